@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(lens VERSION 0.1.0 DESCRIPTION "Tells whether a checkpoint can be trusted" LANGUAGES C CXX)
+
+option(LENS_BUILD_TESTS "Build the tests" ON)
+option(LENS_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${LENS_WARNINGS_AS_ERRORS}>:-Werror>)
+# g++ 12 reports an impossible overlap in std::string concatenation (its bug 105329).
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+add_link_options(LINKER:--as-needed)
+
+include(core/dependencies.cmake)
+
+# The build tree has the layout of an installation, so the host finds its plugins the same way in both.
+set(LENS_PLUGIN_SUBDIR lib/lens/plugins)
+
+add_subdirectory(sdk)
+add_subdirectory(core)
+add_subdirectory(plugins)
+if(LENS_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,29 @@
+add_custom_target(plugins)
+
+# A static library that plugins and unit tests link. Its headers are included by their path from plugins/.
+function(lens_plugin_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "" "SOURCES;LIBRARIES")
+  add_library(${name} STATIC ${library_SOURCES})
+  target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/plugins")
+  target_link_libraries(${name} PUBLIC lens::sdk ${library_LIBRARIES})
+endfunction()
+
+# ON_DEMAND is for a plugin with heavy libraries: the host loads it only for a target that the others cannot read.
+function(lens_bundled_plugin name)
+  cmake_parse_arguments(PARSE_ARGV 1 bundled "ON_DEMAND" "" "")
+  set(folder "${LENS_PLUGIN_SUBDIR}")
+  if(bundled_ON_DEMAND)
+    string(APPEND folder "/on-demand")
+  endif()
+  lens_add_plugin(${name} ${bundled_UNPARSED_ARGUMENTS} OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/plugins")
+  add_dependencies(plugins ${name})
+  install(TARGETS ${name} LIBRARY DESTINATION "${folder}")
+endfunction()
+
+# Adding a folder is all that it takes to add a plugin.
+file(GLOB lists CONFIGURE_DEPENDS "*/*/CMakeLists.txt")
+foreach(list IN LISTS lists)
+  get_filename_component(folder "${list}" DIRECTORY)
+  add_subdirectory("${folder}")
+endforeach()

@@ -1,0 +1,1 @@
+lens_bundled_plugin(file SOURCES file.cpp)

@@ -1,0 +1,149 @@
+// Local files, read with pread. A mapped file that shrinks would kill the process with SIGBUS.
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <filesystem>
+#include <system_error>
+
+#include <lens/sdk/export.hpp>
+#include <lens/sdk/transport.hpp>
+
+namespace {
+
+constexpr std::string_view url_prefix = "file://";
+
+lens::Error failure(const std::string& path, int code) {
+  if (code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG) {
+    return lens::not_found(path + ": no such file or folder. Check the path.");
+  }
+  const char* remedy = "Check the disk or the mount, and run again.";
+  if (code == EACCES) remedy = "Check its permissions.";
+  if (code == EMFILE) remedy = "Raise the hard limit on open files (ulimit -Hn).";
+  return lens::unavailable("cannot read " + path + ": " + std::generic_category().message(code) + ". " + remedy);
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    unsigned byte = 0;
+    const char* digits = text.data() + i + 1;
+    if (text[i] == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
+      decoded += static_cast<char>(byte);
+      i += 2;
+    } else {
+      decoded += text[i];
+    }
+  }
+  return decoded;
+}
+
+std::string path_of(std::string_view address) {
+  if (!address.starts_with(url_prefix)) return std::string(address);
+  address.remove_prefix(url_prefix.size());
+  if (address.starts_with("localhost/")) address.remove_prefix(address.find('/'));
+  // Libraries escape such addresses, and people paste a path after the prefix as it is.
+  std::error_code ignored;
+  return std::filesystem::exists(address, ignored) ? std::string(address) : percent_decoded(address);
+}
+
+class LocalFile final : public lens::File {
+ public:
+  // O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
+  explicit LocalFile(std::string path)
+      : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (descriptor_ < 0) throw failure(path_, errno);
+    if (::fstat(descriptor_, &opened_) != 0) {
+      const int code = errno;
+      ::close(descriptor_);
+      throw failure(path_, code);
+    }
+  }
+  ~LocalFile() override { ::close(descriptor_); }
+
+  [[nodiscard]] mode_t mode() const { return opened_.st_mode; }
+  [[nodiscard]] std::uint64_t size() const override { return static_cast<std::uint64_t>(opened_.st_size); }
+
+  void read(std::uint64_t offset, void* out, std::size_t length) override {
+    for (std::size_t done = 0; done < length;) {
+      const ssize_t count =
+          ::pread(descriptor_, static_cast<char*>(out) + done, length - done, static_cast<off_t>(offset + done));
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) throw failure(path_ + " at byte " + std::to_string(offset + done), errno);
+      if (count == 0) throw changed("shrank");
+      done += static_cast<std::size_t>(count);
+    }
+  }
+
+  void check_unchanged() override {
+    struct stat now {};
+    if (::fstat(descriptor_, &now) != 0) throw failure(path_, errno);
+    if (now.st_size != opened_.st_size || now.st_mtim.tv_sec != opened_.st_mtim.tv_sec ||
+        now.st_mtim.tv_nsec != opened_.st_mtim.tv_nsec) {
+      throw changed("changed");
+    }
+  }
+
+ private:
+  [[nodiscard]] lens::Error changed(const char* how) const {
+    return lens::unavailable(path_ + " " + how + " while it was being read. Run again once nothing writes to it.");
+  }
+
+  std::string path_;
+  int descriptor_;
+  struct stat opened_ {};
+};
+
+class FileTransport {
+ public:
+  static constexpr const char* schemes = "file";
+
+  explicit FileTransport(const lens::Options& /*options*/) {
+    // A checkpoint can have a file for each of thousands of ranks, and the usual soft limit is 1024.
+    rlimit limit{};
+    if (::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+      limit.rlim_cur = limit.rlim_max;
+      ::setrlimit(RLIMIT_NOFILE, &limit);
+    }
+  }
+
+  static lens::Opened open(std::string_view address, bool /*file_only*/) {
+    const std::string path = path_of(address);
+    if (path.find('\0') != std::string::npos) throw failure(path, ENOENT);
+    auto file = std::make_unique<LocalFile>(path);
+    if (S_ISDIR(file->mode())) return {LENS_ENTRY_FOLDER};
+    if (!S_ISREG(file->mode())) {
+      throw lens::unsupported(path + " is a pipe or a device, which cannot be read by position. Save it to a file.");
+    }
+    return {LENS_ENTRY_FILE, std::move(file)};
+  }
+
+  static std::vector<lens::Entry> list(std::string_view folder) {
+    const std::string path = path_of(folder);
+    std::vector<lens::Entry> entries;
+    std::error_code error;
+    for (std::filesystem::directory_iterator entry(path.empty() ? "." : path, error), end; !error && entry != end;
+         entry.increment(error)) {
+      std::error_code dangling;
+      entries.push_back({entry->path().filename().string(), entry->is_directory(dangling)});
+    }
+    if (error) throw failure(path, error.value());
+    return entries;
+  }
+
+  static std::string join(std::string_view base, bool base_is_folder, std::string_view path) {
+    std::string folder = path_of(base);
+    if (!base_is_folder) folder.erase(folder.rfind('/') + 1);
+    if (!folder.empty() && !folder.ends_with('/')) folder += '/';
+    return folder.append(path);
+  }
+
+  static std::string display(std::string_view address) { return std::string(address); }
+};
+
+}  // namespace
+
+LENS_PLUGIN("file", "Reads local files and folders", lens::transport<FileTransport>())

@@ -1,0 +1,8 @@
+// The C++ face of the plugin interface: write a plain class, and name it in LENS_PLUGIN.
+#pragma once
+
+#include "sdk/analyzer.hpp"
+#include "sdk/classifier.hpp"
+#include "sdk/export.hpp"
+#include "sdk/format.hpp"
+#include "sdk/transport.hpp"

@@ -1,0 +1,274 @@
+// An analyzer is a class of this form. <lens/abi/analyzer.h> gives the order of the calls.
+//
+//   static lens::AnalyzerSpec spec();
+//   struct State {};                                                  // what is known of one slab, or several
+//   void update(State&, const lens::Block&);
+//   void merge(State&, const State& next);
+//   void finish(const State&, const lens::Tensor&, lens::Metrics&);
+//
+// Each thread has its own instance, so members can be scratch space. These are optional:
+//
+//   explicit Analyzer(const lens::Options&);
+//   bool wants(const lens::Tensor&);
+//   void end_slab(State&, const lens::Tensor&);
+//   std::string export_tally();  void import_tally(std::string_view);
+//   void finish_checkpoint(lens::Checkpoint&);
+#pragma once
+
+#include <cmath>
+#include <concepts>
+#include <optional>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "finding.hpp"
+#include "options.hpp"
+#include "tensor.hpp"
+
+namespace lens {
+
+struct OptionSpec {
+  const char* name;
+  std::uint32_t type;  // LENS_OPTION_...
+  const char* default_value;
+  const char* description;
+};
+
+struct MetricSpec {
+  const char* name;
+  const char* description;
+  std::uint32_t flags = 0;  // LENS_METRIC_...
+};
+
+struct AnalyzerSpec {
+  const char* id;
+  const char* description;
+  std::vector<OptionSpec> options = {};
+  std::vector<MetricSpec> metrics = {};
+  const char* rules_yaml = nullptr;
+};
+
+// A view of `lens_block`, valid only during `update`.
+class Block {
+ public:
+  explicit Block(const lens_block* block) : block_(block) {}
+
+  [[nodiscard]] Tensor tensor() const { return Tensor(block_->tensor); }
+  [[nodiscard]] lens_dtype dtype() const { return block_->tensor->dtype; }
+  [[nodiscard]] std::uint64_t first_element() const { return block_->first_element; }
+  [[nodiscard]] std::size_t size() const { return block_->count; }
+  [[nodiscard]] std::span<const float> floats() const { return {block_->as_f32(block_), size()}; }
+  [[nodiscard]] std::span<const double> doubles() const { return {block_->as_f64(block_), size()}; }
+
+  // The elements as they are stored, seen as a type whose size divides theirs.
+  template <class Word>
+  [[nodiscard]] std::span<const Word> raw() const {
+    return {static_cast<const Word*>(block_->data), size() * traits(dtype()).bytes / sizeof(Word)};
+  }
+
+ private:
+  const lens_block* block_;
+};
+
+namespace detail {
+
+inline std::size_t metric_position(const AnalyzerSpec& spec, std::string_view name, bool summary) {
+  for (std::size_t i = 0; i < spec.metrics.size(); ++i) {
+    if (spec.metrics[i].name == name && ((spec.metrics[i].flags & LENS_METRIC_SUMMARY) != 0) == summary) return i;
+  }
+  throw Error(LENS_FAILED, "the metric '" + std::string(name) + "' is set but not declared");
+}
+
+}  // namespace detail
+
+// A metric that is not set stays undefined.
+class Metrics {
+ public:
+  Metrics(const lens_metric_sink* sink, const AnalyzerSpec& spec) : sink_(sink), spec_(&spec) {}
+
+  template <class Number>
+  void set(std::string_view name, Number value) {
+    sink_->set(sink_, detail::metric_position(*spec_, name, false), static_cast<double>(value));
+  }
+
+ private:
+  const lens_metric_sink* sink_;
+  const AnalyzerSpec* spec_;
+};
+
+struct Place {
+  std::string_view file;
+  std::uint64_t offset_bytes;  // `unknown` in compressed data
+};
+
+// A view of `lens_checkpoint`, valid only during `finish_checkpoint`.
+class Checkpoint {
+ public:
+  Checkpoint(const lens_checkpoint* checkpoint, const AnalyzerSpec& spec)
+      : checkpoint_(checkpoint),
+        spec_(&spec),
+        tensors_(checkpoint->tensors, checkpoint->tensors + checkpoint->tensor_count) {}
+
+  [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
+
+  [[nodiscard]] std::optional<double> metric(const Tensor& tensor, std::string_view name) const {
+    const double value = checkpoint_->metric(checkpoint_, tensor.index(), to_c(name));
+    return std::isnan(value) ? std::nullopt : std::optional(value);
+  }
+
+  [[nodiscard]] std::optional<Place> locate(const Tensor& tensor, std::uint64_t element) const {
+    lens_str file{};
+    std::uint64_t offset = unknown;
+    if (checkpoint_->locate(checkpoint_, tensor.index(), element, &file, &offset) == 0) return std::nullopt;
+    return Place{view(file), offset};
+  }
+
+  void set_metric(const Tensor& tensor, std::string_view name, double value) {
+    checkpoint_->set_metric(checkpoint_, tensor.index(), detail::metric_position(*spec_, name, false), value);
+  }
+
+  void set_summary(std::uint32_t scope, std::string_view group, std::string_view name, double value) {
+    checkpoint_->set_summary(checkpoint_, scope, to_c(group), detail::metric_position(*spec_, name, true), value);
+  }
+
+  void add(const Finding& finding) {
+    detail::with_c(finding, [&](const lens_finding* plain) { checkpoint_->add_finding(checkpoint_, plain); });
+  }
+
+ private:
+  const lens_checkpoint* checkpoint_;
+  const AnalyzerSpec* spec_;
+  std::vector<Tensor> tensors_;
+};
+
+namespace detail {
+
+// The C form of a spec's options and metrics.
+class Declarations {
+ public:
+  explicit Declarations(const AnalyzerSpec& spec) {
+    for (const OptionSpec& option : spec.options) {
+      options_.push_back(
+          {sizeof(lens_option_info), option.type, option.name, option.default_value, option.description});
+    }
+    for (const MetricSpec& metric : spec.metrics) {
+      metrics_.push_back({sizeof(lens_metric_info), metric.flags, metric.name, metric.description});
+    }
+    for (const lens_option_info& option : options_) option_pointers_.push_back(&option);
+    for (const lens_metric_info& metric : metrics_) metric_pointers_.push_back(&metric);
+  }
+
+  template <class Table>
+  void fill(Table& table) const {
+    table.options = option_pointers_.data();
+    table.option_count = option_pointers_.size();
+    table.metrics = metric_pointers_.data();
+    table.metric_count = metric_pointers_.size();
+  }
+
+ private:
+  std::vector<lens_option_info> options_;
+  std::vector<lens_metric_info> metrics_;
+  std::vector<const lens_option_info*> option_pointers_;
+  std::vector<const lens_metric_info*> metric_pointers_;
+};
+
+template <class Class>
+lens_status create_instance(const lens_options* options, void** instance, const lens_sink* error) {
+  return guard(error, [&] {
+    if constexpr (std::constructible_from<Class, const Options&>) {
+      *instance = new Class(Options(options));
+    } else {
+      *instance = new Class();
+    }
+  });
+}
+
+template <class Analyzer>
+struct AnalyzerAdapter {
+  using State = typename Analyzer::State;
+
+  static const AnalyzerSpec& spec() {
+    static const AnalyzerSpec declared = Analyzer::spec();
+    return declared;
+  }
+  static Analyzer& self(void* instance) { return *static_cast<Analyzer*>(instance); }
+  static State& own(void* state) { return *static_cast<State*>(state); }
+
+  static void add_slab_functions(lens_analyzer& table) {
+    table.begin_slab = []([[maybe_unused]] void* instance, [[maybe_unused]] const lens_tensor_info* tensor,
+                          void** state, const lens_sink* error) {
+      return guard(error, [&] {
+        if constexpr (requires(Analyzer a, Tensor t) { a.wants(t); }) {
+          if (!self(instance).wants(Tensor(tensor))) return;
+        }
+        *state = new State();
+      });
+    };
+    table.update = [](void* instance, void* state, const lens_block* block, const lens_sink* error) {
+      return guard(error, [&] { self(instance).update(own(state), Block(block)); });
+    };
+    if constexpr (requires(Analyzer a, State s, Tensor t) { a.end_slab(s, t); }) {
+      table.end_slab = [](void* instance, void* state, const lens_tensor_info* tensor, const lens_sink* error) {
+        return guard(error, [&] { self(instance).end_slab(own(state), Tensor(tensor)); });
+      };
+    }
+    table.merge = [](void* instance, void* state, const void* next, const lens_sink* error) {
+      return guard(error, [&] { self(instance).merge(own(state), *static_cast<const State*>(next)); });
+    };
+    table.finish_tensor = [](void* instance, void* state, const lens_tensor_info* tensor, const lens_metric_sink* sink,
+                             const lens_sink* error) {
+      return guard(error, [&] {
+        Metrics metrics(sink, spec());
+        self(instance).finish(own(state), Tensor(tensor), metrics);
+      });
+    };
+    table.destroy_state = [](void* state) { delete static_cast<State*>(state); };
+  }
+
+  static void add_checkpoint_functions(lens_analyzer& table) {
+    if constexpr (requires(Analyzer a) { a.export_tally(); }) {
+      table.export_tally = [](void* instance, const lens_sink* tally, const lens_sink* error) {
+        return guard(error, [&] { write(tally, self(instance).export_tally()); });
+      };
+      table.import_tally = [](void* instance, lens_str tally, const lens_sink* error) {
+        return guard(error, [&] { self(instance).import_tally(view(tally)); });
+      };
+    }
+    if constexpr (requires(Analyzer a, Checkpoint c) { a.finish_checkpoint(c); }) {
+      table.finish_checkpoint = [](void* instance, const lens_checkpoint* scanned, const lens_sink* error) {
+        return guard(error, [&] {
+          Checkpoint checkpoint(scanned, spec());
+          self(instance).finish_checkpoint(checkpoint);
+        });
+      };
+    }
+  }
+
+  static lens_analyzer table() {
+    static const Declarations declarations(spec());
+    lens_analyzer table{};
+    table.struct_size = sizeof table;
+    table.id = spec().id;
+    table.description = spec().description;
+    table.rules_yaml = spec().rules_yaml;
+    declarations.fill(table);
+    table.create = create_instance<Analyzer>;
+    table.destroy = [](void* instance) { delete static_cast<Analyzer*>(instance); };
+    add_slab_functions(table);
+    add_checkpoint_functions(table);
+    return table;
+  }
+};
+
+}  // namespace detail
+
+template <class Analyzer>
+lens_extension analyzer() {
+  static const lens_analyzer table = detail::AnalyzerAdapter<Analyzer>::table();
+  return {LENS_EXT_ANALYZER, &table};
+}
+
+}  // namespace lens

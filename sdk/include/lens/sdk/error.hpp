@@ -1,0 +1,88 @@
+// Exceptions on either side of the C boundary, and statuses across it.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "../plugin.h"
+
+namespace lens {
+
+inline constexpr std::uint64_t unknown = LENS_UNKNOWN;
+
+inline lens_str to_c(std::string_view text) { return {text.data(), text.size()}; }
+inline std::string_view view(lens_str text) { return {text.data, text.size}; }
+
+// Its message names the cause, the place and the remedy. The statuses are explained in <lens/abi/base.h>.
+class Error : public std::runtime_error {
+ public:
+  Error(lens_status status, const std::string& message) : std::runtime_error(printable(message)), status_(status) {}
+  [[nodiscard]] lens_status status() const { return status_; }
+
+ private:
+  // what() would end at a NUL, which names from a file can hold.
+  static std::string printable(std::string message) {
+    for (auto at = message.find('\0'); at != std::string::npos; at = message.find('\0', at)) {
+      message.replace(at, 1, "\\x00");
+    }
+    return message;
+  }
+
+  lens_status status_;
+};
+
+inline Error not_found(const std::string& message) { return {LENS_NOT_FOUND, message}; }
+inline Error damaged(const std::string& message) { return {LENS_DAMAGED, message}; }
+inline Error unsupported(const std::string& message) { return {LENS_UNSUPPORTED, message}; }
+inline Error unavailable(const std::string& message) { return {LENS_UNAVAILABLE, message}; }
+inline Error denied(const std::string& message) { return {LENS_DENIED, message}; }
+
+// Arithmetic on sizes that come from a file.
+inline std::uint64_t checked_add(std::uint64_t a, std::uint64_t b) {
+  std::uint64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) throw damaged("a size or offset does not fit in 64 bits");
+  return sum;
+}
+
+inline std::uint64_t checked_multiply(std::uint64_t a, std::uint64_t b) {
+  std::uint64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product)) throw damaged("a size or offset does not fit in 64 bits");
+  return product;
+}
+
+inline void write(const lens_sink* sink, std::string_view bytes) { sink->write(sink->context, to_c(bytes)); }
+
+inline lens_sink sink_into(std::string& text) {
+  return {&text, [](void* context, lens_str bytes) { static_cast<std::string*>(context)->append(view(bytes)); }};
+}
+
+// Calls a C function whose last parameter is its error sink, and throws its failure.
+template <class Function, class... Arguments>
+void call(Function function, Arguments... arguments) {
+  std::string message;
+  const lens_sink error = sink_into(message);
+  const lens_status status = function(arguments..., &error);
+  if (status != LENS_OK) throw Error(status, message);
+}
+
+// Runs the body of a C callback, and turns an exception into a status.
+template <class Body>
+lens_status guard(const lens_sink* error, Body&& body) noexcept {
+  try {
+    body();
+    return LENS_OK;
+  } catch (const Error& failure) {
+    write(error, failure.what());
+    return failure.status();
+  } catch (const std::exception& failure) {
+    write(error, failure.what());
+  } catch (...) {
+    write(error, "an exception of unknown type");
+  }
+  return LENS_FAILED;
+}
+
+}  // namespace lens

@@ -1,0 +1,46 @@
+// The entry point of a plugin, and the host's services.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "error.hpp"
+
+namespace lens {
+
+namespace detail {
+// Hidden, so that each plugin has a copy of its own.
+[[gnu::visibility("hidden")]] inline const lens_host* host = nullptr;
+}  // namespace detail
+
+// Prints one line on standard error.
+inline void note(std::string_view text) {
+  if (detail::host != nullptr) detail::host->note(to_c(text));
+}
+
+inline bool is_cancelled() { return detail::host != nullptr && detail::host->is_cancelled() != 0; }
+
+// For long loops and waits.
+inline void throw_if_cancelled() {
+  if (is_cancelled()) throw Error(LENS_CANCELLED, "interrupted");
+}
+
+}  // namespace lens
+
+#ifndef LENS_PLUGIN_VERSION
+#define LENS_PLUGIN_VERSION "0"
+#endif
+
+// Once per library: LENS_PLUGIN("my-detector", "Finds ...", lens::analyzer<MyDetector>())
+#define LENS_PLUGIN(id, description, ...)                                                                           \
+  extern "C" LENS_EXPORT const lens_plugin* lens_plugin_entry(const lens_host* host) {                              \
+    lens::detail::host = host;                                                                                      \
+    try {                                                                                                           \
+      static const std::array extensions{__VA_ARGS__};                                                              \
+      static const lens_plugin plugin{LENS_ABI_VERSION,  sizeof(lens_plugin), id, LENS_PLUGIN_VERSION, description, \
+                                      extensions.data(), extensions.size()};                                        \
+      return &plugin;                                                                                               \
+    } catch (...) {                                                                                                 \
+      return nullptr;                                                                                               \
+    }                                                                                                               \
+  }

@@ -1,0 +1,275 @@
+// A format is a class of this form. <lens/abi/format.h> has the contracts.
+//
+//   static constexpr const char* id = "npy";
+//   static constexpr const char* description = "...";
+//   static constexpr std::uint32_t flags = 0;                     // optional: LENS_FORMAT_...
+//   static std::uint32_t probe(const lens::Target&);              // LENS_MATCH_...
+//   static void describe(const lens::Target&, lens::Catalog&);
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "dtype.hpp"
+#include "finding.hpp"
+#include "target.hpp"
+
+namespace lens {
+
+using Shape = std::vector<std::uint64_t>;
+using StorageId = std::uint64_t;
+
+// See `lens_storage`.
+struct Storage {
+  Source source;
+  std::uint64_t offset_bytes;
+  std::uint64_t length_bytes;
+  std::uint32_t checksum_kind = LENS_CHECKSUM_NONE;
+  std::uint64_t checksum = 0;
+  std::uint32_t flags = 0;
+};
+
+struct Layout {
+  std::uint64_t offset_bytes = 0;
+  Shape stride_elements = {};  // empty for dense row-major
+};
+
+struct Location {
+  Storage storage;
+  std::optional<Layout> layout = std::nullopt;
+};
+
+struct Piece {
+  StorageId storage;
+  Layout layout = {};
+  Shape origin = {};  // both empty for the whole tensor
+  Shape extent = {};
+};
+
+// See `lens_encoding`.
+struct Encoding {
+  using Decode =
+      std::function<void(const void* blocks, std::size_t block_count, std::uint64_t first_element, void* out)>;
+
+  std::uint32_t values_per_block;
+  std::uint32_t bytes_per_block;
+  Decode decode;
+};
+
+// See `lens_tensor`.
+struct TensorSpec {
+  using Read = std::function<void(std::uint64_t first_element, std::size_t count, void* out)>;
+
+  std::string name;
+  lens_dtype dtype = 0;
+  Shape shape = {};
+  std::vector<Piece> pieces = {};
+  std::string dtype_name = {};
+  std::optional<Encoding> encoding = std::nullopt;
+  Read read = nullptr;
+  std::uint32_t state = LENS_TENSOR_STORED;
+  std::string note = {};
+};
+
+// A view of `lens_part`, valid until `describe` returns.
+class Part {
+ public:
+  explicit Part(const lens_part* part) : part_(part) {}
+
+  [[nodiscard]] const lens_part* get() const { return part_; }
+  [[nodiscard]] bool exists() const { return part_->exists != 0; }
+  [[nodiscard]] bool is_damaged() const { return part_->damaged != 0; }
+  [[nodiscard]] std::string name() const { return std::string(view(part_->name)); }
+
+  [[nodiscard]] std::vector<std::string_view> tensor_names() const {
+    std::vector<std::string_view> names(part_->tensor_count);
+    for (std::size_t i = 0; i < names.size(); ++i) names[i] = view(part_->tensor_names[i]);
+    return names;
+  }
+
+ private:
+  const lens_part* part_;
+};
+
+namespace detail {
+
+// Keeps what the host calls back into until the checkpoint is closed.
+struct Callbacks {
+  std::deque<std::function<Location()>> locators;
+  std::deque<Encoding::Decode> decoders;
+  std::deque<TensorSpec::Read> readers;
+};
+
+inline lens_storage to_c(const Storage& storage) {
+  return {sizeof(lens_storage),
+          storage.flags,
+          storage.source.get(),
+          storage.offset_bytes,
+          storage.length_bytes,
+          storage.checksum_kind,
+          storage.checksum,
+          nullptr,
+          nullptr};
+}
+
+inline const std::uint64_t* data_or_null(const Shape& values) { return values.empty() ? nullptr : values.data(); }
+
+inline lens_layout to_c(const Layout& layout) {
+  return {sizeof(lens_layout), layout.offset_bytes, data_or_null(layout.stride_elements),
+          static_cast<std::uint32_t>(layout.stride_elements.size())};
+}
+
+inline lens_status locate(void* context, const lens_location_sink* sink, const lens_sink* error) {
+  return guard(error, [&] {
+    const Location location = (*static_cast<std::function<Location()>*>(context))();
+    const lens_storage exact = to_c(location.storage);
+    const lens_layout layout = location.layout ? to_c(*location.layout) : lens_layout{};
+    sink->set(sink->context, &exact, location.layout ? &layout : nullptr);
+  });
+}
+
+inline lens_status decode(void* context, const void* blocks, size_t count, uint64_t first, void* out,
+                          const lens_sink* error) {
+  return guard(error, [&] { (*static_cast<Encoding::Decode*>(context))(blocks, count, first, out); });
+}
+
+inline lens_status read(void* context, uint64_t first, size_t count, void* out, const lens_sink* error) {
+  return guard(error, [&] { (*static_cast<TensorSpec::Read*>(context))(first, count, out); });
+}
+
+}  // namespace detail
+
+// A view of `lens_catalog`, valid until `describe` returns. Functions given to it are kept until the checkpoint is
+// closed, and may be called from many threads at once.
+class Catalog {
+ public:
+  Catalog(const lens_catalog* catalog, detail::Callbacks& callbacks) : catalog_(catalog), callbacks_(&callbacks) {}
+
+  StorageId add(const Storage& storage) { return add_storage(detail::to_c(storage)); }
+
+  // A storage somewhere inside `envelope`, to be located just before it is read.
+  StorageId add(const Storage& envelope, std::function<Location()> locate) {
+    lens_storage storage = detail::to_c(envelope);
+    storage.locate = detail::locate;
+    storage.context = &callbacks_->locators.emplace_back(std::move(locate));
+    return add_storage(storage);
+  }
+
+  void add(const TensorSpec& spec) {
+    std::vector<lens_layout> layouts(spec.pieces.size());
+    std::vector<lens_piece> pieces(spec.pieces.size());
+    std::vector<const lens_piece*> pointers(spec.pieces.size());
+    for (std::size_t i = 0; i < pieces.size(); ++i) {
+      const Piece& piece = spec.pieces[i];
+      if (piece.origin.size() != piece.extent.size() ||
+          (!piece.origin.empty() && piece.origin.size() != spec.shape.size())) {
+        throw damaged("a piece of '" + spec.name + "' has another number of axes than the tensor");
+      }
+      layouts[i] = detail::to_c(piece.layout);
+      pieces[i] = {sizeof(lens_piece), piece.storage, detail::data_or_null(piece.origin),
+                   detail::data_or_null(piece.extent), &layouts[i]};
+      pointers[i] = &pieces[i];
+    }
+    lens_tensor tensor{sizeof(lens_tensor),
+                       spec.state,
+                       to_c(spec.name),
+                       spec.dtype,
+                       to_c(spec.dtype_name),
+                       static_cast<std::uint32_t>(spec.shape.size()),
+                       spec.shape.data(),
+                       pointers.data(),
+                       pointers.size(),
+                       nullptr,
+                       to_c(spec.note),
+                       nullptr,
+                       nullptr};
+    lens_encoding encoding{};
+    if (spec.encoding) {
+      encoding = {sizeof(lens_encoding), spec.encoding->values_per_block, spec.encoding->bytes_per_block,
+                  detail::decode, &callbacks_->decoders.emplace_back(spec.encoding->decode)};
+      tensor.encoding = &encoding;
+    }
+    if (spec.read) {
+      tensor.read = detail::read;
+      tensor.context = &callbacks_->readers.emplace_back(spec.read);
+    }
+    call(catalog_->add_tensor, catalog_, &tensor);
+  }
+
+  void add(const Finding& finding) {
+    detail::with_c(finding, [&](const lens_finding* plain) { call(catalog_->add_finding, catalog_, plain); });
+  }
+
+  void add_fact(std::string_view key, std::string_view json) {
+    call(catalog_->add_fact, catalog_, to_c(key), to_c(json));
+  }
+
+  void add_left_out(std::string_view path, std::string_view reason) {
+    call(catalog_->add_left_out, catalog_, to_c(path), to_c(reason));
+  }
+
+  std::vector<Part> open_parts(const std::vector<std::string>& paths) {
+    const std::vector<lens_str> views = detail::to_c(paths);
+    std::vector<const lens_part*> parts(paths.size());
+    call(catalog_->open_parts, catalog_, views.data(), views.size(), parts.data());
+    return {parts.begin(), parts.end()};
+  }
+
+  Part open_nested(const Source& source) {
+    const lens_part* part = nullptr;
+    call(catalog_->open_nested, catalog_, source.get(), &part);
+    return Part(part);
+  }
+
+  void adopt(const Part& part, std::string_view prefix = {}) {
+    call(catalog_->adopt, catalog_, part.get(), to_c(prefix));
+  }
+
+  void for_each(std::size_t count, std::function<void(std::size_t)> job) {
+    const auto run = [](void* context, size_t index, const lens_sink* error) {
+      return guard(error, [&] { (*static_cast<decltype(job)*>(context))(index); });
+    };
+    call(catalog_->for_each, catalog_, count, +run, static_cast<void*>(&job));
+  }
+
+ private:
+  StorageId add_storage(const lens_storage& storage) {
+    StorageId id = 0;
+    call(catalog_->add_storage, catalog_, &storage, &id);
+    return id;
+  }
+
+  const lens_catalog* catalog_;
+  detail::Callbacks* callbacks_;
+};
+
+template <class Format>
+lens_extension format() {
+  std::uint32_t flags = 0;
+  if constexpr (requires { Format::flags; }) flags = Format::flags;
+  static const lens_format table{
+      sizeof(lens_format),
+      flags,
+      Format::id,
+      Format::description,
+      [](const lens_target* target, uint32_t* match, const lens_sink* error) {
+        return guard(error, [&] { *match = Format::probe(Target(target)); });
+      },
+      [](const lens_target* target, const lens_catalog* collector, void** reader, const lens_sink* error) {
+        return guard(error, [&] {
+          auto* callbacks = new detail::Callbacks();
+          *reader = callbacks;
+          Catalog catalog(collector, *callbacks);
+          Format::describe(Target(target), catalog);
+        });
+      },
+      [](void* reader) { delete static_cast<detail::Callbacks*>(reader); }};
+  return {LENS_EXT_FORMAT, &table};
+}
+
+}  // namespace lens

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "dtype.hpp"
+#include "error.hpp"
+
+namespace lens {
+
+// Whether `word` is one of the words in a list separated by spaces.
+inline bool has_word(std::string_view words, std::string_view word) {
+  while (!words.empty()) {
+    const std::size_t end = std::min(words.find(' '), words.size());
+    if (words.substr(0, end) == word) return true;
+    words.remove_prefix(std::min(end + 1, words.size()));
+  }
+  return false;
+}
+
+// A view of `lens_tensor_info`, valid as long as the checkpoint is open.
+class Tensor {
+ public:
+  explicit Tensor(const lens_tensor_info* info) : info_(info) {}
+
+  [[nodiscard]] std::size_t index() const { return info_->index; }
+  [[nodiscard]] std::string_view name() const { return view(info_->name); }
+  [[nodiscard]] lens_dtype dtype() const { return info_->dtype; }
+  [[nodiscard]] std::string_view dtype_name() const { return view(info_->dtype_name); }
+  [[nodiscard]] std::span<const std::uint64_t> shape() const { return {info_->shape, info_->rank}; }
+  [[nodiscard]] std::size_t rank() const { return info_->rank; }
+  [[nodiscard]] std::uint64_t element_count() const { return info_->element_count; }
+  [[nodiscard]] std::uint64_t row_length() const { return rank() == 0 ? 1 : shape().back(); }
+  [[nodiscard]] std::string_view bucket() const { return view(info_->bucket); }
+  [[nodiscard]] std::string_view component() const { return view(info_->component); }
+  [[nodiscard]] std::string_view role() const { return view(info_->role); }
+  [[nodiscard]] std::uint64_t layer() const { return info_->layer; }
+  [[nodiscard]] bool has_tag(std::string_view tag) const { return has_word(view(info_->tags), tag); }
+  [[nodiscard]] bool is_alias() const { return (info_->flags & LENS_INFO_ALIAS) != 0; }
+  [[nodiscard]] bool is_floating() const { return (info_->flags & LENS_INFO_FLOATING) != 0; }
+  [[nodiscard]] bool in_global() const { return (info_->flags & LENS_INFO_IN_GLOBAL) != 0; }
+
+ private:
+  const lens_tensor_info* info_;
+};
+
+}  // namespace lens

@@ -1,0 +1,87 @@
+// A transport is a class of this form. <lens/abi/transport.h> has the contracts; every member may run concurrently.
+//
+//   static constexpr const char* schemes = "http https";
+//   explicit Transport(const lens::Options&);
+//   lens::Opened open(std::string_view address, bool file_only);
+//   std::vector<lens::Entry> list(std::string_view folder);
+//   std::string join(std::string_view base, bool base_is_folder, std::string_view path);
+//   std::string display(std::string_view address);
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "options.hpp"
+
+namespace lens {
+
+struct Entry {
+  std::string name;
+  bool is_folder = false;
+};
+
+class File {
+ public:
+  File() = default;
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  virtual ~File() = default;
+
+  [[nodiscard]] virtual std::uint64_t size() const = 0;
+  virtual void read(std::uint64_t offset, void* out, std::size_t length) = 0;
+  virtual void check_unchanged() {}
+  [[nodiscard]] virtual std::uint32_t parallel_reads() const { return 0; }
+};
+
+struct Opened {
+  std::uint32_t kind;  // LENS_ENTRY_...
+  std::unique_ptr<File> file = nullptr;
+};
+
+template <class Transport>
+lens_extension transport() {
+  static const lens_transport table{
+      sizeof(lens_transport),
+      Transport::schemes,
+      [](const lens_options* options, void** self, const lens_sink* error) {
+        return guard(error, [&] { *self = new Transport(Options(options)); });
+      },
+      [](void* self) { delete static_cast<Transport*>(self); },
+      [](void* self, lens_str address, int file_only, lens_opened* out, const lens_sink* error) {
+        return guard(error, [&] {
+          Opened opened = static_cast<Transport*>(self)->open(view(address), file_only != 0);
+          out->kind = opened.kind;
+          if (!opened.file) return;
+          out->size_bytes = opened.file->size();
+          out->parallel_reads = opened.file->parallel_reads();
+          out->file = opened.file.release();
+        });
+      },
+      [](void* file, uint64_t offset, void* out, size_t length, const lens_sink* error) {
+        return guard(error, [&] { static_cast<File*>(file)->read(offset, out, length); });
+      },
+      [](void* file, const lens_sink* error) {
+        return guard(error, [&] { static_cast<File*>(file)->check_unchanged(); });
+      },
+      [](void* file) { delete static_cast<File*>(file); },
+      [](void* self, lens_str folder, const lens_entry_sink* entries, const lens_sink* error) {
+        return guard(error, [&] {
+          for (const Entry& entry : static_cast<Transport*>(self)->list(view(folder))) {
+            entries->add(entries->context, to_c(entry.name), entry.is_folder ? LENS_ENTRY_FOLDER : LENS_ENTRY_FILE);
+          }
+        });
+      },
+      [](void* self, lens_str base, int is_folder, lens_str path, const lens_sink* address, const lens_sink* error) {
+        return guard(error, [&] {
+          write(address, static_cast<Transport*>(self)->join(view(base), is_folder != 0, view(path)));
+        });
+      },
+      [](void* self, lens_str address, const lens_sink* text, const lens_sink* error) {
+        return guard(error, [&] { write(text, static_cast<Transport*>(self)->display(view(address))); });
+      }};
+  return {LENS_EXT_TRANSPORT, &table};
+}
+
+}  // namespace lens
