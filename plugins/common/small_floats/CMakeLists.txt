@@ -1,0 +1,1 @@
+lens_plugin_library(small_floats SOURCES small_floats.cpp)
