@@ -1,0 +1,50 @@
+// Walks untrusted JSON value by value, without building a tree and without recursion.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace json_walk {
+
+// The same as serde_json's, so that a safetensors header is refused where its reference reader refuses it.
+inline constexpr std::size_t max_nesting = 127;
+
+enum class Type { null, boolean, natural, number, string, array, object };
+
+// Its views are valid during the call that receives it.
+struct Value {
+  Type type;
+  std::size_t depth;      // 0 for the root
+  std::size_t index;      // among its siblings
+  std::string_view key;   // empty unless its parent is an object
+  std::string_view text;  // a string's content, or the spelling of a boolean or of a number that is not natural
+  std::uint64_t natural;  // an integer from 0 to 2^64 - 1
+};
+
+class Visitor {
+ public:
+  virtual ~Visitor() = default;
+  // An array or an object is visited before its members, and left after them.
+  virtual void visit(const Value& value) = 0;
+  virtual void leave(std::size_t /*depth*/) {}
+};
+
+struct SyntaxError {
+  std::string cause;  // never quotes the text, which may hold a secret
+  std::size_t offset_bytes;
+  bool ends_early;  // nothing is wrong but that the text stops
+};
+
+// Visits every value before the first error. Strict: UTF-8 without a byte order mark, and nothing after the root.
+std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor);
+
+// The JSON spelling of a value that is neither an array nor an object.
+std::string spelling(const Value& value);
+
+// The JSON spelling of UTF-8 text.
+std::string quoted(std::string_view text);
+
+}  // namespace json_walk

@@ -1,0 +1,41 @@
+// The header of a safetensors file, or of a safetensors blob inside another file.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <lens/sdk/format.hpp>
+
+namespace safetensors {
+
+inline constexpr std::uint64_t length_field_bytes = 8;
+inline constexpr std::uint64_t max_header_bytes = 100'000'000;  // the format's own limit
+
+struct Entry {
+  std::string name;
+  std::string dtype = {};
+  lens::Shape shape = {};
+  std::uint64_t begin = 0;  // counted from `Header::data_offset`
+  std::uint64_t end = 0;
+  bool is_lost = false;  // where its bytes lie is not known, and a finding lists it
+};
+
+struct Header {
+  std::uint64_t data_offset = 0;  // in the source
+  std::vector<Entry> entries;     // in the order of their data
+  std::map<std::string, std::string> metadata;
+  // Why the reference reader would refuse it. Two causes are left to the host: data past the end of the source,
+  // and a dtype that is not known here.
+  std::vector<lens::Finding> findings;
+};
+
+// The length of the JSON, from at least `length_field_bytes` bytes.
+std::uint64_t declared_length(std::string_view start);
+
+// Reads the blob that runs from `offset` to the end of `source`. Damage is returned, not thrown.
+Header read_header(const lens::Source& source, std::uint64_t offset = 0);
+
+}  // namespace safetensors

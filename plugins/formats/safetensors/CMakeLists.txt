@@ -1,0 +1,1 @@
+lens_bundled_plugin(safetensors SOURCES safetensors.cpp LIBRARIES safetensors_header)

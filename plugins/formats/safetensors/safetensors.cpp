@@ -1,0 +1,79 @@
+// Single safetensors files. Shard indexes and folders belong to the model-folder plugin.
+#include <lens/sdk/export.hpp>
+#include <lens/sdk/format.hpp>
+
+#include "common/json_walk/json_walk.hpp"
+#include "common/safetensors/header.hpp"
+#include "common/safetensors/secrets.hpp"
+#include "common/safetensors/tensors.hpp"
+
+namespace {
+
+constexpr std::size_t max_facts = 64;
+constexpr std::size_t max_fact_bytes = 256;
+
+// Below every plugin that has seen something in the content.
+constexpr std::uint32_t match_by_name = LENS_MATCH_LAST_RESORT - 1;
+
+std::string_view without_leading_space(std::string_view text) {
+  return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+}
+
+bool opens_an_object(std::string_view json) {
+  json = without_leading_space(json);
+  if (json.empty()) return false;
+  const std::string_view rest = without_leading_space(json.substr(1));
+  return json.front() == '{' && (rest.empty() || rest.front() == '"' || rest.front() == '}');
+}
+
+// The format has no magic number: its marks are a plausible length, the start of an object, and its field names.
+std::uint32_t match_by_content(std::string_view head) {
+  if (head.size() <= safetensors::length_field_bytes) return LENS_MATCH_NONE;
+  const std::uint64_t length = safetensors::declared_length(head);
+  const std::string_view json = head.substr(safetensors::length_field_bytes);
+  const bool has_length = length >= 2 && length <= safetensors::max_header_bytes;
+  const bool has_object = opens_an_object(json);
+  if (has_length && has_object) return LENS_MATCH_CERTAIN;
+  const bool has_fields = json.find("\"data_offsets\"") != std::string_view::npos ||
+                          json.find("\"__metadata__\"") != std::string_view::npos;
+  if (has_fields && (has_length || has_object)) return LENS_MATCH_LIKELY;
+  return has_length && without_leading_space(json).empty() ? LENS_MATCH_POSSIBLE : LENS_MATCH_NONE;
+}
+
+void add_facts(const safetensors::Header& header, lens::Catalog& catalog) {
+  std::size_t count = 0;
+  for (const auto& [key, value] : header.metadata) {
+    if (key.size() > max_fact_bytes || value.size() > max_fact_bytes) continue;
+    if (safetensors::may_hold_secret(key) || safetensors::may_hold_secret(value)) continue;
+    if (++count > max_facts) return;
+    catalog.add_fact("metadata." + key, json_walk::quoted(value));
+  }
+}
+
+struct Safetensors {
+  static constexpr const char* id = "safetensors";
+  static constexpr const char* description = "A safetensors file";
+
+  static std::uint32_t probe(const lens::Target& target) {
+    if (target.is_folder()) return LENS_MATCH_NONE;
+    const std::uint32_t match = match_by_content(target.head());
+    return match == LENS_MATCH_NONE && target.file_name().ends_with(".safetensors") ? match_by_name : match;
+  }
+
+  static void describe(const lens::Target& target, lens::Catalog& catalog) {
+    const lens::Source source = target.source();
+    const safetensors::Header header = safetensors::read_header(source);
+    for (const lens::Finding& finding : header.findings) catalog.add(finding);
+    add_facts(header, catalog);
+    for (const safetensors::Entry& entry : header.entries) {
+      lens::TensorSpec tensor = safetensors::tensor_of(entry);
+      // An undecodable tensor gets its storage too, so that a file cut inside it is still seen to be cut.
+      if (!entry.is_lost) tensor.pieces = {{catalog.add(safetensors::storage_of(source, header, entry))}};
+      catalog.add(tensor);
+    }
+  }
+};
+
+}  // namespace
+
+LENS_PLUGIN("safetensors", "Reads safetensors files", lens::format<Safetensors>())
