@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it changes to the root of the checkout.
+
+set -euo pipefail
+shopt -s inherit_errexit
+
+cd -P "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+readonly cache_home=${XDG_CACHE_HOME:-$HOME/.cache}
+
+# With paths relative to the checkout, one clone's objects serve the next.
+export CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=true
+
+say() { printf '\n==> %s\n' "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 2
+}
+
+# Prints the comment at the top of the running script.
+usage() { sed -n '2,/^$/s/^# \?//p' "scripts/${0##*/}"; }
+
+# One job per CPU, as far as each has the 1.5 GiB that a large file takes to compile.
+job_count() {
+  local memory_bytes limit_bytes count
+  memory_bytes=$(($(awk '/^MemAvailable:/ {print $2}' /proc/meminfo) * 1024))
+  # A container sees the memory of the whole machine in /proc.
+  for limit_file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+    limit_bytes=$(cat "$limit_file" 2>/dev/null) || continue
+    if [[ $limit_bytes =~ ^[0-9]+$ ]] && ((limit_bytes < memory_bytes)); then memory_bytes=$limit_bytes; fi
+  done
+  count=$((memory_bytes / (1536 * 1024 * 1024)))
+  if ((count > $(nproc))); then count=$(nproc); fi
+  echo "${LENS_JOBS:-$((count > 0 ? count : 1))}"
+}
+
+# install_packages PACKAGE... installs those that are missing.
+install_packages() {
+  local package missing=() as_root=()
+  for package; do
+    dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null | grep -x installed >/dev/null ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    has sudo || die "packages are missing and there is no sudo. Run as root: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  # One unreachable third-party source fails the update, but rarely the installation.
+  "${apt[@]}" update >&2 || true
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >&2 ||
+    die "could not install the missing packages. Run as root: apt-get install ${missing[*]}"
+}
+
+# require_packages GROUP... installs groups of scripts/packages.txt.
+require_packages() {
+  local packages
+  mapfile -t packages < <(awk -v groups=" $* " 'index(groups, " " $1 " ") {for (i = 2; i <= NF; i++) print $i}' \
+    scripts/packages.txt | sort -u)
+  if has apt-get; then
+    install_packages "${packages[@]}"
+  else
+    say "This system has no apt. If the next step fails, install its equivalents of these Debian packages:"
+    echo "${packages[*]}" >&2
+  fi
+}
+
+# Ubuntu 22.04 defaults to g++ 11, and has 12 beside it.
+choose_compiler() {
+  if [[ -z ${CXX:-} ]] && has apt-get && (($(g++ -dumpversion | cut -d. -f1) < 12)); then
+    install_packages g++-12
+    export CC=gcc-12 CXX=g++-12
+  fi
+}
+
+build_folder() {
+  case $1 in
+    default | ci) echo build ;;
+    *) echo "build-$1" ;;
+  esac
+}
+
+# configure PRESET FOLDER [CMAKE_OPTION...]
+configure() {
+  local preset=$1 folder=$2 launcher=
+  shift 2
+  has cmake || die "cmake 3.22 or newer is needed"
+  choose_compiler
+  if has ccache; then launcher=ccache; fi
+  # CMake refuses a cache that was made for another generator, or before the checkout was moved.
+  if ! grep -qsx 'CMAKE_GENERATOR:INTERNAL=Ninja' "$folder/CMakeCache.txt" ||
+    ! grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$PWD" "$folder/CMakeCache.txt"; then
+    rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles"
+  fi
+  cmake --preset "$preset" -B "$folder" --log-level=WARNING \
+    -DCMAKE_C_COMPILER_LAUNCHER="$launcher" -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" "$@" >/dev/null
+}
+
+# build PRESET [CMAKE_OPTION...]
+build() {
+  local preset=$1 folder
+  shift
+  folder=$(build_folder "$preset")
+  say "Building in $folder/"
+  configure "$preset" "$folder" "$@"
+  cmake --build "$folder" --parallel "$(job_count)"
+}
+
+hash_of() { cat "$@" | sha256sum | cut -c1-16; }
+
+# Prints the folder with the programs of scripts/requirements.txt, which it installs on first use.
+python_tools() {
+  local venv
+  venv=$cache_home/lens-tools/$(hash_of scripts/requirements.txt)
+  if [[ ! -e $venv/complete || ! -x $venv/bin/python ]]; then
+    require_packages python
+    say "Installing the Python tools into $venv"
+    python3 -m venv --clear "$venv" >&2 &&
+      "$venv/bin/pip" install --quiet --requirement scripts/requirements.txt >&2 &&
+      touch "$venv/complete" || return
+  fi
+  echo "$venv/bin"
+}
