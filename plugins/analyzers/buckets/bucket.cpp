@@ -1,0 +1,108 @@
+#include "bucket.hpp"
+
+#include <array>
+
+#include "optimizer.hpp"
+
+namespace lens::buckets {
+namespace {
+
+using enum Sense;
+
+bool has_matrix(const Subject& subject) { return subject.module->weight_rank >= 2; }
+
+bool is_quant_scale(const Subject& subject) {
+  if (subject.leaf.any(quant_scale, zero_point, quant_record)) return true;
+  if (subject.leaf.any(cache_scale) && subject.is_scalar()) return true;
+  return subject.leaf_ending.any(scale) && subject.module->quantized;
+}
+
+bool is_buffer(const Subject& subject) {
+  if (subject.kind() == Kind::boolean || is_mask(subject) || is_statistic(subject) || is_sentinel(subject)) return true;
+  if (subject.leaf.any(buffer) || (subject.owner_ending.any(buffer) && subject.tensor.rank() == 1)) return true;
+  // Beside `weight_u`, a vector `weight_v` is spectral norm's other estimate.
+  if (subject.path.back()->text == "weight_v" && subject.tensor.rank() == 1 && has_matrix(subject)) return true;
+  if (subject.leaf.any(weight, bias)) return false;
+  if (subject.is_integer()) return !subject.module->quantized || subject.tensor.rank() < 2;
+  return subject.tensor.rank() <= 1 &&
+         (subject.leaf_ending.any(bookkeeping) || (subject.is_scalar() && subject.anywhere.any(bookkeeping)));
+}
+
+// Whether the tensor's module is a normalization.
+bool in_norm(const Subject& subject) {
+  const Module& module = *subject.module;
+  if (module.leaves.any(statistic)) return true;
+  // Stacked layers and norms over several axes have matrices for scales.
+  if (has_matrix(subject))
+    return subject.owner_ending.any(norm) && !subject.owner.any(zero_start) && !subject.in_sequence;
+  if (subject.owner.any(norm)) return true;
+  if (subject.is_scalar() || subject.tensor.element_count() == 0) return false;
+  if (module.leaves.any(gain)) return module.leaves.any(bias, shift);
+  // Sharded training flattens the matrices too, so a vector under a projection's name is no norm.
+  const bool named_otherwise = subject.owner_ending.any(activation, projection, embedding) && !subject.in_sequence;
+  return module.weight_rank == 1 && !named_otherwise;
+}
+
+bool is_embedding(const Subject& subject) {
+  if (subject.leaf.any(token)) return true;
+  if (subject.leaf.any(embedding)) return !subject.leaf_ending.any(projection, bias, scale);
+  if (subject.owner.any(token)) return !subject.owner.any(head) && !subject.module->leaves.any(bias);
+  const bool is_table = subject.leaf.any(weight) && subject.tensor.rank() == 2 && !subject.module->leaves.any(bias);
+  return is_table && subject.owner.any(embedding) && !subject.owner.any(head) && !subject.owner_ending.any(projection);
+}
+
+Bucket bucket_of_parameter(const Subject& subject) {
+  const Senses leaf = subject.leaf;
+  if (leaf.any(magnitude)) return Bucket::other;
+  if (leaf.any(norm) || in_norm(subject)) {
+    if (leaf.any(bias, shift)) return Bucket::norm_shift;
+    if (leaf.any(weight, gain) || subject.leaf_ending.any(norm)) return Bucket::norm_scale;
+  }
+  if (is_embedding(subject)) return Bucket::embedding;
+  if (leaf.any(bias)) return Bucket::bias;
+  if (leaf.any(weight)) {
+    const bool is_slope = !has_matrix(subject) && (subject.is_scalar() || subject.owner_ending.any(activation));
+    return is_slope ? Bucket::other : Bucket::kernel;
+  }
+  return subject.is_vector() || leaf.any(layer_scale, gain, shift, not_a_kernel) ? Bucket::other : Bucket::kernel;
+}
+
+}  // namespace
+
+std::string_view name_of(Bucket bucket) {
+  constexpr std::array<std::string_view, 10> names{"kernel",  "bias",   "norm_scale",  "norm_shift", "embedding",
+                                                   "adapter", "buffer", "quant_scale", "optimizer",  "other"};
+  return names.at(static_cast<std::size_t>(bucket));
+}
+
+Bucket bucket_of(const Subject& subject) {
+  if (is_optimizer_state(subject)) return Bucket::optimizer;
+  if (is_quant_scale(subject)) return Bucket::quant_scale;
+  if (subject.is_adapter || (subject.leaf.any(alpha) && subject.module->adapted)) return Bucket::adapter;
+  if (is_buffer(subject)) return Bucket::buffer;
+  return bucket_of_parameter(subject);
+}
+
+bool is_mask(const Subject& subject) {
+  const auto shape = subject.tensor.shape();
+  const bool is_square = shape.size() >= 2 && shape.back() > 1 && shape.back() == shape[shape.size() - 2];
+  if (subject.leaf_ending.any(mask)) return !subject.leaf.any(bias) || is_square || subject.is_scalar();
+  if (subject.leaf.any(mask)) return !subject.leaf.any(weight, bias, token, embedding, projection);
+  // GPT-2 and its descendants call their causal mask `bias`.
+  return subject.path.back()->text == "bias" && is_square && !has_matrix(subject) &&
+         (shape.size() == 4 || subject.owner.any(attention));
+}
+
+bool is_sentinel(const Subject& subject) {
+  if (subject.leaf.any(bound)) return true;
+  if (!subject.is_scalar() || subject.leaf.any(weight, bias)) return false;
+  // Lightning keys `best_k_models` by file name, dots and all.
+  return subject.leaf.any(best) || subject.anywhere.any(best_list);
+}
+
+bool is_statistic(const Subject& subject) {
+  return subject.leaf.any(statistic) ||
+         (subject.leaf.any(moment_of_batch) && (subject.anywhere.any(statistic) || subject.owner.any(norm)));
+}
+
+}  // namespace lens::buckets

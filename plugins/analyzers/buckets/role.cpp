@@ -1,0 +1,104 @@
+// A number in a name either counts copies (`layers.3`) or names a job (`fc2`). In doubt it names a job: a lost peer
+// costs a little sensitivity, and a wrong one costs a false alarm.
+#include "role.hpp"
+
+#include <charconv>
+
+namespace lens::buckets {
+namespace {
+
+using enum Sense;
+
+enum class Counts { jobs, layers, experts, sequence };
+
+// A number with its surroundings.
+struct Place {
+  Senses label;        // of the word before it
+  bool is_segment;     // `layers.3`, not `layers_3`
+  bool before_number;  // the `layer1` of `layer1.0`
+  std::size_t segments_after;
+};
+
+// Decides what each number of one name counts, from left to right.
+class Counter {
+ public:
+  explicit Counter(bool guess_lists) : guess_lists_(guess_lists) {}
+
+  Counts next(const Place& place, const Segment* segment_before) {
+    const Counts counts = decide(place, segment_before);
+    in_expert_ |= counts == Counts::experts;
+    in_layer_ |= counts != Counts::jobs;
+    return counts;
+  }
+
+ private:
+  [[nodiscard]] Counts decide(const Place& place, const Segment* segment_before) const {
+    if (place.label.any(expert)) return Counts::experts;
+    if (in_expert_ || place.label.any(jobs)) return Counts::jobs;
+    if (place.label.any(stack)) {
+      if (!place.is_segment && place.before_number) return Counts::jobs;
+      // Inside a layer, a list of bare modules is a sequence of jobs, as is T5's list of sublayers.
+      const bool sublayer = place.label.any(sublayers) || (segment_before != nullptr && segment_before->any(jobs));
+      return in_layer_ && (place.segments_after <= 1 || sublayer) ? Counts::jobs : Counts::layers;
+    }
+    if (!guess_lists_ || in_layer_ || !place.is_segment || place.segments_after == 0) return Counts::jobs;
+    // The positions in an nn.Sequential also count its activations, so they are no depth.
+    return place.segments_after == 1 ? Counts::sequence : Counts::layers;
+  }
+
+  bool guess_lists_;
+  bool in_layer_ = false;
+  bool in_expert_ = false;
+};
+
+std::uint64_t value_of(std::string_view digits) {
+  std::uint64_t value = unknown;
+  std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  return value;
+}
+
+// With `guess_lists`, the first numbered list counts layers whatever its name.
+Role with_wildcards(Path path, bool guess_lists) {
+  constexpr std::size_t usual_length = 112;
+  Role role;
+  role.text.reserve(usual_length);
+  Counter counter(guess_lists);
+  for (std::size_t i = 0; i < path.size(); ++i) {
+    const Segment& segment = *path[i];
+    const char* copied = segment.text.data();
+    for (const Number& found : segment.numbers) {
+      const bool is_segment = segment.any(number);
+      const std::size_t label_at = is_segment && i > 0 ? i - 1 : i;
+      const Place place{is_segment ? path[label_at]->ending : found.label, is_segment,
+                        i + 1 < path.size() && path[i + 1]->any(number), path.size() - 1 - i};
+      const Counts counts = counter.next(place, label_at > 0 ? path[label_at - 1] : nullptr);
+      if (counts == Counts::jobs) continue;
+      if (counts == Counts::layers) role.layer = value_of(found.digits);
+      role.text.append(copied, found.digits.data()) += '*';
+      copied = found.digits.data() + found.digits.size();
+    }
+    role.text.append(copied, segment.text.data() + segment.text.size()) += i + 1 < path.size() ? '.' : ' ';
+  }
+  return role;
+}
+
+// Wide floats hold the same values whatever their dtype. Narrow ones and integers are scaled.
+std::string_view dtype_class(const Subject& subject) {
+  return subject.kind() == Kind::floating && !subject.is_one_byte() ? "float" : subject.tensor.dtype_name();
+}
+
+}  // namespace
+
+Role role_of(const Subject& subject, Bucket bucket) {
+  Role role = with_wildcards(subject.path, false);
+  if (role.layer == unknown && bucket != Bucket::optimizer) role = with_wildcards(subject.path, true);
+  role.text.append(name_of(bucket)).append(" ").append(dtype_class(subject)) += '[';
+  for (const std::uint64_t length : subject.tensor.shape()) {
+    if (role.text.back() != '[') role.text += ',';
+    role.text += std::to_string(length);
+  }
+  role.text += ']';
+  return role;
+}
+
+}  // namespace lens::buckets

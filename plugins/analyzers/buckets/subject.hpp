@@ -1,0 +1,64 @@
+// The evidence about each tensor: its name, shape and dtype, and what stands beside it.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include <lens/sdk/tensor.hpp>
+
+#include "name.hpp"
+
+namespace lens::buckets {
+
+// What the tensors directly under one prefix have among them.
+struct Module {
+  Senses leaves;
+  std::size_t weight_rank = 0;  // the highest of its weights
+  bool widens = false;          // a weight has more rows than columns
+  bool quantized = false;       // it holds quantized values
+  bool adapted = false;         // a low-rank adapter hangs under it
+};
+
+struct Subject {
+  Tensor tensor;
+  std::vector<const Segment*> path;
+  Senses anywhere = {};  // in the whole name
+  Senses leaf = {};      // the parameter's own name, such as `weight`
+  Senses leaf_ending = {};
+  Senses owner = {};  // the nearest module with a telling name, such as `q_proj`
+  Senses owner_ending = {};
+  Senses parent = {};            // the segment before the owner
+  bool in_sequence = false;      // the owner is a list, as in `conv.1.weight`
+  bool is_adapter = false;       // one of an adapter's own matrices
+  bool has_quant_state = false;  // bitsandbytes keeps its tables under the weight's name
+  const Module* module = nullptr;
+
+  [[nodiscard]] Kind kind() const { return is_dtype(tensor.dtype()) ? traits(tensor.dtype()).kind : Kind::floating; }
+  [[nodiscard]] bool is_integer() const { return kind() == Kind::signed_integer || kind() == Kind::unsigned_integer; }
+  [[nodiscard]] bool is_one_byte() const { return is_dtype(tensor.dtype()) && traits(tensor.dtype()).bytes == 1; }
+  [[nodiscard]] bool is_scalar() const { return tensor.element_count() == 1; }
+  // Also a vector with axes of length 1, as kept for broadcasting.
+  [[nodiscard]] bool is_vector() const;
+};
+
+class Survey {
+ public:
+  explicit Survey(std::span<const Tensor> tensors);
+  Survey(const Survey&) = delete;
+  Survey& operator=(const Survey&) = delete;
+
+  [[nodiscard]] std::span<const Subject> subjects() const { return subjects_; }
+  [[nodiscard]] Senses everywhere() const { return everywhere_; }
+
+ private:
+  void add(Tensor tensor);
+
+  NameReader reader_;
+  std::unordered_map<std::string_view, Module> modules_;
+  std::vector<Subject> subjects_;
+  Senses everywhere_;
+};
+
+}  // namespace lens::buckets

@@ -1,0 +1,63 @@
+#include "tags.hpp"
+
+#include "optimizer.hpp"
+
+namespace lens::buckets {
+namespace {
+
+using enum Sense;
+
+bool is_lora_up(const Subject& subject) {
+  return subject.anywhere.any(lora_up) || (subject.owner.any(up) && subject.parent.any(lora));
+}
+
+bool starts_at_zero(const Subject& subject, Bucket bucket) {
+  const bool is_named_so = subject.leaf.any(zero_start) || subject.owner.any(zero_start);
+  switch (bucket) {
+    case Bucket::adapter: return is_named_so || is_lora_up(subject);
+    case Bucket::quant_scale: return subject.leaf.any(zero_point);
+    case Bucket::embedding: return subject.leaf.any(position, token) || subject.owner.any(position, token);
+    case Bucket::norm_scale: return is_named_so;
+    // A projection inside a norm is adaLN's modulation.
+    case Bucket::kernel:
+      return is_named_so || subject.parent.any(zero_start) ||
+             (subject.parent.any(norm) && subject.owner.any(projection));
+    case Bucket::other:
+      return is_named_so || subject.leaf.any(layer_scale, gate, alpha) || subject.owner.any(layer_scale);
+    default: return false;
+  }
+}
+
+bool is_variance(const Subject& subject, Bucket bucket) {
+  if (bucket == Bucket::optimizer) return is_second_moment(subject);
+  return is_statistic(subject) && subject.leaf.any(variance);
+}
+
+bool is_packed(const Subject& subject, Bucket bucket) {
+  if (subject.leaf.any(packed, quant_record) || subject.has_quant_state) return bucket != Bucket::optimizer;
+  // Scales in bytes are exponents, FP8 bits or codes.
+  if (bucket == Bucket::quant_scale) return subject.tensor.dtype() == LENS_U8 && !subject.leaf.any(zero_point);
+  const bool holds_codes = subject.is_integer() && subject.tensor.dtype() != LENS_I8;
+  return bucket == Bucket::kernel && holds_codes && subject.module->leaves.any(scale, quant_scale);
+}
+
+}  // namespace
+
+std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
+  std::string tags;
+  const auto tag = [&tags](std::string_view name, bool applies) {
+    if (applies) tags.append(tags.empty() ? "" : " ").append(name);
+  };
+  tag("mask", bucket == Bucket::buffer && is_mask(subject));
+  tag("sentinel", is_sentinel(subject));
+  tag("zero-start", starts_at_zero(subject, bucket));
+  tag("lora-up", bucket == Bucket::adapter && is_lora_up(subject));
+  tag("variance", is_variance(subject, bucket));
+  // A norm with a shift is an ordinary LayerNorm, such as those of a vision tower.
+  tag("centered-scale",
+      bucket == Bucket::norm_scale && everywhere.any(offset_norms) && !subject.module->leaves.any(bias, shift));
+  tag("packed", is_packed(subject, bucket));
+  return tags;
+}
+
+}  // namespace lens::buckets

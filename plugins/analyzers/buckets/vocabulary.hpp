@@ -1,0 +1,52 @@
+// What the words in tensor names mean.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace lens::buckets {
+
+// A phrase can have several. vocabulary.cpp lists the phrases of each.
+// clang-format off
+enum class Sense : std::uint8_t {
+  // Parameters
+  weight, bias, gain, shift, magnitude, layer_scale, gate, token, not_a_kernel,
+  // Modules
+  norm, activation, projection, embedding, position, attention, mlp, mlp_part, expert, router, conv, head, output,
+  wrapper, zero_start, offset_norms,
+  // Adapters
+  adapter, lora, lora_up, up, down, alpha,
+  // Quantization
+  packed, blocks, quant_scale, cache_scale, scale, zero_point, quant_record,
+  // Buffers
+  buffer, statistic, moment_of_batch, variance, mask, bookkeeping, best, best_list, bound,
+  // Optimizers
+  optimizer, maybe_optimizer, slot, maybe_slot, second_moment, step, target,
+  // What a number after the word counts
+  stack, sublayers, jobs,
+  number,
+};
+
+// clang-format on
+
+class Senses {
+ public:
+  template <class... Others>
+  [[nodiscard]] constexpr bool any(Others... senses) const {
+    return (bits_ & (bit(senses) | ...)) != 0;
+  }
+  constexpr void add(Sense sense) { bits_ |= bit(sense); }
+  constexpr void add(Senses others) { bits_ |= others.bits_; }
+
+ private:
+  static_assert(static_cast<int>(Sense::number) < 64);
+  static constexpr std::uint64_t bit(Sense sense) { return std::uint64_t{1} << static_cast<int>(sense); }
+  std::uint64_t bits_ = 0;
+};
+
+inline constexpr std::size_t max_phrase_words = 3;
+
+// `phrase` is lower-case words joined by underscores. After a `=`, it is all the words of a segment.
+Senses senses_of(std::string_view phrase);
+
+}  // namespace lens::buckets
