@@ -1,0 +1,37 @@
+// Floating-point values as bit patterns. Without their sign, patterns are in the order of their magnitudes, and those
+// of infinity and NaN come last. So the largest pattern of a block tells a detector whether to look any closer.
+#pragma once
+
+#include <lens/abi/base.h>
+
+#include <cstdint>
+#include <optional>
+
+#include "kernels.hpp"
+
+namespace lens::corruption {
+
+struct FloatLayout {
+  std::uint64_t magnitude_mask;
+  std::uint64_t largest_finite;
+  PatternRange nan;
+  PatternRange non_finite;
+
+  // The FNUZ types are the exception to the order: their NaN has the pattern of -0.
+  [[nodiscard]] bool nan_is_negative_zero() const { return nan.mask != magnitude_mask; }
+};
+
+struct FloatBlock {
+  // `dtype` is a real floating-point type.
+  FloatBlock(lens_dtype dtype, const void* data, std::size_t count, std::uint64_t first);
+
+  // The index in the tensor of the block's first element in the range.
+  [[nodiscard]] std::optional<std::uint64_t> find(const PatternRange& range) const;
+
+  FloatLayout layout;
+  Patterns patterns;
+  std::uint64_t first_element;
+  std::uint64_t largest_magnitude;  // as a pattern, finite or not
+};
+
+}  // namespace lens::corruption

@@ -1,0 +1,26 @@
+// Where a tensor's largest finite magnitude first occurs.
+#pragma once
+
+#include "float_block.hpp"
+
+namespace lens::corruption {
+
+struct Peak {
+  std::optional<std::uint64_t> index;
+  std::uint64_t magnitude = 0;  // as a pattern
+
+  void update(const FloatBlock& block) {
+    const FloatLayout& layout = block.layout;
+    std::uint64_t top = block.largest_magnitude;
+    if (top > layout.largest_finite) top = largest_up_to(block.patterns, layout.magnitude_mask, layout.largest_finite);
+    if (index && top <= magnitude) return;
+    const bool sign_matters = top == 0 && layout.nan_is_negative_zero();
+    merge({block.find({sign_matters ? layout.nan.mask : layout.magnitude_mask, top, top}), top});
+  }
+
+  void merge(const Peak& next) {
+    if (next.index && (!index || next.magnitude > magnitude)) *this = next;
+  }
+};
+
+}  // namespace lens::corruption

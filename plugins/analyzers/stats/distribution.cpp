@@ -1,0 +1,67 @@
+#include "distribution.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lens::stats {
+namespace {
+
+double value_at_rank(const Histogram& histogram, std::uint64_t rank) {
+  for (const Bin& bin : histogram) {
+    if (rank < bin.count) return bin.value;
+    rank -= bin.count;
+  }
+  return histogram.back().value;
+}
+
+}  // namespace
+
+Histogram merged(const Histogram& a, const Histogram& b) {
+  Histogram both;
+  both.reserve(a.size() + b.size());
+  auto left = a.begin();
+  auto right = b.begin();
+  while (left != a.end() && right != b.end()) {
+    if (left->value == right->value) {
+      both.push_back({left->value, left->count + right->count});
+      ++left;
+      ++right;
+    } else {
+      both.push_back(left->value < right->value ? *left++ : *right++);
+    }
+  }
+  both.insert(both.end(), left, a.end());
+  both.insert(both.end(), right, b.end());
+  return both;
+}
+
+double quantile(const Histogram& histogram, double share) {
+  std::uint64_t count = 0;
+  for (const Bin& bin : histogram) count += bin.count;
+  const double position = share * static_cast<double>(count - 1);
+  const auto rank = static_cast<std::uint64_t>(position);
+  return std::lerp(value_at_rank(histogram, rank), value_at_rank(histogram, rank + 1), position - std::floor(position));
+}
+
+void Distribution::add(const Moments& more, double lowest, double highest) {
+  moments.merge(more);
+  // Adding 0 turns -0 into 0, so that it does not matter which of them came first.
+  min = std::min(min, lowest + 0.0);
+  max = std::max(max, highest + 0.0);
+}
+
+void Distribution::merge(const Distribution& next) {
+  nan_count += next.nan_count;
+  inf_count += next.inf_count;
+  add(next.moments, next.min, next.max);
+  histogram = merged(histogram, next.histogram);
+}
+
+std::uint64_t Distribution::zero_count() const {
+  std::uint64_t count = 0;
+  auto bin = std::partition_point(histogram.begin(), histogram.end(), [](const Bin& b) { return b.value < 0; });
+  for (; bin != histogram.end() && bin->value == 0; ++bin) count += bin->count;
+  return count;
+}
+
+}  // namespace lens::stats

@@ -1,0 +1,67 @@
+#include "pattern_counter.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "kernels.hpp"
+
+namespace lens::stats {
+namespace {
+
+// Up to here, marking each pattern as it comes is cheaper than searching the tables afterwards.
+constexpr std::size_t few_patterns = 4096;
+constexpr std::size_t run_length = 256;
+
+template <class Pattern>
+bool is_constant_run(const Pattern* run) {
+  return run[0] == run[run_length - 1] && std::memcmp(run, run + 1, (run_length - 1) * sizeof(Pattern)) == 0;
+}
+
+}  // namespace
+
+PatternCounter::PatternCounter()
+    : counters_(static_cast<std::uint32_t*>(std::calloc(table_count * table_stride, sizeof(std::uint32_t)))) {
+  if (!counters_) throw std::bad_alloc();
+}
+
+void PatternCounter::add(std::span<const std::uint8_t> patterns) { add_any(patterns); }
+void PatternCounter::add(std::span<const std::uint16_t> patterns) { add_any(patterns); }
+
+template <class Pattern>
+void PatternCounter::add_any(std::span<const Pattern> patterns) {
+  constexpr std::size_t word_count = (std::size_t{1} << 8 * sizeof(Pattern)) / 64;
+  added_ += patterns.size();
+  if (added_ > few_patterns) {
+    unmarked_words_ = std::max(unmarked_words_, word_count);
+    std::uint32_t* const counters = counters_.get();
+    for (; patterns.size() >= run_length; patterns = patterns.subspan(run_length)) {
+      const Pattern* run = patterns.data();
+      if (is_constant_run(run)) {
+        counters[run[0]] += run_length;
+        continue;
+      }
+#pragma GCC unroll 16
+      for (std::size_t i = 0; i < run_length; ++i) ++counters[i % table_count * table_stride + run[i]];
+    }
+  }
+  for (const Pattern pattern : patterns) add_marked(pattern);
+}
+
+void PatternCounter::add_marked(std::size_t pattern) {
+  ++table(0)[pattern];
+  occupied_[pattern / 64] |= std::uint64_t{1} << pattern % 64;
+  occupied_words_[pattern / 64 / 64] |= std::uint64_t{1} << pattern / 64 % 64;
+}
+
+void PatternCounter::mark_unmarked() {
+  added_ = 0;
+  const std::size_t word_count = std::exchange(unmarked_words_, 0);
+  if (word_count == 0) return;
+  for (std::size_t i = 0; i < table_count; ++i) mark_occupied(table(i), word_count, occupied_.data());
+  for (std::size_t word = 0; word < word_count; ++word) {
+    occupied_words_[word / 64] |= std::uint64_t{occupied_[word] != 0} << word % 64;
+  }
+}
+
+}  // namespace lens::stats

@@ -1,0 +1,72 @@
+// Counts the bit patterns of one slab. This loop is where the time of a scan goes.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <utility>
+
+namespace lens::stats {
+
+class PatternCounter {
+ public:
+  PatternCounter();
+
+  // At most 2^32 - 1 patterns between two drains.
+  void add(std::span<const std::uint8_t> patterns);
+  void add(std::span<const std::uint16_t> patterns);
+
+  // Calls `visit(pattern, count)` in ascending order of the patterns that were seen, and forgets them.
+  // The work is in proportion to what was added, so a tiny tensor does not pay for 65,536 counters.
+  template <class Visit>
+  void drain(Visit visit) {
+    mark_unmarked();
+    for (std::size_t group = 0; group < occupied_words_.size(); ++group) {
+      take_bits(occupied_words_[group], group, [&](std::size_t word) {
+        take_bits(occupied_[word], word,
+                  [&](std::size_t pattern) { visit(static_cast<std::uint16_t>(pattern), take_count(pattern)); });
+      });
+    }
+  }
+
+ private:
+  static constexpr std::size_t pattern_count = 65536;
+  // Neighbouring elements go to different tables, so that a frequent pattern does not wait for its own last increment.
+  static constexpr std::size_t table_count = 2;
+  // The padding keeps a pattern's counters from sharing a cache set.
+  static constexpr std::size_t table_stride = pattern_count + 528;
+
+  template <class Visit>
+  static void take_bits(std::uint64_t& word, std::size_t position, Visit visit) {
+    for (std::uint64_t bits = std::exchange(word, 0); bits != 0; bits &= bits - 1) {
+      visit(position * 64 + static_cast<std::size_t>(std::countr_zero(bits)));
+    }
+  }
+
+  std::uint32_t take_count(std::size_t pattern) {
+    std::uint32_t count = 0;
+    for (std::size_t i = 0; i < table_count; ++i) count += std::exchange(table(i)[pattern], 0);
+    return count;
+  }
+
+  std::uint32_t* table(std::size_t i) { return counters_.get() + i * table_stride; }
+
+  template <class Pattern>
+  void add_any(std::span<const Pattern> patterns);
+  void add_marked(std::size_t pattern);
+  void mark_unmarked();
+
+  struct Free {
+    void operator()(void* memory) const { std::free(memory); }
+  };
+  std::unique_ptr<std::uint32_t, Free> counters_;  // from calloc, so that pages never counted in take no memory
+  std::array<std::uint64_t, pattern_count / 64> occupied_{};             // one bit to a pattern
+  std::array<std::uint64_t, pattern_count / 64 / 64> occupied_words_{};  // one bit to a word of `occupied_`
+  std::size_t added_ = 0;
+  std::size_t unmarked_words_ = 0;  // how many words of `occupied_`, from the first, may be out of date
+};
+
+}  // namespace lens::stats

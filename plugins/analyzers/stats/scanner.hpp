@@ -1,0 +1,36 @@
+// Turns the blocks of a slab into a distribution, by the fastest way that suits their dtype.
+#pragma once
+
+#include <lens/abi/base.h>
+
+#include <cstdint>
+#include <span>
+
+#include "distribution.hpp"
+#include "pattern_counter.hpp"
+#include "rounded_counter.hpp"
+
+namespace lens::stats {
+
+// Holds the scratch space of one thread. A slab's distribution is complete only after `end_slab`.
+class Scanner {
+ public:
+  // Up to 16 bits, the count of each pattern tells everything.
+  void add(std::span<const std::uint8_t> patterns) { patterns_.add(patterns); }
+  void add(std::span<const std::uint16_t> patterns) { patterns_.add(patterns); }
+  void add(std::span<const float> values, Distribution& slab);
+  void add(std::span<const double> values, Distribution& slab);
+
+  void end_slab(lens_dtype dtype, Distribution& slab);
+
+ private:
+  template <class Real>
+  void add_one_by_one(std::span<const Real> values, Distribution& slab);
+  Histogram drain_patterns(lens_dtype dtype, Distribution& slab);
+
+  PatternCounter patterns_;
+  RoundedCounter rounded_;
+  Histogram drained_;
+};
+
+}  // namespace lens::stats

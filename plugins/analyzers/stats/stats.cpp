@@ -1,0 +1,110 @@
+// The distribution of each tensor's values, and of groups of tensors.
+#include <algorithm>
+#include <cmath>
+#include <lens/sdk/analyzer.hpp>
+#include <lens/sdk/export.hpp>
+
+#include "scanner.hpp"
+#include "summaries.hpp"
+#include "tail.hpp"
+
+namespace lens::stats {
+namespace {
+
+constexpr std::uint32_t count = LENS_METRIC_COUNT;
+constexpr std::uint32_t headline = LENS_METRIC_HEADLINE;
+constexpr std::uint32_t summary = LENS_METRIC_SUMMARY;
+
+void set_finite_metrics(const Distribution& values, Metrics& metrics) {
+  const Moments& moments = values.moments;
+  metrics.set("mean", moments.mean);
+  metrics.set("std", std::sqrt(moments.variance()));
+  metrics.set("variance", moments.variance());
+  metrics.set("l2_norm", std::sqrt(moments.mean_square() * moments.count));
+  metrics.set("rms", std::sqrt(moments.mean_square()));
+  metrics.set("min", values.min);
+  metrics.set("max", values.max);
+  metrics.set("max_abs", std::max(std::abs(values.min), std::abs(values.max)));
+  metrics.set("p99_abs", magnitude_quantile(values, 0.99));
+  const Gap gap = widest_gap(values);
+  metrics.set("gap_ratio", gap.ratio);
+  metrics.set("gap_floor", gap.floor);
+  metrics.set("gap_count", gap.count_above);
+}
+
+class Stats {
+ public:
+  using State = Distribution;
+
+  static AnalyzerSpec spec() {
+    return {.id = "stats",
+            .description = "Moments, range, quantiles and counts of each tensor, bucket and component",
+            .metrics = {
+                {"mean", "Mean of the finite values", headline},
+                {"std", "Population standard deviation of the finite values", headline},
+                {"variance", "Square of std"},
+                {"min", "Lowest finite value", headline},
+                {"max", "Highest finite value", headline},
+                {"max_abs", "Largest finite magnitude"},
+                {"p99_abs", "Magnitude that 99% of the finite values do not exceed", headline},
+                {"l2_norm", "Euclidean norm of the finite values", headline},
+                {"rms", "Root mean square of the finite values: a norm that does not grow with the shape"},
+                {"sparsity", "Share of all elements that are zero", headline},
+                {"nan_count", "Number of NaNs", count},
+                {"inf_count", "Number of infinities", count},
+                {"gap_ratio", "Widest gap among the largest magnitudes, as the ratio of its edges; 1 if there is none"},
+                {"gap_floor", "Largest magnitude below that gap"},
+                {"gap_count", "Number of values above that gap", count},
+                {"mean", "Mean of all finite values", summary | headline},
+                {"std", "Population standard deviation of all finite values", summary | headline},
+                {"p1", "1st percentile of the signed values", summary | headline},
+                {"p5", "5th percentile of the signed values", summary},
+                {"p50", "Median of the signed values", summary | headline},
+                {"p95", "95th percentile of the signed values", summary},
+                {"p99", "99th percentile of the signed values", summary | headline},
+                {"median_layer_variance", "Median of the tensors' variances", summary},
+                {"median_layer_norm", "Median of the tensors' L2 norms", summary | headline},
+                {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", summary},
+            }};
+  }
+
+  void update(State& slab, const Block& block) {
+    const std::size_t bytes = traits(block.dtype()).bytes;
+    if (bytes == 1) {
+      scanner_.add(block.raw<std::uint8_t>());
+    } else if (bytes == 2) {
+      scanner_.add(block.raw<std::uint16_t>());
+    } else if (block.dtype() == LENS_F32) {
+      scanner_.add(block.raw<float>(), slab);
+    } else {
+      scanner_.add(block.dtype() == LENS_F64 ? block.raw<double>() : block.doubles(), slab);
+    }
+  }
+
+  void end_slab(State& slab, const Tensor& tensor) { scanner_.end_slab(tensor.dtype(), slab); }
+
+  static void merge(State& state, const State& next) { state.merge(next); }
+
+  void finish(const State& values, const Tensor& tensor, Metrics& metrics) {
+    metrics.set("nan_count", values.nan_count);
+    metrics.set("inf_count", values.inf_count);
+    if (tensor.element_count() == 0) return;
+    metrics.set("sparsity", static_cast<double>(values.zero_count()) / static_cast<double>(tensor.element_count()));
+    if (values.moments.count == 0) return;
+    set_finite_metrics(values, metrics);
+    if (const std::optional<Group> group = group_of(tensor)) tally_[*group].add(values.histogram);
+  }
+
+  [[nodiscard]] std::string export_tally() const { return serialize(tally_); }
+  void import_tally(std::string_view bytes) { add_serialized(tally_, bytes); }
+  void finish_checkpoint(Checkpoint& checkpoint) const { summarize(tally_, checkpoint); }
+
+ private:
+  Scanner scanner_;
+  Tally tally_;
+};
+
+}  // namespace
+}  // namespace lens::stats
+
+LENS_PLUGIN("stats", "Measures the distribution of values", lens::analyzer<lens::stats::Stats>())

@@ -1,0 +1,59 @@
+#include "tail.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace lens::stats {
+namespace {
+
+// Yields the bins by falling magnitude, by taking from whichever end of the histogram is farther from zero.
+class Descent {
+ public:
+  explicit Descent(const Distribution& distribution)
+      : distribution_(&distribution), low_(distribution.histogram.begin()), high_(distribution.histogram.end()) {}
+
+  [[nodiscard]] bool done() const { return low_ == high_; }
+
+  Bin next() {
+    const Bin& bin = -low_->value > (high_ - 1)->value ? *low_++ : *--high_;
+    return {std::abs(distribution_->clamp(bin.value)), bin.count};
+  }
+
+ private:
+  const Distribution* distribution_;
+  Histogram::const_iterator low_;
+  Histogram::const_iterator high_;
+};
+
+}  // namespace
+
+double magnitude_quantile(const Distribution& distribution, double share) {
+  const std::uint64_t count = distribution.moments.count;
+  const auto at_or_below = static_cast<std::uint64_t>(std::ceil(static_cast<double>(count) * share));
+  Descent descent(distribution);
+  Bin bin = descent.next();
+  for (std::uint64_t seen = bin.count; seen + at_or_below <= count && !descent.done(); seen += bin.count) {
+    bin = descent.next();
+  }
+  return bin.value;
+}
+
+Gap widest_gap(const Distribution& distribution) {
+  constexpr std::uint64_t longest_burst = 256;
+  const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
+  const std::uint64_t few = std::max(nonzero / 100, std::min(nonzero / 2, longest_burst));
+
+  Descent descent(distribution);
+  Bin upper = descent.next();
+  Gap widest{.floor = upper.value};
+  for (std::uint64_t above = upper.count; above <= few; above += upper.count) {
+    const Bin lower = descent.next();  // not zero, since at least half of the other values are still to come
+    const double ratio = std::min(upper.value / lower.value, std::numeric_limits<double>::max());
+    if (ratio > widest.ratio) widest = {ratio, lower.value, above};
+    upper = lower;
+  }
+  return widest;
+}
+
+}  // namespace lens::stats

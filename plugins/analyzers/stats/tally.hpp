@@ -1,0 +1,27 @@
+// The histograms of many tensors, pooled. They hold only whole counts, so the order of pooling cannot matter.
+#pragma once
+
+#include <compare>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "rounded_counter.hpp"
+
+namespace lens::stats {
+
+// Tensors that count towards the same summaries.
+struct Group {
+  std::string bucket;
+  std::string component;
+  bool in_global = false;
+
+  std::strong_ordering operator<=>(const Group&) const = default;
+};
+
+using Tally = std::map<Group, RoundedCounter>;
+
+std::string serialize(const Tally& tally);
+void add_serialized(Tally& tally, std::string_view bytes);
+
+}  // namespace lens::stats
