@@ -54,7 +54,7 @@ bool is_embedding(const Subject& subject) {
 Bucket bucket_of_parameter(const Subject& subject) {
   const Senses leaf = subject.leaf;
   if (leaf.any(magnitude)) return Bucket::other;
-  if (leaf.any(norm) || in_norm(subject)) {
+  if ((leaf.any(norm) && !subject.is_scalar()) || in_norm(subject)) {
     if (leaf.any(bias, shift)) return Bucket::norm_shift;
     if (leaf.any(weight, gain) || subject.leaf_ending.any(norm)) return Bucket::norm_scale;
   }
@@ -98,6 +98,10 @@ bool is_sentinel(const Subject& subject) {
   if (!subject.is_scalar() || subject.leaf.any(weight, bias)) return false;
   // Lightning keys `best_k_models` by file name, dots and all.
   return subject.leaf.any(best) || subject.anywhere.any(best_list);
+}
+
+bool is_modulation(const Subject& subject) {
+  return subject.parent.any(norm) && subject.owner.any(projection) && subject.module->leaves.any(bias);
 }
 
 bool is_statistic(const Subject& subject) {

@@ -34,6 +34,7 @@ std::string_view component_of(const Subject& subject, Bucket bucket, bool in_lay
   if (bucket == Bucket::optimizer) return "other";
   if (bucket == Bucket::norm_scale || bucket == Bucket::norm_shift || is_statistic(subject)) return "norm";
   if (bucket == Bucket::embedding) return "embedding";
+  if (is_modulation(subject)) return "norm";
   if (is_router(subject, everywhere)) return "router";
   if (subject.anywhere.any(expert)) return "expert";
   if (is_conv(subject)) return "conv";

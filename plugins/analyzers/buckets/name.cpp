@@ -80,16 +80,24 @@ Segment read_segment(std::string_view text) {
 }  // namespace
 
 std::vector<const Segment*> NameReader::read(std::string_view name) {
-  scratch_.clear();
+  std::size_t count = 0;
   for (std::size_t begin = 0, end = 0; end <= name.size(); ++end) {
     if (end < name.size() && name[end] != '.' && name[end] != '/') continue;
     const std::string_view text = name.substr(begin, end - begin);
-    const auto [entry, is_new] = segments_.try_emplace(text);
-    if (is_new) entry->second = read_segment(text);
-    scratch_.push_back(&entry->second);
+    // Neighbouring names mostly agree, which saves the look-up.
+    if (count == last_path_.size()) last_path_.push_back(&segment(text));
+    if (last_path_[count]->text != text) last_path_[count] = &segment(text);
+    ++count;
     begin = end + 1;
   }
-  return scratch_;
+  last_path_.resize(count);
+  return last_path_;
+}
+
+const Segment& NameReader::segment(std::string_view text) {
+  const auto [entry, is_new] = segments_.try_emplace(text);
+  if (is_new) entry->second = read_segment(text);
+  return entry->second;
 }
 
 Senses senses_in(Path path) {

@@ -37,8 +37,10 @@ class NameReader {
   std::vector<const Segment*> read(std::string_view name);
 
  private:
+  const Segment& segment(std::string_view text);
+
   std::unordered_map<std::string_view, Segment> segments_;
-  std::vector<const Segment*> scratch_;
+  std::vector<const Segment*> last_path_;
 };
 
 Senses senses_in(Path path);

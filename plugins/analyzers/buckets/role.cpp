@@ -16,7 +16,8 @@ struct Place {
   Senses label;        // of the word before it
   bool is_segment;     // `layers.3`, not `layers_3`
   bool before_number;  // the `layer1` of `layer1.0`
-  std::size_t segments_after;
+  bool is_last;
+  bool is_bare;  // it numbers a single module, as in `2.weight`, and not a block of them
 };
 
 // Decides what each number of one name counts, from left to right.
@@ -39,11 +40,11 @@ class Counter {
       if (!place.is_segment && place.before_number) return Counts::jobs;
       // Inside a layer, a list of bare modules is a sequence of jobs, as is T5's list of sublayers.
       const bool sublayer = place.label.any(sublayers) || (segment_before != nullptr && segment_before->any(jobs));
-      return in_layer_ && (place.segments_after <= 1 || sublayer) ? Counts::jobs : Counts::layers;
+      return in_layer_ && (place.is_last || place.is_bare || sublayer) ? Counts::jobs : Counts::layers;
     }
-    if (!guess_lists_ || in_layer_ || !place.is_segment || place.segments_after == 0) return Counts::jobs;
+    if (!guess_lists_ || in_layer_ || !place.is_segment || place.is_last) return Counts::jobs;
     // The positions in an nn.Sequential also count its activations, so they are no depth.
-    return place.segments_after == 1 ? Counts::sequence : Counts::layers;
+    return place.is_bare ? Counts::sequence : Counts::layers;
   }
 
   bool guess_lists_;
@@ -70,7 +71,8 @@ Role with_wildcards(Path path, bool guess_lists) {
       const bool is_segment = segment.any(number);
       const std::size_t label_at = is_segment && i > 0 ? i - 1 : i;
       const Place place{is_segment ? path[label_at]->ending : found.label, is_segment,
-                        i + 1 < path.size() && path[i + 1]->any(number), path.size() - 1 - i};
+                        i + 1 < path.size() && path[i + 1]->any(number), i + 1 == path.size(),
+                        i + 2 == path.size() && path.back()->any(weight, bias, statistic)};
       const Counts counts = counter.next(place, label_at > 0 ? path[label_at - 1] : nullptr);
       if (counts == Counts::jobs) continue;
       if (counts == Counts::layers) role.layer = value_of(found.digits);

@@ -35,7 +35,7 @@ Senses senses_by_position(const Subject& subject) {
   return senses_of(last == "0" || subject.tensor.rank() > 1 ? "weight" : "bias");
 }
 
-// Returns the position of the module's last segment, plus one.
+// Returns how many segments name the module, without wrappers at its end.
 std::size_t find_owner(Subject& subject, std::size_t leaf) {
   const Path path = subject.path;
   std::size_t end = leaf;
@@ -83,8 +83,9 @@ Survey::Survey(std::span<const Tensor> tensors) {
   subjects_.reserve(tensors.size());
   modules_.reserve(tensors.size());
   for (const Tensor& tensor : tensors) add(tensor);
-  if (!everywhere_.any(quant_record, quant_scale)) return;
+
   for (Subject& subject : subjects_) {
+    if (!subject.leaf.any(weight) || !subject.is_vector()) continue;
     const auto below = modules_.find(subject.tensor.name());
     subject.has_quant_state = below != modules_.end() && below->second.leaves.any(quant_record, quant_scale);
   }

@@ -18,10 +18,8 @@ bool starts_at_zero(const Subject& subject, Bucket bucket) {
     case Bucket::quant_scale: return subject.leaf.any(zero_point);
     case Bucket::embedding: return subject.leaf.any(position, token) || subject.owner.any(position, token);
     case Bucket::norm_scale: return is_named_so;
-    // A projection inside a norm is adaLN's modulation.
-    case Bucket::kernel:
-      return is_named_so || subject.parent.any(zero_start) ||
-             (subject.parent.any(norm) && subject.owner.any(projection));
+
+    case Bucket::kernel: return is_named_so || subject.parent.any(zero_start) || is_modulation(subject);
     case Bucket::other:
       return is_named_so || subject.leaf.any(layer_scale, gate, alpha) || subject.owner.any(layer_scale);
     default: return false;

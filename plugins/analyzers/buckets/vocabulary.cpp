@@ -35,18 +35,18 @@ constexpr Entry entries[] = {
     {projection, "proj projection projector linear dense fc lin conv mapping qkv query key value head"},
     {embedding,
      "embed embeds embedding embeddings emb embs embd wte wpe codebook =shared relative_attention_bias "
-     "attn_rel_b bias_table rel_pos tok_embeddings token_types pos_encoding position_encoding"},
+     "attn_rel_b bias_table rel_pos token_types pos_encoding position_encoding"},
     {position, "pos position positions positional posembed wpe token_type token_types"},
     {attention,
      "attn attention attentions selfattention crossattention mha att xattn qkv q_proj k_proj v_proj o_proj "
      "to_q to_k to_v to_out"},
     {mlp, "mlp ffn ff ffw feed_forward feedforward dense_relu_dense moe channel_mix"},
-    {mlp_part, "=intermediate =fc =linear =w =wi =wo up_proj down_proj gate_proj"},
+    {mlp_part, "pwconv =intermediate =fc =linear =w =wi =wo up_proj down_proj gate_proj"},
     {expert, "expert experts exps shexp"},
     {router, "router gate_inp expert_gate exp_probs =wg"},
     {conv, "conv convs convolution dwconv depthwise pointwise"},
     {head,
-     "head heads lmhead classifier predictions =cls =score =logits logits_dense embed_out unembed qa_outputs "
+     "head heads lmhead classifier predictions =cls =score logits embed_out unembed qa_outputs "
      "vocab_projector class_embed bbox_embed bbox_predictor output_projection"},
     {output, "=output =output_layer =proj_out =final_layer =fc"},
     {wrapper,
@@ -90,7 +90,7 @@ constexpr Entry entries[] = {
     {mask, "mask masks tril triu masked_bias causal_bias =attn_bias =attention_bias"},
     {bookkeeping,
      "rng rngs random_state step steps epoch iter iteration iterations count counter updates loss losses "
-     "lr score scaler scheduler schedulers callbacks loops metrics decay"},
+     "lr score scaler scheduler schedulers callbacks loops metrics =decay ema_decay"},
     {best, "best worst kth_value"},
     {best_list, "best_k_models best_scores best_metrics"},
     {bound, "=min_val =max_val =min_vals =max_vals"},
@@ -110,7 +110,7 @@ constexpr Entry entries[] = {
     {stack,
      "layers layer h blocks block blk blks resblocks resblock encoderblock decoderblock denselayer resnets "
      "attentions encoders decoders"},
-    {sublayers, "layer"},
+    {sublayers, "layer block"},
     {jobs, "stage stages net to_out downsample shortcut mlp ff ffn modulation in_layers out_layers emb_layers"},
 };
 
