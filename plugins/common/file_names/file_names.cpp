@@ -1,0 +1,81 @@
+#include "file_names.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include <lens/sdk/tensor.hpp>
+
+namespace file_names {
+namespace {
+
+constexpr std::string_view digits = "0123456789";
+constexpr std::string_view shard_separator = "-of-";
+
+std::string_view extension(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  return dot == std::string_view::npos ? std::string_view() : name.substr(dot + 1);
+}
+
+bool consists_of(std::string_view text, std::string_view letters) {
+  return !text.empty() && text.find_first_not_of(letters) == std::string_view::npos;
+}
+
+std::optional<std::uint32_t> shard_number(std::string_view text) {
+  constexpr std::size_t max_digits = 6;
+  if (!consists_of(text, digits) || text.size() > max_digits) return std::nullopt;
+  std::uint32_t number = 0;
+  std::from_chars(text.data(), text.data() + text.size(), number);
+  return number;
+}
+
+}  // namespace
+
+bool is_weights(std::string_view name) {
+  if (name.ends_with(".tar")) name.remove_suffix(4);
+  return lens::has_word("safetensors sft bin pt pth ckpt gguf h5 hdf5 keras onnx msgpack npz npy pkl joblib",
+                        extension(name));
+}
+
+bool is_index(std::string_view name) {
+  const std::size_t mark = name.rfind(".index.");
+  if (mark == std::string_view::npos || !name.ends_with(".json")) return false;
+  // Older diffusers put the variant first: "model.safetensors.fp16.index.json".
+  const std::string_view indexed = name.substr(0, mark);
+  return is_weights(indexed) || is_weights(indexed.substr(0, indexed.rfind('.')));
+}
+
+bool promises_checkpoint(std::string_view name) {
+  constexpr std::size_t sha256_digits = 64;
+  name = name.substr(0, name.find('?'));
+  const std::string_view last = extension(name);
+  if (consists_of(last, digits) || lens::has_word("incomplete part crdownload tmp", last)) {
+    name.remove_suffix(last.size() + 1);
+  }
+  return is_weights(name) || is_index(name) || name.ends_with(".distcp") ||
+         (name.size() == sha256_digits && consists_of(name, "0123456789abcdef"));
+}
+
+std::string ShardName::sibling(std::uint32_t other_number) const {
+  return fmt::format("{}-{:0{}}{}", stem, other_number, digits, tail);
+}
+
+std::string ShardName::unsharded() const { return stem + tail.substr(tail.find('.')); }
+
+std::optional<ShardName> as_shard(std::string_view name) {
+  const std::size_t separator = name.rfind(shard_separator);
+  if (separator == std::string_view::npos || separator == 0) return std::nullopt;
+  const std::size_t dash = name.rfind('-', separator - 1);
+  const std::size_t dot = name.find('.', separator);
+  if (dash == std::string_view::npos || dot == std::string_view::npos) return std::nullopt;
+  const std::size_t count_start = separator + shard_separator.size();
+  const std::string_view number_text = name.substr(dash + 1, separator - dash - 1);
+  const auto number = shard_number(number_text);
+  const auto count = shard_number(name.substr(count_start, dot - count_start));
+  if (!number || !count) return std::nullopt;
+  return ShardName{std::string(name.substr(0, dash)), *number, *count, number_text.size(),
+                   std::string(name.substr(separator))};
+}
+
+}  // namespace file_names

@@ -1,0 +1,34 @@
+// What the name of a file suggests. Content decides a format; names only pick among the files of a folder.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace file_names {
+
+// "model.safetensors", "last.ckpt", "model_best.pth.tar"
+bool is_weights(std::string_view name);
+
+// "model.safetensors.index.json", "model.safetensors.index.fp16.json"
+bool is_index(std::string_view name);
+
+// Also weights as downloaders leave them: "model.pth.1", "model.bin?download=true", or a Hub cache blob.
+bool promises_checkpoint(std::string_view name);
+
+// "model-00002-of-00003.safetensors"
+struct ShardName {
+  std::string stem;  // "model"
+  std::uint32_t number;
+  std::uint32_t count;
+  std::size_t digits;
+  std::string tail;  // "-of-00003.safetensors"
+
+  [[nodiscard]] std::string sibling(std::uint32_t other_number) const;
+  [[nodiscard]] std::string unsharded() const;  // "model.safetensors"
+};
+
+std::optional<ShardName> as_shard(std::string_view name);
+
+}  // namespace file_names

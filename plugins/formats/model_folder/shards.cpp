@@ -1,0 +1,223 @@
+#include "shards.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "common/file_names/file_names.hpp"
+
+namespace model_folder {
+namespace {
+
+constexpr std::size_t max_shards = 100'000;
+
+std::string tensors_counted(std::size_t count) { return fmt::format("{} tensor{}", count, count == 1 ? "" : "s"); }
+
+// The names that the numbering of `files` implies, but that are not among them. Stops at `limit`.
+Names gaps_in_numbering(const Names& files, std::size_t limit) {
+  const auto shard = files.empty() ? std::nullopt : file_names::as_shard(files.front());
+  if (!shard) return {};
+  const std::set<std::string> present(files.begin(), files.end());
+  const std::uint32_t first = present.contains(shard->sibling(0)) ? 0 : 1;
+  Names gaps;
+  for (std::uint32_t number = first; number < first + shard->count && gaps.size() < limit; ++number) {
+    if (std::string name = shard->sibling(number); !present.contains(name)) gaps.push_back(std::move(name));
+  }
+  return gaps;
+}
+
+class IndexCheck {
+ public:
+  IndexCheck(Folder& folder, const std::string& index_name, const Index& index, const std::string& prefix)
+      : folder_(folder), index_name_(index_name), prefix_(prefix), is_whole_(!index.fault) {
+    if (index.fault) folder_.catalog().add(*index.fault);
+    for (const Promise& promise : index.promises) {
+      promised_[promise.shard].push_back(promise.tensor);
+      homes_.emplace(promise.tensor, promise.shard);
+    }
+    if (promised_.size() > max_shards) {
+      throw lens::unsupported(fmt::format("{} names more than {} files, which is the limit. Check them in groups.",
+                                          index_name, max_shards));
+    }
+  }
+
+  Names run() {
+    Names files = readable_shards();
+    const std::vector<lens::Part> parts = folder_.open_parts(files);
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      for (const std::string_view tensor : parts[i].tensor_names()) {
+        present_.insert(tensor);
+        if (is_home(tensor, files[i])) at_home_.insert(tensor);
+      }
+    }
+    for (std::size_t i = 0; i < files.size(); ++i) check_shard(files[i], parts[i]);
+    if (is_whole_) std::ranges::copy(report_omitted_shards(files), std::back_inserter(files));
+    return files;
+  }
+
+ private:
+  using Tensors = std::vector<std::string_view>;
+
+  Names readable_shards() {
+    Names files;
+    Tensors lost;
+    for (const auto& [shard, tensors] : promised_) {
+      if (stays_inside(shard) && !file_names::is_index(shard)) {
+        files.emplace_back(shard);
+      } else {
+        lost.insert(lost.end(), tensors.begin(), tensors.end());
+      }
+    }
+    if (lost.empty()) return files;
+    const std::string_view path = homes_.at(lost.front());
+    report("malformed", index_name_, lost,
+           fmt::format("The index names '{}', which is not a shard inside its folder. It was not read.",
+                       path.substr(0, path.find('?'))),
+           "Do not load this model: a loader would follow that path. Get the index from a source that you trust.");
+    add_lost(lost);
+    return files;
+  }
+
+  void check_shard(const std::string& file, const lens::Part& part) {
+    Tensors absent = promised_.at(file);
+    std::erase_if(absent, [&](std::string_view tensor) { return at_home_.contains(tensor); });
+    if (!part.exists()) {
+      report("missing-shard", folder_.name_of(file), absent,
+             fmt::format("{} is absent. The index lists {} in it.", file, tensors_counted(absent.size())));
+    } else if (part.is_damaged()) {
+      folder_.catalog().adopt(part, prefix_);
+    } else if (is_copy_of_others(file, part)) {
+      report("missing-tensor", part.name(), absent,
+             fmt::format("{} holds tensors of {} instead of the {} that the index lists in it.", file,
+                         homes_.at(part.tensor_names().front()), tensors_counted(absent.size())));
+      folder_.catalog().add_left_out(folder_.path_of(file), "it only repeats tensors of other shards");
+    } else {
+      folder_.catalog().adopt(part, prefix_);
+      report_absent(file, part, absent);
+      if (is_whole_) report_unlisted(file, part);
+    }
+    add_lost(absent);
+  }
+
+  [[nodiscard]] bool is_home(std::string_view tensor, std::string_view file) const {
+    const auto home = homes_.find(tensor);
+    return home != homes_.end() && home->second == file;
+  }
+
+  [[nodiscard]] bool is_repeat(std::string_view tensor, std::string_view file) const {
+    return at_home_.contains(tensor) && !is_home(tensor, file);
+  }
+
+  [[nodiscard]] bool is_copy_of_others(const std::string& file, const lens::Part& part) const {
+    const Tensors held = part.tensor_names();
+    return !held.empty() && std::ranges::all_of(held, [&](auto tensor) { return is_repeat(tensor, file); });
+  }
+
+  void report_absent(const std::string& file, const lens::Part& part, const Tensors& absent) {
+    if (absent.empty()) return;
+    std::string message = fmt::format("{} lacks {} that the index lists in it.", file, tensors_counted(absent.size()));
+    const auto moved = std::ranges::count_if(absent, [&](auto tensor) { return present_.contains(tensor); });
+    if (moved > 0) message += fmt::format(" Other shards hold {} of them, so the index may be stale.", moved);
+    report("missing-tensor", part.name(), absent, message);
+  }
+
+  void report_unlisted(const std::string& file, const lens::Part& part) {
+    Tensors extra = part.tensor_names();
+    std::erase_if(extra, [&](auto tensor) { return homes_.contains(tensor) && !is_repeat(tensor, file); });
+    if (extra.empty()) return;
+    report("unlisted-tensor", part.name(), extra,
+           fmt::format("{} holds {} that the index does not list in it.", file, tensors_counted(extra.size())));
+  }
+
+  // A shard that belongs to the set by its number, but that the index never names.
+  Names report_omitted_shards(const Names& named) {
+    constexpr std::size_t max_looked_for = 64;
+    Names files = gaps_in_numbering(named, max_looked_for);
+    folder_.look_for(files);
+    std::erase_if(files, [&](const std::string& file) { return !folder_.has(file); });
+    const std::vector<lens::Part> parts = folder_.open_parts(files);
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      folder_.catalog().add_left_out(folder_.path_of(files[i]), "the index does not name it");
+      Tensors extra = parts[i].tensor_names();
+      std::erase_if(extra, [&](auto tensor) { return homes_.contains(tensor); });
+      if (extra.empty()) continue;
+      report("unlisted-tensor", parts[i].name(), extra,
+             fmt::format("The index never names {}, which holds {}. They were not read.", files[i],
+                         tensors_counted(extra.size())));
+    }
+    return files;
+  }
+
+  void add_lost(const Tensors& tensors) {
+    for (const std::string_view tensor : tensors) {
+      if (present_.contains(tensor)) continue;
+      folder_.catalog().add(lens::TensorSpec{.name = prefix_ + std::string(tensor), .state = LENS_TENSOR_LOST});
+    }
+  }
+
+  void report(const char* rule, const std::string& file, const Tensors& tensors, const std::string& message,
+              const char* advice = "") {
+    lens::Finding finding{.rule = rule, .message = message, .advice = advice, .file = file};
+    for (const std::string_view tensor : tensors) finding.tensors.push_back(prefix_ + std::string(tensor));
+    folder_.catalog().add(finding);
+  }
+
+  Folder& folder_;
+  const std::string& index_name_;
+  const std::string& prefix_;
+  bool is_whole_;  // a damaged index omits tensors for that reason alone
+  std::map<std::string_view, Tensors> promised_;
+  std::unordered_map<std::string_view, std::string_view> homes_;  // the shard in which the index lists each tensor
+  std::unordered_set<std::string_view> present_;                  // in any shard
+  std::unordered_set<std::string_view> at_home_;
+};
+
+void add_files(const Folder& folder, const Names& files, const std::string& prefix) {
+  const std::vector<lens::Part> parts = folder.open_parts(files);
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (parts[i].exists()) {
+      folder.catalog().adopt(parts[i], prefix);
+    } else {
+      folder.catalog().add(lens::Finding{.rule = "missing-shard",
+                                         .message = files[i] + " is a link to a file that is absent.",
+                                         .file = folder.name_of(files[i])});
+    }
+  }
+}
+
+}  // namespace
+
+Names shards_of(const Index& index) {
+  std::set<std::string_view> files;
+  for (const Promise& promise : index.promises) files.insert(promise.shard);
+  return {files.begin(), files.end()};
+}
+
+Names add_indexed(Folder& folder, const std::string& index_name, const Index& index, const std::string& prefix) {
+  return IndexCheck(folder, index_name, index, prefix).run();
+}
+
+void add_numbered(const Folder& folder, const Names& files, const std::string& prefix) {
+  const std::string index = file_names::as_shard(files.front()).value().unsharded() + ".index.json";
+  folder.catalog().add(lens::Finding{
+      .rule = "unfinished-save",
+      .message = fmt::format("There are numbered shards but no {}, so loaders will not find them.", index),
+      .advice = "The index is written last. Download it too, or save the model again.",
+      .file = folder.name_of(index)});
+  if (const Names gaps = gaps_in_numbering(files, max_shards); !gaps.empty()) {
+    folder.catalog().add(lens::Finding{.rule = "missing-shard",
+                                       .message = fmt::format("The numbered shards lack {}.", listed(gaps)),
+                                       .file = folder.name_of(gaps.front())});
+  }
+  add_files(folder, files, prefix);
+}
+
+void add_single(const Folder& folder, const std::string& file, const std::string& prefix) {
+  add_files(folder, {file}, prefix);
+}
+
+}  // namespace model_folder
