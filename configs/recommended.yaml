@@ -18,8 +18,9 @@ rules:
     match: {bucket: [kernel, embedding, adapter, norm_scale, quant_scale]}
     except:
       - {tag: [centered-scale, lora-up, mask]}
-      # Zero points and offsets are zero whenever the quantization is symmetric.
-      - {bucket: quant_scale, name: ["**.*zero*", "**.*offset*", "**.*bias*", "**.*min*", "**.g_idx"]}
+      # Zero points are zero if the quantization is symmetric, and group indexes if there is one group.
+      - {bucket: quant_scale, tag: zero-start}
+      - {bucket: quant_scale, name: "**.*zeros"}
     params: {threshold: 0.9999}
     when: sparsity >= threshold
     message: "{sparsity * 100}% of its {numel} values are zero"
@@ -52,8 +53,9 @@ rules:
       the memory of the machine that wrote it.
     severity: error
     except: [{tag: [mask, sentinel, packed]}]
-    # A weight multiplies activations of about 1, so 16 is already far more than a layer has use for.
-    params: {threshold: 100, gap: 10, size: 16, ceiling: 1e9}
+    # Trained weights reach the tens, and their outliers stand apart by a factor of less than ten. A flipped top
+    # exponent bit multiplies a small value by 65,536 in F16, and by 2^128 in F32 and BF16.
+    params: {threshold: 100, gap: 30, size: 16, ceiling: 1e9}
     let:
       # A burst in a short tensor reaches into its top 1%, and in a sparse tensor the 99th percentile is zero.
       bulk: "p99_abs > 0 ? min(p99_abs, gap_floor) : gap_floor"

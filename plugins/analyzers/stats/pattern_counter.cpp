@@ -10,7 +10,7 @@ namespace lens::stats {
 namespace {
 
 // Up to here, marking each pattern as it comes is cheaper than searching the tables afterwards.
-constexpr std::size_t few_patterns = 4096;
+constexpr std::size_t few_patterns = 8192;
 constexpr std::size_t run_length = 256;
 
 template <class Pattern>
@@ -29,21 +29,25 @@ void PatternCounter::add(std::span<const std::uint8_t> patterns) { add_any(patte
 void PatternCounter::add(std::span<const std::uint16_t> patterns) { add_any(patterns); }
 
 template <class Pattern>
+void PatternCounter::add_run(const Pattern* run) {
+  std::uint32_t* const counters = counters_.get();
+  if (is_constant_run(run)) {
+    counters[run[0]] += run_length;
+    return;
+  }
+  for (const Pattern* const end = run + run_length; run != end; run += 16) {
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < 16; ++i) ++counters[i % table_count * table_stride + run[i]];
+  }
+}
+
+template <class Pattern>
 void PatternCounter::add_any(std::span<const Pattern> patterns) {
   constexpr std::size_t word_count = (std::size_t{1} << 8 * sizeof(Pattern)) / 64;
   added_ += patterns.size();
   if (added_ > few_patterns) {
     unmarked_words_ = std::max(unmarked_words_, word_count);
-    std::uint32_t* const counters = counters_.get();
-    for (; patterns.size() >= run_length; patterns = patterns.subspan(run_length)) {
-      const Pattern* run = patterns.data();
-      if (is_constant_run(run)) {
-        counters[run[0]] += run_length;
-        continue;
-      }
-#pragma GCC unroll 16
-      for (std::size_t i = 0; i < run_length; ++i) ++counters[i % table_count * table_stride + run[i]];
-    }
+    for (; patterns.size() >= run_length; patterns = patterns.subspan(run_length)) add_run(patterns.data());
   }
   for (const Pattern pattern : patterns) add_marked(pattern);
 }

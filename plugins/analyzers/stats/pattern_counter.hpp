@@ -35,9 +35,9 @@ class PatternCounter {
  private:
   static constexpr std::size_t pattern_count = 65536;
   // Neighbouring elements go to different tables, so that a frequent pattern does not wait for its own last increment.
-  static constexpr std::size_t table_count = 2;
+  static constexpr std::size_t table_count = 4;
   // The padding keeps a pattern's counters from sharing a cache set.
-  static constexpr std::size_t table_stride = pattern_count + 528;
+  static constexpr std::size_t table_stride = pattern_count + 272;
 
   template <class Visit>
   static void take_bits(std::uint64_t& word, std::size_t position, Visit visit) {
@@ -56,6 +56,8 @@ class PatternCounter {
 
   template <class Pattern>
   void add_any(std::span<const Pattern> patterns);
+  template <class Pattern>
+  void add_run(const Pattern* run);
   void add_marked(std::size_t pattern);
   void mark_unmarked();
 

@@ -42,18 +42,18 @@ double value_of(std::uint32_t key) {
 
 }  // namespace
 
-inline RoundedCounter::Page& RoundedCounter::page(std::uint32_t number) {
-  if (places_.empty()) places_.resize(2 * std::size_t{zero_key} / bins_per_page);
-  if (places_[number] == 0) {
-    pages_.push_back({number, {}});
-    places_[number] = static_cast<std::uint16_t>(pages_.size());
-  }
-  return pages_[places_[number] - 1U];
+RoundedCounter::RoundedCounter() : places_(2 * std::size_t{zero_key} / bins_per_page) {}
+
+void RoundedCounter::add_page(std::uint32_t number) {
+  pages_.push_back({number, {}});
+  places_[number] = static_cast<std::uint16_t>(pages_.size());
 }
 
 void RoundedCounter::add(double value, std::uint64_t count) {
   const std::uint32_t key = key_of(value);
-  page(key / bins_per_page).counts[key % bins_per_page] += count;
+  const std::uint32_t number = key / bins_per_page;
+  if (places_[number] == 0) add_page(number);
+  pages_[places_[number] - 1U].counts[key % bins_per_page] += count;
 }
 
 void RoundedCounter::add(const Histogram& histogram) {

@@ -12,6 +12,8 @@ namespace lens::stats {
 
 class RoundedCounter {
  public:
+  RoundedCounter();
+
   void add(double value, std::uint64_t count = 1);
   void add(const Histogram& histogram);
 
@@ -26,7 +28,7 @@ class RoundedCounter {
     std::array<std::uint64_t, bins_per_page> counts;
   };
 
-  Page& page(std::uint32_t number);
+  void add_page(std::uint32_t number);
 
   std::vector<Page> pages_;
   std::vector<std::uint16_t> places_;  // by page number: one more than its position in `pages_`, or 0

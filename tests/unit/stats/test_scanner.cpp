@@ -96,7 +96,7 @@ TEST_CASE("every F16 and BF16 pattern is counted as its value, on every target")
   std::iota(storage.begin(), storage.end(), 0);
   std::shuffle(storage.begin(), storage.end(), std::mt19937(1));
   for (const lens_dtype dtype : {LENS_F16, LENS_BF16}) {
-    for (const std::size_t length : {1, 255, 4097, 65539}) {
+    for (const std::size_t length : {1, 255, 8193, 65539}) {
       const auto patterns = std::span<const std::uint16_t>(storage).last(length);
       std::vector<double> values;
       for (const unsigned pattern : patterns) values.push_back(decode_half(pattern, dtype == LENS_F16 ? 10 : 7));
@@ -152,7 +152,7 @@ TEST_CASE("constant runs are counted in full, and a flaw in one is seen") {
 }
 
 TEST_CASE("signed bytes are in the order of their values") {
-  std::vector<std::uint8_t> patterns(5000);
+  std::vector<std::uint8_t> patterns(9001);
   std::iota(patterns.begin(), patterns.end(), 0);
   const Expected expected(std::vector<std::int8_t>(patterns.begin(), patterns.end()));
   on_every_target([&] { expected.check(scan<std::uint8_t>(LENS_I8, patterns), 0); });
