@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <memory_resource>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "common/pickle/node.hpp"
+
+namespace pickle {
+
+// Makes and changes nodes, and frees them all at once.
+class Arena {
+ public:
+  using Values = std::span<Node* const>;
+
+  Node* none();
+  Node* boolean(bool value);
+  Node* integer(std::int64_t value);
+  Node* real(double value);
+  Node* string(Kind kind, std::string_view content, std::uint64_t offset_bytes);
+  Node* unloaded_string(Kind kind, std::uint64_t size_bytes, std::uint64_t offset_bytes);
+  Node* global(std::string_view module, std::string_view name);
+  Node* container(Kind kind, Values values);
+  Node* object(const Node* callable, const Node* arguments);
+  Node* persistent(const Node* id);
+
+  // These return false if the target is of a kind that cannot take the values.
+  bool append(Node& target, Values values);
+  bool assign(Node& target, Values keys_and_values);
+  bool build(Node& target, Node* state);
+
+  // Counts memory that the pickle makes its reader use. LENS_UNSUPPORTED past the limit.
+  void charge(std::uint64_t bytes);
+
+  [[nodiscard]] std::size_t node_count() const { return node_count_; }
+
+ private:
+  void* allocate(std::size_t bytes);
+  Node* make(Kind kind);
+  void extend(Node& container, Values values);
+
+  std::pmr::monotonic_buffer_resource memory_;
+  std::uint64_t used_bytes_ = 0;
+  std::uint32_t node_count_ = 1;  // 0 is Node::none()
+  std::vector<Node*> small_integers_;
+};
+
+}  // namespace pickle

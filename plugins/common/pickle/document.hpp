@@ -1,0 +1,42 @@
+// Reads pickles of protocols 0 to 5. Nothing is imported or called: a call becomes an object that records it.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "common/pickle/arena.hpp"
+#include "common/pickle/input.hpp"
+#include "common/pickle/node.hpp"
+
+namespace pickle {
+
+// Longer strings are addressed in the source instead of being copied.
+inline constexpr std::size_t max_loaded_bytes = 4096;
+
+// Owns the nodes of one or more pickles.
+class Document {
+ public:
+  // Called after each BUILD. It may consume input, even by loading another pickle: joblib puts its arrays there.
+  using BuildHook = std::function<void(const Node& object, Input& input)>;
+
+  // Reads one pickle, with a memo of its own, and leaves `input` just past its STOP.
+  // After a failure, the lists below still hold what Python would have acted on before it failed.
+  const Node& load(Input& input, const BuildHook& after_build = nullptr);
+
+  // In the order of the pickle, whether or not the root leads to them.
+  [[nodiscard]] const std::vector<const Node*>& globals() const { return globals_; }
+  [[nodiscard]] const std::vector<const Node*>& objects() const { return objects_; }
+  [[nodiscard]] const std::vector<const Node*>& persistent_ids() const { return persistent_ids_; }
+
+  [[nodiscard]] std::size_t node_count() const { return arena_.node_count(); }
+
+ private:
+  class Machine;
+
+  Arena arena_;
+  std::vector<const Node*> globals_;
+  std::vector<const Node*> objects_;
+  std::vector<const Node*> persistent_ids_;
+};
+
+}  // namespace pickle

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "common/pickle/arena.hpp"
+#include "common/pickle/input.hpp"
+#include "common/pickle/opcodes.hpp"
+
+namespace pickle {
+
+// Reads the operand of an opcode that pushes a number, a string or a constant. Null for any other opcode.
+Node* read_literal(Op op, Input& input, Arena& arena);
+
+}  // namespace pickle

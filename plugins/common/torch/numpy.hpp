@@ -1,0 +1,39 @@
+// NumPy arrays inside a pickle.
+#pragma once
+
+#include <optional>
+
+#include "common/pickle/node.hpp"
+#include "common/torch/view.hpp"
+
+namespace torch::numpy {
+
+struct Dtype {
+  lens_dtype dtype;
+  bool is_big_endian;
+};
+
+// The parts of an array, in either of its pickled forms.
+struct Array {
+  const pickle::Node& dtype;
+  const pickle::Node& shape;
+  const pickle::Node& data;  // bytes, or a list if the array holds objects
+  bool is_fortran;
+  const pickle::Node& axis_order;  // from the slowest axis to the fastest, if the order is neither C's nor Fortran's
+
+  // Nothing if the node is something else.
+  static std::optional<Array> of(const pickle::Node& node);
+
+  // False for objects, text and dates.
+  [[nodiscard]] bool may_hold_numbers() const;
+  [[nodiscard]] Shape read_shape() const;
+  [[nodiscard]] Shape read_strides() const;
+};
+
+// LENS_UNSUPPORTED for records and other types without a counterpart.
+Dtype read_dtype(const pickle::Node& node);
+
+// The value of a NumPy float or integer scalar.
+std::optional<double> scalar_value(const pickle::Node& node);
+
+}  // namespace torch::numpy

@@ -1,0 +1,297 @@
+#include "common/torch/walk.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <unordered_map>
+
+#include "common/torch/numpy.hpp"
+#include "common/torch/view.hpp"
+
+namespace torch {
+namespace {
+
+using pickle::Kind;
+using pickle::Node;
+
+constexpr std::size_t max_depth = 1000;
+constexpr std::size_t max_name_bytes = 4096;
+constexpr std::size_t max_total_name_bytes = 512 << 20;
+constexpr std::size_t min_repeated_steps = 10'000;
+
+bool is_container(const Node& node) { return node.kind() >= Kind::tuple; }
+
+std::string plain_label(const Node& key) {
+  if (key.is(Kind::boolean)) return key.is_true() ? "True" : "False";
+  if (const auto integer = key.integer()) return std::to_string(*integer);
+  if (const auto number = key.number()) return fmt::format("{}", *number);
+  if (key.is(Kind::none)) return "None";
+  return std::string(key.is(Kind::text) || key.is(Kind::bytes) ? key.text() : key.name());
+}
+
+// A key that has no text of its own, such as a parameter in an optimizer's state, goes by its position.
+std::string label(const Node& key, std::size_t position) {
+  std::string text = plain_label(key);
+  if (key.is(Kind::tuple) && key.items().size() <= LENS_MAX_RANK) {
+    for (const Node* part : key.items()) text.append(text.empty() ? "" : ".").append(plain_label(*part));
+  }
+  return text.empty() && !key.is_loaded() ? std::to_string(position) : text;
+}
+
+// Functions that return their first argument, as far as its values go.
+bool is_transparent(std::string_view name) {
+  return name.starts_with("_rebuild_parameter") || name.starts_with("_rebuild_device_tensor_from_") ||
+         name == "_rebuild_xla_tensor" || name == "_rebuild_njt" || name == "restore_type_tag" ||
+         name == "build_tensorlist";
+}
+
+bool is_module_table(std::string_view key) { return key == "_parameters" || key == "_buffers" || key == "_modules"; }
+
+void make_unique(std::vector<Leaf>& leaves) {
+  std::unordered_map<std::string_view, std::size_t> counts(leaves.size());
+  std::vector<Leaf*> repeated;
+  for (Leaf& leaf : leaves) {
+    if (leaf.role != Role::bookkeeping && !counts.emplace(leaf.name, 1).second) repeated.push_back(&leaf);
+  }
+  for (Leaf* leaf : repeated) {
+    std::size_t& count = counts.at(leaf->name);
+    const std::string taken = leaf->name;
+    do leaf->name = fmt::format("{}#{}", taken, ++count);
+    while (!counts.emplace(leaf->name, 1).second);
+  }
+}
+
+class Walker {
+ public:
+  Walker(std::size_t node_count, std::string_view prefix)
+      : marks_(node_count), spare_steps_(std::max(node_count, min_repeated_steps)), path_(prefix) {}
+
+  std::vector<Leaf> run(const Node& root) {
+    visit(root);
+    new_only_ = true;
+    for (; !postponed_.empty(); postponed_.pop_front()) {
+      path_ = postponed_.front().name;
+      role_ = postponed_.front().role;
+      visit(*postponed_.front().node);
+    }
+    make_unique(leaves_);
+    return std::move(leaves_);
+  }
+
+ private:
+  enum class Mark : std::uint8_t { unseen, open, repeatable, finished };
+
+  // A container is walked again under another name only if it held tensors and led into no cycle.
+  void visit(const Node& node) {
+    if (!is_container(node)) return;
+    Mark& mark = marks_[node.id()];
+    if (mark == Mark::open) ++cycles_;
+    const bool is_repeat = mark != Mark::unseen;
+    if (is_repeat && (mark != Mark::repeatable || new_only_ || spare_steps_ == 0)) return;
+    if (++depth_ > max_depth) {
+      throw lens::unsupported("objects are nested deeper than the limit of 1000. Save the state dict on its own.");
+    }
+    const std::size_t leaves = leaves_.size();
+    const std::size_t cycles = cycles_;
+    mark = Mark::open;
+    if (is_repeat) --spare_steps_;
+    repeating_ += is_repeat ? 1 : 0;
+    look_into(node);
+    repeating_ -= is_repeat ? 1 : 0;
+    mark = leaves_.size() > leaves && cycles_ == cycles ? Mark::repeatable : Mark::finished;
+    --depth_;
+  }
+
+  void look_into(const Node& node) {
+    if (is_storage(node)) return emit(node);
+    if (node.is(Kind::object)) return look_into_object(node);
+    // The legacy format gives a module's class as a persistent id. Any other kind refers to data that is elsewhere.
+    if (node.is(Kind::persistent) && node.persistent_id()[0].text() != "module") return emit(node);
+    visit_contents(node);
+  }
+
+  void look_into_object(const Node& object) {
+    if (const auto array = numpy::Array::of(object))
+      return array->may_hold_numbers() ? emit(object) : visit(array->data);
+    const Call call = Call::of(object);
+    const std::string_view name = call.torch_name();
+    const Node& attributes = &call.function == &object.callable() ? object.state() : object.arguments()[3];
+    if (name == "_rebuild_wrapper_subclass") return look_into_wrapper(object, call.arguments[0].name(), attributes);
+    if (name == "ShardedTensor") return look_into_wrapper(object, name, attributes);
+
+    if (is_transparent(name)) {
+      visit(call.arguments[0]);
+      if (name == "_rebuild_parameter_with_state") postpone_state(call.arguments[3]);
+    } else if (name == "_rebuild_nested_tensor") {
+      visit(call.arguments[0]);
+      postpone(call.arguments, Role::bookkeeping);
+    } else if (name.starts_with("_rebuild") || std::ranges::any_of(call.arguments.items(), [](const Node* argument) {
+                 return is_storage(*argument);
+               })) {
+      emit(object);
+    } else {
+      return look_into_instance(object);
+    }
+    postpone_state(attributes);
+  }
+
+  // A tensor subclass whose data is in other tensors.
+  void look_into_wrapper(const Node& object, std::string_view class_name, const Node& state) {
+    const std::size_t leaves = leaves_.size();
+    if (class_name == "ShardedTensor") {
+      const Node::Items shards = state[0].items();
+      for (std::size_t i = 0; i < shards.size(); ++i) {
+        const Segment segment(path_, shards.size() > 1 ? std::to_string(i) : "");
+        visit_local_part(shards[i]->attribute("tensor"));
+      }
+      return postpone(state, Role::bookkeeping);
+    }
+    if (class_name == "DTensor") {
+      visit_local_part((state.is(Kind::tuple) ? state[1] : state).find("_local_tensor"));
+      postpone(state, Role::bookkeeping);
+    } else {
+      visit_state(state);
+    }
+    if (leaves_.size() == leaves && !new_only_ && repeating_ == 0) emit(object);
+  }
+
+  void visit_local_part(const Node& tensor) {
+    const Role outer = role_;
+    if (role_ == Role::tensor) role_ = Role::local_part;
+    visit(tensor);
+    role_ = outer;
+  }
+
+  void look_into_instance(const Node& object) {
+    const Node& arguments = object.arguments();
+    if (object.callable().name() == "OrderedDict" && arguments[0].is(Kind::list)) {
+      // Python 2 gave the items as a list of pairs.
+      const Node::Items pairs = arguments[0].items();
+      for (std::size_t i = 0; i < pairs.size(); ++i) visit_entry((*pairs[i])[0], (*pairs[i])[1], i);
+    } else {
+      visit(arguments.items().size() == 1 && !arguments[0].is(Kind::object) ? arguments[0] : arguments);
+    }
+    visit_contents(object);
+    if (is_container(object.callable())) postpone(object.callable(), role_);
+
+    const Node& state = object.state();
+    const bool is_script = object.callable().path().starts_with("__torch__") && state.is(Kind::dict);
+    if (is_script || (state.entries().size() < max_module_entries && is_container(state.find("_parameters")))) {
+      visit_module(state, is_script);
+    } else {
+      visit_state(state);
+    }
+  }
+
+  // Gives the names of `state_dict()`. Other attributes often only repeat those tensors, as an LSTM's flat list does.
+  void visit_module(const Node& state, bool is_script) {
+    const Node::Items entries = state.entries();
+    for (std::size_t i = 0; i < entries.size(); i += 2) {
+      const Node& value = *entries[i + 1];
+      if (!is_container(value)) continue;
+      const bool is_table = is_module_table(entries[i]->text());
+      const Segment segment(path_, is_table ? "" : label(*entries[i], i / 2));
+      if (is_table || (is_script && value.is(Kind::object) && !is_transparent(value.callable().name()))) {
+        visit(value);
+      } else {
+        postpone(value, role_);
+      }
+    }
+  }
+
+  static bool has_slots(const Node& state) {
+    return state.is(Kind::tuple) && state.items().size() == 2 && state[1].is(Kind::dict) &&
+           (state[0].is(Kind::none) || state[0].is(Kind::dict));
+  }
+
+  void visit_state(const Node& state) {
+    if (!has_slots(state)) return visit(state);
+    visit(state[0]);
+    visit(state[1]);
+  }
+
+  void postpone_state(const Node& state) {
+    if (!has_slots(state)) return postpone(state, role_);
+    postpone(state[0], role_);
+    postpone(state[1], role_);
+  }
+
+  void visit_contents(const Node& node) {
+    const Node::Items items = node.items();
+    const Node::Items entries = node.entries();
+    if (repeating_ > 0) spare_steps_ -= std::min(spare_steps_, items.size() + entries.size());
+    for (std::size_t i = 0; i < items.size(); ++i) {
+      if (!is_container(*items[i])) continue;
+      const Segment segment(path_, std::to_string(i));
+      visit(*items[i]);
+    }
+    for (std::size_t i = 0; i < entries.size(); i += 2) visit_entry(*entries[i], *entries[i + 1], i / 2);
+  }
+
+  void visit_entry(const Node& key, const Node& value, std::size_t position) {
+    if (!is_container(key) && !is_container(value)) return;
+    const Segment segment(path_, label(key, position));
+    visit(value);
+    if (!is_container(key)) return;
+    const Segment suffix(path_, "key");
+    postpone(key, role_);
+  }
+
+  // To be searched at the end, for tensors that have no name by then.
+  void postpone(const Node& node, Role role) {
+    if (is_container(node) && repeating_ == 0) postponed_.push_back({counted_path(), &node, role});
+  }
+
+  void emit(const Node& node) {
+    if (path_.size() > max_name_bytes) {
+      throw lens::unsupported("a tensor's name is above the limit of 4096 bytes. Save it under shorter keys.");
+    }
+    leaves_.push_back({role_ == Role::bookkeeping ? "" : path_.empty() ? "tensor" : counted_path(), &node, role_});
+  }
+
+  const std::string& counted_path() {
+    name_bytes_ += path_.size();
+    if (name_bytes_ > max_total_name_bytes) {
+      throw lens::unsupported("the objects' names are above the limit of 512 MiB. Save the state dict on its own.");
+    }
+    return path_;
+  }
+
+  // Extends the path while it lives.
+  class Segment {
+   public:
+    Segment(std::string& path, std::string_view text) : path_(path), size_(path.size()) {
+      if (!text.empty()) path.append(path.empty() ? "" : ".").append(text);
+    }
+    Segment(const Segment&) = delete;
+    Segment& operator=(const Segment&) = delete;
+    ~Segment() { path_.resize(size_); }
+
+   private:
+    std::string& path_;
+    std::size_t size_;
+  };
+
+  static constexpr std::size_t max_module_entries = 4096;  // bounds the search in a state that many objects share
+
+  std::vector<Mark> marks_;
+  std::size_t spare_steps_;  // for containers that were walked before
+  std::string path_;
+  std::vector<Leaf> leaves_;
+  std::deque<Leaf> postponed_;
+  Role role_ = Role::tensor;
+  bool new_only_ = false;
+  std::size_t depth_ = 0;
+  std::size_t repeating_ = 0;
+  std::size_t cycles_ = 0;
+  std::size_t name_bytes_ = 0;
+};
+
+}  // namespace
+
+std::vector<Leaf> find_tensors(const pickle::Document& document, const Node& root, std::string_view prefix) {
+  return Walker(document.node_count(), prefix).run(root);
+}
+
+}  // namespace torch

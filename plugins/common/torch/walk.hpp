@@ -1,0 +1,31 @@
+// Finds the tensors in a pickle's object graph, and names them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/pickle/document.hpp"
+
+namespace torch {
+
+enum class Role : std::uint8_t {
+  tensor,
+  local_part,   // one rank's part of a distributed tensor
+  bookkeeping,  // holds no weights, as a device mesh does not. It has no name.
+};
+
+// A rebuild call, known or not, a bare storage or a NumPy array.
+struct Leaf {
+  std::string name;
+  const pickle::Node* node;
+  Role role;
+};
+
+// Names are unique: a second "a.b" is "a.b#2". Every tensor is found, but where containers are shared so much that the
+// paths outnumber the nodes, not under each of its names. `prefix` stands for the root.
+std::vector<Leaf> find_tensors(const pickle::Document& document, const pickle::Node& root,
+                               std::string_view prefix = {});
+
+}  // namespace torch

@@ -1,0 +1,261 @@
+#include "formats/pth/contents.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+#include <memory>
+
+#include <lens/sdk/export.hpp>
+
+#include "common/pickle/bytes.hpp"
+#include "common/torch/numpy.hpp"
+#include "common/torch/unsafe.hpp"
+#include "common/torch/walk.hpp"
+#include "formats/pth/encodings.hpp"
+#include "formats/pth/legacy.hpp"
+#include "formats/pth/sparse.hpp"
+
+namespace pth {
+namespace {
+
+using pickle::Node;
+
+constexpr std::size_t max_named_imports = 10;
+
+class AbsentStorage : public lens::Error {
+ public:
+  AbsentStorage() : lens::Error(LENS_DAMAGED, "its storage is not in the file") {}
+};
+
+class Describer {
+ public:
+  Describer(const Pickle& pickle, Storages& storages, lens::Catalog& catalog)
+      : pickle_(pickle), storages_(storages), catalog_(catalog) {}
+
+  std::vector<std::string> run(std::string_view prefix) {
+    std::size_t local_parts = 0;
+    for (torch::Leaf& leaf : torch::find_tensors(pickle_.document, pickle_.root, prefix)) {
+      lens::throw_if_cancelled();
+      local_parts += leaf.role == torch::Role::local_part ? 1 : 0;
+      add(std::move(leaf));
+    }
+    add_unused_storages();
+    if (!malformed_.message.empty()) catalog_.add(malformed_);
+    if (local_parts > 0) {
+      catalog_.add_fact("distributed",
+                        fmt::format(R"("only one rank's part of {} tensor(s) is in this file")", local_parts));
+    }
+    return std::move(lost_);
+  }
+
+ private:
+  // One bad tensor does not stop the others.
+  void add(torch::Leaf leaf) {
+    const bool is_listed = leaf.role != torch::Role::bookkeeping;
+    lens::TensorSpec spec{std::move(leaf.name)};
+    try {
+      if (!is_listed) return verify(*leaf.node);
+      describe(spec, *leaf.node);
+    } catch (const AbsentStorage&) {
+      spec.state = LENS_TENSOR_LOST;
+      if (is_listed) lost_.push_back(spec.name);
+    } catch (const lens::Error& error) {
+      if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
+      spec.state = error.status() == LENS_DAMAGED ? LENS_TENSOR_LOST : LENS_TENSOR_UNDECODABLE;
+      spec.note = error.what();
+      if (spec.state == LENS_TENSOR_LOST) note_malformed(spec, is_listed);
+      mark_used(torch::Call::of(*leaf.node).arguments, 3);
+    }
+    if (spec.state != LENS_TENSOR_STORED) {
+      spec.pieces.clear();
+      spec.encoding.reset();
+    }
+    if (is_listed) catalog_.add(spec);
+  }
+
+  void describe(lens::TensorSpec& spec, const Node& node) {
+    if (const auto array = torch::numpy::Array::of(node)) return describe_array(spec, *array);
+    if (torch::is_storage(node)) return describe_view(spec, whole(node));
+    const torch::Call call = torch::Call::of(node);
+    if (auto view = torch::read_view(call)) return describe_view(spec, std::move(*view));
+    if (call.torch_name() == "_rebuild_sparse_tensor") return describe_sparse(spec, call.arguments, bind_);
+    if (call.torch_name() == "_rebuild_meta_tensor_no_storage") {
+      spec.shape = torch::read_shape(call.arguments[1]);
+      spec.dtype = torch::read_dtype(call.arguments[0]).dtype;
+      spec.state = LENS_TENSOR_PLACEHOLDER;
+      return;
+    }
+    if (node.is(pickle::Kind::persistent))
+      throw lens::unsupported("it refers to data outside the pickle in an unknown way");
+    throw lens::unsupported(fmt::format("it is rebuilt by '{}' in a way that is not known", call.function.path()));
+  }
+
+  void describe_view(lens::TensorSpec& spec, torch::View view) {
+    spec.shape = view.shape;
+    const auto [slot, ref] = resolve(*view.storage);
+    if (view.type == nullptr) view.type = ref.type;
+    spec.dtype = view.type->dtype;
+    spec.dtype_name = view.type->label;
+    const StoredView stored = place(std::move(view), slot, ref);
+    spec.pieces.push_back({0, {stored.view.offset * stored.view.type->bytes(), stored.view.strides}});
+    set_element_type(spec, stored, bind_);
+    if (!slot->id) slot->id = slot->record.add_to(catalog_);
+    spec.pieces.front().storage = *slot->id;
+  }
+
+  void describe_array(lens::TensorSpec& spec, const torch::numpy::Array& array) {
+    spec.shape = array.read_shape();
+    const torch::numpy::Dtype type = torch::numpy::read_dtype(array.dtype);
+    spec.dtype = type.dtype;
+    const std::uint64_t size = lens::checked_multiply(torch::element_count(spec.shape), lens::traits(type.dtype).bytes);
+    const auto bytes = pickle::Bytes::of(array.data);
+    if (!bytes) throw lens::unsupported("its data is not given as bytes");
+    const auto loaded = bytes->loaded();
+    const std::uint64_t stored = loaded ? loaded->size() : bytes->stored_bytes();
+    const bool is_addressed = bytes->offset_bytes() != lens::unknown;
+    // As text, a byte takes one or two.
+    if (loaded || is_addressed ? stored != size : stored < size || stored / 2 > size) {
+      throw lens::damaged(fmt::format("its data does not have the {} bytes that its shape needs", size));
+    }
+    const std::pair identity(&array.dtype, &array.data);
+    auto known = arrays_.find(identity);
+    if (known == arrays_.end()) {
+      const lens::Storage storage{is_addressed ? pickle_.source : bytes->open(pickle_.source, size),
+                                  is_addressed ? bytes->offset_bytes() : 0,
+                                  size,
+                                  LENS_CHECKSUM_NONE,
+                                  0,
+                                  type.is_big_endian ? std::uint32_t{LENS_STORAGE_BIG_ENDIAN} : 0};
+      known = arrays_.emplace(identity, catalog_.add(storage)).first;
+    }
+    spec.pieces.push_back({known->second, {0, array.read_strides()}});
+  }
+
+  // What is not listed is not scanned, so its CRC-32 is checked here.
+  void verify(const Node& node) {
+    if (torch::read_view(torch::Call::of(node))) static_cast<void>(bind(node).load());
+  }
+
+  torch::View whole(const Node& storage) {
+    const torch::StorageRef ref = resolve(storage).second;
+    return {&storage, ref.type, 0, {ref.size_bytes / ref.type->bytes()}, {1}};
+  }
+
+  std::pair<Storages::Slot*, torch::StorageRef> resolve(const Node& storage) {
+    if (!storage.is(pickle::Kind::object) || !torch::is_storage(storage)) {
+      const torch::StorageRef ref = torch::read_storage(storage);
+      return {storages_.find(ref.key), ref};
+    }
+    // Outside torch.save, a storage pickles as a whole legacy file of its own.
+    std::unique_ptr<LegacyFile>& file = embedded_[&storage];
+    if (!file) {
+      const auto bytes = pickle::Bytes::of(storage.arguments()[0]);
+      if (!bytes) throw lens::unsupported("its storage is not given as bytes");
+      auto opened = std::make_unique<LegacyFile>();
+      const lens::Source source = bytes->open(pickle_.source);
+      opened->load(source);
+      source.rest();
+      file = std::move(opened);
+    }
+    const torch::StorageRef ref = torch::read_storage(*file->root);
+    return {file->storages.find(ref.key), ref};
+  }
+
+  static StoredView place(torch::View view, Storages::Slot* slot, const torch::StorageRef& ref) {
+    if (slot == nullptr) throw AbsentStorage();
+    slot->is_used = true;
+    if (view.type == nullptr) view.type = ref.type;
+    view.offset = torch::element_count(view.shape) == 0 ? 0 : lens::checked_add(view.offset, ref.first_element);
+    // The shape of a quantized tensor counts values, even where several share an element.
+    const std::uint64_t packing = view.type->coding == torch::Coding::quantized ? view.type->values_per_element : 1;
+    const std::uint64_t elements = lens::checked_add(view.end(), packing - 1) / packing;
+    const std::uint64_t needed = std::max(ref.size_bytes, lens::checked_multiply(elements, view.type->bytes()));
+    const zip::Member& member = slot->record.member;
+    if (needed > member.size_bytes) {
+      throw lens::damaged(fmt::format("it needs {} bytes, and its storage at byte {} has {}", needed,
+                                      member.header_offset, member.size_bytes));
+    }
+    return {slot->record, std::move(view)};
+  }
+
+  StoredView bind(const Node& tensor) {
+    auto view = torch::read_view(torch::Call::of(tensor));
+    if (!view) throw lens::unsupported("it is made from something that is not a strided tensor");
+    const auto [slot, ref] = resolve(*view->storage);
+    return place(std::move(*view), slot, ref);
+  }
+
+  // The storages of a tensor that was refused need no report of their own.
+  void mark_used(const Node& arguments, int depth) {
+    constexpr std::size_t max_arguments = 8;
+    for (std::size_t i = 0; i < std::min(arguments.items().size(), max_arguments); ++i) {
+      const Node& argument = arguments[i];
+      if (Storages::Slot* slot = storages_.find(argument.persistent_id()[2].text())) slot->is_used = true;
+      if (depth > 1) mark_used(argument.is(pickle::Kind::object) ? argument.arguments() : argument, depth - 1);
+    }
+  }
+
+  void add_unused_storages() {
+    for (const Storages::Slot& slot : storages_.slots()) {
+      const zip::Member& member = slot.record.member;
+      // After damage, the tensors that used them may be among the malformed.
+      if (slot.is_used || member.size_bytes == 0 || !malformed_.message.empty()) continue;
+      catalog_.add(lens::TensorSpec{.name = member.name,
+                                    .dtype = LENS_U8,
+                                    .shape = {member.size_bytes},
+                                    .state = LENS_TENSOR_UNDECODABLE,
+                                    .note = "no tensor that could be found in the pickle uses this storage"});
+    }
+  }
+
+  void note_malformed(const lens::TensorSpec& spec, bool is_listed) {
+    if (is_listed) malformed_.tensors.push_back(spec.name);
+    if (!malformed_.message.empty()) return;
+    malformed_.message = is_listed ? fmt::format("'{}' cannot be rebuilt: {}", spec.name, spec.note) : spec.note;
+    malformed_.file = pickle_.source.name();
+  }
+
+  const Pickle& pickle_;
+  Storages& storages_;
+  lens::Catalog& catalog_;
+  const Bind bind_ = [this](const Node& tensor) { return bind(tensor); };
+  std::map<std::pair<const Node*, const Node*>, lens::StorageId> arrays_;
+  std::unordered_map<const Node*, std::unique_ptr<LegacyFile>> embedded_;
+  std::vector<std::string> lost_;
+  lens::Finding malformed_{"malformed", ""};
+};
+
+void check_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog) {
+  const std::vector<std::string> imports = torch::unsafe_imports(document, source);
+  if (imports.empty()) return;
+  std::string names;
+  for (std::size_t i = 0; i < std::min(imports.size(), max_named_imports); ++i)
+    names += (i > 0 ? ", " : "") + imports[i];
+  if (imports.size() > max_named_imports) names += fmt::format(" and {} more", imports.size() - max_named_imports);
+  catalog.add(lens::Finding{
+      .rule = "unsafe-pickle",
+      .message =
+          fmt::format("the pickle imports {}, so loading it in Python can run a program. Nothing was run here", names),
+      .advice = "Do not load it with weights_only=False unless you trust its author. Ask for a safetensors copy.",
+      .file = source.name()});
+}
+
+}  // namespace
+
+std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, lens::Catalog& catalog,
+                                     std::string_view prefix) {
+  return Describer(pickle, storages, catalog).run(prefix);
+}
+
+void load_checking_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog,
+                           const std::function<void()>& load) {
+  try {
+    load();
+  } catch (const lens::Error& error) {
+    if (error.status() == LENS_DAMAGED || error.status() == LENS_UNSUPPORTED) check_imports(document, source, catalog);
+    throw;
+  }
+  check_imports(document, source, catalog);
+}
+
+}  // namespace pth

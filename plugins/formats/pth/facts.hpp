@@ -1,0 +1,12 @@
+#pragma once
+
+#include <lens/sdk/format.hpp>
+
+#include "common/pickle/node.hpp"
+
+namespace pth {
+
+// Adds a few of the scalars nearest to the root, such as the epoch and the step.
+void add_facts(const pickle::Node& root, lens::Catalog& catalog);
+
+}  // namespace pth

@@ -1,0 +1,105 @@
+// Files written by torch.save and torch.jit.save. docs/formats/pytorch.md says what is read.
+#include <algorithm>
+#include <initializer_list>
+
+#include <lens/sdk/export.hpp>
+#include <lens/sdk/format.hpp>
+
+#include "common/codecs/memory_source.hpp"
+#include "formats/pth/archive.hpp"
+#include "formats/pth/legacy.hpp"
+#include "formats/pth/members.hpp"
+
+namespace pth {
+namespace {
+
+// Below any format that knows the content.
+constexpr std::uint32_t match_by_name = LENS_MATCH_LAST_RESORT - 1;
+
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+bool has_torch_name(const lens::Target& target) {
+  const std::string name = target.file_name();
+  const std::initializer_list<std::string_view> endings{".pt", ".pth", ".bin", ".ckpt", ".pth.tar"};
+  return std::ranges::any_of(endings, [&](std::string_view ending) { return name.ends_with(ending); });
+}
+
+bool is_old_tar(std::string_view head) {
+  constexpr std::size_t block_bytes = 512;
+  constexpr std::size_t magic_offset = 257;
+  for (; head.size() >= block_bytes; head.remove_prefix(block_bytes)) {
+    const std::string_view name = head.substr(0, head.find('\0'));
+    if (head.substr(magic_offset).starts_with("ustar") && (name == "sys_info" || name == "storages")) return true;
+  }
+  return false;
+}
+
+bool is_pickle(std::string_view head) {
+  if (head.size() < 3 || head[0] != '\x80' || head[1] < 2 || head[1] > 5) return false;
+  // Safetensors begins with a length of 8 bytes, whose upper ones are zero. No opcode is.
+  return head[2] != '\0' && !(head.size() > 8 && head.substr(4).starts_with(std::string_view("\0\0\0\0{", 5)));
+}
+
+bool directory_names_torch(const lens::Source& source) {
+  if (source.size() == lens::unknown) return false;
+  try {
+    const auto end = zip::find_end(source);
+    return end && find_top_folder(zip::read_directory(source, *end));
+  } catch (const lens::Error& error) {
+    if (error.status() != LENS_DAMAGED) throw;
+    return false;
+  }
+}
+
+// Never certain, since the data files of a distributed checkpoint begin alike.
+std::uint32_t probe_archive(const lens::Target& target) {
+  const auto first = zip::read_local_header(codecs::MemorySource(std::string(target.head())).source(), 0);
+  if ((first && find_top_folder({*first})) || directory_names_torch(target.source())) return LENS_MATCH_LIKELY;
+  // TorchScript begins with its storages, and they are all that a cut file may show.
+  if (first && first->name.ends_with("/data/0")) return LENS_MATCH_POSSIBLE;
+  return has_torch_name(target) ? match_by_name : std::uint32_t{LENS_MATCH_NONE};
+}
+
+struct Pytorch {
+  static constexpr const char* id = "pytorch";
+  static constexpr const char* description = "torch.save and TorchScript files, read without running their pickle";
+
+  static std::uint32_t probe(const lens::Target& target) {
+    if (target.is_folder()) return LENS_MATCH_NONE;
+    const std::string_view head = target.head();
+    if (head.starts_with(zip::local_signature)) return probe_archive(target);
+    if (has_legacy_magic(head) || is_old_tar(head)) return LENS_MATCH_CERTAIN;
+    if (is_pickle(head)) {
+      // A distributed checkpoint's metadata names its class first of all.
+      return contains(head.substr(0, 64), "torch.distributed.checkpoint") ? LENS_MATCH_NONE
+                                                                          : LENS_MATCH_LAST_RESORT + 1;
+    }
+    return has_torch_name(target) ? match_by_name : std::uint32_t{LENS_MATCH_NONE};
+  }
+
+  static void describe(const lens::Target& target, lens::Catalog& catalog) {
+    const lens::Source source = target.source();
+    const std::string_view head = target.head();
+    if (head.starts_with(zip::local_signature) || zip::local_signature.starts_with(head)) {
+      return describe_archive(source, catalog);
+    }
+    if (has_legacy_magic(head)) return describe_legacy(source, catalog);
+    if (is_pickle(head)) return describe_plain_pickle(source, catalog);
+    if (is_old_tar(head)) {
+      throw lens::unsupported(target.name() +
+                              " is in the tar format of torch 0.1, which is not read. Load it with "
+                              "torch.load if you trust it, and save it again.");
+    }
+    if (directory_names_torch(source)) {
+      throw lens::damaged("the file ends as a torch.save archive does, but its first bytes have been overwritten");
+    }
+    throw lens::unsupported(target.name() +
+                            " begins with neither a ZIP header nor a pickle, so torch.save did not write "
+                            "it. Check where it came from, or name its format with --format.");
+  }
+};
+
+}  // namespace
+}  // namespace pth
+
+LENS_PLUGIN("pth", "Reads PyTorch checkpoints", lens::format<pth::Pytorch>())

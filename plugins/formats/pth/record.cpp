@@ -1,0 +1,112 @@
+#include "formats/pth/record.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace pth {
+namespace {
+
+constexpr std::uint64_t max_loaded_bytes = 1U << 30;
+
+lens::Storage storage_of(const Record& record, const lens::Source& source, std::uint64_t offset, std::uint64_t length) {
+  const std::uint32_t crc = record.member.crc;
+  return {source, offset,
+          length, crc != 0 ? LENS_CHECKSUM_CRC32 : LENS_CHECKSUM_NONE,
+          crc,    record.is_big_endian ? std::uint32_t{LENS_STORAGE_BIG_ENDIAN} : 0};
+}
+
+lens::Storage locate(const Record& record) {
+  const zip::Member& member = record.member;
+  if (record.legacy_count != lens::unknown) {
+    std::uint64_t count = 0;
+    record.file.read(member.header_offset, &count, sizeof count);
+    if (count != record.legacy_count) {
+      throw lens::damaged(fmt::format("the storage at byte {} declares {} elements where the pickle says {}",
+                                      member.header_offset, count, record.legacy_count));
+    }
+  }
+  if (member.method != zip::stored || member.is_encrypted()) {
+    return storage_of(record, zip::open(record.file, member), 0, member.size_bytes);
+  }
+  return storage_of(record, record.file, zip::locate(record.file, member), member.size_bytes);
+}
+
+template <class Value>
+double read_as(std::string_view elements, std::size_t index) {
+  Value value{};
+  std::memcpy(&value, elements.data() + index * sizeof value, sizeof value);
+  return static_cast<double>(value);
+}
+
+std::string gather(std::string_view storage, const torch::View& view) {
+  const std::size_t width = view.type->bytes();
+  std::string elements(torch::element_count(view.shape) * width, '\0');
+  torch::Shape index(view.shape.size());
+  std::uint64_t from = view.offset;
+  for (std::size_t to = 0; to < elements.size(); to += width) {
+    storage.copy(elements.data() + to, width, from * width);
+    for (std::size_t axis = index.size(); axis-- > 0;) {
+      from += view.strides[axis];
+      if (++index[axis] < view.shape[axis]) break;
+      from -= index[axis] * view.strides[axis];
+      index[axis] = 0;
+    }
+  }
+  return elements;
+}
+
+}  // namespace
+
+lens::StorageId Record::add_to(lens::Catalog& catalog) const {
+  const bool is_located = member.data_offset != lens::unknown && legacy_count == lens::unknown;
+  if (is_located || member.method != zip::stored || member.is_encrypted()) return catalog.add(locate(*this));
+  return catalog.add(storage_of(*this, file, member.header_offset, member.end_offset - member.header_offset),
+                     [record = *this] { return lens::Location{locate(record)}; });
+}
+
+void StoredView::check_loadable() const {
+  if (view.is_negated || view.is_conjugated || view.type->coding != torch::Coding::plain) {
+    throw lens::unsupported("it is made from a tensor that is itself encoded");
+  }
+  if (record.member.size_bytes > max_loaded_bytes || count() > max_loaded_bytes / view.type->bytes()) {
+    throw lens::unsupported("it is made from a tensor above the limit of 1 GiB");
+  }
+}
+
+std::string StoredView::load() const {
+  check_loadable();
+  const lens::Storage storage = locate(record);
+  std::string bytes = storage.source.read(storage.offset_bytes, storage.length_bytes);
+  storage.source.rest();
+  if (storage.checksum != 0 && zip::crc32(bytes) != storage.checksum) {
+    throw lens::damaged(
+        fmt::format("'{}' at byte {} does not match its CRC-32, so its bytes changed after it was saved",
+                    record.member.name, record.member.header_offset));
+  }
+  if (!view.is_row_major() || view.offset != 0) bytes = gather(bytes, view);
+  bytes.resize(count() * view.type->bytes());
+  if (record.is_big_endian) {
+    const std::size_t width = view.type->bytes() / (lens::traits(view.type->dtype).kind == lens::Kind::complex ? 2 : 1);
+    for (std::size_t at = 0; at < bytes.size(); at += width) std::reverse(&bytes[at], &bytes[at] + width);
+  }
+  return bytes;
+}
+
+double value_at(std::string_view elements, lens_dtype dtype, std::size_t index) {
+  switch (dtype) {
+    case LENS_F64: return read_as<double>(elements, index);
+    case LENS_F32: return read_as<float>(elements, index);
+    case LENS_I64: return read_as<std::int64_t>(elements, index);
+    case LENS_I32: return read_as<std::int32_t>(elements, index);
+    default: break;
+  }
+  const lens::DtypeTraits& traits = lens::traits(dtype);
+  if (traits.bytes > 2) throw lens::unsupported(fmt::format("it is made from a tensor of {}", traits.name));
+  const double bits =
+      traits.bytes == 2 ? read_as<std::uint16_t>(elements, index) : read_as<std::uint8_t>(elements, index);
+  return lens::pattern_value(dtype, static_cast<std::uint16_t>(bits));
+}
+
+}  // namespace pth

@@ -1,0 +1,39 @@
+// Where a storage's bytes are, in either format of torch.save.
+#pragma once
+
+#include <string>
+
+#include <lens/sdk/format.hpp>
+
+#include "common/torch/view.hpp"
+#include "common/zip/zip.hpp"
+
+namespace pth {
+
+struct Record {
+  lens::Source file;
+  zip::Member member;
+  bool is_big_endian = false;
+  // The legacy format has no ZIP header before the data, but this number.
+  std::uint64_t legacy_count = lens::unknown;
+
+  // Reads nothing unless the member is compressed.
+  lens::StorageId add_to(lens::Catalog& catalog) const;
+};
+
+// A view whose type is known, and which lies within its record.
+struct StoredView {
+  Record record;
+  torch::View view;
+
+  [[nodiscard]] std::uint64_t count() const { return torch::element_count(view.shape); }
+  // For the tensors that others are made from. Row-major and little-endian, after a check of the CRC-32.
+  [[nodiscard]] std::string load() const;
+  // LENS_UNSUPPORTED if `load` would need too much memory.
+  void check_loadable() const;
+};
+
+// An element of what `StoredView::load` gave. Real types only.
+double value_at(std::string_view elements, lens_dtype dtype, std::size_t index);
+
+}  // namespace pth
