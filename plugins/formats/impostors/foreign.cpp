@@ -1,5 +1,6 @@
 #include "foreign.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace impostors {
@@ -55,6 +56,11 @@ bool is_tensorflow(std::string_view file_name) {
 
 }  // namespace
 
+bool is_text_pickle(std::string_view head) {
+  constexpr std::array starts{"(dp", "(lp", "ccopy_reg\n", "ccollections\n", "cnumpy", "L119547037146038801333356"};
+  return std::ranges::any_of(starts, [&](const char* start) { return head.starts_with(start); });
+}
+
 std::optional<Foreign> identify_foreign(std::string_view head, std::string_view file_name) {
   for (const Signature& signature : signatures) {
     if (!has_at(head, signature.offset, signature.bytes)) continue;
@@ -65,6 +71,7 @@ std::optional<Foreign> identify_foreign(std::string_view head, std::string_view 
     if (!is_torch_tar(head)) return Foreign{"a tar archive", unpack};
     return Foreign{"in the tar format of the first PyTorch releases", "Load it with torch.load, and save it again."};
   }
+  if (is_text_pickle(head)) return Foreign{"a pickle of protocol 0", convert};
   if (is_tensorflow(file_name)) return Foreign{"a TensorFlow file, by its name", convert};
   if (is_onnx(head, file_name)) return Foreign{"an ONNX model", convert};
   if (file_name.ends_with(".msgpack")) return Foreign{"a Flax file, by its name", convert};

@@ -34,6 +34,7 @@ std::optional<std::string> describe_zeros(const lens::Source& source) {
 }
 
 std::optional<Text> text_of(const lens::Target& target) {
+  if (is_text_pickle(target.head())) return std::nullopt;
   const std::optional<Text> text = identify_text(target.head());
   if (!text || text->kind != Text::Kind::web_page) return text;
   // A page's title can follow a long script.

@@ -33,6 +33,10 @@ std::size_t standard_rank(const Candidate& candidate) {
 
 bool is_standard(const Candidate& candidate) { return standard_rank(candidate) < standard_names.size(); }
 
+bool is_torch_or_safetensors(const Candidate& candidate) {
+  return place_in(preferred_extensions, candidate.extension) < preferred_extensions.size();
+}
+
 // Takes stem, variant and extension from the dot-separated parts of a name, which tools order differently.
 Candidate candidate_named(Kind kind, std::string_view name) {
   Candidate candidate{kind, {}};
@@ -53,7 +57,9 @@ Candidate candidate_named(Kind kind, std::string_view name) {
 }
 
 int tier(const Candidate& candidate) {
-  if (is_trainer_state(candidate.files.front())) return 4;
+  if (is_trainer_state(candidate.files.front())) return 5;
+  // Beside a model, these usually hold its statistics or its training history.
+  if (lens::has_word("pkl joblib npy npz", candidate.extension)) return 4;
   return (candidate.kind == Kind::index ? 0 : 2) + (is_standard(candidate) ? 0 : 1);
 }
 
@@ -99,9 +105,10 @@ std::vector<Candidate> rank_candidates(const std::vector<std::string>& files) {
 
 bool clearly_beats(const Candidate& best, const Candidate& next) {
   if (tier(best) < tier(next) || is_standard(best)) return true;
-  const bool is_other_form =
-      best.variant != next.variant || (best.extension == "safetensors" && next.extension != "safetensors");
-  return best.stem == next.stem && is_other_form;
+  const bool is_better_format = best.extension == "safetensors"
+                                    ? next.extension != best.extension
+                                    : is_torch_or_safetensors(best) && !is_torch_or_safetensors(next);
+  return best.stem == next.stem && (best.variant != next.variant || is_better_format);
 }
 
 bool may_stand_in_for(const Candidate& other, const Candidate& index) {
