@@ -17,35 +17,34 @@ constexpr int max_nesting = 4;
 constexpr int max_attribute_chain = 16;
 constexpr int legacy_pickles = 5;
 
-// Lists are words between spaces. An entry also covers everything below it.
+// Lists are words between spaces. An entry also covers everything below it. Where a project might give its own
+// package the same name, as with "code", only the harmful members are listed.
 constexpr std::string_view unsafe_paths =
     // Commands, processes and native code
-    " os posix nt subprocess _posixsubprocess commands popen2 pty pexpect ctypes _ctypes cffi asyncio.subprocess"
-    " asyncio.unix_events asyncio.create_subprocess_shell asyncio.create_subprocess_exec multiprocessing.Process"
-    " multiprocessing.context.Process multiprocessing.util multiprocessing.spawn _thread.start_new_thread "
-    "signal.raise_signal"
-    " platform.popen platform._syscmd_ver uuid._get_command_stdout _osx_support _aix_support pipes webbrowser pip venv"
-    " ensurepip distutils.spawn setuptools numpy.distutils numpy.f2py numpy.ctypeslib"
+    " os posix nt subprocess _posixsubprocess commands.getoutput commands.getstatusoutput popen2 pty pexpect ctypes"
+    " _ctypes cffi asyncio.subprocess asyncio.unix_events asyncio.create_subprocess_shell"
+    " asyncio.create_subprocess_exec multiprocessing.Process multiprocessing.context.Process multiprocessing.util"
+    " multiprocessing.spawn _thread.start_new_thread signal.raise_signal platform.popen platform._syscmd_ver"
+    " uuid._get_command_stdout _osx_support _aix_support pipes.Template webbrowser pip venv ensurepip"
+    " distutils.spawn setuptools numpy.distutils numpy.f2py numpy.ctypeslib"
     // Text that is run as code, and imports by name
     " builtins.eval builtins.exec builtins.execfile builtins.compile builtins.__import__ builtins.apply"
-    " builtins.breakpoint builtins.input builtins.globals builtins.locals builtins.vars sys runpy importlib imp "
-    "zipimport"
-    " _frozen_importlib _frozen_importlib_external pkgutil pydoc code codeop pdb bdb profile cProfile trace timeit "
-    "doctest"
-    " idlelib lib2to3 marshal types.CodeType types.FunctionType logging.config dataclasses._create_fn sympy.sympify"
-    " sympy.core.sympify sympy.parsing pandas.eval numpy.testing"
+    " builtins.breakpoint builtins.input builtins.globals builtins.locals builtins.vars sys runpy importlib imp"
+    " zipimport _frozen_importlib _frozen_importlib_external pkgutil pydoc code.interact code.InteractiveInterpreter"
+    " code.InteractiveConsole codeop pdb bdb profile.run profile.runctx profile.Profile cProfile trace.Trace timeit"
+    " doctest idlelib lib2to3 marshal types.CodeType types.FunctionType logging.config dataclasses._create_fn"
+    " sympy.sympify sympy.core.sympify sympy.parsing pandas.eval numpy.testing"
     // Functions that are stored as bytecode
     " dill._dill._create_code dill._dill._create_function dill._dill._import_module dill._dill._eval_repr"
-    " cloudpickle.cloudpickle._make_function cloudpickle.cloudpickle._make_skel_func cloudpickle.cloudpickle.subimport"
+    " cloudpickle.cloudpickle._make_function cloudpickle.cloudpickle._make_skel_func"
+    " cloudpickle.cloudpickle.subimport"
     // Files and the network
-    " builtins.open builtins.file io.open io.FileIO _io.open _io.FileIO codecs.open shutil socket _socket ssl "
-    "urllib.request"
-    " urllib2 urllib3 http.client httplib requests httpx aiohttp ftplib smtplib telnetlib"
+    " builtins.open builtins.file io.open io.FileIO _io.open _io.FileIO codecs.open shutil socket _socket ssl"
+    " urllib.request urllib2 urllib3 http.client httplib requests httpx aiohttp ftplib smtplib telnetlib"
     // Loaders of other files, whose content cannot be seen from here
-    " shelve joblib.load joblib.numpy_pickle.load numpy.load pandas.read_pickle pandas.io.pickle yaml.load "
-    "yaml.unsafe_load"
-    " pickle.load pickle.Unpickler pickle._load pickle._Unpickler dill.load torch.load torch.serialization.load"
-    " torch.jit.load torch.hub torch.package"
+    " shelve joblib.load joblib.numpy_pickle.load numpy.load pandas.read_pickle pandas.io.pickle yaml.load"
+    " yaml.unsafe_load pickle.load pickle.Unpickler pickle._load pickle._Unpickler dill.load torch.load"
+    " torch.serialization.load torch.jit.load torch.hub torch.package"
     // Torch's own ways to run a command or code
     " torch.utils.collect_env torch.utils.cpp_extension torch.utils.bottleneck torch._inductor.codecache"
     " torch.ops.load_library torch.jit.unsupported_tensor_ops torch._dynamo.guards.GuardBuilder"
@@ -58,10 +57,9 @@ constexpr std::string_view harmless_paths =
 
 // Attributes that lead from any object to the interpreter, or to a module that another one has imported.
 constexpr std::string_view unsafe_attributes =
-    " __globals__ __builtins__ __subclasses__ __import__ __code__ __getattribute__ __dict__ __self__ __loader__ "
-    "f_globals"
-    " f_builtins os _os sys _sys subprocess builtins importlib ctypes shutil system popen Popen write_text write_bytes"
-    " unlink ";
+    " __globals__ __builtins__ __subclasses__ __import__ __code__ __getattribute__ __dict__ __self__ __loader__"
+    " f_globals f_builtins os _os sys _sys subprocess builtins importlib ctypes shutil system popen Popen write_text"
+    " write_bytes unlink ";
 
 constexpr std::string_view nested_loaders =
     " pickle.loads pickle._loads dill.loads dill._dill.loads cloudpickle.loads torch.storage._load_from_bytes ";

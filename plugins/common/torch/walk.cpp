@@ -1,11 +1,9 @@
 #include "common/torch/walk.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <deque>
-#include <unordered_map>
 
+#include "common/torch/names.hpp"
 #include "common/torch/numpy.hpp"
 #include "common/torch/view.hpp"
 
@@ -18,26 +16,10 @@ using pickle::Node;
 constexpr std::size_t max_depth = 1000;
 constexpr std::size_t max_name_bytes = 4096;
 constexpr std::size_t max_total_name_bytes = 512 << 20;
+constexpr std::size_t max_searched_items = 1 << 29;
 constexpr std::size_t min_repeated_steps = 10'000;
 
 bool is_container(const Node& node) { return node.kind() >= Kind::tuple; }
-
-std::string plain_label(const Node& key) {
-  if (key.is(Kind::boolean)) return key.is_true() ? "True" : "False";
-  if (const auto integer = key.integer()) return std::to_string(*integer);
-  if (const auto number = key.number()) return fmt::format("{}", *number);
-  if (key.is(Kind::none)) return "None";
-  return std::string(key.is(Kind::text) || key.is(Kind::bytes) ? key.text() : key.name());
-}
-
-// A key that has no text of its own, such as a parameter in an optimizer's state, goes by its position.
-std::string label(const Node& key, std::size_t position) {
-  std::string text = plain_label(key);
-  if (key.is(Kind::tuple) && key.items().size() <= LENS_MAX_RANK) {
-    for (const Node* part : key.items()) text.append(text.empty() ? "" : ".").append(plain_label(*part));
-  }
-  return text.empty() && !key.is_loaded() ? std::to_string(position) : text;
-}
 
 // Functions that return their first argument, as far as its values go.
 bool is_transparent(std::string_view name) {
@@ -47,20 +29,6 @@ bool is_transparent(std::string_view name) {
 }
 
 bool is_module_table(std::string_view key) { return key == "_parameters" || key == "_buffers" || key == "_modules"; }
-
-void make_unique(std::vector<Leaf>& leaves) {
-  std::unordered_map<std::string_view, std::size_t> counts(leaves.size());
-  std::vector<Leaf*> repeated;
-  for (Leaf& leaf : leaves) {
-    if (leaf.role != Role::bookkeeping && !counts.emplace(leaf.name, 1).second) repeated.push_back(&leaf);
-  }
-  for (Leaf* leaf : repeated) {
-    std::size_t& count = counts.at(leaf->name);
-    const std::string taken = leaf->name;
-    do leaf->name = fmt::format("{}#{}", taken, ++count);
-    while (!counts.emplace(leaf->name, 1).second);
-  }
-}
 
 class Walker {
  public:
@@ -75,7 +43,7 @@ class Walker {
       role_ = postponed_.front().role;
       visit(*postponed_.front().node);
     }
-    make_unique(leaves_);
+    disambiguate(leaves_);
     return std::move(leaves_);
   }
 
@@ -117,6 +85,7 @@ class Walker {
     const Call call = Call::of(object);
     const std::string_view name = call.torch_name();
     const Node& attributes = &call.function == &object.callable() ? object.state() : object.arguments()[3];
+    count_search(call.arguments, attributes);
     if (name == "_rebuild_wrapper_subclass") return look_into_wrapper(object, call.arguments[0].name(), attributes);
     if (name == "ShardedTensor") return look_into_wrapper(object, name, attributes);
 
@@ -134,6 +103,16 @@ class Walker {
       return look_into_instance(object);
     }
     postpone_state(attributes);
+  }
+
+  // Each object's arguments and state are searched, even if all objects share the same long ones.
+  void count_search(const Node& arguments, const Node& state) {
+    for (const Node* node : {&arguments, &arguments[0], &state, &state[0], &state[1]}) {
+      searched_items_ += node->items().size() + node->entries().size();
+    }
+    if (searched_items_ > max_searched_items) {
+      throw lens::unsupported("the objects' attributes are above the limit of 2^29. Save the state dict on its own.");
+    }
   }
 
   // A tensor subclass whose data is in other tensors.
@@ -177,7 +156,7 @@ class Walker {
 
     const Node& state = object.state();
     const bool is_script = object.callable().path().starts_with("__torch__") && state.is(Kind::dict);
-    if (is_script || (state.entries().size() < max_module_entries && is_container(state.find("_parameters")))) {
+    if (is_script || is_container(state.find("_parameters"))) {
       visit_module(state, is_script);
     } else {
       visit_state(state);
@@ -258,23 +237,6 @@ class Walker {
     return path_;
   }
 
-  // Extends the path while it lives.
-  class Segment {
-   public:
-    Segment(std::string& path, std::string_view text) : path_(path), size_(path.size()) {
-      if (!text.empty()) path.append(path.empty() ? "" : ".").append(text);
-    }
-    Segment(const Segment&) = delete;
-    Segment& operator=(const Segment&) = delete;
-    ~Segment() { path_.resize(size_); }
-
-   private:
-    std::string& path_;
-    std::size_t size_;
-  };
-
-  static constexpr std::size_t max_module_entries = 4096;  // bounds the search in a state that many objects share
-
   std::vector<Mark> marks_;
   std::size_t spare_steps_;  // for containers that were walked before
   std::string path_;
@@ -286,6 +248,7 @@ class Walker {
   std::size_t repeating_ = 0;
   std::size_t cycles_ = 0;
   std::size_t name_bytes_ = 0;
+  std::size_t searched_items_ = 0;
 };
 
 }  // namespace

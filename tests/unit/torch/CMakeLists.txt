@@ -1,0 +1,1 @@
+lens_unit_test(torch SOURCES torch_test.cpp LIBRARIES torch)

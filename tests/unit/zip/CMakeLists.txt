@@ -1,0 +1,1 @@
+lens_unit_test(zip SOURCES zip_test.cpp LIBRARIES zip)
