@@ -3,7 +3,7 @@
 namespace pickle {
 
 const Node& Node::none() {
-  static const Node node;
+  static const Node node{};
   return node;
 }
 
