@@ -11,9 +11,10 @@ rules:
       The share of exact zeros is at least `threshold`, so the layer passes nothing on. Most often the tensor was
       allocated and never filled: a shard that was not gathered, or a copy that stopped early.
     false_alarms: >-
-      Some layers start at zero and stay there until they are trained. Those known by name are only noted. Biases,
-      and norm scales that are stored as offsets from 1, are not judged.
-    advice: Compare with an earlier checkpoint or another copy. If the layer is meant to be zero, list it under `ignore`.
+      Some layers start at zero and stay there until they are trained. Those known by name are only noted. Biases, and
+      norm scales that are stored as offsets from 1, are not judged.
+    advice: >-
+      Compare with an earlier checkpoint or another copy. If the layer is meant to be zero, list it under `ignore`.
     severity: error
     match: {bucket: [kernel, embedding, adapter, norm_scale, quant_scale]}
     except:
@@ -44,9 +45,9 @@ rules:
     summary: A few values lie far outside the range of the rest
     explanation: >-
       The largest magnitude is at least `threshold` times the bulk of the tensor. Trained models have such outliers too,
-      but theirs are modest in size and trail off from the rest. So it must also reach `size`, and either stand beyond an
-      empty stretch of a factor `gap`, or be a hundred times `size`. A weight that reaches `ceiling` needs no comparison.
-      The usual causes are a flipped exponent bit, and foreign bytes written over the tensor.
+      but theirs are modest in size and trail off from the rest. So it must also reach `size`, and either stand beyond
+      an empty stretch of a factor `gap`, or be a hundred times `size`. A weight that reaches `ceiling` needs no
+      comparison. The usual causes are a flipped exponent bit, and foreign bytes written over the tensor.
     false_alarms: A parameter that holds a large constant on purpose, among small values.
     advice: >-
       Compare the element with another copy or an earlier checkpoint. If only this copy has it, suspect the storage or
@@ -87,7 +88,9 @@ rules:
       typical: role_median(variance)
       bar: threshold * min(role_max(variance), beyond_doubt * typical)
     when: is_float && typical > 0 && variance >= bar
-    message: "the variance is {variance / typical} times that of the same tensor in other layers (std {std} against {sqrt(typical)})"
+    message: >-
+      the variance is {variance / typical} times that of the same tensor in other layers (std {std} against
+      {sqrt(typical)})
     unless: [non-finite, extreme-spike]
     overrides:
       # What starts at zero grows at a pace of its own in each layer.
@@ -111,7 +114,8 @@ rules:
       distance: (max(rms / typical, typical / rms) - 1) * typical
       is_beyond: rms >= margin * role_max(rms) || margin * rms <= role_min(rms)
     # Of two tensors that disagree, neither is the odd one. A tensor of zeros is for dead-layer.
-    when: is_float && role_count(rms) >= 2 && min(rms, typical) > 0 && is_beyond && distance >= threshold * role_iqr(rms)
+    when: >-
+      is_float && role_count(rms) >= 2 && min(rms, typical) > 0 && is_beyond && distance >= threshold * role_iqr(rms)
     message: "the root mean square is {rms}, against {typical} for the same tensor in other layers"
     unless: [non-finite, dead-layer, extreme-spike, exploding-variance]
     overrides:
