@@ -165,6 +165,13 @@ class ConfigReader final : public json_walk::Visitor {
 
 }  // namespace
 
+bool begins_like_an_index(std::string_view head) {
+  std::string text(head);
+  std::erase(text, '\0');  // of UTF-16
+  const std::size_t start = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF");
+  return start != std::string::npos && text[start] == '{' && text.find("\"weight_map\"") != std::string::npos;
+}
+
 Index read_index(const lens::Source& source) {
   IndexReader reader;
   std::optional<lens::Finding> fault = walk(source, "the shard index", reader);

@@ -11,6 +11,8 @@
 
 namespace model_folder {
 
+inline constexpr const char* pipeline_file = "model_index.json";
+
 struct Promise {
   std::string tensor;
   std::string shard;
@@ -20,6 +22,8 @@ struct Index {
   std::vector<Promise> promises;  // each tensor once, in the order of the file
   std::optional<lens::Finding> fault;
 };
+
+bool begins_like_an_index(std::string_view head);
 
 // Damage is returned, beside whatever could be read.
 Index read_index(const lens::Source& source);

@@ -5,8 +5,6 @@
 
 namespace model_folder {
 
-inline constexpr const char* pipeline_file = "model_index.json";
-
 void add_folder(Folder folder);
 void add_pipeline(const Folder& folder, const lens::Source& model_index);
 

@@ -10,13 +10,6 @@
 namespace model_folder {
 namespace {
 
-bool begins_like_an_index(std::string_view head) {
-  std::string text(head);
-  std::erase(text, '\0');  // of UTF-16
-  const std::size_t start = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF");
-  return start != std::string::npos && text[start] == '{' && text.find("\"weight_map\"") != std::string::npos;
-}
-
 bool suggests_weights(const lens::Entry& entry) {
   if (entry.is_folder) return entry.name == "snapshots";
   return !entry.name.starts_with('.') &&

@@ -30,6 +30,14 @@ Names gaps_in_numbering(const Names& files, std::size_t limit) {
   return gaps;
 }
 
+// Indexes that name each other would be opened without end.
+bool can_be_shard(const Folder& folder, const std::string& path) {
+  constexpr std::size_t head_bytes = 4096;
+  if (!stays_inside(path) || file_names::is_index(path) || path.ends_with(pipeline_file)) return false;
+  const auto source = folder.open(path);
+  return !source || !begins_like_an_index(source->read_some(0, head_bytes));
+}
+
 class IndexCheck {
  public:
   IndexCheck(Folder& folder, const std::string& index_name, const Index& index, const std::string& prefix)
@@ -63,13 +71,17 @@ class IndexCheck {
   using Tensors = std::vector<std::string_view>;
 
   Names readable_shards() {
+    Names named;
+    for (const auto& shard : promised_) named.emplace_back(shard.first);
+    std::vector<char> is_readable(named.size());
+    folder_.catalog().for_each(named.size(), [&](std::size_t i) { is_readable[i] = can_be_shard(folder_, named[i]); });
     Names files;
     Tensors lost;
-    for (const auto& [shard, tensors] : promised_) {
-      if (stays_inside(shard) && !file_names::is_index(shard)) {
-        files.emplace_back(shard);
+    for (std::size_t i = 0; i < named.size(); ++i) {
+      if (is_readable[i] != 0) {
+        files.push_back(named[i]);
       } else {
-        lost.insert(lost.end(), tensors.begin(), tensors.end());
+        std::ranges::copy(promised_.at(named[i]), std::back_inserter(lost));
       }
     }
     if (lost.empty()) return files;

@@ -1,4 +1,6 @@
 // Single safetensors files. Shard indexes and folders belong to the model-folder plugin.
+#include <fmt/core.h>
+
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
 
@@ -50,6 +52,26 @@ void add_facts(const safetensors::Header& header, lens::Catalog& catalog) {
   }
 }
 
+void add_tensors(const lens::Source& source, const safetensors::Header& header, lens::Catalog& catalog) {
+  // The host finds the cut from the tensors that it is to read, and undecodable ones are not among them.
+  lens::Finding cut{.rule = "truncated",
+                    .message = fmt::format("The file ends after {} bytes, before its last tensor does.", source.size()),
+                    .file = source.name(),
+                    .offset_bytes = source.size()};
+  for (const safetensors::Entry& entry : header.entries) {
+    lens::TensorSpec tensor = safetensors::tensor_of(entry);
+    if (tensor.state == LENS_TENSOR_STORED) {
+      tensor.pieces = {{catalog.add(safetensors::storage_of(source, header, entry))}};
+    } else if (tensor.state == LENS_TENSOR_UNDECODABLE && header.data_offset + entry.end > source.size()) {
+      tensor.state = LENS_TENSOR_LOST;
+      cut.tensors.push_back(entry.name);
+      cut.length_bytes = header.data_offset + header.entries.back().end - source.size();
+    }
+    catalog.add(tensor);
+  }
+  if (!cut.tensors.empty()) catalog.add(cut);
+}
+
 struct Safetensors {
   static constexpr const char* id = "safetensors";
   static constexpr const char* description = "A safetensors file";
@@ -65,12 +87,7 @@ struct Safetensors {
     const safetensors::Header header = safetensors::read_header(source);
     for (const lens::Finding& finding : header.findings) catalog.add(finding);
     add_facts(header, catalog);
-    for (const safetensors::Entry& entry : header.entries) {
-      lens::TensorSpec tensor = safetensors::tensor_of(entry);
-      // An undecodable tensor gets its storage too, so that a file cut inside it is still seen to be cut.
-      if (!entry.is_lost) tensor.pieces = {{catalog.add(safetensors::storage_of(source, header, entry))}};
-      catalog.add(tensor);
-    }
+    add_tensors(source, header, catalog);
   }
 };
 
