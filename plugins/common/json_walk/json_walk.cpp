@@ -16,6 +16,7 @@ std::string cause_in(std::string_view message) {
     return "a number is out of range";
   }
   message.remove_prefix(start + 3);
+  if (message.starts_with("invalid literal")) return "text that is not a JSON value, such as NaN or a comment";
   return std::string(message.substr(0, message.find("; last read")));
 }
 
