@@ -166,7 +166,8 @@ typedef struct lens_catalog {
 
 enum {
   LENS_MATCH_NONE = 0,
-  LENS_MATCH_LAST_RESORT = 10,
+  LENS_MATCH_BY_NAME = 9,      /* only the file's name suggests it */
+  LENS_MATCH_LAST_RESORT = 10, /* it can only say why nothing reads the target */
   LENS_MATCH_POSSIBLE = 40,
   LENS_MATCH_LIKELY = 70,
   LENS_MATCH_CERTAIN = 100 /* no other format is asked */

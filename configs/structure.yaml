@@ -1,0 +1,113 @@
+# Damage that is proven while a checkpoint is read. These rules apply whatever a config extends.
+# `reported: true` marks a rule that a plugin or the host raises, so that a config gives only its severity and its texts.
+version: 1
+extends: []
+rules:
+  empty-file:
+    reported: true
+    summary: The file has no bytes.
+    explanation: A save or a download created the file and failed before it wrote anything, often on a full disk.
+    advice: Check the free space, then save or download the file again.
+
+  not-a-checkpoint:
+    reported: true
+    summary: Something else lies under the checkpoint's name.
+    explanation: >
+      The file is a Git LFS pointer, a web page, an error text or all zeros. A clone without LFS, a login or quota page
+      and a download that reserved its space and never filled it all leave such files.
+    advice: Download the file again, and compare its size with the source's.
+
+  no-tensors:
+    reported: true
+    summary: The checkpoint holds no tensor.
+    explanation: >
+      The file is well formed, but what was saved was empty. A filter on parameter names that matches nothing does
+      this, as does saving from a rank that holds no weights.
+    false_alarms: Files that lie beside a model and are not one, such as training_args.bin.
+    advice: Check what the training code passes to the save call, and that this is the file with the weights.
+
+  truncated:
+    reported: true
+    summary: The file ends early.
+    explanation: >
+      A download or a copy was cut, or the writer was killed or ran out of space. The finding lists the tensors that
+      are lost, and the others are still analyzed.
+    advice: Download or copy the file again. If the save itself was cut, go back to the previous checkpoint.
+
+  malformed:
+    reported: true
+    summary: The file breaks the rules of its format.
+    explanation: >
+      The format's own reader would refuse it: headers contradict each other or the data, compressed data is
+      corrupt, or an index names a path outside its folder.
+    advice: Get a fresh copy. If that has the same fault, the program that wrote it is to blame; save or convert it again.
+
+  missing-shard:
+    reported: true
+    summary: A file that the index or metadata names is absent.
+    explanation: A download or a copy skipped the file, or one rank of a distributed save never wrote its own.
+    advice: Fetch or copy the file. If it was never written, go back to the previous checkpoint.
+
+  missing-tensor:
+    reported: true
+    summary: A tensor, or a part of one, is promised but not stored.
+    explanation: >
+      The index or metadata lists it, and the file that it points to does not hold it. The files come from different
+      saves, one shard overwrote another, or a rank left out its part.
+    advice: Fetch the index and every shard from one and the same save.
+
+  unlisted-tensor:
+    reported: true
+    severity: warning
+    summary: A shard holds a tensor that its index omits.
+    explanation: Loaders that follow the index do not see the tensor, and may leave that weight at its random start.
+    false_alarms: Tensors that were dropped from the index on purpose.
+    advice: Rebuild the index from the shards, or check that the model does not need these tensors.
+
+  unfinished-save:
+    reported: true
+    summary: There is data, but not the file that completes a save.
+    explanation: >
+      Writers put the metadata or the index down last, so its absence means that the save was interrupted, or that a
+      copy skipped it. `cp folder/*` skips a DCP checkpoint's .metadata, which is a dot file.
+    advice: Look for the missing file at the source. If it was never written, go back to the previous checkpoint.
+
+  checksum-mismatch:
+    reported: true
+    summary: Stored bytes differ from those that were saved.
+    explanation: >
+      The checksum that the writer recorded disagrees with the data, so at least one bit has changed since, on a disk,
+      in memory or on the way. torch.load does not verify these checksums and loads such a file without a word.
+    false_alarms: A tool that patched the weights in place and left the old checksum.
+    advice: Restore the file from another copy. If fresh copies fail too, check the storage and the machine that wrote them.
+
+  unsafe-pickle:
+    reported: true
+    summary: Loading the file in Python would run a program.
+    explanation: >
+      A pickle can call any function as it loads, and this one imports something that starts processes, evaluates
+      code or reaches the network. lens itself executes nothing. A file without this finding is not thereby safe.
+    advice: Do not load it with weights_only=False. Get the weights as safetensors, or from a source that you trust.
+
+  unread-tensor:
+    reported: true
+    severity: warning
+    summary: No plugin can decode the tensor, so it was not checked.
+    explanation: >
+      Its encoding is unknown or past one of the limits. That says nothing against the tensor, but the checkpoint cannot
+      pass, and the exit code is 2.
+    advice: Add a plugin that decodes it, or leave it out on purpose with --exclude.
+
+  empty-tensor:
+    summary: A weight has no values.
+    explanation: >
+      The weight has a zero in its shape, or is a meta tensor. DeepSpeed ZeRO-3 and FSDP leave such placeholders when a
+      model is saved without first gathering its weights from all ranks.
+    false_alarms: The model_states files of a ZeRO-3 run, whose weights are in the optim_states files beside them.
+    advice: Gather the full state dict before saving. For ZeRO-3, convert the checkpoint with zero_to_fp32.py.
+    match:
+      - bucket: [kernel, bias, norm_scale, norm_shift, embedding, adapter]
+      - {bucket: other, name: ["**weight", "**bias"]}
+    when: numel == 0 || is_placeholder
+    message: saved as a placeholder, without any values
+    group: true

@@ -1,0 +1,97 @@
+// One checkpoint, from its catalog to its verdict.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "catalog/finding.hpp"
+#include "catalog/tensor.hpp"
+#include "io/target.hpp"
+
+namespace lens::core {
+
+// A format's own state, which its callbacks use.
+using FormatReader = std::unique_ptr<void, void (*)(void*)>;
+
+// Everything that reading needs. Members are closed in the reverse of this order.
+struct OpenFiles {
+  explicit OpenFiles(const Transport& transport) : targets(transport) {}
+
+  Targets targets;
+  std::vector<FormatReader> readers;
+  std::vector<std::unique_ptr<Storage>> storages;
+};
+
+struct Fact {
+  std::string key;
+  std::string json;
+};
+
+struct LeftOut {
+  std::string path;
+  std::string reason;
+};
+
+// Summary metrics of a group of tensors, by their position among all summary metrics. NaN where undefined.
+using Summary = std::vector<double>;
+
+struct RuleCoverage {
+  std::string rule;
+  std::size_t evaluated = 0;
+  std::size_t not_evaluated = 0;
+};
+
+struct Checkpoint {
+  std::string target;  // safe to print
+  std::string format;
+  std::map<std::string, std::uint64_t> file_sizes;
+  std::vector<Tensor> tensors;
+  std::vector<Fact> facts;
+  std::vector<LeftOut> left_out;
+  std::vector<Finding> findings;
+  std::vector<Error> failures;  // why something could not be checked
+
+  std::uint64_t bytes_checksummed = 0;
+  Summary global;
+  std::map<std::string, Summary, std::less<>> buckets;
+  std::map<std::string, Summary, std::less<>> components;
+  std::vector<RuleCoverage> rule_coverage;
+  std::size_t findings_ignored = 0;
+
+  std::unique_ptr<OpenFiles> open;
+  std::unordered_set<std::string> texts;
+
+  std::string_view intern(std::string_view text) { return *texts.emplace(text).first; }
+  void add_failure(const Error& error);
+
+  // Keeps what a report needs.
+  void close();
+
+  [[nodiscard]] std::uint64_t size_bytes() const;
+  // Without optimizer state, and tied tensors once.
+  [[nodiscard]] std::uint64_t parameter_count() const;
+};
+
+// The C view of a checkpoint's tensors, as they are now.
+class TensorInfos {
+ public:
+  explicit TensorInfos(const std::vector<Tensor>& tensors);
+
+  [[nodiscard]] const lens_tensor_info* operator[](std::size_t index) const { return &infos_[index]; }
+  [[nodiscard]] const std::vector<const lens_tensor_info*>& pointers() const { return pointers_; }
+
+ private:
+  std::vector<lens_tensor_info> infos_;
+  std::vector<const lens_tensor_info*> pointers_;
+};
+
+// Where an element is stored. The file is empty if there is none, and the offset unknown in compressed data.
+struct Place {
+  std::string_view file = {};
+  std::uint64_t offset = unknown;
+};
+
+Place locate_element(const Tensor& tensor, std::uint64_t element);
+
+}  // namespace lens::core

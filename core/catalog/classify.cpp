@@ -1,0 +1,106 @@
+#include "catalog/classify.hpp"
+
+#include "support/console.hpp"
+
+namespace lens::core {
+namespace {
+
+struct Results {
+  Checkpoint& checkpoint;
+  std::vector<bool> is_set;
+  std::string complaint = {};
+};
+
+void set_class(void* context, std::size_t index, const lens_class* reported) {
+  Results& results = *static_cast<Results*>(context);
+  const lens_class result = reported != nullptr ? widened(reported) : lens_class{};
+  const auto* bucket = std::find(bucket_names.begin(), bucket_names.end(), view(result.bucket));
+  const auto* component = std::find(component_names.begin(), component_names.end(), view(result.component));
+  if (index >= results.is_set.size() || bucket == bucket_names.end() || component == component_names.end()) {
+    results.complaint =
+        fmt::format("it gave the unknown class '{}', '{}'", view(result.bucket), view(result.component));
+  } else if (!results.is_set[index]) {
+    results.is_set[index] = true;
+    Tensor& tensor = results.checkpoint.tensors[index];
+    tensor.bucket = *bucket;
+    tensor.component = *component;
+    tensor.role = results.checkpoint.intern(view(result.role));
+    tensor.tags = results.checkpoint.intern(view(result.tags));
+    tensor.layer = result.layer;
+  }
+}
+
+// Backwards, so that the first entry to give a field has the last word on it.
+void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& overrides) {
+  for (auto entry = overrides.rbegin(); entry != overrides.rend(); ++entry) {
+    for (Tensor& tensor : checkpoint.tensors) {
+      if (!any_matches(entry->names, tensor.name)) continue;
+      if (entry->bucket) tensor.bucket = checkpoint.intern(*entry->bucket);
+      if (entry->component) tensor.component = checkpoint.intern(*entry->component);
+      if (entry->tags) tensor.tags = checkpoint.intern(*entry->tags);
+    }
+  }
+}
+
+// When only the second name of a tied pair is selected, that name stands for the data in this run.
+void promote_selected_aliases(std::vector<Tensor>& tensors) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (!tensors[i].is_alias()) continue;
+    Tensor& original = tensors[tensors[i].alias_of];
+    if (original.is_alias()) {
+      tensors[i].alias_of = original.alias_of;
+    } else if (tensors[i].selected && !original.selected) {
+      original.alias_of = i;
+      tensors[i].alias_of = no_tensor;
+    }
+  }
+  for (Tensor& tensor : tensors) {
+    if (tensor.is_alias() && tensors[tensor.alias_of].is_alias()) tensor.alias_of = tensors[tensor.alias_of].alias_of;
+  }
+}
+
+}  // namespace
+
+void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides) {
+  const std::vector<const ClassifierOffer*> classifiers = registry.classifiers();
+  // Rules match on buckets, so they would all pass without having looked.
+  if (classifiers.empty())
+    throw plugin_error("no plugin classifies tensors. Reinstall lens; `lens plugins` shows what it has.");
+  const TensorInfos infos(checkpoint.tensors);
+  Results results{checkpoint, std::vector<bool>(checkpoint.tensors.size())};
+  const lens_class_sink sink{&results, set_class};
+  for (const ClassifierOffer* classifier : classifiers) {
+    classifier->plugin->call(classifier->table.classify, infos.pointers().data(), infos.pointers().size(), &sink);
+    if (!results.complaint.empty()) throw classifier->plugin->fault(results.complaint);
+  }
+  apply_overrides(checkpoint, overrides);
+}
+
+void select(Checkpoint& checkpoint, const Selection& selection) {
+  std::vector<Tensor>& tensors = checkpoint.tensors;
+  for (Tensor& tensor : tensors) {
+    tensor.selected = (selection.include.empty() || any_matches(selection.include, tensor.name)) &&
+                      !any_matches(selection.exclude, tensor.name) &&
+                      (tensor.bucket != "optimizer" || selection.optimizer != OptimizerState::skipped);
+  }
+  promote_selected_aliases(tensors);
+  for (Tensor& tensor : tensors) {
+    tensor.in_global = tensor.is_floating() && !tensor.is_alias() && tensor.bucket != "buffer" &&
+                       tensor.bucket != "quant_scale" &&
+                       (tensor.bucket != "optimizer" || selection.optimizer == OptimizerState::counted);
+  }
+  if (tensors.empty()) return;
+  if (std::none_of(tensors.begin(), tensors.end(), [](const Tensor& tensor) { return tensor.selected; })) {
+    throw usage_error(
+        fmt::format("no tensor of {} is selected, so nothing would be checked. Its names are like '{}'; in a "
+                    "glob, * stops at a dot and ** does not.",
+                    checkpoint.target, tensors[tensors.size() / 2].name));
+  }
+  for (const Glob& glob : selection.include) {
+    if (std::none_of(tensors.begin(), tensors.end(), [&](const Tensor& tensor) { return glob.matches(tensor.name); })) {
+      print_note(fmt::format("--include '{}' matches no tensor of {}", glob.pattern(), checkpoint.target));
+    }
+  }
+}
+
+}  // namespace lens::core

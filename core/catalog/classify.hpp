@@ -1,0 +1,23 @@
+// What each tensor is for, and whether this run reads it.
+#pragma once
+
+#include "catalog/checkpoint.hpp"
+#include "config/config.hpp"
+
+namespace lens::core {
+
+enum class OptimizerState { checked, counted, skipped };
+
+struct Selection {
+  std::vector<Glob> include;
+  std::vector<Glob> exclude;
+  OptimizerState optimizer = OptimizerState::checked;
+};
+
+// The config's `buckets` come before the classifier plugins.
+void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides);
+
+// Throws if there are tensors and none is selected, since that run would pass without reading anything.
+void select(Checkpoint& checkpoint, const Selection& selection);
+
+}  // namespace lens::core

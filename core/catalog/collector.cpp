@@ -1,0 +1,195 @@
+#include "catalog/collector.hpp"
+
+#include "catalog/limits.hpp"
+#include "support/interrupt.hpp"
+#include "support/parallel.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+// Headers are small, so remote ones are bound by round trips and not by CPUs.
+constexpr unsigned remote_header_threads = 32;
+
+template <class Item>
+void move_all(std::vector<Item>& from, std::vector<Item>& to) {
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
+  from = std::vector<Item>();
+}
+
+TensorState state_from(std::uint32_t state) {
+  switch (state) {
+    case LENS_TENSOR_STORED: return TensorState::stored;
+    case LENS_TENSOR_LOST: return TensorState::lost;
+    case LENS_TENSOR_PLACEHOLDER: return TensorState::placeholder;
+    default: return TensorState::undecodable;
+  }
+}
+
+void check_tensor_count(std::size_t count, const Target& target) {
+  if (count > limits::tensors) {
+    throw unsupported(fmt::format("{} has more than {} tensors, which is the limit. Check its files one by one.",
+                                  target.name(), with_commas(limits::tensors)));
+  }
+}
+
+}  // namespace
+
+Collector::Collector(const FormatOffer& format, const Target& target, const DescribeContext& context,
+                     Description& description)
+    : format_(format), target_(target), context_(context), description_(description) {
+  ++context_.depth;
+  abi_ = {sizeof(lens_catalog),
+          this,
+          [](const lens_catalog* self, const lens_storage* storage, uint64_t* id, const lens_sink* error) {
+            return guard(error, [&] { *id = from(self).add_storage(widened(storage)); });
+          },
+          [](const lens_catalog* self, const lens_tensor* tensor, const lens_sink* error) {
+            return guard(error, [&] { from(self).add_tensor(widened(tensor)); });
+          },
+          [](const lens_catalog* self, const lens_finding* finding, const lens_sink* error) {
+            return guard(error, [&] { from(self).description_.content.findings.push_back(Finding::from(finding)); });
+          },
+          [](const lens_catalog* self, lens_str key, lens_str json, const lens_sink* error) {
+            return guard(error, [&] { from(self).description_.content.facts.push_back({copied(key), copied(json)}); });
+          },
+          [](const lens_catalog* self, lens_str path, lens_str reason, const lens_sink* error) {
+            return guard(error, [&] {
+              from(self).description_.content.left_out.push_back({copied(path), copied(reason)});
+            });
+          },
+          [](const lens_catalog* self, const lens_str* paths, size_t count, const lens_part** out,
+             const lens_sink* error) { return guard(error, [&] { from(self).open_parts(paths, count, out); }); },
+          [](const lens_catalog* self, const lens_source* source, const lens_part** out, const lens_sink* error) {
+            return guard(error, [&] { *out = from(self).open_nested(Source::from(source)); });
+          },
+          [](const lens_catalog* self, const lens_part* part, lens_str prefix, const lens_sink* error) {
+            return guard(error, [&] { from(self).adopt(*static_cast<Part*>(part->host_data), view(prefix)); });
+          },
+          [](const lens_catalog* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
+             void* job_context, const lens_sink* error) {
+            return guard(error, [&] { from(self).for_each(count, [&](std::size_t i) { call(job, job_context, i); }); });
+          }};
+}
+
+std::uint64_t Collector::add_storage(const lens_storage& storage) {
+  storages_.push_back(description_.storages.emplace_back(std::make_unique<Storage>(storage, *format_.plugin)).get());
+  return storages_.size() - 1;
+}
+
+void Collector::add_tensor(const lens_tensor& declared) {
+  throw_if_interrupted();
+  check_tensor_count(description_.content.tensors.size() + 1, target_);
+  Tensor tensor{.name = copied(declared.name),
+                .dtype_name = copied(declared.dtype_name),
+                .dtype = is_dtype(declared.dtype) ? declared.dtype : 0,
+                .state = state_from(declared.state),
+                .shape = Shape(declared.shape, declared.shape + declared.rank),
+                .note = copied(declared.note)};
+  if (tensor.dtype_name.empty()) tensor.dtype_name = tensor.dtype != 0 ? traits(tensor.dtype).name : "unknown";
+  if (tensor.state == TensorState::stored && tensor.dtype == 0) {
+    throw plugin_error(fmt::format("the tensor '{}' has no valid dtype", tensor.name));
+  }
+  for (std::size_t i = 0; i < declared.piece_count; ++i) {
+    tensor.pieces.push_back(piece_from(widened(declared.pieces[i]), declared.rank));
+  }
+  if (declared.encoding != nullptr || declared.read != nullptr) {
+    const lens_encoding encoding = declared.encoding != nullptr ? widened(declared.encoding) : lens_encoding{};
+    if (declared.encoding != nullptr &&
+        (encoding.decode == nullptr || encoding.values_per_block == 0 || encoding.bytes_per_block == 0)) {
+      throw plugin_error(fmt::format("the encoding of '{}' is incomplete", tensor.name));
+    }
+    tensor.callbacks =
+        std::make_shared<Callbacks>(Callbacks{format_.plugin, encoding, declared.read, declared.context});
+  }
+  description_.content.tensors.push_back(std::move(tensor));
+}
+
+Piece Collector::piece_from(const lens_piece& declared, std::size_t rank) const {
+  if (declared.storage >= storages_.size()) throw plugin_error("a piece names a storage that was never added");
+  Piece piece{storages_[declared.storage], Layout::from(declared.layout)};
+  if (declared.origin != nullptr && declared.extent != nullptr) {
+    piece.origin.assign(declared.origin, declared.origin + rank);
+    piece.extent.assign(declared.extent, declared.extent + rank);
+  }
+  return piece;
+}
+
+void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_part** out) {
+  const std::size_t first = parts_.size();
+  parts_.resize(first + count);
+  for_each(count, [&](std::size_t i) {
+    Part& part = parts_[first + i];
+    const std::string address = target_.address_of(view(paths[i]));
+    part.name = context_.targets.transport().display(address);
+    const Target* target = nullptr;
+    try {
+      target = &context_.targets.file(address);
+    } catch (const Error& error) {
+      if (error.status() != LENS_NOT_FOUND) throw;
+    }
+    describe_part(part, target);
+    out[i] = &part.abi;
+  });
+}
+
+const lens_part* Collector::open_nested(Source& source) {
+  Part& part = parts_.emplace_back();
+  part.name = source.name();
+  describe_part(part, &context_.targets.nested(target_, source));
+  return &part.abi;
+}
+
+void Collector::describe_part(Part& part, const Target* target) const {
+  part.abi = {sizeof(lens_part), target != nullptr, 0, &part, to_c(part.name), nullptr, 0};
+  if (target == nullptr) return;
+  try {
+    part.description = describe_target(*target, context_);
+    if (!part.description) {
+      part.description.emplace().content.findings.push_back(
+          {.rule = rule_id::malformed,
+           .message = "this part of the checkpoint does not begin like a file of any known format",
+           .file = part.name,
+           .offset = 0});
+    }
+  } catch (const Error& error) {
+    // One part that cannot be decoded does not stop the others.
+    if (error.status() != LENS_UNSUPPORTED) throw;
+    part.description.emplace().content.add_failure(error);
+  }
+  const Checkpoint& content = part.description->content;
+  for (const Tensor& tensor : content.tensors) part.tensor_names.push_back(tensor.name);
+  for (const std::string& name : part.tensor_names) part.tensor_name_views.push_back(to_c(name));
+  part.abi.damaged = !content.findings.empty() || !content.failures.empty();
+  part.abi.tensor_names = part.tensor_name_views.data();
+  part.abi.tensor_count = part.tensor_names.size();
+}
+
+void Collector::adopt(Part& part, std::string_view prefix) {
+  if (!part.description) return;
+  Checkpoint& theirs = part.description->content;
+  Checkpoint& ours = description_.content;
+  check_tensor_count(ours.tensors.size() + theirs.tensors.size(), target_);
+  for (Tensor& tensor : theirs.tensors) tensor.name.insert(0, prefix);
+  for (Finding& finding : theirs.findings) {
+    for (std::string& name : finding.tensors) name.insert(0, prefix);
+  }
+  for (Fact& fact : theirs.facts) fact.key.insert(0, prefix);
+  if (ours.format.empty()) ours.format = theirs.format;
+  ours.file_sizes.merge(theirs.file_sizes);
+  move_all(theirs.tensors, ours.tensors);
+  move_all(theirs.findings, ours.findings);
+  move_all(theirs.failures, ours.failures);
+  move_all(theirs.facts, ours.facts);
+  move_all(theirs.left_out, ours.left_out);
+  move_all(part.description->readers, description_.readers);
+  move_all(part.description->storages, description_.storages);
+}
+
+void Collector::for_each(std::size_t count, const std::function<void(std::size_t)>& job) const {
+  const std::string scheme = scheme_of(target_.address());
+  const bool is_local = scheme.empty() || scheme == "file";
+  parallel_for(count, is_local ? context_.options.workers : remote_header_threads, job);
+}
+
+}  // namespace lens::core

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "catalog/describe.hpp"
+
+namespace lens::core {
+
+// What one format has said about one target.
+struct Description {
+  Checkpoint content;
+  std::vector<FormatReader> readers;
+  std::vector<std::unique_ptr<Storage>> storages;
+};
+
+// What the descriptions of a checkpoint's files share.
+struct DescribeContext {
+  Registry& registry;
+  Targets& targets;
+  OpenOptions options;
+  std::size_t depth = 0;
+};
+
+// Nothing if no format recognises the target.
+std::optional<Description> describe_target(const Target& target, const DescribeContext& context);
+
+// The host's side of `lens_catalog`.
+class Collector {
+ public:
+  Collector(const FormatOffer& format, const Target& target, const DescribeContext& context, Description& description);
+  Collector(const Collector&) = delete;
+  Collector& operator=(const Collector&) = delete;
+
+  [[nodiscard]] const lens_catalog* abi() const { return &abi_; }
+
+ private:
+  struct Part {
+    std::string name;
+    std::optional<Description> description;
+    std::vector<std::string> tensor_names;  // copies, since adopting a part moves its tensors
+    std::vector<lens_str> tensor_name_views;
+    lens_part abi{};
+  };
+
+  static Collector& from(const lens_catalog* abi) { return *static_cast<Collector*>(abi->host_data); }
+
+  std::uint64_t add_storage(const lens_storage& storage);
+  void add_tensor(const lens_tensor& declared);
+  [[nodiscard]] Piece piece_from(const lens_piece& declared, std::size_t rank) const;
+  void open_parts(const lens_str* paths, std::size_t count, const lens_part** out);
+  const lens_part* open_nested(Source& source);
+  void describe_part(Part& part, const Target* target) const;
+  void adopt(Part& part, std::string_view prefix);
+  void for_each(std::size_t count, const std::function<void(std::size_t)>& job) const;
+
+  const FormatOffer& format_;
+  const Target& target_;
+  DescribeContext context_;
+  Description& description_;
+  std::vector<Storage*> storages_;  // by the ids that this format was given
+  std::deque<Part> parts_;
+  lens_catalog abi_;
+};
+
+}  // namespace lens::core

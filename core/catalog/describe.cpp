@@ -1,0 +1,146 @@
+#include "catalog/describe.hpp"
+
+#include "catalog/collector.hpp"
+#include "catalog/limits.hpp"
+#include "catalog/validate.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+bool is_auxiliary(const FormatOffer& format) { return (format.table.flags & LENS_FORMAT_AUXILIARY) != 0; }
+
+std::uint32_t probe(const FormatOffer& format, const Target& target) {
+  std::uint32_t match = LENS_MATCH_NONE;
+  try {
+    format.plugin->call(format.table.probe, target.abi(), &match);
+  } catch (const Error& error) {
+    // A probe that trips over the content has only shown that the target is not its own.
+    if (error.status() != LENS_DAMAGED && error.status() != LENS_NOT_FOUND) throw;
+  }
+  return match;
+}
+
+struct Recognition {
+  const FormatOffer* format = nullptr;
+  std::uint32_t match = LENS_MATCH_NONE;
+};
+
+void probe_all(std::span<const FormatOffer* const> formats, const Target& target, const FormatOffer* forced,
+               Recognition& best) {
+  for (const FormatOffer* format : formats) {
+    if (best.match >= LENS_MATCH_CERTAIN) return;
+    if (forced != nullptr && format != forced && !is_auxiliary(*format)) continue;
+    if (const std::uint32_t match = probe(*format, target); match > best.match) best = {format, match};
+  }
+}
+
+const FormatOffer* recognise(const Target& target, const DescribeContext& context) {
+  const FormatOffer* forced = context.options.format;
+  Recognition best;
+  const std::vector<const FormatOffer*> loaded = context.registry.formats();
+  probe_all(loaded, target, forced, best);
+  if (forced != nullptr) return best.match > LENS_MATCH_LAST_RESORT ? best.format : forced;
+  if (best.match < LENS_MATCH_POSSIBLE) {
+    context.registry.load_on_demand();
+    const std::vector<const FormatOffer*> all = context.registry.formats();
+    probe_all(std::span(all).subspan(loaded.size()), target, forced, best);
+  }
+  return best.format;
+}
+
+Error unrecognised(const Target& target, const Targets& targets, const Registry& registry) {
+  if (targets.root_is_doubtful()) {
+    return not_found(target.name() + ": no such file, and no checkpoint in a folder of that name. Check the address.");
+  }
+  std::vector<std::string> ids;
+  for (const FormatOffer* format : registry.formats()) {
+    if (!is_auxiliary(*format)) ids.emplace_back(format->table.id);
+  }
+  if (ids.empty()) return plugin_error("no plugin reads any format. Reinstall lens; `lens plugins` shows what it has.");
+  if (target.source() == nullptr) {
+    return unsupported(
+        fmt::format("the folder {} holds no checkpoint that lens reads ({}). Name the checkpoint's own "
+                    "folder or file.",
+                    target.name(), joined(ids, ", ")));
+  }
+  return unsupported(
+      fmt::format("{} is in no format that lens reads ({}). If it should be, name the format with --format "
+                  "to see what is wrong with it.",
+                  target.name(), joined(ids, ", ")));
+}
+
+// The files that hold data count towards the size, whichever format opened them.
+void add_file_sizes(Checkpoint& checkpoint) {
+  const FileSource* previous = nullptr;
+  for (const auto& storage : checkpoint.open->storages) {
+    const FileSource* file = storage->declared().in_file().file;
+    if (file != nullptr && file != previous) checkpoint.file_sizes.emplace(file->name(), file->size());
+    previous = file;
+  }
+}
+
+// Shards repeat each other's metadata.
+void drop_repeated_facts(std::vector<Fact>& facts) {
+  std::unordered_set<std::string> keys;
+  std::erase_if(facts, [&](const Fact& fact) { return !keys.insert(fact.key).second; });
+}
+
+}  // namespace
+
+std::optional<Description> describe_target(const Target& target, const DescribeContext& context) {
+  if (context.depth > limits::nesting) {
+    throw unsupported(
+        fmt::format("{} lies more than {} files deep, which is the limit. Check whether an index names "
+                    "itself.",
+                    target.name(), limits::nesting));
+  }
+  const FormatOffer* format = recognise(target, context);
+  if (format == nullptr) return std::nullopt;
+
+  Description description;
+  Checkpoint& content = description.content;
+  if (!is_auxiliary(*format)) content.format = format->table.id;
+  if (target.source() != nullptr) {
+    if (const FileSource* file = target.source()->in_file(0, 0).file) content.file_sizes[target.name()] = file->size();
+  }
+  const Collector collector(*format, target, context, description);
+  void* reader = nullptr;
+  std::optional<Error> failure;
+  try {
+    format->plugin->call(format->table.describe, target.abi(), collector.abi(), &reader);
+  } catch (const Error& error) {
+    failure = error;
+  }
+  description.readers.emplace_back(reader, format->table.close);
+  if (!failure) return description;
+
+  const std::string message = failure->what();
+  if (failure->status() == LENS_DAMAGED) {
+    content.findings.push_back({.rule = rule_id::malformed, .message = message, .file = target.name()});
+    return description;
+  }
+  const bool lacks_place = failure->status() == LENS_UNSUPPORTED && message.find(target.name()) == std::string::npos;
+  throw lacks_place ? unsupported(target.name() + ": " + message) : *failure;
+}
+
+Checkpoint open_checkpoint(const std::string& address, Registry& registry, Transports& transports,
+                           const OpenOptions& options) {
+  auto open = std::make_unique<OpenFiles>(transports.for_address(address));
+  const Target& target = open->targets.root(address);
+  std::optional<Description> description = describe_target(target, {registry, open->targets, options});
+  if (!description) throw unrecognised(target, open->targets, registry);
+
+  Checkpoint checkpoint = std::move(description->content);
+  checkpoint.target = target.name();
+  if (checkpoint.format.empty()) checkpoint.format = "unknown";
+  open->readers = std::move(description->readers);
+  open->storages = std::move(description->storages);
+  checkpoint.open = std::move(open);
+  add_file_sizes(checkpoint);
+  drop_repeated_facts(checkpoint.facts);
+  validate(checkpoint);
+  return checkpoint;
+}
+
+}  // namespace lens::core

@@ -1,0 +1,17 @@
+// From an address to a checked catalog.
+#pragma once
+
+#include "catalog/checkpoint.hpp"
+
+namespace lens::core {
+
+struct OpenOptions {
+  const FormatOffer* format = nullptr;  // null to recognise it by content
+  unsigned workers = 1;
+};
+
+// Damage comes back as findings. Anything that prevents a catalog is thrown.
+Checkpoint open_checkpoint(const std::string& address, Registry& registry, Transports& transports,
+                           const OpenOptions& options);
+
+}  // namespace lens::core

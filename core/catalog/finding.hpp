@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "support/basics.hpp"
+
+namespace lens::core {
+
+enum class Severity { info, warning, error };
+
+std::string_view name_of(Severity severity);
+
+// Rules that the host itself reports.
+namespace rule_id {
+inline constexpr const char* checksum_mismatch = "checksum-mismatch";
+inline constexpr const char* malformed = "malformed";
+inline constexpr const char* missing_tensor = "missing-tensor";
+inline constexpr const char* no_tensors = "no-tensors";
+inline constexpr const char* truncated = "truncated";
+inline constexpr const char* unread_tensor = "unread-tensor";
+}  // namespace rule_id
+
+struct Finding {
+  std::string rule;
+  std::string message;
+  std::vector<std::string> tensors = {};
+  std::string file = {};
+  std::uint64_t offset = unknown;
+  std::uint64_t length = unknown;
+  std::string advice = {};
+  std::uint64_t element = unknown;            // flat, in the first tensor
+  std::optional<Shape> index = std::nullopt;  // the same as coordinates, once the finding has been judged
+  Severity severity = Severity::error;
+
+  static Finding from(const lens_finding* reported);
+};
+
+// One cause, one finding: findings that differ only in their tensors become one.
+class FindingGroups {
+ public:
+  explicit FindingGroups(std::vector<Finding>& findings) : findings_(findings) {}
+
+  void add(Finding finding);
+
+ private:
+  std::vector<Finding>& findings_;
+  std::map<std::string, std::size_t> position_by_cause_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "io/source.hpp"
+
+namespace lens::core {
+
+// See `lens_layout`.
+struct Layout {
+  std::uint64_t offset = 0;
+  Shape strides = {};  // empty for dense row-major
+
+  static Layout from(const lens_layout* declared);
+  auto operator<=>(const Layout&) const = default;
+};
+
+// See `lens_storage`.
+struct Extent {
+  Source* source;
+  std::uint64_t offset;
+  std::uint64_t length;
+  std::uint64_t checksum;
+  std::uint32_t checksum_kind;
+  std::uint32_t flags;
+
+  [[nodiscard]] bool fits() const { return offset <= source->size() && length <= source->size() - offset; }
+  [[nodiscard]] FileRange in_file() const { return source->in_file(offset, length); }
+};
+
+// A range of bytes that tensors view. Its exact place may be known only once its format has been asked to locate it.
+class Storage {
+ public:
+  Storage(const lens_storage& declared, const Plugin& format);
+
+  // The storage itself, or the envelope around it.
+  [[nodiscard]] const Extent& declared() const { return declared_; }
+  [[nodiscard]] bool is_deferred() const { return deferred_ != nullptr; }
+
+  // These locate the storage on first use, and throw the same error every time if that failed. Safe on any thread.
+  const Extent& exact();
+  const Layout& layout_or(const Layout& of_piece);
+
+ private:
+  struct Deferred {
+    const Plugin* format;
+    decltype(lens_storage::locate) locate;
+    void* context;
+    std::mutex mutex = {};
+    std::optional<Extent> extent = {};
+    std::optional<Layout> layout = {};
+    std::unique_ptr<Error> failure = {};
+  };
+
+  void locate();
+
+  Extent declared_;
+  std::unique_ptr<Deferred> deferred_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include <lens/sdk/dtype.hpp>
+
+#include "catalog/storage.hpp"
+
+namespace lens::core {
+
+inline constexpr std::array<std::string_view, 10> bucket_names{"kernel",    "bias",    "norm_scale", "norm_shift",
+                                                               "embedding", "adapter", "buffer",     "quant_scale",
+                                                               "optimizer", "other"};
+inline constexpr std::array<std::string_view, 9> component_names{"attention", "mlp",       "expert", "router", "conv",
+                                                                 "norm",      "embedding", "head",   "other"};
+
+inline constexpr std::size_t no_tensor = SIZE_MAX;
+
+struct Piece {
+  Storage* storage;
+  Layout layout = {};
+  Shape origin = {};  // both empty for the whole tensor
+  Shape extent = {};
+
+  auto operator<=>(const Piece&) const = default;
+};
+
+// How a format helps to produce a tensor's values. See `lens_encoding` and `lens_tensor.read`.
+struct Callbacks {
+  const Plugin* format;
+  lens_encoding encoding;
+  decltype(lens_tensor::read) read;
+  void* read_context;
+};
+
+enum class TensorState {
+  stored,       // there, but not read
+  read,         //
+  placeholder,  // saved without data
+  lost,         // a finding says why
+  undecodable,  // an `unread-tensor` finding says why
+  unavailable,  // reading failed, which says nothing about the checkpoint
+};
+
+struct Tensor {
+  std::string name;
+  std::string dtype_name = {};
+  lens_dtype dtype = 0;
+  TensorState state = TensorState::stored;
+  Shape shape = {};
+  std::uint64_t element_count = 0;
+  std::vector<Piece> pieces = {};
+  std::shared_ptr<const Callbacks> callbacks = {};
+  std::string note = {};  // why it is undecodable
+  std::size_t alias_of = no_tensor;
+
+  // The texts belong to the checkpoint.
+  std::string_view bucket = "other";
+  std::string_view component = "other";
+  std::string_view role = {};
+  std::string_view tags = {};
+  std::uint64_t layer = unknown;
+
+  bool selected = true;
+  bool in_global = false;
+  std::vector<double> metrics = {};  // empty unless it was read; NaN where undefined
+
+  [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
+  [[nodiscard]] bool is_floating() const { return is_dtype(dtype) && traits(dtype).kind == Kind::floating; }
+  [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
+  [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }
+
+  // A unit is what strides count: an element, or a block of an encoding.
+  [[nodiscard]] std::uint64_t values_per_unit() const {
+    return is_encoded() ? callbacks->encoding.values_per_block : 1;
+  }
+  [[nodiscard]] std::uint64_t unit_bytes() const {
+    return is_encoded() ? callbacks->encoding.bytes_per_block : is_dtype(dtype) ? traits(dtype).bytes : 0;
+  }
+  [[nodiscard]] Shape unit_shape() const {
+    return values_per_unit() == 1 ? shape : Shape{divide_up(element_count, values_per_unit())};
+  }
+  [[nodiscard]] std::uint64_t stored_bytes() const {
+    return divide_up(element_count, values_per_unit()) * unit_bytes();
+  }
+};
+
+}  // namespace lens::core

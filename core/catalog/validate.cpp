@@ -1,0 +1,234 @@
+#include "catalog/validate.hpp"
+
+#include <unordered_map>
+
+#include "catalog/geometry.hpp"
+#include "catalog/limits.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::uint64_t widest_element_bytes = 16;
+
+std::uint64_t piece_bytes(const Tensor& tensor, const Piece& piece) {
+  return piece.extent.empty() ? tensor.stored_bytes() : element_count(piece.extent) * tensor.unit_bytes();
+}
+
+std::string file_of(const Tensor& tensor) {
+  return tensor.pieces.size() == 1 ? std::string(tensor.pieces[0].storage->declared().source->name()) : "";
+}
+
+// Returns how many elements the pieces cover.
+std::uint64_t check_boxes(Tensor& tensor) {
+  std::vector<Box> boxes;
+  std::uint64_t covered = 0;
+  std::erase_if(tensor.pieces,
+                [&](const Piece& piece) { return tensor.element_count == 0 || contains(piece.extent, 0U); });
+  for (Piece& piece : tensor.pieces) {
+    for (std::size_t axis = 0; axis < piece.origin.size(); ++axis) {
+      if (checked_add(piece.origin[axis], piece.extent[axis]) > tensor.shape[axis]) {
+        throw damaged("a piece lies outside the tensor's shape");
+      }
+    }
+    if (piece.extent == tensor.shape) piece.origin = piece.extent = Shape();
+    if (piece.extent.empty() && tensor.pieces.size() > 1) throw damaged("pieces of the tensor overlap");
+    if (!piece.extent.empty()) boxes.push_back({piece.origin, piece.extent});
+    covered += piece.extent.empty() ? tensor.element_count : element_count(piece.extent);
+  }
+  if (any_overlap(std::move(boxes))) throw damaged("pieces of the tensor overlap");
+  return covered;
+}
+
+// Dense strides are dropped, so that equal views compare equal.
+void check_layouts(Tensor& tensor) {
+  for (Piece& piece : tensor.pieces) {
+    Shape& strides = piece.layout.strides;
+    if (!strides.empty() && strides.size() != tensor.shape.size()) throw damaged("the strides do not match the shape");
+    if (is_dense(piece.extent.empty() ? tensor.shape : piece.extent, strides)) strides = Shape();
+    if (tensor.values_per_unit() > 1 && (!strides.empty() || !piece.extent.empty())) {
+      throw unsupported(
+          fmt::format("a strided or sharded view of the packed type {} cannot be decoded", tensor.dtype_name));
+    }
+    if (!piece.storage->is_deferred()) check_piece_bounds(tensor, piece);
+  }
+}
+
+void check_tensor(Tensor& tensor, FindingGroups& findings) {
+  if (tensor.shape.size() > LENS_MAX_RANK) throw unsupported(fmt::format("more than {} axes", LENS_MAX_RANK));
+  checked_multiply(tensor.element_count, std::max(widest_element_bytes, tensor.unit_bytes()));
+  if (tensor.is_computed()) return;
+  const std::uint64_t covered = check_boxes(tensor);
+  check_layouts(tensor);
+  if (covered < tensor.element_count) {
+    tensor.state = TensorState::lost;
+    const double share = 1 - static_cast<double>(covered) / static_cast<double>(tensor.element_count);
+    findings.add({.rule = rule_id::missing_tensor,
+                  .message = fmt::format("{:.3g}% of the tensor is in none of its pieces", 100 * share),
+                  .tensors = {tensor.name}});
+  }
+}
+
+void check_tensors(Checkpoint& checkpoint) {
+  FindingGroups findings(checkpoint.findings);
+  for (Tensor& tensor : checkpoint.tensors) {
+    try {
+      tensor.element_count = element_count(tensor.shape);
+      if (tensor.state == TensorState::stored) check_tensor(tensor, findings);
+    } catch (const Error& error) {
+      if (tensor.state == TensorState::stored) record_unreadable(checkpoint, tensor, error, nullptr, findings);
+    }
+  }
+}
+
+struct Cut {
+  std::uint64_t size = 0;
+  std::uint64_t needed = 0;
+  std::vector<std::string> tensors;
+};
+
+void report_cut(Checkpoint& checkpoint, const std::string& file, Cut& cut) {
+  for (Finding& finding : checkpoint.findings) {
+    if (finding.rule != rule_id::truncated || finding.file != file) continue;
+    const std::unordered_set<std::string> listed(finding.tensors.begin(), finding.tensors.end());
+    std::erase_if(cut.tensors, [&](const std::string& name) { return listed.contains(name); });
+    finding.tensors.insert(finding.tensors.begin(), cut.tensors.begin(), cut.tensors.end());
+    return;
+  }
+  checkpoint.findings.push_back(
+      {.rule = rule_id::truncated,
+       .message = fmt::format("the file ends after {} bytes, but its tensors need {}: {} missing",
+                              with_commas(cut.size), with_commas(cut.needed), byte_size(cut.needed - cut.size)),
+       .tensors = std::move(cut.tensors),
+       .file = file,
+       .offset = cut.size,
+       .length = cut.needed - cut.size});
+}
+
+void find_truncated_files(Checkpoint& checkpoint) {
+  std::map<std::string, Cut> cuts;
+  for (Tensor& tensor : checkpoint.tensors) {
+    if (tensor.state == TensorState::lost) continue;
+    for (const Piece& piece : tensor.pieces) {
+      const Extent& storage = piece.storage->declared();
+      if (storage.fits()) continue;
+      tensor.state = TensorState::lost;
+      Cut& cut = cuts[std::string(storage.source->name())];
+      cut.size = storage.source->size();
+      cut.needed = std::max(cut.needed, storage.offset + std::min(storage.length, unknown - storage.offset));
+      if (cut.tensors.empty() || cut.tensors.back() != tensor.name) cut.tensors.push_back(tensor.name);
+    }
+  }
+  for (auto& [file, cut] : cuts) report_cut(checkpoint, file, cut);
+}
+
+void find_aliases(std::vector<Tensor>& tensors) {
+  const auto view_of = [&](std::size_t i) {
+    const Tensor& t = tensors[i];
+    return std::tie(t.pieces, t.shape, t.dtype, t.dtype_name, t.callbacks);
+  };
+  std::vector<std::size_t> order;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].state == TensorState::stored && !tensors[i].pieces.empty()) order.push_back(i);
+  }
+  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return view_of(a) < view_of(b); });
+  for (std::size_t i = 1, first = 0; i < order.size(); ++i) {
+    if (view_of(order[i]) == view_of(order[first])) {
+      tensors[order[i]].alias_of = order[first];
+    } else {
+      first = i;
+    }
+  }
+}
+
+void limit_repetition(Checkpoint& checkpoint) {
+  std::uint64_t allowance = limits::repeated_bytes + limits::repeats_per_stored_byte * checkpoint.size_bytes();
+  std::unordered_map<const Storage*, std::uint64_t> unviewed_bytes;
+  for (Tensor& tensor : checkpoint.tensors) {
+    if (tensor.is_alias()) {
+      tensor.state = checkpoint.tensors[tensor.alias_of].state;
+      tensor.note = checkpoint.tensors[tensor.alias_of].note;
+    }
+    if (tensor.state != TensorState::stored || tensor.is_alias()) continue;
+    std::uint64_t repeated = 0;
+    for (const Piece& piece : tensor.pieces) {
+      const std::uint64_t bytes = piece_bytes(tensor, piece);
+      // An envelope may be compressed, so it cannot bound the first dense view of its content.
+      const bool is_unbounded = piece.storage->is_deferred() && piece.layout.strides.empty();
+      const std::uint64_t length = std::max(piece.storage->declared().length, is_unbounded ? bytes : 0);
+      std::uint64_t& unviewed = unviewed_bytes.try_emplace(piece.storage, length).first->second;
+      repeated += bytes - std::min(bytes, unviewed);
+      unviewed -= std::min(bytes, unviewed);
+    }
+    if (repeated <= allowance) {
+      allowance -= repeated;
+    } else {
+      tensor.state = TensorState::undecodable;
+      tensor.note = fmt::format("views repeat the stored data by more than the limit of {} plus {} times its size",
+                                byte_size(limits::repeated_bytes), limits::repeats_per_stored_byte);
+    }
+  }
+}
+
+}  // namespace
+
+void check_piece_bounds(const Tensor& tensor, const Piece& piece) {
+  const std::uint64_t length = piece.storage->exact().length;
+  const Layout& layout = piece.storage->layout_or(piece.layout);
+  std::uint64_t span = piece_bytes(tensor, piece);
+  if (!layout.strides.empty()) {
+    if (layout.strides.size() != tensor.shape.size() || tensor.values_per_unit() > 1) {
+      throw damaged("the strides do not match the shape");
+    }
+    span = checked_multiply(span_elements(piece.extent.empty() ? tensor.shape : piece.extent, layout.strides),
+                            tensor.unit_bytes());
+  }
+  if (checked_add(layout.offset, span) > length) {
+    throw damaged(fmt::format("the shape needs {} bytes, but only {} are stored", with_commas(layout.offset + span),
+                              with_commas(length)));
+  }
+  if (&layout != &piece.layout && piece_bytes(tensor, piece) > span + limits::repeated_bytes_per_piece) {
+    throw unsupported(fmt::format("a view repeats the stored data by more than the limit of {}",
+                                  byte_size(limits::repeated_bytes_per_piece)));
+  }
+}
+
+void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& error, const Storage* storage,
+                       FindingGroups& findings) {
+  if (error.status() == LENS_DAMAGED) {
+    tensor.state = TensorState::lost;
+    Finding finding{
+        .rule = rule_id::malformed, .message = error.what(), .tensors = {tensor.name}, .file = file_of(tensor)};
+    if (storage != nullptr) {
+      finding.file = storage->declared().source->name();
+      if (const FileRange range = storage->declared().in_file(); range.file != nullptr) {
+        finding.offset = range.offset;
+        finding.length = range.length;
+      }
+    }
+    findings.add(std::move(finding));
+  } else if (error.status() == LENS_UNSUPPORTED) {
+    tensor.state = TensorState::undecodable;
+    tensor.note = error.what();
+  } else if (error.status() == LENS_UNAVAILABLE || error.status() == LENS_NOT_FOUND) {
+    tensor.state = TensorState::unavailable;
+    checkpoint.add_failure(error);
+  } else {
+    throw error;
+  }
+}
+
+void validate(Checkpoint& checkpoint) {
+  check_tensors(checkpoint);
+  find_truncated_files(checkpoint);
+  find_aliases(checkpoint.tensors);
+  limit_repetition(checkpoint);
+  if (checkpoint.tensors.empty() && checkpoint.findings.empty() && checkpoint.failures.empty()) {
+    checkpoint.findings.push_back({.rule = rule_id::no_tensors,
+                                   .message = fmt::format("the checkpoint is well formed, but its {} hold no tensor",
+                                                          byte_size(checkpoint.size_bytes())),
+                                   .file = checkpoint.target});
+  }
+}
+
+}  // namespace lens::core

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+
+#include "cli/arguments.hpp"
+#include "report/report.hpp"
+
+namespace lens::core {
+
+struct Command {
+  std::string name;
+  std::string operands;  // as the usage line shows them
+  std::string summary;
+  std::string examples;
+  std::vector<FlagGroup> flags;  // besides --help and --plugin-dir
+  std::function<ExitCode(const Arguments&, Registry&)> run;
+};
+
+Command analyze_command();
+Command rules_command();
+Command plugins_command();
+
+}  // namespace lens::core

@@ -1,0 +1,90 @@
+#include "cli/command.hpp"
+#include "report/json_writer.hpp"
+#include "report/screen.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+void write_declarations(const lens_analyzer& analyzer, Screen& screen) {
+  std::vector<Row> rows;
+  for (std::size_t i = 0; i < analyzer.option_count; ++i) {
+    const lens_option_info option = widened(analyzer.options[i]);
+    rows.push_back(
+        {{"option", Colour::dim}, fmt::format("{}: {}", option.name, option.default_value), option.description});
+  }
+  for (const Metric& metric : metrics_of(analyzer)) {
+    rows.push_back(
+        {{metric.has(LENS_METRIC_SUMMARY) ? "summary" : "metric", Colour::dim}, metric.name, metric.description});
+  }
+  screen.heading(fmt::format("Analyzer {}", analyzer.id));
+  screen.table(rows, "l");
+}
+
+void write_text(const Registry& registry, const std::vector<const Plugin*>& plugins, bool in_detail, Screen& screen) {
+  std::vector<Row> rows;
+  for (const Plugin* plugin : plugins) {
+    rows.push_back({{plugin->id, Colour::bold}, plugin->version, joined(plugin->offers, ", "), plugin->description});
+  }
+  screen.table(rows, "l");
+  if (!in_detail) return;
+  screen.line({"  ", {plugins.front()->path, Colour::dim}});
+  for (const AnalyzerOffer* analyzer : registry.analyzers()) {
+    if (analyzer->plugin == plugins.front()) write_declarations(analyzer->table, screen);
+  }
+}
+
+void write_json(const std::vector<const Plugin*>& plugins, JsonWriter json) {
+  json.begin_object();
+  json.key("schema").integer(1);
+  json.key("command").text("plugins");
+  json.key("plugins").begin_array();
+  for (const Plugin* plugin : plugins) {
+    json.begin_object(JsonWriter::Style::compact);
+    json.key("id").text(plugin->id);
+    json.key("version").text(plugin->version);
+    json.key("description").text(plugin->description);
+    json.key("path").text(plugin->path);
+    json.key("offers").begin_array();
+    for (const std::string& offer : plugin->offers) json.text(offer);
+    json.end();
+    json.end();
+  }
+  json.end();
+  json.end();
+}
+
+ExitCode list_plugins(const Arguments& arguments, Registry& registry) {
+  if (arguments.operands().size() > 1) throw usage_error("`lens plugins` takes at most one id. Ask for one at a time.");
+  registry.load_on_demand();
+  std::vector<const Plugin*> plugins = registry.plugins();
+  for (const std::string& id : arguments.operands()) {
+    std::vector<std::string> ids;
+    for (const Plugin* plugin : plugins) ids.push_back(plugin->id);
+    std::erase_if(plugins, [&](const Plugin* plugin) { return plugin->id != id; });
+    if (plugins.empty()) throw plugin_error(fmt::format("there is no plugin '{}'.{}", id, suggestion(id, ids)));
+  }
+  Output out(arguments.text("json").value_or("-"));
+  if (arguments.has("json")) {
+    write_json(plugins, JsonWriter(out));
+  } else {
+    Screen screen = Screen::standard(out);
+    write_text(registry, plugins, !arguments.operands().empty(), screen);
+  }
+  out.commit();
+  return ExitCode::pass;
+}
+
+}  // namespace
+
+Command plugins_command() {
+  return {"plugins",
+          "[ID]",
+          "Which plugins are there, and what does each read or measure?",
+          "  lens plugins stats\n"
+          "  lens plugins --plugin-dir my-plugins/\n",
+          {{"Output", {{"json", Flag::Kind::once, "FILE", "write the list as JSON; - for standard output"}}}},
+          list_plugins};
+}
+
+}  // namespace lens::core

@@ -1,0 +1,187 @@
+#include "cli/command.hpp"
+#include "cli/session.hpp"
+#include "report/json_writer.hpp"
+#include "report/screen.hpp"
+#include "rules/judge.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+std::string one_line(std::string_view text) { return joined(split(text, '\n'), " "); }
+
+std::string described(const std::vector<Match>& matches) {
+  std::vector<std::string> alternatives;
+  for (const Match& match : matches) {
+    std::vector<std::string> names;
+    for (const Glob& glob : match.names) names.push_back(glob.pattern());
+    std::vector<std::string> parts;
+    for (auto [key, values] : {std::pair<const char*, const std::vector<std::string>*>{"name", &names},
+                               {"bucket", &match.buckets},
+                               {"component", &match.components},
+                               {"dtype", &match.dtypes},
+                               {"tag", &match.tags}}) {
+      if (!values->empty()) parts.push_back(fmt::format("{} {}", key, joined(*values, "|")));
+    }
+    alternatives.push_back(joined(parts, " and "));
+  }
+  return alternatives.empty() ? "every tensor" : joined(alternatives, ", or ");
+}
+
+std::string described(const std::vector<Param>& params) {
+  std::vector<std::string> parts;
+  for (const Param& param : params) parts.push_back(fmt::format("{} = {}", param.name, exact_number(param.value)));
+  return joined(parts, ", ");
+}
+
+std::string described(const Override& override) {
+  std::vector<std::string> changes;
+  if (!override.params.empty()) changes.push_back(described(override.params));
+  if (override.severity) changes.emplace_back(name_of(*override.severity));
+  if (override.enabled) changes.emplace_back(*override.enabled ? "on" : "off");
+  return fmt::format("{}: {}", described(override.match), joined(changes, ", "));
+}
+
+Span severity_of(const Rule& rule) {
+  return rule.enabled ? Span{name_of(rule.severity), colour_of(rule.severity)} : Span{"off", Colour::dim};
+}
+
+// The analyzers whose metrics the rule's expressions name.
+std::vector<std::string> analyzers_of(const Rule& rule, const AnalyzerSet& analyzers) {
+  std::string words = rule.when ? rule.when->value : "";
+  for (const Definition& definition : rule.definitions) words += ' ' + definition.expression.value;
+  if (rule.at) words += ' ' + rule.at->value;
+  std::replace_if(
+      words.begin(), words.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+  std::vector<std::string> ids;
+  for (const Metric& metric : analyzers.tensor_metrics()) {
+    if (contains(split(words, ' '), metric.name) && !contains(ids, metric.analyzer)) ids.push_back(metric.analyzer);
+  }
+  return ids;
+}
+
+void write_definition(const Rule& rule, const AnalyzerSet& analyzers, Screen& screen) {
+  std::vector<Row> rows;
+  const auto add = [&](const char* key, const std::string& value) {
+    if (!value.empty()) rows.push_back({{key, Colour::dim}, value});
+  };
+  add("from", fmt::format("{}:{}", rule.origin.file, rule.origin.line));
+  add("measured by",
+      rule.reported ? "the plugins that read the checkpoint" : joined(analyzers_of(rule, analyzers), ", "));
+  if (rule.when) add("applies to", described(rule.match));
+  if (!rule.except.empty()) add("except", described(rule.except));
+  add("params", described(rule.params));
+  for (const Definition& definition : rule.definitions)
+    add("let", definition.name + " = " + one_line(definition.expression.value));
+  if (rule.when) add("when", one_line(rule.when->value));
+  for (const Override& override : rule.overrides) add("for", described(override));
+  std::vector<std::string> causes;
+  for (const Text& id : rule.unless) causes.push_back(id.value);
+  add("unless", joined(causes, ", "));
+  screen.heading("Definition");
+  screen.table(rows, "l");
+}
+
+void explain(const Rule& rule, const AnalyzerSet& analyzers, Screen& screen) {
+  screen.line({{rule.id, Colour::bold},
+               " (",
+               severity_of(rule),
+               ")",
+               rule.summary.empty() ? "" : ": " + one_line(rule.summary)});
+  for (auto [title, text] : {std::pair{"What it means", &rule.explanation},
+                             {"Known false alarms", &rule.false_alarms},
+                             {"What to do", &rule.advice}}) {
+    if (text->empty()) continue;
+    screen.heading(title);
+    for (const std::string& paragraph : split(*text, '\n')) screen.paragraph(paragraph, 2);
+  }
+  write_definition(rule, analyzers, screen);
+}
+
+void write_list(const std::vector<Rule>& rules, Screen& screen) {
+  std::vector<Row> rows;
+  for (const Rule& rule : rules) {
+    rows.push_back({{rule.id, Colour::bold},
+                    severity_of(rule),
+                    one_line(rule.summary.empty() && rule.when ? rule.when->value : rule.summary)});
+  }
+  screen.table(rows, "l");
+  screen.line();
+  screen.line({"`lens rules ID` explains a rule."});
+}
+
+void write_json(const std::vector<Rule>& rules, const AnalyzerSet& analyzers, JsonWriter json) {
+  json.begin_object();
+  json.key("schema").integer(1);
+  json.key("command").text("rules");
+  json.key("rules").begin_array();
+  for (const Rule& rule : rules) {
+    json.begin_object();
+    json.key("id").text(rule.id);
+    json.key("enabled").boolean(rule.enabled);
+    json.key("severity").text(name_of(rule.severity));
+    json.key("summary").text(rule.summary);
+    json.key("explanation").text(rule.explanation);
+    json.key("false_alarms").text(rule.false_alarms);
+    json.key("advice").text(rule.advice);
+    json.key("when").text_or_null(rule.when ? rule.when->value : "");
+    json.key("params").begin_object(JsonWriter::Style::compact);
+    for (const Param& param : rule.params) json.key(param.name).number(param.value);
+    json.end();
+    json.key("analyzers").begin_array(JsonWriter::Style::compact);
+    for (const std::string& id : analyzers_of(rule, analyzers)) json.text(id);
+    json.end();
+    json.end();
+  }
+  json.end();
+  json.end();
+}
+
+// Without a config, the rules of every analyzer are listed, as off where the default config does not run it.
+void add_rules_of_other_analyzers(Config& config, const Registry& registry) {
+  const std::size_t active = config.rules.size();
+  for (const AnalyzerOffer* offer : registry.analyzers()) {
+    if (offer->table.rules_yaml != nullptr) enable_analyzer(config, *offer);
+  }
+  for (std::size_t i = active; i < config.rules.size(); ++i) config.rules[i].enabled = false;
+}
+
+ExitCode list_rules(const Arguments& arguments, Registry& registry) {
+  if (arguments.operands().size() > 1) throw usage_error("`lens rules` takes at most one id. Ask for one at a time.");
+  Config config = configure(arguments, registry);
+  if (!arguments.has("config")) add_rules_of_other_analyzers(config, registry);
+  const AnalyzerSet analyzers(config.analyzers);
+  const Judge checks_every_expression(config, analyzers, registry);
+  std::vector<Rule> rules = config.rules;
+  for (const std::string& id : arguments.operands()) {
+    std::erase_if(rules, [&](const Rule& rule) { return rule.id != id; });
+    if (rules.empty())
+      throw usage_error(fmt::format("there is no rule '{}'.{}", id, suggestion(id, config.rule_ids())));
+  }
+  Output out(arguments.text("json").value_or("-"));
+  Screen screen = Screen::standard(out);
+  if (arguments.has("json")) {
+    write_json(rules, analyzers, JsonWriter(out));
+  } else if (arguments.operands().empty()) {
+    write_list(rules, screen);
+  } else {
+    explain(rules.front(), analyzers, screen);
+  }
+  out.commit();
+  return ExitCode::pass;
+}
+
+}  // namespace
+
+Command rules_command() {
+  return {"rules",
+          "[ID]",
+          "What is checked, and why? With --config, this also checks the config.",
+          "  lens rules extreme-spike\n"
+          "  lens rules --config rules.yaml\n",
+          {rule_flags(),
+           {"Output", {{"json", Flag::Kind::once, "FILE", "write the rules as JSON; - for standard output"}}}},
+          list_rules};
+}
+
+}  // namespace lens::core

@@ -1,0 +1,211 @@
+#include "cli/session.hpp"
+
+#include <sys/stat.h>
+
+#include <array>
+
+#include "config/rules.hpp"
+#include "report/csv.hpp"
+#include "report/json.hpp"
+#include "report/terminal.hpp"
+#include "support/console.hpp"
+#include "support/parallel.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+using Kind = Flag::Kind;
+
+constexpr unsigned max_workers = 4096;
+
+struct ThresholdFlag {
+  const char* flag;
+  const char* rule;
+};
+
+constexpr std::array<ThresholdFlag, 4> threshold_flags{{{"variance-threshold", "exploding-variance"},
+                                                        {"spike-threshold", "extreme-spike"},
+                                                        {"norm-threshold", "abnormal-norm"},
+                                                        {"sparsity-threshold", "dead-layer"}}};
+
+struct Writer {
+  const char* flag;
+  void (*write)(const Report&, Output&);
+};
+
+constexpr std::array<Writer, 2> writers{{{"json", write_json}, {"csv", write_csv}}};
+
+unsigned worker_count(const Arguments& arguments) {
+  const std::string text = arguments.text("num-workers").value_or("auto");
+  if (text == "auto") return available_cpus();
+  const double count = parse_number(text).value_or(0);
+  if (count < 1 || count > max_workers || count != static_cast<unsigned>(count)) {
+    throw usage_error(
+        fmt::format("--num-workers needs 'auto' or a whole number from 1 to {}, not '{}'.", max_workers, text));
+  }
+  return static_cast<unsigned>(count);
+}
+
+const FormatOffer* forced_format(const Arguments& arguments, Registry& registry) {
+  const std::string id = arguments.text("format").value_or("auto");
+  if (id == "auto") return nullptr;
+  if (const FormatOffer* format = registry.find_format(id)) return format;
+  std::vector<std::string> ids{"auto"};
+  for (const FormatOffer* format : registry.formats()) {
+    if ((format->table.flags & LENS_FORMAT_AUXILIARY) == 0) ids.emplace_back(format->table.id);
+  }
+  throw usage_error(fmt::format("no plugin reads --format '{}'.{}", id, suggestion(id, ids)));
+}
+
+Selection selection_from(const Arguments& arguments) {
+  Selection selection;
+  for (std::string& pattern : arguments.all("include")) selection.include.emplace_back(std::move(pattern));
+  for (std::string& pattern : arguments.all("exclude")) selection.exclude.emplace_back(std::move(pattern));
+  if (arguments.has("include-optimizer") && arguments.has("skip-optimizer")) {
+    throw usage_error("--include-optimizer and --skip-optimizer contradict each other. Keep one.");
+  }
+  if (arguments.has("include-optimizer")) selection.optimizer = OptimizerState::counted;
+  if (arguments.has("skip-optimizer")) selection.optimizer = OptimizerState::skipped;
+  return selection;
+}
+
+SettingValues transport_settings(const Arguments& arguments) {
+  SettingValues settings;
+  if (arguments.has("anon")) settings["anon"] = "true";
+  return settings;
+}
+
+bool is_same_file(const std::string& a, const std::string& b) {
+  struct stat first {};
+  struct stat second {};
+  return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 && S_ISREG(first.st_mode) &&
+         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+// Reports are text. `lens analyze --json a.pth b.pth` is a slip that must not cost a.pth.
+bool holds_binary_data(const std::string& path) {
+  if (!is_same_file(path, path)) return false;
+  std::array<char, 512> head{};
+  std::FILE* file = std::fopen(path.c_str(), "rb");
+  if (file == nullptr) return false;
+  const std::size_t count = std::fread(head.data(), 1, head.size(), file);
+  std::fclose(file);
+  return std::any_of(head.begin(), head.begin() + count, [](char c) { return c >= 0 && c < '\t'; });
+}
+
+}  // namespace
+
+FlagGroup rule_flags() {
+  FlagGroup group{
+      "Rules",
+      {{"config,c", Kind::once, "FILE",
+        "the rule config, or a bundled one such as lens:weightlens (default lens:recommended)"},
+       {"fail-on", Kind::once, "LEVEL", "the severity that makes the exit code 1: error (default), warning or never"}}};
+  for (const auto& [flag, rule] : threshold_flags) {
+    group.flags.push_back({flag, Kind::once, "X", fmt::format("set the threshold of {}", rule)});
+  }
+  return group;
+}
+
+FlagGroup reading_flags() {
+  return {"Reading",
+          {{"include", Kind::repeated, "GLOB",
+            "read only these tensors; * stays within a dot-separated segment, ** crosses them"},
+           {"exclude", Kind::repeated, "GLOB", "do not read these tensors"},
+           {"include-optimizer", Kind::toggle, "", "count optimizer state in the global statistics"},
+           {"skip-optimizer", Kind::toggle, "", "do not read optimizer state"},
+           {"headers-only", Kind::toggle, "", "check the structure, and read no weights"},
+           {"format", Kind::once, "ID", "override recognition by content; `lens plugins` lists the formats"},
+           {"num-workers", Kind::once, "N", "threads, or auto (default) for the CPUs that this process may use"},
+           {"anon", Kind::toggle, "", "send no credentials"}}};
+}
+
+FlagGroup output_flags() {
+  return {"Output",
+          {{"json", Kind::once, "FILE", "write the report as JSON; with - it is all that goes to standard output"},
+           {"csv", Kind::once, "FILE", "write the tensor table as CSV; - as for --json"},
+           {"tensors", Kind::toggle, "", "print a row for every tensor"},
+           {"verbose,v", Kind::toggle, "", "print every finding and name, unfolded"}}};
+}
+
+Config configure(const Arguments& arguments, Registry& registry) {
+  Config config = load_config(arguments.text("config").value_or(std::string(default_config)), registry);
+  if (const auto level = arguments.choice("fail-on", {"warning", "error", "never"})) config.fail_on = FailOn(*level);
+  for (const auto& [flag, rule] : threshold_flags) {
+    if (const std::optional<double> value = arguments.number(flag)) set_param(config, rule, "threshold", *value);
+  }
+  if (arguments.number("sparsity-threshold") > 1) {
+    throw usage_error("--sparsity-threshold is a share of zeros, so it could never be reached. Give it from 0 to 1.");
+  }
+  return config;
+}
+
+Session::Session(const Arguments& arguments, Registry& registry)
+    : arguments_(arguments),
+      registry_(registry),
+      config_(configure(arguments, registry)),
+      open_options_{forced_format(arguments, registry), worker_count(arguments)},
+      selection_(selection_from(arguments)),
+      transports_(registry, transport_settings(arguments)) {
+  check_outputs();
+}
+
+void Session::check_outputs() const {
+  std::vector<std::string> paths;
+  for (const Writer& writer : writers) {
+    const std::optional<std::string> path = arguments_.text(writer.flag);
+    if (!path) continue;
+    if (contains(paths, *path))
+      throw usage_error(fmt::format("two outputs go to '{}'. Give each its own file.", *path));
+    if (*path != "-" && holds_binary_data(*path)) {
+      throw usage_error(
+          fmt::format("--{0} would replace {1}, which is not a report. --{0} takes the file to write, or - for "
+                      "standard output.",
+                      writer.flag, *path));
+    }
+    Output::check_writable(paths.emplace_back(*path));
+  }
+  protect(arguments_.text("config").value_or(""));
+}
+
+void Session::protect(const std::string& input) const {
+  for (const Writer& writer : writers) {
+    if (is_same_file(arguments_.text(writer.flag).value_or(""), input)) {
+      throw Refusal(
+          usage_error(fmt::format("--{} would replace {}, which is an input. Name another file.", writer.flag, input)));
+    }
+  }
+}
+
+Checkpoint Session::open(const std::string& address) {
+  protect(address);
+  Checkpoint checkpoint = open_checkpoint(address, registry_, transports_, open_options_);
+  for (const FileSource* file : checkpoint.open->targets.open_files()) protect(std::string(file->name()));
+  classify(checkpoint, registry_, config_.buckets);
+  select(checkpoint, selection_);
+  return checkpoint;
+}
+
+ExitCode Session::publish(const Report& report) const {
+  for (const Error& failure : report.failures) print_note(failure.what());
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    for (const Error& failure : checkpoint.failures) print_note(failure.what());
+  }
+  if (std::none_of(writers.begin(), writers.end(),
+                   [&](const Writer& writer) { return arguments_.text(writer.flag) == "-"; })) {
+    Output out("-");
+    Screen screen = Screen::standard(out);
+    write_terminal(report, {arguments_.has("tensors"), arguments_.has("verbose")}, screen);
+    out.commit();
+  }
+  for (const Writer& writer : writers) {
+    if (!arguments_.has(writer.flag)) continue;
+    Output out(*arguments_.text(writer.flag));
+    writer.write(report, out);
+    out.commit();
+  }
+  return report.exit_code();
+}
+
+}  // namespace lens::core

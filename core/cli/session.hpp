@@ -1,0 +1,48 @@
+// What the commands that read checkpoints share: their flags, the config, and the way from an address to a report.
+#pragma once
+
+#include "catalog/classify.hpp"
+#include "catalog/describe.hpp"
+#include "cli/arguments.hpp"
+#include "report/report.hpp"
+
+namespace lens::core {
+
+FlagGroup rule_flags();
+FlagGroup reading_flags();
+FlagGroup output_flags();
+
+// The config that --config names, with the other flags of `rule_flags` applied.
+Config configure(const Arguments& arguments, Registry& registry);
+
+// Ends the whole command, where another error would only fail one target.
+struct Refusal : Error {
+  explicit Refusal(const Error& error) : Error(error) {}
+};
+
+class Session {
+ public:
+  Session(const Arguments& arguments, Registry& registry);
+
+  [[nodiscard]] const Config& config() const { return config_; }
+  [[nodiscard]] unsigned workers() const { return open_options_.workers; }
+
+  // Catalogued, classified and selected.
+  Checkpoint open(const std::string& address);
+
+  // Writes every output that was asked for, and prints the failures.
+  [[nodiscard]] ExitCode publish(const Report& report) const;
+
+ private:
+  void check_outputs() const;
+  void protect(const std::string& input) const;
+
+  const Arguments& arguments_;
+  Registry& registry_;
+  Config config_;
+  OpenOptions open_options_;
+  Selection selection_;
+  Transports transports_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,246 @@
+#include "config/config.hpp"
+
+#include <re2/re2.h>
+
+#include <array>
+#include <filesystem>
+#include <fstream>
+
+#include "catalog/tensor.hpp"
+#include "config/bundled.hpp"
+#include "config/rules.hpp"
+#include "io/transports.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t max_file_bytes = 4 << 20;
+constexpr std::size_t max_extends_depth = 32;
+constexpr std::string_view bundled_prefix = "lens:";
+// Its rules describe what plugins prove, so they apply whatever a config extends.
+constexpr std::string_view structure_config = "lens:structure";
+
+std::string read_bundled(const std::string& name) {
+  std::vector<std::string> names;
+  for (const BundledConfig& config : bundled_configs()) {
+    if (config.name == name) return std::string(config.text);
+    names.emplace_back(config.name);
+  }
+  throw usage_error(fmt::format("there is no bundled config '{}'.{}", name, suggestion(name, names)));
+}
+
+std::string read_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string text;
+  for (std::array<char, 16384> chunk{}; file && text.size() <= max_file_bytes;) {
+    text.append(chunk.data(), static_cast<std::size_t>(file.read(chunk.data(), chunk.size()).gcount()));
+  }
+  if (text.size() > max_file_bytes) {
+    throw usage_error(
+        fmt::format("{} is larger than a config may be, {}. Is it the checkpoint?", path, byte_size(max_file_bytes)));
+  }
+  if (!file.eof()) {
+    throw usage_error(fmt::format("cannot read the config {}: {}. Check the path; bundled configs start with '{}'.",
+                                  path, std::generic_category().message(errno), bundled_prefix));
+  }
+  return text;
+}
+
+// A path in a config is relative to that config.
+std::string resolved(const Node& node) {
+  const std::string& path = node.text();
+  if (path.starts_with(bundled_prefix) || !scheme_of(path).empty()) return path;
+  if (const char* home = std::getenv("HOME"); home != nullptr && path.starts_with("~/")) return home + path.substr(1);
+  return fs::path(node.origin.file).parent_path() / path;
+}
+
+std::string option_value(const Node& entry, const lens_analyzer& analyzer) {
+  std::vector<std::string> names;
+  for (std::size_t i = 0; i < analyzer.option_count; ++i) {
+    const lens_option_info option = widened(analyzer.options[i]);
+    names.emplace_back(option.name);
+    if (entry.key != option.name) continue;
+    if (option.type == LENS_OPTION_NUMBER) return exact_number(entry.number());
+    if (option.type == LENS_OPTION_BOOLEAN) return entry.boolean() ? "true" : "false";
+    return entry.text();
+  }
+  throw entry.key_origin().error(
+      fmt::format("the analyzer '{}' has no option '{}'.{}", analyzer.id, entry.key, suggestion(entry.key, names)));
+}
+
+BucketOverride read_bucket_override(const Node& node) {
+  node.allow_keys({"match", "bucket", "component", "tags"});
+  BucketOverride entry{read_globs(node.require("match")), {}, {}, {}};
+  if (const Node* bucket = node.find("bucket")) entry.bucket = bucket_names.at(bucket->choice(bucket_names));
+  if (const Node* component = node.find("component"))
+    entry.component = component_names.at(component->choice(component_names));
+  if (const Node* tags = node.find("tags")) entry.tags = tags->items().empty() ? "" : joined(read_texts(*tags), " ");
+  if (!entry.bucket && !entry.component && !entry.tags)
+    throw node.error("this entry sets nothing. Add 'bucket', 'component' or 'tags'.");
+  return entry;
+}
+
+Ignore read_ignore(const Node& node) {
+  node.allow_keys({"rule", "name", "reason"});
+  Ignore ignore;
+  for (std::string& id : read_texts(node.require("rule")))
+    ignore.rules.push_back({std::move(id), node.require("rule").origin});
+  if (const Node* names = node.find("name")) ignore.names = read_globs(*names);
+  return ignore;
+}
+
+Rename read_rename(const Node& node) {
+  node.allow_keys({"from", "to"});
+  Rename rename{node.require("from").text(), node.require("to").text()};
+  const RE2 regex(rename.from, RE2::Quiet);
+  if (!regex.ok())
+    throw node.require("from").error(fmt::format("not a regular expression: {}. Use RE2's syntax.", regex.error()));
+  if (std::string problem; !regex.CheckRewriteString(rename.to, &problem)) throw node.require("to").error(problem);
+  return rename;
+}
+
+double read_tolerance(const Node& node) {
+  if (node.number() < 0) throw node.error(fmt::format("'{}' cannot be negative. Use 0 for exact equality.", node.key));
+  return node.number();
+}
+
+// A config's own entries are tried before those that it inherits.
+template <class Item>
+void prepend(const Node& list, Item (*read)(const Node&), std::vector<Item>& items) {
+  auto at = items.begin();
+  for (const Node& node : list.items()) at = items.insert(at, read(node)) + 1;
+}
+
+void read_diff(const Node& node, DiffConfig& diff) {
+  node.allow_keys({"atol", "rtol", "rename"});
+  if (const Node* atol = node.find("atol")) diff.atol = read_tolerance(*atol);
+  if (const Node* rtol = node.find("rtol")) diff.rtol = read_tolerance(*rtol);
+  if (const Node* rename = node.find("rename")) prepend(*rename, read_rename, diff.rename);
+}
+
+class Loader {
+ public:
+  explicit Loader(Registry& registry) : registry_(registry) {}
+
+  Config load(const std::string& name) {
+    apply(std::string(structure_config), nullptr);
+    applied_.clear();
+    apply(name, nullptr);
+    check_rule_references(config_);
+    return std::move(config_);
+  }
+
+ private:
+  // Each config is applied once, so that a base which two of them share does not undo the first one's changes.
+  void apply(const std::string& name, const Node* reference) {
+    const bool is_bundled = name.starts_with(bundled_prefix);
+    std::error_code unresolved;
+    std::string identity = is_bundled ? name : fs::weakly_canonical(name, unresolved).string();
+    if (unresolved) identity = name;
+    if (contains(in_progress_, identity) || in_progress_.size() > max_extends_depth) {
+      throw reference->error(fmt::format("{} ends up extending itself. Remove it from 'extends'.", name));
+    }
+    if (contains(applied_, identity)) return;
+    std::string text;
+    try {
+      text = is_bundled ? read_bundled(name) : read_file(name);
+    } catch (const Error& error) {
+      throw reference != nullptr ? reference->error(error.what()) : error;
+    }
+    in_progress_.push_back(identity);
+    read_document(parse_yaml(text, name));
+    in_progress_.pop_back();
+    applied_.push_back(identity);
+  }
+
+  void read_document(const Node& root) {
+    if (root.kind == Node::Kind::null) throw root.error("the config is empty. Write at least 'version: 1'.");
+    root.allow_keys({"version", "extends", "inputs", "fail_on", "analyzers", "buckets", "rules", "ignore", "diff"});
+    if (const Node* version = root.find("version"); version != nullptr && version->number() != 1) {
+      throw version->error(
+          fmt::format("this lens reads version 1 of the config, not {}. Upgrade lens.", version->text()));
+    }
+    if (const Node* extends = root.find("extends")) {
+      for (const Node& base : extends->items()) apply(resolved(base), &base);
+    } else if (applied_.empty()) {
+      apply(std::string(default_config), &root);
+    }
+    if (const Node* inputs = root.find("inputs")) {
+      config_.inputs.clear();
+      for (const Node& input : inputs->items()) config_.inputs.push_back(resolved(input));
+    }
+    constexpr std::array<std::string_view, 3> fail_on_names{"warning", "error", "never"};
+    if (const Node* fail_on = root.find("fail_on")) config_.fail_on = FailOn(fail_on->choice(fail_on_names));
+    if (const Node* analyzers = root.find("analyzers")) read_analyzers(*analyzers);
+    if (const Node* buckets = root.find("buckets")) prepend(*buckets, read_bucket_override, config_.buckets);
+    if (const Node* rules = root.find("rules")) read_rules(*rules, config_);
+    if (const Node* ignore = root.find("ignore")) prepend(*ignore, read_ignore, config_.ignore);
+    if (const Node* diff = root.find("diff")) read_diff(*diff, config_.diff);
+  }
+
+  void read_analyzers(const Node& section) {
+    for (const Node& entry : section.entries()) {
+      const AnalyzerOffer* offer = registry_.find_analyzer(entry.key);
+      if (offer == nullptr) throw missing_analyzer(entry);
+      AnalyzerChoice& choice = enable_analyzer(config_, *offer);
+      for (const Node& option : entry.entries()) choice.options[option.key] = option_value(option, offer->table);
+    }
+  }
+
+  [[nodiscard]] Error missing_analyzer(const Node& entry) const {
+    std::vector<std::string> ids;
+    for (const AnalyzerOffer* offer : registry_.analyzers()) ids.emplace_back(offer->table.id);
+    const std::string message = fmt::format(
+        "no plugin offers the analyzer '{}'.{} Plugins load from --plugin-dir and "
+        "LENS_PLUGIN_PATH.",
+        entry.key, suggestion(entry.key, ids));
+    return plugin_error(entry.key_origin().error(message).what());
+  }
+
+  Registry& registry_;
+  Config config_;
+  std::vector<std::string> in_progress_;
+  std::vector<std::string> applied_;
+};
+
+}  // namespace
+
+const Rule* Config::find_rule(std::string_view id) const {
+  const auto found = std::find_if(rules.begin(), rules.end(), [&](const Rule& rule) { return rule.id == id; });
+  return found == rules.end() ? nullptr : &*found;
+}
+
+Rule* Config::find_rule(std::string_view id) { return const_cast<Rule*>(std::as_const(*this).find_rule(id)); }
+
+std::vector<std::string> Config::rule_ids() const {
+  std::vector<std::string> ids;
+  for (const Rule& rule : rules) ids.push_back(rule.id);
+  return ids;
+}
+
+Config load_config(const std::string& name, Registry& registry) { return Loader(registry).load(name); }
+
+AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer) {
+  for (AnalyzerChoice& choice : config.analyzers) {
+    if (choice.offer == &offer) return choice;
+  }
+  AnalyzerChoice& choice = config.analyzers.emplace_back(AnalyzerChoice{&offer, {}});
+  for (std::size_t i = 0; i < offer.table.option_count; ++i) {
+    const lens_option_info option = widened(offer.table.options[i]);
+    choice.options[option.name] = option.default_value;
+  }
+  if (offer.table.rules_yaml == nullptr) return choice;
+  try {
+    const Node root = parse_yaml(offer.table.rules_yaml, "plugin " + offer.plugin->id);
+    root.allow_keys({"version", "rules"});
+    if (const Node* rules = root.find("rules")) read_rules(*rules, config);
+  } catch (const Error& error) {
+    throw offer.plugin->fault(error.what());
+  }
+  return choice;
+}
+
+}  // namespace lens::core

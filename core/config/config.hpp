@@ -1,0 +1,114 @@
+// A rule config, with everything that it extends merged in.
+#pragma once
+
+#include <optional>
+
+#include "catalog/finding.hpp"
+#include "config/origin.hpp"
+#include "plugins/registry.hpp"
+#include "support/glob.hpp"
+#include "support/settings.hpp"
+
+namespace lens::core {
+
+// Every list that is not empty must have a value that fits.
+struct Match {
+  std::vector<Glob> names;
+  std::vector<std::string> buckets;
+  std::vector<std::string> components;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> tags;
+};
+
+struct Param {
+  std::string name;
+  double value;
+};
+
+struct Definition {
+  std::string name;
+  Text expression;
+};
+
+struct Override {
+  std::vector<Match> match;
+  std::vector<Param> params;
+  std::optional<Severity> severity;
+  std::optional<bool> enabled;
+};
+
+struct Rule {
+  std::string id;
+  Origin origin;
+  bool enabled = true;
+  bool reported = false;  // a plugin or the host proves it, so it has no `when`
+  bool group = false;
+  Severity severity = Severity::error;
+  std::vector<Match> match = {};  // any of them; none for every tensor
+  std::vector<Match> except = {};
+  std::vector<Param> params = {};
+  std::vector<Definition> definitions = {};
+  std::optional<Text> when = {};
+  std::optional<Text> message = {};
+  std::optional<Text> at = {};
+  std::vector<Text> unless = {};
+  std::vector<Override> overrides = {};
+  std::string summary = {};
+  std::string explanation = {};
+  std::string false_alarms = {};
+  std::string advice = {};
+};
+
+struct Ignore {
+  std::vector<Text> rules;
+  std::vector<Glob> names;  // none for every finding of these rules
+};
+
+struct BucketOverride {
+  std::vector<Glob> names;
+  std::optional<std::string> bucket;
+  std::optional<std::string> component;
+  std::optional<std::string> tags;
+};
+
+struct AnalyzerChoice {
+  const AnalyzerOffer* offer;
+  SettingValues options;
+};
+
+struct Rename {
+  std::string from;
+  std::string to;
+};
+
+struct DiffConfig {
+  double atol = 1e-8;
+  double rtol = 1e-5;
+  std::vector<Rename> rename;
+};
+
+enum class FailOn { warning, error, never };
+
+struct Config {
+  std::vector<std::string> inputs;
+  FailOn fail_on = FailOn::error;
+  std::vector<AnalyzerChoice> analyzers;
+  std::vector<BucketOverride> buckets;
+  std::vector<Rule> rules;
+  std::vector<Ignore> ignore;
+  DiffConfig diff;
+
+  [[nodiscard]] const Rule* find_rule(std::string_view id) const;
+  [[nodiscard]] Rule* find_rule(std::string_view id);
+  [[nodiscard]] std::vector<std::string> rule_ids() const;
+};
+
+inline constexpr std::string_view default_config = "lens:recommended";
+
+// `name` is a path, or "lens:" and the name of a bundled config.
+Config load_config(const std::string& name, Registry& registry);
+
+// Adds the analyzer, and the rules that it brings, unless it is there already.
+AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer);
+
+}  // namespace lens::core

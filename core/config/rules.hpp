@@ -1,0 +1,21 @@
+// The `rules` section of a config.
+#pragma once
+
+#include "config/config.hpp"
+#include "config/yaml.hpp"
+
+namespace lens::core {
+
+// Merges the section by id over the rules that the config already has.
+void read_rules(const Node& section, Config& config);
+
+// What can only be checked once everything is merged: that ids refer to rules, and `unless` has no cycle.
+void check_rule_references(const Config& config);
+
+std::vector<Glob> read_globs(const Node& node);
+std::vector<std::string> read_texts(const Node& node);
+
+// For a flag on the command line, which also outranks the rule's overrides.
+void set_param(Config& config, std::string_view rule_id, std::string_view name, double value);
+
+}  // namespace lens::core

@@ -1,0 +1,31 @@
+#include "io/file_source.hpp"
+
+namespace lens::core {
+
+FileSource::FileSource(const TransportOffer& transport, const lens_opened& opened, std::string_view name)
+    : Source(name, opened.size_bytes, opened.parallel_reads > 0 ? unsigned{LENS_SOURCE_REMOTE} : 0U),
+      transport_(transport),
+      handle_(opened.file) {}
+
+FileSource::~FileSource() { transport_.table.close(handle_); }
+
+void FileSource::check_unchanged() const {
+  if (!has_failed_) transport_.plugin->call(transport_.table.check_unchanged, handle_);
+}
+
+std::size_t FileSource::read_within(std::uint64_t offset, std::byte* out, std::size_t length) {
+  if (has_failed_) throw *failure_;
+  try {
+    transport_.plugin->call(transport_.table.read, handle_, offset, static_cast<void*>(out), length);
+    return length;
+  } catch (const Error& error) {
+    // Whatever a transport calls it, failing to get bytes says nothing about the checkpoint.
+    const bool is_mislabelled = error.status() < LENS_UNAVAILABLE;
+    const std::lock_guard lock(failure_mutex_);
+    if (!failure_) failure_ = is_mislabelled ? unavailable(error.what()) : error;
+    has_failed_ = true;
+    throw *failure_;
+  }
+}
+
+}  // namespace lens::core

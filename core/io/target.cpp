@@ -1,0 +1,111 @@
+#include "io/target.hpp"
+
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::size_t head_bytes = 4096;
+
+}  // namespace
+
+Target::Target(Targets& owner, std::string address, std::string name, Source* source)
+    : owner_(owner), address_(std::move(address)), name_(std::move(name)), source_(source) {
+  if (source_ != nullptr) {
+    head_.resize(head_bytes);
+    head_.resize(source_->read_some(0, reinterpret_cast<std::byte*>(head_.data()), head_.size()));
+  }
+  abi_ = {sizeof(lens_target),
+          this,
+          to_c(name_),
+          source_ != nullptr ? source_->abi() : nullptr,
+          to_c(head_),
+          [](const lens_target* self, lens_str path, const lens_source** out, const lens_sink* error) {
+            return guard(error, [&] { *out = from(self).owner_.open(from(self).address_of(view(path))).abi(); });
+          },
+          [](const lens_target* self, lens_str path, const lens_entry_sink* entries, const lens_sink* error) {
+            return guard(error, [&] {
+              for (const Entry& entry : from(self).owner_.list(from(self).address_of(view(path)))) {
+                entries->add(entries->context, to_c(entry.name), entry.kind);
+              }
+            });
+          },
+          [](const lens_target* self, lens_str path, const lens_sink* text, const lens_sink* error) {
+            return guard(
+                error, [&] { write(text, from(self).owner_.transport().display(from(self).address_of(view(path)))); });
+          }};
+}
+
+std::string Target::address_of(std::string_view path) const {
+  // Judged on the text: a Hub cache's links rightly lead out of the folder.
+  std::vector<std::string> segments = split(path, '/');
+  if (path.starts_with('/') || contains(segments, "..") || path.find('\0') != std::string_view::npos) {
+    throw damaged(fmt::format("the path '{}' leads out of the checkpoint's folder, and was not read", path));
+  }
+  std::erase(segments, ".");
+  return owner_.transport().join(address_, source_ == nullptr, joined(segments, "/"));
+}
+
+const Target& Targets::root(const std::string& address) {
+  Slot& opened = slot(address);
+  root_is_doubtful_ = open_into(opened, address, false) == LENS_ENTRY_MAYBE_FOLDER;
+  return keep(std::make_unique<Target>(*this, address, opened.name, opened.file.get()));
+}
+
+const Target& Targets::file(const std::string& address) {
+  FileSource& source = open(address);
+  return keep(std::make_unique<Target>(*this, address, std::string(source.name()), &source));
+}
+
+const Target& Targets::nested(const Target& container, Source& member) {
+  return keep(std::make_unique<Target>(*this, container.address(), std::string(member.name()), &member));
+}
+
+FileSource& Targets::open(const std::string& address) {
+  Slot& opened = slot(address);
+  const std::lock_guard lock(opened.mutex);
+  if (!opened.file && !opened.open_failure) {
+    try {
+      if (open_into(opened, address, true) != LENS_ENTRY_FILE) throw not_found(opened.name + " is not a file");
+    } catch (const Error& error) {
+      opened.open_failure = error;
+    }
+  }
+  if (opened.open_failure) throw *opened.open_failure;
+  return *opened.file;
+}
+
+const std::vector<Entry>& Targets::list(const std::string& address) {
+  Slot& folder = slot(address);
+  const std::lock_guard lock(folder.mutex);
+  if (!folder.entries) folder.entries = transport_.list(address);
+  return *folder.entries;
+}
+
+std::vector<FileSource*> Targets::open_files() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<FileSource*> files;
+  for (const auto& [address, opened] : slots_) {
+    if (opened.file) files.push_back(opened.file.get());
+  }
+  return files;
+}
+
+Targets::Slot& Targets::slot(const std::string& address) {
+  const std::lock_guard lock(mutex_);
+  return slots_[address];
+}
+
+std::uint32_t Targets::open_into(Slot& slot, const std::string& address, bool file_only) {
+  slot.name = transport_.display(address);
+  const lens_opened opened = transport_.open(address, file_only);
+  if (opened.kind == LENS_ENTRY_FILE) slot.file = std::make_unique<FileSource>(transport_.offer(), opened, slot.name);
+  return opened.kind;
+}
+
+const Target& Targets::keep(std::unique_ptr<Target> target) {
+  const std::lock_guard lock(mutex_);
+  return *targets_.emplace_back(std::move(target));
+}
+
+}  // namespace lens::core

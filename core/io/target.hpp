@@ -1,0 +1,79 @@
+// The files and folders of one checkpoint.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "io/file_source.hpp"
+
+namespace lens::core {
+
+class Targets;
+
+class Target {
+ public:
+  // `source` is null for a folder.
+  Target(Targets& owner, std::string address, std::string name, Source* source);
+  Target(const Target&) = delete;
+  Target& operator=(const Target&) = delete;
+
+  [[nodiscard]] const lens_target* abi() const { return &abi_; }
+  [[nodiscard]] const std::string& address() const { return address_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] Source* source() const { return source_; }
+
+  // The address of a path in this folder, or beside this file. A path that leaves the folder is damage.
+  [[nodiscard]] std::string address_of(std::string_view path) const;
+
+ private:
+  static const Target& from(const lens_target* abi) { return *static_cast<const Target*>(abi->host_data); }
+
+  Targets& owner_;
+  std::string address_;
+  std::string name_;
+  Source* source_;
+  std::string head_;
+  lens_target abi_;
+};
+
+// Opens and lists each address once, and keeps everything open. Safe on any thread.
+class Targets {
+ public:
+  explicit Targets(const Transport& transport) : transport_(transport) {}
+
+  [[nodiscard]] const Transport& transport() const { return transport_; }
+
+  // What the user named: a file or a folder.
+  const Target& root(const std::string& address);
+  // Whether the store could not tell if that folder exists.
+  [[nodiscard]] bool root_is_doubtful() const { return root_is_doubtful_; }
+
+  const Target& file(const std::string& address);
+  const Target& nested(const Target& container, Source& member);
+  FileSource& open(const std::string& address);
+  const std::vector<Entry>& list(const std::string& address);
+
+  [[nodiscard]] std::vector<FileSource*> open_files() const;
+
+ private:
+  struct Slot {
+    std::mutex mutex;
+    std::string name;
+    std::unique_ptr<FileSource> file;
+    std::optional<Error> open_failure;
+    std::optional<std::vector<Entry>> entries;
+  };
+
+  Slot& slot(const std::string& address);
+  std::uint32_t open_into(Slot& slot, const std::string& address, bool file_only);
+  const Target& keep(std::unique_ptr<Target> target);
+
+  const Transport& transport_;
+  bool root_is_doubtful_ = false;
+  mutable std::mutex mutex_;
+  std::map<std::string, Slot> slots_;
+  std::vector<std::unique_ptr<Target>> targets_;
+};
+
+}  // namespace lens::core

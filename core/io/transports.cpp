@@ -1,0 +1,71 @@
+#include "io/transports.hpp"
+
+#include <cctype>
+
+#include "support/text.hpp"
+
+namespace lens::core {
+
+Transport::Transport(const TransportOffer& offer, const Settings& settings) : offer_(offer) {
+  offer_.plugin->call(offer_.table.create, settings.abi(), &instance_);
+}
+
+Transport::~Transport() { offer_.table.destroy(instance_); }
+
+lens_opened Transport::open(std::string_view address, bool file_only) const {
+  lens_opened opened{};
+  opened.struct_size = sizeof opened;
+  offer_.plugin->call(offer_.table.open, instance_, to_c(address), file_only ? 1 : 0, &opened);
+  return opened;
+}
+
+std::vector<Entry> Transport::list(std::string_view folder) const {
+  std::vector<Entry> entries;
+  const lens_entry_sink sink{&entries, [](void* context, lens_str name, uint32_t kind) {
+                               static_cast<std::vector<Entry>*>(context)->push_back({copied(name), kind});
+                             }};
+  offer_.plugin->call(offer_.table.list, instance_, to_c(folder), &sink);
+  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.name < b.name; });
+  return entries;
+}
+
+std::string Transport::join(std::string_view base, bool base_is_folder, std::string_view path) const {
+  std::string address;
+  const lens_sink sink = sink_into(address);
+  offer_.plugin->call(offer_.table.join, instance_, to_c(base), base_is_folder ? 1 : 0, to_c(path), &sink);
+  return address;
+}
+
+std::string Transport::display(std::string_view address) const {
+  std::string text;
+  const lens_sink sink = sink_into(text);
+  offer_.plugin->call(offer_.table.display, instance_, to_c(address), &sink);
+  return text;
+}
+
+std::string scheme_of(std::string_view address) {
+  const std::size_t end = address.find("://");
+  if (end == std::string_view::npos) return "";
+  std::string scheme(address.substr(0, end));
+  for (char& c : scheme) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '+' && c != '-') return "";
+    c = static_cast<char>(std::tolower(c));
+  }
+  return scheme;
+}
+
+const Transport& Transports::for_address(std::string_view address) {
+  const std::string scheme = scheme_of(address);
+  const TransportOffer* offer = registry_.find_transport(scheme.empty() ? "file" : scheme);
+  if (offer != nullptr) return started_.try_emplace(offer, *offer, settings_).first->second;
+  if (scheme.empty())
+    throw plugin_error("no plugin reads local files. Reinstall lens; `lens plugins` shows what it has.");
+  std::vector<std::string> schemes;
+  for (const TransportOffer* other : registry_.transports()) {
+    for (std::string& known : split(other->table.schemes, ' ')) schemes.push_back(std::move(known));
+  }
+  // The rest of the address may hold a secret, and no plugin is there to say which part.
+  throw usage_error(fmt::format("no plugin reads {}:// addresses.{}", scheme, suggestion(scheme, schemes)));
+}
+
+}  // namespace lens::core

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "plugins/registry.hpp"
+#include "support/settings.hpp"
+
+namespace lens::core {
+
+struct Entry {
+  std::string name;
+  std::uint32_t kind;
+};
+
+// A started transport plugin. Safe on any thread.
+class Transport {
+ public:
+  Transport(const TransportOffer& offer, const Settings& settings);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
+
+  [[nodiscard]] const TransportOffer& offer() const { return offer_; }
+  [[nodiscard]] lens_opened open(std::string_view address, bool file_only) const;
+  [[nodiscard]] std::vector<Entry> list(std::string_view folder) const;
+  [[nodiscard]] std::string join(std::string_view base, bool base_is_folder, std::string_view path) const;
+  [[nodiscard]] std::string display(std::string_view address) const;
+
+ private:
+  const TransportOffer& offer_;
+  void* instance_ = nullptr;
+};
+
+// Starts each transport when an address first needs it.
+class Transports {
+ public:
+  Transports(Registry& registry, SettingValues settings) : registry_(registry), settings_(std::move(settings)) {}
+
+  const Transport& for_address(std::string_view address);
+
+ private:
+  Registry& registry_;
+  Settings settings_;
+  std::map<const TransportOffer*, Transport> started_;
+};
+
+// What comes before "://", in lower case. Empty for a plain path.
+std::string scheme_of(std::string_view address);
+
+}  // namespace lens::core

@@ -1,0 +1,76 @@
+#include "plugins/library.hpp"
+
+#include <boost/dll/runtime_symbol_info.hpp>
+#include <boost/dll/shared_library.hpp>
+#include <cfenv>
+#include <filesystem>
+
+#include "support/console.hpp"
+#include "support/interrupt.hpp"
+
+namespace lens::core {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* entry_symbol = "lens_plugin_entry";
+
+const lens_host host{LENS_ABI_VERSION, sizeof(lens_host), LENS_VERSION, [](lens_str text) { print_note(view(text)); },
+                     []() -> int { return is_interrupted(); }};
+
+// A library built with -ffast-math turns subnormals off for the whole thread as it loads.
+class FloatingPointGuard {
+ public:
+  FloatingPointGuard() { std::fegetenv(&saved_); }
+  FloatingPointGuard(const FloatingPointGuard&) = delete;
+  FloatingPointGuard& operator=(const FloatingPointGuard&) = delete;
+  ~FloatingPointGuard() { std::fesetenv(&saved_); }
+
+ private:
+  std::fenv_t saved_{};
+};
+
+}  // namespace
+
+std::string bundled_plugin_folder() {
+  return boost::dll::program_location().parent_path().parent_path() / LENS_PLUGIN_SUBDIR;
+}
+
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+std::vector<std::string> libraries_in(const std::string& folder) {
+  std::vector<std::string> paths;
+  try {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      if (entry.path().extension() == ".so") paths.push_back(fs::canonical(entry.path()));
+    }
+  } catch (const fs::filesystem_error& error) {
+    throw plugin_error(fmt::format("cannot read {} in search of plugins: {}. Check the path and its permissions.",
+                                   error.path1().string(), error.code().message()));
+  }
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+const lens_plugin* enter_library(const std::string& path) {
+  // Never destroyed: a plugin's threads and static objects may outlive any point at which it could be unloaded.
+  static auto& loaded = *new std::vector<boost::dll::shared_library>();
+  const FloatingPointGuard guard;
+  try {
+    loaded.emplace_back(fs::path(path), boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
+  } catch (const std::exception& error) {
+    throw plugin_error(fmt::format("cannot load the plugin {}: {}. Rebuild it, or remove it.", path, error.what()));
+  }
+  if (!loaded.back().has(entry_symbol)) {
+    throw plugin_error(
+        fmt::format("{} is not a lens plugin: it does not export {}. Add LENS_PLUGIN to it, or move it "
+                    "out of the plugin folder.",
+                    path, entry_symbol));
+  }
+  return loaded.back().get<const lens_plugin*(const lens_host*)>(entry_symbol)(&host);
+}
+
+}  // namespace lens::core

@@ -1,0 +1,170 @@
+#include "plugins/registry.hpp"
+
+#include <cstdlib>
+
+#include <lens/sdk/tensor.hpp>
+
+#include "plugins/library.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::string_view fault_prefix = "the plugin '";
+
+template <class... Pointers>
+void require(const Plugin& plugin, std::string_view extension, Pointers... mandatory) {
+  if (((mandatory == nullptr) || ...)) throw plugin.fault(fmt::format("its {} lacks a mandatory field", extension));
+}
+
+template <class Table>
+void add_with_id(std::deque<Offer<Table>>& offers, Plugin& plugin, std::string_view kind, const Table& table) {
+  for (const Offer<Table>& other : offers) {
+    if (std::string_view(other.table.id) == table.id) {
+      throw plugin_error(fmt::format("the {} '{}' is offered by both {} and {}. Remove one, or give it another id.",
+                                     kind, table.id, other.plugin->path, plugin.path));
+    }
+  }
+  offers.push_back({&plugin, table});
+  plugin.offers.push_back(fmt::format("{} {}", kind, table.id));
+}
+
+void check_declarations(const Plugin& plugin, const lens_analyzer& analyzer) {
+  for (std::size_t i = 0; i < analyzer.option_count; ++i) {
+    const lens_option_info option = widened(analyzer.options[i]);
+    require(plugin, "option", option.name, option.default_value, option.description);
+  }
+  for (std::size_t i = 0; i < analyzer.metric_count; ++i) {
+    const lens_metric_info metric = widened(analyzer.metrics[i]);
+    require(plugin, "metric", metric.name, metric.description);
+    const std::string_view name = metric.name;
+    if (name.empty() || name[0] < 'a' || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != name.npos) {
+      throw plugin.fault(fmt::format("the metric name '{}' is not of the form [a-z][a-z0-9_]*", name));
+    }
+  }
+}
+
+}  // namespace
+
+Error Plugin::fault(std::string_view cause) const {
+  // A fault that passes through a second plugin keeps the name of the first.
+  if (cause.starts_with(fault_prefix)) return plugin_error(std::string(cause));
+  return plugin_error(fmt::format("{}{}' ({}) failed: {}. Report this to its author.", fault_prefix, id, path, cause));
+}
+
+std::vector<std::string> Registry::search_path(std::vector<std::string> folders) {
+  if (const char* path = std::getenv("LENS_PLUGIN_PATH")) {
+    for (std::string& folder : split(path, ':')) folders.push_back(std::move(folder));
+  }
+  for (const std::string& folder : folders) {
+    if (!is_folder(folder)) {
+      throw plugin_error(fmt::format("there is no plugin folder {}. Check --plugin-dir and LENS_PLUGIN_PATH.", folder));
+    }
+  }
+  folders.push_back(bundled_plugin_folder());
+  return folders;
+}
+
+Registry::Registry(std::vector<std::string> folders) : folders_(std::move(folders)) {
+  for (const std::string& folder : folders_) load_folder(folder);
+}
+
+void Registry::load_on_demand() {
+  const std::lock_guard lock(mutex_);
+  if (on_demand_loaded_) return;
+  for (const std::string& folder : folders_) load_folder(folder + "/on-demand");
+  on_demand_loaded_ = true;
+}
+
+void Registry::load_folder(const std::string& folder) {
+  if (!is_folder(folder)) return;
+  for (const std::string& path : libraries_in(folder)) {
+    if (std::none_of(plugins_.begin(), plugins_.end(), [&](const Plugin& plugin) { return plugin.path == path; })) {
+      add(enter_library(path), path);
+    }
+  }
+}
+
+void Registry::add(const lens_plugin* declared, const std::string& path) {
+  const std::lock_guard lock(mutex_);
+  if (declared == nullptr)
+    throw plugin_error(fmt::format("the plugin {} could not start. Rebuild or remove it.", path));
+  if (declared->abi_version != LENS_ABI_VERSION) {
+    throw plugin_error(
+        fmt::format("the plugin {} was built for version {} of the plugin interface, and this lens has "
+                    "version {}. Rebuild it against this SDK.",
+                    path, declared->abi_version, LENS_ABI_VERSION));
+  }
+  const lens_plugin info = widened(declared);
+  if (info.id == nullptr || info.version == nullptr || info.description == nullptr) {
+    throw plugin_error(fmt::format("the plugin {} lacks an id, a version or a description. Give it all three.", path));
+  }
+  for (const Plugin& other : plugins_) {
+    if (other.id == info.id) {
+      throw plugin_error(fmt::format("{} and {} both have the plugin id '{}'. Remove one, or give it another id.",
+                                     other.path, path, info.id));
+    }
+  }
+  Plugin& plugin = plugins_.emplace_back(Plugin{info.id, info.version, info.description, path});
+  for (std::size_t i = 0; i < info.extension_count; ++i) add_extension(plugin, info.extensions[i]);
+}
+
+void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
+  require(plugin, "extension", extension.name, extension.table);
+  const std::string_view name = extension.name;
+  if (name == LENS_EXT_TRANSPORT) {
+    const auto t = widened(static_cast<const lens_transport*>(extension.table));
+    require(plugin, name, t.schemes, t.create, t.destroy, t.open, t.read, t.check_unchanged, t.close, t.list, t.join,
+            t.display);
+    transports_.push_back({&plugin, t});
+    plugin.offers.push_back(fmt::format("transport {}", t.schemes));
+  } else if (name == LENS_EXT_FORMAT) {
+    const auto t = widened(static_cast<const lens_format*>(extension.table));
+    require(plugin, name, t.id, t.description, t.probe, t.describe, t.close);
+    add_with_id(formats_, plugin, "format", t);
+  } else if (name == LENS_EXT_CLASSIFIER) {
+    const auto t = widened(static_cast<const lens_classifier*>(extension.table));
+    require(plugin, name, t.classify);
+    classifiers_.push_back({&plugin, t});
+    plugin.offers.emplace_back("classifier");
+  } else if (name == LENS_EXT_ANALYZER) {
+    const auto t = widened(static_cast<const lens_analyzer*>(extension.table));
+    require(plugin, name, t.id, t.description, t.create, t.destroy, t.begin_slab, t.update, t.merge, t.finish_tensor,
+            t.destroy_state);
+    if (t.export_tally != nullptr) require(plugin, name, t.import_tally);
+    check_declarations(plugin, t);
+    add_with_id(analyzers_, plugin, "analyzer", t);
+  } else {
+    plugin.offers.push_back(fmt::format("{} (not known to this lens)", name));
+  }
+}
+
+template <class Item, class Predicate>
+const Item* Registry::find(const std::deque<Item>& items, Predicate matches) {
+  const std::lock_guard lock(mutex_);
+  if (std::none_of(items.begin(), items.end(), matches)) load_on_demand();
+  const auto found = std::find_if(items.begin(), items.end(), matches);
+  return found == items.end() ? nullptr : &*found;
+}
+
+const TransportOffer* Registry::find_transport(std::string_view scheme) {
+  return find(transports_, [&](const TransportOffer& offer) { return has_word(offer.table.schemes, scheme); });
+}
+
+const FormatOffer* Registry::find_format(std::string_view id) {
+  return find(formats_, [&](const FormatOffer& offer) { return offer.table.id == id; });
+}
+
+const AnalyzerOffer* Registry::find_analyzer(std::string_view id) {
+  return find(analyzers_, [&](const AnalyzerOffer& offer) { return offer.table.id == id; });
+}
+
+void Registry::require_plugins() const {
+  if (!plugins().empty()) return;
+  throw plugin_error(
+      fmt::format("there are no plugins in {}, and without them lens can read nothing. Reinstall lens, or "
+                  "name a folder with --plugin-dir or LENS_PLUGIN_PATH.",
+                  joined(folders_, " or ")));
+}
+
+}  // namespace lens::core

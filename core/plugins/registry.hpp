@@ -1,0 +1,98 @@
+// The loaded plugins, and what each of them offers.
+#pragma once
+
+#include <deque>
+#include <mutex>
+
+#include "support/basics.hpp"
+
+namespace lens::core {
+
+struct Plugin {
+  std::string id;
+  std::string version;
+  std::string description;
+  std::string path;
+  std::vector<std::string> offers = {};  // for people: "format safetensors"
+
+  // As lens::call. A fault of the plugin itself gets the plugin's name.
+  template <class Function, class... Arguments>
+  void call(Function function, Arguments... arguments) const {
+    try {
+      lens::call(function, arguments...);
+    } catch (const Error& error) {
+      if (error.status() > LENS_OK && error.status() < LENS_FAILED) throw;
+      throw fault(error.what());
+    }
+  }
+
+  [[nodiscard]] Error fault(std::string_view cause) const;
+};
+
+template <class Table>
+struct Offer {
+  const Plugin* plugin;
+  Table table;
+};
+
+using TransportOffer = Offer<lens_transport>;
+using FormatOffer = Offer<lens_format>;
+using ClassifierOffer = Offer<lens_classifier>;
+using AnalyzerOffer = Offer<lens_analyzer>;
+
+// Safe on any thread. What it hands out stays valid, also when more plugins are loaded.
+class Registry {
+ public:
+  // `folders` come first, then those of LENS_PLUGIN_PATH, then the one installed beside the executable.
+  static std::vector<std::string> search_path(std::vector<std::string> folders);
+
+  explicit Registry(std::vector<std::string> folders = {});
+  Registry(const Registry&) = delete;
+  Registry& operator=(const Registry&) = delete;
+
+  // Plugins with heavy libraries wait in "on-demand" subfolders until something is not found without them.
+  void load_on_demand();
+
+  // For plugins that are linked in, as in tests.
+  void add(const lens_plugin* declared, const std::string& path);
+
+  [[nodiscard]] std::vector<const Plugin*> plugins() const { return pointers(plugins_); }
+  [[nodiscard]] std::vector<const TransportOffer*> transports() const { return pointers(transports_); }
+  [[nodiscard]] std::vector<const FormatOffer*> formats() const { return pointers(formats_); }
+  [[nodiscard]] std::vector<const ClassifierOffer*> classifiers() const { return pointers(classifiers_); }
+  [[nodiscard]] std::vector<const AnalyzerOffer*> analyzers() const { return pointers(analyzers_); }
+
+  // These load the on-demand plugins if they have to, and return null if there is no such thing.
+  const TransportOffer* find_transport(std::string_view scheme);
+  const FormatOffer* find_format(std::string_view id);
+  const AnalyzerOffer* find_analyzer(std::string_view id);
+
+  // Throws if there is not a single plugin.
+  void require_plugins() const;
+
+ private:
+  template <class Item>
+  std::vector<const Item*> pointers(const std::deque<Item>& items) const {
+    const std::lock_guard lock(mutex_);
+    std::vector<const Item*> all;
+    for (const Item& item : items) all.push_back(&item);
+    return all;
+  }
+
+  template <class Item, class Predicate>
+  const Item* find(const std::deque<Item>& items, Predicate matches);
+
+  void load_folder(const std::string& folder);
+  void add_extension(Plugin& plugin, const lens_extension& extension);
+
+  std::vector<std::string> folders_;
+  bool on_demand_loaded_ = false;
+  mutable std::recursive_mutex mutex_;
+  std::deque<Plugin> plugins_;
+  std::deque<TransportOffer> transports_;
+  std::deque<FormatOffer> formats_;
+  std::deque<ClassifierOffer> classifiers_;
+  std::deque<AnalyzerOffer> analyzers_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,143 @@
+#include "report/json.hpp"
+
+#include "report/json_writer.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::uint64_t schema_version = 1;
+constexpr JsonWriter::Style compact = JsonWriter::Style::compact;
+
+void write_metrics(JsonWriter& json, const std::vector<Metric>& declared, const std::vector<double>& values) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    json.key(declared[i].name);
+    if (declared[i].has(LENS_METRIC_COUNT | LENS_METRIC_INDEX) && values[i] >= 0 && values[i] < 0x1p64) {
+      json.integer(static_cast<std::uint64_t>(values[i]));
+    } else {
+      json.number(values[i]);
+    }
+  }
+}
+
+void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& checkpoint, const Tensor& tensor) {
+  json.begin_object(compact);
+  json.key("name").text(tensor.name);
+  json.key("dtype").text(tensor.dtype_name);
+  json.key("shape").integers(tensor.shape);
+  json.key("bucket").text(tensor.bucket);
+  json.key("component").text(tensor.component);
+  json.key("alias_of");
+  tensor.is_alias() ? json.text(checkpoint.tensors[tensor.alias_of].name) : json.null();
+  json.key("metrics").begin_object();
+  write_metrics(json, report.analyzers.tensor_metrics(), tensor.metrics);
+  json.end();
+  json.end();
+}
+
+void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& checkpoint) {
+  const Coverage coverage(checkpoint);
+  json.begin_object();
+  json.key("tensors_read").integer(coverage.read);
+  json.key("tensors_skipped").integer(checkpoint.tensors.size() - coverage.read);
+  json.key("bytes_read").integer(coverage.bytes_read);
+  json.key("bytes_checksummed").integer(checkpoint.bytes_checksummed);
+  json.key("headers_only").boolean(report.headers_only);
+  json.key("findings_ignored").integer(checkpoint.findings_ignored);
+  json.key("rules").begin_object();
+  for (const RuleCoverage& rule : checkpoint.rule_coverage) {
+    json.key(rule.rule).begin_object(compact);
+    json.key("evaluated").integer(rule.evaluated);
+    json.key("not_evaluated").integer(rule.not_evaluated);
+    json.end();
+  }
+  json.end();
+  json.key("left_out").begin_array();
+  for (const LeftOut& file : checkpoint.left_out) {
+    json.begin_object(compact);
+    json.key("file").text(file.path);
+    json.key("reason").text(file.reason);
+    json.end();
+  }
+  json.end();
+  json.end();
+}
+
+void write_groups(JsonWriter& json, const Report& report, const Checkpoint& checkpoint,
+                  const decltype(Checkpoint::buckets)& groups, std::string_view Tensor::*field) {
+  json.begin_object();
+  for (const auto& [name, summary] : groups) {
+    json.key(name).begin_object(compact);
+    json.key("tensor_count").integer(count_tensors(checkpoint, field, name));
+    write_metrics(json, report.analyzers.summary_metrics(), summary);
+    json.end();
+  }
+  json.end();
+}
+
+void write_checkpoint(JsonWriter& json, const Report& report, const Checkpoint& checkpoint) {
+  json.begin_object();
+  json.key("target").text(checkpoint.target);
+  json.key("status").text(name_of(report.status(checkpoint)));
+  json.key("format").text(checkpoint.format);
+  json.key("size_bytes").integer(checkpoint.size_bytes());
+  json.key("tensor_count").integer(checkpoint.tensors.size());
+  json.key("parameter_count").integer(checkpoint.parameter_count());
+  json.key("metadata").begin_object();
+  for (const Fact& fact : checkpoint.facts) json.key(fact.key).embedded(fact.json);
+  json.end();
+  write_coverage(json.key("coverage"), report, checkpoint);
+  json.key("tensors").begin_array();
+  for (const Tensor& tensor : checkpoint.tensors) write_tensor(json, report, checkpoint, tensor);
+  json.end();
+  json.key("global").begin_object(compact);
+  write_metrics(json, report.analyzers.summary_metrics(), checkpoint.global);
+  json.end();
+  write_groups(json.key("buckets"), report, checkpoint, checkpoint.buckets, &Tensor::bucket);
+  write_groups(json.key("components"), report, checkpoint, checkpoint.components, &Tensor::component);
+  json.end();
+}
+
+void write_finding(JsonWriter& json, const Checkpoint& checkpoint, const Finding& finding) {
+  json.begin_object();
+  json.key("rule").text(finding.rule);
+  json.key("severity").text(name_of(finding.severity));
+  json.key("checkpoint").text(checkpoint.target);
+  json.key("tensors").begin_array(compact);
+  for (const std::string& name : finding.tensors) json.text(name);
+  json.end();
+  json.key("message").text(finding.message);
+  json.key("advice").text(finding.advice);
+  json.key("file").text_or_null(finding.file);
+  json.key("offset").integer_or_null(finding.offset);
+  json.key("length").integer_or_null(finding.length);
+  json.key("index");
+  finding.index ? json.integers(*finding.index) : json.null();
+  json.end();
+}
+
+}  // namespace
+
+void write_json(const Report& report, Output& out) {
+  JsonWriter json(out);
+  json.begin_object();
+  json.key("schema").integer(schema_version);
+  json.key("command").text(report.command);
+  json.key("status").text(name_of(report.status()));
+  json.key("findings").begin_array();
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    for (const Finding& finding : checkpoint.findings) write_finding(json, checkpoint, finding);
+  }
+  json.end();
+  json.key("errors").begin_array();
+  for (const Error& failure : report.failures) json.text(failure.what());
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    for (const Error& failure : checkpoint.failures) json.text(failure.what());
+  }
+  json.end();
+  json.key("checkpoints").begin_array();
+  for (const Checkpoint& checkpoint : report.checkpoints) write_checkpoint(json, report, checkpoint);
+  json.end();
+  json.end();
+}
+
+}  // namespace lens::core

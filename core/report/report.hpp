@@ -1,0 +1,49 @@
+// The one result that every output renders.
+#pragma once
+
+#include "catalog/checkpoint.hpp"
+#include "config/config.hpp"
+#include "scan/analyzers.hpp"
+
+namespace lens::core {
+
+enum class ExitCode { pass = 0, finding = 1, could_not_check = 2, plugin = 3, credentials = 4 };
+
+ExitCode exit_code_of(const Error& error);
+
+enum class Status { pass, fail, incomplete };
+
+std::string_view name_of(Status status);
+
+struct Coverage {
+  std::size_t read = 0;
+  std::size_t unselected = 0;
+  std::size_t lost = 0;
+  std::size_t unchecked = 0;  // undecodable, or reading failed
+  std::size_t placeholders = 0;
+  std::size_t tied = 0;
+  std::uint64_t bytes_read = 0;
+
+  explicit Coverage(const Checkpoint& checkpoint);
+};
+
+std::size_t count_findings(const Checkpoint& checkpoint, Severity severity);
+std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor::*field, std::string_view value);
+
+struct Report {
+  std::string command;
+  const Config& config;
+  const AnalyzerSet& analyzers;
+  bool headers_only = false;
+  std::vector<Checkpoint> checkpoints = {};
+  std::vector<Error> failures = {};  // of targets that have no checkpoint here
+
+  // What could not be checked outranks what was found, so that a script never takes a partial result for a whole one.
+  [[nodiscard]] ExitCode exit_code() const;
+  [[nodiscard]] ExitCode exit_code(const Checkpoint& checkpoint) const;
+  // An error is a failure even under --fail-on never, which changes only the exit code.
+  [[nodiscard]] Status status() const;
+  [[nodiscard]] Status status(const Checkpoint& checkpoint) const;
+};
+
+}  // namespace lens::core

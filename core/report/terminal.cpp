@@ -1,0 +1,211 @@
+#include "report/terminal.hpp"
+
+#include <cmath>
+
+#include "report/json_writer.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::size_t shown_facts = 12;
+constexpr std::size_t shown_fact_bytes = 60;
+constexpr std::size_t shown_left_out = 6;
+
+std::string cell(double value) { return std::isnan(value) ? "-" : rounded_number(value); }
+
+void add_if_any(std::vector<std::string>& parts, std::size_t count, std::string_view phrase) {
+  if (count > 0) parts.push_back(fmt::format("{} {}", with_commas(count), phrase));
+}
+
+Span status_word(Status status) {
+  if (status == Status::pass) return {"PASS", Colour::green};
+  return status == Status::fail ? Span{"FAIL", Colour::red} : Span{"INCOMPLETE", Colour::yellow};
+}
+
+std::string outcome(const Report& report, const Checkpoint& checkpoint) {
+  std::vector<std::string> parts;
+  for (auto [severity, noun] :
+       {std::pair{Severity::error, "error"}, {Severity::warning, "warning"}, {Severity::info, "note"}}) {
+    if (const std::size_t count = count_findings(checkpoint, severity)) parts.push_back(counted(count, noun));
+  }
+  std::string text = parts.empty() ? "no findings" : joined(parts, ", ");
+  const Coverage coverage(checkpoint);
+  if (report.headers_only) return text + " in the structure; no weights were read";
+  if (coverage.read < checkpoint.tensors.size()) {
+    return fmt::format("{}; {} of {} read", text, with_commas(coverage.read),
+                       counted(checkpoint.tensors.size(), "tensor"));
+  }
+  return checkpoint.tensors.empty() ? text : fmt::format("{} in {}", text, counted(coverage.read, "tensor"));
+}
+
+void write_verdict(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
+  screen.line({status_word(report.status(checkpoint)),
+               "  ",
+               {checkpoint.target, Colour::bold},
+               ": ",
+               outcome(report, checkpoint)});
+}
+
+std::string reading_of(const Checkpoint& checkpoint) {
+  const Coverage coverage(checkpoint);
+  std::vector<std::string> parts{fmt::format("{} of {} read ({})", with_commas(coverage.read),
+                                             counted(checkpoint.tensors.size(), "tensor"),
+                                             byte_size(coverage.bytes_read))};
+  add_if_any(parts, coverage.tied, "tied");
+  add_if_any(parts, coverage.unselected, "not selected");
+  add_if_any(parts, coverage.lost, "lost");
+  add_if_any(parts, coverage.placeholders, "saved without data");
+  add_if_any(parts, coverage.unchecked, "could not be checked");
+  return joined(parts, ", ");
+}
+
+void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
+  std::vector<std::string> undefined;
+  std::vector<std::string> unmatched;
+  for (const RuleCoverage& rule : checkpoint.rule_coverage) {
+    if (rule.not_evaluated > 0)
+      undefined.push_back(fmt::format("{} on {}", rule.rule, counted(rule.not_evaluated, "tensor")));
+    // In a rule of one's own, that is usually a mistyped glob.
+    const bool is_own = !report.config.find_rule(rule.rule)->origin.is_bundled();
+    if (is_own && rule.evaluated + rule.not_evaluated == 0) unmatched.push_back(rule.rule);
+  }
+  if (!undefined.empty() && !report.headers_only) {
+    screen.paragraph("not evaluated, for lack of a metric or of peers: " + joined(undefined, ", "), 2);
+  }
+  if (!unmatched.empty()) screen.paragraph("matched no tensor: " + joined(unmatched, ", "), 2, Colour::yellow);
+  if (checkpoint.findings_ignored > 0)
+    screen.paragraph(counted(checkpoint.findings_ignored, "finding") + " ignored by the config", 2);
+}
+
+void write_coverage(const Report& report, const Checkpoint& checkpoint, bool verbose, Screen& screen) {
+  screen.heading("Coverage");
+  screen.paragraph(
+      fmt::format("{}, {} in {}, {}", checkpoint.format, byte_size(checkpoint.size_bytes()),
+                  counted(checkpoint.file_sizes.size(), "file"), counted(checkpoint.parameter_count(), "parameter")),
+      2);
+  screen.paragraph(reading_of(checkpoint), 2);
+  if (!report.headers_only) {
+    screen.paragraph(checkpoint.bytes_checksummed > 0
+                         ? byte_size(checkpoint.bytes_checksummed) + " proven unchanged by checksums"
+                         : "nothing proven by checksums, so a small change of a value cannot be seen",
+                     2);
+  }
+  write_rule_coverage(report, checkpoint, screen);
+  const std::size_t shown = verbose ? checkpoint.left_out.size() : std::min(shown_left_out, checkpoint.left_out.size());
+  for (std::size_t i = 0; i < shown; ++i) {
+    screen.paragraph(fmt::format("left out: {} ({})", checkpoint.left_out[i].path, checkpoint.left_out[i].reason), 2);
+  }
+  if (shown < checkpoint.left_out.size()) {
+    screen.paragraph(fmt::format("left out: {} more (--verbose lists them)", checkpoint.left_out.size() - shown), 2);
+  }
+}
+
+void write_facts(const Checkpoint& checkpoint, bool verbose, Screen& screen) {
+  std::vector<std::string> parts;
+  for (const Fact& fact : checkpoint.facts) {
+    if (!verbose && (parts.size() == shown_facts || fact.json.size() > shown_fact_bytes)) continue;
+    parts.push_back(fmt::format("{}={}", fact.key, json_as_text(fact.json)));
+  }
+  if (parts.size() < checkpoint.facts.size())
+    parts.push_back(fmt::format("{} more with --verbose", checkpoint.facts.size() - parts.size()));
+  if (parts.empty()) return;
+  screen.heading("Metadata");
+  screen.paragraph(joined(parts, ", "), 2);
+}
+
+Row header(std::initializer_list<const char*> titles, const std::vector<Metric>& metrics) {
+  Row row;
+  for (const char* title : titles) row.emplace_back(title, Colour::dim);
+  for (const Metric& metric : metrics) {
+    if (metric.has(LENS_METRIC_HEADLINE)) row.emplace_back(metric.name, Colour::dim);
+  }
+  return row;
+}
+
+Row with_headlines(Row row, const std::vector<Metric>& metrics, const std::vector<double>& values) {
+  for (std::size_t i = 0; i < metrics.size(); ++i) {
+    if (metrics[i].has(LENS_METRIC_HEADLINE)) row.emplace_back(cell(values.empty() ? NAN : values[i]));
+  }
+  return row;
+}
+
+void write_groups(const Report& report, const Checkpoint& checkpoint, bool by_component, Screen& screen) {
+  const std::vector<Metric>& metrics = report.analyzers.summary_metrics();
+  const auto field = by_component ? &Tensor::component : &Tensor::bucket;
+  const auto& groups = by_component ? checkpoint.components : checkpoint.buckets;
+  std::vector<Row> rows{header({"", "tensors", "values"}, metrics)};
+  for (const std::string_view name : by_component ? std::span<const std::string_view>(component_names) : bucket_names) {
+    const auto group = groups.find(name);
+    if (group == groups.end()) continue;
+    std::uint64_t values = 0;
+    for (const Tensor& tensor : checkpoint.tensors)
+      values += tensor.*field == name && !tensor.is_alias() ? tensor.element_count : 0;
+    rows.push_back(with_headlines({name, with_commas(count_tensors(checkpoint, field, name)), with_commas(values)},
+                                  metrics, group->second));
+  }
+  screen.heading(by_component ? "Components" : "Buckets");
+  screen.table(rows, "lr");
+}
+
+void write_global(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < checkpoint.global.size(); ++i) {
+    if (std::isnan(checkpoint.global[i])) continue;
+    parts.push_back(
+        fmt::format("{}={}", report.analyzers.summary_metrics()[i].name, rounded_number(checkpoint.global[i])));
+  }
+  if (parts.empty()) return;
+  screen.heading("Global");
+  screen.paragraph(joined(parts, ", "), 2);
+}
+
+void write_tensors(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
+  const std::vector<Metric>& metrics = report.analyzers.tensor_metrics();
+  std::vector<Row> rows{header({"name", "dtype", "shape", "bucket"}, metrics)};
+  for (const Tensor& tensor : checkpoint.tensors) {
+    if (!tensor.selected) continue;
+    rows.push_back(with_headlines({tensor.name, tensor.dtype_name, bracketed(tensor.shape), tensor.bucket}, metrics,
+                                  tensor.metrics));
+  }
+  screen.heading("Tensors");
+  screen.table(rows, "llllr");
+}
+
+void write_checkpoint(const Report& report, const Checkpoint& checkpoint, const Detail& detail, Screen& screen) {
+  write_verdict(report, checkpoint, screen);
+  write_findings(checkpoint.findings, detail.verbose, screen);
+  if (checkpoint.tensors.empty()) return;
+  write_coverage(report, checkpoint, detail.verbose, screen);
+  write_facts(checkpoint, detail.verbose, screen);
+  if (Coverage(checkpoint).read > 0) {
+    write_groups(report, checkpoint, false, screen);
+    if (detail.verbose) write_groups(report, checkpoint, true, screen);
+    write_global(report, checkpoint, screen);
+  }
+  if (detail.tensors) write_tensors(report, checkpoint, screen);
+}
+
+}  // namespace
+
+void write_terminal(const Report& report, const Detail& detail, Screen& screen) {
+  const std::size_t targets = report.checkpoints.size() + report.failures.size();
+  if (targets > 1) {
+    const auto passed =
+        std::count_if(report.checkpoints.begin(), report.checkpoints.end(),
+                      [&](const Checkpoint& checkpoint) { return report.status(checkpoint) == Status::pass; });
+    screen.line({status_word(report.status()), fmt::format("  {} of {} checkpoints pass", passed, targets)});
+    std::vector<Row> rows;
+    for (const Checkpoint& checkpoint : report.checkpoints) {
+      rows.push_back({status_word(report.status(checkpoint)), checkpoint.target, outcome(report, checkpoint)});
+    }
+    for (const Error& failure : report.failures) rows.push_back({status_word(Status::incomplete), failure.what()});
+    screen.table(rows, "l");
+  }
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    if (targets > 1) screen.line();
+    write_checkpoint(report, checkpoint, detail, screen);
+  }
+}
+
+}  // namespace lens::core

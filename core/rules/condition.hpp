@@ -1,0 +1,66 @@
+// One rule's expressions, compiled against the metrics that the analyzers declare.
+#pragma once
+
+#include <deque>
+
+#include "config/config.hpp"
+#include "rules/expression.hpp"
+#include "rules/peers.hpp"
+#include "scan/analyzers.hpp"
+
+namespace lens::core {
+
+struct Evaluation {
+  enum class Result { not_matched, not_evaluated, passed, fired };
+
+  Result result;
+  Severity severity = Severity::error;
+  std::string message = {};
+  std::uint64_t element = unknown;
+};
+
+class Condition {
+ public:
+  // Throws, with the place in the config, if an expression cannot be read or names something unknown.
+  Condition(const Rule& rule, const AnalyzerSet& analyzers, const Registry& registry);
+  Condition(const Condition&) = delete;
+  Condition& operator=(const Condition&) = delete;
+
+  [[nodiscard]] const Rule& rule() const { return rule_; }
+  Evaluation evaluate(const Tensor& tensor, Peers& peers);
+
+ private:
+  struct Variable {
+    std::string name;
+    std::function<double(const Tensor&, Peers&)> load = nullptr;  // null for parameters and definitions
+    double value = 0;
+  };
+
+  struct MessagePart {
+    std::string text;
+    std::optional<Expression> value = {};  // follows the text
+    bool is_param = false;
+  };
+
+  Expression compile(const Text& source);
+  Variable& resolve(const std::string& name, const std::string& argument, const Origin& origin);
+  Variable* find(std::string_view name);
+  [[nodiscard]] std::size_t metric_named(const std::string& name, const Origin& origin,
+                                         std::vector<std::string> others) const;
+  void compile_message();
+  void add_default_message();
+  // Returns whether the rule is enabled for the tensor.
+  bool apply_overrides(const Tensor& tensor, Severity& severity);
+  [[nodiscard]] std::string message() const;
+
+  const Rule& rule_;
+  const AnalyzerSet& analyzers_;
+  const Registry& registry_;
+  std::deque<Variable> variables_;  // the parameters come first
+  std::vector<std::pair<Variable*, Expression>> definitions_;
+  std::optional<Expression> when_;
+  std::optional<Expression> at_;
+  std::vector<MessagePart> message_;
+};
+
+}  // namespace lens::core

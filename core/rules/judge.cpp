@@ -1,0 +1,170 @@
+#include "rules/judge.hpp"
+
+#include <unordered_map>
+
+#include "catalog/geometry.hpp"
+#include "support/interrupt.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+void report_undecodable(Checkpoint& checkpoint) {
+  FindingGroups findings(checkpoint.findings);
+  for (const Tensor& tensor : checkpoint.tensors) {
+    if (!tensor.selected || tensor.state != TensorState::undecodable) continue;
+    const std::string cause = tensor.note.empty() ? "no plugin decodes " + tensor.dtype_name : tensor.note;
+    findings.add({.rule = rule_id::unread_tensor, .message = cause, .tensors = {tensor.name}});
+  }
+}
+
+// Tied tensors come last, and join their original's finding.
+void apply(Condition& condition, Checkpoint& checkpoint, Peers& peers) {
+  const Rule& rule = condition.rule();
+  RuleCoverage coverage{rule.id};
+  std::unordered_map<std::size_t, std::size_t> finding_of;
+  for (const bool aliases : {false, true}) {
+    for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
+      const Tensor& tensor = checkpoint.tensors[i];
+      if (!tensor.selected || tensor.is_alias() != aliases) continue;
+      Evaluation evaluation = condition.evaluate(tensor, peers);
+      if (evaluation.result == Evaluation::Result::not_matched) continue;
+      ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
+      if (evaluation.result != Evaluation::Result::fired) continue;
+      const std::size_t cause = rule.group ? no_tensor : aliases ? tensor.alias_of : i;
+      const auto [entry, is_new] = finding_of.try_emplace(cause, checkpoint.findings.size());
+      if (is_new) {
+        checkpoint.findings.push_back({.rule = rule.id,
+                                       .message = std::move(evaluation.message),
+                                       .element = evaluation.element,
+                                       .severity = evaluation.severity});
+      }
+      Finding& finding = checkpoint.findings[entry->second];
+      finding.tensors.push_back(tensor.name);
+      finding.severity = std::max(finding.severity, evaluation.severity);
+    }
+  }
+  checkpoint.rule_coverage.push_back(std::move(coverage));
+}
+
+bool is_ignored(const Config& config, const Finding& finding, const std::string* tensor) {
+  return std::any_of(config.ignore.begin(), config.ignore.end(), [&](const Ignore& ignore) {
+    return std::any_of(ignore.rules.begin(), ignore.rules.end(),
+                       [&](const Text& id) { return id.value == finding.rule; }) &&
+           (ignore.names.empty() || (tensor != nullptr && any_matches(ignore.names, *tensor)));
+  });
+}
+
+// Removes the tensors that `is_excused` picks, and the findings that this leaves without any. Returns how many of
+// those.
+template <class Predicate>
+std::size_t excuse(std::vector<Finding>& findings, Predicate is_excused) {
+  std::vector<Finding> kept;
+  for (Finding& finding : findings) {
+    if (finding.tensors.empty() && is_excused(finding, nullptr)) continue;
+    if (!finding.tensors.empty()) {
+      if (is_excused(finding, &finding.tensors.front())) finding.element = unknown;
+      std::erase_if(finding.tensors, [&](const std::string& name) { return is_excused(finding, &name); });
+      if (finding.tensors.empty()) continue;
+    }
+    kept.push_back(std::move(finding));
+  }
+  const std::size_t removed = findings.size() - kept.size();
+  findings = std::move(kept);
+  return removed;
+}
+
+// One cause, one finding. A finding never hides a more severe one, and an ignored finding never hides an error.
+void drop_consequences(const Config& config, std::vector<Finding>& findings) {
+  std::map<std::pair<std::string, std::string>, Severity> reported;
+  for (const Finding& finding : findings) {
+    for (const std::string& tensor : finding.tensors) {
+      Severity& severity = reported[{finding.rule, tensor}];
+      const Severity most = is_ignored(config, finding, &tensor) ? Severity::warning : Severity::error;
+      severity = std::max(severity, std::min(finding.severity, most));
+    }
+  }
+  excuse(findings, [&](const Finding& finding, const std::string* tensor) {
+    const Rule* rule = config.find_rule(finding.rule);
+    return rule != nullptr && tensor != nullptr &&
+           std::any_of(rule->unless.begin(), rule->unless.end(), [&](const Text& id) {
+             const auto cause = reported.find({id.value, *tensor});
+             return cause != reported.end() && cause->second >= finding.severity;
+           });
+  });
+}
+
+void locate(Checkpoint& checkpoint) {
+  std::unordered_map<std::string_view, const Tensor*> by_name;
+  for (Finding& finding : checkpoint.findings) {
+    if (finding.element == unknown || finding.tensors.empty()) continue;
+    if (by_name.empty()) {
+      for (const Tensor& tensor : checkpoint.tensors) by_name.emplace(tensor.name, &tensor);
+    }
+    const auto found = by_name.find(finding.tensors.front());
+    if (found == by_name.end() || finding.element >= found->second->element_count) continue;
+    const Tensor& tensor = *found->second;
+    finding.index = coordinates_of(finding.element, tensor.shape);
+    if (!finding.file.empty()) continue;
+    const Place place = locate_element(tensor, finding.element);
+    finding.file = place.file;
+    finding.offset = place.offset;
+    finding.length = place.offset == unknown ? unknown : tensor.unit_bytes();
+  }
+}
+
+// A config can silence a finding about lost data, but it cannot make that data checked.
+void note_silenced_losses(Checkpoint& checkpoint) {
+  const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
+  if (std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_error)) return;
+  const auto lost = std::count_if(checkpoint.tensors.begin(), checkpoint.tensors.end(), [](const Tensor& tensor) {
+    return tensor.selected && tensor.state == TensorState::lost;
+  });
+  if (lost == 0 && !checkpoint.tensors.empty()) return;
+  checkpoint.add_failure(unsupported(fmt::format(
+      "{}: {} could not be read, and the config makes no error of that. Use --exclude for tensors that need no check.",
+      checkpoint.target, lost > 0 ? counted(lost, "tensor") : "weights")));
+}
+
+}  // namespace
+
+Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry) : config_(config) {
+  for (const Rule& rule : config.rules) {
+    if (!rule.when || rule.reported) continue;
+    conditions_.emplace_back(rule, analyzers, registry);
+    if (!rule.enabled) conditions_.pop_back();
+  }
+}
+
+void Judge::judge(Checkpoint& checkpoint) {
+  std::vector<Finding>& findings = checkpoint.findings;
+  report_undecodable(checkpoint);
+  std::erase_if(findings, [&](const Finding& finding) {
+    const Rule* rule = config_.find_rule(finding.rule);
+    return rule != nullptr && !rule->enabled;
+  });
+  for (Finding& finding : findings) {
+    if (const Rule* rule = config_.find_rule(finding.rule)) finding.severity = rule->severity;
+  }
+
+  Peers peers(checkpoint.tensors);
+  for (Condition& condition : conditions_) {
+    throw_if_interrupted();
+    apply(condition, checkpoint, peers);
+  }
+  drop_consequences(config_, findings);
+  checkpoint.findings_ignored = excuse(findings, [&](const Finding& finding, const std::string* tensor) {
+    return is_ignored(config_, finding, tensor);
+  });
+
+  locate(checkpoint);
+  for (Finding& finding : findings) {
+    const Rule* rule = config_.find_rule(finding.rule);
+    if (rule != nullptr && finding.advice.empty()) finding.advice = rule->advice;
+  }
+  std::stable_sort(findings.begin(), findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.severity > b.severity; });
+  note_silenced_losses(checkpoint);
+}
+
+}  // namespace lens::core

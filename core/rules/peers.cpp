@@ -1,0 +1,87 @@
+#include "rules/peers.hpp"
+
+#include <array>
+#include <cmath>
+#include <span>
+
+namespace lens::core {
+namespace {
+
+using Scope = PeerStatistic::Scope;
+
+constexpr std::array<std::string_view, 3> scope_names{"role", "bucket", "model"};
+constexpr std::array<std::string_view, 5> kind_names{"median", "iqr", "min", "max", "count"};
+
+std::string_view group_of(Scope scope, const Tensor& tensor) {
+  return scope == Scope::role ? tensor.role : scope == Scope::bucket ? tensor.bucket : "model";
+}
+
+bool is_member(Scope scope, std::size_t metric, const Tensor& tensor) {
+  return !tensor.is_alias() && !tensor.metrics.empty() && !std::isnan(tensor.metrics[metric]) &&
+         !group_of(scope, tensor).empty() && (scope != Scope::model || tensor.in_global);
+}
+
+// Sorted values, with at most one of them left out.
+struct Sample {
+  std::span<const double> values;
+  std::size_t left_out;
+
+  [[nodiscard]] std::size_t size() const { return values.size() - (left_out < values.size() ? 1 : 0); }
+  [[nodiscard]] double at(std::size_t rank) const { return values[rank < left_out ? rank : rank + 1]; }
+
+  // Interpolated linearly, as NumPy does by default.
+  [[nodiscard]] double quantile(double share) const {
+    const double position = share * static_cast<double>(size() - 1);
+    const auto below = static_cast<std::size_t>(position);
+    return std::lerp(at(below), at(std::min(below + 1, size() - 1)), position - static_cast<double>(below));
+  }
+};
+
+}  // namespace
+
+std::vector<std::string> PeerStatistic::names() {
+  std::vector<std::string> all;
+  for (const std::string_view scope : scope_names) {
+    for (const std::string_view kind : kind_names) all.push_back(fmt::format("{}_{}", scope, kind));
+  }
+  return all;
+}
+
+std::optional<PeerStatistic> PeerStatistic::named(std::string_view name) {
+  static const std::vector<std::string> all = names();
+  const auto position = static_cast<std::size_t>(std::find(all.begin(), all.end(), name) - all.begin());
+  if (position == all.size()) return std::nullopt;
+  return PeerStatistic{Scope(position / kind_names.size()), Kind(position % kind_names.size())};
+}
+
+double Peers::value(PeerStatistic statistic, std::size_t metric, const Tensor& tensor) {
+  const SortedByGroup& sorted = groups(statistic.scope, metric);
+  Sample sample{{}, SIZE_MAX};
+  if (const auto group = sorted.find(group_of(statistic.scope, tensor)); group != sorted.end())
+    sample.values = group->second;
+  if (statistic.scope == Scope::role && is_member(statistic.scope, metric, tensor)) {
+    sample.left_out =
+        std::lower_bound(sample.values.begin(), sample.values.end(), tensor.metrics[metric]) - sample.values.begin();
+  }
+  if (statistic.kind == PeerStatistic::Kind::count) return static_cast<double>(sample.size());
+  if (sample.size() == 0) return NAN;
+  switch (statistic.kind) {
+    case PeerStatistic::Kind::median: return sample.quantile(0.5);
+    case PeerStatistic::Kind::iqr: return sample.quantile(0.75) - sample.quantile(0.25);
+    case PeerStatistic::Kind::min: return sample.quantile(0);
+    default: return sample.quantile(1);
+  }
+}
+
+const Peers::SortedByGroup& Peers::groups(Scope scope, std::size_t metric) {
+  const auto [entry, is_new] = cache_.try_emplace({scope, metric});
+  if (is_new) {
+    for (const Tensor& tensor : tensors_) {
+      if (is_member(scope, metric, tensor)) entry->second[group_of(scope, tensor)].push_back(tensor.metrics[metric]);
+    }
+    for (auto& [group, values] : entry->second) std::sort(values.begin(), values.end());
+  }
+  return entry->second;
+}
+
+}  // namespace lens::core

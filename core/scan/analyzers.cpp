@@ -1,0 +1,126 @@
+#include "scan/analyzers.hpp"
+
+#include <cmath>
+
+namespace lens::core {
+
+std::vector<Metric> metrics_of(const lens_analyzer& analyzer) {
+  std::vector<Metric> metrics;
+  for (std::size_t i = 0; i < analyzer.metric_count; ++i) {
+    const lens_metric_info info = widened(analyzer.metrics[i]);
+    metrics.push_back({info.name, info.description, info.flags, analyzer.id});
+  }
+  return metrics;
+}
+
+void Analyzer::store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const {
+  if (declared >= slots.size() || slots[declared].is_summary != is_summary || values.empty()) return;
+  values[slots[declared].position] = std::isfinite(value) ? value : NAN;
+}
+
+AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices) {
+  for (const AnalyzerChoice& choice : choices) {
+    Analyzer& analyzer = analyzers_.emplace_back(*choice.offer, choice.options);
+    for (Metric& metric : metrics_of(choice.offer->table)) {
+      const bool is_summary = metric.has(LENS_METRIC_SUMMARY);
+      std::vector<Metric>& known = is_summary ? summary_metrics_ : tensor_metrics_;
+      for (const Metric& other : known) {
+        if (other.name != metric.name) continue;
+        throw plugin_error(
+            fmt::format("the analyzers '{}' and '{}' both declare the metric '{}'. Rename it in one of them.",
+                        other.analyzer, metric.analyzer, metric.name));
+      }
+      analyzer.slots.push_back({is_summary, known.size()});
+      known.push_back(std::move(metric));
+    }
+  }
+}
+
+std::optional<std::size_t> AnalyzerSet::find_tensor_metric(std::string_view name) const {
+  for (std::size_t i = 0; i < tensor_metrics_.size(); ++i) {
+    if (tensor_metrics_[i].name == name) return i;
+  }
+  return std::nullopt;
+}
+
+Instances::Instances(const AnalyzerSet& set) : set_(set) {
+  for (const Analyzer& analyzer : set_.analyzers()) {
+    void* instance = nullptr;
+    analyzer.call(analyzer.offer.table.create, analyzer.settings.abi(), &instance);
+    instances_.emplace_back(instance, analyzer.offer.table.destroy);
+  }
+}
+
+template <class Action>
+void Instances::for_each_active(const States& states, Action action) {
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    if (states[i]) action(set_.analyzers()[i], i);
+  }
+}
+
+States Instances::begin_slab(const lens_tensor_info* tensor) {
+  States states;
+  states.reserve(instances_.size());
+  for (const Analyzer& analyzer : set_.analyzers()) {
+    void* state = nullptr;
+    analyzer.call(analyzer.offer.table.begin_slab, instance(states.size()), tensor, &state);
+    states.emplace_back(state, analyzer.offer.table.destroy_state);
+  }
+  return states;
+}
+
+void Instances::update(States& states, const lens_block* block) {
+  for_each_active(states, [&](const Analyzer& analyzer, std::size_t i) {
+    analyzer.call(analyzer.offer.table.update, instance(i), states[i].get(), block);
+  });
+}
+
+void Instances::end_slab(States& states, const lens_tensor_info* tensor) {
+  for_each_active(states, [&](const Analyzer& analyzer, std::size_t i) {
+    if (const auto end = analyzer.offer.table.end_slab) analyzer.call(end, instance(i), states[i].get(), tensor);
+  });
+}
+
+void Instances::merge(States& states, const States& next) {
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    const Analyzer& analyzer = set_.analyzers()[i];
+    if (!states[i] != !next[i]) throw analyzer.offer.plugin->fault("it passed over only some slabs of a tensor");
+    if (states[i]) analyzer.call(analyzer.offer.table.merge, instance(i), states[i].get(), next[i].get());
+  }
+}
+
+std::vector<double> Instances::finish_tensor(States& states, const lens_tensor_info* tensor) {
+  struct Results {
+    std::vector<double> metrics;
+    const Analyzer* analyzer;
+  } results{std::vector<double>(set_.tensor_metrics().size(), NAN), nullptr};
+  const lens_metric_sink sink{sizeof sink, &results, [](const lens_metric_sink* self, size_t metric, double value) {
+                                Results& into = *static_cast<Results*>(self->host_data);
+                                into.analyzer->store(metric, false, value, into.metrics);
+                              }};
+  for_each_active(states, [&](const Analyzer& analyzer, std::size_t i) {
+    results.analyzer = &analyzer;
+    analyzer.call(analyzer.offer.table.finish_tensor, instance(i), states[i].get(), tensor, &sink);
+  });
+  return std::move(results.metrics);
+}
+
+std::vector<std::string> Instances::export_tallies() {
+  std::vector<std::string> tallies(instances_.size());
+  for (std::size_t i = 0; i < tallies.size(); ++i) {
+    const Analyzer& analyzer = set_.analyzers()[i];
+    const lens_sink sink = sink_into(tallies[i]);
+    if (const auto save = analyzer.offer.table.export_tally) analyzer.call(save, instance(i), &sink);
+  }
+  return tallies;
+}
+
+void Instances::import_tallies(const std::vector<std::string>& tallies) {
+  for (std::size_t i = 0; i < tallies.size(); ++i) {
+    const Analyzer& analyzer = set_.analyzers()[i];
+    if (analyzer.offer.table.export_tally == nullptr) continue;
+    analyzer.call(analyzer.offer.table.import_tally, instance(i), to_c(tallies[i]));
+  }
+}
+
+}  // namespace lens::core

@@ -1,0 +1,97 @@
+// The analyzers that a config enables, and the metrics that they declare.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "config/config.hpp"
+#include "plugins/registry.hpp"
+#include "support/settings.hpp"
+
+namespace lens::core {
+
+struct Metric {
+  std::string name;
+  std::string description;
+  std::uint32_t flags;
+  std::string analyzer;
+
+  [[nodiscard]] bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
+};
+
+std::vector<Metric> metrics_of(const lens_analyzer& analyzer);
+
+struct Analyzer {
+  Analyzer(const AnalyzerOffer& from, SettingValues options) : offer(from), settings(std::move(options)) {}
+
+  // As Plugin::call, except that every failure is the plugin's fault: an analyzer does no I/O.
+  template <class Function, class... Arguments>
+  void call(Function function, Arguments... arguments) const {
+    try {
+      lens::call(function, arguments...);
+    } catch (const Error& error) {
+      if (error.status() == LENS_CANCELLED) throw;
+      throw offer.plugin->fault(error.what());
+    }
+  }
+
+  // Stores the value if `declared` is one of its metrics, of the right scope.
+  void store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const;
+
+  struct Slot {
+    bool is_summary;
+    std::size_t position;
+  };
+
+  const AnalyzerOffer& offer;
+  Settings settings;
+  std::vector<Slot> slots;  // by the order of its declarations
+};
+
+class AnalyzerSet {
+ public:
+  explicit AnalyzerSet(const std::vector<AnalyzerChoice>& choices);
+
+  [[nodiscard]] const std::deque<Analyzer>& analyzers() const { return analyzers_; }
+  [[nodiscard]] const std::vector<Metric>& tensor_metrics() const { return tensor_metrics_; }
+  [[nodiscard]] const std::vector<Metric>& summary_metrics() const { return summary_metrics_; }
+  [[nodiscard]] std::optional<std::size_t> find_tensor_metric(std::string_view name) const;
+
+ private:
+  std::deque<Analyzer> analyzers_;
+  std::vector<Metric> tensor_metrics_;
+  std::vector<Metric> summary_metrics_;
+};
+
+// Something that a plugin allocated, with the plugin's function that frees it.
+using Owned = std::unique_ptr<void, void (*)(void*)>;
+
+// One state per analyzer, null for those that pass over the tensor.
+using States = std::vector<Owned>;
+
+// One instance of every analyzer, for one thread.
+class Instances {
+ public:
+  explicit Instances(const AnalyzerSet& set);
+
+  States begin_slab(const lens_tensor_info* tensor);
+  void update(States& states, const lens_block* block);
+  void end_slab(States& states, const lens_tensor_info* tensor);
+  void merge(States& states, const States& next);
+  std::vector<double> finish_tensor(States& states, const lens_tensor_info* tensor);
+
+  // One tally per analyzer.
+  std::vector<std::string> export_tallies();
+  void import_tallies(const std::vector<std::string>& tallies);
+
+  [[nodiscard]] void* instance(std::size_t analyzer) const { return instances_[analyzer].get(); }
+
+ private:
+  template <class Action>
+  void for_each_active(const States& states, Action action);
+
+  const AnalyzerSet& set_;
+  std::vector<Owned> instances_;
+};
+
+}  // namespace lens::core

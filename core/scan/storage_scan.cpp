@@ -1,0 +1,117 @@
+#include "scan/storage_scan.hpp"
+
+#include <array>
+
+#include "scan/crc.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::size_t read_bytes = 256 << 10;
+// Many small, scattered segments cost more to keep than to read again in one sweep.
+constexpr std::size_t smallest_segment_bytes = 16 << 10;
+
+// Nothing if none was recorded.
+std::optional<std::uint32_t> stored_checksum(const Extent& extent) {
+  if ((extent.flags & LENS_STORAGE_CHECKSUM_IN_SOURCE) == 0) return static_cast<std::uint32_t>(extent.checksum);
+  std::uint32_t stored = 0;
+  extent.source->read(extent.checksum, reinterpret_cast<std::byte*>(&stored), sizeof stored);
+  return stored != 0 ? std::optional(stored) : std::nullopt;
+}
+
+}  // namespace
+
+void StorageScan::add_view(bool will_be_read) {
+  if (will_be_read) {
+    ++pending_views_;
+  } else {
+    has_unread_view_ = true;
+  }
+}
+
+const Extent& StorageScan::open() {
+  const std::lock_guard lock(mutex_);
+  if (extent_ == nullptr) {
+    extent_ = &storage_.exact();
+    extent_->source->hold();
+  }
+  return *extent_;
+}
+
+void StorageScan::add(const CrcSegment& segment) {
+  const std::lock_guard lock(mutex_);
+  auto next = segments_.lower_bound(segment.begin);
+  CrcSegment* previous = next != segments_.begin() ? &std::prev(next)->second : nullptr;
+  // Overlapping views read some bytes twice. Whatever this leaves out is read at the end.
+  if ((previous != nullptr && previous->end > segment.begin) || (next != segments_.end() && next->first < segment.end))
+    return;
+  const auto append = [&](CrcSegment& to, const CrcSegment& more) {
+    to = {to.begin, more.end, crc_join(extent_->checksum_kind, to.crc, more.crc, more.end - more.begin)};
+  };
+  if (previous != nullptr && previous->end == segment.begin) {
+    append(*previous, segment);
+  } else {
+    previous = &segments_.emplace(segment.begin, segment).first->second;
+  }
+  if (next != segments_.end() && next->first == segment.end) {
+    append(*previous, next->second);
+    segments_.erase(next);
+  }
+}
+
+void StorageScan::finish_view(Buffer& scratch) {
+  const std::lock_guard lock(mutex_);
+  if (--pending_views_ > 0 || extent_ == nullptr) return;
+  try {
+    // The checksum also covers tensors that were not selected, and those are not to be read.
+    if (extent_->checksum_kind != LENS_CHECKSUM_NONE && !has_unread_view_) verify(scratch);
+  } catch (const Error& error) {
+    result_.failure = std::make_unique<Error>(error);
+  }
+  segments_.clear();
+  extent_->source->release();
+}
+
+void StorageScan::verify(Buffer& scratch) {
+  const std::uint32_t kind = extent_->checksum_kind;
+  std::uint32_t crc = 0;
+  std::uint64_t done = 0;
+  const auto read_up_to = [&](std::uint64_t end) {
+    while (done < end) {
+      const std::size_t length = std::min<std::uint64_t>(read_bytes, end - done);
+      extent_->source->read(extent_->offset + done, scratch.reserve(length), length);
+      crc = crc_extend(kind, crc, scratch.data(), length);
+      done += length;
+    }
+  };
+  for (const auto& [begin, segment] : segments_) {
+    read_up_to(begin);
+    crc = done == 0 ? segment.crc : crc_join(kind, crc, segment.crc, segment.end - begin);
+    done = segment.end;
+  }
+  read_up_to(extent_->length);
+  if (const std::optional<std::uint32_t> stored = stored_checksum(*extent_)) {
+    result_ = {*stored == crc ? ChecksumResult::Verdict::proven : ChecksumResult::Verdict::mismatch, *stored, crc};
+  }
+}
+
+void CrcFollower::observe(StorageScan& storage, const Extent& extent, std::uint64_t offset, const std::byte* data,
+                          std::size_t length) {
+  if (extent.checksum_kind == LENS_CHECKSUM_NONE) return;
+  if (storage_ != &storage || segment_.end != offset) {
+    flush();
+    const bool is_at_an_end = offset == 0 || offset + length == extent.length;
+    if (length < smallest_segment_bytes && !is_at_an_end && !extent.source->is_sequential()) return;
+    storage_ = &storage;
+    segment_ = {offset, offset, 0};
+  }
+  segment_.crc = crc_extend(extent.checksum_kind, segment_.crc, data, length);
+  segment_.end += length;
+}
+
+void CrcFollower::flush() {
+  if (storage_ != nullptr) storage_->add(segment_);
+  storage_ = nullptr;
+}
+
+}  // namespace lens::core

@@ -1,0 +1,69 @@
+// A storage during a scan. Its checksum is put together from the reads that the analyzers needed anyway, in whatever
+// order the workers made them; only what no tensor viewed is read for the checksum alone.
+#pragma once
+
+#include <map>
+
+#include "catalog/storage.hpp"
+#include "support/buffer.hpp"
+
+namespace lens::core {
+
+// Offsets count from the start of the storage.
+struct CrcSegment {
+  std::uint64_t begin = 0;
+  std::uint64_t end = 0;
+  std::uint32_t crc = 0;
+};
+
+struct ChecksumResult {
+  enum class Verdict { none, proven, mismatch };
+
+  Verdict verdict = Verdict::none;
+  std::uint32_t stored = 0;
+  std::uint32_t computed = 0;
+  std::unique_ptr<Error> failure = {};  // the rest of the storage could not be read
+};
+
+// Safe on any thread.
+class StorageScan {
+ public:
+  explicit StorageScan(Storage& storage) : storage_(storage) {}
+
+  [[nodiscard]] Storage& storage() const { return storage_; }
+
+  // Before the scan, once for each piece that views this storage.
+  void add_view(bool will_be_read);
+  // Locates the storage, and keeps its decoder alive until the last view is finished.
+  const Extent& open();
+  void add(const CrcSegment& segment);
+  // Once for each view that was to be read. The last one settles the checksum.
+  void finish_view(Buffer& scratch);
+
+  [[nodiscard]] const ChecksumResult& result() const { return result_; }
+
+ private:
+  void verify(Buffer& scratch);
+
+  Storage& storage_;
+  std::mutex mutex_;
+  const Extent* extent_ = nullptr;
+  std::size_t pending_views_ = 0;
+  bool has_unread_view_ = false;
+  std::map<std::uint64_t, CrcSegment> segments_;  // by `begin`; they neither overlap nor touch
+  ChecksumResult result_;
+};
+
+// Follows one worker's reads, so that a run of them costs the storage one lock.
+class CrcFollower {
+ public:
+  void observe(StorageScan& storage, const Extent& extent, std::uint64_t offset, const std::byte* data,
+               std::size_t length);
+  void flush();
+
+ private:
+  StorageScan* storage_ = nullptr;
+  CrcSegment segment_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,130 @@
+#include "scan/tensor_reader.hpp"
+
+#include <bit>
+#include <numeric>
+
+#include "catalog/validate.hpp"
+#include "scan/gather.hpp"
+
+namespace lens::core {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "blocks are handed to analyzers as little-endian");
+
+std::uint64_t dot(const Shape& coordinates, const Shape& strides) {
+  return std::inner_product(coordinates.begin(), coordinates.end(), strides.begin(), std::uint64_t{0});
+}
+
+// The distance from `origin` to a point, in flat memory of the given strides.
+std::uint64_t distance(const Shape& origin, const Shape& point, const Shape& strides) {
+  return dot(point, strides) - dot(origin, strides);
+}
+
+// The two halves of a complex number are swapped each by itself, and the inside of a packed block not at all.
+std::size_t swapped_bytes(const Tensor& tensor) {
+  if (tensor.values_per_unit() > 1) return 1;
+  return tensor.unit_bytes() / (traits(tensor.dtype).kind == Kind::complex ? 2 : 1);
+}
+
+void swap_bytes(std::byte* data, std::size_t length, std::size_t width) {
+  for (std::byte* word = data; word + width <= data + length; word += width) std::reverse(word, word + width);
+}
+
+}  // namespace
+
+TensorReader::TensorReader(const Tensor& tensor, StorageScans& storages)
+    : tensor_(tensor), shape_(tensor.unit_shape()), unit_bytes_(tensor.unit_bytes()) {
+  for (const Piece& piece : tensor.pieces) {
+    try {
+      add_view(piece, storages.at(piece.storage));
+    } catch (const Error& error) {
+      throw StorageError(error, piece.storage);
+    }
+  }
+  std::sort(views_.begin(), views_.end(), [](const View& a, const View& b) { return a.run.first < b.run.first; });
+}
+
+void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
+  const Extent& extent = storage.open();
+  check_piece_bounds(tensor_, piece);
+  const Layout& layout = piece.storage->layout_or(piece.layout);
+  Box box = piece.extent.empty() ? Box{Shape(shape_.size()), shape_} : Box{piece.origin, piece.extent};
+  const Shape strides = dense_strides(shape_);
+  const Range run{dot(box.origin, strides), element_count(box.extent)};
+  is_linear_ = is_linear_ && is_dense(box.extent, strides) && is_dense(box.extent, layout.strides);
+  is_sequential_ = is_sequential_ || extent.source->is_sequential();
+  views_.push_back({&storage, &extent, &layout, std::move(box), run});
+}
+
+const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
+  const std::size_t element_bytes = traits(tensor_.dtype).bytes;
+  if (tensor_.is_computed()) {
+    const Callbacks& callbacks = *tensor_.callbacks;
+    void* out = space.decoded.reserve(elements.count * element_bytes);
+    callbacks.format->call(callbacks.read, callbacks.read_context, elements.first, elements.count, out);
+    return space.decoded.data();
+  }
+
+  const std::uint64_t per_unit = tensor_.values_per_unit();
+  const Range units{elements.first / per_unit, divide_up(elements.end(), per_unit) - elements.first / per_unit};
+  std::byte* stored = space.stored.reserve(units.count * unit_bytes_);
+  if (is_linear_) {
+    read_runs(units, stored, space);
+  } else {
+    read_boxes(units, stored, space);
+  }
+  if (!tensor_.is_encoded()) return stored;
+
+  const lens_encoding& encoding = tensor_.callbacks->encoding;
+  void* decoded = space.decoded.reserve(units.count * per_unit * element_bytes);
+  tensor_.callbacks->format->call(encoding.decode, encoding.context, static_cast<const void*>(stored), units.count,
+                                  units.first * per_unit, decoded);
+  return space.decoded.data() + elements.first % per_unit * element_bytes;
+}
+
+void TensorReader::read_runs(Range units, std::byte* out, ReadSpace& space) const {
+  auto view =
+      std::partition_point(views_.begin(), views_.end(), [&](const View& v) { return v.run.end() <= units.first; });
+  for (std::uint64_t at = units.first; at < units.end(); ++view) {
+    const std::uint64_t count = std::min(units.end(), view->run.end()) - at;
+    read_bytes(*view, (at - view->run.first) * unit_bytes_, out + (at - units.first) * unit_bytes_, count * unit_bytes_,
+               space);
+    at += count;
+  }
+}
+
+void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) const {
+  const Shape out_strides = dense_strides(shape_);
+  const std::vector<Box> wanted = boxes_of_range(units.first, units.count, shape_);
+  Box common;
+  for (const View& view : views_) {
+    for (const Box& box : wanted) {
+      if (!intersect(view.box, box, common)) continue;
+      const Shape strides = view.layout->strides.empty() ? dense_strides(view.box.extent) : view.layout->strides;
+      std::vector<Axis> axes;
+      for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
+        axes.push_back({common.extent[axis], strides[axis], out_strides[axis]});
+      }
+      const std::uint64_t start = distance(view.box.origin, common.origin, strides) * unit_bytes_;
+      const auto read = [&](std::uint64_t offset, std::byte* to, std::size_t length) {
+        read_bytes(view, start + offset, to, length, space);
+      };
+      gather(std::move(axes), unit_bytes_, read, out + (dot(common.origin, out_strides) - units.first) * unit_bytes_,
+             space.scratch);
+    }
+  }
+}
+
+void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte* out, std::size_t length,
+                              ReadSpace& space) const {
+  offset += view.layout->offset;
+  try {
+    view.extent->source->read(view.extent->offset + offset, out, length);
+  } catch (const Error& error) {
+    throw StorageError(error, &view.storage->storage());
+  }
+  space.crc.observe(*view.storage, *view.extent, offset, out, length);
+  if ((view.extent->flags & LENS_STORAGE_BIG_ENDIAN) != 0) swap_bytes(out, length, swapped_bytes(tensor_));
+}
+
+}  // namespace lens::core

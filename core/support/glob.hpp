@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "support/basics.hpp"
+
+namespace re2 {
+class RE2;
+}
+
+namespace lens::core {
+
+// A pattern for tensor names: `*` stays within a dot-separated segment, and `**` crosses segments or matches none.
+class Glob {
+ public:
+  explicit Glob(std::string pattern);
+
+  [[nodiscard]] bool matches(std::string_view name) const;
+  [[nodiscard]] const std::string& pattern() const { return pattern_; }
+
+ private:
+  std::string pattern_;
+  std::shared_ptr<const re2::RE2> regex_;
+};
+
+inline bool any_matches(const std::vector<Glob>& globs, std::string_view name) {
+  return std::any_of(globs.begin(), globs.end(), [&](const Glob& glob) { return glob.matches(name); });
+}
+
+}  // namespace lens::core

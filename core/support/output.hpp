@@ -1,0 +1,39 @@
+#pragma once
+
+#include "support/basics.hpp"
+
+namespace lens::core {
+
+// Standard output ("-"), or a file that appears under its name only once it is complete.
+class Output {
+ public:
+  explicit Output(std::string path);
+  Output(const Output&) = delete;
+  Output& operator=(const Output&) = delete;
+  ~Output();
+
+  // Throws now what writing to `path` would throw after hours of scanning.
+  static void check_writable(const std::string& path);
+
+  void write(std::string_view text);
+  void commit();
+
+  template <class... Arguments>
+  void print(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    write(fmt::format(format, std::forward<Arguments>(arguments)...));
+  }
+
+ private:
+  void open_replacement();
+  void flush();
+  [[nodiscard]] Error failure() const;
+
+  std::string path_;
+  std::string destination_;  // empty unless a file is to be replaced
+  std::string temporary_;    // empty while the file has no name
+  std::string pending_;
+  int descriptor_ = -1;
+  bool reader_left_ = false;
+};
+
+}  // namespace lens::core

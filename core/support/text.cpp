@@ -1,0 +1,177 @@
+#include "support/text.hpp"
+
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace lens::core {
+namespace {
+
+struct CodePoint {
+  char32_t value;
+  std::size_t bytes;  // 0 if the sequence is invalid
+};
+
+CodePoint first_code_point(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return {lead, 1};
+  const std::size_t bytes = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+  if (lead < 0xC2 || lead > 0xF4 || text.size() < bytes) return {lead, 0};
+  char32_t value = lead & (0x7FU >> bytes);
+  for (std::size_t i = 1; i < bytes; ++i) {
+    const auto next = static_cast<unsigned char>(text[i]);
+    if ((next & 0xC0) != 0x80) return {lead, 0};
+    value = value << 6 | (next & 0x3FU);
+  }
+  constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
+  const bool valid = value >= smallest[bytes] && value <= 0x10FFFF && (value < 0xD800 || value > 0xDFFF);
+  return valid ? CodePoint{value, bytes} : CodePoint{lead, 0};
+}
+
+bool steers_layout(char32_t c) {
+  return (c >= 0x80 && c <= 0x9F) || c == 0x61C || c == 0x200E || c == 0x200F || (c >= 0x2028 && c <= 0x202E) ||
+         (c >= 0x2066 && c <= 0x2069) || c == 0xFFFE || c == 0xFFFF;
+}
+
+// Levenshtein's, with a swap of neighbours as one edit, and blind to case and to '-' against '_'.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  const auto same = [](char x, char y) {
+    const auto folded = [](char c) { return c == '-' ? '_' : std::tolower(static_cast<unsigned char>(c)); };
+    return folded(x) == folded(y);
+  };
+  std::vector<std::size_t> older(b.size() + 1), previous(b.size() + 1), current(b.size() + 1);
+  std::iota(current.begin(), current.end(), 0);
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    older.swap(previous);
+    previous.swap(current);
+    current[0] = i;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      current[j] = std::min({previous[j] + 1, current[j - 1] + 1, previous[j - 1] + !same(a[i - 1], b[j - 1])});
+      if (i > 1 && j > 1 && same(a[i - 1], b[j - 2]) && same(a[i - 2], b[j - 1])) {
+        current[j] = std::min(current[j], older[j - 2] + 1);
+      }
+    }
+  }
+  return current.back();
+}
+
+}  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string out;
+  out.reserve(text.size());
+  while (!text.empty()) {
+    const auto [value, bytes] = first_code_point(text);
+    if (bytes == 0 || value < 0x20 || value == 0x7F) {
+      out += fmt::format("\\x{:02x}", std::uint32_t{value});
+    } else if (steers_layout(value)) {
+      out += fmt::format("\\u{:04x}", std::uint32_t{value});
+    } else {
+      out += text.substr(0, bytes);
+    }
+    text.remove_prefix(std::max<std::size_t>(bytes, 1));
+  }
+  return out;
+}
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const std::size_t bytes = first_code_point(text).bytes;
+    if (bytes == 0) return false;
+    text.remove_prefix(bytes);
+  }
+  return true;
+}
+
+std::size_t display_width(std::string_view text) {
+  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+}
+
+std::string wrapped(std::string_view text, std::size_t indent, std::size_t width) {
+  std::string out;
+  std::size_t column = 0;
+  for (const std::string& word : split(text, ' ')) {
+    if (column > 0 && column + 1 + display_width(word) > width) {
+      out += '\n';
+      column = 0;
+    }
+    const std::size_t gap = column == 0 ? indent : 1;
+    out.append(gap, ' ').append(word);
+    column += gap + display_width(word);
+  }
+  return out + '\n';
+}
+
+std::string joined(std::span<const std::string> parts, std::string_view separator) {
+  std::string out;
+  for (std::size_t i = 0; i < parts.size(); ++i) out.append(i > 0 ? separator : "").append(parts[i]);
+  return out;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find(separator), text.size());
+    if (end > 0) parts.emplace_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return parts;
+}
+
+std::string with_commas(std::uint64_t number) {
+  std::string digits = std::to_string(number);
+  for (std::size_t at = digits.size(); at > 3; at -= 3) digits.insert(at - 3, 1, ',');
+  return digits;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
+}
+
+std::string byte_size(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  double value = static_cast<double>(bytes) / 1024;
+  std::size_t unit = 0;
+  for (; value >= 1024; ++unit) value /= 1024;
+  return fmt::format("{:.1f} {}", value, units.at(unit));
+}
+
+std::string bracketed(std::span<const std::uint64_t> numbers) {
+  std::string out = "[";
+  for (std::size_t i = 0; i < numbers.size(); ++i) out.append(i > 0 ? ", " : "").append(std::to_string(numbers[i]));
+  return out + ']';
+}
+
+std::string exact_number(double value) {
+  const bool plain = value == 0 || (std::abs(value) >= 1e-9 && std::abs(value) < 1e16);
+  std::array<char, 64> digits{};
+  const auto style = plain ? std::chars_format::fixed : std::chars_format::scientific;
+  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value, style).ptr};
+}
+
+std::string rounded_number(double value) {
+  if (std::isnan(value)) return "undefined";
+  const double magnitude = std::abs(value);
+  if ((magnitude >= 1e3 && magnitude < 1e7) || (magnitude < 1e12 && value == std::floor(value))) {
+    return fmt::format("{:.0f}", value);
+  }
+  // A share just short of all must not read as all.
+  return fmt::format("{:.{}g}", value, magnitude > 0.9999 && magnitude < 1 ? 7 : 4);
+}
+
+std::string suggestion(std::string_view typed, std::span<const std::string> candidates) {
+  if (candidates.empty()) return "";
+  typed = typed.substr(0, 100);
+  const auto nearest = std::min_element(candidates.begin(), candidates.end(), [&](const auto& a, const auto& b) {
+    return edit_distance(typed, a) < edit_distance(typed, b);
+  });
+  if (edit_distance(typed, *nearest) <= std::max<std::size_t>(2, typed.size() / 3)) {
+    return fmt::format(" Did you mean '{}'?", *nearest);
+  }
+  return fmt::format(" Use one of: {}.", joined(candidates, ", "));
+}
+
+}  // namespace lens::core

@@ -1,0 +1,34 @@
+// Text for people.
+#pragma once
+
+#include <span>
+
+#include "support/basics.hpp"
+
+namespace lens::core {
+
+// Escapes control characters, direction overrides and invalid UTF-8, so that a name cannot drive a terminal.
+std::string escaped(std::string_view text);
+bool is_utf8(std::string_view text);
+std::size_t display_width(std::string_view text);
+
+// Breaks at spaces only, so names are never cut. Every line starts with `indent` spaces and ends with a newline.
+std::string wrapped(std::string_view text, std::size_t indent, std::size_t width);
+
+std::string joined(std::span<const std::string> parts, std::string_view separator);
+std::vector<std::string> split(std::string_view text, char separator);
+
+std::string with_commas(std::uint64_t number);
+std::string counted(std::uint64_t count, std::string_view noun);
+std::string byte_size(std::uint64_t bytes);
+std::string bracketed(std::span<const std::uint64_t> numbers);
+
+// The shortest decimal that reads back as the same number.
+std::string exact_number(double value);
+// About four significant digits.
+std::string rounded_number(double value);
+
+// " Did you mean 'x'?" if a candidate is close, and else the candidates themselves.
+std::string suggestion(std::string_view typed, std::span<const std::string> candidates);
+
+}  // namespace lens::core
