@@ -1,7 +1,7 @@
 // A list of what is known to be harmful, since checkpoints are full of harmless classes that no list could name.
 #include "common/torch/unsafe.hpp"
 
-#include <algorithm>
+#include <array>
 #include <set>
 
 #include "common/codecs/memory_source.hpp"
@@ -21,7 +21,7 @@ constexpr int legacy_pickles = 5;
 // package the same name, as with "code", only the harmful members are listed.
 constexpr std::string_view unsafe_paths =
     // Commands, processes and native code
-    " os posix nt subprocess _posixsubprocess commands.getoutput commands.getstatusoutput popen2 pty pexpect ctypes"
+    " os posix nt subprocess _posixsubprocess popen2 pty pexpect ctypes"
     " _ctypes cffi asyncio.subprocess asyncio.unix_events asyncio.create_subprocess_shell"
     " asyncio.create_subprocess_exec multiprocessing.Process multiprocessing.context.Process multiprocessing.util"
     " multiprocessing.spawn _thread.start_new_thread signal.raise_signal platform.popen platform._syscmd_ver"
@@ -41,6 +41,7 @@ constexpr std::string_view unsafe_paths =
     // Files and the network
     " builtins.open builtins.file io.open io.FileIO _io.open _io.FileIO codecs.open shutil socket _socket ssl"
     " urllib.request urllib2 urllib3 http.client httplib requests httpx aiohttp ftplib smtplib telnetlib"
+    " urllib.urlopen urllib.urlretrieve"
     // Loaders of other files, whose content cannot be seen from here
     " shelve joblib.load joblib.numpy_pickle.load numpy.load pandas.read_pickle pandas.io.pickle yaml.load"
     " yaml.unsafe_load pickle.load pickle.Unpickler pickle._load pickle._Unpickler dill.load torch.load"
@@ -89,14 +90,22 @@ bool has_unsafe_attribute(std::string_view dotted) {
   return false;
 }
 
-// Python 2's names, and those of the C modules.
-std::string modern(std::string_view path) {
-  const std::string_view top = path.substr(0, path.find('.'));
-  const std::string rest(path.substr(top.size()));
-  if (top == "__builtin__" || top == "__builtins__") return "builtins" + rest;
-  if (top == "cPickle" || top == "_pickle") return "pickle" + rest;
-  if (top == "_operator") return "operator" + rest;
-  return std::string(path);
+// Protocol 2 writes Python 2's module names, and a C module stands for the one that wraps it.
+std::string modern(const Node& global) {
+  using Renaming = std::pair<std::string_view, std::string_view>;
+  constexpr auto renamed = std::to_array<Renaming>({
+      {"__builtin__", "builtins"},
+      {"__builtins__", "builtins"},
+      {"commands", "subprocess"},
+      {"thread", "_thread"},
+      {"cPickle", "pickle"},
+      {"_pickle", "pickle"},
+      {"_operator", "operator"},
+  });
+  for (const auto& [old_name, name] : renamed) {
+    if (global.module() == old_name) return std::string(name).append(".").append(global.name());
+  }
+  return std::string(global.path());
 }
 
 class Search {
@@ -106,7 +115,7 @@ class Search {
   void run(const pickle::Document& document, const lens::Source& source, int nesting) {
     std::set<const Node*> indirect;  // getters and loaders, which are as safe as their arguments
     for (const Node* global : document.globals()) {
-      const std::string path = modern(global->path());
+      const std::string path = modern(*global);
       // A user's module may be called anything, so attributes count only in the name.
       const bool is_dotted = global->name().find('.') != std::string_view::npos || global->name().starts_with("__");
       if (is_unsafe(path) || (is_dotted && has_unsafe_attribute(global->name()))) found.insert(path);
@@ -119,7 +128,7 @@ class Search {
     for (const Node* object : document.objects()) {
       if (!indirect.contains(&object->callable())) continue;
       uncalled.erase(&object->callable());
-      const std::string path = modern(object->callable().path());
+      const std::string path = modern(object->callable());
       if (is_getter(path)) {
         check_getter(*object, path);
       } else if (payloads.insert(&object->arguments()[0]).second &&
@@ -128,7 +137,7 @@ class Search {
       }
     }
     // These are handed to something else, which will call them with arguments that cannot be seen.
-    for (const Node* global : uncalled) found.insert(modern(global->path()));
+    for (const Node* global : uncalled) found.insert(modern(*global));
   }
 
  private:
@@ -138,8 +147,8 @@ class Search {
 
   // The path of a global or of a chain of getattr calls on one. Any other owner is "object".
   static std::string resolve(const Node& node, int chain = 0) {
-    if (node.is(Kind::global)) return modern(node.path());
-    if (chain == max_attribute_chain || modern(node.callable().path()) != "builtins.getattr") return "object";
+    if (node.is(Kind::global)) return modern(node);
+    if (chain == max_attribute_chain || modern(node.callable()) != "builtins.getattr") return "object";
     return resolve(node.arguments()[0], chain + 1).append(".").append(node.arguments()[1].text());
   }
 
@@ -181,10 +190,7 @@ class Search {
 
 }  // namespace
 
-bool is_unsafe(std::string_view path) {
-  const std::string name = modern(path);
-  return covers(unsafe_paths, name) && !lists(harmless_paths, name);
-}
+bool is_unsafe(std::string_view path) { return covers(unsafe_paths, path) && !lists(harmless_paths, path); }
 
 std::vector<std::string> unsafe_imports(const pickle::Document& document, const lens::Source& source) {
   Search search;

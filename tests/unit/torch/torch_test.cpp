@@ -64,6 +64,7 @@ TEST_CASE("unsafe imports are found by every route") {
   CHECK(unsafe_in("cposix\nsystem\n.") == Names{"posix.system"});
   CHECK(unsafe_in("c__builtin__\neval\n\xFF") == Names{"builtins.eval"});
   CHECK(unsafe_in("Vsubprocess\nVrun\n\x93.") == Names{"subprocess.run"});
+  CHECK(unsafe_in("ccommands\nPopen\n.") == Names{"subprocess.Popen"});
   CHECK(unsafe_in("(ios\npopen\n.") == Names{"os.popen"});
   CHECK(unsafe_in("Vtorch\nVserialization.os.execv\n\x93.") == Names{"torch.serialization.os.execv"});
   CHECK(unsafe_in(getattr + "cm\nf\nV__globals__\n\x86R.") == Names{"m.f.__globals__"});
@@ -74,6 +75,7 @@ TEST_CASE("unsafe imports are found by every route") {
 }
 
 TEST_CASE("ordinary imports are not unsafe") {
+  CHECK(unsafe_in("ccommands.train\nConfig\n.").empty());
   CHECK(unsafe_in(fixture("graph.pkl")).empty());
   CHECK(unsafe_in(fixture("protocol2.pkl")).empty());
   CHECK(unsafe_in("c__builtin__\ngetattr\ncmodels\nDetect\nVforward\n\x86R.").empty());
