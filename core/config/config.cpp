@@ -140,8 +140,11 @@ class Loader {
     std::error_code unresolved;
     std::string identity = is_bundled ? name : fs::weakly_canonical(name, unresolved).string();
     if (unresolved) identity = name;
-    if (contains(in_progress_, identity) || in_progress_.size() > max_extends_depth) {
+    if (contains(in_progress_, identity)) {
       throw reference->error(fmt::format("{} ends up extending itself. Remove it from 'extends'.", name));
+    }
+    if (in_progress_.size() > max_extends_depth) {
+      throw reference->error(fmt::format("'extends' nests past the limit of {}. Merge some files.", max_extends_depth));
     }
     if (contains(applied_, identity)) return;
     std::string text;
@@ -150,6 +153,7 @@ class Loader {
     } catch (const Error& error) {
       throw reference != nullptr ? reference->error(error.what()) : error;
     }
+    if (!is_bundled) config_.files.push_back(name);
     in_progress_.push_back(identity);
     read_document(parse_yaml(text, name));
     in_progress_.pop_back();

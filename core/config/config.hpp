@@ -90,6 +90,7 @@ struct DiffConfig {
 enum class FailOn { warning, error, never };
 
 struct Config {
+  std::vector<std::string> files;  // that it was read from
   std::vector<std::string> inputs;
   FailOn fail_on = FailOn::error;
   std::vector<AnalyzerChoice> analyzers;

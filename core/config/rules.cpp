@@ -33,10 +33,11 @@ std::string unknown_param(const Rule& rule, std::string_view name) {
                      names.empty() ? " This rule has none." : suggestion(name, names));
 }
 
+bool is_name_letter(unsigned char c) { return std::isalnum(c) != 0 || c == '_'; }
+
 const std::string& identifier(const Node& entry) {
-  const auto is_letter = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
   if (entry.key.empty() || std::isdigit(static_cast<unsigned char>(entry.key[0])) != 0 ||
-      !std::all_of(entry.key.begin(), entry.key.end(), is_letter)) {
+      !std::all_of(entry.key.begin(), entry.key.end(), is_name_letter)) {
     throw entry.key_origin().error(
         fmt::format("'{}' cannot be used in an expression. Use letters, digits and '_'.", entry.key));
   }
@@ -85,15 +86,23 @@ Match read_match(const Node& node) {
   return match;
 }
 
+bool is_blank(const Node& node) { return node.kind != Node::Kind::scalar && node.children.empty(); }
+
+// A blank entry would fit every tensor, and under `except` turn the rule off without a word.
 std::vector<Match> read_matches(const Node& node) {
   std::vector<Match> matches;
-  for (const Node& item : node.items()) matches.push_back(read_match(item));
+  if (is_blank(node)) return matches;
+  for (const Node& item : node.items()) {
+    if (is_blank(item)) throw node.key_origin().error(fmt::format("an entry of '{}' is empty. Remove it.", node.key));
+    matches.push_back(read_match(item));
+  }
   return matches;
 }
 
 Override read_override(const Node& node, Rule& rule) {
   node.allow_keys({"match", "params", "severity", "enabled"});
   Override override{read_matches(node.require("match")), {}, {}, {}};
+  if (override.match.empty()) throw node.error("this override matches nothing. Give its 'match' a value.");
   if (const Node* params = node.find("params")) {
     for (const Node& entry : params->entries()) {
       if (find_named(rule.params, entry.key) == nullptr) throw entry.key_origin().error(unknown_param(rule, entry.key));
@@ -105,17 +114,27 @@ Override read_override(const Node& node, Rule& rule) {
   return override;
 }
 
-void read_condition(const Node& node, Rule& rule) {
-  if (const Node* params = node.find("params")) {
-    // Without a new expression to use it, a new parameter can only be a misspelt one.
-    const bool may_add = node.find("when") != nullptr || node.find("let") != nullptr;
-    for (const Node& entry : params->entries()) {
-      if (!may_add && find_named(rule.params, entry.key) == nullptr) {
-        throw entry.key_origin().error(unknown_param(rule, entry.key));
-      }
-      merge_named(rule.params, {identifier(entry), entry.number()});
+bool mentions(const Rule& rule, std::string_view name) {
+  std::string words;
+  for (const std::optional<Text>& text : {rule.when, rule.message, rule.at}) words += text ? text->value + ' ' : "";
+  for (const Definition& definition : rule.definitions) words += definition.expression.value + ' ';
+  std::replace_if(
+      words.begin(), words.end(), [](unsigned char c) { return !is_name_letter(c); }, ' ');
+  return contains(split(words, ' '), name);
+}
+
+// A parameter that is new to an inherited rule, and that no expression uses, can only be a misspelt one.
+void read_params(const Node& params, Rule& rule, bool is_inherited) {
+  for (const Node& entry : params.entries()) {
+    if (is_inherited && find_named(rule.params, entry.key) == nullptr && !mentions(rule, entry.key)) {
+      throw entry.key_origin().error(unknown_param(rule, entry.key));
     }
+    merge_named(rule.params, {identifier(entry), entry.number()});
   }
+}
+
+void read_condition(const Node& node, Rule& rule) {
+  const bool is_inherited = rule.when.has_value();
   if (const Node* definitions = node.find("let")) {
     for (const Node& entry : definitions->entries())
       merge_named(rule.definitions, {identifier(entry), entry.located_text()});
@@ -123,6 +142,7 @@ void read_condition(const Node& node, Rule& rule) {
   if (const Node* when = node.find("when")) rule.when = when->located_text();
   if (const Node* message = node.find("message")) rule.message = message->located_text();
   if (const Node* at = node.find("at")) rule.at = at->located_text();
+  if (const Node* params = node.find("params")) read_params(*params, rule, is_inherited);
   if (const Node* group = node.find("group")) rule.group = group->boolean();
   if (const Node* match = node.find("match")) rule.match = read_matches(*match);
   if (const Node* except = node.find("except")) rule.except = read_matches(*except);
@@ -133,6 +153,9 @@ void read_condition(const Node& node, Rule& rule) {
 
 void read_rule(const Node& node, Rule& rule) {
   if (const Node* reported = node.find("reported")) rule.reported = reported->boolean();
+  if (rule.reported && rule.when) {
+    throw node.key_origin().error("'reported' would drop this rule's 'when'. Use 'enabled: false' to turn it off.");
+  }
   if (rule.reported) {
     for (const char* key : {"when", "params", "let", "at", "message", "group", "match", "except", "overrides"}) {
       if (const Node* misplaced = node.find(key)) {

@@ -78,7 +78,8 @@ class Builder final : public YAML::EventHandler {
     Node node = start(Node::Kind::scalar, mark);
     // YAML reads a leading '!' as a tag, and would drop a negation without a word.
     const auto position = static_cast<std::size_t>(mark.pos);
-    if (position < text_.size() && text_[position] == '!' && !tag.starts_with("tag:yaml.org,2002:")) {
+    const bool is_tagged = tag.size() > 1 || (position < text_.size() && text_[position] == '!');
+    if (is_tagged && !tag.starts_with("tag:yaml.org,2002:")) {
       throw node.error("YAML reads a leading '!' as a tag. Put the whole value in quotes.");
     }
     if (!is_utf8(value)) throw node.error("this text is not UTF-8. Save the file as UTF-8.");
@@ -192,6 +193,8 @@ std::string explained(const YAML::Exception& error, std::string_view line) {
   std::string_view remedy = "Check the indentation and brackets, and quote values that hold ': ', '#', '{' or '*'.";
   if (line.substr(0, line.find_first_not_of(" \t")).find('\t') != std::string_view::npos) {
     remedy = "Indent with spaces, not tabs.";
+  } else if (line.find(": !") != std::string_view::npos) {
+    remedy = "YAML reads a leading '!' as a tag. Put the whole value in quotes.";
   } else if (error.msg.find("anchor") != std::string::npos || error.msg.find("alias") != std::string::npos) {
     remedy = "Put a glob that starts with '*' in quotes.";
   } else if (error.msg.find("escape") != std::string::npos) {

@@ -16,13 +16,18 @@ constexpr std::array<std::string_view, 16> functions{"fallback", "abs", "min",  
                                                      "ln",       "log", "log2",  "log10", "sign", "rint",
                                                      "sum",      "avg", "floor", "ceil"};
 
+constexpr std::size_t max_length = 4000;
+
 bool is_word_letter(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
+
+// Compiles a part of an expression by itself, and gives the place of its value.
+using Isolate = std::function<double*(const Text& part)>;
 
 // Replaces each variable by a numbered one, and refuses what muParser would accept with another meaning.
 class Rewriter {
  public:
-  Rewriter(const Text& source, const Expression::Resolve& resolve)
-      : source_(source), resolve_(resolve), rest_(source.value) {
+  Rewriter(const Text& source, const Expression::Resolve& resolve, const Isolate& isolate)
+      : source_(source), resolve_(resolve), isolate_(isolate), rest_(source.value) {
     while (skip_spaces(), !rest_.empty()) {
       const char next = rest_.front();
       if (std::isdigit(static_cast<unsigned char>(next)) != 0 || next == '.') {
@@ -74,12 +79,27 @@ class Rewriter {
       text += word == "true" ? "1" : "0";
     } else if (is_call && contains(functions, word)) {
       text += word;
-      if (word == "fallback" && fallback_depth_ == 0) fallback_depth_ = compared_.size() + 1;
+      if (word == "fallback") add_optional_argument();
     } else {
-      variables.push_back(resolve_(word, is_call ? take_argument(word) : ""));
-      if (fallback_depth_ == 0) required.push_back(variables.back());
-      text += fmt::format("v{}", variables.size() - 1);
+      add_variable(resolve_(word, is_call ? take_argument(word) : ""));
+      required.push_back(variables.back());
     }
+  }
+
+  void add_variable(double* place) {
+    text += fmt::format("v{}", variables.size());
+    variables.push_back(place);
+  }
+
+  // By itself, because a comparison or max() within it would hide that it is undefined.
+  void add_optional_argument() {
+    skip_spaces();
+    add_operator();
+    std::size_t end = 0;
+    for (int depth = 0; end < rest_.size() && (depth > 0 || (rest_[end] != ',' && rest_[end] != ')')); ++end) {
+      depth += rest_[end] == '(' ? 1 : rest_[end] == ')' ? -1 : 0;
+    }
+    add_variable(isolate_({take(end), source_.origin}));
   }
 
   std::string take_argument(const std::string& function) {
@@ -102,7 +122,6 @@ class Rewriter {
     if (token == "=") throw source_.origin.error("'=' is not a comparison. Write '==', '<=' or '>='.");
     if (token == "," && compared_.size() == 1)
       throw source_.origin.error("unexpected ','. Write decimals with a point.");
-    if (token == "," && compared_.size() == fallback_depth_) fallback_depth_ = 0;
     if (token == "(") {
       compared_.push_back(false);
     } else if (token == ")" && compared_.size() > 1) {
@@ -120,9 +139,9 @@ class Rewriter {
 
   const Text& source_;
   const Expression::Resolve& resolve_;
+  const Isolate& isolate_;
   std::string_view rest_;
   std::vector<bool> compared_{false};  // for each open bracket
-  std::size_t fallback_depth_ = 0;
 };
 
 std::string_view cause_of(const mu::ParserError& error) {
@@ -142,8 +161,20 @@ std::string_view cause_of(const mu::ParserError& error) {
 
 }  // namespace
 
+struct Expression::Part {
+  Expression expression;
+  double value = 0;
+};
+
 Expression::Expression(const Text& source, const Resolve& resolve) {
-  const Rewriter rewritten(source, resolve);
+  if (source.value.size() > max_length) {
+    throw source.origin.error(
+        fmt::format("the expression is longer than the limit of {} characters. Split it with 'let'.", max_length));
+  }
+  const Isolate isolate = [&](const Text& part) {
+    return &parts_.emplace_back(std::make_unique<Part>(Part{{part, resolve}}))->value;
+  };
+  const Rewriter rewritten(source, resolve, isolate);
   variables_ = rewritten.required;
   // A parser is dear to build, and most placeholders of a message need none.
   if (rewritten.text == "v0") return;
@@ -176,11 +207,15 @@ Expression::~Expression() = default;
 double Expression::evaluate() const {
   if (std::any_of(variables_.begin(), variables_.end(), [](const double* value) { return std::isnan(*value); }))
     return NAN;
-  if (std::fetestexcept(FE_INVALID) != 0) std::feclearexcept(FE_INVALID);
   const double value = evaluate_unchecked();
   return value == 0 && std::fetestexcept(FE_INVALID) != 0 ? NAN : value;
 }
 
-double Expression::evaluate_unchecked() const { return parser_ ? parser_->Eval() : *variables_.front(); }
+double Expression::evaluate_unchecked() const {
+  for (const auto& part : parts_) part->value = part->expression.evaluate();
+  // From here on, the flag tells of this expression's own steps.
+  if (std::fetestexcept(FE_INVALID) != 0) std::feclearexcept(FE_INVALID);
+  return parser_ ? parser_->Eval() : *variables_.front();
+}
 
 }  // namespace lens::core

@@ -31,6 +31,9 @@ class Expression {
   [[nodiscard]] bool is_one_variable() const { return parser_ == nullptr; }
 
  private:
+  struct Part;
+
+  std::vector<std::unique_ptr<Part>> parts_;  // the first arguments of fallback()
   std::vector<const double*> variables_;
   std::unique_ptr<mu::Parser> parser_;
 };

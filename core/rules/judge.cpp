@@ -18,11 +18,19 @@ void report_undecodable(Checkpoint& checkpoint) {
   }
 }
 
-// Tied tensors come last, and join their original's finding.
-void apply(Condition& condition, Checkpoint& checkpoint, Peers& peers) {
+bool is_ignored(const Config& config, std::string_view rule, const std::string* tensor) {
+  return std::any_of(config.ignore.begin(), config.ignore.end(), [&](const Ignore& ignore) {
+    return std::any_of(ignore.rules.begin(), ignore.rules.end(), [&](const Text& id) { return id.value == rule; }) &&
+           (ignore.names.empty() || (tensor != nullptr && any_matches(ignore.names, *tensor)));
+  });
+}
+
+// Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
+// lend the others neither their message nor their severity.
+void apply(const Config& config, Condition& condition, Checkpoint& checkpoint, Peers& peers) {
   const Rule& rule = condition.rule();
   RuleCoverage coverage{rule.id};
-  std::unordered_map<std::size_t, std::size_t> finding_of;
+  std::map<std::pair<std::size_t, bool>, std::size_t> finding_of;
   for (const bool aliases : {false, true}) {
     for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
       const Tensor& tensor = checkpoint.tensors[i];
@@ -32,7 +40,8 @@ void apply(Condition& condition, Checkpoint& checkpoint, Peers& peers) {
       ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
       if (evaluation.result != Evaluation::Result::fired) continue;
       const std::size_t cause = rule.group ? no_tensor : aliases ? tensor.alias_of : i;
-      const auto [entry, is_new] = finding_of.try_emplace(cause, checkpoint.findings.size());
+      const auto [entry, is_new] =
+          finding_of.try_emplace({cause, is_ignored(config, rule.id, &tensor.name)}, checkpoint.findings.size());
       if (is_new) {
         checkpoint.findings.push_back({.rule = rule.id,
                                        .message = std::move(evaluation.message),
@@ -45,14 +54,6 @@ void apply(Condition& condition, Checkpoint& checkpoint, Peers& peers) {
     }
   }
   checkpoint.rule_coverage.push_back(std::move(coverage));
-}
-
-bool is_ignored(const Config& config, const Finding& finding, const std::string* tensor) {
-  return std::any_of(config.ignore.begin(), config.ignore.end(), [&](const Ignore& ignore) {
-    return std::any_of(ignore.rules.begin(), ignore.rules.end(),
-                       [&](const Text& id) { return id.value == finding.rule; }) &&
-           (ignore.names.empty() || (tensor != nullptr && any_matches(ignore.names, *tensor)));
-  });
 }
 
 // Removes the tensors that `is_excused` picks, and the findings that this leaves without any. Returns how many of
@@ -80,7 +81,7 @@ void drop_consequences(const Config& config, std::vector<Finding>& findings) {
   for (const Finding& finding : findings) {
     for (const std::string& tensor : finding.tensors) {
       Severity& severity = reported[{finding.rule, tensor}];
-      const Severity most = is_ignored(config, finding, &tensor) ? Severity::warning : Severity::error;
+      const Severity most = is_ignored(config, finding.rule, &tensor) ? Severity::warning : Severity::error;
       severity = std::max(severity, std::min(finding.severity, most));
     }
   }
@@ -150,11 +151,11 @@ void Judge::judge(Checkpoint& checkpoint) {
   Peers peers(checkpoint.tensors);
   for (Condition& condition : conditions_) {
     throw_if_interrupted();
-    apply(condition, checkpoint, peers);
+    apply(config_, condition, checkpoint, peers);
   }
   drop_consequences(config_, findings);
   checkpoint.findings_ignored = excuse(findings, [&](const Finding& finding, const std::string* tensor) {
-    return is_ignored(config_, finding, tensor);
+    return is_ignored(config_, finding.rule, tensor);
   });
 
   locate(checkpoint);

@@ -59,9 +59,10 @@ double Peers::value(PeerStatistic statistic, std::size_t metric, const Tensor& t
   Sample sample{{}, SIZE_MAX};
   if (const auto group = sorted.find(group_of(statistic.scope, tensor)); group != sorted.end())
     sample.values = group->second;
-  if (statistic.scope == Scope::role && is_member(statistic.scope, metric, tensor)) {
+  const Tensor& own = tensor.is_alias() ? tensors_[tensor.alias_of] : tensor;
+  if (statistic.scope == Scope::role && own.role == tensor.role && is_member(statistic.scope, metric, own)) {
     sample.left_out =
-        std::lower_bound(sample.values.begin(), sample.values.end(), tensor.metrics[metric]) - sample.values.begin();
+        std::lower_bound(sample.values.begin(), sample.values.end(), own.metrics[metric]) - sample.values.begin();
   }
   if (statistic.kind == PeerStatistic::Kind::count) return static_cast<double>(sample.size());
   if (sample.size() == 0) return NAN;

@@ -27,6 +27,7 @@ std::string temporary_beside(const fs::path& destination) {
 }  // namespace
 
 Output::Output(std::string path) : path_(std::move(path)) {
+  if (path_.empty()) throw usage_error("the name of an output is empty. Give a file, or - for standard output.");
   if (path_ == "-") {
     descriptor_ = ::dup(STDOUT_FILENO);
   } else if (is_stream(path_)) {

@@ -135,7 +135,7 @@ std::string byte_size(std::uint64_t bytes) {
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double value = static_cast<double>(bytes) / 1024;
   std::size_t unit = 0;
-  for (; value >= 1024; ++unit) value /= 1024;
+  for (; value >= 1023.95; ++unit) value /= 1024;  // It would round to 1024.0.
   return fmt::format("{:.1f} {}", value, units.at(unit));
 }
 
@@ -158,8 +158,11 @@ std::string rounded_number(double value) {
   if ((magnitude >= 1e3 && magnitude < 1e7) || (magnitude < 1e12 && value == std::floor(value))) {
     return fmt::format("{:.0f}", value);
   }
-  // A share just short of all must not read as all.
-  return fmt::format("{:.{}g}", value, magnitude > 0.9999 && magnitude < 1 ? 7 : 4);
+  // A share or a percentage just short of all must not read as all.
+  for (int digits = 4;; ++digits) {
+    std::string text = fmt::format("{:.{}g}", value, digits);
+    if (!(text == "1" && value < 1) && !(text == "100" && value < 100)) return text;
+  }
 }
 
 std::string suggestion(std::string_view typed, std::span<const std::string> candidates) {
