@@ -1,0 +1,20 @@
+// A transport, a format and an analyzer on the public SDK, with which a test scans bytes that it describes itself.
+#pragma once
+
+#include <lens/sdk/format.hpp>
+
+#include "catalog/checkpoint.hpp"
+
+namespace lens::core {
+
+using Describe = std::function<void(const lens::Source& file, lens::Catalog& catalog)>;
+
+// Every tensor that is read has the `fingerprint` of its bytes as its only metric.
+Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers = 1);
+
+// Their CRC-32, by zlib.
+std::uint32_t fingerprint(std::string_view bytes);
+
+std::string deflated(std::string_view bytes);
+
+}  // namespace lens::core
