@@ -142,6 +142,14 @@ def test_modules_and_torchscript(tmp_path, analyze):
     )
 
 
+def test_quantized_module_keeps_its_packed_weights(analyze):
+    net = torch.ao.quantization.quantize_dynamic(torch.nn.Sequential(torch.nn.Linear(8, 4)))
+    run = analyze(net)
+    [weight] = [tensor for tensor in run.tensors.values() if tensor["dtype"] == "QINT8"]
+    assert_metrics(weight, net[0].weight().dequantize())
+    assert run.code == 0
+
+
 def test_subclasses_attributes_and_strangers(analyze):
     a, b, c, d, e, f = (noise(8, 8, seed=seed) for seed in range(6))
     parameter = torch.nn.Parameter(a)
@@ -234,15 +242,13 @@ def test_plain_pickle(tmp_path, protocol):
 @pytest.mark.parametrize(
     ("key", "rest", "fact"),
     [
-        ("state_dict", {"epoch": 41, "pytorch-lightning_version": "2.5.1", "loops": {}, "callbacks": {}}, "2.5.1"),
-        ("module", {"param_shapes": [collections.OrderedDict(w=torch.Size([8, 8]))], "ds_version": "0.16.4"}, "0.16.4"),
         ("model", {"extra_state": {"val_loss": np.float64(2.625)}, "optimizer_history": [{}]}, "2.625"),
         ("model0", {"args": argparse.Namespace(params_dtype=torch.bfloat16), "iteration": 987654}, "987654"),
     ],
-    ids=["lightning", "deepspeed", "fairseq", "megatron"],
+    ids=["fairseq", "megatron"],
 )
 def test_training_containers(analyze, key, rest, fact):
-    """These trainers are not installed, so torch.save is given their layouts."""
+    """Not from the real writers: fairseq does not import on Python 3.11, and Megatron-LM needs a GPU to train."""
     run = analyze({key: {"w": noise(8, 8), "_extra_state": io.BytesIO(b"x")}} | rest)
     assert_reads(run, {f"{key}.w": noise(8, 8)})
     assert run.code == 0 and fact in run.stdout

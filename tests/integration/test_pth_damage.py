@@ -72,6 +72,39 @@ def test_salvaged_tensors_are_still_verified(analyze):
     assert (run.flagged("truncated"), run.flagged("checksum-mismatch")) == (set(), {"a"})
 
 
+@pytest.mark.parametrize("reach", [(-150, 10), (10, 650)], ids=["header", "descriptor"])
+def test_salvage_goes_on_beyond_a_hole(analyze, reach):
+    state = {name: noise(12, 12, seed=seed) for seed, name in enumerate("abcdef")}
+    data = saved(state)
+    begin, end = (place(data, state["b"]) + distance for distance in reach)
+    run = analyze(data[:begin] + bytes(end - begin) + data[end : place(data, state["f"]) + 10])
+    assert rules(run) == ["truncated"] and run.alarms[0]["offset"] <= begin
+    assert {"b", "f"} <= run.flagged("truncated") <= set("abcf")
+    for name in "de":
+        assert_metrics(run.tensors[name], state[name])
+
+
+def test_salvage_is_not_misled_by_signatures(analyze):
+    data = saved()
+    run = analyze(data[: place(data, STATE["b"])] + b"PK\3\4" * 1_000_000)
+    assert (rules(run), run.flagged("truncated")) == (["truncated"], {"b", "c"})
+
+
+def test_what_a_module_does_not_save_is_named_and_verified(analyze):
+    module = torch.nn.Linear(4, 4)
+    module.register_buffer("kept", STATE["a"])
+    module.register_buffer("cache", STATE["b"], persistent=False)
+    module.table = STATE["c"]
+    for protocol in (2, 4):
+        data = saved(module, pickle_protocol=protocol)
+        run = analyze(data)
+        assert (run.code, set(run.tensors)) == (0, set(module.state_dict()))
+        assert {entry["file"] for entry in run.checkpoint["coverage"]["left_out"]} == {"cache", "table"}
+    assert rules(analyze(flipped(data, place(data, STATE["b"])))) == ["checksum-mismatch"]
+    absent = repacked(data, change=lambda name, old: None if old == STATE["c"].numpy().tobytes() else old)
+    assert analyze(absent).flagged("malformed") == {"table"}
+
+
 def test_broken_directory(analyze):
     data = saved()
     run = analyze(flipped(data, data.rindex(b"PK\1\2")))
@@ -99,7 +132,9 @@ def test_changed_parts_of_sparse_and_quantized_tensors(analyze):
     for name, part in [("q", scales), ("s", STATE["b"])]:
         run = analyze(flipped(data, place(data, part)))
         assert run.code == 1 and [finding["tensors"] for finding in run.alarms] == [[name]]
-        assert "CRC-32" in run.alarms[0]["message"]
+        finding = run.alarms[0]
+        assert finding["rule"] == "checksum-mismatch"
+        assert 0 <= place(data, part) - finding["offset"] < finding["length"]
 
 
 def test_lone_dcp_data_file_does_not_pass(tmp_path, analyze):

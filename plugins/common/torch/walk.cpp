@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <unordered_set>
 
 #include "common/torch/names.hpp"
 #include "common/torch/numpy.hpp"
@@ -30,6 +31,9 @@ bool is_transparent(std::string_view name) {
 
 bool is_module_table(std::string_view key) { return key == "_parameters" || key == "_buffers" || key == "_modules"; }
 
+// Before protocol 4, a set is a call with a list.
+Node::Items members_of(const Node& set) { return set.is(Kind::object) ? set.arguments()[0].items() : set.items(); }
+
 class Walker {
  public:
   Walker(std::size_t node_count, std::string_view prefix)
@@ -42,6 +46,10 @@ class Walker {
       path_ = postponed_.front().name;
       role_ = postponed_.front().role;
       visit(*postponed_.front().node);
+    }
+    // A module that keeps all of its tensors in attributes would otherwise seem empty.
+    if (std::ranges::all_of(leaves_, [](const Leaf& leaf) { return leaf.role == Role::attribute; })) {
+      for (Leaf& leaf : leaves_) leaf.role = Role::tensor;
     }
     disambiguate(leaves_);
     return std::move(leaves_);
@@ -156,22 +164,63 @@ class Walker {
 
     const Node& state = object.state();
     const bool is_script = object.callable().path().starts_with("__torch__") && state.is(Kind::dict);
-    if (is_script || is_container(state.find("_parameters"))) {
-      visit_module(state, is_script);
+    if (is_script) {
+      visit_script_module(state);
+    } else if (is_container(state.find("_parameters"))) {
+      visit_module(state);
     } else {
       visit_state(state);
     }
   }
 
   // Gives the names of `state_dict()`. Other attributes often only repeat those tensors, as an LSTM's flat list does.
-  void visit_module(const Node& state, bool is_script) {
+  void visit_module(const Node& state) {
+    ++open_modules_;
     const Node::Items entries = state.entries();
     for (std::size_t i = 0; i < entries.size(); i += 2) {
       const Node& value = *entries[i + 1];
       if (!is_container(value)) continue;
-      const bool is_table = is_module_table(entries[i]->text());
-      const Segment segment(path_, is_table ? "" : label(*entries[i], i / 2));
-      if (is_table || (is_script && value.is(Kind::object) && !is_transparent(value.callable().name()))) {
+      const std::string_view key = entries[i]->text();
+      const Segment segment(path_, is_module_table(key) ? "" : label(*entries[i], i / 2));
+      if (key == "_buffers") {
+        visit_buffers(value, state.find("_non_persistent_buffers_set"));
+      } else if (is_module_table(key) || value.callable().name() == "ScriptObject") {
+        visit(value);  // Quantized layers pack their weights into a ScriptObject.
+      } else {
+        postpone(value, attribute_role());
+      }
+    }
+    --open_modules_;
+  }
+
+  void visit_buffers(const Node& buffers, const Node& non_persistent) {
+    if (members_of(non_persistent).empty()) return visit(buffers);
+    count_search(non_persistent.is(Kind::object) ? non_persistent.arguments() : non_persistent, buffers);
+    std::unordered_set<std::string_view> unsaved;
+    for (const Node* name : members_of(non_persistent)) unsaved.insert(name->text());
+    const Node::Items entries = buffers.entries();
+    for (std::size_t i = 0; i < entries.size(); i += 2) {
+      const Segment segment(path_, label(*entries[i], i / 2));
+      if (unsaved.contains(entries[i]->text())) {
+        postpone(*entries[i + 1], attribute_role());
+      } else {
+        visit(*entries[i + 1]);
+      }
+    }
+  }
+
+  [[nodiscard]] Role attribute_role() const {
+    return open_modules_ > 0 && role_ != Role::bookkeeping ? Role::attribute : role_;
+  }
+
+  // Only TorchScript's code tells parameters from other tensors, so all are listed.
+  void visit_script_module(const Node& state) {
+    const Node::Items entries = state.entries();
+    for (std::size_t i = 0; i < entries.size(); i += 2) {
+      const Node& value = *entries[i + 1];
+      if (!is_container(value)) continue;
+      const Segment segment(path_, label(*entries[i], i / 2));
+      if (value.is(Kind::object) && !is_transparent(value.callable().name())) {
         visit(value);
       } else {
         postpone(value, role_);
@@ -191,9 +240,9 @@ class Walker {
   }
 
   void postpone_state(const Node& state) {
-    if (!has_slots(state)) return postpone(state, role_);
-    postpone(state[0], role_);
-    postpone(state[1], role_);
+    if (!has_slots(state)) return postpone(state, attribute_role());
+    postpone(state[0], attribute_role());
+    postpone(state[1], attribute_role());
   }
 
   void visit_contents(const Node& node) {
@@ -245,6 +294,7 @@ class Walker {
   Role role_ = Role::tensor;
   bool new_only_ = false;
   std::size_t depth_ = 0;
+  std::size_t open_modules_ = 0;
   std::size_t repeating_ = 0;
   std::size_t cycles_ = 0;
   std::size_t name_bytes_ = 0;

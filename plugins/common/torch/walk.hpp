@@ -14,6 +14,7 @@ enum class Role : std::uint8_t {
   tensor,
   local_part,   // one rank's part of a distributed tensor
   bookkeeping,  // holds no weights, as a device mesh does not. It has no name.
+  attribute,    // held by a module, but not in its `state_dict()`
 };
 
 // A rebuild call, known or not, a bare storage or a NumPy array.

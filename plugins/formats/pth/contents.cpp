@@ -21,6 +21,7 @@ namespace {
 using pickle::Node;
 
 constexpr std::size_t max_named_imports = 10;
+constexpr std::uint64_t max_verified_part_bytes = 64 << 20;
 
 class AbsentStorage : public lens::Error {
  public:
@@ -51,14 +52,20 @@ class Describer {
  private:
   // One bad tensor does not stop the others.
   void add(torch::Leaf leaf) {
-    const bool is_listed = leaf.role != torch::Role::bookkeeping;
+    const bool is_attribute = leaf.role == torch::Role::attribute;
+    const bool is_listed = leaf.role != torch::Role::bookkeeping && !is_attribute;
     lens::TensorSpec spec{std::move(leaf.name)};
     try {
-      if (!is_listed) return verify(*leaf.node);
+      if (is_attribute) catalog_.add_left_out(spec.name, "held by a module, but not in its state_dict()");
       describe(spec, *leaf.node);
+      if (!is_listed && torch::read_view(torch::Call::of(*leaf.node))) bind(*leaf.node);
     } catch (const AbsentStorage&) {
       spec.state = LENS_TENSOR_LOST;
-      if (is_listed) lost_.push_back(spec.name);
+      lost_.push_back(spec.name.empty() ? "(unnamed)" : spec.name);
+    } catch (const ChecksumMismatch& mismatch) {
+      spec.state = LENS_TENSOR_LOST;
+      note_mismatch(spec.name, mismatch);
+      mark_used(torch::Call::of(*leaf.node).arguments, 3);
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
       spec.state = error.status() == LENS_DAMAGED ? LENS_TENSOR_LOST : LENS_TENSOR_UNDECODABLE;
@@ -131,11 +138,6 @@ class Describer {
     spec.pieces.push_back({known->second, {0, array.read_strides()}});
   }
 
-  // What is not listed is not scanned, so its CRC-32 is checked here.
-  void verify(const Node& node) {
-    if (torch::read_view(torch::Call::of(node))) static_cast<void>(bind(node).load());
-  }
-
   torch::View whole(const Node& storage) {
     const torch::StorageRef ref = resolve(storage).second;
     return {&storage, ref.type, 0, {ref.size_bytes / ref.type->bytes()}, {1}};
@@ -178,11 +180,19 @@ class Describer {
     return {slot->record, std::move(view)};
   }
 
+  // For tensors that the host does not scan. Only now can a wrong CRC-32 become a finding of its own, so it is checked
+  // while that costs little. Scales and the parts of sparse tensors are checked again when they are loaded.
   StoredView bind(const Node& tensor) {
     auto view = torch::read_view(torch::Call::of(tensor));
     if (!view) throw lens::unsupported("it is made from something that is not a strided tensor");
     const auto [slot, ref] = resolve(*view->storage);
-    return place(std::move(*view), slot, ref);
+    StoredView stored = place(std::move(*view), slot, ref);
+    const Record& record = stored.record;
+    if (!record.file.is_remote() && record.member.size_bytes <= max_verified_part_bytes - verified_part_bytes_) {
+      verified_part_bytes_ += record.member.size_bytes;
+      record.verify();
+    }
+    return stored;
   }
 
   // The storages of a tensor that was refused need no report of their own.
@@ -208,6 +218,16 @@ class Describer {
     }
   }
 
+  void note_mismatch(const std::string& name, const ChecksumMismatch& mismatch) {
+    lens::Finding finding{.rule = "checksum-mismatch",
+                          .message = mismatch.what(),
+                          .file = pickle_.source.name(),
+                          .offset_bytes = mismatch.offset_bytes,
+                          .length_bytes = mismatch.length_bytes};
+    if (!name.empty()) finding.tensors.push_back(name);
+    catalog_.add(finding);
+  }
+
   void note_malformed(const lens::TensorSpec& spec, bool is_listed) {
     if (is_listed) malformed_.tensors.push_back(spec.name);
     if (!malformed_.message.empty()) return;
@@ -222,6 +242,7 @@ class Describer {
   std::map<std::pair<const Node*, const Node*>, lens::StorageId> arrays_;
   std::unordered_map<const Node*, std::unique_ptr<LegacyFile>> embedded_;
   std::vector<std::string> lost_;
+  std::uint64_t verified_part_bytes_ = 0;
   lens::Finding malformed_{"malformed", ""};
 };
 

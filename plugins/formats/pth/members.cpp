@@ -9,12 +9,18 @@
 
 #include "common/pickle/document.hpp"
 #include "common/torch/view.hpp"
+#include "common/zip/fields.hpp"
 
 namespace pth {
 namespace {
 
 constexpr std::size_t end_record_bytes = 22;
 constexpr std::size_t zero_tail_bytes = 22;
+constexpr std::size_t search_step_bytes = 256 << 10;
+constexpr std::uint64_t max_remote_search_bytes = 64 << 20;
+constexpr std::size_t max_gaps = 4096;
+// Each of these reads to the end of the file.
+constexpr std::size_t max_failed_searches = 4;
 
 using Sizes = std::unordered_map<std::string, std::uint64_t>;
 
@@ -59,23 +65,62 @@ Sizes storage_sizes(const lens::Source& source, const zip::Member& member) {
 
 struct Walk {
   std::vector<zip::Member> members;
-  std::uint64_t end_offset = 0;  // of the last whole member
-  std::string broken;            // the name of the member after that, if it has a header
+  std::uint64_t end_offset = 0;             // of the last whole member
+  std::string broken;                       // the name of the member after that, if it has a header
+  std::uint64_t first_gap = lens::unknown;  // the first break that has whole members after it
+  std::size_t members_before_gap = 0;
 };
+
+// The next header of a member in the folder `top`, which data is unlikely to imitate.
+std::optional<zip::Member> search_member(const lens::Source& source, std::uint64_t offset, std::string_view top) {
+  const std::uint64_t reach = source.is_remote() ? max_remote_search_bytes : source.size();
+  for (const std::uint64_t start = offset; offset < source.size() && offset - start < reach;
+       offset += search_step_bytes) {
+    lens::throw_if_cancelled();
+    const std::string window = source.read_some(offset, search_step_bytes + zip::local_header_bytes + top.size());
+    for (std::size_t at = window.find(zip::local_signature); at < search_step_bytes;
+         at = window.find(zip::local_signature, at + 1)) {
+      const std::size_t name_at = std::min(at + zip::local_header_bytes, window.size());
+      if (std::string_view(window).substr(name_at).starts_with(top)) return zip::read_local_header(source, offset + at);
+    }
+  }
+  return std::nullopt;
+}
+
+void append(Walk& walk, zip::Member member) {
+  if (member.header_offset != walk.end_offset && walk.first_gap == lens::unknown) {
+    walk.first_gap = walk.end_offset;
+    walk.members_before_gap = walk.members.size();
+  }
+  walk.broken.clear();
+  walk.end_offset = member.end_offset;
+  walk.members.push_back(std::move(member));
+}
 
 Walk walk_forward(const lens::Source& source) {
   Walk walk;
   Sizes sizes;
-  while (auto member = zip::read_local_header(source, walk.end_offset)) {
+  std::optional<zip::Member> member = zip::read_local_header(source, 0);
+  const std::string top = member ? member->name.substr(0, member->name.find('/') + 1) : "";
+  std::size_t gaps = 0;
+  std::size_t failed_searches = 0;
+  while (member && failed_searches < max_failed_searches) {
     lens::throw_if_cancelled();
     const auto size = sizes.find(member->name);
-    if (!zip::read_to_end(source, *member, size == sizes.end() ? lens::unknown : size->second)) {
-      walk.broken = member->name;
-      break;
+    const bool is_sized = size != sizes.end() && member->method == zip::stored;
+    std::uint64_t next = member->data_offset + (is_sized ? std::min(size->second, source.size()) : 0);
+    if (zip::read_to_end(source, *member, is_sized ? size->second : lens::unknown)) {
+      if (member->name.ends_with("/data.pkl")) sizes = storage_sizes(source, *member);
+      next = member->end_offset;
+      append(walk, std::move(*member));
+    } else {
+      if (member->header_offset == walk.end_offset) walk.broken = member->name;
+      failed_searches += is_sized ? 0 : 1;
     }
-    if (member->name.ends_with("/data.pkl")) sizes = storage_sizes(source, *member);
-    walk.end_offset = member->end_offset;
-    walk.members.push_back(std::move(*member));
+    if (next >= source.size()) break;
+    member = zip::read_local_header(source, next);
+    if (member || source.read_some(next, 4) == zip::directory_signature) continue;
+    if (++gaps <= max_gaps) member = search_member(source, next, top);
   }
   return walk;
 }
@@ -105,14 +150,19 @@ lens::Finding missing_directory(const lens::Source& source, const Walk& walk) {
   // A file that was cut inside a tensor of zeros ends in zeros too, so this is said with care.
   const char* zeros =
       ends_in_zeros(source) ? " Its tail is zeros, as in a file that was reserved and never filled." : "";
+  const std::uint64_t first_break = std::min(walk.first_gap, walk.end_offset);
+  const std::string later = walk.first_gap == lens::unknown
+                                ? ""
+                                : fmt::format(" Beyond the damage at that byte, {} more members were found.",
+                                              walk.members.size() - walk.members_before_gap);
   return {.rule = "truncated",
           .message = fmt::format("the file breaks off {}: it has {} bytes, is whole up to byte {}, and lacks the end "
-                                 "record that torch.load needs.{}",
-                                 place, source.size(), walk.end_offset, zeros),
+                                 "record that torch.load needs.{}{}",
+                                 place, source.size(), first_break, later, zeros),
           .advice = "Copy or download it again. If the save itself was interrupted, use the checkpoint before it.",
           .file = source.name(),
-          .offset_bytes = walk.end_offset,
-          .length_bytes = source.size() - walk.end_offset};
+          .offset_bytes = first_break,
+          .length_bytes = source.size() - first_break};
 }
 
 Members salvage(const lens::Source& source, std::string fault) {

@@ -13,9 +13,6 @@
 namespace pth {
 namespace {
 
-// Below any format that knows the content.
-constexpr std::uint32_t match_by_name = LENS_MATCH_LAST_RESORT - 1;
-
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
 bool has_torch_name(const lens::Target& target) {
@@ -57,7 +54,7 @@ std::uint32_t probe_archive(const lens::Target& target) {
   if ((first && find_top_folder({*first})) || directory_names_torch(target.source())) return LENS_MATCH_LIKELY;
   // TorchScript begins with its storages, and they are all that a cut file may show.
   if (first && first->name.ends_with("/data/0")) return LENS_MATCH_POSSIBLE;
-  return has_torch_name(target) ? match_by_name : std::uint32_t{LENS_MATCH_NONE};
+  return has_torch_name(target) ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
 }
 
 struct Pytorch {
@@ -74,7 +71,7 @@ struct Pytorch {
       return contains(head.substr(0, 64), "torch.distributed.checkpoint") ? LENS_MATCH_NONE
                                                                           : LENS_MATCH_LAST_RESORT + 1;
     }
-    return has_torch_name(target) ? match_by_name : std::uint32_t{LENS_MATCH_NONE};
+    return has_torch_name(target) ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
   }
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {

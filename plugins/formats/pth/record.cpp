@@ -33,6 +33,10 @@ lens::Storage locate(const Record& record) {
   return storage_of(record, record.file, zip::locate(record.file, member), member.size_bytes);
 }
 
+void check_crc(const zip::Member& member, std::uint32_t computed) {
+  if (computed != member.crc) throw ChecksumMismatch(member, computed);
+}
+
 template <class Value>
 double read_as(std::string_view elements, std::size_t index) {
   Value value{};
@@ -66,6 +70,20 @@ lens::StorageId Record::add_to(lens::Catalog& catalog) const {
                      [record = *this] { return lens::Location{locate(record)}; });
 }
 
+void Record::verify() const {
+  if (member.crc == 0) return;
+  const lens::Source content = zip::open(file, member);
+  check_crc(member, zip::crc32(content));
+  content.rest();
+}
+
+ChecksumMismatch::ChecksumMismatch(const zip::Member& member, std::uint32_t computed)
+    : lens::Error(LENS_DAMAGED,
+                  fmt::format("'{}' has CRC-32 {:08x} where {:08x} was saved, so its bytes changed after the save",
+                              member.name, computed, member.crc)),
+      offset_bytes(member.header_offset),
+      length_bytes(member.end_offset - member.header_offset) {}
+
 void StoredView::check_loadable() const {
   if (view.is_negated || view.is_conjugated || view.type->coding != torch::Coding::plain) {
     throw lens::unsupported("it is made from a tensor that is itself encoded");
@@ -80,11 +98,7 @@ std::string StoredView::load() const {
   const lens::Storage storage = locate(record);
   std::string bytes = storage.source.read(storage.offset_bytes, storage.length_bytes);
   storage.source.rest();
-  if (storage.checksum != 0 && zip::crc32(bytes) != storage.checksum) {
-    throw lens::damaged(
-        fmt::format("'{}' at byte {} does not match its CRC-32, so its bytes changed after it was saved",
-                    record.member.name, record.member.header_offset));
-  }
+  if (record.member.crc != 0) check_crc(record.member, zip::crc32(bytes));
   if (!view.is_row_major() || view.offset != 0) bytes = gather(bytes, view);
   bytes.resize(count() * view.type->bytes());
   if (record.is_big_endian) {

@@ -19,6 +19,16 @@ struct Record {
 
   // Reads nothing unless the member is compressed.
   lens::StorageId add_to(lens::Catalog& catalog) const;
+  // Reads it all, for a storage that the host does not scan. Throws ChecksumMismatch.
+  void verify() const;
+};
+
+class ChecksumMismatch : public lens::Error {
+ public:
+  ChecksumMismatch(const zip::Member& member, std::uint32_t computed);
+
+  std::uint64_t offset_bytes;
+  std::uint64_t length_bytes;
 };
 
 // A view whose type is known, and which lies within its record.

@@ -14,9 +14,6 @@ namespace {
 constexpr std::size_t max_facts = 64;
 constexpr std::size_t max_fact_bytes = 256;
 
-// Below every plugin that has seen something in the content.
-constexpr std::uint32_t match_by_name = LENS_MATCH_LAST_RESORT - 1;
-
 std::string_view without_leading_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
@@ -79,7 +76,8 @@ struct Safetensors {
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;
     const std::uint32_t match = match_by_content(target.head());
-    return match == LENS_MATCH_NONE && target.file_name().ends_with(".safetensors") ? match_by_name : match;
+    return match == LENS_MATCH_NONE && target.file_name().ends_with(".safetensors") ? std::uint32_t{LENS_MATCH_BY_NAME}
+                                                                                    : match;
   }
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {
