@@ -163,6 +163,18 @@ class ConfigReader final : public json_walk::Visitor {
   }
 };
 
+class ProgressReader final : public json_walk::Visitor {
+ public:
+  void visit(const Value& value) override {
+    const bool is_number = value.type == Type::natural || value.type == Type::number;
+    if (value.depth == 1 && is_number && lens::has_word("epoch global_step", value.key)) {
+      facts.insert_or_assign(std::string(value.key), json_walk::spelling(value));
+    }
+  }
+
+  std::map<std::string, std::string> facts;
+};
+
 }  // namespace
 
 bool begins_like_an_index(std::string_view head) {
@@ -192,6 +204,13 @@ std::vector<std::pair<std::string, std::string>> read_architecture(const lens::S
   // Python writes Infinity and NaN into configs, so one that is not JSON is no finding. It gives fewer facts.
   ConfigReader reader;
   if (config.size() <= max_document_bytes) walk(config, "the config", reader);
+  return {reader.facts.begin(), reader.facts.end()};
+}
+
+std::vector<std::pair<std::string, std::string>> read_progress(const lens::Source& trainer_state) {
+  // A logged loss of NaN ends the walk, but these keys come before the log.
+  ProgressReader reader;
+  if (trainer_state.size() <= max_document_bytes) walk(trainer_state, "the trainer's state", reader);
   return {reader.facts.begin(), reader.facts.end()};
 }
 

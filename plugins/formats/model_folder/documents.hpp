@@ -12,6 +12,7 @@
 namespace model_folder {
 
 inline constexpr const char* pipeline_file = "model_index.json";
+inline constexpr const char* trainer_state_file = "trainer_state.json";
 
 struct Promise {
   std::string tensor;
@@ -37,5 +38,8 @@ Pipeline read_pipeline(const lens::Source& model_index);
 
 // The keys and JSON values of the top-level scalars that describe the architecture.
 std::vector<std::pair<std::string, std::string>> read_architecture(const lens::Source& config);
+
+// The same for the epoch and the step in the state of transformers' Trainer.
+std::vector<std::pair<std::string, std::string>> read_progress(const lens::Source& trainer_state);
 
 }  // namespace model_folder

@@ -14,6 +14,8 @@ namespace {
 
 using Kind = Candidate::Kind;
 
+constexpr const char* optimizer_file = "optimizer.pt";
+
 // Where the store cannot list, each name costs a request, so rarer ones are asked for only if need be.
 void look_for_weights(Folder& folder, Names first) {
   first.insert(first.end(), {"model.safetensors.index.json", "model.safetensors"});
@@ -74,18 +76,38 @@ Names add_candidate(Folder& folder, const Candidate& chosen, const std::string& 
   return chosen.files;
 }
 
+// Scheduler states and training arguments hold no tensors, so naming one as a target would only give `no-tensors`.
+const char* why_not_the_model(const std::string& trainer_file) {
+  return trainer_file.starts_with("optimizer") ? "the optimizer's state, not the model; name it to check it"
+                                               : "the trainer's state, which holds no weights";
+}
+
 void leave_out(const Folder& folder, const Names& files, const std::string& reason) {
   for (const std::string& file : files) {
     if (!file_names::is_weights(file) && !file_names::is_index(file)) continue;
-    folder.catalog().add_left_out(folder.path_of(file), is_trainer_state(file)
-                                                            ? "the trainer's state, not the model; name it to check it"
-                                                            : reason);
+    folder.catalog().add_left_out(folder.path_of(file), is_trainer_state(file) ? why_not_the_model(file) : reason);
   }
+}
+
+// A folder with an index holds only what the index lists.
+bool has_optimizer_beside(const Folder& folder, const Candidate& chosen) {
+  return folder.has(trainer_state_file) && folder.has(optimizer_file) && chosen.kind != Kind::index &&
+         chosen.files.front() != optimizer_file;
+}
+
+void add_progress(const Folder& folder) {
+  const auto state = folder.has(trainer_state_file) ? folder.open(trainer_state_file) : std::nullopt;
+  if (!state) return;
+  for (const auto& [key, json] : read_progress(*state)) folder.catalog().add_fact(key, json);
 }
 
 void add_model(Folder& folder, std::vector<Candidate> ranked, const std::string& prefix) {
   const Candidate chosen = choose(folder, std::move(ranked));
-  const Names used = add_candidate(folder, chosen, prefix);
+  Names used = add_candidate(folder, chosen, prefix);
+  if (has_optimizer_beside(folder, chosen)) {
+    add_single(folder, optimizer_file, prefix + "optimizer.");
+    used.emplace_back(optimizer_file);
+  }
   const std::set<std::string> accounted(used.begin(), used.end());
   Names others = folder.files();
   std::ranges::copy(folder.files_one_level_down(), std::back_inserter(others));
@@ -178,6 +200,7 @@ void add_folder(Folder folder) {
         folder.name() +
         " is not a file, and no weights of a usual name lie below it. Check the address, or name the file.");
   }
+  add_progress(folder);
   add_architecture(folder);
   add_model(folder, std::move(ranked), "");
 }
