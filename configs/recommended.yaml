@@ -11,22 +11,53 @@ rules:
       The share of exact zeros is at least `threshold`, so the layer passes nothing on. Most often the tensor was
       allocated and never filled: a shard that was not gathered, or a copy that stopped early.
     false_alarms: >-
-      Some layers start at zero and stay there until they are trained. Those known by name are only noted. Biases, and
-      norm scales that are stored as offsets from 1, are not judged.
+      Some layers start at zero and stay there until they are trained. Those known by name are only noted, and
+      those that are zero in every layer of a live model are `zero-initialized`. Biases, and norm scales that are stored
+      as offsets from 1, are not judged.
     advice: >-
       Compare with an earlier checkpoint or another copy. If the layer is meant to be zero, list it under `ignore`.
     severity: error
     match: {bucket: [kernel, embedding, adapter, norm_scale, quant_scale]}
-    except:
+    except: &may-be-zero
       - {tag: [centered-scale, lora-up, mask]}
       # Zero points are zero if the quantization is symmetric, and group indexes if there is one group.
       - {bucket: quant_scale, tag: zero-start}
       - {bucket: quant_scale, name: "**.*zeros"}
-    params: {threshold: 0.9999}
-    when: sparsity >= threshold
+    # A role that is zero in all of at least `layers` layers was initialized so. With 0, no role is excused.
+    params: {threshold: 0.9999, layers: 0}
+    let:
+      is_zero_in_all_layers: role_count(sparsity) + 1 >= layers && fallback(role_min(sparsity), 0) == 1
+      # Scales that are offsets from 1 all start at zero. A fresh ResNet's are constant, and over a quarter are zero.
+      are_scales_fresh: >-
+        ndim == 1 && bucket_count(sparsity) > 2 && fallback(bucket_max(std), 1) == 0 &&
+        (fallback(bucket_min(sparsity), 0) == 1 || fallback(bucket_iqr(sparsity), 0) == 1)
+      is_model_live: "(ndim == 1 ? fallback(model_min(sparsity), 1) : fallback(bucket_median(sparsity), 1)) < 0.99"
+      is_initial: layers > 0 && sparsity == 1 && is_model_live && (is_zero_in_all_layers || are_scales_fresh)
+    when: sparsity >= threshold && !is_initial
     message: "{sparsity * 100}% of its {numel} values are zero"
     overrides:
+      - {match: {bucket: [kernel, norm_scale]}, params: {layers: 2}}
+      # Only the end of a branch starts at zero, never its way in.
+      - match:
+          name: ["**.*q_proj.*", "**.*k_proj.*", "**.*v_proj.*", "**.*qkv*.*", "**.query*.*", "**.key.*", "**.value.*",
+                 "**.c_attn.*", "**.*up_proj.*", "**.gate_proj.*", "**.fc1.*", "**.c_fc.*"]
+        params: {layers: 0}
       - {match: {tag: zero-start}, severity: info}
+
+  zero-initialized:
+    summary: The same matrix or scale is zero in every layer, as some are before training
+    explanation: >-
+      Many models start the last matrix or norm scale of each residual branch at zero, and some store norm scales as
+      offsets from 1. Damage rarely picks one role in every layer and spares the rest, so this is no `dead-layer`.
+    false_alarms: None in a model that has not been trained yet.
+    advice: If this model was trained, these tensors were frozen or lost in a conversion. Compare with its source.
+    severity: info
+    match: {bucket: [kernel, norm_scale]}
+    except: *may-be-zero
+    when: sparsity == 1
+    message: all values are zero, as they are in a freshly initialized model
+    unless: [dead-layer]
+    group: true
 
   untrained-adapter:
     summary: LoRA B (or up) matrices are zero, so the adapter changes nothing

@@ -9,7 +9,7 @@ namespace {
 
 using enum Sense;
 
-enum class Counts { jobs, layers, experts, sequence };
+enum class Counts { jobs, stages, layers, experts, sequence };
 
 // A number with its surroundings.
 struct Place {
@@ -28,7 +28,7 @@ class Counter {
   Counts next(const Place& place, const Segment* segment_before) {
     const Counts counts = decide(place, segment_before);
     in_expert_ |= counts == Counts::experts;
-    in_layer_ |= counts != Counts::jobs;
+    in_layer_ |= counts != Counts::jobs && counts != Counts::stages;
     return counts;
   }
 
@@ -37,7 +37,7 @@ class Counter {
     if (place.label.any(expert)) return Counts::experts;
     if (in_expert_ || place.label.any(jobs)) return Counts::jobs;
     if (place.label.any(stack)) {
-      if (!place.is_segment && place.before_number) return Counts::jobs;
+      if (!place.is_segment && place.before_number) return Counts::stages;
       // Inside a layer, a list of bare modules is a sequence of jobs, as is T5's list of sublayers.
       const bool sublayer = place.label.any(sublayers) || (segment_before != nullptr && segment_before->any(jobs));
       return in_layer_ && (place.is_last || place.is_bare || sublayer) ? Counts::jobs : Counts::layers;
@@ -59,7 +59,7 @@ std::uint64_t value_of(std::string_view digits) {
 }
 
 // With `guess_lists`, the first numbered list counts layers whatever its name.
-Role with_wildcards(Path path, bool guess_lists) {
+Role with_wildcards(Path path, bool guess_lists, bool join_stages) {
   constexpr std::size_t usual_length = 112;
   Role role;
   role.text.reserve(usual_length);
@@ -74,7 +74,8 @@ Role with_wildcards(Path path, bool guess_lists) {
                         i + 1 < path.size() && path[i + 1]->any(number), i + 1 == path.size(),
                         i + 2 == path.size() && path.back()->any(weight, bias, statistic)};
       const Counts counts = counter.next(place, label_at > 0 ? path[label_at - 1] : nullptr);
-      if (counts == Counts::jobs) continue;
+      if (counts == Counts::jobs || (counts == Counts::stages && !join_stages)) continue;
+      role.spans_stages |= counts == Counts::stages;
       if (counts == Counts::layers) role.layer = value_of(found.digits);
       role.text.append(copied, found.digits.data()) += '*';
       copied = found.digits.data() + found.digits.size();
@@ -92,12 +93,15 @@ std::string_view dtype_class(const Subject& subject) {
 }  // namespace
 
 Role role_of(const Subject& subject, Bucket bucket) {
-  Role role = with_wildcards(subject.path, false);
-  if (role.layer == unknown && bucket != Bucket::optimizer) role = with_wildcards(subject.path, true);
+  // A ResNet's stages have too few blocks to compare, and differ only in their numbers of channels.
+  const auto shape = subject.tensor.shape();
+  const bool join_stages = (bucket == Bucket::kernel && shape.size() > 2) || bucket == Bucket::norm_scale;
+  Role role = with_wildcards(subject.path, false, join_stages);
+  if (role.layer == unknown && bucket != Bucket::optimizer) role = with_wildcards(subject.path, true, join_stages);
   role.text.append(name_of(bucket)).append(" ").append(dtype_class(subject)) += '[';
-  for (const std::uint64_t length : subject.tensor.shape()) {
-    if (role.text.back() != '[') role.text += ',';
-    role.text += std::to_string(length);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis > 0) role.text += ',';
+    role.text += role.spans_stages && axis < 2 ? "*" : std::to_string(shape[axis]);
   }
   role.text += ']';
   return role;

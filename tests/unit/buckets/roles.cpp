@@ -51,6 +51,13 @@ TEST_CASE("peers share their shape and class of dtype") {
   CHECK(!are_peers("h.0.fc.weight 8x8", "h.1.fc.weight 8x4"));
 }
 
+TEST_CASE("convolutions are peers across stages, whatever their channels") {
+  CHECK(are_peers("layer1.0.conv1.weight 8x8x3x3", "layer4.1.conv1.weight 64x32x3x3"));
+  CHECK(are_peers("layer1.0.bn2.weight 8", "layer4.1.bn2.weight 64"));
+  CHECK(!are_peers("layer1.0.conv1.weight 8x8x3x3", "layer4.1.conv1.weight 8x8x1x1"));
+  CHECK(!are_peers("layer1.0.conv1.weight 8x8x3x3", "layer4.1.conv2.weight 8x8x3x3"));
+}
+
 TEST_CASE("a sequence's biases are not peers of its norm shifts") {
   const auto classes = classify({"0.weight 8x8", "0.bias 8", "1.weight 8", "1.bias 8"});
   CHECK(classes[1].role != classes[3].role);
