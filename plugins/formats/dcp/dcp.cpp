@@ -1,0 +1,140 @@
+// Torch Distributed Checkpoints. docs/formats/dcp.md says what is read.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <lens/sdk/export.hpp>
+
+#include "common/file_names/file_names.hpp"
+#include "common/torch/item.hpp"
+#include "common/zip/zip.hpp"
+#include "formats/dcp/data_files.hpp"
+#include "formats/dcp/hugging_face.hpp"
+#include "formats/dcp/megatron.hpp"
+#include "formats/dcp/metadata.hpp"
+#include "formats/dcp/objects.hpp"
+#include "formats/dcp/saves.hpp"
+#include "formats/dcp/tensors.hpp"
+
+namespace dcp {
+namespace {
+
+enum class Writer { torch, hugging_face };
+
+struct Found {
+  Writer writer;
+  Folder folder;
+  std::string iteration = {};  // the subfolder that a Megatron run's tracker names
+};
+
+bool has_shards(const Folder& folder) { return std::ranges::any_of(folder.files(), hugging_face::is_shard); }
+
+std::optional<Found> find_checkpoint(const Folder& top) {
+  if (holds_save(top)) return Found{Writer::torch, top};
+  if (has_shards(top)) return Found{Writer::hugging_face, top};
+  // Consolidated files hold the same weights as sharded/, and they are what gets loaded.
+  if (std::ranges::count(top.folders(), "sharded") > 0 && std::ranges::none_of(top.files(), file_names::is_weights)) {
+    if (Folder sharded = top.below("sharded"); has_shards(sharded)) return Found{Writer::hugging_face, sharded};
+  }
+  if (const auto iteration = megatron::latest_iteration(top)) {
+    const Folder latest = top.below(*iteration);
+    const bool is_gone = top.is_listed() && latest.files().empty() && latest.folders().empty() &&
+                         std::ranges::none_of(top.files(), file_names::is_weights);
+    if (is_gone || holds_save(latest)) return Found{Writer::torch, latest, *iteration};
+  }
+  return std::nullopt;
+}
+
+// A bytes item that is handed to the format of torch.save has the name of the data file around it.
+bool is_one_object(const lens::Target& target) {
+  if (!target.head().starts_with(zip::local_signature)) return false;
+  const auto end = zip::find_end(target.source());
+  if (!end || end->end_offset != target.source().size() ||
+      end->directory_offset + end->directory_bytes != end->records_offset) {
+    return false;
+  }
+  try {
+    torch::read_item(target.source());
+    return false;
+  } catch (const lens::Error& error) {
+    if (!is_about_content(error)) throw;
+    return true;
+  }
+}
+
+void add_plan(Plan plan, const Folder& folder, lens::Catalog& catalog) {
+  const bool is_megatron = !plan.files.empty() && megatron::wrote(folder);
+  if (is_megatron) megatron::add_common_state(plan, folder);
+  open_data_files(plan, folder, catalog);
+  if (is_megatron) megatron::unstack(plan);
+  add_tensors(plan, catalog);
+  add_objects(plan, catalog);
+  for (const lens::Finding& finding : plan.findings) catalog.add(finding);
+  name_unused_files(plan, folder, catalog);
+}
+
+void describe_file(const lens::Target& target, lens::Catalog& catalog) {
+  const std::string name = target.file_name();
+  if (!name.ends_with(metadata_name) && !begins_like_metadata(target.head())) {
+    throw lens::unsupported(fmt::format("{} {}. Name the checkpoint's folder instead.", target.name(),
+                                        name.ends_with(data_suffix)
+                                            ? "is one data file of a distributed checkpoint, and has no names or shapes"
+                                            : "is not the metadata of a distributed checkpoint"));
+  }
+  const Folder folder(target);
+  add_plan(rank_of(name, metadata_name) ? read_save(folder, catalog) : read_save(target.source()), folder, catalog);
+}
+
+void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
+  const Folder top(target);
+  const auto found = find_checkpoint(top);
+  if (!found) {
+    // If the store refused the guesses, that is the cause, and this throws it.
+    if (const auto metadata = top.open(metadata_name)) return add_plan(read_save(*metadata), top, catalog);
+    throw lens::unsupported(target.name() + " has neither .metadata nor .distcp files. Name the folder of one save.");
+  }
+  const Folder& folder = found->folder;
+  if (!found->iteration.empty()) {
+    for (const std::string& other : top.folders()) {
+      if (!other.starts_with("iter_") || other == found->iteration) continue;
+      catalog.add_left_out(other, fmt::format("{} names {}", megatron::tracker_name, found->iteration));
+    }
+    if (!holds_save(folder)) {
+      return catalog.add(lens::Finding{
+          .rule = "missing-shard",
+          .message = fmt::format("{} names {}, which is absent or empty", megatron::tracker_name, found->iteration),
+          .advice = "Restore that folder, or write the number of an iteration that exists into the file.",
+          .file = top.name_of(found->iteration)});
+    }
+  }
+  add_plan(found->writer == Writer::torch ? read_save(folder, catalog) : hugging_face::read_shards(folder, catalog),
+           folder, catalog);
+}
+
+struct Dcp {
+  static constexpr const char* id = "dcp";
+  static constexpr const char* description = "A Torch Distributed Checkpoint, read in place";
+
+  static std::uint32_t probe(const lens::Target& target) {
+    if (target.is_folder()) {
+      const Folder top(target);
+      // A folder with an index holds what the index lists.
+      if (std::ranges::any_of(top.files(), file_names::is_index)) return LENS_MATCH_NONE;
+      return find_checkpoint(top) ? LENS_MATCH_LIKELY : LENS_MATCH_NONE;
+    }
+    if (begins_like_metadata(target.head())) return LENS_MATCH_CERTAIN;
+    const std::string name = target.file_name();
+    if (name.ends_with(data_suffix)) return is_one_object(target) ? LENS_MATCH_NONE : LENS_MATCH_CERTAIN;
+    return name == metadata_name || rank_of(name, metadata_name) ? LENS_MATCH_POSSIBLE : LENS_MATCH_NONE;
+  }
+
+  static void describe(const lens::Target& target, lens::Catalog& catalog) {
+    if (target.is_folder()) return describe_folder(target, catalog);
+    describe_file(target, catalog);
+  }
+};
+
+}  // namespace
+}  // namespace dcp
+
+LENS_PLUGIN("dcp", "Reads Torch Distributed Checkpoints", lens::format<dcp::Dcp>())

@@ -1,0 +1,147 @@
+#include "formats/dcp/hugging_face.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "common/file_names/file_names.hpp"
+#include "common/json_walk/json_walk.hpp"
+#include "common/safetensors/header.hpp"
+#include "common/safetensors/tensors.hpp"
+#include "formats/dcp/data_files.hpp"
+#include "formats/dcp/metadata.hpp"
+
+namespace dcp::hugging_face {
+namespace {
+
+constexpr std::string_view shard_prefix = "shard-";
+
+// Reads {name: {"saved_offsets": [...]}}.
+class Origins final : public json_walk::Visitor {
+ public:
+  explicit Origins(const safetensors::Header& header) {
+    const auto info = header.metadata.find("DCP_SHARDING_INFO");
+    if (info != header.metadata.end() && json_walk::walk(info->second, *this)) origins_.clear();
+  }
+
+  [[nodiscard]] std::optional<lens::Shape> of(const safetensors::Entry& entry) const {
+    const auto found = origins_.find(entry.name);
+    if (found == origins_.end() || found->second.size() != entry.shape.size()) return std::nullopt;
+    lens::Shape origin = found->second;
+    // Torch counts this type's bytes, and the header its values.
+    if (entry.dtype == "F4" && !origin.empty()) origin.back() *= 2;
+    return origin;
+  }
+
+  void visit(const json_walk::Value& value) override {
+    if (value.depth == 1) name_ = value.key;
+    if (value.depth == 2) current_ = value.key == "saved_offsets" ? &origins_[name_] : nullptr;
+    if (value.depth == 3 && current_ != nullptr && value.type == json_walk::Type::natural) {
+      current_->push_back(value.natural);
+    }
+  }
+
+ private:
+  std::map<std::string, lens::Shape> origins_;
+  std::string name_;
+  lens::Shape* current_ = nullptr;
+};
+
+void add_entries(Plan& plan, const safetensors::Header& header) {
+  DataFile& file = plan.files.front();
+  const Origins origins(header);
+  for (const safetensors::Entry& entry : header.entries) {
+    if (entry.is_lost) continue;
+    const lens::Storage range = safetensors::storage_of(*file.source, header, entry);
+    const Item item{0, Coding::raw, range.offset_bytes, range.length_bytes};
+    file.needed_bytes = std::max(file.needed_bytes, item.end());
+    if (const auto origin = origins.of(entry)) {
+      plan.tensors.push_back({safetensors::tensor_of(entry), nullptr, {{*origin, entry.shape, item}}});
+    } else if (plan.cause_of_gaps == nullptr) {
+      plan.cause_of_gaps =
+          plan.report({.rule = "malformed",
+                       .message = fmt::format("DCP_SHARDING_INFO does not say where '{}' belongs", entry.name),
+                       .file = file.source->name()});
+    }
+  }
+}
+
+Plan read_shard(const Folder& folder, const std::string& name) {
+  Plan plan;
+  const auto source = folder.open(name);
+  plan.files.push_back({name, 0, source});
+  // Opening the plan's files reports these two.
+  if (!source || find_lfs_pointer(*source)) return plan;
+  const safetensors::Header header = safetensors::read_header(*source);
+  for (lens::Finding finding : header.findings) {
+    finding.tensors.clear();
+    plan.cause_of_gaps = plan.report(std::move(finding));
+  }
+  add_entries(plan, header);
+  return plan;
+}
+
+// An empty chunk's origin may lie past the end, so it counts only for a tensor that has no other.
+void infer_shapes(std::vector<Plan>& shards) {
+  const auto is_empty = [](const Chunk& chunk) { return std::ranges::count(chunk.extent, 0U) > 0; };
+  std::map<std::string, lens::Shape> shapes;
+  for (Plan& shard : shards) {
+    for (Tensor& tensor : shard.tensors) {
+      std::erase_if(tensor.chunks, is_empty);
+      for (const Chunk& chunk : tensor.chunks) {
+        lens::Shape& shape = shapes.try_emplace(tensor.spec.name, chunk.extent).first->second;
+        for (std::size_t axis = 0; axis < std::min(shape.size(), chunk.extent.size()); ++axis) {
+          shape[axis] = std::max(shape[axis], lens::checked_add(chunk.origin[axis], chunk.extent[axis]));
+        }
+      }
+    }
+  }
+  for (Plan& shard : shards) {
+    for (Tensor& tensor : shard.tensors) {
+      const lens::Shape& shape = shapes.try_emplace(tensor.spec.name, tensor.spec.shape).first->second;
+      if (shape.size() == tensor.spec.shape.size()) tensor.spec.shape = shape;
+    }
+  }
+}
+
+// A rank need not have a part of every file, but some rank has.
+void report_missing_files(Plan& plan, const std::vector<std::string>& names, const Folder& folder) {
+  std::set<std::uint32_t> numbers;
+  std::uint32_t count = 0;
+  for (const std::string& name : names) {
+    const file_names::ShardName shard = file_names::as_shard(name).value();
+    numbers.insert(shard.number);
+    count = std::max(count, shard.count);
+  }
+  std::uint32_t absent = 1;
+  while (numbers.contains(absent)) ++absent;
+  if (absent > count) return;
+  const std::string pattern = fmt::format("shard-*-model-{:05}-of-{:05}.safetensors", absent, count);
+  plan.report({.rule = "missing-shard",
+               .message = fmt::format("no rank's {} is there, and nothing says which tensors it held", pattern),
+               .file = folder.name_of(pattern)});
+}
+
+}  // namespace
+
+bool is_shard(std::string_view name) {
+  const auto shard = file_names::as_shard(name);
+  if (!shard || !name.starts_with(shard_prefix) || !name.ends_with(".safetensors")) return false;
+  const std::string_view rest = name.substr(shard_prefix.size());
+  return shard->stem.ends_with("-model") && parse_number(rest.substr(0, rest.find('-')));
+}
+
+Plan read_shards(const Folder& folder, lens::Catalog& catalog) {
+  std::vector<std::string> names;
+  std::ranges::copy_if(folder.files(), std::back_inserter(names), is_shard);
+  std::vector<Plan> shards(names.size());
+  catalog.for_each(names.size(), [&](std::size_t i) { shards[i] = read_shard(folder, names[i]); });
+  infer_shapes(shards);
+  Plan plan = merge(std::move(shards));
+  report_missing_files(plan, names, folder);
+  return plan;
+}
+
+}  // namespace dcp::hugging_face

@@ -1,0 +1,22 @@
+// What Megatron-Core's `torch_dist` adds to an ordinary checkpoint.
+#pragma once
+
+#include "formats/dcp/folder.hpp"
+#include "formats/dcp/plan.hpp"
+
+namespace dcp::megatron {
+
+inline constexpr std::string_view tracker_name = "latest_checkpointed_iteration.txt";
+
+// The subfolder that a run's tracker file names.
+std::optional<std::string> latest_iteration(const Folder& run);
+
+bool wrote(const Folder& folder);
+
+// Adds common.pt to the plan, unless the common state is one of its objects already.
+void add_common_state(Plan& plan, const Folder& folder);
+
+// Makes one tensor of each layer and expert of a stacked one, and closes the padding in flat optimizer buffers.
+void unstack(Plan& plan);
+
+}  // namespace dcp::megatron
