@@ -8,7 +8,7 @@
 namespace lens::core {
 namespace {
 
-// Headers are small, so remote ones are bound by round trips and not by CPUs.
+// Headers are small, so remote ones are bound by round trips and not by CPUs. An open file knows better how many.
 constexpr unsigned remote_header_threads = 32;
 
 template <class Item>
@@ -128,7 +128,7 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
     } catch (const Error& error) {
       if (error.status() != LENS_NOT_FOUND) throw;
     }
-    describe_part(part, target);
+    describe_part(part, target, context_);
     out[i] = &part.abi;
   });
 }
@@ -136,15 +136,18 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
 const lens_part* Collector::open_nested(Source& source) {
   Part& part = parts_.emplace_back();
   part.name = source.name();
-  describe_part(part, &context_.targets.nested(target_, source));
+  // --format names the container, not what is in it.
+  DescribeContext inside = context_;
+  inside.options.format = nullptr;
+  describe_part(part, &context_.targets.nested(target_, source), inside);
   return &part.abi;
 }
 
-void Collector::describe_part(Part& part, const Target* target) const {
+void Collector::describe_part(Part& part, const Target* target, const DescribeContext& context) {
   part.abi = {sizeof(lens_part), target != nullptr, 0, &part, to_c(part.name), nullptr, 0};
   if (target == nullptr) return;
   try {
-    part.description = describe_target(*target, context_);
+    part.description = describe_target(*target, context);
     if (!part.description) {
       part.description.emplace().content.findings.push_back(
           {.rule = rule_id::malformed,
@@ -189,7 +192,11 @@ void Collector::adopt(Part& part, std::string_view prefix) {
 void Collector::for_each(std::size_t count, const std::function<void(std::size_t)>& job) const {
   const std::string scheme = scheme_of(target_.address());
   const bool is_local = scheme.empty() || scheme == "file";
-  parallel_for(count, is_local ? context_.options.workers : remote_header_threads, job);
+  unsigned threads = is_local ? context_.options.workers : remote_header_threads;
+  for (const FileSource* file : context_.targets.open_files()) {
+    if (file->is_remote()) threads = file->parallel_reads();
+  }
+  parallel_for(count, threads, job);
 }
 
 }  // namespace lens::core

@@ -50,7 +50,7 @@ class Collector {
   [[nodiscard]] Piece piece_from(const lens_piece& declared, std::size_t rank) const;
   void open_parts(const lens_str* paths, std::size_t count, const lens_part** out);
   const lens_part* open_nested(Source& source);
-  void describe_part(Part& part, const Target* target) const;
+  static void describe_part(Part& part, const Target* target, const DescribeContext& context);
   void adopt(Part& part, std::string_view prefix);
   void for_each(std::size_t count, const std::function<void(std::size_t)>& job) const;
 

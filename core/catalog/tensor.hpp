@@ -36,7 +36,7 @@ struct Callbacks {
 
 enum class TensorState {
   stored,       // there, but not read
-  read,         //
+  read,         // by this run
   placeholder,  // saved without data
   lost,         // a finding says why
   undecodable,  // an `unread-tensor` finding says why
@@ -52,7 +52,7 @@ struct Tensor {
   std::uint64_t element_count = 0;
   std::vector<Piece> pieces = {};
   std::shared_ptr<const Callbacks> callbacks = {};
-  std::string note = {};  // why it is undecodable
+  std::string note = {};  // why it is undecodable, or the file that it was lost with
   std::size_t alias_of = no_tensor;
 
   // The texts belong to the checkpoint.

@@ -81,6 +81,12 @@ void check_tensors(Checkpoint& checkpoint) {
   }
 }
 
+void add_unlisted(Finding& finding, std::vector<std::string> tensors) {
+  const std::unordered_set<std::string> listed(finding.tensors.begin(), finding.tensors.end());
+  std::erase_if(tensors, [&](const std::string& name) { return listed.contains(name); });
+  finding.tensors.insert(finding.tensors.begin(), tensors.begin(), tensors.end());
+}
+
 struct Cut {
   std::uint64_t size = 0;
   std::uint64_t needed = 0;
@@ -90,10 +96,7 @@ struct Cut {
 void report_cut(Checkpoint& checkpoint, const std::string& file, Cut& cut) {
   for (Finding& finding : checkpoint.findings) {
     if (finding.rule != rule_id::truncated || finding.file != file) continue;
-    const std::unordered_set<std::string> listed(finding.tensors.begin(), finding.tensors.end());
-    std::erase_if(cut.tensors, [&](const std::string& name) { return listed.contains(name); });
-    finding.tensors.insert(finding.tensors.begin(), cut.tensors.begin(), cut.tensors.end());
-    return;
+    return add_unlisted(finding, std::move(cut.tensors));
   }
   checkpoint.findings.push_back(
       {.rule = rule_id::truncated,
@@ -120,6 +123,17 @@ void find_truncated_files(Checkpoint& checkpoint) {
     }
   }
   for (auto& [file, cut] : cuts) report_cut(checkpoint, file, cut);
+}
+
+// An index knows which tensors a broken shard should have held, and the shard's own finding does not.
+void list_lost_tensors(Checkpoint& checkpoint) {
+  std::map<std::string, std::vector<std::string>> lost_by_file;
+  for (const Tensor& tensor : checkpoint.tensors) {
+    if (tensor.state == TensorState::lost && !tensor.note.empty()) lost_by_file[tensor.note].push_back(tensor.name);
+  }
+  for (Finding& finding : checkpoint.findings) {
+    if (auto lost = lost_by_file.extract(finding.file)) add_unlisted(finding, std::move(lost.mapped()));
+  }
 }
 
 void find_aliases(std::vector<Tensor>& tensors) {
@@ -219,6 +233,7 @@ void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& erro
 }
 
 void validate(Checkpoint& checkpoint) {
+  list_lost_tensors(checkpoint);
   check_tensors(checkpoint);
   find_truncated_files(checkpoint);
   find_aliases(checkpoint.tensors);

@@ -1,4 +1,5 @@
 #include "cli/command.hpp"
+#include "cli/destinations.hpp"
 #include "report/json_writer.hpp"
 #include "report/screen.hpp"
 #include "support/text.hpp"
@@ -56,6 +57,7 @@ void write_json(const std::vector<const Plugin*>& plugins, JsonWriter json) {
 
 ExitCode list_plugins(const Arguments& arguments, Registry& registry) {
   if (arguments.operands().size() > 1) throw usage_error("`lens plugins` takes at most one id. Ask for one at a time.");
+  const Destinations checked(arguments, {"json"});
   registry.load_on_demand();
   std::vector<const Plugin*> plugins = registry.plugins();
   for (const std::string& id : arguments.operands()) {

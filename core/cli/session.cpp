@@ -1,7 +1,5 @@
 #include "cli/session.hpp"
 
-#include <sys/stat.h>
-
 #include <array>
 
 #include "config/rules.hpp"
@@ -72,26 +70,16 @@ Selection selection_from(const Arguments& arguments) {
 
 SettingValues transport_settings(const Arguments& arguments) {
   SettingValues settings;
-  if (arguments.has("anon")) settings["anon"] = "true";
+  for (const char* flag : {"anon", "requester-pays"}) {
+    if (arguments.has(flag)) settings[flag] = "true";
+  }
   return settings;
 }
 
-bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first {};
-  struct stat second {};
-  return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 && S_ISREG(first.st_mode) &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-// Reports are text. `lens analyze --json a.pth b.pth` is a slip that must not cost a.pth.
-bool holds_binary_data(const std::string& path) {
-  if (!is_same_file(path, path)) return false;
-  std::array<char, 512> head{};
-  std::FILE* file = std::fopen(path.c_str(), "rb");
-  if (file == nullptr) return false;
-  const std::size_t count = std::fread(head.data(), 1, head.size(), file);
-  std::fclose(file);
-  return std::any_of(head.begin(), head.begin() + count, [](char c) { return c >= 0 && c < '\t'; });
+std::vector<std::string> writer_flags() {
+  std::vector<std::string> flags;
+  for (const Writer& writer : writers) flags.emplace_back(writer.flag);
+  return flags;
 }
 
 }  // namespace
@@ -118,7 +106,8 @@ FlagGroup reading_flags() {
            {"headers-only", Kind::toggle, "", "check the structure, and read no weights"},
            {"format", Kind::once, "ID", "override recognition by content; `lens plugins` lists the formats"},
            {"num-workers", Kind::once, "N", "threads, or auto (default) for the CPUs that this process may use"},
-           {"anon", Kind::toggle, "", "send no credentials"}}};
+           {"anon", Kind::toggle, "", "send no credentials"},
+           {"requester-pays", Kind::toggle, "", "accept the charges of a requester-pays bucket"}}};
 }
 
 FlagGroup output_flags() {
@@ -147,41 +136,15 @@ Session::Session(const Arguments& arguments, Registry& registry)
       config_(configure(arguments, registry)),
       open_options_{forced_format(arguments, registry), worker_count(arguments)},
       selection_(selection_from(arguments)),
+      destinations_(arguments, writer_flags()),
       transports_(registry, transport_settings(arguments)) {
-  check_outputs();
-}
-
-void Session::check_outputs() const {
-  std::vector<std::string> paths;
-  for (const Writer& writer : writers) {
-    const std::optional<std::string> path = arguments_.text(writer.flag);
-    if (!path) continue;
-    if (contains(paths, *path))
-      throw usage_error(fmt::format("two outputs go to '{}'. Give each its own file.", *path));
-    if (*path != "-" && holds_binary_data(*path)) {
-      throw usage_error(
-          fmt::format("--{0} would replace {1}, which is not a report. --{0} takes the file to write, or - for "
-                      "standard output.",
-                      writer.flag, *path));
-    }
-    Output::check_writable(paths.emplace_back(*path));
-  }
-  protect(arguments_.text("config").value_or(""));
-}
-
-void Session::protect(const std::string& input) const {
-  for (const Writer& writer : writers) {
-    if (is_same_file(arguments_.text(writer.flag).value_or(""), input)) {
-      throw Refusal(
-          usage_error(fmt::format("--{} would replace {}, which is an input. Name another file.", writer.flag, input)));
-    }
-  }
+  for (const std::string& file : config_.files) destinations_.protect(file);
 }
 
 Checkpoint Session::open(const std::string& address) {
-  protect(address);
+  destinations_.protect(address);
   Checkpoint checkpoint = open_checkpoint(address, registry_, transports_, open_options_);
-  for (const FileSource* file : checkpoint.open->targets.open_files()) protect(std::string(file->name()));
+  for (const FileSource* file : checkpoint.open->targets.open_files()) destinations_.protect(std::string(file->name()));
   classify(checkpoint, registry_, config_.buckets);
   select(checkpoint, selection_);
   return checkpoint;
@@ -192,8 +155,7 @@ ExitCode Session::publish(const Report& report) const {
   for (const Checkpoint& checkpoint : report.checkpoints) {
     for (const Error& failure : checkpoint.failures) print_note(failure.what());
   }
-  if (std::none_of(writers.begin(), writers.end(),
-                   [&](const Writer& writer) { return arguments_.text(writer.flag) == "-"; })) {
+  if (!destinations_.takes_standard_output()) {
     Output out("-");
     Screen screen = Screen::standard(out);
     write_terminal(report, {arguments_.has("tensors"), arguments_.has("verbose")}, screen);

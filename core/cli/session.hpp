@@ -3,7 +3,7 @@
 
 #include "catalog/classify.hpp"
 #include "catalog/describe.hpp"
-#include "cli/arguments.hpp"
+#include "cli/destinations.hpp"
 #include "report/report.hpp"
 
 namespace lens::core {
@@ -14,11 +14,6 @@ FlagGroup output_flags();
 
 // The config that --config names, with the other flags of `rule_flags` applied.
 Config configure(const Arguments& arguments, Registry& registry);
-
-// Ends the whole command, where another error would only fail one target.
-struct Refusal : Error {
-  explicit Refusal(const Error& error) : Error(error) {}
-};
 
 class Session {
  public:
@@ -34,14 +29,12 @@ class Session {
   [[nodiscard]] ExitCode publish(const Report& report) const;
 
  private:
-  void check_outputs() const;
-  void protect(const std::string& input) const;
-
   const Arguments& arguments_;
   Registry& registry_;
   Config config_;
   OpenOptions open_options_;
   Selection selection_;
+  Destinations destinations_;
   Transports transports_;
 };
 

@@ -1,23 +1,37 @@
 #include "io/file_source.hpp"
 
+#include "io/read_ahead.hpp"
+
 namespace lens::core {
 
 FileSource::FileSource(const TransportOffer& transport, const lens_opened& opened, std::string_view name)
     : Source(name, opened.size_bytes, opened.parallel_reads > 0 ? unsigned{LENS_SOURCE_REMOTE} : 0U),
       transport_(transport),
-      handle_(opened.file) {}
+      handle_(opened.file),
+      parallel_reads_(opened.parallel_reads) {
+  if (is_remote()) cache_.emplace(size(), std::bind_front(&FileSource::fetch, this));
+}
 
 FileSource::~FileSource() { transport_.table.close(handle_); }
 
-void FileSource::check_unchanged() const {
-  if (!has_failed_) transport_.plugin->call(transport_.table.check_unchanged, handle_);
-}
+void FileSource::check_unchanged() const { transport_.plugin->call(transport_.table.check_unchanged, handle_); }
 
 std::size_t FileSource::read_within(std::uint64_t offset, std::byte* out, std::size_t length) {
+  if (read_ahead_ != nullptr) {
+    for (std::size_t done = 0; done < length;)
+      done += read_ahead_->read(*this, offset + done, out + done, length - done);
+  } else if (cache_) {
+    cache_->read(offset, out, length);
+  } else {
+    fetch(offset, out, length);
+  }
+  return length;
+}
+
+void FileSource::fetch(std::uint64_t offset, std::byte* out, std::size_t length) {
   if (has_failed_) throw *failure_;
   try {
     transport_.plugin->call(transport_.table.read, handle_, offset, static_cast<void*>(out), length);
-    return length;
   } catch (const Error& error) {
     // Whatever a transport calls it, failing to get bytes says nothing about the checkpoint.
     const bool is_mislabelled = error.status() < LENS_UNAVAILABLE;

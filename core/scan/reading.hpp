@@ -2,15 +2,22 @@
 #pragma once
 
 #include "catalog/checkpoint.hpp"
+#include "io/read_ahead.hpp"
 #include "scan/tensor_reader.hpp"
 
 namespace lens::core {
 
+// For all that is fetched ahead of the workers.
+inline constexpr std::uint64_t fetch_budget_bytes = 160 << 20;
+
+// The selected tensors that can be read, in the order of their bytes. Tied tensors appear once.
+std::vector<std::size_t> in_file_order(const std::vector<Tensor>& tensors);
+
 class Reading {
  public:
-  explicit Reading(Checkpoint& checkpoint);
+  // `order` lists stored tensors, each as often as it will be opened. Remote ones start to be fetched at once.
+  Reading(Checkpoint& checkpoint, std::vector<std::size_t> order, unsigned workers, std::uint64_t budget_bytes);
 
-  // The tensors to read, in the order of their bytes. Tied tensors appear once.
   [[nodiscard]] const std::vector<std::size_t>& order() const { return order_; }
   [[nodiscard]] std::uint64_t total_bytes() const;
 
@@ -34,6 +41,7 @@ class Reading {
   Checkpoint& checkpoint_;
   std::vector<std::size_t> order_;
   StorageScans storages_;
+  std::optional<ReadAhead> read_ahead_;
   std::mutex mutex_;
   std::map<std::size_t, Failure> failures_;
 };

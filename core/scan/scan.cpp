@@ -143,7 +143,7 @@ void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers
   const TensorInfos infos(checkpoint.tensors);
   Instances overall(analyzers);
   {
-    Reading reading(checkpoint);
+    Reading reading(checkpoint, in_file_order(checkpoint.tensors), workers, fetch_budget_bytes);
     Shared shared{checkpoint, infos, reading, WorkQueue<Job>(reading.order().size()), Progress(reading.total_bytes())};
     // A worker costs more to start than a little data takes to scan.
     const std::uint64_t useful_workers = 1 + reading.total_bytes() / (1 << 20) + reading.order().size() / 64;

@@ -33,6 +33,7 @@ const Extent& StorageScan::open() {
   const std::lock_guard lock(mutex_);
   if (extent_ == nullptr) {
     extent_ = &storage_.exact();
+    extent_->source->rest();  // Hundreds of shards are located at once, and then read one by one.
     extent_->source->hold();
   }
   return *extent_;
@@ -59,9 +60,20 @@ void StorageScan::add(const CrcSegment& segment) {
   }
 }
 
-void StorageScan::finish_view(Buffer& scratch) {
+bool StorageScan::finish_view(Buffer& scratch) {
   const std::lock_guard lock(mutex_);
-  if (--pending_views_ > 0 || extent_ == nullptr) return;
+  if (--pending_views_ > 0) return false;
+  settle(scratch);
+  return true;
+}
+
+void StorageScan::settle_sole_view(Buffer& scratch) {
+  const std::lock_guard lock(mutex_);
+  if (pending_views_ == 1) settle(scratch);
+}
+
+void StorageScan::settle(Buffer& scratch) {
+  if (extent_ == nullptr || std::exchange(is_settled_, true)) return;
   try {
     // The checksum also covers tensors that were not selected, and those are not to be read.
     if (extent_->checksum_kind != LENS_CHECKSUM_NONE && !has_unread_view_) verify(scratch);

@@ -37,12 +37,16 @@ class StorageScan {
   // Locates the storage, and keeps its decoder alive until the last view is finished.
   const Extent& open();
   void add(const CrcSegment& segment);
-  // Once for each view that was to be read. The last one settles the checksum.
-  void finish_view(Buffer& scratch);
+  // Settles the checksum and frees the decoder ahead of `finish_view`, if the one view has been read to its end.
+  void settle_sole_view(Buffer& scratch);
+  // Once for each view that was to be read. The last one settles the checksum, and returns true.
+  bool finish_view(Buffer& scratch);
 
+  [[nodiscard]] bool has_unread_view() const { return has_unread_view_; }
   [[nodiscard]] const ChecksumResult& result() const { return result_; }
 
  private:
+  void settle(Buffer& scratch);
   void verify(Buffer& scratch);
 
   Storage& storage_;
@@ -50,6 +54,7 @@ class StorageScan {
   const Extent* extent_ = nullptr;
   std::size_t pending_views_ = 0;
   bool has_unread_view_ = false;
+  bool is_settled_ = false;
   std::map<std::uint64_t, CrcSegment> segments_;  // by `begin`; they neither overlap nor touch
   ChecksumResult result_;
 };

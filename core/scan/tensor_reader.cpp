@@ -9,6 +9,9 @@
 namespace lens::core {
 namespace {
 
+constexpr std::size_t staged_memory_bytes = 32 << 20;
+constexpr std::size_t staging_step_bytes = 256 << 10;
+
 static_assert(std::endian::native == std::endian::little, "blocks are handed to analyzers as little-endian");
 
 std::uint64_t dot(const Shape& coordinates, const Shape& strides) {
@@ -28,6 +31,16 @@ std::size_t swapped_bytes(const Tensor& tensor) {
 
 void swap_bytes(std::byte* data, std::size_t length, std::size_t width) {
   for (std::byte* word = data; word + width <= data + length; word += width) std::reverse(word, word + width);
+}
+
+// Whether reading in row-major order only ever moves forwards in the storage.
+bool is_monotonic(const Shape& extent, const Shape& strides) {
+  std::uint64_t inner_span = 1;
+  for (std::size_t axis = strides.size(); axis-- > 0;) {
+    if (extent[axis] > 1 && strides[axis] < inner_span) return false;
+    inner_span += (extent[axis] - 1) * strides[axis];
+  }
+  return true;
 }
 
 }  // namespace
@@ -54,6 +67,25 @@ void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
   is_linear_ = is_linear_ && is_dense(box.extent, strides) && is_dense(box.extent, layout.strides);
   is_sequential_ = is_sequential_ || extent.source->is_sequential();
   views_.push_back({&storage, &extent, &layout, std::move(box), run});
+  if (extent.source->is_remote() && !is_monotonic(views_.back().box.extent, layout.strides)) stage(views_.back());
+}
+
+// Every slab of a transposed tensor needs a little of all its bytes, so a remote one is fetched once, in order, and
+// kept.
+void TensorReader::stage(View& view) const {
+  auto spool = std::make_unique<Spool>(staged_memory_bytes / tensor_.pieces.size());
+  const std::uint64_t span = span_elements(view.box.extent, view.layout->strides) * unit_bytes_;
+  CrcFollower crc;
+  Buffer buffer;
+  for (std::uint64_t done = 0; done < span; done += staging_step_bytes) {
+    const std::size_t length = std::min<std::uint64_t>(staging_step_bytes, span - done);
+    const std::uint64_t offset = view.layout->offset + done;
+    view.extent->source->read(view.extent->offset + offset, buffer.reserve(length), length);
+    crc.observe(*view.storage, *view.extent, offset, buffer.data(), length);
+    spool->append(buffer.data(), length);
+  }
+  crc.flush();
+  view.staged = std::move(spool);
 }
 
 const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
@@ -90,6 +122,10 @@ void TensorReader::read_runs(Range units, std::byte* out, ReadSpace& space) cons
     read_bytes(*view, (at - view->run.first) * unit_bytes_, out + (at - units.first) * unit_bytes_, count * unit_bytes_,
                space);
     at += count;
+    if (is_sequential_ && views_.size() > 1 && at == view->run.end()) {
+      space.crc.flush();
+      view->storage->settle_sole_view(space.scratch);
+    }
   }
 }
 
@@ -117,13 +153,17 @@ void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) con
 
 void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte* out, std::size_t length,
                               ReadSpace& space) const {
-  offset += view.layout->offset;
-  try {
-    view.extent->source->read(view.extent->offset + offset, out, length);
-  } catch (const Error& error) {
-    throw StorageError(error, &view.storage->storage());
+  if (view.staged) {
+    view.staged->read(offset, out, length);
+  } else {
+    offset += view.layout->offset;
+    try {
+      view.extent->source->read(view.extent->offset + offset, out, length);
+    } catch (const Error& error) {
+      throw StorageError(error, &view.storage->storage());
+    }
+    space.crc.observe(*view.storage, *view.extent, offset, out, length);
   }
-  space.crc.observe(*view.storage, *view.extent, offset, out, length);
   if ((view.extent->flags & LENS_STORAGE_BIG_ENDIAN) != 0) swap_bytes(out, length, swapped_bytes(tensor_));
 }
 

@@ -5,6 +5,7 @@
 
 #include "catalog/geometry.hpp"
 #include "catalog/tensor.hpp"
+#include "io/spool.hpp"
 #include "scan/slabs.hpp"
 #include "scan/storage_scan.hpp"
 
@@ -50,9 +51,11 @@ class TensorReader {
     const Layout* layout;
     Box box;
     Range run;  // meaningful if the reader is linear
+    std::unique_ptr<Spool> staged = {};
   };
 
   void add_view(const Piece& piece, StorageScan& storage);
+  void stage(View& view) const;
   void read_runs(Range units, std::byte* out, ReadSpace& space) const;
   void read_boxes(Range units, std::byte* out, ReadSpace& space) const;
   void read_bytes(const View& view, std::uint64_t offset, std::byte* out, std::size_t length, ReadSpace& space) const;

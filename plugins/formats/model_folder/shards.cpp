@@ -112,7 +112,7 @@ class IndexCheck {
       report_absent(file, part, absent);
       if (is_whole_) report_unlisted(file, part);
     }
-    add_lost(absent);
+    add_lost(absent, part.is_damaged() ? part.name() : "");
   }
 
   [[nodiscard]] bool is_home(std::string_view tensor, std::string_view file) const {
@@ -164,10 +164,12 @@ class IndexCheck {
     return files;
   }
 
-  void add_lost(const Tensors& tensors) {
+  // The finding about a `damaged_shard` cannot know what the index promised from it.
+  void add_lost(const Tensors& tensors, const std::string& damaged_shard = "") {
     for (const std::string_view tensor : tensors) {
       if (present_.contains(tensor)) continue;
-      folder_.catalog().add(lens::TensorSpec{.name = prefix_ + std::string(tensor), .state = LENS_TENSOR_LOST});
+      folder_.catalog().add(
+          lens::TensorSpec{.name = prefix_ + std::string(tensor), .state = LENS_TENSOR_LOST, .note = damaged_shard});
     }
   }
 

@@ -98,7 +98,7 @@ typedef struct lens_encoding {
 
 enum {
   LENS_TENSOR_STORED = 0,
-  LENS_TENSOR_LOST = 1,        /* its bytes are gone, and the format has added a finding that lists it */
+  LENS_TENSOR_LOST = 1, /* its bytes are gone. A finding lists it, or `note` names the file whose finding should. */
   LENS_TENSOR_PLACEHOLDER = 2, /* saved without data, as a meta tensor is */
   LENS_TENSOR_UNDECODABLE = 3  /* the host reports it as `unread-tensor`, with `note` as the reason */
 };

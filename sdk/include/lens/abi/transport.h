@@ -38,7 +38,8 @@ typedef struct lens_transport {
   uint32_t struct_size;
   const char* schemes; /* separated by spaces: "http https". An address without a scheme is "file". */
 
-  /* [setup] Once per run, before the first use. `options` outlive the transport; "anon" is set for --anon. */
+  /* [setup] Once per run, before the first use. `options` outlive the transport. "anon" and "requester-pays" are "true"
+   * if those flags were given. */
   lens_status (*create)(const lens_options* options, void** transport, const lens_sink* error);
   /* [setup] After every file was closed. */
   void (*destroy)(void* transport);

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+
+namespace lens::core {
+
+// Ends the whole command, where another error would only fail one target.
+struct Refusal : Error {
+  explicit Refusal(const Error& error) : Error(error) {}
+};
+
+// The files that output flags name. A slip on the command line must not cost a checkpoint, a config or hours of
+// scanning.
+class Destinations {
+ public:
+  // Throws if one cannot be written, is given twice, or holds something other than text.
+  Destinations(const Arguments& arguments, const std::vector<std::string>& flags);
+
+  // Throws a Refusal if one of them is this file.
+  void protect(const std::string& input) const;
+
+  [[nodiscard]] bool takes_standard_output() const;
+
+ private:
+  std::map<std::string, std::string> path_by_flag_;
+};
+
+}  // namespace lens::core
