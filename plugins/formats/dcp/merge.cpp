@@ -11,7 +11,8 @@ namespace {
 void drop_repeated_chunks(std::vector<Chunk>& chunks) {
   const auto box = [](const Chunk& chunk) { return std::tie(chunk.origin, chunk.extent); };
   std::ranges::stable_sort(chunks, {}, box);
-  chunks.erase(std::ranges::unique(chunks, {}, box).begin(), chunks.end());
+  const auto is_same = [&](const Chunk& a, const Chunk& b) { return box(a) == box(b); };
+  chunks.erase(std::unique(chunks.begin(), chunks.end(), is_same), chunks.end());
 }
 
 class Merger {
