@@ -1,0 +1,483 @@
+"""S3 against MinIO, and against a mock that checks each signature with botocore. Every endpoint is on loopback."""
+
+import json
+import os
+import shutil
+import socket
+import ssl
+import subprocess
+import threading
+import time
+import urllib.request
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
+from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
+from xml.sax.saxutils import escape
+
+import boto3
+import pytest
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from safetensors.torch import save, save_file
+from support import LENS, Run, assert_reads, save_sharded, transformer
+
+STATE = transformer(layers=1, width=32)
+MODEL = save(STATE)
+ADDRESS = "s3://runs/m.safetensors"
+ROLES = "/latest/meta-data/iam/security-credentials/"
+AWKWARD_KEYS = ["a b/epoch=1-step=2+", "12:30/50%25%", "~é/模型", "q?x=1#&<'>"]
+
+
+def variables(key):
+    return {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": f"s3cr3t/{key}"}
+
+
+def keys(key):
+    return "".join(f"{name.lower()} = {value}\n" for name, value in variables(key).items())
+
+
+def temporary(key, token_name="SessionToken", seconds=3600):
+    expiry = datetime.fromtimestamp(time.time() + seconds, UTC).isoformat()
+    fields = {"AccessKeyId": key, "SecretAccessKey": f"s3cr3t/{key}", token_name: f"s3cr3t+{key}", "Expiration": expiry}
+    return {"Version": 1} | fields
+
+
+def element(name, *children, **fields):
+    inner = "".join(children) + "".join(f"<{key}>{escape(str(value))}</{key}>" for key, value in fields.items())
+    return f"<{name}>{inner}</{name}>"
+
+
+class Aws(BaseHTTPRequestHandler):
+    """The bucket `runs`, and whatever `server.services` maps a path to. Keys that start with `temp` need a token."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def date_time_string(self, _=None):
+        return super().date_time_string(time.time() + self.server.skew)
+
+    def do_GET(self):
+        self.form = dict(parse_qsl(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()))
+        self.server.paths.append(self.path)
+        status, body, *headers = self.server.services.get(self.path, Aws.s3)(self)
+        body = body.encode() if isinstance(body, str) else body
+        self.send_response(status)
+        for name, value in [("Content-Length", len(body)), *headers]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else body)
+
+    do_HEAD = do_PUT = do_POST = do_GET
+
+    def error(self, status, code, **fields):
+        return status, element("Error", Code=code, Message=f"s3cr3t {self.headers}", **fields)
+
+    def s3(self):
+        url = urlsplit(self.path)
+        self.query = dict(parse_qsl(url.query, keep_blank_values=True))
+        path = unquote(url.path)
+        bucket, _, key = ("runs" + path if "//runs." in self.path else path[1:]).partition("/")
+        self.key = self.region = None
+        if "Authorization" in self.headers and (refusal := self.check_signature(path)):
+            return refusal
+        self.server.signers.append(self.key)
+        if refusal := self.server.policy(self):
+            return refusal
+        if bucket != "runs":
+            return self.error(404, "NoSuchBucket")
+        if not key:
+            return self.listing() if self.server.may_list else self.error(403, "AccessDenied")
+        if key not in self.server.objects:
+            return self.error(404, "NoSuchKey") if self.server.may_list else self.error(403, "AccessDenied")
+        data = self.server.objects[key]
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        last = min(last, len(data) - 1)
+        return 206, data[first : last + 1], ("Content-Range", f"bytes {first}-{last}/{len(data)}"), ("ETag", '"1"')
+
+    def check_signature(self, path):
+        fields = dict(field.rstrip(",").split("=") for field in self.headers["Authorization"].split()[1:])
+        self.key, _, self.region, *_ = fields["Credential"].split("/")
+        signed = {name: self.headers[name] for name in fields["SignedHeaders"].split(";")}
+        request = AWSRequest(self.command, f"http://{self.headers['Host']}{quote(path)}", signed, params=self.query)
+        token = f"s3cr3t+{self.key}" if self.key.startswith("temp") else None
+        when = datetime.strptime(self.headers["X-Amz-Date"], "%Y%m%dT%H%M%S%z")
+        signer = S3SigV4Auth(Credentials(self.key, f"s3cr3t/{self.key}"), "s3", self.region)
+        request.context["timestamp"] = self.headers["X-Amz-Date"]
+        expected = signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
+        unsigned = {name.lower() for name in self.headers if name.lower().startswith("x-amz-")} - set(signed)
+        if fields["Signature"] != expected or unsigned or "host" not in signed:
+            return self.error(403, "SignatureDoesNotMatch")
+        if signed.get("x-amz-security-token") != token:
+            return self.error(400, "InvalidToken")
+        if abs(when.timestamp() - time.time() - self.server.skew) > 900:
+            return self.error(403, "RequestTimeTooSkewed")
+        return None
+
+    def listing(self):
+        """One entry a page."""
+        prefix, at = self.query["prefix"], int(self.query.get("continuation-token", "+/&=0")[4:])
+        below = (key.removeprefix(prefix) for key in self.server.objects if key.startswith(prefix))
+        names = sorted({prefix + "".join(rest.partition("/")[:2]) for rest in below})
+        encode = quote_plus if self.server.encodes else str
+        entries = [
+            element("CommonPrefixes", Prefix=encode(name))
+            if name.endswith("/") and name != prefix
+            else element("Contents", Key=encode(name))
+            for name in names[at : at + 1]
+        ]
+        fields = {"IsTruncated": "true", "NextContinuationToken": f"+/&={at + 1}"} if at + 1 < len(names) else {}
+        fields |= {"EncodingType": self.query["encoding-type"]} if self.server.encodes else {}
+        return 200, element("ListBucketResult", *entries, **fields)
+
+
+class World(ThreadingHTTPServer):
+    """The mock, a home folder, and a `lens` that sees nothing else."""
+
+    request_queue_size = 64
+
+    def __init__(self, home):
+        super().__init__(("127.0.0.1", 0), Aws)
+        self.home, self.url = home, f"http://127.0.0.1:{self.server_port}"
+        self.objects, self.services, self.paths, self.signers = {"m.safetensors": MODEL}, {}, [], []
+        self.skew, self.may_list, self.encodes = 0, True, True
+        self.policy = lambda request: None if request.key else request.error(403, "AccessDenied")
+
+    def write(self, name, text):
+        path = self.home / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+        return str(path)
+
+    def program(self, name, output, status=0):
+        """It records its arguments, one a line."""
+        script = (
+            f"#!/bin/sh\nprintf '%s\\n' \"$@\" > \"$HOME/arguments\"\necho '{output}'\necho s3cr3t >&2\nexit {status}\n"
+        )
+        os.chmod(self.write(f"bin/{name}", script), 0o755)
+
+    def add_shards(self, prefix, pattern="model-{}-of-00003.safetensors"):
+        save_sharded(STATE, self.home / "shards", save_file, pattern)
+        self.objects |= {prefix + file.name: file.read_bytes() for file in (self.home / "shards").iterdir()}
+
+    def lens(self, address=ADDRESS, *options, **env):
+        base = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
+        base |= {"HOME": str(self.home), "PATH": str(self.home / "bin"), "LENS_HTTP_RETRIES": "1"}
+        base |= {"AWS_ENDPOINT_URL": self.url, "AWS_EC2_METADATA_DISABLED": "true"}
+        base |= {"AWS_EC2_METADATA_SERVICE_ENDPOINT": self.url}
+        command = [shutil.which(LENS), "analyze", address, *options, "--json", "-"]
+        done = subprocess.run(command, env=base | env, capture_output=True, text=True, timeout=60)
+        for secret in ("s3cr3t", "Signature="):
+            assert secret not in done.stdout + done.stderr
+        return Run(done.returncode, json.loads(done.stdout or "null"), done.stdout, done.stderr)
+
+    def assert_signed_by(self, key, **env):
+        self.signers.clear()
+        assert_reads(self.lens(**env), STATE)
+        assert set(self.signers) == {key}
+
+    def offer_web_identity(self):
+        def sts(request):
+            wanted = {"Action": "AssumeRoleWithWebIdentity", "RoleArn": "arn:aws:iam::1:role/r"}
+            if not (wanted | {"WebIdentityToken": "s3cr3t+jwt"}).items() <= request.form.items():
+                return request.error(400, "InvalidIdentityToken")
+            return 200, element("Result", element("Credentials", **temporary("temp-web")))
+
+        self.services["/sts"] = sts
+        env = {
+            "AWS_WEB_IDENTITY_TOKEN_FILE": self.write("jwt", "s3cr3t+jwt\n"),
+            "AWS_ROLE_ARN": "arn:aws:iam::1:role/r",
+        }
+        return env | {"AWS_ENDPOINT_URL_STS": f"{self.url}/sts"}
+
+    def offer_container(self, issue=lambda: temporary("temp-container", "Token")):
+        self.services["/task"] = lambda r: (
+            (200, json.dumps(issue())) if r.headers["Authorization"] == "s3cr3t" else (401, "")
+        )
+        return {"AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{self.url}/task", "AWS_CONTAINER_AUTHORIZATION_TOKEN": "s3cr3t"}
+
+    def offer_instance(self, token="s3cr3t"):
+        def issue(request):
+            is_valid = request.command == "PUT" and "x-aws-ec2-metadata-token-ttl-seconds" in request.headers
+            return (200, token) if token and is_valid else (405, "")
+
+        def guarded(body):
+            return lambda request: (200, body) if request.headers["x-aws-ec2-metadata-token"] == token else (401, "")
+
+        role = json.dumps(temporary("temp-instance", "Token"))
+        self.services |= {"/latest/api/token": issue, ROLES: guarded("trainer"), ROLES + "trainer": guarded(role)}
+        return {"AWS_EC2_METADATA_DISABLED": "false"}
+
+
+@pytest.fixture
+def aws(tmp_path):
+    with World(tmp_path) as world:
+        threading.Thread(target=world.serve_forever, args=(0.01,), daemon=True).start()
+        yield world
+        world.shutdown()
+
+
+def assert_fails(run, code, *words):
+    assert run.code == code, run.stderr
+    for word in words:
+        assert word in run.stdout + run.stderr
+
+
+@pytest.mark.parametrize("key", [*AWKWARD_KEYS, "a//b", "a/../k", "/k"])
+def test_awkward_keys(aws, key):
+    aws.objects = {f"{key}.safetensors": MODEL}
+    assert_reads(aws.lens(f"s3://runs/{key}.safetensors", **variables("env")), STATE)
+
+
+@pytest.mark.parametrize("encodes", [True, False])
+def test_paged_listing(aws, encodes):
+    aws.encodes = encodes
+    aws.objects = {"a b+&é/": b"", "a b+&é/logs/x": b"x", "a b+&é-2/other.safetensors": MODEL}
+    aws.add_shards("a b+&é/", "x +&%41-{}-of-00003.safetensors")
+    run = aws.lens("s3://runs/a b+&é", **variables("env"))
+    assert_reads(run, STATE)
+    pages = [path for path in aws.paths if path.endswith("prefix=a%20b%2B%26%C3%A9%2F")]
+    assert run.code == 0 and len(pages) == 6
+
+
+def test_folder_without_permission_to_list(aws):
+    aws.may_list = False
+    aws.add_shards("step/")
+    run = aws.lens("s3://runs/step/", **variables("env"))
+    assert_reads(run, STATE)
+    assert run.code == 0
+    assert_fails(aws.lens("s3://runs/step", **variables("env")), 4, "AccessDenied", "end in a slash")
+
+
+@pytest.mark.parametrize("page", ["<html>", element("ListBucketResult", IsTruncated="true", NextContinuationToken=1)])
+def test_broken_listing(aws, page):
+    aws.policy = lambda _: (200, page)
+    assert_fails(aws.lens("s3://runs/step/"), 2, "no complete S3 listing")
+
+
+def test_variables(aws):
+    aws.assert_signed_by("temp", **variables("temp"), AWS_SESSION_TOKEN="s3cr3t+temp")
+    assert_fails(aws.lens(AWS_ACCESS_KEY_ID="env"), 4, "no secret access key")
+    wrong = variables("env") | {"AWS_SECRET_ACCESS_KEY": "s3cr3t"}
+    assert_fails(aws.lens(**wrong), 4, "SignatureDoesNotMatch", "from the environment")
+
+
+def test_profiles(aws):
+    aws.write(".aws/credentials", f"[default]\n{keys('usual')}[team]\n{keys('temp')}aws_session_token=s3cr3t+temp\n")
+    aws.write(".aws/config", f"[profile other]\n{keys('config')}")
+    aws.assert_signed_by("usual")
+    aws.assert_signed_by("temp", AWS_PROFILE="team")
+    aws.assert_signed_by("config", AWS_PROFILE="other")
+    assert_fails(aws.lens(AWS_PROFILE="typo"), 4, "'typo'")
+    assert_fails(aws.lens(AWS_CONFIG_FILE=aws.write("broken", "[default]\ns3cr3t\n")), 4, "broken:2")
+
+
+def test_credential_process(aws):
+    aws.write(".aws/config", """[default]\ncredential_process = "get keys" 'a  b' $HOME c\\ d\n""")
+    assert_fails(aws.lens(), 4, "'get keys'", "not installed")
+    aws.program("get keys", json.dumps(temporary("temp")))
+    aws.assert_signed_by("temp")
+    assert (aws.home / "arguments").read_text() == "a  b\n$HOME\nc d\n"
+    for output, status, word in [
+        ("s3cr3t", 3, "status 3"),
+        ("s3cr3t", 0, "JSON"),
+        ('{"Version": 1}', 0, "AccessKeyId"),
+    ]:
+        aws.program("get keys", output, status)
+        assert_fails(aws.lens(), 4, word)
+
+
+@pytest.mark.parametrize("setting", ["role_arn", "sso_role_name", "login_session"])
+def test_aws_cli(aws, setting):
+    aws.write(".aws/config", f"[profile team]\n{setting} = x\n{keys('config')}")
+    assert_fails(aws.lens(AWS_PROFILE="team"), 4, "needs the AWS CLI")
+    aws.program("aws", json.dumps(temporary("temp")))
+    aws.assert_signed_by("temp", AWS_PROFILE="team")
+    assert (aws.home / "arguments").read_text().replace(
+        "\n", " "
+    ) == "configure export-credentials --profile team --format process "
+
+
+def test_web_identity(aws):
+    env = aws.offer_web_identity()
+    aws.assert_signed_by("temp-web", **env)
+    aws.write(".aws/config", f"[default]\nrole_arn = {env['AWS_ROLE_ARN']}\nweb_identity_token_file = ~/jwt\n")
+    aws.assert_signed_by("temp-web", AWS_ENDPOINT_URL_STS=env["AWS_ENDPOINT_URL_STS"])
+    aws.write("jwt", "s3cr3t-stale")
+    assert_fails(aws.lens(**env), 4, "InvalidIdentityToken")
+    (aws.home / "jwt").unlink()
+    assert_fails(aws.lens(**env), 4, "cannot be read")
+
+
+def test_container_role(aws):
+    env = aws.offer_container()
+    aws.assert_signed_by("temp-container", **env)
+    env["AWS_CONTAINER_AUTHORIZATION_TOKEN"] = "wrong"
+    assert_fails(aws.lens(**env), 4, "status 401")
+    aws.assert_signed_by("temp-container", **env, AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE=aws.write("token", "s3cr3t"))
+
+
+def test_instance_role(aws):
+    aws.assert_signed_by("temp-instance", **aws.offer_instance())
+    env = aws.offer_instance(token=None)
+    aws.assert_signed_by("temp-instance", **env)
+    assert_fails(aws.lens(**env, AWS_EC2_METADATA_V1_DISABLED="true"), 4, "No AWS credentials were found")
+
+
+def test_silent_instance_metadata(aws):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        endpoint = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        aws.policy = lambda _: None
+        aws.assert_signed_by(None, AWS_EC2_METADATA_DISABLED="false", AWS_EC2_METADATA_SERVICE_ENDPOINT=endpoint)
+
+
+def test_each_source_outranks_the_one_before(aws):
+    env = aws.offer_instance()
+    aws.assert_signed_by("temp-instance", **env)
+    env |= aws.offer_container()
+    aws.assert_signed_by("temp-container", **env)
+    aws.write(".aws/config", f"[default]\n{keys('config')}")
+    aws.assert_signed_by("config", **env)
+    aws.program("get", json.dumps(temporary("temp-process")))
+    aws.write(".aws/config", f"[default]\n{keys('config')}credential_process = get\n")
+    aws.assert_signed_by("temp-process", **env)
+    aws.write(".aws/credentials", f"[default]\n{keys('file')}")
+    aws.assert_signed_by("file", **env)
+    env |= aws.offer_web_identity()
+    aws.assert_signed_by("temp-web", **env)
+    aws.program("aws", json.dumps(temporary("temp-role")))
+    aws.write(".aws/config", "[default]\nrole_arn = x\n")
+    aws.assert_signed_by("temp-role", **env)
+    aws.assert_signed_by("env", **env, **variables("env"), AWS_PROFILE="default")
+
+
+def test_no_credentials(aws):
+    assert_fails(aws.lens(), 4, "No AWS credentials were found")
+    assert_fails(aws.lens("s3://runs/step/"), 4, "No AWS credentials were found")
+    assert_fails(aws.lens(ADDRESS, "--anon", **aws.offer_container(), **aws.offer_instance()), 4, "because of --anon")
+    assert all(path.startswith("/runs") for path in aws.paths)
+    aws.policy = lambda _: None
+    assert_reads(aws.lens(ADDRESS, "--anon", **variables("env")), STATE)
+    assert set(aws.signers) == {None}
+
+
+def test_renewal_before_expiry(aws):
+    issued = iter([temporary("temp-1", "Token", seconds=2), temporary("temp-2", "Token")])
+    aws.policy = lambda request: time.sleep(1.2) if request.key == "temp-1" else None
+    assert_reads(aws.lens(**aws.offer_container(lambda: next(issued))), STATE)
+    assert aws.signers[0] == "temp-1" and set(aws.signers[1:]) == {"temp-2"}
+
+
+def test_renewal_after_expired_token(aws):
+    aws.add_shards("step/")
+    issued = iter([temporary("temp-1", "Token"), temporary("temp-2", "Token")])
+    aws.policy = lambda r: r.error(400, "ExpiredToken") if r.key == "temp-1" and "-of-" in r.path else None
+    assert_reads(aws.lens("s3://runs/step/", **aws.offer_container(lambda: next(issued))), STATE)
+    assert aws.paths.count("/task") == 2
+    run = aws.lens("s3://runs/step/", **variables("temp-1"), AWS_SESSION_TOKEN="s3cr3t+temp-1")
+    assert_fails(run, 4, "ExpiredToken", "Log in again")
+
+
+@pytest.mark.parametrize("named_in", ["header", "body", "HEAD"])
+@pytest.mark.parametrize("address", [ADDRESS, "s3://runs/step/"])
+def test_region_is_learnt_once(aws, named_in, address):
+    def policy(request):
+        if request.region == "eu-west-3":
+            return None
+        refused.append(request.command)
+        if named_in == "body":
+            return request.error(400, "AuthorizationHeaderMalformed", Region="eu-west-3")
+        is_named = named_in in ("header", request.command)
+        return *request.error(301, "PermanentRedirect"), ("x-amz-bucket-region", "eu-west-3" if is_named else "")
+
+    refused, aws.policy = [], policy
+    aws.add_shards("step/")
+    assert_reads(aws.lens(address, **variables("env")), STATE)
+    assert refused.count("GET") == 1
+
+
+def test_clock_skew(aws):
+    aws.skew = 7200
+    aws.assert_signed_by("env", **variables("env"))
+
+
+def test_requester_pays(aws):
+    aws.policy = lambda r: None if r.headers["x-amz-request-payer"] == "requester" else r.error(403, "AccessDenied")
+    assert_fails(aws.lens(**variables("env")), 4, "--requester-pays")
+    assert_reads(aws.lens(ADDRESS, "--requester-pays", **variables("env")), STATE)
+
+
+def test_missing_and_archived(aws):
+    assert_fails(aws.lens("s3://walks/m", **variables("env")), 2, "NoSuchBucket")
+    assert_fails(aws.lens("s3://runs/typo", **variables("env")), 2, "NoSuchKey")
+    assert_fails(aws.lens("s3://key:s3cr3t@runs/m", **variables("env")), 2, "bucket name")
+    aws.policy = lambda request: request.error(403, "InvalidObjectState")
+    assert_fails(aws.lens(**variables("env")), 2, "InvalidObjectState", "restore-object")
+
+
+def test_virtual_host(aws):
+    # The mock also acts as the proxy, so that no name needs resolving.
+    aws.write(".aws/config", "[default]\ns3 =\n  addressing_style = virtual\n")
+    endpoint = f"localhost:{aws.server_port}"
+    aws.assert_signed_by("env", **variables("env"), AWS_ENDPOINT_URL=f"http://{endpoint}", http_proxy=aws.url)
+    assert set(aws.paths) == {f"http://runs.{endpoint}/m.safetensors"}
+
+
+def test_ca_bundle(aws):
+    certificate, key = str(aws.home / "ca.pem"), str(aws.home / "key.pem")
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=s3 -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    aws.socket, aws.url = context.wrap_socket(aws.socket, server_side=True), aws.url.replace("http", "https")
+    assert_fails(aws.lens(**variables("env")), 2, "certificate")
+    aws.assert_signed_by("env", **variables("env"), AWS_CA_BUNDLE=certificate)
+    aws.write(".aws/config", "[default]\nca_bundle = ~/ca.pem\n")
+    aws.assert_signed_by("env", **variables("env"))
+
+
+@pytest.fixture
+def minio(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    env = {"MINIO_ROOT_USER": "root", "MINIO_ROOT_PASSWORD": "s3cr3t/root", "MINIO_SITE_REGION": "eu-west-3"}
+    env |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "HOME": str(tmp_path), "AWS_EC2_METADATA_DISABLED": "true"}
+    command = [shutil.which("minio"), "server", "--quiet", "--address", address, tmp_path / "data"]
+    with subprocess.Popen(command, env=env) as process, mock.patch.dict(os.environ, env, clear=True):
+        try:
+            for _ in range(300):
+                try:
+                    urllib.request.build_opener().open(f"http://{address}/minio/health/cluster", timeout=1)
+                    break
+                except OSError:
+                    time.sleep(0.1)
+            yield f"http://{address}"
+        finally:
+            process.kill()
+
+
+def test_minio(aws, minio):
+    session = boto3.Session("root", "s3cr3t/root", region_name="eu-west-3")
+    client = session.client("s3", endpoint_url=minio)
+    client.create_bucket(Bucket="runs")
+    for key in AWKWARD_KEYS:
+        aws.add_shards(f"{key}/", "x +%41-{}-of-00003.safetensors")
+    for key, data in aws.objects.items():
+        client.put_object(Bucket="runs", Key=key, Body=data)
+    aws.url = minio
+    for key in AWKWARD_KEYS:
+        assert_reads(aws.lens(f"s3://runs/{key}", **variables("root")), STATE)
+
+    role = session.client("sts", endpoint_url=minio).assume_role(
+        RoleArn="arn:aws:iam::1:role/r", RoleSessionName="test"
+    )
+    aws.program("get", json.dumps({"Version": 1} | role["Credentials"], default=str))
+    aws.write(".aws/config", "[profile role]\ncredential_process = get\n")
+    assert_reads(aws.lens(AWS_PROFILE="role"), STATE)
+    assert_fails(aws.lens("s3://walks/m", **variables("root")), 2, "NoSuchBucket")
+    assert_fails(aws.lens(**variables("stranger")), 4, "InvalidAccessKeyId")
+    assert_fails(aws.lens(), 4, "No AWS credentials were found")
