@@ -21,6 +21,16 @@ function(lens_bundled_plugin name)
   install(TARGETS ${name} LIBRARY DESTINATION "${folder}")
 endfunction()
 
+# Gives a plugin the header "rules_yaml.hpp", whose `rules_yaml` is the text of configs/commands/NAME.yaml.
+function(lens_embed_rules name)
+  set(path "${PROJECT_SOURCE_DIR}/configs/commands/${name}.yaml")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${path}")
+  file(READ "${path}" text)
+  file(CONFIGURE OUTPUT rules_yaml.hpp @ONLY
+    CONTENT "#pragma once\ninline constexpr const char* rules_yaml = R\"yaml(@text@)yaml\";\n")
+  target_include_directories(${name} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+endfunction()
+
 # Adding a folder is all that it takes to add a plugin.
 file(GLOB lists CONFIGURE_DEPENDS "*/*/CMakeLists.txt")
 foreach(list IN LISTS lists)

@@ -38,7 +38,7 @@ TensorInfos::TensorInfos(const std::vector<Tensor>& tensors) {
     infos_.push_back({sizeof(lens_tensor_info), flags, infos_.size(), to_c(tensor.name), to_c(tensor.dtype_name),
                       tensor.dtype, static_cast<std::uint32_t>(tensor.shape.size()), tensor.shape.data(),
                       tensor.element_count, to_c(tensor.bucket), to_c(tensor.component), to_c(tensor.role),
-                      to_c(tensor.tags), tensor.layer});
+                      to_c(tensor.tags), tensor.layer, nullptr, {}});
     pointers_.push_back(&infos_.back());
   }
 }

@@ -3,6 +3,7 @@
 
 #include "sdk/analyzer.hpp"
 #include "sdk/classifier.hpp"
+#include "sdk/command.hpp"
 #include "sdk/export.hpp"
 #include "sdk/format.hpp"
 #include "sdk/transport.hpp"

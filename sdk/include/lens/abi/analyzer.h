@@ -19,6 +19,10 @@ extern "C" {
 #endif
 
 #define LENS_EXT_ANALYZER "lens.analyzer/1"
+/* A two-input analyzer has the same table. Its tensors and blocks are the base's, and their `other` fields give the
+ * aligned counterparts, whatever the formats, dtypes and sharding. It has no tally and no `finish_checkpoint`. It runs
+ * when a command asks for it, and beside that one if a config lists it under `analyzers:`. */
+#define LENS_EXT_PAIR "lens.pair/1"
 
 #define LENS_MAX_BLOCK_ELEMENTS 65536u
 #define LENS_MAX_SLAB_ELEMENTS 2097152u
@@ -59,6 +63,7 @@ typedef struct lens_block {
   /* The values, converted once for all analyzers. A complex number gives its modulus. */
   const float* (*as_f32)(const struct lens_block* self);
   const double* (*as_f64)(const struct lens_block* self);
+  const struct lens_block* other; /* for a two-input analyzer */
 } lens_block;
 
 /* Receives one tensor's metrics. Valid only during `finish_tensor`. */
@@ -67,6 +72,8 @@ typedef struct lens_metric_sink {
   void* host_data;
   /* `metric` is a position in `lens_analyzer.metrics`. One that is never set, or is not finite, is undefined. */
   void (*set)(const struct lens_metric_sink* self, size_t metric, double value);
+  /* For a two-input analyzer: what a number cannot hold, for the command that asked for it. */
+  void (*set_detail)(const struct lens_metric_sink* self, lens_str bytes);
 } lens_metric_sink;
 
 enum { LENS_SCOPE_GLOBAL = 1, LENS_SCOPE_BUCKET = 2, LENS_SCOPE_COMPONENT = 3 };

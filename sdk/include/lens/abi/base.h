@@ -111,6 +111,10 @@ typedef struct lens_tensor_info {
   lens_str role;
   lens_str tags;
   uint64_t layer;
+  /* For a two-input analyzer, which sees the base here: the tensor that it is compared with, of the same shape, and
+   * whatever the command has to say about this pair. Valid until `finish_tensor` returns. */
+  const struct lens_tensor_info* other;
+  lens_str argument;
 } lens_tensor_info;
 
 #ifdef __cplusplus

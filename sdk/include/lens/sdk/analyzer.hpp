@@ -13,6 +13,8 @@
 //   void end_slab(State&, const lens::Tensor&);
 //   std::string export_tally();  void import_tally(std::string_view);
 //   void finish_checkpoint(lens::Checkpoint&);
+//
+// A two-input analyzer differs only in `void update(State&, const lens::Block& base, const lens::Block& other)`.
 #pragma once
 
 #include <cmath>
@@ -93,6 +95,8 @@ class Metrics {
     sink_->set(sink_, detail::metric_position(*spec_, name, false), static_cast<double>(value));
   }
 
+  void set_detail(std::string_view bytes) { sink_->set_detail(sink_, to_c(bytes)); }
+
  private:
   const lens_metric_sink* sink_;
   const AnalyzerSpec* spec_;
@@ -148,12 +152,12 @@ namespace detail {
 // The C form of a spec's options and metrics.
 class Declarations {
  public:
-  explicit Declarations(const AnalyzerSpec& spec) {
-    for (const OptionSpec& option : spec.options) {
+  Declarations(const std::vector<OptionSpec>& options, const std::vector<MetricSpec>& metrics) {
+    for (const OptionSpec& option : options) {
       options_.push_back(
           {sizeof(lens_option_info), option.type, option.name, option.default_value, option.description});
     }
-    for (const MetricSpec& metric : spec.metrics) {
+    for (const MetricSpec& metric : metrics) {
       metrics_.push_back({sizeof(lens_metric_info), metric.flags, metric.name, metric.description});
     }
     for (const lens_option_info& option : options_) option_pointers_.push_back(&option);
@@ -187,6 +191,11 @@ lens_status create_instance(const lens_options* options, void** instance, const 
 }
 
 template <class Analyzer>
+concept takes_pairs = requires(Analyzer a, typename Analyzer::State s, Block b) {
+  a.update(s, b, b);
+};
+
+template <class Analyzer>
 struct AnalyzerAdapter {
   using State = typename Analyzer::State;
 
@@ -208,7 +217,13 @@ struct AnalyzerAdapter {
       });
     };
     table.update = [](void* instance, void* state, const lens_block* block, const lens_sink* error) {
-      return guard(error, [&] { self(instance).update(own(state), Block(block)); });
+      return guard(error, [&] {
+        if constexpr (takes_pairs<Analyzer>) {
+          self(instance).update(own(state), Block(block), Block(block->other));
+        } else {
+          self(instance).update(own(state), Block(block));
+        }
+      });
     };
     if constexpr (requires(Analyzer a, State s, Tensor t) { a.end_slab(s, t); }) {
       table.end_slab = [](void* instance, void* state, const lens_tensor_info* tensor, const lens_sink* error) {
@@ -248,7 +263,7 @@ struct AnalyzerAdapter {
   }
 
   static lens_analyzer table() {
-    static const Declarations declarations(spec());
+    static const Declarations declarations(spec().options, spec().metrics);
     lens_analyzer table{};
     table.struct_size = sizeof table;
     table.id = spec().id;
@@ -268,7 +283,7 @@ struct AnalyzerAdapter {
 template <class Analyzer>
 lens_extension analyzer() {
   static const lens_analyzer table = detail::AnalyzerAdapter<Analyzer>::table();
-  return {LENS_EXT_ANALYZER, &table};
+  return {detail::takes_pairs<Analyzer> ? LENS_EXT_PAIR : LENS_EXT_ANALYZER, &table};
 }
 
 }  // namespace lens

@@ -41,10 +41,7 @@ class Target {
   // Nothing if the store cannot list, as plain HTTP cannot: ask for well-known names then.
   [[nodiscard]] std::optional<std::vector<Entry>> list(std::string_view path = {}) const {
     std::vector<Entry> entries;
-    const lens_entry_sink sink{
-        &entries, [](void* context, lens_str name, uint32_t kind) {
-          static_cast<std::vector<Entry>*>(context)->push_back({std::string(view(name)), kind != LENS_ENTRY_FILE});
-        }};
+    const lens_entry_sink sink = sink_into(entries);
     if (!succeeds_unless(LENS_UNSUPPORTED, target_->list, to_c(path), &sink)) return std::nullopt;
     return entries;
   }

@@ -42,6 +42,10 @@ class Tensor {
   [[nodiscard]] bool is_floating() const { return (info_->flags & LENS_INFO_FLOATING) != 0; }
   [[nodiscard]] bool in_global() const { return (info_->flags & LENS_INFO_IN_GLOBAL) != 0; }
 
+  // For a two-input analyzer.
+  [[nodiscard]] Tensor other() const { return Tensor(info_->other); }
+  [[nodiscard]] std::string_view argument() const { return view(info_->argument); }
+
  private:
   const lens_tensor_info* info_;
 };

@@ -22,6 +22,12 @@ struct Entry {
   bool is_folder = false;
 };
 
+inline lens_entry_sink sink_into(std::vector<Entry>& entries) {
+  return {&entries, [](void* context, lens_str name, uint32_t kind) {
+            static_cast<std::vector<Entry>*>(context)->push_back({std::string(view(name)), kind != LENS_ENTRY_FILE});
+          }};
+}
+
 class File {
  public:
   File() = default;

@@ -1,0 +1,185 @@
+// What a command can ask of the host. <lens/abi/command.h> has the contracts. All of these are cheap handles.
+#pragma once
+
+#include <cmath>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "finding.hpp"
+#include "options.hpp"
+#include "tensor.hpp"
+#include "transport.hpp"
+
+namespace lens {
+
+// Valid until its checkpoint is concluded.
+class Member : public Tensor {
+ public:
+  explicit Member(const lens_member& member) : Tensor(member.info), member_(member) {}
+
+  [[nodiscard]] bool is_readable() const { return (member_.flags & LENS_MEMBER_READABLE) != 0; }
+  [[nodiscard]] bool is_included() const { return (member_.flags & LENS_MEMBER_INCLUDED) != 0; }
+  [[nodiscard]] bool is_excluded() const { return (member_.flags & LENS_MEMBER_EXCLUDED) != 0; }
+  [[nodiscard]] bool is_lost() const { return (member_.flags & LENS_MEMBER_LOST) != 0; }
+  [[nodiscard]] std::uint64_t stored_bytes() const { return member_.stored_bytes; }
+  [[nodiscard]] std::uint64_t alias_of() const { return member_.alias_of; }
+  [[nodiscard]] std::string_view scheme() const { return view(member_.scheme); }
+  [[nodiscard]] std::uint64_t part_of() const { return member_.part_of; }
+  [[nodiscard]] std::string_view note() const { return view(member_.note); }
+
+ private:
+  lens_member member_;
+};
+
+// See `lens_view`.
+struct View {
+  std::uint64_t parent;
+  std::vector<std::uint64_t> shape;
+  std::vector<std::uint64_t> stride_elements = {};  // empty for row-major, which only reshapes
+  std::uint64_t offset_elements = 0;
+};
+
+class Input {
+ public:
+  explicit Input(const lens_input* input) : input_(input) {}
+
+  [[nodiscard]] const lens_input* get() const { return input_; }
+  [[nodiscard]] std::string name() const { return std::string(view(input_->name)); }
+  [[nodiscard]] std::string format() const { return std::string(view(input_->format)); }
+  [[nodiscard]] std::uint64_t size_bytes() const { return input_->size_bytes; }
+  [[nodiscard]] std::size_t tensor_count() const { return input_->tensor_count; }
+  [[nodiscard]] std::size_t error_count() const { return input_->error_count(input_); }
+  [[nodiscard]] bool is_fully_checked() const { return input_->is_fully_checked(input_) != 0; }
+
+  // A tensor, or a view.
+  [[nodiscard]] Member member(std::size_t index) const {
+    lens_member member{};
+    member.struct_size = sizeof member;
+    input_->member(input_, index, &member);
+    if (member.info == nullptr) throw Error(LENS_FAILED, "there is no such tensor, or its checkpoint is concluded");
+    return Member(member);
+  }
+
+  // The tensors as a model sees them: quantized weights instead of their parts.
+  [[nodiscard]] std::vector<Member> weights() const {
+    std::vector<Member> all;
+    for (std::size_t i = 0; i < tensor_count(); ++i) {
+      if (const Member tensor = member(i); tensor.part_of() == unknown) all.push_back(tensor);
+    }
+    return all;
+  }
+
+  // Keys, with values in JSON.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> facts() const {
+    std::vector<std::pair<std::string, std::string>> all;
+    for (lens_str key{}, json{}; input_->fact(input_, all.size(), &key, &json) != 0;)
+      all.emplace_back(view(key), view(json));
+    return all;
+  }
+
+  void select(std::size_t tensor, bool selected) const { input_->select(input_, tensor, selected); }
+  void analyze() const { call(input_->analyze, input_); }
+  void conclude() const { call(input_->conclude, input_); }
+
+  // Returns its index.
+  [[nodiscard]] std::uint64_t add(const View& view) const {
+    const bool has_strides = view.stride_elements.size() == view.shape.size();
+    const lens_view plain{sizeof plain,      static_cast<std::uint32_t>(view.shape.size()),
+                          view.parent,       view.offset_elements,
+                          view.shape.data(), has_strides ? view.stride_elements.data() : nullptr};
+    std::uint64_t index = 0;
+    call(input_->add_view, input_, &plain, &index);
+    return index;
+  }
+
+ private:
+  const lens_input* input_;
+};
+
+// See `lens_pair`.
+struct Pair {
+  std::string name;
+  std::uint64_t base;
+  std::uint64_t other;
+  std::string argument = {};
+};
+
+class Comparison {
+ public:
+  explicit Comparison(const lens_comparison* comparison) : comparison_(comparison) {}
+
+  [[nodiscard]] bool was_compared(std::size_t pair) const { return comparison_->was_compared(comparison_, pair) != 0; }
+  [[nodiscard]] std::string_view detail(std::size_t pair) const { return view(comparison_->detail(comparison_, pair)); }
+
+  [[nodiscard]] std::optional<double> metric(std::size_t pair, std::string_view name) const {
+    const double value = comparison_->metric(comparison_, pair, to_c(name));
+    return std::isnan(value) ? std::nullopt : std::optional(value);
+  }
+
+  void set_metric(std::size_t pair, std::string_view name, double value) const {
+    call(comparison_->set_metric, comparison_, pair, to_c(name), value);
+  }
+
+  void add(const Finding& finding) const {
+    detail::with_c(finding, [&](const lens_finding* plain) { call(comparison_->add_finding, comparison_, plain); });
+  }
+
+  void judge() const { call(comparison_->judge, comparison_); }
+
+ private:
+  const lens_comparison* comparison_;
+};
+
+class Session {
+ public:
+  explicit Session(const lens_session* session) : session_(session) {}
+
+  [[nodiscard]] Options flags() const { return Options(session_->flags); }
+
+  [[nodiscard]] std::vector<std::string> operands() const {
+    std::vector<std::string> all;
+    for (std::size_t i = 0; i < session_->operand_count; ++i) all.emplace_back(view(session_->operands[i]));
+    return all;
+  }
+
+  [[nodiscard]] Input open(std::string_view address) const {
+    const lens_input* input = nullptr;
+    call(session_->open, session_, to_c(address), &input);
+    return Input(input);
+  }
+
+  // Each `name` is an address, which may hold a secret and must not be printed.
+  [[nodiscard]] std::vector<Entry> list(std::string_view address) const {
+    std::vector<Entry> entries;
+    const lens_entry_sink sink = sink_into(entries);
+    call(session_->list, session_, to_c(address), &sink);
+    return entries;
+  }
+
+  // `flags` are LENS_COMPARE_...
+  [[nodiscard]] Comparison compare(const Input& base, const Input& other, std::string_view analyzer,
+                                   const std::vector<Pair>& pairs, std::uint32_t flags = 0) const {
+    std::vector<lens_pair> plain(pairs.size());
+    std::vector<const lens_pair*> pointers(pairs.size());
+    for (std::size_t i = 0; i < pairs.size(); ++i) {
+      plain[i] = {sizeof(lens_pair), to_c(pairs[i].name), pairs[i].base, pairs[i].other, to_c(pairs[i].argument)};
+      pointers[i] = &plain[i];
+    }
+    const lens_comparison* comparison = nullptr;
+    call(session_->compare, session_, base.get(), other.get(), to_c(analyzer), pointers.data(), pointers.size(), flags,
+         &comparison);
+    return Comparison(comparison);
+  }
+
+  void add_failure(const Error& error) const { session_->add_failure(session_, error.status(), to_c(error.what())); }
+
+  [[nodiscard]] bool matches(std::string_view glob, std::string_view name) const {
+    return session_->matches(session_, to_c(glob), to_c(name)) != 0;
+  }
+
+ private:
+  const lens_session* session_;
+};
+
+}  // namespace lens
