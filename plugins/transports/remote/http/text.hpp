@@ -1,0 +1,17 @@
+// Small helpers for settings and header values.
+#pragma once
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace lens::remote::text {
+
+std::string lowered(std::string_view text);
+std::string_view trimmed(std::string_view text);
+std::string base64(std::string_view bytes);
+
+// The first that is not empty, if any.
+std::string first_of(std::initializer_list<std::string> candidates);
+
+}  // namespace lens::remote::text

@@ -1,0 +1,252 @@
+// The Hugging Face Hub. Each file is resolved once, since the Hub limits resolves and not downloads, and all files of
+// a repository come from the commit that its first answer named.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "http/text.hpp"
+#include "hub_access.hpp"
+#include "hub_address.hpp"
+#include "store.hpp"
+
+namespace lens::remote {
+namespace {
+
+using text::first_of;
+
+constexpr int max_redirects = 5;
+constexpr int max_pages = 1000;
+
+std::string next_page(const Response& response) {
+  const std::string links = response.header("link");
+  const std::size_t end = links.rfind('>', links.find("rel=\"next\""));
+  if (links.find("rel=\"next\"") == std::string::npos || end == std::string::npos) return "";
+  const std::size_t start = links.rfind('<', end) + 1;
+  return links.substr(start, end - start);
+}
+
+class HubStore final : public Store {
+ public:
+  HubStore(Client& client, const StoreOptions& options)
+      : client_(client), endpoint_(hub_endpoint()), token_(options.anonymous ? "" : hub_token()) {}
+
+  std::unique_ptr<Object> object(std::string_view address) override {
+    const std::string path = HubAddress::parse(address).path;
+    if (path.empty() || path.ends_with('/')) return nullptr;
+    return std::make_unique<HubObject>(*this, std::string(address));
+  }
+
+  // Asking for a file that most models have fixes the commit, and shows a missing or gated repository by name.
+  std::optional<std::uint32_t> folder_kind(std::string_view address) override {
+    (void)resolved(join(address, true, "config.json"), std::string(address), nullptr);
+    if (is_absent_from_its_parent(address)) return std::nullopt;
+    return LENS_ENTRY_MAYBE_FOLDER;
+  }
+
+  std::vector<Entry> list(std::string_view folder) override {
+    HubAddress address = HubAddress::parse(folder);
+    while (address.path.ends_with('/')) address.path.pop_back();
+    Url url = at(fmt::format("/api/{}/{}/tree/{}{}{}", address.kind, address.repository,
+                             percent_encoded(revision_of(address)), address.path.empty() ? "" : "/",
+                             percent_encoded(address.path, "/")));
+    std::vector<Entry> entries;
+    for (int page = 0; page < max_pages; ++page) {
+      const Response response = follow_within_hub("GET", url, std::string(folder));
+      const auto items = nlohmann::json::parse(response.body, nullptr, false);
+      // Mirrors often lack this interface.
+      if (!response.succeeded() || !items.is_array()) break;
+      for (const nlohmann::json& item : items) {
+        if (!item.contains("path") || !item["path"].is_string()) continue;
+        const std::string path = item["path"];
+        entries.push_back({path.substr(path.rfind('/') + 1), item.contains("type") && item["type"] == "directory"});
+      }
+      if (next_page(response).empty()) return entries;
+      // A mirror may pass on the Hub's own link, of which only the cursor is of use.
+      const Url next = url.follow(next_page(response));
+      if (next.origin() == url.origin()) url.path = next.path;
+      url.query = next.query;
+    }
+    throw unsupported(std::string(folder) + " cannot be listed");
+  }
+
+  std::string join(std::string_view base, bool base_is_folder, std::string_view path) override {
+    // In "hf://gpt2/config.json", the file would be taken for the model's name.
+    const HubAddress address = HubAddress::parse(base);
+    if (address.repository.find('/') != std::string::npos || base.find('@') != std::string_view::npos) {
+      return Store::join(base, base_is_folder, path);
+    }
+    return fmt::format("hf://{}{}@main/{}", address.kind_prefix(), address.repository, path);
+  }
+
+ private:
+  struct Location {
+    Url url;
+    std::uint64_t size = unknown;
+    bool is_immutable = false;
+  };
+
+  struct Resolution {
+    std::mutex mutex;
+    bool is_known = false;
+    std::optional<Location> location;  // nothing if the repository has no such file
+  };
+
+  class HubObject final : public Object {
+   public:
+    HubObject(HubStore& store, std::string address) : store_(store), address_(std::move(address)) {}
+
+    Request request() override { return store_.request_for("GET", location().url); }
+    [[nodiscard]] bool is_immutable() const override { return location().is_immutable; }
+    [[nodiscard]] std::uint64_t promised_size() const override { return location().size; }
+
+    // A signed address lasts about an hour.
+    bool recover(const Request& sent, const Response& answer) override {
+      if (answer.is_redirect() || answer.status == 416 || answer.headers.contains("x-error-code")) return false;
+      (void)store_.resolved(address_, address_, &sent.url);
+      return true;
+    }
+
+    // The Hub has said that the file exists, so it must not be reported as a missing shard.
+    [[nodiscard]] Error refusal(const std::string& name, const Response& answer) const override {
+      const Error error =
+          answer.headers.contains("x-error-code") ? store_.refusal(name, answer) : Object::refusal(name, answer);
+      if (error.status() != LENS_NOT_FOUND) return error;
+      return unavailable(
+          fmt::format("cannot read {}: the Hub has it, but its storage answers with status {}. Run again later.", name,
+                      answer.status));
+    }
+
+   private:
+    [[nodiscard]] Location location() const {
+      if (auto found = store_.resolved(address_, address_, nullptr)) return std::move(*found);
+      throw not_found(address_ + ": the repository has no such file. Check the path and the revision.");
+    }
+
+    HubStore& store_;
+    std::string address_;
+  };
+
+  // Spares a misspelt file name the resolves of every usual name below it.
+  bool is_absent_from_its_parent(std::string_view address) {
+    while (address.ends_with('/')) address.remove_suffix(1);
+    if (HubAddress::parse(address).path.empty()) return false;
+    const std::size_t slash = address.rfind('/');
+    try {
+      return std::ranges::count(list(address.substr(0, slash)), address.substr(slash + 1), &Entry::name) == 0;
+    } catch (const Error& error) {
+      if (error.status() != LENS_UNSUPPORTED) throw;
+      return false;
+    }
+  }
+
+  [[nodiscard]] Url at(const std::string& path) const { return Url::parse(endpoint_.origin() + endpoint_.path + path); }
+
+  [[nodiscard]] Request request_for(const char* method, const Url& url) const {
+    Request request{.url = url, .method = method};
+    if (!token_.empty() && url.origin() == endpoint_.origin()) request.headers["authorization"] = "Bearer " + token_;
+    return request;
+  }
+
+  static std::string key_of(const HubAddress& address) {
+    return address.kind + '/' + address.repository + '@' + address.revision;
+  }
+
+  bool has_answered(const HubAddress& address) {
+    const std::lock_guard lock(mutex_);
+    return commits_.contains(key_of(address));
+  }
+
+  std::string revision_of(const HubAddress& address) {
+    const std::lock_guard lock(mutex_);
+    const auto commit = commits_.find(key_of(address));
+    return commit == commits_.end() || commit->second.empty() ? address.revision : commit->second;
+  }
+
+  // Keeps the first commit that is named, and says whether `commit` agrees with it.
+  bool pin(const HubAddress& address, const std::string& commit) {
+    const std::lock_guard lock(mutex_);
+    std::string& pinned = commits_[key_of(address)];
+    if (pinned.empty()) pinned = commit;
+    return commit.empty() || commit == pinned;
+  }
+
+  // Leaves `url` at the last address asked. A redirect to another origin is returned, not followed.
+  Response follow_within_hub(const char* method, Url& url, const std::string& name) {
+    std::string commit;
+    for (int hops = 0; hops <= max_redirects; ++hops) {
+      Response response = client_.fetch(name, [&] { return request_for(method, url); });
+      commit = first_of({commit, response.header("x-repo-commit")});
+      if (!response.is_redirect() || url.follow(response.header("location")).origin() != endpoint_.origin()) {
+        response.headers["x-repo-commit"] = commit;
+        return response;
+      }
+      url = url.follow(response.header("location"));
+    }
+    throw unavailable(fmt::format("cannot read {}: the Hub redirects it in a circle. Check HF_ENDPOINT.", name));
+  }
+
+  // Without a Range header, because the signed address would then be valid for that range alone.
+  std::optional<Location> resolve(const HubAddress& address, const std::string& name) {
+    // Until the first answer, one request at a time: two could see different commits.
+    std::unique_lock first(first_resolve_mutex_);
+    if (has_answered(address)) first.unlock();
+    const std::string revision = revision_of(address);
+    const std::string asked = fmt::format("/resolve/{}/", percent_encoded(revision));
+    Url url = at(
+        fmt::format("/{}{}{}{}", address.kind_prefix(), address.repository, asked, percent_encoded(address.path, "/")));
+    const Response response = follow_within_hub("HEAD", url, name);
+    const std::string commit = response.header("x-repo-commit");
+    const bool is_informative = !commit.empty() || response.succeeded() || response.is_redirect();
+    const bool has_moved = is_informative && !pin(address, commit) && revision != revision_of(address);
+    if (first) first.unlock();
+    if (has_moved) return resolve(address, name);
+    if (response.is_redirect()) {
+      return Location{url.follow_securely(response.header("location")),
+                      response.number("x-linked-size").value_or(unknown), !commit.empty()};
+    }
+    if (response.succeeded()) {
+      // The Hub serves this file itself, and the branch may move between two ranges.
+      if (const std::size_t place = url.path.find(asked); place != std::string::npos) {
+        url.path.replace(place, asked.size(), fmt::format("/resolve/{}/", percent_encoded(revision_of(address))));
+      }
+      return Location{url};
+    }
+    const std::string code = response.header("x-error-code");
+    if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;
+    throw refusal(name, response);
+  }
+
+  // Resolves again if the known address is still the `expired` one, which many threads report at once.
+  std::optional<Location> resolved(const std::string& address, const std::string& name, const Url* expired) {
+    std::unique_lock all(mutex_);
+    Resolution& file = resolutions_[address];
+    all.unlock();
+    const std::lock_guard lock(file.mutex);
+    if (!file.is_known || (expired != nullptr && file.location && file.location->url.text() == expired->text())) {
+      file.location = resolve(HubAddress::parse(address), name);
+      file.is_known = true;
+    }
+    return file.location;
+  }
+
+  [[nodiscard]] Error refusal(const std::string& name, const Response& response) const {
+    return hub_refusal(name, response, !token_.empty());
+  }
+
+  Client& client_;
+  Url endpoint_;
+  std::string token_;
+  std::mutex first_resolve_mutex_;
+  std::mutex mutex_;
+  std::map<std::string, std::string> commits_;  // empty where a mirror has answered without naming one
+  std::map<std::string, Resolution> resolutions_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> make_hub_store(Client& client, const StoreOptions& options) {
+  return std::make_unique<HubStore>(client, options);
+}
+
+}  // namespace lens::remote

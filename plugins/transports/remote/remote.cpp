@@ -1,0 +1,80 @@
+// The transport for http(s)://, hf://, s3:// and gs:// addresses.
+#include <fmt/core.h>
+
+#include <lens/sdk/export.hpp>
+
+#include "http/text.hpp"
+#include "remote_file.hpp"
+
+namespace lens::remote {
+namespace {
+
+class RemoteTransport {
+ public:
+  static constexpr const char* schemes = "http https hf s3 gs";
+
+  explicit RemoteTransport(const Options& options) : options_{options.flag("anon"), options.flag("requester-pays")} {}
+  RemoteTransport(const RemoteTransport&) = delete;
+  RemoteTransport& operator=(const RemoteTransport&) = delete;
+
+  ~RemoteTransport() {
+    if (client_.requests() == 0) return;
+    note(fmt::format("fetched {} bytes ({:.1f} MiB) in {} request{}", client_.bytes_received(),
+                     static_cast<double>(client_.bytes_received()) / (1 << 20), client_.requests(),
+                     client_.requests() == 1 ? "" : "s"));
+  }
+
+  Opened open(std::string_view address, bool file_only) {
+    Store& store = store_for(address);
+    const std::string name = store.display(address);
+    Error as_file = not_found(name + ": no such file or folder. Check the address.");
+    if (std::unique_ptr<Object> object = store.object(address)) {
+      try {
+        return {LENS_ENTRY_FILE, std::make_unique<RemoteFile>(client_, std::move(object), name)};
+      } catch (const Error& error) {
+        if (error.status() != LENS_NOT_FOUND && error.status() != LENS_DENIED) throw;
+        as_file = error;
+      }
+    }
+    const std::optional<std::uint32_t> kind = file_only ? std::nullopt : store.folder_kind(address);
+    // A policy may grant what is in a folder and refuse its bare name, but only a listing can show that.
+    if (kind == LENS_ENTRY_MAYBE_FOLDER && as_file.status() == LENS_DENIED) {
+      throw denied(fmt::format("{} If it is a folder, end its address with a slash.", as_file.what()));
+    }
+    if (!kind) throw as_file;
+    return {*kind};
+  }
+
+  std::vector<Entry> list(std::string_view folder) { return store_for(folder).list(folder); }
+
+  std::string join(std::string_view base, bool base_is_folder, std::string_view path) {
+    return store_for(base).join(base, base_is_folder, path);
+  }
+
+  std::string display(std::string_view address) { return store_for(address).display(address); }
+
+ private:
+  // Each starts on first use, so that a run looks only for the credentials that it needs.
+  Store& store_for(std::string_view address) {
+    const std::string scheme = text::lowered(address.substr(0, address.find(':')));
+    const auto make = scheme == "hf"   ? make_hub_store
+                      : scheme == "s3" ? make_s3_store
+                      : scheme == "gs" ? make_gcs_store
+                                       : make_web_store;
+    const std::lock_guard lock(mutex_);
+    std::unique_ptr<Store>& store = stores_[scheme];
+    if (!store) store = make(client_, options_);
+    return *store;
+  }
+
+  StoreOptions options_;
+  Client client_;
+  std::mutex mutex_;
+  std::map<std::string, std::unique_ptr<Store>> stores_;
+};
+
+}  // namespace
+}  // namespace lens::remote
+
+LENS_PLUGIN("remote", "Reads HTTP, the Hugging Face Hub, S3 and GCS by byte range",
+            lens::transport<lens::remote::RemoteTransport>())

@@ -1,0 +1,57 @@
+// Any web server. It cannot list, so formats ask it for well-known names.
+#include "http/text.hpp"
+#include "store.hpp"
+
+namespace lens::remote {
+namespace {
+
+class WebObject final : public Object {
+ public:
+  explicit WebObject(Request request) : request_(std::move(request)) {}
+
+  Request request() override { return request_; }
+
+ private:
+  Request request_;
+};
+
+class WebStore final : public Store {
+ public:
+  explicit WebStore(bool anonymous) : anonymous_(anonymous) {}
+
+  std::unique_ptr<Object> object(std::string_view address) override {
+    Request request{Url::parse(address)};
+    if (request.url.path.ends_with('/')) return nullptr;
+    if (!request.url.userinfo.empty() && !anonymous_) {
+      const std::string& userinfo = request.url.userinfo;
+      request.headers["authorization"] =
+          "Basic " + text::base64(percent_decoded(userinfo) + (userinfo.find(':') == userinfo.npos ? ":" : ""));
+    }
+    return std::make_unique<WebObject>(std::move(request));
+  }
+
+  std::vector<Entry> list(std::string_view folder) override {
+    throw unsupported(display(folder) + " cannot be listed");
+  }
+
+  // The query goes along, since it may be a token for the whole folder.
+  std::string join(std::string_view base, bool base_is_folder, std::string_view path) override {
+    const Url url = Url::parse(base);
+    return url.scheme + "://" + (url.userinfo.empty() ? "" : url.userinfo + "@") + url.authority +
+           Store::join(url.path, base_is_folder, percent_encoded(path, "/")) +
+           (url.query.empty() ? "" : "?" + url.query);
+  }
+
+  std::string display(std::string_view address) override { return Url::parse(address).display(); }
+
+ private:
+  bool anonymous_;
+};
+
+}  // namespace
+
+std::unique_ptr<Store> make_web_store(Client& /*client*/, const StoreOptions& options) {
+  return std::make_unique<WebStore>(options.anonymous);
+}
+
+}  // namespace lens::remote
