@@ -1,4 +1,8 @@
-# What the project's own Python tests need beyond tests/acceptance/environment.yml. One conda-forge package a line.
+# What the project's own Python tests need beyond tests/acceptance/environment.yml. One package a line:
+# from conda-forge, or below `pip:` from PyPI.
 channels: [conda-forge]
 dependencies:
   - pytest-xdist
+  - openssl
+  - pip:
+      - gcp-storage-emulator==2026.7.19
