@@ -1,0 +1,1 @@
+lens_plugin_library(alignment SOURCES alignment.cpp names.cpp)
