@@ -4,6 +4,22 @@
 
 namespace lens::core {
 
+std::vector<std::size_t> Checkpoint::roots_of(std::size_t index) const {
+  if (!at(index).derivation) return {untied(index)};
+  std::vector<std::size_t> roots;
+  for (const std::size_t input : at(index).derivation->inputs) {
+    for (const std::size_t root : roots_of(input)) roots.push_back(root);
+  }
+  return roots;
+}
+
+bool Checkpoint::is_readable(std::size_t index) const {
+  const Tensor& tensor = at(untied(index));
+  if (!tensor.is_readable() || !tensor.derivation) return tensor.is_readable();
+  const std::vector<std::size_t>& inputs = tensor.derivation->inputs;
+  return std::all_of(inputs.begin(), inputs.end(), [&](std::size_t input) { return is_readable(input); });
+}
+
 void Checkpoint::add_failure(const Error& error) {
   const auto same = [&](const Error& known) { return std::string_view(known.what()) == error.what(); };
   if (std::none_of(failures.begin(), failures.end(), same)) failures.push_back(error);
@@ -11,6 +27,7 @@ void Checkpoint::add_failure(const Error& error) {
 
 void Checkpoint::close() {
   for (Tensor& tensor : tensors) tensor.pieces = std::vector<Piece>();
+  derived.clear();
   open.reset();
 }
 
@@ -28,19 +45,32 @@ std::uint64_t Checkpoint::parameter_count() const {
   return total;
 }
 
+lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
+  std::uint32_t flags = 0;
+  if (tensor.is_alias()) flags |= LENS_INFO_ALIAS;
+  if (tensor.in_global) flags |= LENS_INFO_IN_GLOBAL;
+  if (tensor.is_floating()) flags |= LENS_INFO_FLOATING;
+  return {sizeof(lens_tensor_info),
+          flags,
+          index,
+          to_c(tensor.name),
+          to_c(tensor.dtype_name),
+          tensor.dtype,
+          static_cast<std::uint32_t>(tensor.shape.size()),
+          tensor.shape.data(),
+          tensor.element_count,
+          to_c(tensor.bucket),
+          to_c(tensor.component),
+          to_c(tensor.role),
+          to_c(tensor.tags),
+          tensor.layer,
+          nullptr,
+          {}};
+}
+
 TensorInfos::TensorInfos(const std::vector<Tensor>& tensors) {
   infos_.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) {
-    std::uint32_t flags = 0;
-    if (tensor.is_alias()) flags |= LENS_INFO_ALIAS;
-    if (tensor.in_global) flags |= LENS_INFO_IN_GLOBAL;
-    if (tensor.is_floating()) flags |= LENS_INFO_FLOATING;
-    infos_.push_back({sizeof(lens_tensor_info), flags, infos_.size(), to_c(tensor.name), to_c(tensor.dtype_name),
-                      tensor.dtype, static_cast<std::uint32_t>(tensor.shape.size()), tensor.shape.data(),
-                      tensor.element_count, to_c(tensor.bucket), to_c(tensor.component), to_c(tensor.role),
-                      to_c(tensor.tags), tensor.layer, nullptr, {}});
-    pointers_.push_back(&infos_.back());
-  }
+  for (const Tensor& tensor : tensors) pointers_.push_back(&infos_.emplace_back(info_of(tensor, infos_.size())));
 }
 
 Place locate_element(const Tensor& tensor, std::uint64_t element) {

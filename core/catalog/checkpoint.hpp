@@ -1,6 +1,7 @@
 // One checkpoint, from its catalog to its verdict.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <unordered_set>
@@ -47,6 +48,7 @@ struct Checkpoint {
   std::string format;
   std::map<std::string, std::uint64_t> file_sizes;
   std::vector<Tensor> tensors;
+  std::deque<Tensor> derived;  // numbered after the stored tensors, and not listed in reports
   std::vector<Fact> facts;
   std::vector<LeftOut> left_out;
   std::vector<Finding> findings;
@@ -62,6 +64,17 @@ struct Checkpoint {
   std::unique_ptr<OpenFiles> open;
   std::unordered_set<std::string> texts;
 
+  [[nodiscard]] Tensor& at(std::size_t index) {
+    return index < tensors.size() ? tensors[index] : derived.at(index - tensors.size());
+  }
+  [[nodiscard]] const Tensor& at(std::size_t index) const { return const_cast<Checkpoint*>(this)->at(index); }
+  [[nodiscard]] std::size_t untied(std::size_t index) const {
+    return at(index).is_alias() ? at(index).alias_of : index;
+  }
+  // The stored tensors that reading this one reads.
+  [[nodiscard]] std::vector<std::size_t> roots_of(std::size_t index) const;
+  [[nodiscard]] bool is_readable(std::size_t index) const;
+
   std::string_view intern(std::string_view text) { return *texts.emplace(text).first; }
   void add_failure(const Error& error);
 
@@ -73,12 +86,13 @@ struct Checkpoint {
   [[nodiscard]] std::uint64_t parameter_count() const;
 };
 
+lens_tensor_info info_of(const Tensor& tensor, std::size_t index);
+
 // The C view of a checkpoint's tensors, as they are now.
 class TensorInfos {
  public:
   explicit TensorInfos(const std::vector<Tensor>& tensors);
 
-  [[nodiscard]] const lens_tensor_info* operator[](std::size_t index) const { return &infos_[index]; }
   [[nodiscard]] const std::vector<const lens_tensor_info*>& pointers() const { return pointers_; }
 
  private:

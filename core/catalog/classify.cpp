@@ -42,6 +42,11 @@ void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& 
   }
 }
 
+bool counts_globally(const Tensor& tensor, const Selection& selection) {
+  return tensor.is_floating() && !tensor.is_alias() && tensor.bucket != "buffer" && tensor.bucket != "quant_scale" &&
+         (tensor.bucket != "optimizer" || selection.optimizer == OptimizerState::counted);
+}
+
 // When only the second name of a tied pair is selected, that name stands for the data in this run.
 void promote_selected_aliases(std::vector<Tensor>& tensors) {
   for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -77,18 +82,19 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
 }
 
 void select(Checkpoint& checkpoint, const Selection& selection) {
+  for (Tensor& tensor : checkpoint.tensors) {
+    tensor.included = selection.include.empty() || any_matches(selection.include, tensor.name);
+    tensor.excluded = any_matches(selection.exclude, tensor.name) ||
+                      (tensor.bucket == "optimizer" && selection.optimizer == OptimizerState::skipped);
+    tensor.selected = tensor.included && !tensor.excluded;
+    tensor.in_global = counts_globally(tensor, selection);
+  }
+}
+
+void settle_selection(Checkpoint& checkpoint, const Selection& selection) {
   std::vector<Tensor>& tensors = checkpoint.tensors;
-  for (Tensor& tensor : tensors) {
-    tensor.selected = (selection.include.empty() || any_matches(selection.include, tensor.name)) &&
-                      !any_matches(selection.exclude, tensor.name) &&
-                      (tensor.bucket != "optimizer" || selection.optimizer != OptimizerState::skipped);
-  }
   promote_selected_aliases(tensors);
-  for (Tensor& tensor : tensors) {
-    tensor.in_global = tensor.is_floating() && !tensor.is_alias() && tensor.bucket != "buffer" &&
-                       tensor.bucket != "quant_scale" &&
-                       (tensor.bucket != "optimizer" || selection.optimizer == OptimizerState::counted);
-  }
+  for (Tensor& tensor : tensors) tensor.in_global = counts_globally(tensor, selection);
   if (tensors.empty()) return;
   if (std::none_of(tensors.begin(), tensors.end(), [](const Tensor& tensor) { return tensor.selected; })) {
     throw usage_error(

@@ -17,7 +17,10 @@ struct Selection {
 // The config's `buckets` come before the classifier plugins.
 void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides);
 
-// Throws if there are tensors and none is selected, since that run would pass without reading anything.
 void select(Checkpoint& checkpoint, const Selection& selection);
+
+// For a run that reads just what `select` chose. Throws if there are tensors and none is selected, since that run
+// would pass without reading anything.
+void settle_selection(Checkpoint& checkpoint, const Selection& selection);
 
 }  // namespace lens::core

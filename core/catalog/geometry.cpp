@@ -1,5 +1,6 @@
 #include "catalog/geometry.hpp"
 
+#include <numeric>
 #include <set>
 
 #include "support/interrupt.hpp"
@@ -60,6 +61,19 @@ bool is_dense(std::span<const std::uint64_t> extent, std::span<const std::uint64
     if (extent[axis] > 1 && strides[axis] != expected) return false;
   }
   return true;
+}
+
+bool is_monotonic(std::span<const std::uint64_t> extent, std::span<const std::uint64_t> strides) {
+  std::uint64_t inner_span = 1;
+  for (std::size_t axis = strides.size(); axis-- > 0;) {
+    if (extent[axis] > 1 && strides[axis] < inner_span) return false;
+    inner_span += (extent[axis] - 1) * strides[axis];
+  }
+  return true;
+}
+
+std::uint64_t flat_offset(std::span<const std::uint64_t> coordinates, std::span<const std::uint64_t> strides) {
+  return std::inner_product(coordinates.begin(), coordinates.end(), strides.begin(), std::uint64_t{0});
 }
 
 Shape coordinates_of(std::uint64_t element, std::span<const std::uint64_t> shape) {

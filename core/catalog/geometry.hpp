@@ -21,6 +21,10 @@ Shape dense_strides(std::span<const std::uint64_t> shape);
 // Whether the strides are those of a dense row-major box, on every axis where they matter.
 bool is_dense(std::span<const std::uint64_t> extent, std::span<const std::uint64_t> strides);
 
+// Whether reading in row-major order only ever moves forwards in memory.
+bool is_monotonic(std::span<const std::uint64_t> extent, std::span<const std::uint64_t> strides);
+
+std::uint64_t flat_offset(std::span<const std::uint64_t> coordinates, std::span<const std::uint64_t> strides);
 Shape coordinates_of(std::uint64_t element, std::span<const std::uint64_t> shape);
 
 // The few boxes that make up `count` consecutive elements in row-major order.

@@ -43,6 +43,9 @@ class Storage {
   const Extent& exact();
   const Layout& layout_or(const Layout& of_piece);
 
+  // Once it has been verified, so that a second pass neither repeats the work nor the finding.
+  void forget_checksum() { (deferred_ ? *deferred_->extent : declared_).checksum_kind = LENS_CHECKSUM_NONE; }
+
  private:
   struct Deferred {
     const Plugin* format;

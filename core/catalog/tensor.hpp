@@ -34,6 +34,12 @@ struct Callbacks {
   void* read_context;
 };
 
+// How a tensor that is not stored comes from others.
+struct Derivation {
+  std::vector<std::size_t> inputs;
+  Layout view = {};  // of its one input, with the offset in elements
+};
+
 enum class TensorState {
   stored,       // there, but not read
   read,         // by this run
@@ -52,6 +58,7 @@ struct Tensor {
   std::uint64_t element_count = 0;
   std::vector<Piece> pieces = {};
   std::shared_ptr<const Callbacks> callbacks = {};
+  std::shared_ptr<const Derivation> derivation = {};
   std::string note = {};  // why it is undecodable, or the file that it was lost with
   std::size_t alias_of = no_tensor;
 
@@ -62,11 +69,14 @@ struct Tensor {
   std::string_view tags = {};
   std::uint64_t layer = unknown;
 
+  bool included = true;
+  bool excluded = false;
   bool selected = true;
   bool in_global = false;
   std::vector<double> metrics = {};  // empty unless it was read; NaN where undefined
 
   [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
+  [[nodiscard]] bool is_readable() const { return state == TensorState::stored || state == TensorState::read; }
   [[nodiscard]] bool is_floating() const { return is_dtype(dtype) && traits(dtype).kind == Kind::floating; }
   [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
   [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }

@@ -11,8 +11,8 @@ ExitCode analyze(const Arguments& arguments, Registry& registry) {
   Session session(arguments, registry);
   const Config& config = session.config();
   const AnalyzerSet analyzers(config.analyzers);
-  Judge judge(config, analyzers, registry);
-  const std::vector<std::string>& targets = arguments.operands().empty() ? config.inputs : arguments.operands();
+  Judge judge(config, analyzers, registry, "analyze");
+  const std::vector<std::string>& targets = session.targets();
   if (targets.empty()) {
     throw usage_error("there is nothing to analyze. Name a checkpoint, or list it under 'inputs' in the config.");
   }
@@ -21,6 +21,7 @@ ExitCode analyze(const Arguments& arguments, Registry& registry) {
   for (const std::string& target : targets) {
     try {
       Checkpoint checkpoint = session.open(target);
+      settle_selection(checkpoint, session.selection());
       (report.headers_only ? scan_headers : scan)(checkpoint, analyzers, session.workers());
       judge.judge(checkpoint);
       checkpoint.close();

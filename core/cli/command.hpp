@@ -19,5 +19,6 @@ struct Command {
 Command analyze_command();
 Command rules_command();
 Command plugins_command();
+Command plugin_command(const CommandOffer& offer);
 
 }  // namespace lens::core

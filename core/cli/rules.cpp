@@ -47,27 +47,27 @@ Span severity_of(const Rule& rule) {
 }
 
 // The analyzers whose metrics the rule's expressions name.
-std::vector<std::string> analyzers_of(const Rule& rule, const AnalyzerSet& analyzers) {
+std::vector<std::string> analyzers_of(const Rule& rule, const Judge& judge) {
   std::string words = rule.when ? rule.when->value : "";
   for (const Definition& definition : rule.definitions) words += ' ' + definition.expression.value;
   if (rule.at) words += ' ' + rule.at->value;
   std::replace_if(
       words.begin(), words.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
   std::vector<std::string> ids;
-  for (const Metric& metric : analyzers.tensor_metrics()) {
+  for (const Metric& metric : judge.metrics()) {
     if (contains(split(words, ' '), metric.name) && !contains(ids, metric.analyzer)) ids.push_back(metric.analyzer);
   }
   return ids;
 }
 
-void write_definition(const Rule& rule, const AnalyzerSet& analyzers, Screen& screen) {
+void write_definition(const Rule& rule, const Judge& judge, Screen& screen) {
   std::vector<Row> rows;
   const auto add = [&](const char* key, const std::string& value) {
     if (!value.empty()) rows.push_back({{key, Colour::dim}, value});
   };
   add("from", fmt::format("{}:{}", rule.origin.file, rule.origin.line));
-  add("measured by",
-      rule.reported ? "the plugins that read the checkpoint" : joined(analyzers_of(rule, analyzers), ", "));
+  add("measured by", rule.reported ? "the plugins that read the checkpoint" : joined(analyzers_of(rule, judge), ", "));
+  add("commands", joined(rule.commands, ", "));
   if (rule.when) add("applies to", described(rule.match));
   if (!rule.except.empty()) add("except", described(rule.except));
   add("params", described(rule.params));
@@ -82,7 +82,7 @@ void write_definition(const Rule& rule, const AnalyzerSet& analyzers, Screen& sc
   screen.table(rows, "l");
 }
 
-void explain(const Rule& rule, const AnalyzerSet& analyzers, Screen& screen) {
+void explain(const Rule& rule, const Judge& judge, Screen& screen) {
   screen.line({{rule.id, Colour::bold},
                " (",
                severity_of(rule),
@@ -95,7 +95,7 @@ void explain(const Rule& rule, const AnalyzerSet& analyzers, Screen& screen) {
     screen.heading(title);
     for (const std::string& paragraph : split(*text, '\n')) screen.paragraph(paragraph, 2);
   }
-  write_definition(rule, analyzers, screen);
+  write_definition(rule, judge, screen);
 }
 
 void write_list(const std::vector<Rule>& rules, Screen& screen) {
@@ -110,7 +110,7 @@ void write_list(const std::vector<Rule>& rules, Screen& screen) {
   screen.line({"`lens rules ID` explains a rule."});
 }
 
-void write_json(const std::vector<Rule>& rules, const AnalyzerSet& analyzers, JsonWriter json) {
+void write_json(const std::vector<Rule>& rules, const Judge& judge, JsonWriter json) {
   json.begin_object();
   json.key("schema").integer(1);
   json.key("command").text("rules");
@@ -129,7 +129,7 @@ void write_json(const std::vector<Rule>& rules, const AnalyzerSet& analyzers, Js
     for (const Param& param : rule.params) json.key(param.name).number(param.value);
     json.end();
     json.key("analyzers").begin_array(JsonWriter::Style::compact);
-    for (const std::string& id : analyzers_of(rule, analyzers)) json.text(id);
+    for (const std::string& id : analyzers_of(rule, judge)) json.text(id);
     json.end();
     json.end();
   }
@@ -153,7 +153,7 @@ ExitCode list_rules(const Arguments& arguments, Registry& registry) {
   for (const std::string& file : config.files) destinations.protect(file);
   if (!arguments.has("config")) add_rules_of_other_analyzers(config, registry);
   const AnalyzerSet analyzers(config.analyzers);
-  const Judge checks_every_expression(config, analyzers, registry);
+  const Judge judge(config, analyzers, registry);
   std::vector<Rule> rules = config.rules;
   for (const std::string& id : arguments.operands()) {
     std::erase_if(rules, [&](const Rule& rule) { return rule.id != id; });
@@ -163,11 +163,11 @@ ExitCode list_rules(const Arguments& arguments, Registry& registry) {
   Output out(arguments.text("json").value_or("-"));
   Screen screen = Screen::standard(out);
   if (arguments.has("json")) {
-    write_json(rules, analyzers, JsonWriter(out));
+    write_json(rules, judge, JsonWriter(out));
   } else if (arguments.operands().empty()) {
     write_list(rules, screen);
   } else {
-    explain(rules.front(), analyzers, screen);
+    explain(rules.front(), judge, screen);
   }
   out.commit();
   return ExitCode::pass;

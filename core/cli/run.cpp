@@ -36,7 +36,18 @@ std::string overview(const std::vector<Command>& commands) {
          std::string(exit_codes);
 }
 
-ExitCode run_command(Command command, std::span<const std::string> words) {
+// Plugins add commands, so their folders are needed before the rest of the line can be understood.
+std::vector<std::string> plugin_folders(const std::vector<std::string>& words) {
+  constexpr std::string_view attached = "--plugin-dir=";
+  std::vector<std::string> folders;
+  for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
+    if (words[i].starts_with(attached)) folders.push_back(words[i].substr(attached.size()));
+    if (words[i] == "--plugin-dir" && i + 1 < words.size()) folders.push_back(words[++i]);
+  }
+  return folders;
+}
+
+ExitCode run_command(Command command, std::span<const std::string> words, Registry& registry) {
   command.flags.push_back(
       {"General",
        {{"plugin-dir", Flag::Kind::repeated, "DIR", "load more plugins; LENS_PLUGIN_PATH does the same"},
@@ -46,26 +57,30 @@ ExitCode run_command(Command command, std::span<const std::string> words) {
     return print(fmt::format("{}\n\nUsage: lens {} [OPTION...] {}\n\nExamples:\n{}{}{}", command.summary, command.name,
                              command.operands, command.examples, describe_flags(command.flags), exit_codes));
   }
-  Registry registry(Registry::search_path(arguments.all("plugin-dir")));
+
   registry.require_plugins();
   return command.run(arguments, registry);
 }
 
 ExitCode dispatch(const std::vector<std::string>& words) {
-  const std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};
+  if (!words.empty() && words.front() == "--version") return print("lens " LENS_VERSION "\n");
+  Registry registry(Registry::search_path(plugin_folders(words)));
+  std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};
+  for (const CommandOffer* offer : registry.commands()) commands.insert(commands.end() - 2, plugin_command(*offer));
   if (words.empty()) {
     std::fputs(overview(commands).c_str(), stderr);
     return ExitCode::could_not_check;
   }
   const std::string& first = words.front();
-  if (first == "--version") return print("lens " LENS_VERSION "\n");
+
   if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"});
   if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
   std::vector<std::string> names;
   for (const Command& command : commands) {
-    if (command.name == first) return run_command(command, std::span(words).subspan(1));
+    if (command.name == first) return run_command(command, std::span(words).subspan(1), registry);
     names.push_back(command.name);
   }
+  registry.require_plugins();
   // It may be a target, and an address may hold a secret.
   if (first.find_first_of("/.") != std::string::npos || first.starts_with('-')) {
     throw usage_error("the command comes first, as in `lens analyze model.safetensors`. See `lens --help`.");

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "commands/instance.hpp"
 #include "config/rules.hpp"
 #include "report/csv.hpp"
 #include "report/json.hpp"
@@ -120,6 +121,8 @@ FlagGroup output_flags() {
 
 Config configure(const Arguments& arguments, Registry& registry) {
   Config config = load_config(arguments.text("config").value_or(std::string(default_config)), registry);
+  // A mistake in any section shows now, whichever command is running.
+  for (const CommandOffer* command : registry.commands()) const CommandInstance checked(*command, config);
   if (const auto level = arguments.choice("fail-on", {"warning", "error", "never"})) config.fail_on = FailOn(*level);
   for (const auto& [flag, rule] : threshold_flags) {
     if (const std::optional<double> value = arguments.number(flag)) set_param(config, rule, "threshold", *value);
@@ -139,6 +142,10 @@ Session::Session(const Arguments& arguments, Registry& registry)
       destinations_(arguments, writer_flags()),
       transports_(registry, transport_settings(arguments)) {
   for (const std::string& file : config_.files) destinations_.protect(file);
+}
+
+const std::vector<std::string>& Session::targets() const {
+  return arguments_.operands().empty() ? config_.inputs : arguments_.operands();
 }
 
 Checkpoint Session::open(const std::string& address) {

@@ -20,6 +20,10 @@ class Session {
   Session(const Arguments& arguments, Registry& registry);
 
   [[nodiscard]] const Config& config() const { return config_; }
+  [[nodiscard]] const Selection& selection() const { return selection_; }
+  [[nodiscard]] Transports& transports() { return transports_; }
+  // Those of the command line, or else of the config.
+  [[nodiscard]] const std::vector<std::string>& targets() const;
   [[nodiscard]] unsigned workers() const { return open_options_.workers; }
 
   // Catalogued, classified and selected.

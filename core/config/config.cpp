@@ -1,7 +1,5 @@
 #include "config/config.hpp"
 
-#include <re2/re2.h>
-
 #include <array>
 #include <filesystem>
 #include <fstream>
@@ -92,21 +90,6 @@ Ignore read_ignore(const Node& node) {
   return ignore;
 }
 
-Rename read_rename(const Node& node) {
-  node.allow_keys({"from", "to"});
-  Rename rename{node.require("from").text(), node.require("to").text()};
-  const RE2 regex(rename.from, RE2::Quiet);
-  if (!regex.ok())
-    throw node.require("from").error(fmt::format("not a regular expression: {}. Use RE2's syntax.", regex.error()));
-  if (std::string problem; !regex.CheckRewriteString(rename.to, &problem)) throw node.require("to").error(problem);
-  return rename;
-}
-
-double read_tolerance(const Node& node) {
-  if (node.number() < 0) throw node.error(fmt::format("'{}' cannot be negative. Use 0 for exact equality.", node.key));
-  return node.number();
-}
-
 // A config's own entries are tried before those that it inherits.
 template <class Item>
 void prepend(const Node& list, Item (*read)(const Node&), std::vector<Item>& items) {
@@ -114,11 +97,15 @@ void prepend(const Node& list, Item (*read)(const Node&), std::vector<Item>& ite
   for (const Node& node : list.items()) at = items.insert(at, read(node)) + 1;
 }
 
-void read_diff(const Node& node, DiffConfig& diff) {
-  node.allow_keys({"atol", "rtol", "rename"});
-  if (const Node* atol = node.find("atol")) diff.atol = read_tolerance(*atol);
-  if (const Node* rtol = node.find("rtol")) diff.rtol = read_tolerance(*rtol);
-  if (const Node* rename = node.find("rename")) prepend(*rename, read_rename, diff.rename);
+void read_plugin_rules(const Plugin& plugin, const char* yaml, Config& config) {
+  if (yaml == nullptr) return;
+  try {
+    const Node root = parse_yaml(yaml, "plugin " + plugin.id);
+    root.allow_keys({"version", "rules"});
+    if (const Node* rules = root.find("rules")) read_rules(*rules, config);
+  } catch (const Error& error) {
+    throw plugin.fault(error.what());
+  }
 }
 
 class Loader {
@@ -128,8 +115,11 @@ class Loader {
   Config load(const std::string& name) {
     apply(std::string(structure_config), nullptr);
     applied_.clear();
+    for (const CommandOffer* command : registry_.commands())
+      read_plugin_rules(*command->plugin, command->table.rules_yaml, config_);
     apply(name, nullptr);
     check_rule_references(config_);
+    check_commands_of_rules();
     return std::move(config_);
   }
 
@@ -162,7 +152,10 @@ class Loader {
 
   void read_document(const Node& root) {
     if (root.kind == Node::Kind::null) throw root.error("the config is empty. Write at least 'version: 1'.");
-    root.allow_keys({"version", "extends", "inputs", "fail_on", "analyzers", "buckets", "rules", "ignore", "diff"});
+    std::vector<std::string> keys{"version", "extends", "inputs", "fail_on", "analyzers", "buckets", "rules", "ignore"};
+    const std::vector<std::string> sections = command_ids(true);
+    keys.insert(keys.end(), sections.begin(), sections.end());
+    root.allow_keys(keys);
     if (const Node* version = root.find("version"); version != nullptr && version->number() != 1) {
       throw version->error(
           fmt::format("this lens reads version 1 of the config, not {}. Upgrade lens.", version->text()));
@@ -182,7 +175,30 @@ class Loader {
     if (const Node* buckets = root.find("buckets")) prepend(*buckets, read_bucket_override, config_.buckets);
     if (const Node* rules = root.find("rules")) read_rules(*rules, config_);
     if (const Node* ignore = root.find("ignore")) prepend(*ignore, read_ignore, config_.ignore);
-    if (const Node* diff = root.find("diff")) read_diff(*diff, config_.diff);
+    for (const Node& entry : root.entries()) {
+      if (contains(sections, entry.key)) config_.sections.push_back(entry);
+    }
+  }
+
+  [[nodiscard]] std::vector<std::string> command_ids(bool with_a_section) const {
+    std::vector<std::string> ids;
+    for (const CommandOffer* command : registry_.commands()) {
+      if (!with_a_section || command->table.configure != nullptr) ids.emplace_back(command->table.id);
+    }
+    return ids;
+  }
+
+  // A misspelt command would turn the rule off.
+  void check_commands_of_rules() const {
+    std::vector<std::string> known = command_ids(false);
+    known.emplace_back("analyze");
+    for (const Rule& rule : config_.rules) {
+      for (const std::string& command : rule.commands) {
+        if (rule.origin.is_users() && !contains(known, command)) {
+          throw rule.origin.error(fmt::format("unknown command '{}'.{}", command, suggestion(command, known)));
+        }
+      }
+    }
   }
 
   void read_analyzers(const Node& section) {
@@ -227,24 +243,22 @@ std::vector<std::string> Config::rule_ids() const {
 
 Config load_config(const std::string& name, Registry& registry) { return Loader(registry).load(name); }
 
-AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer) {
-  for (AnalyzerChoice& choice : config.analyzers) {
-    if (choice.offer == &offer) return choice;
-  }
-  AnalyzerChoice& choice = config.analyzers.emplace_back(AnalyzerChoice{&offer, {}});
+AnalyzerChoice with_default_options(const AnalyzerOffer& offer) {
+  AnalyzerChoice choice{&offer, {}};
   for (std::size_t i = 0; i < offer.table.option_count; ++i) {
     const lens_option_info option = widened(offer.table.options[i]);
     choice.options[option.name] = option.default_value;
   }
-  if (offer.table.rules_yaml == nullptr) return choice;
-  try {
-    const Node root = parse_yaml(offer.table.rules_yaml, "plugin " + offer.plugin->id);
-    root.allow_keys({"version", "rules"});
-    if (const Node* rules = root.find("rules")) read_rules(*rules, config);
-  } catch (const Error& error) {
-    throw offer.plugin->fault(error.what());
-  }
   return choice;
+}
+
+AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer) {
+  std::vector<AnalyzerChoice>& choices = takes_pairs(offer) ? config.pair_analyzers : config.analyzers;
+  for (AnalyzerChoice& choice : choices) {
+    if (choice.offer == &offer) return choice;
+  }
+  read_plugin_rules(*offer.plugin, offer.table.rules_yaml, config);
+  return choices.emplace_back(with_default_options(offer));
 }
 
 }  // namespace lens::core

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "catalog/finding.hpp"
-#include "config/origin.hpp"
+#include "config/yaml.hpp"
 #include "plugins/registry.hpp"
 #include "support/glob.hpp"
 #include "support/settings.hpp"
@@ -52,6 +52,7 @@ struct Rule {
   std::optional<Text> message = {};
   std::optional<Text> at = {};
   std::vector<Text> unless = {};
+  std::vector<std::string> commands = {};  // none for every command
   std::vector<Override> overrides = {};
   std::string summary = {};
   std::string explanation = {};
@@ -76,17 +77,6 @@ struct AnalyzerChoice {
   SettingValues options;
 };
 
-struct Rename {
-  std::string from;
-  std::string to;
-};
-
-struct DiffConfig {
-  double atol = 1e-8;
-  double rtol = 1e-5;
-  std::vector<Rename> rename;
-};
-
 enum class FailOn { warning, error, never };
 
 struct Config {
@@ -94,10 +84,11 @@ struct Config {
   std::vector<std::string> inputs;
   FailOn fail_on = FailOn::error;
   std::vector<AnalyzerChoice> analyzers;
+  std::vector<AnalyzerChoice> pair_analyzers;
   std::vector<BucketOverride> buckets;
   std::vector<Rule> rules;
   std::vector<Ignore> ignore;
-  DiffConfig diff;
+  std::vector<Node> sections;  // that belong to command plugins, those of extended configs first
 
   [[nodiscard]] const Rule* find_rule(std::string_view id) const;
   [[nodiscard]] Rule* find_rule(std::string_view id);
@@ -108,6 +99,8 @@ inline constexpr std::string_view default_config = "lens:recommended";
 
 // `name` is a path, or "lens:" and the name of a bundled config.
 Config load_config(const std::string& name, Registry& registry);
+
+AnalyzerChoice with_default_options(const AnalyzerOffer& offer);
 
 // Adds the analyzer, and the rules that it brings, unless it is there already.
 AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer);

@@ -75,10 +75,10 @@ std::span<const Node> Node::entries() const {
   return children;
 }
 
-void Node::allow_keys(std::initializer_list<std::string_view> keys) const {
+void Node::allow_keys(const std::vector<std::string>& keys) const {
   for (const Node& entry : entries()) {
     if (contains(keys, entry.key)) continue;
-    throw entry.key_origin().error(fmt::format("unknown key '{}'.{}", entry.key, suggestion(entry.key, owned(keys))));
+    throw entry.key_origin().error(fmt::format("unknown key '{}'.{}", entry.key, suggestion(entry.key, keys)));
   }
 }
 

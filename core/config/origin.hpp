@@ -13,6 +13,8 @@ struct Origin {
 
   [[nodiscard]] bool is_bundled() const { return file.starts_with("lens:"); }
 
+  [[nodiscard]] bool is_users() const { return !is_bundled() && !file.starts_with("plugin "); }
+
   [[nodiscard]] Error error(std::string_view message) const {
     return usage_error(fmt::format("{}:{}:{}: {}{}", file, line, column,
                                    rule.empty() ? "" : fmt::format("rule '{}': ", rule), message));

@@ -167,6 +167,7 @@ void read_rule(const Node& node, Rule& rule) {
   read_condition(node, rule);
   if (const Node* enabled = node.find("enabled")) rule.enabled = enabled->boolean();
   if (const Node* severity = node.find("severity")) rule.severity = Severity(severity->choice(severity_names));
+  if (const Node* commands = node.find("commands")) rule.commands = read_texts(*commands);
   if (const Node* unless = node.find("unless")) {
     rule.unless.clear();
     for (const Node& item : unless->items()) rule.unless.push_back(item.located_text());
@@ -213,7 +214,7 @@ void read_rules(const Node& section, Config& config) {
   for (Node node : section.entries()) {
     node.set_rule(node.key);
     node.allow_keys({"when", "severity", "message", "match", "except", "params", "let", "at", "unless", "overrides",
-                     "group", "enabled", "reported", "summary", "explanation", "false_alarms", "advice"});
+                     "group", "commands", "enabled", "reported", "summary", "explanation", "false_alarms", "advice"});
     const bool defines = node.find("when") != nullptr || node.find("reported") != nullptr;
     Rule* rule = config.find_rule(node.key);
     if (rule == nullptr && !defines) {

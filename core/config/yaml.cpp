@@ -195,6 +195,10 @@ std::string explained(const YAML::Exception& error, std::string_view line) {
     remedy = "Indent with spaces, not tabs.";
   } else if (line.find(": !") != std::string_view::npos) {
     remedy = "YAML reads a leading '!' as a tag. Put the whole value in quotes.";
+  } else if (line.find("\u00A0") != std::string_view::npos) {
+    remedy = "The line has a no-break space, which YAML does not read as a space. Retype it.";
+  } else if (line.starts_with("```")) {
+    remedy = "Remove the Markdown fence (```) around the config.";
   } else if (error.msg.find("anchor") != std::string::npos || error.msg.find("alias") != std::string::npos) {
     remedy = "Put a glob that starts with '*' in quotes.";
   } else if (error.msg.find("escape") != std::string::npos) {

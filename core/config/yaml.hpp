@@ -1,7 +1,6 @@
 // Strict YAML with typed readers. Only yaml.cpp touches yaml-cpp.
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <span>
 
@@ -35,7 +34,7 @@ struct Node {
   [[nodiscard]] std::span<const Node> items() const;
   [[nodiscard]] std::span<const Node> entries() const;
 
-  void allow_keys(std::initializer_list<std::string_view> keys) const;
+  void allow_keys(const std::vector<std::string>& keys) const;
   [[nodiscard]] const Node* find(std::string_view name) const;
   [[nodiscard]] const Node& require(std::string_view name) const;
 

@@ -29,13 +29,14 @@ void add_with_id(std::deque<Offer<Table>>& offers, Plugin& plugin, std::string_v
   plugin.offers.push_back(fmt::format("{} {}", kind, table.id));
 }
 
-void check_declarations(const Plugin& plugin, const lens_analyzer& analyzer) {
-  for (std::size_t i = 0; i < analyzer.option_count; ++i) {
-    const lens_option_info option = widened(analyzer.options[i]);
+template <class Table>
+void check_declarations(const Plugin& plugin, const Table& table) {
+  for (std::size_t i = 0; i < table.option_count; ++i) {
+    const lens_option_info option = widened(table.options[i]);
     require(plugin, "option", option.name, option.default_value, option.description);
   }
-  for (std::size_t i = 0; i < analyzer.metric_count; ++i) {
-    const lens_metric_info metric = widened(analyzer.metrics[i]);
+  for (std::size_t i = 0; i < table.metric_count; ++i) {
+    const lens_metric_info metric = widened(table.metrics[i]);
     require(plugin, "metric", metric.name, metric.description);
     const std::string_view name = metric.name;
     if (name.empty() || name[0] < 'a' || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != name.npos) {
@@ -127,13 +128,20 @@ void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
     require(plugin, name, t.classify);
     classifiers_.push_back({&plugin, t});
     plugin.offers.emplace_back("classifier");
-  } else if (name == LENS_EXT_ANALYZER) {
+  } else if (name == LENS_EXT_ANALYZER || name == LENS_EXT_PAIR) {
     const auto t = widened(static_cast<const lens_analyzer*>(extension.table));
     require(plugin, name, t.id, t.description, t.create, t.destroy, t.begin_slab, t.update, t.merge, t.finish_tensor,
             t.destroy_state);
     if (t.export_tally != nullptr) require(plugin, name, t.import_tally);
     check_declarations(plugin, t);
-    add_with_id(analyzers_, plugin, "analyzer", t);
+    add_with_id(analyzers_, plugin, name == LENS_EXT_PAIR ? "two-input analyzer" : "analyzer", t);
+    analyzers_.back().extension = name;
+  } else if (name == LENS_EXT_COMMAND) {
+    const auto t = widened(static_cast<const lens_command*>(extension.table));
+    require(plugin, name, t.id, t.operands, t.summary, t.examples, t.create, t.destroy, t.run, t.write_verdict,
+            t.write_text, t.write_json, t.write_table);
+    check_declarations(plugin, t);
+    add_with_id(commands_, plugin, "command", t);
   } else {
     plugin.offers.push_back(fmt::format("{} (not known to this lens)", name));
   }

@@ -33,12 +33,16 @@ template <class Table>
 struct Offer {
   const Plugin* plugin;
   Table table;
+  std::string_view extension = {};
 };
 
 using TransportOffer = Offer<lens_transport>;
 using FormatOffer = Offer<lens_format>;
 using ClassifierOffer = Offer<lens_classifier>;
 using AnalyzerOffer = Offer<lens_analyzer>;
+using CommandOffer = Offer<lens_command>;
+
+inline bool takes_pairs(const AnalyzerOffer& offer) { return offer.extension == LENS_EXT_PAIR; }
 
 // Safe on any thread. What it hands out stays valid, also when more plugins are loaded.
 class Registry {
@@ -61,6 +65,7 @@ class Registry {
   [[nodiscard]] std::vector<const FormatOffer*> formats() const { return pointers(formats_); }
   [[nodiscard]] std::vector<const ClassifierOffer*> classifiers() const { return pointers(classifiers_); }
   [[nodiscard]] std::vector<const AnalyzerOffer*> analyzers() const { return pointers(analyzers_); }
+  [[nodiscard]] std::vector<const CommandOffer*> commands() const { return pointers(commands_); }
 
   // These load the on-demand plugins if they have to, and return null if there is no such thing.
   const TransportOffer* find_transport(std::string_view scheme);
@@ -93,6 +98,7 @@ class Registry {
   std::deque<FormatOffer> formats_;
   std::deque<ClassifierOffer> classifiers_;
   std::deque<AnalyzerOffer> analyzers_;
+  std::deque<CommandOffer> commands_;
 };
 
 }  // namespace lens::core

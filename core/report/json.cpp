@@ -134,6 +134,7 @@ void write_json(const Report& report, Output& out) {
     for (const Error& failure : checkpoint.failures) json.text(failure.what());
   }
   json.end();
+  if (report.body != nullptr) report.body->write_json(json);
   json.key("checkpoints").begin_array();
   for (const Checkpoint& checkpoint : report.checkpoints) write_checkpoint(json, report, checkpoint);
   json.end();

@@ -30,6 +30,20 @@ struct Coverage {
 std::size_t count_findings(const Checkpoint& checkpoint, Severity severity);
 std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor::*field, std::string_view value);
 
+class JsonWriter;
+class Output;
+class Screen;
+
+// The part of a report that a command plugin writes.
+class Body {
+ public:
+  virtual ~Body() = default;
+  [[nodiscard]] virtual std::string verdict() const = 0;
+  virtual void write_text(Screen& screen) const = 0;
+  virtual void write_json(JsonWriter& json) const = 0;
+  virtual void write_csv(Output& out) const = 0;
+};
+
 struct Report {
   std::string command;
   const Config& config;
@@ -37,6 +51,8 @@ struct Report {
   bool headers_only = false;
   std::vector<Checkpoint> checkpoints = {};
   std::vector<Error> failures = {};  // of targets that have no checkpoint here
+
+  const Body* body = nullptr;  // of a command plugin that ran to its end
 
   // What could not be checked outranks what was found, so that a script never takes a partial result for a whole one.
   [[nodiscard]] ExitCode exit_code() const;

@@ -26,6 +26,8 @@ class Screen {
   Screen(Output& out, bool coloured, std::size_t width) : out_(out), coloured_(coloured), width_(width) {}
   static Screen standard(Output& out);
 
+  [[nodiscard]] std::size_t width() const { return width_; }
+
   void line(const Row& spans = {});
   void heading(std::string_view title);
   void paragraph(std::string_view text, std::size_t indent, Colour colour = Colour::plain);

@@ -1,6 +1,7 @@
 #include "report/terminal.hpp"
 
 #include <cmath>
+#include <set>
 
 #include "report/json_writer.hpp"
 #include "support/text.hpp"
@@ -67,7 +68,7 @@ void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Scr
     if (rule.not_evaluated > 0)
       undefined.push_back(fmt::format("{} on {}", rule.rule, counted(rule.not_evaluated, "tensor")));
     // In a rule of one's own, that is usually a mistyped glob.
-    const bool is_own = !report.config.find_rule(rule.rule)->origin.is_bundled();
+    const bool is_own = report.config.find_rule(rule.rule)->origin.is_users();
     if (is_own && rule.evaluated + rule.not_evaluated == 0) unmatched.push_back(rule.rule);
   }
   if (!undefined.empty() && !report.headers_only) {
@@ -186,9 +187,62 @@ void write_checkpoint(const Report& report, const Checkpoint& checkpoint, const 
   if (detail.tensors) write_tensors(report, checkpoint, screen);
 }
 
+// A fault that lasts through a run of checkpoints is shown where it first appears.
+void write_new_findings(const Report& report, bool verbose, Screen& screen) {
+  std::set<std::string> seen;
+  std::size_t repeats = 0;
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    std::vector<Finding> fresh;
+    std::vector<std::string> causes;
+    for (const Finding& finding : checkpoint.findings) {
+      causes.push_back(
+          joined(std::array{finding.rule, finding.tensors.empty() ? finding.file : joined(finding.tensors, " ")}, " "));
+      if (verbose || report.checkpoints.size() <= 2 || !seen.contains(causes.back())) fresh.push_back(finding);
+    }
+    seen.insert(causes.begin(), causes.end());
+    repeats += checkpoint.findings.size() - fresh.size();
+    if (!fresh.empty() && report.checkpoints.size() > 1) screen.heading("In " + checkpoint.target);
+    write_findings(fresh, verbose, screen);
+  }
+  if (repeats == 0) return;
+  screen.line();
+  screen.paragraph(counted(repeats, "later finding") + " of the same rules and tensors (--verbose shows them)", 0,
+                   Colour::dim);
+}
+
+// One's own rules, where they did not do what they were written for.
+void write_idle_rules(const Report& report, Screen& screen) {
+  std::size_t ignored = 0;
+  std::map<std::string, std::size_t> evaluated;
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    ignored += checkpoint.findings_ignored;
+    for (const RuleCoverage& rule : checkpoint.rule_coverage) {
+      if (report.config.find_rule(rule.rule)->origin.is_users()) evaluated[rule.rule] += rule.evaluated;
+    }
+  }
+  std::vector<std::string> idle;
+  for (const auto& [rule, count] : evaluated) {
+    if (count == 0) idle.push_back(rule);
+  }
+  if (!idle.empty() || ignored > 0) screen.line();
+  if (!idle.empty())
+    screen.paragraph("not evaluated on any tensor by this command: " + joined(idle, ", "), 0, Colour::yellow);
+  if (ignored > 0) screen.paragraph(counted(ignored, "finding") + " ignored by the config", 0);
+}
+
+void write_command(const Report& report, const Detail& detail, Screen& screen) {
+  const std::string verdict = report.body != nullptr ? report.body->verdict() : "the command could not finish";
+  if (!verdict.empty() || report.status() != Status::pass)
+    screen.line({status_word(report.status()), verdict.empty() ? "" : "  " + verdict});
+  write_new_findings(report, detail.verbose, screen);
+  if (report.body != nullptr) report.body->write_text(screen);
+  write_idle_rules(report, screen);
+}
+
 }  // namespace
 
 void write_terminal(const Report& report, const Detail& detail, Screen& screen) {
+  if (report.command != "analyze") return write_command(report, detail, screen);
   const std::size_t targets = report.checkpoints.size() + report.failures.size();
   if (targets > 1) {
     const auto passed =

@@ -46,8 +46,8 @@ bool any_fits(const std::vector<Match>& matches, const Tensor& tensor) {
 
 }  // namespace
 
-Condition::Condition(const Rule& rule, const AnalyzerSet& analyzers, const Registry& registry)
-    : rule_(rule), analyzers_(analyzers), registry_(registry) {
+Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const Registry& registry)
+    : rule_(rule), metrics_(metrics), registry_(registry) {
   for (const Param& param : rule.params) variables_.push_back({param.name});
   for (const Definition& definition : rule.definitions) {
     Expression expression = compile(definition.expression);
@@ -107,9 +107,10 @@ Condition::Variable& Condition::resolve(const std::string& name, const std::stri
   return variables_.emplace_back(std::move(variable));
 }
 
-std::size_t Condition::metric_named(const std::string& name, const Origin& origin,
-                                    std::vector<std::string> others) const {
-  if (const std::optional<std::size_t> position = analyzers_.find_tensor_metric(name)) return *position;
+std::size_t Condition::metric_named(const std::string& name, const Origin& origin, std::vector<std::string> others) {
+  for (std::size_t i = 0; i < metrics_.size(); ++i) {
+    if (metrics_[i].name == name) return used_metrics_.emplace_back(i);
+  }
   for (const AnalyzerOffer* offer : registry_.analyzers()) {
     for (const Metric& metric : metrics_of(offer->table)) {
       if (metric.name != name || metric.has(LENS_METRIC_SUMMARY)) continue;
@@ -119,7 +120,7 @@ std::size_t Condition::metric_named(const std::string& name, const Origin& origi
                       name, metric.analyzer));
     }
   }
-  for (const Metric& metric : analyzers_.tensor_metrics()) others.push_back(metric.name);
+  for (const Metric& metric : metrics_) others.push_back(metric.name);
   throw origin.error(fmt::format("unknown metric '{}'.{}", name, suggestion(name, others)));
 }
 

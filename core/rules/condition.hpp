@@ -22,11 +22,13 @@ struct Evaluation {
 class Condition {
  public:
   // Throws, with the place in the config, if an expression cannot be read or names something unknown.
-  Condition(const Rule& rule, const AnalyzerSet& analyzers, const Registry& registry);
+  Condition(const Rule& rule, const std::vector<Metric>& metrics, const Registry& registry);
   Condition(const Condition&) = delete;
   Condition& operator=(const Condition&) = delete;
 
   [[nodiscard]] const Rule& rule() const { return rule_; }
+  // Positions among `metrics`.
+  [[nodiscard]] const std::vector<std::size_t>& used_metrics() const { return used_metrics_; }
   Evaluation evaluate(const Tensor& tensor, Peers& peers);
 
  private:
@@ -45,8 +47,7 @@ class Condition {
   Expression compile(const Text& source);
   Variable& resolve(const std::string& name, const std::string& argument, const Origin& origin);
   Variable* find(std::string_view name);
-  [[nodiscard]] std::size_t metric_named(const std::string& name, const Origin& origin,
-                                         std::vector<std::string> others) const;
+  std::size_t metric_named(const std::string& name, const Origin& origin, std::vector<std::string> others);
   void compile_message();
   void add_default_message();
   // Returns whether the rule is enabled for the tensor.
@@ -54,7 +55,8 @@ class Condition {
   [[nodiscard]] std::string message() const;
 
   const Rule& rule_;
-  const AnalyzerSet& analyzers_;
+  const std::vector<Metric>& metrics_;
+  std::vector<std::size_t> used_metrics_;
   const Registry& registry_;
   std::deque<Variable> variables_;  // the parameters come first
   std::vector<std::pair<Variable*, Expression>> definitions_;

@@ -114,6 +114,13 @@ void locate(Checkpoint& checkpoint) {
   }
 }
 
+void add_new(std::vector<Metric> metrics, std::vector<Metric>& known) {
+  for (Metric& metric : metrics) {
+    const auto is_same = [&](const Metric& other) { return other.name == metric.name; };
+    if (std::none_of(known.begin(), known.end(), is_same)) known.push_back(std::move(metric));
+  }
+}
+
 // A config can silence a finding about lost data, but it cannot make that data checked.
 void note_silenced_losses(Checkpoint& checkpoint) {
   const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
@@ -129,17 +136,38 @@ void note_silenced_losses(Checkpoint& checkpoint) {
 
 }  // namespace
 
-Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry) : config_(config) {
+Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command)
+    : config_(config), metrics_(analyzers.tensor_metrics()), single_metric_count_(metrics_.size()) {
+  for (const AnalyzerOffer* offer : registry.analyzers()) {
+    if (takes_pairs(*offer)) add_new(metrics_of(offer->table), metrics_);
+  }
+  for (const CommandOffer* offer : registry.commands()) add_new(metrics_of(offer->table), metrics_);
   for (const Rule& rule : config.rules) {
-    if (!rule.when || rule.reported) continue;
-    conditions_.emplace_back(rule, analyzers, registry);
-    if (!rule.enabled) conditions_.pop_back();
+    const bool applies = command.empty() || rule.commands.empty() || contains(rule.commands, command);
+    if (!rule.when || (!applies && !rule.when->origin.is_users())) continue;
+    auto condition = std::make_unique<Condition>(rule, metrics_, registry);
+    const std::vector<std::size_t>& used = condition->used_metrics();
+    const bool is_about_pairs =
+        std::any_of(used.begin(), used.end(), [&](std::size_t i) { return i >= single_metric_count_; });
+    if (rule.enabled && applies) (is_about_pairs ? pair_conditions_ : conditions_).push_back(std::move(condition));
   }
 }
 
+bool Judge::pairs_need_analysis() const {
+  return std::any_of(pair_conditions_.begin(), pair_conditions_.end(), [&](const auto& condition) {
+    const std::vector<std::size_t>& used = condition->used_metrics();
+    return *std::min_element(used.begin(), used.end()) < single_metric_count_;
+  });
+}
+
 void Judge::judge(Checkpoint& checkpoint) {
-  std::vector<Finding>& findings = checkpoint.findings;
   report_undecodable(checkpoint);
+  apply_all(conditions_, checkpoint);
+  note_silenced_losses(checkpoint);
+}
+
+void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint) {
+  std::vector<Finding>& findings = checkpoint.findings;
   std::erase_if(findings, [&](const Finding& finding) {
     const Rule* rule = config_.find_rule(finding.rule);
     return rule != nullptr && !rule->enabled;
@@ -149,9 +177,9 @@ void Judge::judge(Checkpoint& checkpoint) {
   }
 
   Peers peers(checkpoint.tensors);
-  for (Condition& condition : conditions_) {
+  for (const auto& condition : conditions) {
     throw_if_interrupted();
-    apply(config_, condition, checkpoint, peers);
+    apply(config_, *condition, checkpoint, peers);
   }
   drop_consequences(config_, findings);
   checkpoint.findings_ignored = excuse(findings, [&](const Finding& finding, const std::string* tensor) {
@@ -163,9 +191,12 @@ void Judge::judge(Checkpoint& checkpoint) {
     const Rule* rule = config_.find_rule(finding.rule);
     if (rule != nullptr && finding.advice.empty()) finding.advice = rule->advice;
   }
+  sort_by_severity(findings);
+}
+
+void sort_by_severity(std::vector<Finding>& findings) {
   std::stable_sort(findings.begin(), findings.end(),
                    [](const Finding& a, const Finding& b) { return a.severity > b.severity; });
-  note_silenced_losses(checkpoint);
 }
 
 }  // namespace lens::core

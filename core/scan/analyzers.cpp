@@ -4,15 +4,6 @@
 
 namespace lens::core {
 
-std::vector<Metric> metrics_of(const lens_analyzer& analyzer) {
-  std::vector<Metric> metrics;
-  for (std::size_t i = 0; i < analyzer.metric_count; ++i) {
-    const lens_metric_info info = widened(analyzer.metrics[i]);
-    metrics.push_back({info.name, info.description, info.flags, analyzer.id});
-  }
-  return metrics;
-}
-
 void Analyzer::store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const {
   if (declared >= slots.size() || slots[declared].is_summary != is_summary || values.empty()) return;
   values[slots[declared].position] = std::isfinite(value) ? value : NAN;
@@ -89,20 +80,27 @@ void Instances::merge(States& states, const States& next) {
   }
 }
 
-std::vector<double> Instances::finish_tensor(States& states, const lens_tensor_info* tensor) {
-  struct Results {
-    std::vector<double> metrics;
-    const Analyzer* analyzer;
-  } results{std::vector<double>(set_.tensor_metrics().size(), NAN), nullptr};
-  const lens_metric_sink sink{sizeof sink, &results, [](const lens_metric_sink* self, size_t metric, double value) {
-                                Results& into = *static_cast<Results*>(self->host_data);
-                                into.analyzer->store(metric, false, value, into.metrics);
+TensorResults Instances::finish_tensor(States& states, const lens_tensor_info* tensor) {
+  struct Collecting {
+    TensorResults results;
+    const Analyzer* analyzer = nullptr;
+    bool is_first = true;
+  } into{{std::vector<double>(set_.tensor_metrics().size(), NAN), ""}};
+  const lens_metric_sink sink{sizeof sink, &into,
+                              [](const lens_metric_sink* self, size_t metric, double value) {
+                                auto& target = *static_cast<Collecting*>(self->host_data);
+                                target.analyzer->store(metric, false, value, target.results.metrics);
+                              },
+                              [](const lens_metric_sink* self, lens_str bytes) {
+                                auto& target = *static_cast<Collecting*>(self->host_data);
+                                if (target.is_first) target.results.detail = view(bytes);
                               }};
   for_each_active(states, [&](const Analyzer& analyzer, std::size_t i) {
-    results.analyzer = &analyzer;
+    into.analyzer = &analyzer;
+    into.is_first = i == 0;
     analyzer.call(analyzer.offer.table.finish_tensor, instance(i), states[i].get(), tensor, &sink);
   });
-  return std::move(results.metrics);
+  return std::move(into.results);
 }
 
 std::vector<std::string> Instances::export_tallies() {

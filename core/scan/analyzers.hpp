@@ -19,7 +19,16 @@ struct Metric {
   [[nodiscard]] bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
 };
 
-std::vector<Metric> metrics_of(const lens_analyzer& analyzer);
+// Of an analyzer or a command.
+template <class Table>
+std::vector<Metric> metrics_of(const Table& table) {
+  std::vector<Metric> metrics;
+  for (std::size_t i = 0; i < table.metric_count; ++i) {
+    const lens_metric_info info = widened(table.metrics[i]);
+    metrics.push_back({info.name, info.description, info.flags, table.id});
+  }
+  return metrics;
+}
 
 struct Analyzer {
   Analyzer(const AnalyzerOffer& from, SettingValues options) : offer(from), settings(std::move(options)) {}
@@ -69,6 +78,11 @@ using Owned = std::unique_ptr<void, void (*)(void*)>;
 // One state per analyzer, null for those that pass over the tensor.
 using States = std::vector<Owned>;
 
+struct TensorResults {
+  std::vector<double> metrics;
+  std::string detail;  // from the first analyzer
+};
+
 // One instance of every analyzer, for one thread.
 class Instances {
  public:
@@ -78,7 +92,7 @@ class Instances {
   void update(States& states, const lens_block* block);
   void end_slab(States& states, const lens_tensor_info* tensor);
   void merge(States& states, const States& next);
-  std::vector<double> finish_tensor(States& states, const lens_tensor_info* tensor);
+  TensorResults finish_tensor(States& states, const lens_tensor_info* tensor);
 
   // One tally per analyzer.
   std::vector<std::string> export_tallies();

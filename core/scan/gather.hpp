@@ -15,6 +15,12 @@ struct Axis {
   std::uint64_t out_stride;
 };
 
+inline std::vector<Axis> axes_of(const Shape& extent, const Shape& source_strides, const Shape& out_strides) {
+  std::vector<Axis> axes;
+  for (std::size_t i = 0; i < extent.size(); ++i) axes.push_back({extent[i], source_strides[i], out_strides[i]});
+  return axes;
+}
+
 // Offsets count from the box's first element.
 using ReadBytes = std::function<void(std::uint64_t offset, std::byte* out, std::size_t length)>;
 

@@ -1,15 +1,12 @@
 #include "scan/reading.hpp"
 
 #include "catalog/validate.hpp"
+#include "scan/derived_reader.hpp"
 #include "scan/needs.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
 namespace {
-
-bool is_to_be_read(const Tensor& tensor) {
-  return tensor.selected && tensor.state == TensorState::stored && !tensor.is_alias();
-}
 
 Finding mismatch(const Extent& extent, const ChecksumResult& result) {
   const FileRange range = extent.in_file();
@@ -51,101 +48,102 @@ void merge_neighbours(std::vector<Finding>& findings, std::size_t first) {
 
 }  // namespace
 
-// Files in the order of their names, and within a file by offset.
-std::vector<std::size_t> in_file_order(const std::vector<Tensor>& tensors) {
-  std::vector<std::tuple<std::string_view, std::uint64_t, std::uint64_t, std::size_t>> places;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (!is_to_be_read(tensors[i])) continue;
-    if (tensors[i].pieces.empty()) {
-      places.emplace_back("", 0, 0, i);
-      continue;
-    }
-    const Piece& piece = tensors[i].pieces.front();
-    const Extent& storage = piece.storage->declared();
-    places.emplace_back(storage.source->name(), storage.in_file().offset, storage.offset + piece.layout.offset, i);
-  }
-  std::sort(places.begin(), places.end());
-  std::vector<std::size_t> order;
-  for (const auto& place : places) order.push_back(std::get<3>(place));
-  return order;
+FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor) {
+  const std::vector<Piece>& pieces = checkpoint.tensors[checkpoint.roots_of(tensor).front()].pieces;
+  if (pieces.empty()) return {};
+  const Extent& storage = pieces.front().storage->declared();
+  return {storage.source->name(), storage.in_file().offset, storage.offset + pieces.front().layout.offset};
 }
 
-Reading::Reading(Checkpoint& checkpoint, std::vector<std::size_t> order, unsigned workers, std::uint64_t budget_bytes)
-    : checkpoint_(checkpoint), order_(std::move(order)) {
+Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers,
+                 std::uint64_t budget_bytes)
+    : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()) {
+  const std::vector<Tensor>& tensors = checkpoint.tensors;
   storages_.reserve(checkpoint.open->storages.size());
-  const auto add_views = [&](const Tensor& tensor, bool will_be_read) {
-    for (const Piece& piece : tensor.pieces)
-      storages_.try_emplace(piece.storage, *piece.storage).first->second.add_view(will_be_read);
-  };
-  for (const std::size_t tensor : order_) add_views(checkpoint.tensors[tensor], true);
-  for (const Tensor& tensor : checkpoint.tensors) {
-    if (!tensor.selected && !tensor.is_alias()) add_views(tensor, false);
+  std::vector<std::size_t> roots;
+  for (const std::size_t tensor : order) {
+    for (const std::size_t root : checkpoint.roots_of(tensor)) {
+      roots.push_back(root);
+      is_read_[root] = true;
+      for (const Piece& piece : tensors[root].pieces)
+        storages_.try_emplace(piece.storage, *piece.storage).first->second.add_view(true);
+    }
   }
-  if (std::vector<Need> needs = remote_needs(checkpoint.tensors, order_, storages_); !needs.empty()) {
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (is_read_[i] || !tensors[i].is_readable() || tensors[i].is_alias()) continue;
+    for (const Piece& piece : tensors[i].pieces) {
+      if (const auto shared = storages_.find(piece.storage); shared != storages_.end()) shared->second.add_view(false);
+    }
+  }
+  if (std::vector<Need> needs = remote_needs(tensors, roots, storages_); !needs.empty()) {
     read_ahead_.emplace(std::move(needs), budget_bytes, workers);
   }
 }
 
-std::uint64_t Reading::total_bytes() const {
-  std::uint64_t total = 0;
-  for (const std::size_t tensor : order_) total += checkpoint_.tensors[tensor].stored_bytes();
-  return total;
-}
-
-std::unique_ptr<TensorReader> Reading::open(std::size_t tensor) {
-  return std::make_unique<TensorReader>(checkpoint_.tensors[tensor], storages_);
+std::unique_ptr<Reader> Reading::open(std::size_t index) {
+  const Tensor& tensor = checkpoint_.at(checkpoint_.untied(index));
+  if (!tensor.derivation) return std::make_unique<TensorReader>(tensor, storages_);
+  std::vector<OpenInput> inputs;
+  for (const std::size_t input : tensor.derivation->inputs) inputs.push_back({&checkpoint_.at(input), open(input)});
+  return derived_reader(tensor, std::move(inputs));
 }
 
 void Reading::fail(std::size_t tensor, std::uint64_t slab, const Error& error) {
   if (error.status() > LENS_UNAVAILABLE) throw error;
   const auto* located = dynamic_cast<const StorageError*>(&error);
   const Failure failure{slab, located != nullptr ? *located : StorageError(error, nullptr)};
+  const std::vector<std::size_t> roots = checkpoint_.roots_of(tensor);
+  const auto culprit = std::find_if(roots.begin(), roots.end(), [&](std::size_t root) {
+    const std::vector<Piece>& pieces = checkpoint_.tensors[root].pieces;
+    return std::any_of(pieces.begin(), pieces.end(),
+                       [&](const Piece& p) { return p.storage == failure.error.storage(); });
+  });
   const std::lock_guard lock(mutex_);
-  Failure& kept = failures_.try_emplace(tensor, failure).first->second;
+  Failure& kept = failures_.try_emplace(culprit != roots.end() ? *culprit : roots.front(), failure).first->second;
   if (slab < kept.slab) kept = failure;
 }
 
 void Reading::finish(std::size_t tensor, ReadSpace& space) {
-  for (const Piece& piece : checkpoint_.tensors[tensor].pieces) {
-    if (storages_.at(piece.storage).finish_view(space.scratch) && read_ahead_) read_ahead_->finish(piece.storage);
+  for (const std::size_t root : checkpoint_.roots_of(tensor)) {
+    for (const Piece& piece : checkpoint_.tensors[root].pieces) {
+      if (storages_.at(piece.storage).finish_view(space.scratch) && read_ahead_) read_ahead_->finish(piece.storage);
+    }
   }
 }
 
 void Reading::conclude() {
   read_ahead_.reset();
-  std::vector<Tensor>& tensors = checkpoint_.tensors;
-  for (const std::size_t tensor : order_) tensors[tensor].state = TensorState::read;
   const std::size_t earlier_findings = checkpoint_.findings.size();
   FindingGroups findings(checkpoint_.findings);
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i].selected || (tensors[i].is_alias() && tensors[i].state != TensorState::stored)) continue;
-    const auto failure = failures_.find(tensors[i].is_alias() ? tensors[i].alias_of : i);
-    if (failure != failures_.end()) {
-      record_unreadable(checkpoint_, tensors[i], failure->second.error, failure->second.error.storage(), findings);
-    } else if (tensors[i].is_alias()) {
-      tensors[i].state = TensorState::read;
+  for (std::size_t i = 0; i < checkpoint_.tensors.size(); ++i) {
+    Tensor& tensor = checkpoint_.tensors[i];
+    const std::size_t root = checkpoint_.untied(i);
+    if (!is_read_[root] || (tensor.is_alias() && !tensor.selected)) continue;
+    if (const auto failure = failures_.find(root); failure != failures_.end()) {
+      record_unreadable(checkpoint_, tensor, failure->second.error, failure->second.error.storage(), findings);
+    } else {
+      tensor.state = TensorState::read;
+      report_checksums(tensor, findings);
     }
   }
-  report_checksums(findings);
   merge_neighbours(checkpoint_.findings, earlier_findings);
+  for (const auto& [storage, scan] : storages_) {
+    if (scan.result().verdict == ChecksumResult::Verdict::none) continue;
+    if (scan.result().verdict == ChecksumResult::Verdict::proven)
+      checkpoint_.bytes_checksummed += scan.storage().exact().length;
+    scan.storage().forget_checksum();
+  }
 }
 
-void Reading::report_checksums(FindingGroups& findings) {
-  for (const auto& [storage, scan] : storages_) {
-    if (scan.result().verdict != ChecksumResult::Verdict::proven) continue;
-    checkpoint_.bytes_checksummed += scan.storage().exact().length;
-  }
-  for (Tensor& tensor : checkpoint_.tensors) {
-    if (tensor.state != TensorState::read) continue;
-    for (const Piece& piece : tensor.pieces) {
-      const ChecksumResult& result = storages_.at(piece.storage).result();
-      if (result.failure) {
-        record_unreadable(checkpoint_, tensor, *result.failure, piece.storage, findings);
-      } else if (result.verdict == ChecksumResult::Verdict::mismatch) {
-        Finding finding = mismatch(piece.storage->exact(), result);
-        finding.tensors = {tensor.name};
-        findings.add(std::move(finding));
-      }
+void Reading::report_checksums(Tensor& tensor, FindingGroups& findings) {
+  for (const Piece& piece : tensor.pieces) {
+    const ChecksumResult& result = storages_.at(piece.storage).result();
+    if (result.failure) {
+      record_unreadable(checkpoint_, tensor, *result.failure, piece.storage, findings);
+    } else if (result.verdict == ChecksumResult::Verdict::mismatch) {
+      Finding finding = mismatch(piece.storage->exact(), result);
+      finding.tensors = {tensor.name};
+      findings.add(std::move(finding));
     }
   }
 }

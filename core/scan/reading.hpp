@@ -1,4 +1,4 @@
-// The reading of a checkpoint's selected tensors: in which order, and what went wrong.
+// One pass over some tensors of a checkpoint: their readers, their checksums, and what went wrong.
 #pragma once
 
 #include "catalog/checkpoint.hpp"
@@ -10,19 +10,17 @@ namespace lens::core {
 // For all that is fetched ahead of the workers.
 inline constexpr std::uint64_t fetch_budget_bytes = 160 << 20;
 
-// The selected tensors that can be read, in the order of their bytes. Tied tensors appear once.
-std::vector<std::size_t> in_file_order(const std::vector<Tensor>& tensors);
+// Orders tensors as their bytes lie: files by name, and within a file by offset.
+using FilePlace = std::tuple<std::string_view, std::uint64_t, std::uint64_t>;
+FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor);
 
 class Reading {
  public:
-  // `order` lists stored tensors, each as often as it will be opened. Remote ones start to be fetched at once.
-  Reading(Checkpoint& checkpoint, std::vector<std::size_t> order, unsigned workers, std::uint64_t budget_bytes);
+  // `order` lists readable tensors, each as often as it will be opened. Remote ones start to be fetched at once.
+  Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers, std::uint64_t budget_bytes);
 
-  [[nodiscard]] const std::vector<std::size_t>& order() const { return order_; }
-  [[nodiscard]] std::uint64_t total_bytes() const;
-
-  // These three are safe on any thread. Every tensor of `order` must be finished once, whether or not it opened.
-  [[nodiscard]] std::unique_ptr<TensorReader> open(std::size_t tensor);
+  // These three are safe on any thread. Every entry of `order` must be finished once, whether or not it opened.
+  [[nodiscard]] std::unique_ptr<Reader> open(std::size_t tensor);
   // Rethrows an error that concerns more than this tensor. Of several, that of the lowest slab is kept.
   void fail(std::size_t tensor, std::uint64_t slab, const Error& error);
   void finish(std::size_t tensor, ReadSpace& space);
@@ -36,10 +34,10 @@ class Reading {
     StorageError error;
   };
 
-  void report_checksums(FindingGroups& findings);
+  void report_checksums(Tensor& tensor, FindingGroups& findings);
 
   Checkpoint& checkpoint_;
-  std::vector<std::size_t> order_;
+  std::vector<bool> is_read_;  // for each stored tensor
   StorageScans storages_;
   std::optional<ReadAhead> read_ahead_;
   std::mutex mutex_;

@@ -1,136 +1,101 @@
 #include "scan/scan.hpp"
 
-#include <atomic>
-
 #include "catalog/validate.hpp"
-#include "scan/block.hpp"
-#include "scan/reading.hpp"
 #include "scan/summarize.hpp"
-#include "scan/work_queue.hpp"
-#include "support/console.hpp"
-#include "support/interrupt.hpp"
+#include "scan/worker.hpp"
 #include "support/parallel.hpp"
 
 namespace lens::core {
 namespace {
 
-// One tensor on its way through the workers.
-struct Job {
-  Job(std::size_t index, const Tensor& of) : tensor(index), slabs(of.shape, of.element_count) {}
-
-  std::size_t tensor;
-  Slabs slabs;
-  std::unique_ptr<TensorReader> reader;
-  // Later slabs need not be read. Earlier ones are, so that the same failure is reported in every run.
-  std::atomic<std::uint64_t> first_failed_slab = unknown;
-
-  std::mutex mutex;
-  std::uint64_t merged_slabs = 0;
-  States merged;
-  std::map<std::uint64_t, States> waiting;  // for the slabs before them
-};
-
-struct Shared {
-  Checkpoint& checkpoint;
-  const TensorInfos& infos;
-  Reading& reading;
-  WorkQueue<Job> queue;
-  Progress progress;
-};
-
-class Worker {
+// Plans a pass in which no tensor is read twice for no reason.
+class Planner {
  public:
-  Worker(Shared& shared, const AnalyzerSet& analyzers) : shared_(shared), instances_(analyzers) {}
-
-  // Returns its tallies.
-  std::vector<std::string> run() {
-    using Kind = WorkQueue<Job>::Task::Kind;
-    for (auto task = shared_.queue.next(); task.kind != Kind::stop; task = shared_.queue.next()) {
-      throw_if_interrupted();
-      if (task.kind == Kind::open) {
-        open(shared_.reading.order()[task.index]);
-      } else {
-        run_slab(*task.job, task.index);
+  Planner(const ScanSide& base, const ScanSide& other) : sides_{&base, &other} {
+    for (const std::size_t side : {0, 1}) {
+      const std::vector<Tensor>& tensors = sides_[side]->checkpoint.tensors;
+      awaits_analysis_[side].resize(sides_[side]->analyzers != nullptr ? tensors.size() : 0);
+      for (std::size_t i = 0; i < awaits_analysis_[side].size(); ++i) {
+        awaits_analysis_[side][i] = tensors[i].selected && tensors[i].is_readable() && !tensors[i].is_alias();
       }
     }
-    return instances_.export_tallies();
+  }
+
+  void add(PairScan& pair) {
+    Work work{.pair = &pair};
+    for (const std::size_t side : {0, 1}) {
+      if (pair.tensors[side] == no_tensor) continue;
+      const Checkpoint& checkpoint = sides_[side]->checkpoint;
+      if (!checkpoint.is_readable(pair.tensors[side])) return;
+      work.tensors[side] = checkpoint.untied(pair.tensors[side]);
+    }
+    const auto [first, is_new] = pair_by_content_.try_emplace({work.tensors, pair.argument}, &pair);
+    is_new ? add(work) : void(repeats_.emplace_back(&pair, first->second));
+  }
+
+  std::vector<Work> in_file_order() {
+    for (const std::size_t side : {0, 1}) {
+      for (std::size_t i = 0; i < awaits_analysis_[side].size(); ++i) {
+        if (awaits_analysis_[side][i]) add(Work{{side == 0 ? i : no_tensor, side == 1 ? i : no_tensor}});
+      }
+    }
+    std::vector<std::pair<FilePlace, std::size_t>> places;
+    for (const Work& work : work_) {
+      const std::size_t side = work.tensors[0] != no_tensor ? 0 : 1;
+      places.emplace_back(file_place(sides_[side]->checkpoint, work.tensors[side]), places.size());
+    }
+    std::sort(places.begin(), places.end());
+    std::vector<Work> sorted;
+    for (const auto& place : places) sorted.push_back(work_[place.second]);
+    return sorted;
+  }
+
+  // Pairs of tied tensors were compared once.
+  void copy_to_repeats() const {
+    for (const auto& [repeat, first] : repeats_) {
+      repeat->was_compared = first->was_compared;
+      repeat->results = first->results;
+    }
   }
 
  private:
-  void open(std::size_t tensor) {
-    const auto job = std::make_shared<Job>(tensor, shared_.checkpoint.tensors[tensor]);
-    try {
-      job->reader = shared_.reading.open(tensor);
-    } catch (const Error& error) {
-      shared_.reading.fail(tensor, 0, error);
-      shared_.queue.opened(nullptr, 0, 0);
-      shared_.progress.advance(shared_.checkpoint.tensors[tensor].stored_bytes());
-      return shared_.reading.finish(tensor, space_);
+  void add(Work work) {
+    for (const std::size_t side : {0, 1}) {
+      if (work.tensors[side] >= awaits_analysis_[side].size()) continue;
+      work.is_analyzed[side] = awaits_analysis_[side][work.tensors[side]];
+      awaits_analysis_[side][work.tensors[side]] = false;
     }
-    const std::uint64_t own_slabs = job->reader->is_sequential() ? job->slabs.count() : 1;
-    shared_.queue.opened(job, own_slabs, job->slabs.count());
-    for (std::uint64_t slab = 0; slab < own_slabs; ++slab) run_slab(*job, slab);
+    work_.push_back(work);
   }
 
-  void run_slab(Job& job, std::uint64_t index) {
-    const lens_tensor_info* info = shared_.infos[job.tensor];
-    const Range slab = job.slabs.slab(index);
-    States states;
-    if (index < job.first_failed_slab) {
-      states = instances_.begin_slab(info);
-      try {
-        feed_blocks(job, slab, states);
-      } catch (const Error& error) {
-        shared_.reading.fail(job.tensor, index, error);
-        const std::lock_guard lock(job.mutex);
-        job.first_failed_slab = std::min<std::uint64_t>(job.first_failed_slab, index);
-      }
-      instances_.end_slab(states, info);
-      space_.crc.flush();
-    }
-    const Tensor& tensor = shared_.checkpoint.tensors[job.tensor];
-    shared_.progress.advance(slab.count * tensor.unit_bytes() / tensor.values_per_unit());
-    if (merge(job, index, std::move(states))) finish(job);
-  }
-
-  void feed_blocks(const Job& job, Range slab, States& states) {
-    const lens_tensor_info* info = shared_.infos[job.tensor];
-    const std::byte* whole = job.reader->is_linear() ? nullptr : job.reader->read(slab, space_);
-    for (std::uint64_t first = slab.first; first < slab.end();) {
-      const Range block = job.slabs.block_at(first, slab);
-      const std::byte* data =
-          whole != nullptr ? whole + (first - slab.first) * traits(info->dtype).bytes : job.reader->read(block, space_);
-      instances_.update(states, block_.point_at(info, block, data));
-      first = block.end();
-    }
-  }
-
-  // Returns whether that completed the tensor.
-  bool merge(Job& job, std::uint64_t index, States states) {
-    const std::lock_guard lock(job.mutex);
-    job.waiting.emplace(index, std::move(states));
-    while (auto next = job.waiting.extract(job.merged_slabs)) {
-      if (job.merged_slabs++ == 0) {
-        job.merged = std::move(next.mapped());
-      } else if (job.first_failed_slab == unknown) {
-        instances_.merge(job.merged, next.mapped());
-      }
-    }
-    return job.merged_slabs == job.slabs.count();
-  }
-
-  void finish(Job& job) {
-    if (job.first_failed_slab == unknown) {
-      shared_.checkpoint.tensors[job.tensor].metrics = instances_.finish_tensor(job.merged, shared_.infos[job.tensor]);
-    }
-    shared_.reading.finish(job.tensor, space_);
-  }
-
-  Shared& shared_;
-  Instances instances_;
-  ReadSpace space_;
-  Block block_;
+  std::array<const ScanSide*, 2> sides_;
+  std::array<std::vector<bool>, 2> awaits_analysis_;
+  std::vector<Work> work_;
+  std::map<std::pair<std::array<std::size_t, 2>, std::string_view>, const PairScan*> pair_by_content_;
+  std::vector<std::pair<PairScan*, const PairScan*>> repeats_;
 };
+
+void read_all(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
+              const std::vector<Work>& work, unsigned workers, std::array<Instances*, 2> overall) {
+  const bool is_one_checkpoint = &base.checkpoint == &other.checkpoint;
+  std::array<std::vector<std::size_t>, 2> orders;
+  for (const Work& item : work) {
+    for (const std::size_t side : {0, 1}) {
+      if (item.tensors[side] != no_tensor) orders[is_one_checkpoint ? 0 : side].push_back(item.tensors[side]);
+    }
+  }
+  const std::uint64_t budget = fetch_budget_bytes / (is_one_checkpoint ? 1 : 2);
+  Reading first(base.checkpoint, orders[0], workers, budget);
+  std::optional<Reading> second;
+  if (!is_one_checkpoint) second.emplace(other.checkpoint, orders[1], workers, budget);
+  run_pass({{&base.checkpoint, &other.checkpoint},
+            {&first, second ? &*second : &first},
+            {base.analyzers, other.analyzers, &pair_analyzers},
+            work},
+           workers, overall);
+  first.conclude();
+  if (second) second->conclude();
+}
 
 // Throws, because what was read may be a mix of two versions, and then no finding can be trusted either.
 void check_files_unchanged(const Checkpoint& checkpoint) {
@@ -139,30 +104,26 @@ void check_files_unchanged(const Checkpoint& checkpoint) {
 
 }  // namespace
 
+void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
+                std::vector<PairScan>& pairs, unsigned workers) {
+  Planner planner(base, other);
+  for (PairScan& pair : pairs) planner.add(pair);
+  std::optional<Instances> of_base;
+  std::optional<Instances> of_other;
+  read_all(base, other, pair_analyzers, planner.in_file_order(), workers,
+           {base.analyzers != nullptr ? &of_base.emplace(*base.analyzers) : nullptr,
+            other.analyzers != nullptr ? &of_other.emplace(*other.analyzers) : nullptr});
+  planner.copy_to_repeats();
+  check_files_unchanged(base.checkpoint);
+  if (&other.checkpoint != &base.checkpoint) check_files_unchanged(other.checkpoint);
+  if (of_base) summarize(base.checkpoint, *base.analyzers, *of_base);
+  if (of_other) summarize(other.checkpoint, *other.analyzers, *of_other);
+}
+
 void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers) {
-  const TensorInfos infos(checkpoint.tensors);
-  Instances overall(analyzers);
-  {
-    Reading reading(checkpoint, in_file_order(checkpoint.tensors), workers, fetch_budget_bytes);
-    Shared shared{checkpoint, infos, reading, WorkQueue<Job>(reading.order().size()), Progress(reading.total_bytes())};
-    // A worker costs more to start than a little data takes to scan.
-    const std::uint64_t useful_workers = 1 + reading.total_bytes() / (1 << 20) + reading.order().size() / 64;
-    workers = static_cast<unsigned>(std::min<std::uint64_t>(workers, useful_workers));
-    std::mutex overall_mutex;
-    parallel_for(workers, workers, [&](std::size_t) {
-      try {
-        const std::vector<std::string> tallies = Worker(shared, analyzers).run();
-        const std::lock_guard lock(overall_mutex);
-        overall.import_tallies(tallies);
-      } catch (...) {
-        shared.queue.abandon();
-        throw;
-      }
-    });
-    reading.conclude();
-  }
-  check_files_unchanged(checkpoint);
-  summarize(checkpoint, infos, analyzers, overall);
+  std::vector<PairScan> no_pairs;
+  scan_pairs({checkpoint, &analyzers}, {checkpoint, nullptr}, AnalyzerSet(std::vector<AnalyzerChoice>()), no_pairs,
+             workers);
 }
 
 void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers) {
@@ -189,7 +150,7 @@ void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned
   }
   check_files_unchanged(checkpoint);
   Instances overall(analyzers);
-  summarize(checkpoint, TensorInfos(checkpoint.tensors), analyzers, overall);
+  summarize(checkpoint, analyzers, overall);
 }
 
 }  // namespace lens::core

@@ -13,4 +13,19 @@ void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers
 // Checks what can be checked without reading weights.
 void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers);
 
+struct ScanSide {
+  Checkpoint& checkpoint;
+  const AnalyzerSet* analyzers;  // if given, the checkpoint is also scanned as by `scan`, from the same reads
+};
+
+struct PairScan {
+  std::array<std::size_t, 2> tensors;  // base and other, of the same shape; one may be `no_tensor`
+  std::string argument;
+  bool was_compared = false;
+  TensorResults results = {};
+};
+
+void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
+                std::vector<PairScan>& pairs, unsigned workers);
+
 }  // namespace lens::core

@@ -62,13 +62,18 @@ void settle_metrics(std::vector<Tensor>& tensors) {
 
 }  // namespace
 
-void summarize(Checkpoint& checkpoint, const TensorInfos& infos, const AnalyzerSet& analyzers, Instances& instances) {
+void add_empty_summaries(Checkpoint& checkpoint, const AnalyzerSet& analyzers) {
   const Summary undefined(analyzers.summary_metrics().size(), NAN);
   checkpoint.global = undefined;
   for (const Tensor& tensor : checkpoint.tensors) {
     if (!checkpoint.buckets.contains(tensor.bucket)) checkpoint.buckets.emplace(tensor.bucket, undefined);
     if (!checkpoint.components.contains(tensor.component)) checkpoint.components.emplace(tensor.component, undefined);
   }
+}
+
+void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& instances) {
+  const TensorInfos infos(checkpoint.tensors);
+  add_empty_summaries(checkpoint, analyzers);
   settle_metrics(checkpoint.tensors);
   for (std::size_t i = 0; i < analyzers.analyzers().size(); ++i) {
     const Analyzer& analyzer = analyzers.analyzers()[i];

@@ -1,7 +1,6 @@
 #include "scan/tensor_reader.hpp"
 
 #include <bit>
-#include <numeric>
 
 #include "catalog/validate.hpp"
 #include "scan/gather.hpp"
@@ -9,18 +8,13 @@
 namespace lens::core {
 namespace {
 
-constexpr std::size_t staged_memory_bytes = 32 << 20;
 constexpr std::size_t staging_step_bytes = 256 << 10;
 
 static_assert(std::endian::native == std::endian::little, "blocks are handed to analyzers as little-endian");
 
-std::uint64_t dot(const Shape& coordinates, const Shape& strides) {
-  return std::inner_product(coordinates.begin(), coordinates.end(), strides.begin(), std::uint64_t{0});
-}
-
 // The distance from `origin` to a point, in flat memory of the given strides.
 std::uint64_t distance(const Shape& origin, const Shape& point, const Shape& strides) {
-  return dot(point, strides) - dot(origin, strides);
+  return flat_offset(point, strides) - flat_offset(origin, strides);
 }
 
 // The two halves of a complex number are swapped each by itself, and the inside of a packed block not at all.
@@ -31,16 +25,6 @@ std::size_t swapped_bytes(const Tensor& tensor) {
 
 void swap_bytes(std::byte* data, std::size_t length, std::size_t width) {
   for (std::byte* word = data; word + width <= data + length; word += width) std::reverse(word, word + width);
-}
-
-// Whether reading in row-major order only ever moves forwards in the storage.
-bool is_monotonic(const Shape& extent, const Shape& strides) {
-  std::uint64_t inner_span = 1;
-  for (std::size_t axis = strides.size(); axis-- > 0;) {
-    if (extent[axis] > 1 && strides[axis] < inner_span) return false;
-    inner_span += (extent[axis] - 1) * strides[axis];
-  }
-  return true;
 }
 
 }  // namespace
@@ -63,9 +47,10 @@ void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
   const Layout& layout = piece.storage->layout_or(piece.layout);
   Box box = piece.extent.empty() ? Box{Shape(shape_.size()), shape_} : Box{piece.origin, piece.extent};
   const Shape strides = dense_strides(shape_);
-  const Range run{dot(box.origin, strides), element_count(box.extent)};
+  const Range run{flat_offset(box.origin, strides), element_count(box.extent)};
   is_linear_ = is_linear_ && is_dense(box.extent, strides) && is_dense(box.extent, layout.strides);
   is_sequential_ = is_sequential_ || extent.source->is_sequential();
+  is_remote_ = is_remote_ || extent.source->is_remote();
   views_.push_back({&storage, &extent, &layout, std::move(box), run});
   if (extent.source->is_remote() && !is_monotonic(views_.back().box.extent, layout.strides)) stage(views_.back());
 }
@@ -137,16 +122,12 @@ void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) con
     for (const Box& box : wanted) {
       if (!intersect(view.box, box, common)) continue;
       const Shape strides = view.layout->strides.empty() ? dense_strides(view.box.extent) : view.layout->strides;
-      std::vector<Axis> axes;
-      for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
-        axes.push_back({common.extent[axis], strides[axis], out_strides[axis]});
-      }
       const std::uint64_t start = distance(view.box.origin, common.origin, strides) * unit_bytes_;
       const auto read = [&](std::uint64_t offset, std::byte* to, std::size_t length) {
         read_bytes(view, start + offset, to, length, space);
       };
-      gather(std::move(axes), unit_bytes_, read, out + (dot(common.origin, out_strides) - units.first) * unit_bytes_,
-             space.scratch);
+      gather(axes_of(common.extent, strides, out_strides), unit_bytes_, read,
+             out + (flat_offset(common.origin, out_strides) - units.first) * unit_bytes_, space.scratch);
     }
   }
 }

@@ -1,4 +1,4 @@
-// Any run of a tensor's elements in row-major order, however they are sharded, strided, compressed or encoded.
+// Reads a stored tensor, however it is sharded, strided, compressed or encoded.
 #pragma once
 
 #include <unordered_map>
@@ -6,43 +6,18 @@
 #include "catalog/geometry.hpp"
 #include "catalog/tensor.hpp"
 #include "io/spool.hpp"
-#include "scan/slabs.hpp"
-#include "scan/storage_scan.hpp"
+#include "scan/reader.hpp"
 
 namespace lens::core {
 
 using StorageScans = std::unordered_map<const Storage*, StorageScan>;
 
-// An error in reading, with the storage that it came from.
-class StorageError : public Error {
- public:
-  StorageError(const Error& cause, const Storage* storage) : Error(cause), storage_(storage) {}
-  [[nodiscard]] const Storage* storage() const { return storage_; }
-
- private:
-  const Storage* storage_;
-};
-
-// One worker's memory for reading one tensor at a time.
-struct ReadSpace {
-  Buffer stored;
-  Buffer decoded;
-  Buffer scratch;
-  CrcFollower crc;
-};
-
-// Workers share one reader per tensor. Errors of a storage are thrown as StorageError.
-class TensorReader {
+// Errors of a storage are thrown as StorageError.
+class TensorReader final : public Reader {
  public:
   TensorReader(const Tensor& tensor, StorageScans& storages);
 
-  // Its slabs must be read in order, by one worker.
-  [[nodiscard]] bool is_sequential() const { return is_sequential_; }
-  // Reading a block at a time, which keeps it in the cache, is no dearer than reading a slab.
-  [[nodiscard]] bool is_linear() const { return is_linear_; }
-
-  // The result lives in `space` until its next use.
-  const std::byte* read(Range elements, ReadSpace& space) const;
+  const std::byte* read(Range elements, ReadSpace& space) const override;
 
  private:
   struct View {
@@ -64,8 +39,6 @@ class TensorReader {
   Shape shape_;  // in units
   std::size_t unit_bytes_;
   std::vector<View> views_;  // in the order of their first elements
-  bool is_sequential_ = false;
-  bool is_linear_ = true;
 };
 
 }  // namespace lens::core

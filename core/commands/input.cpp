@@ -1,0 +1,145 @@
+#include "commands/input.hpp"
+
+#include "catalog/geometry.hpp"
+#include "report/report.hpp"
+#include "scan/summarize.hpp"
+
+namespace lens::core {
+
+Input::Input(Checkpoint checkpoint, const CommandContext& context)
+    : checkpoint_(std::move(checkpoint)), context_(context) {
+  while (infos_.size() < checkpoint_.tensors.size() + checkpoint_.derived.size()) {
+    infos_.push_back(info_of(checkpoint_.at(infos_.size()), infos_.size()));
+  }
+  abi_ = {sizeof abi_,
+          this,
+          to_c(checkpoint_.target),
+          to_c(checkpoint_.format),
+          checkpoint_.size_bytes(),
+          infos_.size(),
+          [](const lens_input* self, size_t index, lens_member* out) { from(self).describe(index, *out); },
+          [](const lens_input* self, size_t index, lens_str* key, lens_str* json) -> int {
+            const std::vector<Fact>& facts = from(self).checkpoint_.facts;
+            if (index >= facts.size()) return 0;
+            *key = to_c(facts[index].key);
+            *json = to_c(facts[index].json);
+            return 1;
+          },
+          [](const lens_input* self, size_t index, int selected) { from(self).select(index, selected != 0); },
+          [](const lens_input* self, const lens_view* view, uint64_t* index, const lens_sink* error) {
+            return guard(error, [&] { *index = from(self).add_view(widened(view)); });
+          },
+          [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).analyze(); }); },
+          [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).conclude(); }); },
+          [](const lens_input* self) { return from(self).error_count(); },
+          [](const lens_input* self) -> int {
+            return from(self).checkpoint_.failures.empty() && Coverage(from(self).checkpoint_).unchecked == 0;
+          }};
+}
+
+Input& Input::from(const lens_input* abi) {
+  if (abi == nullptr) throw plugin_error("a checkpoint is NULL");
+  return *static_cast<Input*>(abi->host_data);
+}
+
+Checkpoint& Input::open_checkpoint() {
+  if (!checkpoint_.open) throw plugin_error("a checkpoint is used after it was concluded");
+  return checkpoint_;
+}
+
+const Tensor& Input::tensor(std::uint64_t index) {
+  if (index >= infos_.size()) throw plugin_error("a tensor's index is out of range");
+  return open_checkpoint().at(index);
+}
+
+void Input::describe(std::size_t index, lens_member& out) {
+  if (index >= infos_.size()) return;
+  const Tensor& tensor = checkpoint_.at(index);
+  lens_member member{out.struct_size, 0,  &infos_[index], tensor.stored_bytes(),
+                     tensor.alias_of, {}, unknown,        to_c(tensor.note)};
+  if (checkpoint_.is_readable(index)) member.flags |= LENS_MEMBER_READABLE;
+  if (tensor.included) member.flags |= LENS_MEMBER_INCLUDED;
+  if (tensor.excluded) member.flags |= LENS_MEMBER_EXCLUDED;
+  if (tensor.state == TensorState::lost) member.flags |= LENS_MEMBER_LOST;
+  std::memcpy(&out, &member, std::min<std::size_t>(out.struct_size, sizeof member));
+}
+
+void Input::select(std::size_t index, bool selected) {
+  if (index >= infos_.size()) return;
+  Tensor& tensor = checkpoint_.at(index);
+  tensor.selected = selected;
+  if (!tensor.derivation) return;
+  for (const std::size_t input : tensor.derivation->inputs) select(input, selected);
+}
+
+std::uint64_t Input::add_view(const lens_view& view) {
+  const Tensor& parent = tensor(view.parent);
+  Tensor seen = parent;
+  seen.pieces.clear();
+  seen.metrics.clear();
+  seen.callbacks.reset();
+  seen.alias_of = no_tensor;
+  seen.shape.assign(view.shape, view.shape + view.rank);
+  Layout layout{view.offset_elements};
+  if (view.stride_elements != nullptr) layout.strides.assign(view.stride_elements, view.stride_elements + view.rank);
+  bool fits = false;
+  try {
+    seen.element_count = element_count(seen.shape);
+    fits = checked_add(layout.offset, span_elements(seen.shape, layout.strides)) <= parent.element_count;
+  } catch (const Error&) {
+    // An overflow is the plugin's mistake, and no damage.
+  }
+  if (!fits || view.rank > LENS_MAX_RANK) throw plugin_error(fmt::format("a view does not fit in '{}'", parent.name));
+  if (seen.element_count == 0 || is_dense(seen.shape, layout.strides)) layout.strides.clear();
+  seen.derivation = std::make_shared<Derivation>(Derivation{{view.parent}, std::move(layout)});
+  infos_.push_back(info_of(checkpoint_.derived.emplace_back(std::move(seen)), infos_.size()));
+  return infos_.size() - 1;
+}
+
+ScanSide Input::begin_pass(bool analyze) {
+  for (const Tensor& tensor : open_checkpoint().tensors) {
+    if (tensor.selected && tensor.is_alias()) checkpoint_.tensors[tensor.alias_of].selected = true;
+  }
+  return {checkpoint_, analyze && !std::exchange(is_analyzed_, true) ? &context_.analyzers : nullptr};
+}
+
+void Input::analyze() {
+  if (context_.headers_only || begin_pass(true).analyzers == nullptr) return;
+  scan(checkpoint_, context_.analyzers, context_.workers);
+}
+
+void Input::conclude() {
+  if (!checkpoint_.open) return;
+  if (context_.headers_only) scan_headers(checkpoint_, context_.analyzers, context_.workers);
+  if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, context_.analyzers);
+  context_.judge.judge(checkpoint_);
+  checkpoint_.close();
+  infos_.clear();
+}
+
+void Input::add_verdicts(Checkpoint& pairs) {
+  for (Finding& finding : pairs.findings) verdicts_.findings.push_back(std::move(finding));
+  verdicts_.findings_ignored += pairs.findings_ignored;
+  for (const RuleCoverage& more : pairs.rule_coverage) {
+    std::vector<RuleCoverage>& known = verdicts_.rule_coverage;
+    const auto same =
+        std::find_if(known.begin(), known.end(), [&](const RuleCoverage& rule) { return rule.rule == more.rule; });
+    RuleCoverage& total = same != known.end() ? *same : known.emplace_back(RuleCoverage{more.rule});
+    total.evaluated += more.evaluated;
+    total.not_evaluated += more.not_evaluated;
+  }
+}
+
+std::size_t Input::error_count() const {
+  return count_findings(checkpoint_, Severity::error) + count_findings(verdicts_, Severity::error);
+}
+
+Checkpoint Input::release() {
+  for (Finding& finding : verdicts_.findings) checkpoint_.findings.push_back(std::move(finding));
+  for (RuleCoverage& rule : verdicts_.rule_coverage) checkpoint_.rule_coverage.push_back(std::move(rule));
+  checkpoint_.findings_ignored += verdicts_.findings_ignored;
+  sort_by_severity(checkpoint_.findings);
+  return std::move(checkpoint_);
+}
+
+}  // namespace lens::core

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "rules/judge.hpp"
+#include "scan/scan.hpp"
+
+namespace lens::core {
+
+// What the inputs and comparisons of one command share.
+struct CommandContext {
+  const Config& config;
+  const AnalyzerSet& analyzers;
+  Judge& judge;
+  unsigned workers;
+  bool headers_only;
+};
+
+// The host's side of `lens_input`.
+class Input {
+ public:
+  Input(Checkpoint checkpoint, const CommandContext& context);
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+
+  static Input& from(const lens_input* abi);
+  [[nodiscard]] const lens_input* abi() const { return &abi_; }
+
+  // Throws once it is concluded.
+  Checkpoint& open_checkpoint();
+  const Tensor& tensor(std::uint64_t index);
+  void select(std::size_t index, bool selected);
+  // For a pass that is about to start. Analysis happens at most once, however often it is asked for.
+  ScanSide begin_pass(bool analyze);
+
+  // Takes the findings and the rule coverage of a judged comparison.
+  void add_verdicts(Checkpoint& pairs);
+  void conclude();
+  // Concluded, with the verdicts of its comparisons.
+  Checkpoint release();
+
+ private:
+  void describe(std::size_t index, lens_member& out);
+  std::uint64_t add_view(const lens_view& view);
+  void analyze();
+  [[nodiscard]] std::size_t error_count() const;
+
+  Checkpoint checkpoint_;
+  Checkpoint verdicts_;
+  const CommandContext& context_;
+  std::deque<lens_tensor_info> infos_;
+  bool is_analyzed_ = false;
+  lens_input abi_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,217 @@
+#include "scan/worker.hpp"
+
+#include <atomic>
+
+#include "scan/block.hpp"
+#include "scan/work_queue.hpp"
+#include "support/interrupt.hpp"
+#include "support/parallel.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::array<std::size_t, 2> sides{0, 1};
+
+// One piece of work on its way through the workers.
+struct Job {
+  Job(const Work& of, const Tensor& either) : work(of), slabs(either.shape, either.element_count) {}
+
+  [[nodiscard]] bool has(std::size_t side) const { return work.tensors[side] != no_tensor; }
+  [[nodiscard]] bool is_sound(std::size_t side, std::uint64_t slab) const { return slab < first_failed_slab[side]; }
+
+  // Whether a set of analyzers is to see this slab. A side that fails stops the pair, but not the other side.
+  [[nodiscard]] bool feeds(std::size_t stream, std::uint64_t slab) const {
+    if (stream == pair_stream) return work.pair != nullptr && is_sound(0, slab) && is_sound(1, slab);
+    return work.is_analyzed[stream] && is_sound(stream, slab);
+  }
+  [[nodiscard]] bool feeds_to_the_end(std::size_t stream) const { return feeds(stream, slabs.count() - 1); }
+
+  const Work& work;
+  Slabs slabs;
+  PerStream<lens_tensor_info> infos{};
+  std::array<std::unique_ptr<Reader>, 2> readers;
+  // Later slabs need not be read. Earlier ones are, so that the same failure is reported in every run.
+  std::array<std::atomic<std::uint64_t>, 2> first_failed_slab{unknown, unknown};
+
+  std::mutex mutex;
+  std::uint64_t merged_slabs = 0;
+  PerStream<States> merged;
+  std::map<std::uint64_t, PerStream<States>> waiting;  // for the slabs before them
+};
+
+std::uint64_t bytes_of(const Pass& pass, const Work& work, std::uint64_t elements = unknown) {
+  std::uint64_t bytes = 0;
+  for (const std::size_t side : sides) {
+    if (work.tensors[side] == no_tensor) continue;
+    const Tensor& tensor = pass.checkpoints[side]->at(work.tensors[side]);
+    bytes += std::min(elements, tensor.element_count) * tensor.unit_bytes() / tensor.values_per_unit();
+  }
+  return bytes;
+}
+
+class Worker {
+ public:
+  Worker(const Pass& pass, WorkQueue<Job>& queue, Progress& progress)
+      : pass_(pass), queue_(queue), progress_(progress) {
+    for (std::size_t stream = 0; stream < instances_.size(); ++stream) {
+      if (pass.analyzers[stream] != nullptr) instances_[stream].emplace(*pass.analyzers[stream]);
+    }
+  }
+
+  void run() {
+    using Kind = WorkQueue<Job>::Task::Kind;
+    for (auto task = queue_.next(); task.kind != Kind::stop; task = queue_.next()) {
+      throw_if_interrupted();
+      task.kind == Kind::open ? open(pass_.work[task.index]) : run_slab(*task.job, task.index);
+    }
+  }
+
+  std::vector<std::string> tallies(std::size_t side) { return instances_[side]->export_tallies(); }
+
+ private:
+  void open(const Work& work) {
+    const std::size_t first = work.tensors[0] != no_tensor ? 0 : 1;
+    const auto job = std::make_shared<Job>(work, pass_.checkpoints[first]->at(work.tensors[first]));
+    bool is_sequential = false;
+    for (const std::size_t side : sides) {
+      if (!job->has(side)) continue;
+      job->infos[side] = info_of(pass_.checkpoints[side]->at(work.tensors[side]), work.tensors[side]);
+      attempt(*job, side, 0, [&] { job->readers[side] = pass_.readings[side]->open(work.tensors[side]); });
+      is_sequential = is_sequential || (job->readers[side] && job->readers[side]->is_sequential());
+    }
+    if (!job->readers[0] && !job->readers[1]) {
+      queue_.opened(nullptr, 0, 0);
+      progress_.advance(bytes_of(pass_, work));
+      return finish(*job);
+    }
+    if (work.pair != nullptr) {
+      job->infos[pair_stream] = job->infos[first];
+      job->infos[pair_stream].other = &job->infos[job->has(1) ? 1 : 0];
+      job->infos[pair_stream].argument = to_c(work.pair->argument);
+    }
+    const std::uint64_t own_slabs = is_sequential ? job->slabs.count() : 1;
+    queue_.opened(job, own_slabs, job->slabs.count());
+    for (std::uint64_t slab = 0; slab < own_slabs; ++slab) run_slab(*job, slab);
+  }
+
+  template <class Action>
+  void attempt(Job& job, std::size_t side, std::uint64_t slab, Action action) {
+    try {
+      action();
+    } catch (const Error& error) {
+      pass_.readings[side]->fail(job.work.tensors[side], slab, error);
+      const std::lock_guard lock(job.mutex);
+      job.first_failed_slab[side] = std::min<std::uint64_t>(job.first_failed_slab[side], slab);
+    }
+  }
+
+  void run_slab(Job& job, std::uint64_t index) {
+    const Range slab = job.slabs.slab(index);
+    PerStream<States> states;
+    for (std::size_t stream = 0; stream < states.size(); ++stream) {
+      if (job.feeds(stream, index)) states[stream] = instances_[stream]->begin_slab(&job.infos[stream]);
+    }
+    feed_blocks(job, index, slab, states);
+    for (std::size_t stream = 0; stream < states.size(); ++stream) {
+      if (!states[stream].empty()) instances_[stream]->end_slab(states[stream], &job.infos[stream]);
+    }
+    for (ReadSpace& space : spaces_) space.flush();
+    progress_.advance(bytes_of(pass_, job.work, slab.count));
+    if (merge(job, index, std::move(states))) finish(job);
+  }
+
+  void feed_blocks(Job& job, std::uint64_t index, Range slab, PerStream<States>& states) {
+    std::array<const std::byte*, 2> whole{};
+    const auto read_block = [&](std::size_t side, Range block) {
+      const Reader& reader = *job.readers[side];
+      if (reader.is_linear()) return reader.read(block, spaces_[side]);
+      if (whole[side] == nullptr) whole[side] = reader.read(slab, spaces_[side]);
+      return whole[side] + (block.first - slab.first) * traits(job.infos[side].dtype).bytes;
+    };
+    for (std::uint64_t first = slab.first; first < slab.end();) {
+      const Range range = job.slabs.block_at(first, slab);
+      std::array<const lens_block*, 2> blocks{};
+      for (const std::size_t side : sides) {
+        if (!job.has(side) || !job.is_sound(side, index)) continue;
+        attempt(job, side, index,
+                [&] { blocks[side] = blocks_[side].point_at(&job.infos[side], range, read_block(side, range)); });
+        if (job.feeds(side, index)) instances_[side]->update(states[side], blocks[side]);
+      }
+      if (job.feeds(pair_stream, index)) {
+        lens_block pair = *blocks[job.has(0) ? 0 : 1];
+        pair.tensor = &job.infos[pair_stream];
+        pair.other = blocks[job.has(1) ? 1 : 0];
+        instances_[pair_stream]->update(states[pair_stream], &pair);
+      }
+      first = range.end();
+    }
+  }
+
+  // Returns whether that completed the job.
+  bool merge(Job& job, std::uint64_t index, PerStream<States> states) {
+    const std::lock_guard lock(job.mutex);
+    job.waiting.emplace(index, std::move(states));
+    for (; auto next = job.waiting.extract(job.merged_slabs); ++job.merged_slabs) {
+      for (std::size_t stream = 0; stream < states.size(); ++stream) {
+        if (job.merged_slabs == 0) {
+          job.merged[stream] = std::move(next.mapped()[stream]);
+        } else if (job.feeds_to_the_end(stream)) {
+          instances_[stream]->merge(job.merged[stream], next.mapped()[stream]);
+        }
+      }
+    }
+    return job.merged_slabs == job.slabs.count();
+  }
+
+  void finish(Job& job) {
+    const auto results = [&](std::size_t stream) {
+      return instances_[stream]->finish_tensor(job.merged[stream], &job.infos[stream]);
+    };
+    if (job.feeds_to_the_end(pair_stream)) {
+      job.work.pair->results = results(pair_stream);
+      job.work.pair->was_compared = true;
+    }
+    for (const std::size_t side : sides) {
+      if (job.feeds_to_the_end(side))
+        pass_.checkpoints[side]->at(job.work.tensors[side]).metrics = results(side).metrics;
+      if (job.has(side)) pass_.readings[side]->finish(job.work.tensors[side], spaces_[side]);
+    }
+  }
+
+  const Pass& pass_;
+  WorkQueue<Job>& queue_;
+  Progress& progress_;
+  PerStream<std::optional<Instances>> instances_;
+  std::array<ReadSpace, 2> spaces_;
+  std::array<Block, 2> blocks_;
+};
+
+}  // namespace
+
+void run_pass(const Pass& pass, unsigned workers, std::array<Instances*, 2> overall) {
+  std::uint64_t total_bytes = 0;
+  for (const Work& work : pass.work) total_bytes += bytes_of(pass, work);
+  // A worker costs more to start than a little data takes to scan.
+  workers =
+      static_cast<unsigned>(std::min<std::uint64_t>(workers, 1 + total_bytes / (1 << 20) + pass.work.size() / 64));
+  WorkQueue<Job> queue(pass.work.size());
+  Progress progress(total_bytes);
+  std::mutex overall_mutex;
+  parallel_for(workers, workers, [&](std::size_t) {
+    try {
+      Worker worker(pass, queue, progress);
+      worker.run();
+      for (const std::size_t side : sides) {
+        if (overall[side] == nullptr) continue;
+        const std::vector<std::string> tallies = worker.tallies(side);
+        const std::lock_guard lock(overall_mutex);
+        overall[side]->import_tallies(tallies);
+      }
+    } catch (...) {
+      queue.abandon();
+      throw;
+    }
+  });
+}
+
+}  // namespace lens::core

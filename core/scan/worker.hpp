@@ -1,0 +1,34 @@
+// What each thread of a scan does.
+#pragma once
+
+#include <array>
+
+#include "scan/reading.hpp"
+#include "scan/scan.hpp"
+#include "support/console.hpp"
+
+namespace lens::core {
+
+// A scan has three sets of analyzers: the base's, the other's and the pair's.
+inline constexpr std::size_t pair_stream = 2;
+template <class Item>
+using PerStream = std::array<Item, 3>;
+
+// One tensor, or two that are read side by side.
+struct Work {
+  std::array<std::size_t, 2> tensors{no_tensor, no_tensor};
+  std::array<bool, 2> is_analyzed{};
+  PairScan* pair = nullptr;
+};
+
+struct Pass {
+  std::array<Checkpoint*, 2> checkpoints;
+  std::array<Reading*, 2> readings;
+  PerStream<const AnalyzerSet*> analyzers;
+  const std::vector<Work>& work;
+};
+
+// Runs all of the work. Each side's tallies are imported into `overall`.
+void run_pass(const Pass& pass, unsigned workers, std::array<Instances*, 2> overall);
+
+}  // namespace lens::core
