@@ -1,0 +1,34 @@
+// What was asked and what was found: all that the findings and the outputs are made from.
+#pragma once
+
+#include "shapes.hpp"
+#include "summary.hpp"
+
+namespace lens::logits {
+
+struct Limits {
+  double tolerance = 0.1;
+  std::optional<double> max_kl;
+};
+
+// One file's logits, as they are stored.
+struct Side {
+  std::string target;
+  std::string tensor;
+  std::string dtype;
+  Shape shape;
+};
+
+struct Outcome {
+  Limits limits;
+  Side reference;
+  Side other;
+  Shape shape;                     // as compared; empty if a file's logits are lost
+  std::optional<Summary> summary;  // if they were read
+
+  [[nodiscard]] std::string place(std::uint64_t position) const {
+    return shape.size() > 1 ? bracketed(coordinates_of(position, shape)) : "[0]";
+  }
+};
+
+}  // namespace lens::logits
