@@ -30,7 +30,7 @@ std::vector<Item> take(std::string_view& bytes, std::size_t count) {
   return items;
 }
 
-// One position counts for one cause, so NaN on one side hides a mask on the other.
+// NaN in one file outranks a mask in the other, so that a position is not reported for both.
 void add_flaws(Totals& totals, const Position& position) {
   const Prediction& reference = position.reference;
   const Prediction& other = position.other;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t worst_shown_briefly = 3;
 
-std::string percent(double share) { return fmt::format("{:.4g}%", 100 * share); }
+std::string percent(double share) { return fmt::format("{:.2f}%", 100 * share); }
 
 std::string nats(double kl) { return std::isinf(kl) ? "infinite" : fmt::format("{:.3g}", kl); }
 
@@ -52,7 +52,7 @@ void print_divergence(const Summary& summary, Screen& screen) {
     screen.paragraph(fmt::format("Where it is finite, the mean is {} and the max {}.", nats(*summary.mean_finite_kl()),
                                  nats(*summary.max_finite_kl())));
   }
-  screen.paragraph(fmt::format("No probability differs by more than {:.3g}.", summary.totals.abs_diff));
+  screen.paragraph(fmt::format("The largest difference of a probability is {:.3g}.", summary.totals.abs_diff));
 }
 
 void add_top_five(const Position& position, const Outcome& outcome, std::vector<Row>& rows) {
