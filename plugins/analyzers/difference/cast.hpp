@@ -1,0 +1,19 @@
+// Whether one tensor is another in a different dtype.
+#pragma once
+
+#include <lens/sdk/analyzer.hpp>
+
+namespace lens::difference {
+
+// Whether each element of `to` is that of `from`, rounded to nearest-even. An integer must keep its value.
+bool is_rounded(const Block& from, const Block& to);
+
+// Rounding to a dtype moves a value by at most `absolute + relative * |value|`.
+struct RoundingError {
+  double absolute = 0;
+  double relative = 0;
+};
+
+RoundingError rounding_error(lens_dtype dtype);
+
+}  // namespace lens::difference
