@@ -1,0 +1,77 @@
+#include "entry.hpp"
+
+#include <fmt/core.h>
+
+namespace lens::diff {
+
+void Total::add(const Entry& entry) {
+  ++tensor_count;
+  ++counts.at(static_cast<std::size_t>(entry.status));
+  if (!entry.result) return;
+  sums += entry.result->sums;
+  mismatch_count += entry.result->mismatch_count;
+  max_abs_diff = std::max(max_abs_diff, diff::max_abs_diff(*entry.result));
+}
+
+Total total_of(const std::vector<Entry>& entries) {
+  Total total;
+  for (const Entry& entry : entries) total.add(entry);
+  return total;
+}
+
+std::optional<double> max_abs_diff(const difference::Result& result) {
+  return result.sums.count > 0 ? std::optional(static_cast<double>(result.max_abs_diff)) : std::nullopt;
+}
+
+Shape coordinates(std::uint64_t element, const Shape& shape) {
+  Shape index(shape.size());
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    index[axis] = element % shape[axis];
+    element /= shape[axis];
+  }
+  return index;
+}
+
+std::uint64_t element_count(const Shape& shape) {
+  std::uint64_t count = 1;
+  for (const std::uint64_t length : shape) count *= length;
+  return count;
+}
+
+std::string text_of(const Shape& shape) {
+  std::string text;
+  for (const std::uint64_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
+  return "[" + text + "]";
+}
+
+namespace {
+
+std::string describe_slip(const Entry& entry) {
+  const Explanation& found = *entry.explanation;
+  switch (found.slip) {
+    case Slip::cast: return fmt::format("cast from {} to {}", entry.base->dtype_name, entry.other->dtype_name);
+    case Slip::transposed:
+      return found.axes.size() == 2 ? "other = base.T" : "other = base.permute(" + text_of(found.axes) + ")";
+    case Slip::rotary_order:
+      return fmt::format("{}, in heads of {} on the {} axis",
+                         found.rotary.to_halves ? "pairs became halves" : "halves became pairs", found.rotary.head_size,
+                         found.rotary.is_last_axis ? "last" : "first");
+    case Slip::offset:
+      return fmt::format("other = base {} {}", found.constant < 0 ? '-' : '+', std::abs(found.constant));
+    case Slip::scaled: return fmt::format("other = base * {}", found.constant);
+    case Slip::renamed: break;
+  }
+  return "renamed to " + entry.other->name;
+}
+
+}  // namespace
+
+std::string describe_explanation(const Entry& entry) {
+  std::string text = describe_slip(entry);
+  if (!entry.has_slip(Slip::cast) && entry.changes_dtype()) {
+    text += fmt::format(", and cast from {} to {}", entry.base->dtype_name, entry.other->dtype_name);
+  }
+  return entry.explanation->is_exact ? text : text + ", within the tolerance";
+}
+
+}  // namespace lens::diff

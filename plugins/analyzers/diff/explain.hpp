@@ -1,0 +1,19 @@
+#pragma once
+
+#include <lens/sdk/session.hpp>
+
+#include "entry.hpp"
+
+namespace lens::diff {
+
+struct Inputs {
+  const Session& session;
+  const Input& base;
+  const Input& other;
+};
+
+// Rereads the changed tensors that show signs of a slip, and the reshaped ones that a transposition would fit, and
+// gives them the explanation that holds for every element.
+void explain(const Inputs& inputs, Outcome& outcome);
+
+}  // namespace lens::diff

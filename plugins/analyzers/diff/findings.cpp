@@ -1,0 +1,86 @@
+#include "findings.hpp"
+
+#include <algorithm>
+
+namespace lens::diff {
+namespace {
+
+struct Cause {
+  const char* rule;
+  const char* message;
+};
+
+// In the order of `Slip`.
+constexpr std::array<Cause, slip_names.size()> slip_causes{{
+    {"tensor-cast", "the same values, rounded to another dtype by more than the tolerance"},
+    {"tensor-transposed", "the same values, with the axes in another order"},
+    {"rotary-order", "the same values, with each head in the other rotary order"},
+    {"tensor-offset", "a constant was added to every value"},
+    {"tensor-scaled", "every value was multiplied by a constant"},
+    {"tensor-renamed", "the same content under another name"},
+}};
+
+class Collector {
+ public:
+  explicit Collector(const Outcome& outcome) : outcome_(outcome) {}
+
+  template <class Predicate>
+  void add(const std::string& rule, const std::string& message, Predicate applies) {
+    add_group({rule, message}, outcome_.where(applies));
+  }
+
+  std::vector<Finding> take() { return std::move(findings_); }
+
+ private:
+  void add_group(Finding finding, const Group& group) {
+    if (group.empty()) return;
+    for (const Entry* entry : group) finding.tensors.push_back(entry->name());
+    // Among many tensors, the first mismatch of the first is no better a lead than any other.
+    const bool is_about_nan = finding.rule == "non-finite";
+    if (const auto& result = group.front()->result; result && (is_about_nan || group.size() == 1)) {
+      finding.element = is_about_nan ? std::min(result->base.first_nan, result->other.first_nan) : result->first.index;
+    }
+    findings_.push_back(std::move(finding));
+  }
+
+  const Outcome& outcome_;
+  std::vector<Finding> findings_;
+};
+
+bool holds_nan(const std::optional<Operand>& operand) { return operand && operand->nan_count > 0; }
+
+}  // namespace
+
+std::vector<Finding> findings_of(const Outcome& outcome) {
+  Collector findings(outcome);
+  const std::string& base = outcome.base_name;
+  const std::string& other = outcome.other_name;
+  findings.add("non-finite", "NaN in both checkpoints",
+               [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other); });
+  findings.add("non-finite", "NaN in the base, " + base,
+               [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); });
+  findings.add("non-finite", "NaN in " + other + ", where the base has none",
+               [](const Entry& e) { return !holds_nan(e.base) && holds_nan(e.other); });
+
+  const auto unexplained = [](Status status) {
+    return [status](const Entry& entry) { return entry.status == status && !entry.explanation; };
+  };
+  findings.add("tensor-changed", "values differ by more than the tolerance", unexplained(Status::changed));
+  findings.add("tensor-reshaped", "the shape differs from the base's", unexplained(Status::reshaped));
+  findings.add("tensor-removed", "only in the base, " + base, unexplained(Status::removed));
+  findings.add("tensor-added", "not in the base, " + base, unexplained(Status::added));
+
+  for (std::size_t i = 0; i < slip_causes.size(); ++i) {
+    const auto slip = static_cast<Slip>(i);
+    if (outcome.allowed.contains(slip)) continue;
+    findings.add(slip_causes[i].rule, slip_causes[i].message,
+                 [slip](const Entry& entry) { return entry.has_slip(slip) && entry.status != Status::close; });
+  }
+  if (outcome.is_headers_only && !outcome.allowed.contains(Slip::cast)) {
+    findings.add("dtype-changed", "the dtype differs from the base's; no values were read",
+                 [](const Entry& entry) { return entry.changes_dtype(); });
+  }
+  return findings.take();
+}
+
+}  // namespace lens::diff

@@ -1,0 +1,122 @@
+#include "fold.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <map>
+#include <span>
+
+#include "common/alignment/names.hpp"
+
+namespace lens::diff {
+namespace {
+
+constexpr std::size_t max_digits = 9;
+constexpr std::size_t max_ranges = 8;   // in one pair of brackets
+constexpr std::size_t max_numbers = 6;  // in one name
+
+// Text and numbers in turn, beginning and ending with text.
+using Parts = std::vector<std::string>;
+
+bool is_number(std::string_view word) {
+  return !word.empty() && word.size() <= max_digits && word.find_first_not_of("0123456789") == std::string_view::npos &&
+         (word[0] != '0' || word.size() == 1);
+}
+
+Parts parts_of(std::string_view name) {
+  Parts parts(1);
+  while (!name.empty()) {
+    const std::string_view word = name.substr(0, name.find_first_of("._/"));
+    if (is_number(word) && parts.size() / 2 < max_numbers) {
+      parts.emplace_back(word);
+      parts.emplace_back();
+    } else {
+      parts.back() += word;
+    }
+    parts.back() += name.substr(word.size(), 1);
+    name.remove_prefix(std::min(word.size() + 1, name.size()));
+  }
+  return parts;
+}
+
+struct Member {
+  std::uint64_t number;
+  std::size_t count;
+};
+
+// Takes up to `max_ranges` runs of numbers from the front.
+Folded take_ranges(std::span<const Member>& members) {
+  Folded folded{"", 0};
+  for (std::size_t range = 0; range < max_ranges && !members.empty(); ++range) {
+    std::size_t length = 1;
+    while (length < members.size() && members[length].number == members[0].number + length) ++length;
+    folded.text += (range > 0 ? "," : "") + std::to_string(members[0].number);
+    if (length > 1) folded.text += "-" + std::to_string(members[length - 1].number);
+    for (const Member& member : members.first(length)) folded.count += member.count;
+    members = members.subspan(length);
+  }
+  if (!is_number(folded.text)) folded.text = "[" + folded.text + "]";
+  return folded;
+}
+
+// Merges the names that differ only in the number at `position`.
+std::map<Parts, std::size_t> fold_at(const std::map<Parts, std::size_t>& names, std::size_t position) {
+  std::map<Parts, std::size_t> folded;
+  std::map<Parts, std::vector<Member>> siblings;
+  for (const auto& [parts, count] : names) {
+    if (position >= parts.size()) {
+      folded[parts] = count;
+      continue;
+    }
+    Parts rest = parts;
+    rest[position].clear();
+    siblings[rest].push_back({std::stoull(parts[position]), count});
+  }
+  for (auto& [rest, members] : siblings) {
+    std::ranges::sort(members, {}, &Member::number);
+    for (std::span<const Member> left = members; !left.empty();) {
+      const Folded ranges = take_ranges(left);
+      Parts parts = rest;
+      parts[position] = ranges.text;
+      folded[parts] = ranges.count;
+    }
+  }
+  return folded;
+}
+
+}  // namespace
+
+bool comes_before(const Folded& a, const Folded& b) {
+  const auto unbracketed = [](std::string text) {
+    std::erase(text, '[');
+    return text;
+  };
+  return alignment::natural_less(unbracketed(a.text), unbracketed(b.text));
+}
+
+std::vector<Folded> fold(const std::vector<std::string>& names) {
+  std::map<Parts, std::size_t> folded;
+  std::size_t numbers = 0;
+  for (const std::string& name : names) {
+    Parts parts = parts_of(name);
+    numbers = std::max(numbers, parts.size() / 2);
+    ++folded[std::move(parts)];
+  }
+  while (numbers-- > 0) folded = fold_at(folded, 2 * numbers + 1);
+
+  std::vector<Folded> lines;
+  for (const auto& [parts, count] : folded) {
+    lines.push_back({"", count});
+    for (const std::string& part : parts) lines.back().text += part;
+  }
+  std::ranges::sort(lines, comes_before);
+  return lines;
+}
+
+std::string family_of(std::string_view name) {
+  const Parts parts = parts_of(name);
+  std::string family = parts[0];
+  for (std::size_t i = 2; i < parts.size(); i += 2) family += "*" + parts[i];
+  return family;
+}
+
+}  // namespace lens::diff

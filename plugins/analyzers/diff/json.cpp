@@ -1,0 +1,157 @@
+#include <map>
+
+#include "output.hpp"
+
+namespace lens::diff {
+namespace {
+
+using Text = std::optional<std::string_view>;
+
+// What the JSON and the table have in common.
+struct Fields {
+  explicit Fields(const Entry& entry) {
+    if (entry.other) other_name = entry.other->name;
+    if (entry.status != Status::not_compared) status = name_of(entry.status);
+    if (entry.explanation) explanation = name_of(entry.explanation->slip);
+    if (entry.layer != unknown) layer = entry.layer;
+    if (!entry.result) return;
+    max_abs_diff = diff::max_abs_diff(*entry.result);
+    rel_l2 = entry.result->sums.rel_l2();
+    cosine = entry.result->sums.cosine();
+    mismatch_count = entry.result->mismatch_count;
+  }
+
+  Text other_name, status, explanation;
+  std::optional<double> max_abs_diff, rel_l2, cosine;
+  std::optional<std::uint64_t> mismatch_count, layer;
+};
+
+// JSON has no number for NaN, infinity or a complex value.
+void write_value(const difference::Value& value, Json& json) {
+  const Kind kind = traits(value.dtype).kind;
+  if (kind == Kind::complex || !std::isfinite(value.real)) return json.value(value.text());
+  kind == Kind::floating ? json.value(static_cast<double>(value.real)) : json.literal(value.text());
+}
+
+void write_mismatch(const Entry& entry, difference::Mismatch difference::Result::*which, Json& json) {
+  if (!entry.result || entry.result->mismatch_count == 0) return json.null();
+  const difference::Mismatch& mismatch = *entry.result.*which;
+  json.begin_object();
+  json.key("index").value(coordinates(mismatch.index, entry.base->shape));
+  write_value(mismatch.base, json.key("base"));
+  write_value(mismatch.other, json.key("other"));
+  json.end();
+}
+
+void write_operand(const std::optional<Operand>& operand, Json& json) {
+  if (!operand || operand->is_lost) return json.null();
+  json.begin_object();
+  json.key("stored_name").value(operand->stored_name);
+  json.key("dtype").value(operand->dtype_name);
+  json.key("shape").value(operand->shape);
+  json.end();
+}
+
+void write_details(const Entry& entry, Json& json) {
+  if (!entry.explanation) return json.null();
+  const Explanation& found = *entry.explanation;
+  json.begin_object();
+  json.key("text").value(describe_explanation(entry));
+  json.key("cast").value(entry.changes_dtype());
+  json.key("exact").value(found.is_exact);
+  if (found.slip == Slip::transposed) json.key("axes").value(found.axes);
+  if (found.slip == Slip::offset) json.key("offset").value(found.constant);
+  if (found.slip == Slip::scaled) json.key("scale").value(found.constant);
+  if (found.slip == Slip::rotary_order) {
+    json.key("head_size").value(found.rotary.head_size);
+    json.key("axis").value(found.rotary.is_last_axis ? entry.base->shape.size() - 1 : 0);
+    json.key("direction").value(std::string_view(found.rotary.to_halves ? "pairs-to-halves" : "halves-to-pairs"));
+  }
+  json.end();
+}
+
+void write_entry(const Outcome& outcome, const Entry& entry, Json& json) {
+  const Fields fields(entry);
+  json.begin_object(Json::Style::compact);
+  json.key("name").value(entry.name());
+  json.key("other_name").value(fields.other_name);
+  json.key("status").value(fields.status);
+  json.key("explanation").value(fields.explanation);
+  json.key("max_abs_diff").value(fields.max_abs_diff);
+  json.key("rel_l2").value(fields.rel_l2);
+  json.key("cosine").value(fields.cosine);
+  json.key("mismatch_count").value(fields.mismatch_count);
+  write_mismatch(entry, &difference::Result::first, json.key("first_mismatch"));
+  write_mismatch(entry, &difference::Result::worst, json.key("worst_mismatch"));
+  write_details(entry, json.key("details"));
+  json.key("allowed").value(outcome.allows(entry));
+  json.key("bucket").value(entry.bucket);
+  json.key("component").value(entry.component);
+  json.key("layer").value(fields.layer);
+  write_operand(entry.base, json.key("base"));
+  write_operand(entry.other, json.key("other"));
+  json.end();
+}
+
+void write_total(const Total& total, Json& json) {
+  json.begin_object(Json::Style::compact);
+  json.key("tensor_count").value(total.tensor_count);
+  for (std::size_t i = 0; i < status_names.size(); ++i) json.key(status_names[i]).value(total.counts[i]);
+  json.key("max_abs_diff").value(total.max_abs_diff);
+  json.key("rel_l2").value(total.sums.rel_l2());
+  json.key("cosine").value(total.sums.cosine());
+  const bool has_values =
+      total.count(Status::identical) + total.count(Status::close) + total.count(Status::changed) > 0;
+  json.key("mismatch_count").value(has_values ? std::optional(total.mismatch_count) : std::nullopt);
+  json.end();
+}
+
+void write_totals_by(std::string Entry::*group, const Outcome& outcome, Json& json) {
+  std::map<std::string, Total> totals;
+  for (const Entry& entry : outcome.entries) totals[entry.*group].add(entry);
+  json.begin_object();
+  for (const auto& [name, total] : totals) write_total(total, json.key(name));
+  json.end();
+}
+
+void write_layer_totals(const Outcome& outcome, Json& json) {
+  std::map<std::uint64_t, Total> totals;
+  for (const Entry& entry : outcome.entries) {
+    if (entry.layer != unknown) totals[entry.layer].add(entry);
+  }
+  json.begin_object();
+  for (const auto& [layer, total] : totals) write_total(total, json.key(std::to_string(layer)));
+  json.end();
+}
+
+}  // namespace
+
+void write_json(const Outcome& outcome, Json& json) {
+  json.key("comparison").begin_object();
+  json.key("base").value(outcome.base_name);
+  json.key("other").value(outcome.other_name);
+  json.key("atol").value(outcome.tolerance.atol);
+  json.key("rtol").value(outcome.tolerance.rtol);
+  json.key("headers_only").value(outcome.is_headers_only);
+  json.key("reread_count").value(outcome.reread_count);
+  write_total(total_of(outcome.entries), json.key("total"));
+  write_totals_by(&Entry::bucket, outcome, json.key("buckets"));
+  write_totals_by(&Entry::component, outcome, json.key("components"));
+  write_layer_totals(outcome, json.key("layers"));
+  json.key("tensors").begin_array();
+  for (const Entry& entry : outcome.entries) write_entry(outcome, entry, json);
+  json.end();
+  json.end();
+}
+
+void write_table(const Outcome& outcome, Json& rows) {
+  rows.row("name", "other_name", "status", "explanation", "max_abs_diff", "rel_l2", "cosine", "mismatch_count",
+           "bucket", "component", "layer");
+  for (const Entry& entry : outcome.entries) {
+    const Fields fields(entry);
+    rows.row(entry.name(), fields.other_name, fields.status, fields.explanation, fields.max_abs_diff, fields.rel_l2,
+             fields.cosine, fields.mismatch_count, entry.bucket, entry.component, fields.layer);
+  }
+}
+
+}  // namespace lens::diff

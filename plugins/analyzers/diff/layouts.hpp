@@ -1,0 +1,26 @@
+// Views that show a tensor's elements in another order.
+#pragma once
+
+#include <lens/sdk/session.hpp>
+
+#include "entry.hpp"
+
+namespace lens::diff {
+
+// The tensor as it is, with explicit strides.
+View whole(std::uint64_t tensor, const Shape& shape);
+
+// As NumPy's `transpose(axes)`.
+View permuted(const View& view, const Shape& axes);
+
+// `axes` for swapping the last two of `rank`, which is at least 2.
+Shape last_two_swapped(std::size_t rank);
+
+// The orders of axes, among those that frameworks disagree on, that turn one shape into the other.
+std::vector<Shape> transpositions(const Shape& from, const Shape& to);
+
+// Views of the base and of the other that are equal if `rotary` is how the two differ.
+std::pair<View, View> rotary_views(std::uint64_t base, std::uint64_t other, const Shape& shape,
+                                   const difference::Rotary& rotary);
+
+}  // namespace lens::diff

@@ -1,0 +1,54 @@
+#include <lens/sdk/command.hpp>
+#include <lens/sdk/export.hpp>
+
+#include "compare.hpp"
+#include "constants.hpp"
+#include "output.hpp"
+#include "rules_yaml.hpp"
+
+namespace lens::diff {
+namespace {
+
+class Command {
+ public:
+  static CommandSpec spec() {
+    return {
+        .id = "diff",
+        .operands = "BASE OTHER",
+        .summary = "Do these two hold the same weights? If not, where and why?",
+        .examples =
+            "  lens diff checkpoint/ export/model.safetensors\n"
+            "  lens diff model.pth model-bf16.safetensors --allow cast\n"
+            "  lens diff original/ converted/ --config lens:conversion\n",
+        .options = {{"atol", LENS_OPTION_NUMBER, "X", "Absolute tolerance (default 1e-8)"},
+                    {"rtol", LENS_OPTION_NUMBER, "X", "Tolerance relative to the other's value (default 1e-5)"},
+                    {"allow", LENS_OPTION_TEXT, "EXPLANATION,...",
+                     "Differences to accept: cast, transposed, rotary-order, offset, scaled, renamed"}},
+        .rules_yaml = rules_yaml,
+    };
+  }
+
+  void configure(const ConfigNode& section) { settings_.read(section); }
+
+  void run(const Session& session) {
+    settings_.read(session.flags());
+    is_verbose_ = session.flags().flag("verbose");
+    outcome_ = compare(session, settings_);
+  }
+
+  std::string verdict() { return verdict_of(outcome_); }
+  void write_text(Screen& screen) { diff::write_text(outcome_, is_verbose_, screen); }
+  void write_json(Json& json) { diff::write_json(outcome_, json); }
+  void write_table(Json& rows) { diff::write_table(outcome_, rows); }
+
+ private:
+  Settings settings_;
+  bool is_verbose_ = false;
+  Outcome outcome_;
+};
+
+}  // namespace
+}  // namespace lens::diff
+
+LENS_PLUGIN("diff", "Compares two checkpoints element by element, and explains the slips of a conversion",
+            lens::command<lens::diff::Command>(), lens::analyzer<lens::diff::ConstantFinder>())

@@ -1,0 +1,57 @@
+#include "renamed.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "common/alignment/names.hpp"
+
+namespace lens::diff {
+namespace {
+
+using Content = std::tuple<std::string, Shape, difference::Hash>;
+
+struct Twins {
+  std::vector<Entry*> removed;
+  std::vector<Entry*> added;
+};
+
+std::map<Content, Twins> by_content(std::vector<Entry>& entries) {
+  std::map<Content, Twins> found;
+  for (Entry& entry : entries) {
+    if (entry.base && entry.other) continue;
+    const Operand& only = entry.base ? *entry.base : *entry.other;
+    if (!only.alone) continue;
+    Twins& twins = found[{only.dtype_name, only.shape, only.alone->base.hash}];
+    (entry.base ? twins.removed : twins.added).push_back(&entry);
+  }
+  return found;
+}
+
+}  // namespace
+
+void join_renamed(std::vector<Entry>& entries) {
+  std::set<std::uint64_t> base_ties;
+  std::set<std::uint64_t> other_ties;
+  for (auto& [content, twins] : by_content(entries)) {
+    // Among several of the same content, such as fresh norms, the order of the layers is the best guide.
+    std::ranges::sort(twins.removed, alignment::natural_less, &Entry::name);
+    std::ranges::sort(twins.added, alignment::natural_less, &Entry::name);
+    for (std::size_t i = 0; i < std::min(twins.removed.size(), twins.added.size()); ++i) {
+      Entry& entry = *twins.removed[i];
+      entry.other = twins.added[i]->other;
+      entry.result = *entry.base->alone;
+      entry.status = Status::identical;
+      entry.explanation = Explanation{Slip::renamed};
+      base_ties.insert(entry.base->tie);
+      other_ties.insert(entry.other->tie);
+    }
+  }
+  // This takes the added half of each join, and whatever is tied to either half.
+  std::erase_if(entries, [&](const Entry& entry) {
+    return (entry.status == Status::added && other_ties.contains(entry.other->tie)) ||
+           (entry.status == Status::removed && base_ties.contains(entry.base->tie));
+  });
+}
+
+}  // namespace lens::diff

@@ -1,0 +1,88 @@
+"""`lens diff` explains a slip only if it holds for every element."""
+
+import pytest
+import torch
+from support import noise
+from test_diff import diff, pairs, rules
+
+DTYPES = [(torch.float32, torch.float32), (torch.float32, torch.bfloat16), (torch.float16, torch.float32)]
+
+
+def to_halves(w, head_size, axis=0):
+    return w.movedim(axis, 0).unflatten(0, (-1, head_size // 2, 2)).transpose(1, 2).flatten(0, 2).movedim(0, axis)
+
+
+def to_pairs(w, head_size, axis=0):
+    return w.movedim(axis, 0).unflatten(0, (-1, 2, head_size // 2)).transpose(1, 2).flatten(0, 2).movedim(0, axis)
+
+
+def rotary(head_size, axis, direction):
+    return "rotary-order", {"head_size": head_size, "axis": axis, "direction": direction}
+
+
+# Shape, change, explanation and details.
+SLIPS = {
+    "square": ((96, 96), lambda w: w.T, "transposed", {"axes": [1, 0]}),
+    "oblong": ((1500, 1700), lambda w: w.T, "transposed", {"axes": [1, 0]}),
+    "stacked": ((3, 40, 40), lambda w: w.mT, "transposed", {"axes": [0, 2, 1]}),
+    "conv": ((16, 16, 3, 3), lambda w: w.permute(2, 3, 1, 0), "transposed", {"axes": [2, 3, 1, 0]}),
+    "conv-back": ((3, 3, 8, 16), lambda w: w.permute(3, 2, 0, 1), "transposed", {"axes": [3, 2, 0, 1]}),
+    "deconv": ((16, 16, 3, 3), lambda w: w.transpose(0, 1), "transposed", {"axes": [1, 0, 2, 3]}),
+    "halves": ((240, 50), lambda w: to_halves(w, 80), *rotary(80, 0, "pairs-to-halves")),
+    "pairs": ((256, 64), lambda w: to_pairs(w, 64), *rotary(64, 0, "halves-to-pairs")),
+    "columns": ((50, 192), lambda w: to_halves(w, 48, 1), *rotary(48, 1, "pairs-to-halves")),
+    "bias": ((256,), lambda w: to_pairs(w, 32), *rotary(32, 0, "halves-to-pairs")),
+    "plus": ((300,), lambda w: w + 1, "offset", {"offset": 1}),
+    "minus": ((1500, 1700), lambda w: w - 0.3, "offset", {"offset": -0.3}),
+    "times": ((1500, 1700), lambda w: w * 0.1, "scaled", {"scale": 0.1}),
+    "negated": ((64, 64), lambda w: -w, "scaled", {"scale": -1}),
+}
+
+
+def slipped(base_dtype, other_dtype):
+    masters = {name: noise(*slip[0], seed=i) for i, (name, slip) in enumerate(SLIPS.items())}
+    base = {name: master.to(base_dtype) for name, master in masters.items()}
+    return base, {name: SLIPS[name][1](master).to(other_dtype).contiguous() for name, master in masters.items()}
+
+
+@pytest.mark.parametrize(("base_dtype", "other_dtype"), DTYPES)
+def test_slips_are_explained_with_or_without_a_cast(tmp_path, base_dtype, other_dtype):
+    base, other = slipped(base_dtype, other_dtype)
+    run = diff(tmp_path, base, other)
+    for name, (_, _, explanation, details) in SLIPS.items():
+        entry = pairs(run)[name]
+        status = "changed" if base[name].shape == other[name].shape else "reshaped"
+        assert (entry["status"], entry["explanation"]) == (status, explanation), name
+        assert entry["details"].items() >= (details | {"cast": base_dtype != other_dtype}).items(), name
+    assert rules(run) == ["rotary-order", "tensor-offset", "tensor-scaled", "tensor-transposed"]
+    assert diff(tmp_path, base, other, "--allow", "transposed,rotary-order", "--allow", "offset,scaled").code == 0
+
+
+@pytest.mark.parametrize(("base_dtype", "other_dtype"), DTYPES)
+def test_one_wrong_element_refutes_a_slip(tmp_path, base_dtype, other_dtype):
+    base, other = slipped(base_dtype, other_dtype)
+    for tensor in other.values():
+        tensor.view(-1)[-7] += 0.05
+    run = diff(tmp_path, base, other, "--allow", "cast,transposed,rotary-order,offset,scaled")
+    assert (run.code, {entry["explanation"] for entry in pairs(run).values()}) == (1, {None})
+
+
+def test_what_any_constant_would_fit_is_not_explained(tmp_path):
+    ones = torch.ones(64, dtype=torch.bfloat16)
+    nudged = ones.clone()
+    nudged[3] += 2 / 128
+    cases = {
+        "single": (torch.tensor([2.0]), torch.tensor([6.0])),
+        "zeroed": (noise(64), torch.zeros(64)),
+        "one-hot": (torch.eye(9)[0], 3 * torch.eye(9)[0]),
+        "nudged": (ones, nudged),
+        "noisy": (noise(64), noise(64) + 1 + noise(64, std=1e-4, seed=1)),
+    }
+    run = diff(tmp_path, *({name: case[side] for name, case in cases.items()} for side in (0, 1)), "--atol", 1e-3)
+    assert {(e["status"], e["explanation"]) for e in pairs(run).values()} == {("changed", None)}
+
+
+def test_a_cast_within_the_tolerance_passes(tmp_path):
+    base = {"w": noise(64, 64)}
+    run = diff(tmp_path, base, {"w": base["w"].bfloat16()}, "--config", "lens:conversion")
+    assert (run.code, run.alarms, pairs(run)["w"]["status"]) == (0, [], "close")
