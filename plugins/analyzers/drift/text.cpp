@@ -1,0 +1,174 @@
+#include <fmt/core.h>
+
+#include <array>
+
+#include "median.hpp"
+#include "views.hpp"
+
+namespace lens::drift {
+namespace {
+
+// A pace that is worth pointing at. Whether it is a finding is up to the config.
+constexpr double notable_pace = 8;
+constexpr std::size_t max_sparkline = 32;
+constexpr std::size_t max_left_out = 8;
+
+using Series = std::vector<std::optional<double>>;
+
+std::string counted(std::size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string percent(std::optional<double> share) {
+  if (!share) return "-";
+  const double value = *share * 100;
+  return value >= 100 && value < 1e6 ? fmt::format("{:.0f}%", value) : fmt::format("{:.3g}%", value);
+}
+
+std::string times(double factor) {
+  return factor < 10    ? fmt::format("{:.1f}x", factor)
+         : factor < 1e6 ? fmt::format("{:.0f}x", factor)
+                        : fmt::format("{:.0e}x", factor);
+}
+
+bool is_fast(const Interval& interval) { return interval.model_jump.value_or(0) >= notable_pace; }
+
+// In a long run, each mark is the largest of several values, so that no jump is lost. A dot stands for none.
+std::string sparkline(const Series& values) {
+  static constexpr std::array marks{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+  const double top = std::ranges::max(values).value_or(0);
+  const std::size_t width = std::min(values.size(), max_sparkline);
+  std::string line;
+  for (std::size_t i = 0; i < width; ++i) {
+    const std::size_t begin = i * values.size() / width, end = (i + 1) * values.size() / width;
+    const std::optional<double> value = std::ranges::max(std::span(values).subspan(begin, end - begin));
+    const double height = value && top > 0 ? std::fmin(*value / top, 1) : 0;
+    line += value ? marks.at(std::lround(height * (marks.size() - 1))) : "·";
+  }
+  return line;
+}
+
+Span health_of(const Step& step) {
+  if (step.error_count > 0) return {counted(step.error_count, "error"), LENS_RED};
+  return step.is_checked ? Span("no errors", LENS_GREEN) : Span("not checked", LENS_YELLOW);
+}
+
+// The tensor that accounts for most of the movement, if one does.
+const Move* dominant_move(const Interval& interval) {
+  constexpr std::size_t min_tensors = 8;
+  constexpr double most = 0.8;
+  if (interval.moves.size() < min_tensors) return nullptr;
+  const auto found = std::ranges::find_if(interval.moves, [&](const Move& move) {
+    return move.sums.difference_squares > most * interval.total.difference_squares;
+  });
+  return found == interval.moves.end() ? nullptr : &*found;
+}
+
+std::string notes_on(const Run& run, const Interval& interval) {
+  std::string notes;
+  const auto add = [&](const std::string& note) { notes += (notes.empty() ? "" : "; ") + note; };
+  if (interval.moves.empty()) return "not compared";
+  const auto still = static_cast<std::size_t>(std::ranges::count_if(interval.moves, &Move::is_still));
+  const auto broken = interval.moves.size() - std::ranges::count_if(interval.moves, &Move::is_finite);
+  if (interval.from + 1 != interval.to) add("since " + run.steps[interval.from].label);
+  if (broken > 0) add(fmt::format("{} not finite", broken));
+  if (still > 0) add(still == interval.moves.size() ? "the same weights" : fmt::format("{} unchanged", still));
+  if (interval.unmatched_count > 0) add(fmt::format("{} added, removed or reshaped", interval.unmatched_count));
+  if (const Move* move = dominant_move(interval); move != nullptr && broken == 0) add("mostly " + move->name);
+  return notes;
+}
+
+void write_steps(const Run& run, Screen& screen) {
+  std::vector<Row> rows{
+      {{"checkpoint", LENS_DIM}, {"health", LENS_DIM}, {"moved", LENS_DIM}, {"pace", LENS_DIM}, {"tensors", LENS_DIM}}};
+  const auto start_row = [&](const Step& step) -> Row {
+    if (&step == run.last_healthy()) return {{step.label, LENS_BOLD}, {"last healthy", LENS_GREEN}};
+    return {step.label, health_of(step)};
+  };
+  rows.push_back(start_row(run.steps.front()));
+  for (const Interval& interval : run.intervals) {
+    Row& row = rows.emplace_back(start_row(run.steps[interval.to]));
+    const std::uint32_t colour = is_fast(interval) ? LENS_YELLOW : LENS_PLAIN;
+    row.emplace_back(percent(interval.total.rel_l2()), colour);
+    row.emplace_back(interval.model_jump ? times(*interval.model_jump) : "-", colour);
+    row.emplace_back(notes_on(run, interval));
+  }
+  screen.heading("Steps");
+  screen.table(rows, "llrrl");
+  screen.paragraph(
+      {"moved: norm(change) / norm(weights) since the checkpoint before. pace: how far the typical tensor "
+       "moved, against its earlier steps.",
+       LENS_DIM});
+}
+
+Row series_row(const Run& run, const Span& title, const Series& values) {
+  std::vector<double> known;
+  for (const std::optional<double>& value : values) {
+    if (value) known.push_back(*value);
+  }
+  const auto largest = std::ranges::max_element(values);
+  const Interval& peak = run.intervals[static_cast<std::size_t>(largest - values.begin())];
+  return {title,
+          {sparkline(values), LENS_BLUE},
+          percent(median(known)),
+          percent(*largest),
+          largest->value_or(0) > 0 ? run.steps[peak.to].label : ""};
+}
+
+void write_components(const Run& run, Screen& screen) {
+  Series whole;
+  std::map<std::string, Series> components;
+  for (const Interval& interval : run.intervals) {
+    for (const auto& [name, sums] : interval.components) {
+      components.try_emplace(name, run.intervals.size()).first->second[whole.size()] = sums.rel_l2();
+    }
+    whole.push_back(interval.total.rel_l2());
+  }
+  if (components.empty()) return;
+  std::vector<Row> rows{
+      {{"component", LENS_DIM}, {"by step", LENS_DIM}, {"typical", LENS_DIM}, {"largest", LENS_DIM}, {"at", LENS_DIM}}};
+  rows.push_back(series_row(run, {"whole model", LENS_BOLD}, whole));
+  for (const auto& [name, values] : components) rows.push_back(series_row(run, name, values));
+  screen.heading("Movement");
+  screen.table(rows, "llrrl");
+}
+
+void write_left_out(const std::vector<std::string>& names, bool is_verbose, Screen& screen) {
+  if (names.empty()) return;
+  const std::size_t shown = is_verbose ? names.size() : std::min(names.size(), max_left_out);
+  std::string text = "Left out, as no step of this run: ";
+  for (std::size_t i = 0; i < shown; ++i) text += (i == 0 ? "" : ", ") + names[i];
+  if (shown < names.size()) text += fmt::format(" and {} more (--verbose lists them)", names.size() - shown);
+  screen.line();
+  screen.paragraph({text, LENS_DIM}, 0);
+}
+
+}  // namespace
+
+std::string verdict_of(const Run& run) {
+  const Step* healthy = run.last_healthy();
+  const Step* broken = run.first_with_error();
+  std::string text;
+  if (healthy != nullptr) {
+    text = "the last healthy checkpoint is " + healthy->target;
+    if (broken != nullptr) text += "; errors start at " + broken->label;
+  } else {
+    text = broken != nullptr ? "no healthy checkpoint comes before the errors in " + broken->label
+                             : "no checkpoint was checked in full, so none is known to be healthy";
+  }
+  // A run that blew up may have no error yet, and nobody should resume from its end unwarned.
+  const auto jump = std::ranges::find_if(run.intervals, is_fast);
+  if (jump != run.intervals.end() && healthy != nullptr && &run.steps[jump->to] <= healthy) {
+    text += fmt::format("; but after {} the weights moved at {} their usual pace", run.steps[jump->from].label,
+                        times(*jump->model_jump));
+  }
+  return text;
+}
+
+void write_text(const Run& run, bool is_verbose, Screen& screen) {
+  write_steps(run, screen);
+  write_components(run, screen);
+  write_left_out(run.left_out, is_verbose, screen);
+}
+
+}  // namespace lens::drift

@@ -1,0 +1,1 @@
+lens_unit_test(difference SOURCES difference_test.cpp LIBRARIES lens_difference)
