@@ -86,3 +86,12 @@ def test_a_cast_within_the_tolerance_passes(tmp_path):
     base = {"w": noise(64, 64)}
     run = diff(tmp_path, base, {"w": base["w"].bfloat16()}, "--config", "lens:conversion")
     assert (run.code, run.alarms, pairs(run)["w"]["status"]) == (0, [], "close")
+
+
+def test_a_cast_that_overflows_is_not_excused(tmp_path):
+    base = {"a.weight": noise(8, 9), "b.weight": noise(8, 9), "attention_mask": noise(8, 9)}
+    for tensor in base.values():
+        tensor[2, 3] = -1e6
+    other = {name: tensor.half() for name, tensor in (base | {"b.weight": base["b.weight"].T}).items()}
+    run = diff(tmp_path, base, other, "--allow", "cast,transposed")
+    assert (run.code, rules(run), run.flagged("non-finite")) == (1, ["non-finite"], {"a.weight", "b.weight"})

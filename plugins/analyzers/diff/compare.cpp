@@ -61,6 +61,7 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
     entry.bucket = tensor.bucket();
     entry.component = tensor.component();
     entry.layer = tensor.layer();
+    entry.may_be_infinite = tensor.has_tag("mask") || tensor.has_tag("sentinel");
     entry.request = settings.tolerance_of(inputs.session, match.name);
     if (are_both_listed) entry.status = status_of(entry);
   }
@@ -77,7 +78,7 @@ void record(Entry& entry, const difference::Result& result) {
     return;
   }
   entry.status = result.mismatch_count == 0 ? Status::close : Status::changed;
-  if (result.is_cast) entry.explanation = Explanation{Slip::cast};
+  if (result.is_cast) entry.explanation = {.slip = Slip::cast, .overflows = has_lone_infinity(result)};
 }
 
 Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {

@@ -23,6 +23,10 @@ std::optional<double> max_abs_diff(const difference::Result& result) {
   return result.sums.count > 0 ? std::optional(static_cast<double>(result.max_abs_diff)) : std::nullopt;
 }
 
+bool has_lone_infinity(const difference::Result& result) {
+  return std::isinf(result.worst.base.real) != std::isinf(result.worst.other.real);
+}
+
 Shape coordinates(std::uint64_t element, const Shape& shape) {
   Shape index(shape.size());
   for (std::size_t axis = shape.size(); axis-- > 0;) {

@@ -31,8 +31,9 @@ struct Explanation {
   Slip slip;
   Shape axes = {};  // other = base.transpose(axes)
   difference::Rotary rotary = {};
-  double constant = 0;   // other = base + constant, or base * constant
-  bool is_exact = true;  // or only within the tolerance
+  double constant = 0;     // other = base + constant, or base * constant
+  bool is_exact = true;    // or only within the tolerance
+  bool overflows = false;  // a cast took a finite value to infinity
 };
 
 // A tensor of one side, as it is compared.
@@ -55,6 +56,7 @@ struct Entry {
   std::string bucket;
   std::string component;
   std::uint64_t layer = unknown;
+  bool may_be_infinite = false;  // as a mask may
   difference::Request request;
   Status status = Status::not_compared;
   std::optional<difference::Result> result;
@@ -112,6 +114,9 @@ Total total_of(const std::vector<Entry>& entries);
 
 // Undefined if no pair of elements is finite.
 std::optional<double> max_abs_diff(const difference::Result& result);
+
+// Whether the worst mismatch is an infinity on one side only.
+bool has_lone_infinity(const difference::Result& result);
 
 Shape coordinates(std::uint64_t element, const Shape& shape);
 std::uint64_t element_count(const Shape& shape);

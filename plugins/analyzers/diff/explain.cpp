@@ -51,6 +51,7 @@ void accept_if_equal(Entry& entry, Explanation guess, const difference::Result& 
   entry.other->nan_count = undone.other.nan_count;
   // A loose tolerance matches small values in any order, which would prove nothing.
   constexpr double max_rel_l2 = 0.05;
+  guess.overflows = has_lone_infinity(undone);
   guess.is_exact = undone.changed_count == 0 || undone.is_cast;
   if (guess.is_exact || (undone.mismatch_count == 0 && undone.sums.rel_l2().value_or(1) <= max_rel_l2)) {
     entry.explanation = std::move(guess);

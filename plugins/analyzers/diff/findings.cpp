@@ -35,10 +35,12 @@ class Collector {
   void add_group(Finding finding, const Group& group) {
     if (group.empty()) return;
     for (const Entry* entry : group) finding.tensors.push_back(entry->name());
-    // Among many tensors, the first mismatch of the first is no better a lead than any other.
-    const bool is_about_nan = finding.rule == "non-finite";
-    if (const auto& result = group.front()->result; result && (is_about_nan || group.size() == 1)) {
-      finding.element = is_about_nan ? std::min(result->base.first_nan, result->other.first_nan) : result->first.index;
+
+    const auto& result = group.front()->result;
+    if (result && finding.rule == "non-finite") {
+      finding.element = std::min(result->base.first_nan, result->other.first_nan);
+    } else if (result && group.size() == 1) {
+      finding.element = result->first.index;  // among many tensors it would be no lead
     }
     findings_.push_back(std::move(finding));
   }
@@ -61,6 +63,9 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
                [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); });
   findings.add("non-finite", "NaN in " + other + ", where the base has none",
                [](const Entry& e) { return !holds_nan(e.base) && holds_nan(e.other); });
+
+  findings.add("non-finite", "values beyond the range of the narrower dtype became infinite in the cast",
+               [](const Entry& e) { return e.explanation && e.explanation->overflows && !e.may_be_infinite; });
 
   const auto unexplained = [](Status status) {
     return [status](const Entry& entry) { return entry.status == status && !entry.explanation; };

@@ -80,14 +80,13 @@ struct Scale {
 
 Span mark_of(const Total& cell, const Scale& scale) {
   if (cell.tensor_count == 0) return " ";
-  if (cell.count(Status::added) + cell.count(Status::removed) + cell.count(Status::reshaped) > 0)
-    return {"!", LENS_RED};
+  if (cell.count(Status::added) + cell.count(Status::removed) > 0) return {"!", LENS_RED};
   if (const auto heat = heat_of(cell)) {
     constexpr std::array<std::uint32_t, 3> colours{LENS_BLUE, LENS_YELLOW, LENS_RED};
     const int level = scale.level(*heat);
     return {std::to_string(level), colours.at(static_cast<std::size_t>(level - 1) / 3)};
   }
-  if (cell.count(Status::changed) > 0) return {"!", LENS_RED};
+  if (cell.count(Status::changed) + cell.count(Status::reshaped) > 0) return {"!", LENS_RED};
   return cell.count(Status::not_compared) > 0 ? Span("?", LENS_YELLOW) : Span(".", LENS_DIM);
 }
 

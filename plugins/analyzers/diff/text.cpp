@@ -27,7 +27,12 @@ constexpr std::array<const char*, slip_names.size()> lessons{
     "A loader finds tensors by name, so it will miss these. If the names are intended, map them under `diff: rename:`.",
 };
 
-std::string tensors(std::size_t count) { return fmt::format("{} tensor{}", count, count == 1 ? "" : "s"); }
+// The verdict has no screen to format its counts.
+std::string with_commas(std::size_t count) {
+  return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", with_commas(count / 1000), count % 1000);
+}
+
+std::string tensors(std::size_t count) { return with_commas(count) + (count == 1 ? " tensor" : " tensors"); }
 
 std::string type_of(const Operand& operand) {
   return operand.is_lost ? "lost" : operand.dtype_name + " " + text_of(operand.shape);
@@ -94,10 +99,9 @@ class Page {
     if (changes.empty()) return;
     std::ranges::stable_sort(changes, std::greater{}, size_of_change);
     const std::size_t count = changes.size();
-    const bool is_folded = !is_verbose_ && count > max_changes;
-    if (is_folded) keep_largest_of_each_family(changes);
+    if (!is_verbose_) keep_a_variety(changes);
 
-    screen_.heading(is_folded ? "Largest changes, in the layer where each is worst" : "Largest changes");
+    screen_.heading(changes.size() < count ? "Largest changes, one of each kind first" : "Largest changes");
     std::vector<Row> rows{{{"tensor", LENS_DIM},
                            {"rel L2", LENS_DIM},
                            {"mismatch", LENS_DIM},
@@ -109,13 +113,17 @@ class Page {
     write_more(count - changes.size());
   }
 
-  static void keep_largest_of_each_family(Group& sorted) {
+  // So that the layers of one kind of tensor do not crowd out all other kinds.
+  static void keep_a_variety(Group& sorted) {
+    if (sorted.size() <= max_changes) return;
     std::set<std::string> seen;
-    Group kept;
-    for (const Entry* entry : sorted) {
-      if (kept.size() < max_changes && seen.insert(family_of(entry->name())).second) kept.push_back(entry);
-    }
-    sorted = std::move(kept);
+    Group leaders;
+    Group followers;
+    for (const Entry* entry : sorted)
+      (seen.insert(family_of(entry->name())).second ? leaders : followers).push_back(entry);
+    sorted = std::move(leaders);
+    sorted.insert(sorted.end(), followers.begin(), followers.end());
+    sorted.resize(max_changes);
   }
 
   [[nodiscard]] Row row_of_change(const Entry& entry) const {
@@ -233,11 +241,13 @@ std::string verdict_of(const Outcome& outcome) {
   const std::size_t allowed = outcome.where([&](const Entry& e) { return e.differs() && outcome.allows(e); }).size();
   const std::size_t unread = total.count(Status::not_compared);
 
-  std::string verdict = fmt::format("{} of {} {}", differing, all, differing == 1 ? "differs" : "differ");
+  std::string verdict = fmt::format("{} of {} {}", with_commas(differing), all, differing == 1 ? "differs" : "differ");
   if (outcome.is_headers_only) return verdict + " in name or shape; no values were read";
-  if (allowed > 0) verdict += allowed == differing ? ", as allowed" : fmt::format(", {} as allowed", allowed);
+  if (allowed > 0)
+    verdict += allowed == differing ? ", as allowed" : fmt::format(", {} as allowed", with_commas(allowed));
   if (unread > 0)
-    return fmt::format("{}{} of {} could not be compared", differing > 0 ? verdict + "; " : "", unread, all);
+    return fmt::format("{}{} of {} could not be compared", differing > 0 ? verdict + "; " : "", with_commas(unread),
+                       all);
   if (differing > 0) return verdict;
   if (total.tensor_count == 0) return "there are no tensors to compare";
   if (total.mismatch_count > 0) return all + " compared; they agree except for NaN, which matches nothing";
