@@ -19,7 +19,7 @@ rules:
     severity: warning
     # A move was to be expected if the typical one is `resolutions` times the spacing of the tensor's values, or if a
     # tensor with values as widely spaced changed in `share` of its elements.
-    params: {resolutions: 100, share: 0.5, may_pause: 0, may_lack_gradient: 0, may_be_base: 1, is_up: 0, blow_up: 8}
+    params: {resolutions: 100, share: 0.5, may_pause: 0, may_lack_gradient: 0, may_be_base: 1, is_up: 0, blow_up: 6}
     let:
       could_move: fallback(move_in_resolutions, 0) >= resolutions || fallback(coarse_changed_share, 0) >= share
       is_pause: may_pause && fallback(moves_again, 0)
@@ -57,7 +57,7 @@ rules:
     commands: [drift]
     severity: warning
     # A single tensor must have `elements` values, and move by `size` of its norm.
-    params: {threshold: 8, margin: 3, first_step: 0, elements: 16, size: 0.01}
+    params: {threshold: 6, margin: 3, first_step: 0, elements: 16, size: 0.01}
     let:
       pace: fallback(model_jump, 0)
       own: fallback(jump, 0)

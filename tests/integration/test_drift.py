@@ -218,6 +218,23 @@ def test_a_tensor_that_stops_is_reported_where_it_stops_and_the_config_decides(t
     assert lens("drift", *paths, "--config", config).alarms == []
 
 
+def test_the_verdict_warns_of_a_jump_and_a_config_can_stop_there(tmp_path):
+    states = walk(5)
+    shove = {name: noise(*t.shape, std=0.01, seed=9000 + i) for i, (name, t) in enumerate(states[0].items())}
+    states[3:] = [{name: t + shove[name] for name, t in state.items()} for state in states[3:]]
+    paths = save(tmp_path, states)
+    text = subprocess.run([LENS, "drift", tmp_path], capture_output=True, text=True).stdout
+    assert f"the last before that is {paths[2].name}" in " ".join(text.split())
+    config = tmp_path / "rules.yaml"
+    config.write_text(
+        "version: 1\nrules:\n  drift-jump: {severity: error}\n"
+        "  large-step: {commands: [drift], match: {bucket: kernel}, when: rel_l2 > 0.2, severity: warning, group: true}"
+    )
+    run = lens("drift", tmp_path, "--config", config)
+    assert run.report["drift"]["last_healthy"] == str(paths[2])
+    assert [finding["checkpoint"] for finding in run.findings("large-step")] == [str(paths[3])]
+
+
 def test_is_quiet_on_adapters_over_a_frozen_base(tmp_path):
     base = transformer(layers=4, width=32)
     adapters = {}

@@ -32,14 +32,19 @@ double allowance(const Run& run, const Interval& then, const Interval& now) {
   return stretch > 1 ? stretch * std::min(stretch, middle(now) / middle(then)) : 1;
 }
 
+// 1 within the range of what is usual.
 std::optional<double> jump_of(const Run& run, const Interval& now, const Move& move,
                               const std::vector<PastMove>& past) {
-  std::vector<double> expected;
+  if (past.empty()) return std::nullopt;
+  std::vector<double> earlier, allowed;
   for (const PastMove& then : latest(past, remembered_intervals)) {
-    expected.push_back(then.distance * allowance(run, *then.interval, now));
+    earlier.push_back(then.distance);
+    allowed.push_back(then.distance * allowance(run, *then.interval, now));
   }
-  const std::optional<double> usual = median(std::move(expected));
-  return usual ? std::optional(move.distance() / *usual) : std::nullopt;
+  // A lone earlier move may be the start of a warm-up. And a run that gathers speed leaves its median behind.
+  const double most = allowed.size() == 1 ? allowed.back() * 2 : std::max(*median(allowed), allowed.back() / 2);
+  const double least = std::min(*median(earlier), most);
+  return move.distance() / std::clamp(move.distance(), least, most);
 }
 
 void set_peer_metrics(const Run& run, const Interval& interval) {

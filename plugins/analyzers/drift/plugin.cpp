@@ -23,7 +23,7 @@ class Drift {
             {
                 {"model_rel_l2", "rel_l2 of all weights together"},
                 {"error_count", "The errors that the later checkpoint has on its own", LENS_METRIC_COUNT},
-                {"jump", "The tensor's move over the median of its earlier ones, allowing for the spacing of steps"},
+                {"jump", "The tensor's move over its usual one in earlier steps, allowing for the spacing of steps"},
                 {"model_jump", "The median jump of the tensors that moved"},
                 {"earlier_jump", "The tensor's largest jump in the three steps before, or 0"},
                 {"earlier_model_jump", "The largest model_jump in the three steps before, or 0"},

@@ -9,7 +9,7 @@ namespace lens::drift {
 namespace {
 
 // A pace that is worth pointing at. Whether it is a finding is up to the config.
-constexpr double notable_pace = 8;
+constexpr double notable_pace = 6;
 constexpr std::size_t max_sparkline = 32;
 constexpr std::size_t max_left_out = 8;
 
@@ -136,7 +136,7 @@ void write_components(const Run& run, Screen& screen) {
 void write_left_out(const std::vector<std::string>& names, bool is_verbose, Screen& screen) {
   if (names.empty()) return;
   const std::size_t shown = is_verbose ? names.size() : std::min(names.size(), max_left_out);
-  std::string text = "Left out, as no step of this run: ";
+  std::string text = "Left out, as they are not steps of this run: ";
   for (std::size_t i = 0; i < shown; ++i) text += (i == 0 ? "" : ", ") + names[i];
   if (shown < names.size()) text += fmt::format(" and {} more (--verbose lists them)", names.size() - shown);
   screen.line();
@@ -148,20 +148,18 @@ void write_left_out(const std::vector<std::string>& names, bool is_verbose, Scre
 std::string verdict_of(const Run& run) {
   const Step* healthy = run.last_healthy();
   const Step* broken = run.first_with_error();
-  std::string text;
-  if (healthy != nullptr) {
-    text = "the last healthy checkpoint is " + healthy->target;
-    if (broken != nullptr) text += "; errors start at " + broken->label;
-  } else {
-    text = broken != nullptr ? "no healthy checkpoint comes before the errors in " + broken->label
+  if (healthy == nullptr) {
+    return broken != nullptr ? "no healthy checkpoint comes before the errors in " + broken->label
                              : "no checkpoint was checked in full, so none is known to be healthy";
   }
+  std::string text = "the last healthy checkpoint is " + healthy->target;
   // A run that blew up may have no error yet, and nobody should resume from its end unwarned.
   const auto jump = std::ranges::find_if(run.intervals, is_fast);
-  if (jump != run.intervals.end() && healthy != nullptr && &run.steps[jump->to] <= healthy) {
-    text += fmt::format("; but after {} the weights moved at {} their usual pace", run.steps[jump->from].label,
-                        times(*jump->model_jump));
+  if (jump != run.intervals.end() && &run.steps[jump->to] <= healthy) {
+    text += fmt::format(", but it comes after a jump ({} the usual pace); the last before that is {}",
+                        times(*jump->model_jump), run.steps[jump->from].label);
   }
+  if (broken != nullptr) text += "; errors start at " + broken->label;
   return text;
 }
 
