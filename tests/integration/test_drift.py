@@ -162,6 +162,8 @@ def test_compares_across_a_damaged_step(tmp_path, kept):
 def test_never_calls_healthy_what_it_did_not_read(tmp_path):
     paths = save(tmp_path, walk(3))
     assert lens("drift", *paths, "--headers-only").report["drift"]["last_healthy"] is None
+    run = lens("drift", *paths, "--include", "nothing")
+    assert (run.code, run.report["drift"]["last_healthy"], run.stderr.count("no tensor is selected")) == (2, None, 1)
     paths[2].unlink()
     run = lens("drift", *paths)
     assert (run.code, run.report["drift"]["last_healthy"]) == (2, str(paths[1]))

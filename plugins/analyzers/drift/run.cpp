@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "common/alignment/alignment.hpp"
@@ -38,10 +39,12 @@ bool is_trained(const Member& tensor) {
          !has_word("optimizer buffer quant_scale", tensor.bucket());
 }
 
+bool is_selected(const Member& tensor) { return tensor.is_included() && !tensor.is_excluded(); }
+
 bool is_whole(const Input& input) {
   const std::vector<Member> weights = input.weights();
   const auto is_missed = [](const Member& weight) {
-    return weight.is_lost() && weight.is_included() && !weight.is_excluded() && weight.bucket() != "optimizer";
+    return weight.is_lost() && is_selected(weight) && weight.bucket() != "optimizer";
   };
   return !weights.empty() && std::ranges::none_of(weights, is_missed);
 }
@@ -90,24 +93,26 @@ class Walk {
 
   // What goes wrong with one checkpoint does not stop the rest.
   template <class Action>
-  bool attempt(Action action) const {
+  bool attempt(Action action) {
     try {
       action();
       return true;
     } catch (const Error& error) {
       if (error.status() == LENS_CANCELLED || error.status() == LENS_FAILED) throw;
-      session_.add_failure(error);
+      if (failures_.emplace(error.what()).second) session_.add_failure(error);
       return false;
     }
   }
 
   void close(const Open& open) {
     const bool is_analyzed = open.is_analyzed || attempt([&] { open.input.analyze(); });
+    const bool is_read =
+        is_analyzed && !session_.flags().flag("headers-only") && std::ranges::any_of(open.input.weights(), is_selected);
     open.input.conclude();
     Step& step = run_.steps[open.step];
     step.input = open.input;
     step.error_count = open.input.error_count();
-    step.is_checked = is_analyzed && open.input.is_fully_checked() && !session_.flags().flag("headers-only");
+    step.is_checked = is_read && open.input.is_fully_checked();
   }
 
   static std::vector<Pair> pairs_of(const Input& base, const Input& other, std::size_t& unmatched_count) {
@@ -158,7 +163,8 @@ class Walk {
 
   const Session& session_;
   Run& run_;
-  std::optional<Open> held_;  // the last whole checkpoint
+  std::set<std::string> failures_;  // each is told once
+  std::optional<Open> held_;        // the last whole checkpoint
 };
 
 void label_steps(std::vector<Step>& steps) {

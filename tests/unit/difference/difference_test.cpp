@@ -177,7 +177,8 @@ TEST_CASE("ties round to even in every small type") {
       const bool is_byte = lens::traits(dtype).bytes == 1;
       Floats ties;
       Halves even, odd;
-      for (std::uint16_t i = 0; i < (is_byte ? 0x7A : 0x7000); i += is_byte ? 1 : 37) {
+      const std::uint16_t end = is_byte ? 0x7A : 0x7000;
+      for (std::uint16_t i = 0; i < end; i += is_byte ? 1 : 37) {
         ties.push_back((lens::pattern_value(dtype, i) + lens::pattern_value(dtype, i + 1)) / 2);
         even.push_back(i + i % 2);
         odd.push_back(i + 1 - i % 2);
