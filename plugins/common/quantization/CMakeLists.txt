@@ -1,0 +1,1 @@
+lens_plugin_library(quantization SOURCES declarations.cpp decoding.cpp json.cpp parts.cpp LIBRARIES json_walk fmt::fmt)

@@ -1,0 +1,85 @@
+#include "json.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <lens/sdk/error.hpp>
+
+namespace lens::quantization {
+namespace {
+
+using json_walk::Type;
+
+// A config that lists every layer of the largest models has about a tenth as many.
+constexpr std::size_t max_values = 1 << 20;
+
+std::string without_python_constants(std::string_view text) {
+  std::string strict;
+  bool is_in_string = false;
+  while (!text.empty()) {
+    for (const std::string_view constant : {"NaN", "Infinity", "-Infinity"}) {
+      if (is_in_string || !text.starts_with(constant)) continue;
+      strict += "null";
+      text.remove_prefix(constant.size());
+    }
+    const std::string_view next = text.substr(0, text.starts_with('\\') ? 2 : 1);
+    is_in_string ^= next == "\"";
+    strict += next;
+    text.remove_prefix(next.size());
+  }
+  return strict;
+}
+
+template <class Number>
+std::optional<Number> parsed(Type type, const std::string& text) {
+  if (type != Type::natural && type != Type::number) return std::nullopt;
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+class Json::Builder final : public json_walk::Visitor {
+ public:
+  explicit Builder(Json& root) : root_(&root) {}
+
+  void visit(const json_walk::Value& value) override {
+    if (++count_ > max_values) throw unsupported("a quantization config has more than 1,048,576 values");
+    path_.resize(value.depth);
+    Json& node = path_.empty() ? *root_ : path_.back()->members_.emplace_back();
+    node.type_ = value.type;
+    node.key_ = value.key;
+    node.text_ = value.type == Type::natural ? std::to_string(value.natural) : std::string(value.text);
+    path_.push_back(&node);
+  }
+
+ private:
+  Json* root_;
+  std::vector<Json*> path_;
+  std::size_t count_ = 0;
+};
+
+Json Json::parse(std::string_view text) {
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  Json root;
+  Builder builder(root);
+  if (json_walk::walk(without_python_constants(text), builder)) return {};
+  return root;
+}
+
+const Json& Json::operator[](std::string_view key) const {
+  static const Json absent;
+  // Of two equal keys, Python keeps the last.
+  const auto found = std::find_if(members_.rbegin(), members_.rend(), [&](const Json& one) { return one.key_ == key; });
+  return found == members_.rend() ? absent : *found;
+}
+
+std::string_view Json::text() const { return type_ == Type::string ? text_ : std::string_view(); }
+std::optional<std::int64_t> Json::integer() const { return parsed<std::int64_t>(type_, text_); }
+std::optional<double> Json::number() const { return parsed<double>(type_, text_); }
+std::optional<bool> Json::flag() const {
+  return type_ == Type::boolean ? std::optional(text_ == "true") : std::nullopt;
+}
+
+}  // namespace lens::quantization

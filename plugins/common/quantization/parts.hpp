@@ -1,0 +1,35 @@
+// Finding the tensors of one layer, and telling the rules what each of them is.
+#pragma once
+
+#include <lens/sdk/scheme.hpp>
+
+namespace lens::quantization {
+
+// configs/quantization.yaml judges parts by these tags.
+namespace tag {
+// Multiplies a whole tensor, so zero kills the weight.
+inline constexpr const char* tensor_scale = "tensor-scale";
+// Multiplies a row, a group or a block. It is zero where those values are, and in padding.
+inline constexpr const char* block_scale = "block-scale";
+// Belongs to the layer's input or output, and is not needed to decode the weight.
+inline constexpr const char* activation_scale = "activation-scale";
+// Packed zero points, group indexes, shapes and JSON: not to be judged as numbers.
+inline constexpr const char* record = "packed zero-start";
+}  // namespace tag
+
+// Of "a.b.weight", the prefix is "a.b." and the leaf is "weight". The prefix of a name without a dot is empty.
+std::string_view prefix_of(std::string_view name);
+std::string_view leaf_of(std::string_view name);
+
+// The tensor of that name, unless a scheme has taken it.
+std::optional<Tensor> sibling(const Survey& survey, std::string_view prefix, std::string_view leaf);
+
+// Appends the layer's activation scales and its `comfy_quant`. A `pre_quant_scale` is also mentioned in the note.
+void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& weight);
+
+// "[3, 4]"
+std::string shape_text(std::span<const std::uint64_t> shape);
+
+constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
+
+}  // namespace lens::quantization
