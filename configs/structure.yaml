@@ -111,3 +111,14 @@ rules:
     when: numel == 0 || is_placeholder
     message: saved as a placeholder, without any values
     group: true
+
+  irregular-structure:
+    reported: true
+    severity: warning
+    summary: A layer, an expert or a scale that the rest of the model implies is not there.
+    explanation: >
+      The layer numbers have a gap, a layer or an expert lacks tensors that most of its siblings have, a width differs
+      from its siblings' for no reason, or a count differs from config.json's. An export that loses shards and rebuilds
+      its index leaves this, as does saving one rank's part of a sharded weight.
+    false_alarms: Hybrid models whose layers differ by design, pruned models, and one shard or pipeline stage read alone.
+    advice: Compare the list of tensors with the source's (lens diff --headers-only), and export again.

@@ -27,7 +27,7 @@ void Checkpoint::add_failure(const Error& error) {
 
 void Checkpoint::close() {
   for (Tensor& tensor : tensors) tensor.pieces = std::vector<Piece>();
-  derived.clear();
+  while (!derived.empty() && derived.back().is_view()) derived.pop_back();
   open.reset();
 }
 
@@ -39,9 +39,19 @@ std::uint64_t Checkpoint::size_bytes() const {
 
 std::uint64_t Checkpoint::parameter_count() const {
   std::uint64_t total = 0;
-  for (const Tensor& tensor : tensors) {
-    if (!tensor.is_alias() && tensor.bucket != "optimizer") total += std::min(tensor.element_count, unknown - total);
+  for (std::size_t i = 0; i < tensors.size() + derived.size(); ++i) {
+    const Tensor& tensor = at(i);
+    if (tensor.is_alias() || tensor.bucket == "optimizer" || tensor.part_of != no_tensor) continue;
+    total += std::min(tensor.element_count, unknown - total);
   }
+  return total;
+}
+
+std::uint64_t Checkpoint::stored_bytes(std::size_t index) const {
+  const Tensor& tensor = at(index);
+  if (!tensor.derivation || tensor.is_view()) return tensor.stored_bytes();
+  std::uint64_t total = 0;
+  for (const std::size_t part : tensor.derivation->inputs) total += at(part).stored_bytes();
   return total;
 }
 
@@ -68,9 +78,36 @@ lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
           {}};
 }
 
+void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out) {
+  const std::size_t index = info.index;
+  const Tensor& tensor = checkpoint.at(index);
+  lens_member member{out.struct_size, 0,
+                     &info,           checkpoint.stored_bytes(index),
+                     tensor.alias_of, to_c(tensor.scheme_or_packed_type()),
+                     tensor.part_of,  to_c(tensor.note)};
+  if (checkpoint.is_readable(index)) member.flags |= LENS_MEMBER_READABLE;
+  if (tensor.included) member.flags |= LENS_MEMBER_INCLUDED;
+  if (tensor.excluded) member.flags |= LENS_MEMBER_EXCLUDED;
+  if (tensor.state == TensorState::lost) member.flags |= LENS_MEMBER_LOST;
+  std::memcpy(&out, &member, std::min<std::size_t>(out.struct_size, sizeof member));
+}
+
+bool describe_fact(const Checkpoint& checkpoint, std::size_t index, lens_str& key, lens_str& json) {
+  if (index >= checkpoint.facts.size()) return false;
+  key = to_c(checkpoint.facts[index].key);
+  json = to_c(checkpoint.facts[index].json);
+  return true;
+}
+
 TensorInfos::TensorInfos(const std::vector<Tensor>& tensors) {
   infos_.reserve(tensors.size());
   for (const Tensor& tensor : tensors) pointers_.push_back(&infos_.emplace_back(info_of(tensor, infos_.size())));
+}
+
+TensorInfos::TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes) {
+  infos_.reserve(indexes.size());
+  for (const std::size_t index : indexes)
+    pointers_.push_back(&infos_.emplace_back(info_of(checkpoint.at(index), infos_.size())));
 }
 
 Place locate_element(const Tensor& tensor, std::uint64_t element) {

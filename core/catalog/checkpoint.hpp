@@ -48,7 +48,7 @@ struct Checkpoint {
   std::string format;
   std::map<std::string, std::uint64_t> file_sizes;
   std::vector<Tensor> tensors;
-  std::deque<Tensor> derived;  // numbered after the stored tensors, and not listed in reports
+  std::deque<Tensor> derived;  // quantized weights and then views, numbered after the stored tensors
   std::vector<Fact> facts;
   std::vector<LeftOut> left_out;
   std::vector<Finding> findings;
@@ -82,16 +82,21 @@ struct Checkpoint {
   void close();
 
   [[nodiscard]] std::uint64_t size_bytes() const;
-  // Without optimizer state, and tied tensors once.
+  // Of a quantized weight, those of all its parts.
+  [[nodiscard]] std::uint64_t stored_bytes(std::size_t index) const;
+  // Without optimizer state, tied tensors once, and quantized weights by their true shapes.
   [[nodiscard]] std::uint64_t parameter_count() const;
 };
 
 lens_tensor_info info_of(const Tensor& tensor, std::size_t index);
+void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out);
+bool describe_fact(const Checkpoint& checkpoint, std::size_t index, lens_str& key, lens_str& json);
 
 // The C view of a checkpoint's tensors, as they are now.
 class TensorInfos {
  public:
   explicit TensorInfos(const std::vector<Tensor>& tensors);
+  TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes);
 
   [[nodiscard]] const std::vector<const lens_tensor_info*>& pointers() const { return pointers_; }
 

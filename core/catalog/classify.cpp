@@ -7,6 +7,7 @@ namespace {
 
 struct Results {
   Checkpoint& checkpoint;
+  const std::vector<std::size_t>& indexes;
   std::vector<bool> is_set;
   std::string complaint = {};
 };
@@ -21,7 +22,7 @@ void set_class(void* context, std::size_t index, const lens_class* reported) {
         fmt::format("it gave the unknown class '{}', '{}'", view(result.bucket), view(result.component));
   } else if (!results.is_set[index]) {
     results.is_set[index] = true;
-    Tensor& tensor = results.checkpoint.tensors[index];
+    Tensor& tensor = results.checkpoint.at(results.indexes[index]);
     tensor.bucket = *bucket;
     tensor.component = *component;
     tensor.role = results.checkpoint.intern(view(result.role));
@@ -30,10 +31,29 @@ void set_class(void* context, std::size_t index, const lens_class* reported) {
   }
 }
 
+// Parts are not classified by their own names: their scheme knows what they are.
+void classify_parts(Checkpoint& checkpoint) {
+  for (const Tensor& weight : checkpoint.derived) {
+    for (const std::size_t index : weight.derivation->inputs) {
+      Tensor& part = checkpoint.tensors[index];
+      part.bucket = index == weight.derivation->inputs.front() ? weight.bucket : "quant_scale";
+      part.component = weight.component;
+      part.layer = weight.layer;
+      // Stored codes are peers only of codes, and each kind of scale of its own kind.
+      const std::size_t shared =
+          std::mismatch(part.name.begin(), part.name.end(), weight.name.begin(), weight.name.end()).first -
+          part.name.begin();
+      part.role = checkpoint.intern(
+          fmt::format("{} {} {} {}", weight.role, weight.scheme, part.dtype_name, part.name.substr(shared)));
+    }
+  }
+}
+
 // Backwards, so that the first entry to give a field has the last word on it.
 void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& overrides) {
   for (auto entry = overrides.rbegin(); entry != overrides.rend(); ++entry) {
-    for (Tensor& tensor : checkpoint.tensors) {
+    for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
+      Tensor& tensor = checkpoint.at(i);
       if (!any_matches(entry->names, tensor.name)) continue;
       if (entry->bucket) tensor.bucket = checkpoint.intern(*entry->bucket);
       if (entry->component) tensor.component = checkpoint.intern(*entry->component);
@@ -43,7 +63,9 @@ void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& 
 }
 
 bool counts_globally(const Tensor& tensor, const Selection& selection) {
-  return tensor.is_floating() && !tensor.is_alias() && tensor.bucket != "buffer" && tensor.bucket != "quant_scale" &&
+  // The codes of a quantized weight are not on the scale of the other weights.
+  return tensor.is_floating() && tensor.part_of == no_tensor && !tensor.is_alias() && tensor.bucket != "buffer" &&
+         tensor.bucket != "quant_scale" &&
          (tensor.bucket != "optimizer" || selection.optimizer == OptimizerState::counted);
 }
 
@@ -71,18 +93,24 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
   // Rules match on buckets, so they would all pass without having looked.
   if (classifiers.empty())
     throw plugin_error("no plugin classifies tensors. Reinstall lens; `lens plugins` shows what it has.");
-  const TensorInfos infos(checkpoint.tensors);
-  Results results{checkpoint, std::vector<bool>(checkpoint.tensors.size())};
+  std::vector<std::size_t> indexes;
+  for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
+    if (checkpoint.at(i).part_of == no_tensor) indexes.push_back(i);
+  }
+  const TensorInfos infos(checkpoint, indexes);
+  Results results{checkpoint, indexes, std::vector<bool>(indexes.size())};
   const lens_class_sink sink{&results, set_class};
   for (const ClassifierOffer* classifier : classifiers) {
     classifier->plugin->call(classifier->table.classify, infos.pointers().data(), infos.pointers().size(), &sink);
     if (!results.complaint.empty()) throw classifier->plugin->fault(results.complaint);
   }
+  classify_parts(checkpoint);
   apply_overrides(checkpoint, overrides);
 }
 
 void select(Checkpoint& checkpoint, const Selection& selection) {
-  for (Tensor& tensor : checkpoint.tensors) {
+  for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
+    Tensor& tensor = checkpoint.at(i);
     tensor.included = selection.include.empty() || any_matches(selection.include, tensor.name);
     tensor.excluded = any_matches(selection.exclude, tensor.name) ||
                       (tensor.bucket == "optimizer" && selection.optimizer == OptimizerState::skipped);

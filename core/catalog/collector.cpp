@@ -8,9 +8,6 @@
 namespace lens::core {
 namespace {
 
-// Headers are small, so remote ones are bound by round trips and not by CPUs. An open file knows better how many.
-constexpr unsigned remote_header_threads = 32;
-
 template <class Item>
 void move_all(std::vector<Item>& from, std::vector<Item>& to) {
   to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
@@ -69,6 +66,13 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
           [](const lens_catalog* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
              void* job_context, const lens_sink* error) {
             return guard(error, [&] { from(self).for_each(count, [&](std::size_t i) { call(job, job_context, i); }); });
+          },
+          [](const lens_catalog* /*self*/, const lens_source* source, lens_str hex, const lens_sink* error) {
+            return guard(error, [&] {
+              auto* file = dynamic_cast<FileSource*>(&Source::from(source));
+              if (file == nullptr) throw plugin_error("a SHA-256 is given for something that is not a whole file");
+              file->expect_sha256(copied(hex));
+            });
           }};
 }
 
@@ -190,13 +194,7 @@ void Collector::adopt(Part& part, std::string_view prefix) {
 }
 
 void Collector::for_each(std::size_t count, const std::function<void(std::size_t)>& job) const {
-  const std::string scheme = scheme_of(target_.address());
-  const bool is_local = scheme.empty() || scheme == "file";
-  unsigned threads = is_local ? context_.options.workers : remote_header_threads;
-  for (const FileSource* file : context_.targets.open_files()) {
-    if (file->is_remote()) threads = file->parallel_reads();
-  }
-  parallel_for(count, threads, job);
+  parallel_for(count, context_.targets.useful_threads(context_.options.workers), job);
 }
 
 }  // namespace lens::core

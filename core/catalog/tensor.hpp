@@ -34,10 +34,14 @@ struct Callbacks {
   void* read_context;
 };
 
-// How a tensor that is not stored comes from others.
+// How a tensor that is not stored comes from others: as a view of one, or as a quantized weight from its parts.
 struct Derivation {
   std::vector<std::size_t> inputs;
   Layout view = {};  // of its one input, with the offset in elements
+  const Plugin* scheme = nullptr;
+  decltype(lens_weight::decode) decode = nullptr;
+  void* context = nullptr;
+  bool is_scattered = false;
 };
 
 enum class TensorState {
@@ -62,7 +66,10 @@ struct Tensor {
   std::string note = {};  // why it is undecodable, or the file that it was lost with
   std::size_t alias_of = no_tensor;
 
+  std::size_t part_of = no_tensor;  // a quantized weight
+
   // The texts belong to the checkpoint.
+  std::string_view scheme = {};
   std::string_view bucket = "other";
   std::string_view component = "other";
   std::string_view role = {};
@@ -74,12 +81,16 @@ struct Tensor {
   bool selected = true;
   bool in_global = false;
   std::vector<double> metrics = {};  // empty unless it was read; NaN where undefined
+  std::string hash = {};             // of its content, if an analyzer gave one
 
   [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
+  [[nodiscard]] bool is_view() const { return derivation && derivation->scheme == nullptr; }
   [[nodiscard]] bool is_readable() const { return state == TensorState::stored || state == TensorState::read; }
   [[nodiscard]] bool is_floating() const { return is_dtype(dtype) && traits(dtype).kind == Kind::floating; }
   [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
   [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }
+
+  [[nodiscard]] std::string_view scheme_or_packed_type() const { return values_per_unit() > 1 ? dtype_name : scheme; }
 
   // A unit is what strides count: an element, or a block of an encoding.
   [[nodiscard]] std::uint64_t values_per_unit() const {

@@ -66,7 +66,9 @@ void write_definition(const Rule& rule, const Judge& judge, Screen& screen) {
     if (!value.empty()) rows.push_back({{key, Colour::dim}, value});
   };
   add("from", fmt::format("{}:{}", rule.origin.file, rule.origin.line));
-  add("measured by", rule.reported ? "the plugins that read the checkpoint" : joined(analyzers_of(rule, judge), ", "));
+  add("measured by", rule.reported
+                         ? (rule.origin.is_bundled() ? "the plugins that read the checkpoint" : rule.origin.file)
+                         : joined(analyzers_of(rule, judge), ", "));
   add("commands", joined(rule.commands, ", "));
   if (rule.when) add("applies to", described(rule.match));
   if (!rule.except.empty()) add("except", described(rule.except));

@@ -7,6 +7,7 @@
 #include "report/csv.hpp"
 #include "report/json.hpp"
 #include "report/terminal.hpp"
+#include "schemes/survey.hpp"
 #include "support/console.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -152,6 +153,7 @@ Checkpoint Session::open(const std::string& address) {
   destinations_.protect(address);
   Checkpoint checkpoint = open_checkpoint(address, registry_, transports_, open_options_);
   for (const FileSource* file : checkpoint.open->targets.open_files()) destinations_.protect(std::string(file->name()));
+  recognise_schemes(checkpoint, registry_, workers());
   classify(checkpoint, registry_, config_.buckets);
   select(checkpoint, selection_);
   return checkpoint;

@@ -41,8 +41,8 @@ void Comparison::add_pair(const lens_pair& pair, Input& base) {
   if (pair.other != unknown && other_.tensor(pair.other).shape != seen.shape) {
     throw plugin_error(fmt::format("the two sides of '{}' differ in shape", view(pair.name)));
   }
-  base.select(pair.base, true);
-  other_.select(pair.other, true);
+  base.require(pair.base);
+  other_.require(pair.other);
   scans_.push_back({{pair.base, pair.other}, copied(pair.argument)});
   rows_.tensors.push_back({.name = copied(pair.name),
                            .dtype_name = seen.dtype_name,
@@ -90,34 +90,42 @@ void Comparison::set_metric(std::size_t pair, std::string_view name, double valu
 
 void Comparison::judge() {
   if (std::exchange(is_judged_, true)) throw plugin_error("a comparison is judged twice");
-  context_.judge.judge_pairs(rows_);
+  context_.judge.judge_pairs(rows_, other_.own_findings());
+  for (const Finding& finding : rows_.findings) {
+    for (const std::string& name : finding.tensors) reported_.emplace(finding.rule, name);
+  }
   other_.add_verdicts(rows_);
 }
 
 void Comparison::fill_abi() {
-  abi_ = {
-      sizeof abi_,
-      this,
-      [](const lens_comparison* self, size_t pair) -> int {
-        return pair < from(self).scans_.size() && from(self).scans_[pair].was_compared;
-      },
-      [](const lens_comparison* self, size_t pair, lens_str name) -> double {
-        const std::optional<std::size_t> position = from(self).position_of(view(name));
-        return position && pair < from(self).scans_.size() ? from(self).rows_.tensors[pair].metrics[*position] : NAN;
-      },
-      [](const lens_comparison* self, size_t pair) {
-        return pair < from(self).scans_.size() ? to_c(from(self).scans_[pair].results.detail) : lens_str{};
-      },
-      [](const lens_comparison* self, size_t pair, lens_str name, double value, const lens_sink* error) {
-        return guard(error, [&] { from(self).set_metric(pair, view(name), value); });
-      },
-      [](const lens_comparison* self, const lens_finding* finding, const lens_sink* error) {
-        return guard(error, [&] {
-          if (from(self).is_judged_) throw plugin_error("a finding is added to a comparison that was already judged");
-          from(self).rows_.findings.push_back(Finding::from(finding));
-        });
-      },
-      [](const lens_comparison* self, const lens_sink* error) { return guard(error, [&] { from(self).judge(); }); }};
+  abi_ = {sizeof abi_,
+          this,
+          [](const lens_comparison* self, size_t pair) -> int {
+            return pair < from(self).scans_.size() && from(self).scans_[pair].was_compared;
+          },
+          [](const lens_comparison* self, size_t pair, lens_str name) -> double {
+            const std::optional<std::size_t> position = from(self).position_of(view(name));
+            return position && pair < from(self).scans_.size() ? from(self).rows_.tensors[pair].metrics[*position]
+                                                               : NAN;
+          },
+          [](const lens_comparison* self, size_t pair) {
+            return pair < from(self).scans_.size() ? to_c(from(self).scans_[pair].results.detail) : lens_str{};
+          },
+          [](const lens_comparison* self, size_t pair, lens_str name, double value, const lens_sink* error) {
+            return guard(error, [&] { from(self).set_metric(pair, view(name), value); });
+          },
+          [](const lens_comparison* self, const lens_finding* finding, const lens_sink* error) {
+            return guard(error, [&] {
+              if (from(self).is_judged_)
+                throw plugin_error("a finding is added to a comparison that was already judged");
+              from(self).rows_.findings.push_back(Finding::from(finding));
+            });
+          },
+          [](const lens_comparison* self, const lens_sink* error) { return guard(error, [&] { from(self).judge(); }); },
+          [](const lens_comparison* self, size_t pair, lens_str rule) -> int {
+            const std::vector<Tensor>& rows = from(self).rows_.tensors;
+            return pair < rows.size() && from(self).reported_.contains({copied(rule), rows[pair].name});
+          }};
 }
 
 }  // namespace lens::core

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "commands/input.hpp"
@@ -32,6 +33,7 @@ class Comparison {
   std::vector<PairScan> scans_;
   Checkpoint rows_;  // a tensor for each pair, so that rules see pairs as they see tensors
   bool is_judged_ = false;
+  std::set<std::pair<std::string, std::string>> reported_;  // rules and names
   lens_comparison abi_{};
 };
 

@@ -17,13 +17,12 @@ Input::Input(Checkpoint checkpoint, const CommandContext& context)
           to_c(checkpoint_.format),
           checkpoint_.size_bytes(),
           infos_.size(),
-          [](const lens_input* self, size_t index, lens_member* out) { from(self).describe(index, *out); },
+          [](const lens_input* self, size_t index, lens_member* out) {
+            if (index < from(self).infos_.size())
+              describe_member(from(self).checkpoint_, from(self).infos_[index], *out);
+          },
           [](const lens_input* self, size_t index, lens_str* key, lens_str* json) -> int {
-            const std::vector<Fact>& facts = from(self).checkpoint_.facts;
-            if (index >= facts.size()) return 0;
-            *key = to_c(facts[index].key);
-            *json = to_c(facts[index].json);
-            return 1;
+            return describe_fact(from(self).checkpoint_, index, *key, *json);
           },
           [](const lens_input* self, size_t index, int selected) { from(self).select(index, selected != 0); },
           [](const lens_input* self, const lens_view* view, uint64_t* index, const lens_sink* error) {
@@ -50,18 +49,6 @@ Checkpoint& Input::open_checkpoint() {
 const Tensor& Input::tensor(std::uint64_t index) {
   if (index >= infos_.size()) throw plugin_error("a tensor's index is out of range");
   return open_checkpoint().at(index);
-}
-
-void Input::describe(std::size_t index, lens_member& out) {
-  if (index >= infos_.size()) return;
-  const Tensor& tensor = checkpoint_.at(index);
-  lens_member member{out.struct_size, 0,  &infos_[index], tensor.stored_bytes(),
-                     tensor.alias_of, {}, unknown,        to_c(tensor.note)};
-  if (checkpoint_.is_readable(index)) member.flags |= LENS_MEMBER_READABLE;
-  if (tensor.included) member.flags |= LENS_MEMBER_INCLUDED;
-  if (tensor.excluded) member.flags |= LENS_MEMBER_EXCLUDED;
-  if (tensor.state == TensorState::lost) member.flags |= LENS_MEMBER_LOST;
-  std::memcpy(&out, &member, std::min<std::size_t>(out.struct_size, sizeof member));
 }
 
 void Input::select(std::size_t index, bool selected) {
@@ -94,6 +81,18 @@ std::uint64_t Input::add_view(const lens_view& view) {
   seen.derivation = std::make_shared<Derivation>(Derivation{{view.parent}, std::move(layout)});
   infos_.push_back(info_of(checkpoint_.derived.emplace_back(std::move(seen)), infos_.size()));
   return infos_.size() - 1;
+}
+
+void Input::require(std::size_t index) {
+  if (index >= infos_.size()) return;
+  select(index, true);
+  const Tensor& tensor = checkpoint_.at(index);
+  if (tensor.derivation == nullptr || tensor.state != TensorState::undecodable || context_.headers_only) return;
+  // Reports list stored tensors, so the codes stand for a weight that cannot be decoded.
+  Tensor& codes = checkpoint_.tensors[checkpoint_.roots_of(index).front()];
+  if (!codes.is_readable()) return;
+  codes.state = TensorState::undecodable;
+  codes.note = tensor.note;
 }
 
 ScanSide Input::begin_pass(bool analyze) {

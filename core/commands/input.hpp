@@ -28,9 +28,12 @@ class Input {
   Checkpoint& open_checkpoint();
   const Tensor& tensor(std::uint64_t index);
   void select(std::size_t index, bool selected);
+  // Its values are needed, so the run is incomplete if they cannot be decoded.
+  void require(std::size_t index);
   // For a pass that is about to start. Analysis happens at most once, however often it is asked for.
   ScanSide begin_pass(bool analyze);
 
+  [[nodiscard]] const std::vector<Finding>& own_findings() const { return checkpoint_.findings; }
   // Takes the findings and the rule coverage of a judged comparison.
   void add_verdicts(Checkpoint& pairs);
   void conclude();
@@ -38,7 +41,6 @@ class Input {
   Checkpoint release();
 
  private:
-  void describe(std::size_t index, lens_member& out);
   std::uint64_t add_view(const lens_view& view);
   void analyze();
   [[nodiscard]] std::size_t error_count() const;

@@ -30,6 +30,11 @@ struct Definition {
   Text expression;
 };
 
+struct Remark {
+  Text when;
+  Text text;
+};
+
 struct Override {
   std::vector<Match> match;
   std::vector<Param> params;
@@ -50,6 +55,7 @@ struct Rule {
   std::vector<Definition> definitions = {};
   std::optional<Text> when = {};
   std::optional<Text> message = {};
+  std::vector<Remark> remarks = {};
   std::optional<Text> at = {};
   std::vector<Text> unless = {};
   std::vector<std::string> commands = {};  // none for every command

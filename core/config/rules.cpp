@@ -141,6 +141,13 @@ void read_condition(const Node& node, Rule& rule) {
   }
   if (const Node* when = node.find("when")) rule.when = when->located_text();
   if (const Node* message = node.find("message")) rule.message = message->located_text();
+  if (node.find("message") != nullptr || node.find("remarks") != nullptr) rule.remarks.clear();
+  if (const Node* remarks = node.find("remarks")) {
+    for (const Node& item : remarks->items()) {
+      item.allow_keys({"when", "text"});
+      rule.remarks.push_back({item.require("when").located_text(), item.require("text").located_text()});
+    }
+  }
   if (const Node* at = node.find("at")) rule.at = at->located_text();
   if (const Node* params = node.find("params")) read_params(*params, rule, is_inherited);
   if (const Node* group = node.find("group")) rule.group = group->boolean();
@@ -157,7 +164,8 @@ void read_rule(const Node& node, Rule& rule) {
     throw node.key_origin().error("'reported' would drop this rule's 'when'. Use 'enabled: false' to turn it off.");
   }
   if (rule.reported) {
-    for (const char* key : {"when", "params", "let", "at", "message", "group", "match", "except", "overrides"}) {
+    for (const char* key :
+         {"when", "params", "let", "at", "message", "remarks", "group", "match", "except", "overrides"}) {
       if (const Node* misplaced = node.find(key)) {
         throw misplaced->key_origin().error(fmt::format(
             "this rule is proven while reading, so it takes no '{}'. Use 'ignore' to exempt tensors from it.", key));
@@ -214,7 +222,8 @@ void read_rules(const Node& section, Config& config) {
   for (Node node : section.entries()) {
     node.set_rule(node.key);
     node.allow_keys({"when", "severity", "message", "match", "except", "params", "let", "at", "unless", "overrides",
-                     "group", "commands", "enabled", "reported", "summary", "explanation", "false_alarms", "advice"});
+                     "group", "remarks", "commands", "enabled", "reported", "summary", "explanation", "false_alarms",
+                     "advice"});
     const bool defines = node.find("when") != nullptr || node.find("reported") != nullptr;
     Rule* rule = config.find_rule(node.key);
     if (rule == nullptr && !defines) {

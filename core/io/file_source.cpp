@@ -8,7 +8,8 @@ FileSource::FileSource(const TransportOffer& transport, const lens_opened& opene
     : Source(name, opened.size_bytes, opened.parallel_reads > 0 ? unsigned{LENS_SOURCE_REMOTE} : 0U),
       transport_(transport),
       handle_(opened.file),
-      parallel_reads_(opened.parallel_reads) {
+      parallel_reads_(opened.parallel_reads),
+      expected_sha256_(view(opened.sha256)) {
   if (is_remote()) cache_.emplace(size(), std::bind_front(&FileSource::fetch, this));
 }
 

@@ -20,6 +20,10 @@ class FileSource final : public Source {
   FileRange in_file(std::uint64_t offset, std::uint64_t length) override { return {this, offset, length}; }
   void check_unchanged() const;
 
+  // What its store or its checkpoint says it should be. Empty if nothing does.
+  [[nodiscard]] const std::string& expected_sha256() const { return expected_sha256_; }
+  void expect_sha256(std::string hex) { expected_sha256_ = std::move(hex); }
+
   // The rest concerns remote files only.
   [[nodiscard]] unsigned parallel_reads() const { return parallel_reads_; }
   void read_through(ReadAhead* read_ahead) { read_ahead_ = read_ahead; }
@@ -35,6 +39,7 @@ class FileSource final : public Source {
   const TransportOffer& transport_;
   void* handle_;
   unsigned parallel_reads_;
+  std::string expected_sha256_;
   std::optional<HeaderCache> cache_;
   ReadAhead* read_ahead_ = nullptr;
   // A transport has done its retrying by the time it fails, so later reads fail at once with the same message.

@@ -1,11 +1,15 @@
 #include "io/target.hpp"
 
+#include <lens/sdk/tensor.hpp>
+
 #include "support/text.hpp"
 
 namespace lens::core {
 namespace {
 
 constexpr std::size_t head_bytes = 4096;
+// Enough to ask a remote folder for every well-known name at once.
+constexpr unsigned threads_before_any_file = 16;
 
 }  // namespace
 
@@ -91,6 +95,17 @@ std::vector<FileSource*> Targets::open_files() const {
   return files;
 }
 
+std::string Targets::address_of(const FileSource& file) const {
+  const std::lock_guard lock(mutex_);
+  const auto is_it = [&](const auto& entry) { return entry.second.file.get() == &file; };
+  return std::find_if(slots_.begin(), slots_.end(), is_it)->first;
+}
+
+unsigned Targets::useful_threads(unsigned workers) const {
+  if (const unsigned known = parallel_reads_; known > 0) return known;
+  return has_word(transport_.offer().table.schemes, "file") ? workers : threads_before_any_file;
+}
+
 Targets::Slot& Targets::slot(const std::string& address) {
   const std::lock_guard lock(mutex_);
   return slots_[address];
@@ -100,6 +115,7 @@ std::uint32_t Targets::open_into(Slot& slot, const std::string& address, bool fi
   slot.name = transport_.display(address);
   const lens_opened opened = transport_.open(address, file_only);
   if (opened.kind == LENS_ENTRY_FILE) slot.file = std::make_unique<FileSource>(transport_.offer(), opened, slot.name);
+  if (opened.parallel_reads > 0) parallel_reads_ = opened.parallel_reads;
   return opened.kind;
 }
 

@@ -55,6 +55,9 @@ class Targets {
   const std::vector<Entry>& list(const std::string& address);
 
   [[nodiscard]] std::vector<FileSource*> open_files() const;
+  [[nodiscard]] std::string address_of(const FileSource& file) const;
+  // Small remote reads are bound by round trips, and not by CPUs.
+  [[nodiscard]] unsigned useful_threads(unsigned workers) const;
 
  private:
   struct Slot {
@@ -71,6 +74,7 @@ class Targets {
 
   const Transport& transport_;
   bool root_is_doubtful_ = false;
+  std::atomic<unsigned> parallel_reads_ = 0;
   mutable std::mutex mutex_;
   std::map<std::string, Slot> slots_;
   std::vector<std::unique_ptr<Target>> targets_;

@@ -136,6 +136,14 @@ void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
     check_declarations(plugin, t);
     add_with_id(analyzers_, plugin, name == LENS_EXT_PAIR ? "two-input analyzer" : "analyzer", t);
     analyzers_.back().extension = name;
+  } else if (name == LENS_EXT_SCHEME) {
+    const auto t = widened(static_cast<const lens_scheme*>(extension.table));
+    require(plugin, name, t.id, t.description, t.recognise, t.close);
+    add_with_id(schemes_, plugin, "scheme", t);
+  } else if (name == LENS_EXT_DIGEST) {
+    const auto t = widened(static_cast<const lens_digest*>(extension.table));
+    require(plugin, name, t.id, t.create, t.update, t.finish, t.destroy);
+    add_with_id(digests_, plugin, "digest", t);
   } else if (name == LENS_EXT_COMMAND) {
     const auto t = widened(static_cast<const lens_command*>(extension.table));
     require(plugin, name, t.id, t.operands, t.summary, t.examples, t.create, t.destroy, t.run, t.write_verdict,
@@ -165,6 +173,10 @@ const FormatOffer* Registry::find_format(std::string_view id) {
 
 const AnalyzerOffer* Registry::find_analyzer(std::string_view id) {
   return find(analyzers_, [&](const AnalyzerOffer& offer) { return offer.table.id == id; });
+}
+
+const DigestOffer* Registry::find_digest(std::string_view id) {
+  return find(digests_, [&](const DigestOffer& offer) { return offer.table.id == id; });
 }
 
 void Registry::require_plugins() const {

@@ -40,6 +40,8 @@ using TransportOffer = Offer<lens_transport>;
 using FormatOffer = Offer<lens_format>;
 using ClassifierOffer = Offer<lens_classifier>;
 using AnalyzerOffer = Offer<lens_analyzer>;
+using SchemeOffer = Offer<lens_scheme>;
+using DigestOffer = Offer<lens_digest>;
 using CommandOffer = Offer<lens_command>;
 
 inline bool takes_pairs(const AnalyzerOffer& offer) { return offer.extension == LENS_EXT_PAIR; }
@@ -66,11 +68,13 @@ class Registry {
   [[nodiscard]] std::vector<const ClassifierOffer*> classifiers() const { return pointers(classifiers_); }
   [[nodiscard]] std::vector<const AnalyzerOffer*> analyzers() const { return pointers(analyzers_); }
   [[nodiscard]] std::vector<const CommandOffer*> commands() const { return pointers(commands_); }
+  [[nodiscard]] std::vector<const SchemeOffer*> schemes() const { return pointers(schemes_); }
 
   // These load the on-demand plugins if they have to, and return null if there is no such thing.
   const TransportOffer* find_transport(std::string_view scheme);
   const FormatOffer* find_format(std::string_view id);
   const AnalyzerOffer* find_analyzer(std::string_view id);
+  const DigestOffer* find_digest(std::string_view id);
 
   // Throws if there is not a single plugin.
   void require_plugins() const;
@@ -99,6 +103,8 @@ class Registry {
   std::deque<ClassifierOffer> classifiers_;
   std::deque<AnalyzerOffer> analyzers_;
   std::deque<CommandOffer> commands_;
+  std::deque<SchemeOffer> schemes_;
+  std::deque<DigestOffer> digests_;
 };
 
 }  // namespace lens::core

@@ -28,6 +28,11 @@ void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& chec
   json.key("component").text(tensor.component);
   json.key("alias_of");
   tensor.is_alias() ? json.text(checkpoint.tensors[tensor.alias_of].name) : json.null();
+  const Tensor* weight = tensor.part_of != no_tensor ? &checkpoint.at(tensor.part_of) : nullptr;
+  json.key("part_of").text_or_null(weight != nullptr ? std::string_view(weight->name) : "");
+  json.key("scheme").text_or_null(weight != nullptr ? weight->scheme : tensor.scheme_or_packed_type());
+  json.key("values").text(tensor.is_encoded() ? "dequantized" : "stored");
+  json.key("hash").text_or_null(tensor.hash);
   json.key("metrics").begin_object();
   write_metrics(json, report.analyzers.tensor_metrics(), tensor.metrics);
   json.end();

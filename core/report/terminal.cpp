@@ -79,6 +79,21 @@ void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Scr
     screen.paragraph(counted(checkpoint.findings_ignored, "finding") + " ignored by the config", 2);
 }
 
+void write_schemes(const Checkpoint& checkpoint, Screen& screen) {
+  std::map<std::string_view, std::size_t> counts;
+  std::set<std::string_view> not_decoded;
+  for (const Tensor& weight : checkpoint.derived) {
+    ++counts[weight.scheme];
+    if (weight.state == TensorState::undecodable) not_decoded.insert(weight.note);
+  }
+  if (counts.empty()) return;
+  std::vector<std::string> parts;
+  for (const auto& [scheme, count] : counts) parts.push_back(counted(count, std::string(scheme) + " weight"));
+  screen.paragraph(joined(parts, ", ") + "; metrics are of their stored codes and scales, which Global leaves out", 2);
+  for (const std::string_view reason : not_decoded)
+    screen.paragraph(fmt::format("not decodable: {}", reason), 2, Colour::yellow);
+}
+
 void write_coverage(const Report& report, const Checkpoint& checkpoint, bool verbose, Screen& screen) {
   screen.heading("Coverage");
   screen.paragraph(
@@ -92,6 +107,7 @@ void write_coverage(const Report& report, const Checkpoint& checkpoint, bool ver
                          : "nothing proven by checksums, so a small change of a value cannot be seen",
                      2);
   }
+  write_schemes(checkpoint, screen);
   write_rule_coverage(report, checkpoint, screen);
   const std::size_t shown = verbose ? checkpoint.left_out.size() : std::min(shown_left_out, checkpoint.left_out.size());
   for (std::size_t i = 0; i < shown; ++i) {
@@ -175,7 +191,7 @@ void write_tensors(const Report& report, const Checkpoint& checkpoint, Screen& s
 
 void write_checkpoint(const Report& report, const Checkpoint& checkpoint, const Detail& detail, Screen& screen) {
   write_verdict(report, checkpoint, screen);
-  write_findings(checkpoint.findings, detail.verbose, screen);
+  write_findings(checkpoint.findings, detail.verbose ? Folding{} : Folding{5, 8}, screen);
   if (checkpoint.tensors.empty()) return;
   write_coverage(report, checkpoint, detail.verbose, screen);
   write_facts(checkpoint, detail.verbose, screen);
@@ -202,7 +218,8 @@ void write_new_findings(const Report& report, bool verbose, Screen& screen) {
     seen.insert(causes.begin(), causes.end());
     repeats += checkpoint.findings.size() - fresh.size();
     if (!fresh.empty() && report.checkpoints.size() > 1) screen.heading("In " + checkpoint.target);
-    write_findings(fresh, verbose, screen);
+    // A command's own text follows, and has the details.
+    write_findings(fresh, verbose ? Folding{} : Folding{3, 3}, screen);
   }
   if (repeats == 0) return;
   screen.line();

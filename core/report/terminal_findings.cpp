@@ -4,8 +4,6 @@
 namespace lens::core {
 namespace {
 
-constexpr std::size_t shown_per_rule = 5;
-constexpr std::size_t shown_per_list = 8;
 constexpr std::size_t indent = 9;
 
 void detail_line(Screen& screen, const Span& span) { screen.line({std::string(indent, ' '), span}); }
@@ -16,8 +14,8 @@ std::string place_of(const Finding& finding) {
   return fmt::format("at bytes {} to {} of {}", finding.offset, finding.offset + finding.length, finding.file);
 }
 
-void write_names(const std::vector<std::string>& names, bool verbose, Screen& screen) {
-  const std::size_t shown = verbose || names.size() <= shown_per_list + 1 ? names.size() : shown_per_list;
+void write_names(const std::vector<std::string>& names, const Folding& folding, Screen& screen) {
+  const std::size_t shown = names.size() <= folding.names_per_list + 1 ? names.size() : folding.names_per_list;
   for (std::size_t i = 0; i < shown; ++i) detail_line(screen, "  " + names[i]);
   if (shown < names.size()) {
     detail_line(screen,
@@ -31,7 +29,7 @@ void write_title(const Finding& finding, const std::string& subject, Screen& scr
                subject.empty() ? "" : "  " + subject});
 }
 
-void write_finding(const Finding& finding, bool verbose, Screen& screen) {
+void write_finding(const Finding& finding, const Folding& folding, Screen& screen) {
   const bool names_first = finding.tensors.size() == 1 || finding.index;
   std::string subject = finding.tensors.empty() ? "" : counted(finding.tensors.size(), "tensor");
   if (names_first)
@@ -39,14 +37,15 @@ void write_finding(const Finding& finding, bool verbose, Screen& screen) {
   write_title(finding, subject, screen);
   screen.paragraph(finding.message, indent);
   if (!finding.file.empty()) detail_line(screen, {place_of(finding), Colour::dim});
-  if (finding.tensors.size() > 1) write_names(finding.tensors, verbose, screen);
+  if (finding.tensors.size() > 1) write_names(finding.tensors, folding, screen);
 }
 
-void write_rule(const std::vector<const Finding*>& findings, bool verbose, Screen& screen) {
-  const std::size_t shown = verbose || findings.size() <= shown_per_rule + 1 ? findings.size() : shown_per_rule;
+void write_rule(const std::vector<const Finding*>& findings, const Folding& folding, Screen& screen) {
+  const std::size_t shown =
+      findings.size() <= folding.findings_per_rule + 1 ? findings.size() : folding.findings_per_rule;
   screen.line();
   for (std::size_t i = 0; i < shown; ++i) {
-    write_finding(*findings[i], verbose, screen);
+    write_finding(*findings[i], folding, screen);
     // Advice is given once for a run of findings that share it.
     const bool ends_run = i + 1 == shown || findings[i + 1]->advice != findings[i]->advice;
     if (i + 1 == shown && shown < findings.size()) {
@@ -57,7 +56,7 @@ void write_rule(const std::vector<const Finding*>& findings, bool verbose, Scree
                                : findings[rest]->file);
       }
       write_title(*findings[i], fmt::format("{} more like these, in", with_commas(subjects.size())), screen);
-      write_names(subjects, false, screen);
+      write_names(subjects, folding, screen);
     }
     if (ends_run && !findings[i]->advice.empty())
       screen.paragraph("What to do: " + findings[i]->advice, indent, Colour::dim);
@@ -66,7 +65,7 @@ void write_rule(const std::vector<const Finding*>& findings, bool verbose, Scree
 
 }  // namespace
 
-void write_findings(const std::vector<Finding>& findings, bool verbose, Screen& screen) {
+void write_findings(const std::vector<Finding>& findings, const Folding& folding, Screen& screen) {
   std::vector<std::vector<const Finding*>> groups;
   for (const Finding& finding : findings) {
     const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& members) {
@@ -74,7 +73,7 @@ void write_findings(const std::vector<Finding>& findings, bool verbose, Screen& 
     });
     (group != groups.end() ? *group : groups.emplace_back()).push_back(&finding);
   }
-  for (const std::vector<const Finding*>& group : groups) write_rule(group, verbose, screen);
+  for (const std::vector<const Finding*>& group : groups) write_rule(group, folding, screen);
 }
 
 }  // namespace lens::core

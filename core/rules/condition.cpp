@@ -60,10 +60,11 @@ Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const
   when_.emplace(compile(*rule.when));
   if (rule.at) at_.emplace(compile(*rule.at));
   if (rule.message) {
-    compile_message();
+    message_ = compile_message(*rule.message);
   } else {
     add_default_message();
   }
+  for (const Remark& remark : rule.remarks) remarks_.emplace_back(compile(remark.when), compile_message(remark.text));
 }
 
 Expression Condition::compile(const Text& source) {
@@ -124,29 +125,30 @@ std::size_t Condition::metric_named(const std::string& name, const Origin& origi
   throw origin.error(fmt::format("unknown metric '{}'.{}", name, suggestion(name, others)));
 }
 
-void Condition::compile_message() {
-  const Origin& origin = rule_.message->origin;
-  std::string_view rest = rule_.message->value;
+Condition::Message Condition::compile_message(const Text& source) {
+  const Origin& origin = source.origin;
+  std::string_view rest = source.value;
   rest = rest.substr(0, rest.find_last_not_of(" \n") + 1);
-  message_.emplace_back();
+  Message parts(1);
   while (!rest.empty()) {
     const bool is_doubled = rest.starts_with("{{") || rest.starts_with("}}");
     if (is_doubled || rest.front() != '{') {
-      message_.back().text += rest.front();
+      parts.back().text += rest.front();
       rest.remove_prefix(is_doubled ? 2 : 1);
       continue;
     }
     const std::size_t end = rest.find('}');
     if (end == std::string_view::npos)
       throw origin.error("a '{' in the message is never closed. Write '{{' for a brace.");
-    MessagePart& part = message_.back();
+    MessagePart& part = parts.back();
     part.value.emplace(compile({std::string(rest.substr(1, end - 1)), origin}));
     for (std::size_t i = 0; i < rule_.params.size() && part.value->is_one_variable(); ++i) {
       part.is_param = part.is_param || part.value->variables().front() == &variables_[i].value;
     }
-    message_.emplace_back();
+    parts.emplace_back();
     rest.remove_prefix(end + 1);
   }
+  return parts;
 }
 
 // The condition, and the value of everything in it.
@@ -195,9 +197,18 @@ Evaluation Condition::evaluate(const Tensor& tensor, Peers& peers) {
 
 std::string Condition::message() const {
   std::string text;
-  for (const MessagePart& part : message_) {
-    text += part.text;
-    if (part.value) text += (part.is_param ? exact_number : rounded_number)(part.value->evaluate_unchecked());
+  const auto append = [&](const Message& message) {
+    for (const MessagePart& part : message) {
+      text += part.text;
+      if (part.value) text += (part.is_param ? exact_number : rounded_number)(part.value->evaluate_unchecked());
+    }
+  };
+  append(message_);
+  for (const auto& [when, remark] : remarks_) {
+    const double holds = when.evaluate();
+    if (std::isnan(holds) || holds == 0) continue;
+    text += "; ";
+    append(remark);
   }
   return text;
 }

@@ -44,11 +44,13 @@ class Condition {
     bool is_param = false;
   };
 
+  using Message = std::vector<MessagePart>;
+
   Expression compile(const Text& source);
   Variable& resolve(const std::string& name, const std::string& argument, const Origin& origin);
   Variable* find(std::string_view name);
   std::size_t metric_named(const std::string& name, const Origin& origin, std::vector<std::string> others);
-  void compile_message();
+  Message compile_message(const Text& source);
   void add_default_message();
   // Returns whether the rule is enabled for the tensor.
   bool apply_overrides(const Tensor& tensor, Severity& severity);
@@ -62,7 +64,8 @@ class Condition {
   std::vector<std::pair<Variable*, Expression>> definitions_;
   std::optional<Expression> when_;
   std::optional<Expression> at_;
-  std::vector<MessagePart> message_;
+  Message message_;
+  std::vector<std::pair<Expression, Message>> remarks_;
 };
 
 }  // namespace lens::core

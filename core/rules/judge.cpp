@@ -76,15 +76,17 @@ std::size_t excuse(std::vector<Finding>& findings, Predicate is_excused) {
 }
 
 // One cause, one finding. A finding never hides a more severe one, and an ignored finding never hides an error.
-void drop_consequences(const Config& config, std::vector<Finding>& findings) {
+void drop_consequences(const Config& config, std::vector<Finding>& findings, const std::vector<Finding>& known) {
   std::map<std::pair<std::string, std::string>, Severity> reported;
-  for (const Finding& finding : findings) {
+  const auto note = [&](const Finding& finding) {
     for (const std::string& tensor : finding.tensors) {
       Severity& severity = reported[{finding.rule, tensor}];
       const Severity most = is_ignored(config, finding.rule, &tensor) ? Severity::warning : Severity::error;
       severity = std::max(severity, std::min(finding.severity, most));
     }
-  }
+  };
+  std::for_each(findings.begin(), findings.end(), note);
+  std::for_each(known.begin(), known.end(), note);
   excuse(findings, [&](const Finding& finding, const std::string* tensor) {
     const Rule* rule = config.find_rule(finding.rule);
     return rule != nullptr && tensor != nullptr &&
@@ -162,11 +164,11 @@ bool Judge::pairs_need_analysis() const {
 
 void Judge::judge(Checkpoint& checkpoint) {
   report_undecodable(checkpoint);
-  apply_all(conditions_, checkpoint);
+  apply_all(conditions_, checkpoint, {});
   note_silenced_losses(checkpoint);
 }
 
-void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint) {
+void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known) {
   std::vector<Finding>& findings = checkpoint.findings;
   std::erase_if(findings, [&](const Finding& finding) {
     const Rule* rule = config_.find_rule(finding.rule);
@@ -181,7 +183,7 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint) {
     throw_if_interrupted();
     apply(config_, *condition, checkpoint, peers);
   }
-  drop_consequences(config_, findings);
+  drop_consequences(config_, findings, known);
   checkpoint.findings_ignored = excuse(findings, [&](const Finding& finding, const std::string* tensor) {
     return is_ignored(config_, finding.rule, tensor);
   });

@@ -20,12 +20,13 @@ class Judge {
   // Leaves the checkpoint's findings complete, filtered, located and sorted, the most severe first.
   void judge(Checkpoint& checkpoint);
   // The same for the pairs of a comparison, given as tensors that have all of `metrics`.
-  void judge_pairs(Checkpoint& pairs) { apply_all(pair_conditions_, pairs); }
+  // `known` findings count for `unless`.
+  void judge_pairs(Checkpoint& pairs, const std::vector<Finding>& known) { apply_all(pair_conditions_, pairs, known); }
 
  private:
   using Conditions = std::vector<std::unique_ptr<Condition>>;
 
-  void apply_all(Conditions& conditions, Checkpoint& checkpoint);
+  void apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known);
 
   const Config& config_;
   std::vector<Metric> metrics_;

@@ -85,7 +85,7 @@ TensorResults Instances::finish_tensor(States& states, const lens_tensor_info* t
     TensorResults results;
     const Analyzer* analyzer = nullptr;
     bool is_first = true;
-  } into{{std::vector<double>(set_.tensor_metrics().size(), NAN), ""}};
+  } into{{std::vector<double>(set_.tensor_metrics().size(), NAN), "", ""}};
   const lens_metric_sink sink{sizeof sink, &into,
                               [](const lens_metric_sink* self, size_t metric, double value) {
                                 auto& target = *static_cast<Collecting*>(self->host_data);
@@ -94,6 +94,10 @@ TensorResults Instances::finish_tensor(States& states, const lens_tensor_info* t
                               [](const lens_metric_sink* self, lens_str bytes) {
                                 auto& target = *static_cast<Collecting*>(self->host_data);
                                 if (target.is_first) target.results.detail = view(bytes);
+                              },
+                              [](const lens_metric_sink* self, lens_str text) {
+                                std::string& hash = static_cast<Collecting*>(self->host_data)->results.hash;
+                                if (hash.empty()) hash = view(text);
                               }};
   for_each_active(states, [&](const Analyzer& analyzer, std::size_t i) {
     into.analyzer = &analyzer;

@@ -80,6 +80,7 @@ using States = std::vector<Owned>;
 
 struct TensorResults {
   std::vector<double> metrics;
+  std::string hash;
   std::string detail;  // from the first analyzer
 };
 

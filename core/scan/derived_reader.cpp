@@ -73,9 +73,77 @@ class ViewReader final : public Reader {
   std::unique_ptr<Reader> parent_;
 };
 
+class DecodingReader final : public Reader {
+ public:
+  DecodingReader(const Derivation& derivation, std::vector<OpenInput> parts)
+      : derivation_(derivation), parts_(std::move(parts)) {
+    for (OpenInput& part : parts_) {
+      // Scales are read again and again, and scattered codes out of order.
+      const bool is_read_in_order = &part == &parts_.front() && !derivation.is_scattered;
+      const Reader& reader = *part.reader;
+      if (!reader.is_linear() || (!is_read_in_order && (reader.is_remote() || reader.is_sequential()))) {
+        part.reader = std::make_unique<StagedReader>(reader, traits(part.tensor->dtype).bytes,
+                                                     Range{0, part.tensor->element_count});
+      }
+    }
+    is_sequential_ = parts_.front().reader->is_sequential();
+    is_remote_ = parts_.front().reader->is_remote();
+    is_linear_ = !derivation.is_scattered;
+  }
+
+  const std::byte* read(Range elements, ReadSpace& space) const override {
+    Call call{*this, space};
+    const lens_parts abi{
+        sizeof abi, &call,
+        [](const lens_parts* self, size_t part, uint64_t first, size_t count, void* out, const lens_sink* error) {
+          return guard(error, [&] {
+            static_cast<Call*>(self->host_data)->read(part, {first, count}, static_cast<std::byte*>(out));
+          });
+        }};
+    auto* out = reinterpret_cast<float*>(space.decoded.reserve(elements.count * sizeof(float)));
+    try {
+      derivation_.scheme->call(derivation_.decode, derivation_.context, &abi, elements.first, elements.count, out);
+    } catch (const Error&) {
+      if (call.failure) throw *call.failure;
+      throw;
+    }
+    return space.decoded.data();
+  }
+
+ private:
+  struct Call {
+    const DecodingReader& owner;
+    ReadSpace& space;
+    std::optional<StorageError> failure = {};  // whose storage would be lost on the way through the plugin
+
+    void read(std::size_t index, Range range, std::byte* out) {
+      const OpenInput& part = owner.parts_.at(index);
+      if (checked_add(range.first, range.count) > part.tensor->element_count) {
+        throw damaged(fmt::format("'{}' is too short for the weight that it belongs to", part.tensor->name));
+      }
+      const std::size_t bytes = traits(part.tensor->dtype).bytes;
+      try {
+        for (std::uint64_t done = 0; done < range.count; done += LENS_MAX_BLOCK_ELEMENTS) {
+          const std::uint64_t count = std::min<std::uint64_t>(LENS_MAX_BLOCK_ELEMENTS, range.count - done);
+          std::memcpy(out + done * bytes, part.reader->read({range.first + done, count}, space.input(index)),
+                      count * bytes);
+        }
+      } catch (const StorageError& error) {
+        failure = error;
+        throw;
+      }
+    }
+  };
+
+  const Derivation& derivation_;
+  std::vector<OpenInput> parts_;
+};
+
 }  // namespace
 
 std::unique_ptr<Reader> derived_reader(const Tensor& tensor, std::vector<OpenInput> inputs) {
+  if (tensor.derivation->scheme != nullptr)
+    return std::make_unique<DecodingReader>(*tensor.derivation, std::move(inputs));
   return std::make_unique<ViewReader>(tensor, std::move(inputs.front().reader));
 }
 

@@ -10,6 +10,7 @@ struct View {
   Checkpoint& checkpoint;
   const AnalyzerSet& analyzers;
   const Analyzer& analyzer;
+  const TensorInfos& infos;  // of the quantized weights too
 
   static View& from(const lens_checkpoint* abi) { return *static_cast<View*>(abi->host_data); }
 
@@ -48,14 +49,25 @@ struct View {
     *offset = place.offset;
     return place.file.empty() ? 0 : 1;
   }
+
+  static int fact(const lens_checkpoint* self, size_t index, lens_str* key, lens_str* json) {
+    return describe_fact(from(self).checkpoint, index, *key, *json);
+  }
+
+  static void member(const lens_checkpoint* self, size_t index, lens_member* out) {
+    const std::vector<const lens_tensor_info*>& infos = from(self).infos.pointers();
+    if (index < infos.size()) describe_member(from(self).checkpoint, *infos[index], *out);
+  }
 };
 
 void settle_metrics(std::vector<Tensor>& tensors) {
   for (Tensor& tensor : tensors) {
     if (tensor.state != TensorState::read) {
       tensor.metrics.clear();
+      tensor.hash.clear();
     } else if (tensor.is_alias()) {
       tensor.metrics = tensors[tensor.alias_of].metrics;
+      tensor.hash = tensors[tensor.alias_of].hash;
     }
   }
 }
@@ -72,22 +84,27 @@ void add_empty_summaries(Checkpoint& checkpoint, const AnalyzerSet& analyzers) {
 }
 
 void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& instances) {
-  const TensorInfos infos(checkpoint.tensors);
+  std::vector<std::size_t> members;
+  for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size() && !checkpoint.at(i).is_view(); ++i)
+    members.push_back(i);
+  const TensorInfos infos(checkpoint, members);
   add_empty_summaries(checkpoint, analyzers);
   settle_metrics(checkpoint.tensors);
   for (std::size_t i = 0; i < analyzers.analyzers().size(); ++i) {
     const Analyzer& analyzer = analyzers.analyzers()[i];
     if (analyzer.offer.table.finish_checkpoint == nullptr) continue;
-    View host{checkpoint, analyzers, analyzer};
+    View host{checkpoint, analyzers, analyzer, infos};
     const lens_checkpoint abi{sizeof abi,
                               &host,
                               infos.pointers().data(),
-                              infos.pointers().size(),
+                              checkpoint.tensors.size(),
                               View::metric,
                               View::set_metric,
                               View::set_summary,
                               View::add_finding,
-                              View::locate};
+                              View::locate,
+                              View::fact,
+                              View::member};
     analyzer.call(analyzer.offer.table.finish_checkpoint, instances.instance(i), &abi);
     settle_metrics(checkpoint.tensors);
   }

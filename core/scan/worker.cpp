@@ -152,7 +152,7 @@ class Worker {
     const std::lock_guard lock(job.mutex);
     job.waiting.emplace(index, std::move(states));
     for (; auto next = job.waiting.extract(job.merged_slabs); ++job.merged_slabs) {
-      for (std::size_t stream = 0; stream < states.size(); ++stream) {
+      for (std::size_t stream = 0; stream < job.merged.size(); ++stream) {
         if (job.merged_slabs == 0) {
           job.merged[stream] = std::move(next.mapped()[stream]);
         } else if (job.feeds_to_the_end(stream)) {
@@ -172,8 +172,12 @@ class Worker {
       job.work.pair->was_compared = true;
     }
     for (const std::size_t side : sides) {
-      if (job.feeds_to_the_end(side))
-        pass_.checkpoints[side]->at(job.work.tensors[side]).metrics = results(side).metrics;
+      if (job.feeds_to_the_end(side)) {
+        Tensor& tensor = pass_.checkpoints[side]->at(job.work.tensors[side]);
+        TensorResults own = results(side);
+        tensor.metrics = std::move(own.metrics);
+        tensor.hash = std::move(own.hash);
+      }
       if (job.has(side)) pass_.readings[side]->finish(job.work.tensors[side], spaces_[side]);
     }
   }

@@ -20,7 +20,9 @@
 #include "abi/base.h"
 #include "abi/classifier.h"
 #include "abi/command.h"
+#include "abi/digest.h"
 #include "abi/format.h"
+#include "abi/scheme.h"
 #include "abi/transport.h"
 
 #ifdef __cplusplus

@@ -6,4 +6,5 @@
 #include "sdk/command.hpp"
 #include "sdk/export.hpp"
 #include "sdk/format.hpp"
+#include "sdk/scheme.hpp"
 #include "sdk/transport.hpp"

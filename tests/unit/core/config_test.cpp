@@ -116,7 +116,6 @@ TEST_CASE("a config that would silently check less than it seems to is refused")
   refuse("rules: {r: {when: 1, overrides: {match: [], enabled: false}}}", "matches nothing");
   refuse("rules: {r: {when: 1, unless: s}, s: {when: 1, unless: r}}", "silence itself");
   refuse("ignore: {rule: malformd}", "'malformed'?");
-  
 }
 
 // With x = 2, zero = 0, and everything else undefined.

@@ -74,6 +74,9 @@ typedef struct lens_metric_sink {
   void (*set)(const struct lens_metric_sink* self, size_t metric, double value);
   /* For a two-input analyzer: what a number cannot hold, for the command that asked for it. */
   void (*set_detail)(const struct lens_metric_sink* self, lens_str bytes);
+  /* A hash of the tensor's logical content, as text that starts with the name of its method and a colon. Reports show
+   * it and manifests compare it, so a method never changes. The first analyzer to set one wins. */
+  void (*set_hash)(const struct lens_metric_sink* self, lens_str text);
 } lens_metric_sink;
 
 enum { LENS_SCOPE_GLOBAL = 1, LENS_SCOPE_BUCKET = 2, LENS_SCOPE_COMPONENT = 3 };
@@ -95,6 +98,10 @@ typedef struct lens_checkpoint {
    * data. `file` lives as long as the checkpoint is open. */
   int (*locate)(const struct lens_checkpoint* self, size_t tensor, uint64_t element, lens_str* file,
                 uint64_t* offset_bytes);
+  /* Metadata, such as "config.num_hidden_layers". Returns 0 past the last. `json` is one JSON value. */
+  int (*fact)(const struct lens_checkpoint* self, size_t index, lens_str* key, lens_str* json);
+  /* Quantized weights are numbered after `tensors`. Leaves `out` as it is past the last of them. */
+  void (*member)(const struct lens_checkpoint* self, size_t tensor, lens_member* out);
 } lens_checkpoint;
 
 /* Functions are [exclusive] per instance and per state, and mandatory unless marked. Any failure ends the run. */

@@ -117,6 +117,27 @@ typedef struct lens_tensor_info {
   lens_str argument;
 } lens_tensor_info;
 
+enum {
+  LENS_MEMBER_READABLE = 1u << 0, /* its data is there, as far as is known so far */
+  LENS_MEMBER_INCLUDED = 1u << 1, /* it matches --include, or there is none */
+  LENS_MEMBER_EXCLUDED = 1u << 2, /* by --exclude or --skip-optimizer */
+  LENS_MEMBER_LOST = 1u << 3      /* a finding says why, and not even its shape need be known */
+};
+
+/* A tensor of an open checkpoint. Allocated by the caller with `struct_size` set, and filled by the host. */
+typedef struct lens_member {
+  uint32_t struct_size;
+  uint32_t flags;               /* LENS_MEMBER_... */
+  const lens_tensor_info* info; /* valid until its checkpoint is concluded */
+  uint64_t stored_bytes;        /* with those of its parts */
+  uint64_t alias_of;            /* the tensor that it is tied to, or LENS_UNKNOWN */
+  /* A quantized weight is listed after the stored tensors, with its true name and shape, and reads as its decoded
+   * values. The stored tensors that make it up are its parts. */
+  lens_str scheme;  /* empty unless it is such a weight, or of a packed type */
+  uint64_t part_of; /* such a weight, or LENS_UNKNOWN */
+  lens_str note;    /* why it cannot be decoded, or what to know about its scheme */
+} lens_member;
+
 #ifdef __cplusplus
 }
 #endif

@@ -34,27 +34,6 @@ typedef struct lens_config_reader {
   lens_status (*reject)(const lens_node* node, lens_str message, const lens_sink* error);
 } lens_config_reader;
 
-enum {
-  LENS_MEMBER_READABLE = 1u << 0, /* its data is there, as far as is known so far */
-  LENS_MEMBER_INCLUDED = 1u << 1, /* it matches --include, or there is none */
-  LENS_MEMBER_EXCLUDED = 1u << 2, /* by --exclude or --skip-optimizer */
-  LENS_MEMBER_LOST = 1u << 3      /* a finding says why, and not even its shape need be known */
-};
-
-/* A tensor of an open checkpoint. Allocated by the caller with `struct_size` set, and filled by the host. */
-typedef struct lens_member {
-  uint32_t struct_size;
-  uint32_t flags;               /* LENS_MEMBER_... */
-  const lens_tensor_info* info; /* valid until its checkpoint is concluded */
-  uint64_t stored_bytes;        /* with those of its parts */
-  uint64_t alias_of;            /* the tensor that it is tied to, or LENS_UNKNOWN */
-  /* A quantized weight is listed after the stored tensors, with its true name and shape, and reads as its decoded
-   * values. The stored tensors that make it up are its parts. */
-  lens_str scheme;  /* empty unless it is such a weight, or of a packed type */
-  uint64_t part_of; /* such a weight, or LENS_UNKNOWN */
-  lens_str note;    /* why it cannot be decoded, or what to know about its scheme */
-} lens_member;
-
 /* Element (i0, i1, ...) of a view is element offset + sum(ik * stride_k) of its parent in row-major order. */
 typedef struct lens_view {
   uint32_t struct_size;
@@ -100,6 +79,8 @@ typedef struct lens_comparison {
   /* At most once. Applies the rules that use this comparison's metrics, and reports their findings and the added ones
    * against the other checkpoint. */
   lens_status (*judge)(const struct lens_comparison* self, const lens_sink* error);
+  /* After `judge`: whether a finding of this rule lists the pair. */
+  int (*is_reported)(const struct lens_comparison* self, size_t pair, lens_str rule);
 } lens_comparison;
 
 /* An opened checkpoint, which is part of the report. Lives as long as the session. */
@@ -135,8 +116,8 @@ typedef struct lens_session {
   void* host_data;
   const lens_str* operands; /* or the config's `inputs`, if the command line has none */
   size_t operand_count;
-  /* The command's own flags, and "headers-only" and "verbose". A number has been checked to be finite and not negative.
-   * Text that is given several times is joined by commas. */
+  /* The command's own flags, and "headers-only", "tensors" and "verbose". A number has been checked to be finite and
+   * not negative. Text that is given several times is joined by commas. */
   const lens_options* flags;
 
   lens_status (*open)(const struct lens_session* self, lens_str address, const lens_input** out,

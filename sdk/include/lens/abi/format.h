@@ -162,6 +162,9 @@ typedef struct lens_catalog {
   lens_status (*for_each)(const struct lens_catalog* self, size_t count,
                           lens_status (*job)(void* context, size_t index, const lens_sink* error), void* context,
                           const lens_sink* error);
+  /* What the checkpoint says the SHA-256 of one of its files is, in hexadecimal. */
+  lens_status (*add_sha256)(const struct lens_catalog* self, const lens_source* file, lens_str hex,
+                            const lens_sink* error);
 } lens_catalog;
 
 enum {

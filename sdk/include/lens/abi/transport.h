@@ -31,6 +31,8 @@ typedef struct lens_opened {
   /* Above 0 where each read has a high latency. The host then caches small reads, merges neighbouring ranges and
    * reads ahead with up to this many reads at once. */
   uint32_t parallel_reads;
+  /* Optional. What the store says the SHA-256 of the content is, in hexadecimal. Lives as long as `file`. */
+  lens_str sha256;
 } lens_opened;
 
 /* Every function is mandatory. */

@@ -95,6 +95,7 @@ class Metrics {
     sink_->set(sink_, detail::metric_position(*spec_, name, false), static_cast<double>(value));
   }
 
+  void set_hash(std::string_view text) { sink_->set_hash(sink_, to_c(text)); }
   void set_detail(std::string_view bytes) { sink_->set_detail(sink_, to_c(bytes)); }
 
  private:
@@ -116,6 +117,19 @@ class Checkpoint {
         tensors_(checkpoint->tensors, checkpoint->tensors + checkpoint->tensor_count) {}
 
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
+
+  [[nodiscard]] Facts facts() const { return detail::facts_of(checkpoint_); }
+
+  // The stored tensors, and then the quantized weights.
+  [[nodiscard]] std::vector<Member> members() const {
+    for (std::vector<Member> all;;) {
+      lens_member member{};
+      member.struct_size = sizeof member;
+      checkpoint_->member(checkpoint_, all.size(), &member);
+      if (member.info == nullptr) return all;
+      all.emplace_back(member);
+    }
+  }
 
   [[nodiscard]] std::optional<double> metric(const Tensor& tensor, std::string_view name) const {
     const double value = checkpoint_->metric(checkpoint_, tensor.index(), to_c(name));

@@ -213,6 +213,10 @@ class Catalog {
     call(catalog_->add_left_out, catalog_, to_c(path), to_c(reason));
   }
 
+  void add_sha256(const Source& file, std::string_view hex) {
+    call(catalog_->add_sha256, catalog_, file.get(), to_c(hex));
+  }
+
   std::vector<Part> open_parts(const std::vector<std::string>& paths) {
     const std::vector<lens_str> views = detail::to_c(paths);
     std::vector<const lens_part*> parts(paths.size());

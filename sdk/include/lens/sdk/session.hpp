@@ -13,25 +13,6 @@
 
 namespace lens {
 
-// Valid until its checkpoint is concluded.
-class Member : public Tensor {
- public:
-  explicit Member(const lens_member& member) : Tensor(member.info), member_(member) {}
-
-  [[nodiscard]] bool is_readable() const { return (member_.flags & LENS_MEMBER_READABLE) != 0; }
-  [[nodiscard]] bool is_included() const { return (member_.flags & LENS_MEMBER_INCLUDED) != 0; }
-  [[nodiscard]] bool is_excluded() const { return (member_.flags & LENS_MEMBER_EXCLUDED) != 0; }
-  [[nodiscard]] bool is_lost() const { return (member_.flags & LENS_MEMBER_LOST) != 0; }
-  [[nodiscard]] std::uint64_t stored_bytes() const { return member_.stored_bytes; }
-  [[nodiscard]] std::uint64_t alias_of() const { return member_.alias_of; }
-  [[nodiscard]] std::string_view scheme() const { return view(member_.scheme); }
-  [[nodiscard]] std::uint64_t part_of() const { return member_.part_of; }
-  [[nodiscard]] std::string_view note() const { return view(member_.note); }
-
- private:
-  lens_member member_;
-};
-
 // See `lens_view`.
 struct View {
   std::uint64_t parent;
@@ -70,13 +51,7 @@ class Input {
     return all;
   }
 
-  // Keys, with values in JSON.
-  [[nodiscard]] std::vector<std::pair<std::string, std::string>> facts() const {
-    std::vector<std::pair<std::string, std::string>> all;
-    for (lens_str key{}, json{}; input_->fact(input_, all.size(), &key, &json) != 0;)
-      all.emplace_back(view(key), view(json));
-    return all;
-  }
+  [[nodiscard]] Facts facts() const { return detail::facts_of(input_); }
 
   void select(std::size_t tensor, bool selected) const { input_->select(input_, tensor, selected); }
   void analyze() const { call(input_->analyze, input_); }
@@ -126,6 +101,10 @@ class Comparison {
   }
 
   void judge() const { call(comparison_->judge, comparison_); }
+
+  [[nodiscard]] bool is_reported(std::size_t pair, std::string_view rule) const {
+    return comparison_->is_reported(comparison_, pair, to_c(rule)) != 0;
+  }
 
  private:
   const lens_comparison* comparison_;

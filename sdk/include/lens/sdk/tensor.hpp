@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "dtype.hpp"
 #include "error.hpp"
@@ -50,4 +51,37 @@ class Tensor {
   const lens_tensor_info* info_;
 };
 
+// Valid until its checkpoint is concluded.
+class Member : public Tensor {
+ public:
+  explicit Member(const lens_member& member) : Tensor(member.info), member_(member) {}
+
+  [[nodiscard]] bool is_readable() const { return (member_.flags & LENS_MEMBER_READABLE) != 0; }
+  [[nodiscard]] bool is_included() const { return (member_.flags & LENS_MEMBER_INCLUDED) != 0; }
+  [[nodiscard]] bool is_excluded() const { return (member_.flags & LENS_MEMBER_EXCLUDED) != 0; }
+  [[nodiscard]] bool is_lost() const { return (member_.flags & LENS_MEMBER_LOST) != 0; }
+  [[nodiscard]] std::uint64_t stored_bytes() const { return member_.stored_bytes; }
+  [[nodiscard]] std::uint64_t alias_of() const { return member_.alias_of; }
+  [[nodiscard]] std::string_view scheme() const { return view(member_.scheme); }
+  [[nodiscard]] std::uint64_t part_of() const { return member_.part_of; }
+  [[nodiscard]] std::string_view note() const { return view(member_.note); }
+
+ private:
+  lens_member member_;
+};
+
+// Keys, with values in JSON.
+using Facts = std::vector<std::pair<std::string, std::string>>;
+
+namespace detail {
+
+template <class Owner>
+Facts facts_of(const Owner* owner) {
+  Facts all;
+  for (lens_str key{}, json{}; owner->fact(owner, all.size(), &key, &json) != 0;)
+    all.emplace_back(view(key), view(json));
+  return all;
+}
+
+}  // namespace detail
 }  // namespace lens

@@ -38,6 +38,7 @@ class File {
   [[nodiscard]] virtual std::uint64_t size() const = 0;
   virtual void read(std::uint64_t offset, void* out, std::size_t length) = 0;
   virtual void check_unchanged() {}
+  [[nodiscard]] virtual std::string_view sha256() const { return {}; }
   [[nodiscard]] virtual std::uint32_t parallel_reads() const { return 0; }
 };
 
@@ -62,6 +63,7 @@ lens_extension transport() {
           if (!opened.file) return;
           out->size_bytes = opened.file->size();
           out->parallel_reads = opened.file->parallel_reads();
+          out->sha256 = to_c(opened.file->sha256());
           out->file = opened.file.release();
         });
       },
