@@ -1,0 +1,84 @@
+// Hashes each tensor's logical content, for manifests and to find weights that are copies of each other.
+#include <cstring>
+#include <lens/sdk/analyzer.hpp>
+#include <lens/sdk/export.hpp>
+#include <map>
+
+#include "duplicates.hpp"
+#include "hash.hpp"
+#include "variety.hpp"
+
+namespace lens::content {
+namespace {
+
+class Content {
+ public:
+  struct State {
+    BlockSum sum;
+    Variety variety;
+  };
+
+  static AnalyzerSpec spec() {
+    return {.id = "content", .description = "A hash of each tensor's content, and weights that share one"};
+  }
+
+  static void update(State& state, const Block& block) {
+    const auto bytes = block.raw<std::byte>();
+    state.sum.update(bytes, block.first_element());
+    if (!state.variety.is_distinctive() && should_be_unique(block.tensor())) {
+      state.variety.update(bytes, traits(block.dtype()).bytes);
+    }
+  }
+
+  static void merge(State& state, const State& next) {
+    state.sum.merge(next.sum);
+    state.variety.merge(next.variety);
+  }
+
+  void finish(const State& state, const Tensor& tensor, Metrics& metrics) {
+    const Hash hash = state.sum.finish(tensor.dtype_name(), tensor.shape());
+    metrics.set_hash(hash.text());
+    if (state.variety.is_distinctive()) weights_.push_back({hash, tensor.index()});
+  }
+
+  [[nodiscard]] std::string export_tally() const {
+    std::string tally(weights_.size() * sizeof(Weight), '\0');
+    if (!tally.empty()) std::memcpy(tally.data(), weights_.data(), tally.size());
+    return tally;
+  }
+
+  void import_tally(std::string_view tally) {
+    for (; tally.size() >= sizeof(Weight); tally.remove_prefix(sizeof(Weight))) {
+      std::memcpy(&weights_.emplace_back(), tally.data(), sizeof(Weight));
+    }
+  }
+
+  void finish_checkpoint(Checkpoint& checkpoint) const {
+    std::map<Hash, Twins> by_hash;
+    for (const Weight& weight : weights_) {
+      if (weight.index >= checkpoint.tensors().size()) continue;  // a quantized weight, whose parts are judged
+      by_hash[weight.hash].push_back(checkpoint.tensors()[weight.index]);
+    }
+    std::vector<Twins> sets;
+    for (auto& [hash, twins] : by_hash) {
+      // Weights that diverged are alike because they are NaN, which has a finding of its own.
+      if (twins.size() > 1 && checkpoint.metric(twins.front(), "nan_count").value_or(0) == 0) {
+        sets.push_back(std::move(twins));
+      }
+    }
+    for (const Finding& finding : find_duplicates(std::move(sets))) checkpoint.add(finding);
+  }
+
+ private:
+  struct Weight {
+    Hash hash;
+    std::uint64_t index;
+  };
+
+  std::vector<Weight> weights_;
+};
+
+}  // namespace
+}  // namespace lens::content
+
+LENS_PLUGIN("content", "Hashes tensors and finds duplicates", lens::analyzer<lens::content::Content>())
