@@ -64,11 +64,16 @@ const Json* Declarations::entry_of(const Json& table, std::string_view prefix) {
 }
 
 const Json* Declarations::comfy_metadata(std::string_view prefix) {
-  if (!metadata_) {
-    // The fact is a JSON string whose content is JSON.
-    metadata_ = Json::parse(Json::parse(survey_->fact("metadata._quantization_metadata").value_or("")).text());
+  // In a pipeline, the names of a component's tensors and facts start with its folder.
+  for (const std::string_view component : {std::string_view(), prefix.substr(0, prefix.find('.') + 1)}) {
+    const auto [metadata, is_new] = metadata_.try_emplace(std::string(component));
+    if (is_new) {
+      const auto quoted = survey_->fact(metadata->first + "metadata._quantization_metadata");
+      if (quoted) metadata->second = Json::parse(Json::parse(*quoted).text());
+    }
+    if (const Json* record = entry_of(metadata->second["layers"], prefix)) return record;
   }
-  return entry_of((*metadata_)["layers"], prefix);
+  return nullptr;
 }
 
 void Declarations::read_comfy_tensors() {
@@ -79,6 +84,10 @@ void Declarations::read_comfy_tensors() {
   const std::vector<std::string_view> contents = survey_->read_tensors(indexes);
   auto& records = comfy_tensors_.emplace();
   for (std::size_t i = 0; i < indexes.size(); ++i) records[indexes[i]] = Json::parse(contents[i]);
+}
+
+bool is_rotated(const Json& record) {
+  return record["convrot"].flag().value_or(record["params"]["convrot"].flag().value_or(false));
 }
 
 }  // namespace lens::quantization

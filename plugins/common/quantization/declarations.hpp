@@ -37,8 +37,11 @@ class Declarations {
   const Survey* survey_;
   std::map<const char*, Json> files_;  // by the address of their content
   std::map<const Json*, Layers> tables_;
-  std::optional<Json> metadata_;
+  std::map<std::string, Json, std::less<>> metadata_;  // by component
   std::optional<std::map<std::uint64_t, Json>> comfy_tensors_;
 };
+
+// Whether a ComfyUI record says that the weight's columns were mixed by a Hadamard transform.
+bool is_rotated(const Json& record);
 
 }  // namespace lens::quantization

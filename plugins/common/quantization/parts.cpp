@@ -19,7 +19,8 @@ void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& w
     }
     return part.has_value();
   };
-  for (const char* leaf : {"input_scale", "input_global_scale", "scale_input", "activation_scale", "output_scale"}) {
+  for (const char* leaf :
+       {"input_scale", "input_global_scale", "scale_input", "activation_scale", "output_scale", "k_scale", "v_scale"}) {
     add(leaf, tag::activation_scale);
   }
   for (const char* leaf : {"input_zero_point", "output_zero_point", "comfy_quant"}) add(leaf, tag::record);
@@ -27,6 +28,11 @@ void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& w
     weight.note += weight.note.empty() ? "" : "; ";
     weight.note += "its input is multiplied by pre_quant_scale (AWQ), so its columns differ from the base's by design";
   }
+}
+
+void add_weight_companions(const Survey& survey, WeightSpec& weight) {
+  const bool is_fused = leaf_of(weight.name) != "weight";
+  add_companions(survey, is_fused ? weight.name + "_" : std::string(prefix_of(weight.name)), weight);
 }
 
 std::string shape_text(std::span<const std::uint64_t> shape) {

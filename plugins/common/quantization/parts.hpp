@@ -7,6 +7,8 @@ namespace lens::quantization {
 
 // configs/quantization.yaml judges parts by these tags.
 namespace tag {
+// Real numbers that mean little without their scale, such as FP8 codes.
+inline constexpr const char* codes = "codes";
 // Multiplies a whole tensor, so zero kills the weight.
 inline constexpr const char* tensor_scale = "tensor-scale";
 // Multiplies a row, a group or a block. It is zero where those values are, and in padding.
@@ -26,6 +28,9 @@ std::optional<Tensor> sibling(const Survey& survey, std::string_view prefix, std
 
 // Appends the layer's activation scales and its `comfy_quant`. A `pre_quant_scale` is also mentioned in the note.
 void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& weight);
+
+// The same by the weight's own name. Those of fused experts, such as "experts.down_proj", are "down_proj_input_scale".
+void add_weight_companions(const Survey& survey, WeightSpec& weight);
 
 // "[3, 4]"
 std::string shape_text(std::span<const std::uint64_t> shape);

@@ -1,0 +1,37 @@
+#include <lens/sdk/export.hpp>
+
+#include "common/quantization/parts.hpp"
+#include "layouts.hpp"
+
+namespace lens::quantization {
+namespace {
+
+void add_all(Survey& survey, decltype(nvfp4_weight) weight_of) {
+  Declarations declarations(survey);
+  for (const Tensor& codes : survey.tensors()) {
+    const bool may_be_e2m1 = codes.dtype() == LENS_U8 || codes.dtype() == LENS_I8 || is_unpacked(codes);
+    if (!may_be_e2m1 || codes.rank() < 2 || !survey.is_free(codes)) continue;
+    std::optional<WeightSpec> weight = weight_of(survey, declarations, codes);
+    if (!weight) continue;
+    add_weight_companions(survey, *weight);
+    survey.add(*weight);
+  }
+}
+
+struct Nvfp4 {
+  static constexpr const char* id = "nvfp4";
+  static constexpr const char* description = "NVFP4 as ModelOpt, compressed-tensors and ComfyUI store it";
+  static void recognise(Survey& survey) { add_all(survey, nvfp4_weight); }
+};
+
+struct Mxfp4 {
+  static constexpr const char* id = "mxfp4";
+  static constexpr const char* description = "MXFP4 as gpt-oss, transformers, compressed-tensors and ModelOpt store it";
+  static void recognise(Survey& survey) { add_all(survey, mxfp4_weight); }
+};
+
+}  // namespace
+}  // namespace lens::quantization
+
+LENS_PLUGIN("fp4", "Decodes NVFP4 and MXFP4 weights", lens::scheme<lens::quantization::Nvfp4>(),
+            lens::scheme<lens::quantization::Mxfp4>())

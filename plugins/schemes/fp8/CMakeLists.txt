@@ -1,0 +1,1 @@
+lens_bundled_plugin(fp8 SOURCES fp8.cpp LIBRARIES scaled_floats)
