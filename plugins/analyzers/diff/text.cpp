@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <map>
 
-#include "fold.hpp"
+#include "common/folding/fold.hpp"
 #include "output.hpp"
 
 namespace lens::diff {
 namespace {
+
+using folding::comes_before;
+using folding::family_of;
+using folding::fold;
+using folding::Folded;
 
 constexpr std::size_t max_changes = 6;
 constexpr std::size_t max_listed = 4;

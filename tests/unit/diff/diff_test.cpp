@@ -3,8 +3,8 @@
 #include <random>
 
 #include "analyzers/diff/constants.hpp"
-#include "analyzers/diff/fold.hpp"
 #include "common/alignment/alignment.hpp"
+#include "common/folding/fold.hpp"
 
 namespace lens::diff {
 namespace {
@@ -28,7 +28,7 @@ std::string aligned(const Names& base, const Names& other) {
 
 std::string folded(const Names& names) {
   std::string text;
-  for (const Folded& line : fold(names)) text += (text.empty() ? "" : " ") + line.text;
+  for (const folding::Folded& line : folding::fold(names)) text += (text.empty() ? "" : " ") + line.text;
   return text;
 }
 

@@ -7,11 +7,10 @@
 
 #include "common/alignment/names.hpp"
 
-namespace lens::diff {
+namespace lens::folding {
 namespace {
 
 constexpr std::size_t max_digits = 9;
-constexpr std::size_t max_ranges = 8;   // in one pair of brackets
 constexpr std::size_t max_numbers = 6;  // in one name
 
 // Text and numbers in turn, beginning and ending with text.
@@ -44,7 +43,7 @@ struct Member {
 };
 
 // Takes up to `max_ranges` runs of numbers from the front.
-Folded take_ranges(std::span<const Member>& members) {
+Folded take_ranges(std::span<const Member>& members, std::size_t max_ranges) {
   Folded folded{"", 0};
   for (std::size_t range = 0; range < max_ranges && !members.empty(); ++range) {
     std::size_t length = 1;
@@ -59,7 +58,8 @@ Folded take_ranges(std::span<const Member>& members) {
 }
 
 // Merges the names that differ only in the number at `position`.
-std::map<Parts, std::size_t> fold_at(const std::map<Parts, std::size_t>& names, std::size_t position) {
+std::map<Parts, std::size_t> fold_at(const std::map<Parts, std::size_t>& names, std::size_t position,
+                                     std::size_t max_ranges) {
   std::map<Parts, std::size_t> folded;
   std::map<Parts, std::vector<Member>> siblings;
   for (const auto& [parts, count] : names) {
@@ -74,7 +74,7 @@ std::map<Parts, std::size_t> fold_at(const std::map<Parts, std::size_t>& names, 
   for (auto& [rest, members] : siblings) {
     std::ranges::sort(members, {}, &Member::number);
     for (std::span<const Member> left = members; !left.empty();) {
-      const Folded ranges = take_ranges(left);
+      const Folded ranges = take_ranges(left, max_ranges);
       Parts parts = rest;
       parts[position] = ranges.text;
       folded[parts] = ranges.count;
@@ -93,7 +93,7 @@ bool comes_before(const Folded& a, const Folded& b) {
   return alignment::natural_less(unbracketed(a.text), unbracketed(b.text));
 }
 
-std::vector<Folded> fold(const std::vector<std::string>& names) {
+std::vector<Folded> fold(const std::vector<std::string>& names, std::size_t max_ranges) {
   std::map<Parts, std::size_t> folded;
   std::size_t numbers = 0;
   for (const std::string& name : names) {
@@ -101,7 +101,7 @@ std::vector<Folded> fold(const std::vector<std::string>& names) {
     numbers = std::max(numbers, parts.size() / 2);
     ++folded[std::move(parts)];
   }
-  while (numbers-- > 0) folded = fold_at(folded, 2 * numbers + 1);
+  while (numbers-- > 0) folded = fold_at(folded, 2 * numbers + 1, max_ranges);
 
   std::vector<Folded> lines;
   for (const auto& [parts, count] : folded) {
@@ -119,4 +119,4 @@ std::string family_of(std::string_view name) {
   return family;
 }
 
-}  // namespace lens::diff
+}  // namespace lens::folding
