@@ -1,0 +1,110 @@
+# The rules of `lens quant`. Each judges a tensor of the quantized checkpoint against the base's.
+rules:
+  weight-garbled:
+    summary: A decoded weight does not resemble the base's
+    explanation: >-
+      Its cosine with the base is below `least_cosine`, or its error is about as large as the weight itself. Even two
+      bits per value do better. The usual causes are a wrong or inverted scale, codes in another order than the declared
+      scheme has, tensors that changed places, and a base that is another model.
+    false_alarms: >-
+      A quantizer that rotates the weights and does not declare it, as QuaRot and SpinQuant may. Rescaling, as by AWQ,
+      is allowed for: only a cosine below `least_rescaled_cosine` counts then.
+    advice: >-
+      Check that the base is the model that was quantized and that the config names the right scheme, then quantize
+      again. If the weights were rotated, judge the model with `lens logits`.
+    commands: [quant]
+    severity: error
+    params: {least_cosine: 0.5, least_db: 1, least_rescaled_cosine: 0.1}
+    let:
+      # Only a tensor of zeros has no cosine.
+      likeness: fallback(cosine, 0)
+      is_unlike: >-
+        is_rescaled ? likeness < least_rescaled_cosine
+        : likeness < least_cosine || fallback(sqnr_db, least_db) < least_db
+    when: is_quantized && !is_rotated && fallback(base_norm, 0) > 0 && is_unlike
+    message: "does not resemble the base: cosine {likeness}, SQNR {sqnr_db} dB"
+    group: true
+
+  low-sqnr:
+    summary: A weight lost far more than its peers
+    explanation: >-
+      Its SQNR is `gap` dB below that of the same role in other layers, or `scheme_gap` dB below all weights of its
+      scheme, and is under `harmless_db`. 6 dB is one bit. Either outliers stretch its scales, or some of its codes or
+      scales are damaged.
+    false_alarms: >-
+      A layer that was given fewer bits or larger groups on purpose. After rescaling, as by AWQ, the SQNR says little,
+      and only a cosine below `least_rescaled_cosine` counts.
+    advice: Keep this weight in higher precision or give it smaller groups, and look at its scales with `lens analyze`.
+    commands: [quant]
+    severity: warning
+    params: {gap: 6, scheme_gap: 12, harmless_db: 30, least_rescaled_cosine: 0.35}
+    let:
+      own: fallback(sqnr_db, harmless_db)
+      is_behind: own <= fallback(peer_sqnr_db, own) - gap || own <= fallback(scheme_sqnr_db, own) - scheme_gap
+      usual: fallback(peer_sqnr_db, scheme_sqnr_db)
+    when: >-
+      is_quantized && !is_rotated &&
+      (is_rescaled ? fallback(cosine, 1) < least_rescaled_cosine : is_behind && own < harmless_db)
+    message: "SQNR {sqnr_db} dB, where its peers have {usual} dB and its scheme {scheme_sqnr_db} dB"
+    unless: [weight-garbled]
+    group: true
+
+  kept-changed:
+    summary: A tensor that was not quantized has other values than the base's
+    explanation: >-
+      It has the base's dtype and other values, or another dtype and values that rounding does not explain. The
+      quantized model was made from another revision or a fine-tune, or the tensor was damaged.
+    false_alarms: >-
+      Quantization-aware training, bias correction and rotations change such tensors on purpose. So do AWQ and
+      SmoothQuant, which are allowed for in everything but embeddings, down to a cosine of `least_rescaled_cosine`.
+    advice: Check that the base is the very checkpoint that was quantized. `lens diff` shows the elements that differ.
+    commands: [quant]
+    severity: warning
+    params: {may_be_rescaled: 1, least_rescaled_cosine: 0.1}
+    when: is_altered && !is_rotated && !(is_rescaled && may_be_rescaled && fallback(cosine, 0) >= least_rescaled_cosine)
+    message: "not quantized, yet its values changed, by up to {max_abs_diff}"
+    group: true
+    overrides:
+      - {match: {bucket: [embedding, buffer, optimizer]}, params: {may_be_rescaled: 0}}
+
+  weight-removed:
+    reported: true
+    commands: [quant]
+    summary: A weight of the base is missing from the quantized checkpoint
+    explanation: >-
+      A loader will refuse the checkpoint, or fill the weight with random values. Buffers, optimizer state and a head
+      that is tied to the embedding may be left out.
+    false_alarms: An export that drops a part on purpose, fuses projections, or has names of its own, as GGUF does.
+    advice: Export it again, or leave out what is meant to go with --exclude.
+    severity: error
+
+  weight-reshaped:
+    reported: true
+    commands: [quant]
+    summary: A weight has a shape that cannot be laid over the base's
+    explanation: Its values were not compared. A transposed, flattened or padded weight is, and is not reported.
+    false_alarms: A model that was also pruned, or whose vocabulary was cut.
+    advice: Check that the base is the model that was quantized, and that the config states the right number of bits.
+    severity: error
+
+  rescaled-weights:
+    reported: true
+    commands: [quant]
+    summary: The quantizer seems to have moved factors between norms and weights
+    explanation: >-
+      No config says so, but norms changed in most quantized layers, the weights beside them moved accordingly, and the
+      embeddings did not. The model can be sound while each tensor is far from the base's, so the other rules are
+      more lenient.
+    false_alarms: A fine-tune with frozen embeddings, compared with the model that it started from.
+    advice: If the recipe has neither AWQ nor SmoothQuant, the base is the wrong one. `lens logits` measures what is lost.
+    severity: info
+
+  rotated-weights:
+    reported: true
+    commands: [quant]
+    summary: The weights were rotated, so their distance from the base's says nothing
+    explanation: >-
+      A rotation mixes columns to spread outliers, and leaves the model's outputs as they were. Only NaN, infinity,
+      missing weights and wrong shapes were judged.
+    advice: Compare the outputs of the two models with `lens logits`.
+    severity: warning

@@ -1,0 +1,105 @@
+#include <algorithm>
+#include <lens/sdk/command.hpp>
+#include <lens/sdk/export.hpp>
+#include <unordered_set>
+
+#include "judgement.hpp"
+#include "output.hpp"
+#include "patterns.hpp"
+#include "rules_yaml.hpp"
+#include "sorting.hpp"
+
+namespace lens::quant {
+namespace {
+
+// The search has a matcher of its own, for speed. The one that configs and --include use has the last word.
+bool are_exact(const Session& session, const std::vector<std::string>& patterns, const Names& wanted,
+               const Names& unwanted) {
+  constexpr std::size_t max_globs = 256;
+  Names globs;
+  std::unordered_set<std::string_view> literals;
+  for (const std::string& pattern : patterns) {
+    if (pattern.find('*') == std::string::npos) {
+      literals.insert(pattern);
+    } else {
+      globs.push_back(pattern);
+    }
+  }
+  const auto is_matched = [&](std::string_view name) {
+    return literals.contains(name) ||
+           std::ranges::any_of(globs, [&](std::string_view glob) { return session.matches(glob, name); });
+  };
+  return globs.size() <= max_globs && std::ranges::all_of(wanted, is_matched) &&
+         std::ranges::none_of(unwanted, is_matched);
+}
+
+// Base tensors that are not selected belong to no class, so no pattern may match them.
+std::vector<std::string> patterns_of(const Inputs& inputs, const std::vector<Entry>& entries, Status status) {
+  Names wanted;
+  std::unordered_set<std::uint64_t> members;
+  for (const Entry& entry : entries) {
+    if (entry.status != status) continue;
+    wanted.push_back(entry.name());
+    if (entry.base) members.insert(entry.base->index);
+  }
+  if (wanted.empty()) return {};
+  Names unwanted;
+  for (const Member& tensor : inputs.base.weights()) {
+    if (!members.contains(tensor.index())) unwanted.push_back(tensor.name());
+  }
+  std::vector<std::string> patterns = infer_patterns(wanted, unwanted);
+  if (!are_exact(inputs.session, patterns, wanted, unwanted)) patterns.assign(wanted.begin(), wanted.end());
+  return patterns;
+}
+
+class Command {
+ public:
+  static CommandSpec spec() {
+    return {
+        .id = "quant",
+        .operands = "BASE QUANTIZED",
+        .summary = "What was quantized, kept or downcast, and at what cost?",
+        .examples =
+            "  lens quant model/ model-nvfp4/\n"
+            "  lens quant hf://owner/name hf://owner/name-GPTQ --headers-only\n"
+            "  lens quant model/ model-fp8/ --include '**.mlp.**' --tensors\n",
+        .metrics = metric_specs(),
+        .rules_yaml = rules_yaml,
+    };
+  }
+
+  void run(const Session& session) {
+    const std::vector<std::string> targets = session.operands();
+    if (targets.size() != 2) throw unsupported("quant compares exactly two checkpoints: lens quant BASE QUANTIZED");
+    const Input base = session.open(targets[0]);
+    const Input other = session.open(targets[1]);
+    const Inputs inputs{session, base, other};
+    lists_all_ = session.flags().flag("verbose") || session.flags().flag("tensors");
+    outcome_.base_name = base.name();
+    outcome_.other_name = other.name();
+    outcome_.is_headers_only = session.flags().flag("headers-only");
+
+    outcome_.entries = sort_tensors(base, other);
+    for (std::size_t status = 0; status < status_names.size(); ++status) {
+      outcome_.patterns.at(status) = patterns_of(inputs, outcome_.entries, static_cast<Status>(status));
+    }
+    const Measurement measurement = measure(inputs, outcome_);
+    outcome_.rescaling = rescaling_of(outcome_.entries);
+    judge(inputs, outcome_, measurement);
+  }
+
+  std::string verdict() { return verdict_of(outcome_); }
+  void write_text(Screen& screen) { quant::write_text(outcome_, lists_all_, screen); }
+  void write_json(Json& json) { quant::write_json(outcome_, json); }
+  void write_table(Json& rows) { quant::write_table(outcome_, rows); }
+
+ private:
+  bool lists_all_ = false;
+  Outcome outcome_;
+};
+
+}  // namespace
+}  // namespace lens::quant
+
+LENS_PLUGIN("quant", "Tells what a quantizer did to each tensor, and measures the error",
+            lens::command<lens::quant::Command>())

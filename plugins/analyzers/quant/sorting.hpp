@@ -1,0 +1,15 @@
+// Sorts the tensors into classes, from the headers alone.
+#pragma once
+
+#include <lens/sdk/session.hpp>
+
+#include "entry.hpp"
+
+namespace lens::quant {
+
+std::vector<Entry> sort_tensors(const Input& base, const Input& other);
+
+Status status_of(const Operand& base, const Operand& other);
+Fit fit_of(const Operand& base, const Operand& other);
+
+}  // namespace lens::quant
