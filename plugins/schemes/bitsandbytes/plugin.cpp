@@ -1,0 +1,211 @@
+#include <fmt/core.h>
+
+#include <lens/sdk/export.hpp>
+
+#include "common/quantization/decoding.hpp"
+#include "common/quantization/json.hpp"
+#include "common/quantization/parts.hpp"
+#include "four_bit.hpp"
+#include "schemes/integer/candidate.hpp"
+
+namespace lens::bitsandbytes {
+namespace {
+
+using namespace quantization;
+using integer::Candidate;
+using integer::Refusal;
+using integer::Taken;
+
+constexpr std::string_view state_infix = ".quant_state.bitsandbytes__";
+// A table of code values is the same in every layer, and is no scale.
+constexpr const char* table_tags = "zero-start";
+
+std::uint64_t block_size(const Json& state, std::string_view key) {
+  const std::int64_t size = state[key].integer().value_or(0);
+  if (size <= 0) throw Refusal(fmt::format("its quant_state gives no {}", key));
+  return size;
+}
+
+integer::Part float_list(const std::optional<Taken>& tensor, std::string_view what, std::uint64_t length) {
+  const integer::Part part = floats_of(tensor, what);
+  require(*tensor, part.dtype, {length});
+  return part;
+}
+
+class FourBitLayer {
+ public:
+  FourBitLayer(Candidate& candidate, const Json& state) : candidate_(candidate), state_(state) {
+    const std::string leaf(leaf_of(candidate.codes().name()));
+    nested_absmax_ = candidate.take(leaf + ".nested_absmax", "zero-start");
+    nested_table_ = candidate.take(leaf + ".nested_quant_map", table_tags);
+    is_nested_ = nested_absmax_ || state["nested_blocksize"];
+    absmax_ = candidate.take(leaf + ".absmax", is_nested_ ? tag::record : tag::block_scale);
+    table_ = candidate.take(leaf + ".quant_map", table_tags);
+  }
+
+  FourBit decoder() {
+    if (!state_) throw Refusal("its quant_state, which holds its true shape, is missing or cannot be read");
+    const std::string& type = candidate_.weight().scheme;
+    if (!has_word("nf4 fp4", type)) throw Refusal(fmt::format("the bitsandbytes type '{}' is not decoded", type));
+    const std::uint64_t count = read_shape();
+    FourBit layout{.element_bytes = traits(candidate_.codes().dtype()).bytes,
+                   .block_size = block_size(state_, "blocksize"),
+                   .absmax = {},
+                   .table = float_list(table_, "quant_map", 16)};
+    const std::uint64_t blocks = divide_up(count, layout.block_size);
+    if (!is_nested_) {
+      layout.absmax = float_list(absmax_, "absmax", blocks);
+      return layout;
+    }
+    if (!absmax_) throw Refusal("it has no absmax");
+    require(*absmax_, LENS_U8, {blocks});
+    layout.absmax = absmax_->part;
+    layout.nested = nested(blocks);
+    return layout;
+  }
+
+ private:
+  // Returns the number of values.
+  std::uint64_t read_shape() {
+    const Tensor& codes = candidate_.codes();
+    std::vector<std::uint64_t> shape;
+    std::uint64_t count = 1;
+    bool is_sound = !state_["shape"].members().empty() && state_["shape"].members().size() <= LENS_MAX_RANK;
+    for (const Json& length : state_["shape"].members()) {
+      shape.push_back(std::max<std::int64_t>(length.integer().value_or(0), 0));
+      is_sound &= shape.back() > 0 && !__builtin_mul_overflow(count, shape.back(), &count);
+    }
+    if (!is_sound) throw Refusal("its quant_state gives no valid shape");
+    if (divide_up(count, 2 * traits(codes.dtype()).bytes) != codes.element_count()) {
+      throw Refusal(fmt::format("{}, which does not fit the shape {} in its quant_state", integer::description(codes),
+                                shape_text(shape)));
+    }
+    candidate_.weight().shape = shape;
+    return count;
+  }
+
+  [[nodiscard]] Nested nested(std::uint64_t blocks) const {
+    const std::uint64_t size = block_size(state_, "nested_blocksize");
+    const std::optional<double> offset = state_["nested_offset"].number();
+    if (!offset) throw Refusal("its quant_state gives no finite nested_offset");
+    return {.absmax = float_list(nested_absmax_, "nested_absmax", divide_up(blocks, size)),
+            .table = float_list(nested_table_, "nested_quant_map", 256),
+            .block_size = size,
+            .offset = static_cast<float>(*offset)};
+  }
+
+  Candidate& candidate_;
+  const Json& state_;
+  std::optional<Taken> absmax_;
+  std::optional<Taken> table_;
+  std::optional<Taken> nested_absmax_;
+  std::optional<Taken> nested_table_;
+  bool is_nested_;
+};
+
+// The free tensor whose name is that of `part` up to `length`.
+std::optional<Tensor> owner(const Survey& survey, const Tensor& part, std::size_t length) {
+  const std::optional<Tensor> codes = sibling(survey, "", part.name().substr(0, length));
+  return codes && is_dtype(codes->dtype()) ? codes : std::nullopt;
+}
+
+void add_four_bit(Survey& survey, const Tensor& codes, std::string_view type, const Json& state) {
+  Candidate candidate(survey, codes, std::string(type));
+  candidate.weight().name = codes.name();
+  candidate.take(fmt::format("{}{}{}", leaf_of(codes.name()), state_infix, type), tag::record);
+  FourBitLayer layer(candidate, state);
+  candidate.add([&] { return layer.decoder(); });
+}
+
+// The search for missing scales that serves all schemes goes by dtype, so it passes over codes labelled as floats.
+void report_missing_scales(Survey& survey, const std::vector<Tensor>& weights) {
+  Finding finding{.rule = "irregular-structure",
+                  .message = "a 4-bit weight cannot be restored without its absmax, which is missing",
+                  .advice = "Quantize or export the model again."};
+  for (const Tensor& codes : weights) {
+    if (is_float(codes.dtype()) && !survey.find(fmt::format("{}.absmax", codes.name()))) {
+      finding.tensors.emplace_back(codes.name());
+    }
+  }
+  if (!finding.tensors.empty()) survey.add(finding);
+}
+
+void recognise_four_bit(Survey& survey) {
+  std::vector<std::uint64_t> states;
+  for (const Tensor& tensor : survey.tensors()) {
+    if (tensor.name().find(state_infix) != std::string_view::npos) states.push_back(tensor.index());
+  }
+  const std::vector<std::string_view> contents = survey.read_tensors(states);
+  std::vector<Tensor> weights;
+  for (std::size_t i = 0; i < states.size(); ++i) {
+    const Tensor& state = survey.tensors()[states[i]];
+    const std::size_t infix = state.name().rfind(state_infix);
+    if (const std::optional<Tensor> codes = owner(survey, state, infix)) {
+      add_four_bit(survey, *codes, state.name().substr(infix + state_infix.size()), Json::parse(contents[i]));
+      weights.push_back(*codes);
+    }
+  }
+  report_missing_scales(survey, weights);
+  // Codes that have lost their state must still not be taken for numbers.
+  for (const Tensor& table : survey.tensors()) {
+    if (!table.name().ends_with(".quant_map") || table.element_count() != 16 || !survey.is_free(table)) continue;
+    if (const std::optional<Tensor> codes = owner(survey, table, table.name().rfind('.'))) {
+      add_four_bit(survey, *codes, "bitsandbytes-4bit", Json());
+    }
+  }
+}
+
+// `format` is the content of `weight_format`, which is 0 unless the codes are in a GPU's tiles.
+void add_eight_bit(Survey& survey, const Tensor& codes, std::string_view format) {
+  Candidate candidate(survey, codes, integer::scheme_name(8));
+  const std::optional<Taken> scales = candidate.take_scales("SCB");
+  const bool has_format = candidate.take("weight_format", tag::record).has_value();
+  candidate.add_layout([&] {
+    if (has_format && format.empty()) throw Refusal("its weight_format cannot be read");
+    if (format.find_first_not_of('\0') != std::string_view::npos) {
+      static constexpr std::array names{"col32", "col_turing", "col_ampere", "unknown"};
+      const char* name = names.at(std::min(static_cast<unsigned char>(format.front()) - 1U, 3U));
+      throw Refusal(fmt::format("its weight_format is the {} tile layout, which is not decoded", name));
+    }
+    const integer::Matrix matrix = integer::matrix_of(codes);
+    return integer::Layout{.rows = matrix.rows,
+                           .columns = matrix.columns,
+                           .is_signed = true,
+                           .scales = float_list(scales, "SCB", matrix.rows),
+                           .scale_factor = 1.0F / 127};
+  });
+}
+
+void recognise_eight_bit(Survey& survey) {
+  std::vector<Tensor> declared;
+  std::vector<std::uint64_t> formats;
+  for (const Tensor& codes : survey.tensors()) {
+    if (codes.dtype() != LENS_I8 || leaf_of(codes.name()) != "weight" || !survey.is_free(codes)) continue;
+    if (const std::optional<Tensor> format = sibling(survey, prefix_of(codes.name()), "weight_format")) {
+      declared.push_back(codes);
+      formats.push_back(format->index());
+    } else if (sibling(survey, prefix_of(codes.name()), "SCB")) {
+      add_eight_bit(survey, codes, "");
+    }
+  }
+  const std::vector<std::string_view> contents = survey.read_tensors(formats);
+  for (std::size_t i = 0; i < declared.size(); ++i) add_eight_bit(survey, declared[i], contents[i]);
+}
+
+struct Bitsandbytes {
+  static constexpr const char* id = "bitsandbytes";
+  static constexpr const char* description = "NF4, FP4 and 8-bit weights of bitsandbytes";
+  // Its names are unmistakable, so it need not wait for the others.
+  static constexpr int order = -2;
+
+  static void recognise(Survey& survey) {
+    recognise_four_bit(survey);
+    recognise_eight_bit(survey);
+  }
+};
+
+}  // namespace
+}  // namespace lens::bitsandbytes
+
+LENS_PLUGIN("bitsandbytes", "Decodes weights that bitsandbytes has quantized",
+            lens::scheme<lens::bitsandbytes::Bitsandbytes>())

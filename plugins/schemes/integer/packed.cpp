@@ -1,0 +1,124 @@
+// The `pack-quantized` format of compressed-tensors.
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "common/quantization/parts.hpp"
+#include "config_groups.hpp"
+#include "recognisers.hpp"
+
+namespace lens::integer {
+namespace {
+
+using namespace quantization;
+
+// Empty unless the tensor is a list of integers that could be read.
+std::vector<std::uint64_t> shape_in(const Tensor& tensor, std::string_view content) {
+  if ((tensor.dtype() != LENS_I64 && tensor.dtype() != LENS_I32) || tensor.element_count() > LENS_MAX_RANK) return {};
+  const std::size_t bytes = traits(tensor.dtype()).bytes;
+  std::vector<std::uint64_t> shape(content.size() / bytes);
+  for (std::size_t i = 0; i < shape.size(); ++i) std::memcpy(&shape[i], &content[i * bytes], bytes);
+  return shape;
+}
+
+// The true shape of each weight, read side by side.
+std::vector<std::vector<std::uint64_t>> read_shapes(const Survey& survey, std::span<const Tensor> codes) {
+  std::vector<std::uint64_t> records;
+  std::vector<std::size_t> owners;
+  for (std::size_t i = 0; i < codes.size(); ++i) {
+    if (const std::optional<Tensor> record = sibling(survey, prefix_of(codes[i].name()), "weight_shape")) {
+      records.push_back(record->index());
+      owners.push_back(i);
+    }
+  }
+  const std::vector<std::string_view> contents = survey.read_tensors(records);
+  std::vector<std::vector<std::uint64_t>> shapes(codes.size());
+  for (std::size_t i = 0; i < records.size(); ++i)
+    shapes[owners[i]] = shape_in(survey.tensors()[records[i]], contents[i]);
+  return shapes;
+}
+
+class PackedLayer {
+ public:
+  PackedLayer(Candidate& candidate, const ConfigGroups& config)
+      : candidate_(candidate),
+        config_(config),
+        scales_(candidate.take_scales("weight_scale")),
+        zero_points_(candidate.take("weight_zero_point", tag::record)),
+        g_idx_(candidate.take("weight_g_idx", tag::record)),
+        is_marlin_(candidate.take_scales("scale_packed")) {
+    candidate.take("weight_shape", tag::record);
+    if (is_marlin_) candidate.take("meta", tag::record);
+  }
+
+  Layout layout(const std::vector<std::uint64_t>& shape) {
+    if (is_marlin_) throw Refusal("it has the marlin-24 layout, which is not decoded");
+    const Tensor& codes = candidate_.codes();
+    const Matrix words = matrix_of(codes);
+    if (shape.empty()) throw Refusal("its true shape is unknown, because weight_shape is missing or cannot be read");
+    const bool has_rows = std::equal(shape.begin(), shape.end() - 1, codes.shape().begin(), codes.shape().end() - 1);
+    const std::vector<unsigned> widths = widths_that_fit(shape.back(), words.columns);
+    if (!has_rows || widths.empty()) {
+      throw Refusal(fmt::format("{}, which does not fit the weight_shape {}", description(codes), shape_text(shape)));
+    }
+    candidate_.weight().shape = shape;
+    if (widths.size() > 1) throw Refusal(fmt::format("codes of {} and of {} bits both fit it", widths[0], widths[1]));
+    candidate_.weight().scheme = scheme_name(widths.front());
+
+    Layout layout{.rows = words.rows, .columns = shape.back(), .bits = widths.front(), .element_bytes = 4};
+    config_.describe_scales(candidate_, scales_, g_idx_, layout);
+    describe_zero_points(layout);
+    return layout;
+  }
+
+ private:
+  [[nodiscard]] std::vector<unsigned> widths_that_fit(std::uint64_t columns, std::uint64_t words) const {
+    std::vector<unsigned> widths =
+        config_.widths.empty() ? std::vector{1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U} : config_.widths;
+    std::erase_if(widths, [&](unsigned bits) { return words_for(columns, bits) != words; });
+    return widths;
+  }
+
+  void describe_zero_points(Layout& layout) const {
+    if (!zero_points_) {
+      if (config_.needs_zero_points) throw Refusal("the config says that it is asymmetric, but it has no zero points");
+      return;
+    }
+    layout.zero_points_part = zero_points_->part.index;
+    if (zero_points_->dtype() == LENS_I8) {
+      require(*zero_points_, LENS_I8, {scales_->shape().begin(), scales_->shape().end()});
+      layout.zero_points = ZeroPoints::plain;
+      return;
+    }
+    std::vector<std::uint64_t> expected = candidate_.weight().shape;
+    std::uint64_t& rows = expected[expected.size() - 2];
+    if (layout.rows_per_scale != 1 || (rows != layout.rows && rows * layout.bits % word_bits != 0)) {
+      throw Refusal(description(*zero_points_) + ", a packing of zero points that is not decoded");
+    }
+    rows = words_for(rows, layout.bits);
+    expected.back() = layout.groups;
+    require(*zero_points_, LENS_I32, expected);
+    layout.zero_points = ZeroPoints::columns;
+  }
+
+  Candidate& candidate_;
+  const ConfigGroups& config_;
+  std::optional<Taken> scales_;
+  std::optional<Taken> zero_points_;
+  std::optional<Taken> g_idx_;
+  bool is_marlin_;
+};
+
+}  // namespace
+
+void recognise_packed(Survey& survey, Declarations& declarations, std::span<const Tensor> codes) {
+  const std::vector<std::vector<std::uint64_t>> shapes = read_shapes(survey, codes);
+  for (std::size_t i = 0; i < codes.size(); ++i) {
+    const ConfigGroups config(declarations.config(codes[i]));
+    Candidate candidate(survey, codes[i], scheme_name(config.widths.empty() ? 4 : config.widths.front()));
+    PackedLayer layer(candidate, config);
+    candidate.add_layout([&] { return layer.layout(shapes[i]); });
+  }
+}
+
+}  // namespace lens::integer
