@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "decoding.hpp"
+#include "e2m1.hpp"
 #include "parts.hpp"
 
 namespace lens::quantization {
@@ -65,24 +66,28 @@ struct FloatCodes {
   }
 };
 
+constexpr std::size_t run_length = 16;
+
+template <class Codes>
+inline void multiply_run(const Codes& codes, std::size_t at, float scale, float* to) {
+#pragma GCC unroll 4
+  for (std::size_t step = 0; step < run_length; step += 4) {
+    const Quad values = codes.four(at, step) * scale;
+    std::memcpy(to + step, &values, sizeof values);
+  }
+}
+
 // `out` starts at the code `at`, and the first of the `scales` covers `head` values.
 template <class Codes>
 void multiply(Codes codes, std::size_t at, const float* scales, std::size_t head, std::size_t block,
               std::span<float> out) {
-  constexpr std::size_t unrolled = 16;
   float* to = out.data();
   const std::size_t end = at + out.size();
   for (std::size_t length = head; at < end; length = block) {
     const float scale = *scales++;
     const std::size_t stop = at + std::min(length, end - at);
     if (at % 2 != 0) *to++ = codes.one(at++) * scale;
-    for (; at + unrolled <= stop; at += unrolled, to += unrolled) {
-#pragma GCC unroll 4
-      for (std::size_t step = 0; step < unrolled; step += 4) {
-        const Quad values = codes.four(at, step) * scale;
-        std::memcpy(to + step, &values, sizeof values);
-      }
-    }
+    for (; at + run_length <= stop; at += run_length, to += run_length) multiply_run(codes, at, scale, to);
     while (at < stop) *to++ = codes.one(at++) * scale;
   }
 }
@@ -114,6 +119,11 @@ class Window {
     const std::size_t at = segment.row * layout_.columns + segment.column - first_code_;
     const float* scales = &scales_[(segment.row % layout_.rows / block.rows - grid_.row) * scale_pitch_ +
                                    segment.column / block.columns - grid_.column];
+    if (layout_.packing != Packing::none && is_whole_blocks(segment, at)) {
+      const bool is_high_first = layout_.packing == Packing::e2m1_high_first;
+      const std::size_t count = segment.out.size() / block.columns;
+      if (try_decode({&bytes_[at / 2], scales, count, block.columns, is_high_first}, segment.out.data())) return;
+    }
     const auto run = [&](auto codes) {
       multiply(codes, at, scales, block.columns - segment.column % block.columns, block.columns, segment.out);
     };
@@ -124,6 +134,11 @@ class Window {
 
  private:
   [[nodiscard]] bool has_byte_codes() const { return traits(layout_.code_dtype).bytes == 1; }
+
+  [[nodiscard]] bool is_whole_blocks(const Segment& segment, std::size_t first_code) const {
+    const std::uint64_t length = layout_.block.columns;
+    return length % 8 == 0 && first_code % 2 == 0 && segment.column % length == 0 && segment.out.size() % length == 0;
+  }
 
   void load_codes(const Box& box) {
     first_code_ = box.row * layout_.columns + box.column;
@@ -216,13 +231,14 @@ void decode_transposed_box(const ScaledFloats& layout, Window& window, const Box
   const std::uint64_t top = box.row / layout.columns * layout.rows + box.column;
   const std::uint64_t left = box.row % layout.columns;
   const std::uint64_t band_rows = std::clamp<std::uint64_t>(window_values / layout.columns, 1, 32);
-  std::vector<float> band(band_rows * box.rows);
+  const std::uint64_t pitch = box.rows + 16;  // with a power of two, a column would crowd into one set of the cache
+  std::vector<float> band(band_rows * pitch);
   for (std::uint64_t done = 0; done < box.columns; done += band_rows) {
     const std::uint64_t rows = std::min(band_rows, box.columns - done);
     window.load({top + done, rows, left, box.rows});
-    for (std::uint64_t i = 0; i < rows; ++i) window.decode({top + done + i, left, {&band[i * box.rows], box.rows}});
+    for (std::uint64_t i = 0; i < rows; ++i) window.decode({top + done + i, left, {&band[i * pitch], box.rows}});
     for (std::uint64_t j = 0; j < box.rows; ++j) {
-      for (std::uint64_t i = 0; i < rows; ++i) out[j * box.columns + done + i] = band[i * box.rows + j];
+      for (std::uint64_t i = 0; i < rows; ++i) out[j * box.columns + done + i] = band[i * pitch + j];
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "common/quantization/decoding.hpp"
 #include "common/quantization/parts.hpp"
 #include "common/quantization/scaled_floats.hpp"
+#include "scales.hpp"
 
 namespace lens::quantization {
 namespace {
@@ -186,4 +187,5 @@ struct Fp8 {
 }  // namespace
 }  // namespace lens::quantization
 
-LENS_PLUGIN("fp8", "Decodes FP8 weights that have scales", lens::scheme<lens::quantization::Fp8>())
+LENS_PLUGIN("fp8", "Decodes FP8 weights that have scales", lens::scheme<lens::quantization::Fp8>(),
+            lens::analyzer<lens::quantization::Scales>())

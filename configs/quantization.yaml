@@ -1,0 +1,34 @@
+# The scales of quantized weights. NaN in one is `non-finite`, a tensor of zeros `dead-layer`, and one that is missing
+# `irregular-structure`.
+version: 1
+extends: []
+analyzers: {stats: {}, scales: {}}
+
+rules:
+  zero-scale:
+    summary: A scale is zero, and erases values of a quantized weight
+    explanation: >-
+      An FP8 weight has more scales of zero than it has zero codes to fill their blocks, so values that were stored
+      decode to nothing. Or all the exponents of an MXFP4 or MXFP8 weight are zero bytes, which stand for 2^-127. The
+      scales were never calibrated, or were lost in saving.
+    false_alarms: An MXFP4 or MXFP8 weight that is meant to be all zeros.
+    advice: Quantize the model again, or fetch the file again. `lens quant` shows how far the weight is from its base.
+    severity: error
+    match: {tag: block-scale}
+    let: {is_blank: "max_abs > 0 && max_abs <= 2 ^ (-127)"}
+    # Scales that are all zero are for dead-layer.
+    when: is_blank || (fallback(erasing_scales, 0) > 0 && sparsity < 0.9999)
+    message: "at least {is_blank ? numel : erasing_scales} of its {numel} scales erase the values of their blocks"
+
+  negative-scale:
+    summary: A scale that is made from a magnitude is negative
+    explanation: >-
+      The scale of a whole tensor and the E4M3 block scales of NVFP4 are a largest magnitude over a constant, and
+      hardware ignores the sign of the latter. A negative one is memory that was never filled, or a flipped bit.
+    false_alarms: A quantizer that chooses the sign of its scales.
+    advice: Quantize the model again, or fetch the file again.
+    severity: warning
+    match: [{tag: block-scale, dtype: [F8_E4M3, U8]}, {tag: tensor-scale}]
+    when: min < 0
+    message: "the smallest scale is {min}"
+    group: true
