@@ -1,0 +1,92 @@
+// What a run of zeros says on its own, given the tensor that it lies in.
+#pragma once
+
+#include <cmath>
+
+#include "record.hpp"
+
+namespace lens::runs {
+
+// The zeros that a tensor has apart from its runs, and so the ones that may lengthen a run by chance.
+class Background {
+ public:
+  Background(const Tensor& tensor, const Record& record, double sparsity) {
+    const auto count = static_cast<double>(tensor.element_count());
+    const auto in_runs = static_cast<double>(record.totals.zeros_in_runs);
+    density_ = std::clamp((sparsity * count - in_runs) / std::max(count - in_runs, 1.0), 0.0, 0.999);
+  }
+
+  [[nodiscard]] double density() const { return density_; }
+
+  // The most zeros in a row that have at least this probability.
+  [[nodiscard]] double streak(double probability) const {
+    return std::log(probability) / std::log(std::max(density_, 1e-6));
+  }
+
+ private:
+  double density_;
+};
+
+enum class Shape {
+  natural,     // chance, a pattern or sparsity explains it
+  whole,       // all of the tensor
+  rows,        // begins and ends with rows
+  end_of_row,  // the start or the end of one row
+  ragged,      // cuts through rows
+  in_vector,   // has no rows to be held against
+};
+
+struct Zeros {
+  Tensor tensor;
+  Run run;
+  std::optional<FileRange> range;
+  Shape shape = Shape::natural;
+  bool is_in_dense_weight = false;  // where nothing healthy leaves a ragged run
+  bool is_alone = false;            // the tensor has no other long run
+  double chance_bytes = 0;          // by how much its own zeros may have lengthened it at one end
+
+  [[nodiscard]] bool starts_tensor() const { return run.begin == 0; }
+  [[nodiscard]] bool ends_tensor() const { return run.end == tensor.element_count(); }
+  [[nodiscard]] std::uint64_t bytes() const { return run.size() * width_of(tensor); }
+};
+
+// The record's runs of zeros, in order.
+inline std::vector<Zeros> zeros_of(const Checkpoint& checkpoint, const Tensor& tensor, const Record& record,
+                                   const Limits& limits) {
+  // More ragged runs than this are a banded or block-sparse matrix, unless they keep to pages.
+  constexpr std::ptrdiff_t most_ragged = 8;
+  const std::optional<double> sparsity = checkpoint.metric(tensor, "sparsity");
+  if (!sparsity) return {};
+  const Rows rows(tensor);
+  const Background background(tensor, record, *sparsity);
+  const bool is_patterned = tensor.has_tag("mask") || background.density() > limits.sparse ||
+                            record.totals.runs_left_out > 0 || rows.has_columns(record.runs);
+  // If the other zeros are all pruned or padded columns, they reach this far into each row.
+  const double columns = rows.is_single() ? 0 : background.density() * static_cast<double>(rows.length());
+  const auto shape_of = [&](const Run& run) {
+    if (run.size() == tensor.element_count()) return Shape::whole;
+    if (is_patterned || static_cast<double>(run.size()) <= background.streak(1e-12)) return Shape::natural;
+    if (rows.is_single()) return Shape::in_vector;
+    if (static_cast<double>(rows.overhang(run)) <= columns + background.streak(1e-12)) return Shape::rows;
+    return rows.is_end_of_one(run) ? Shape::end_of_row : Shape::ragged;
+  };
+
+  std::vector<Zeros> all;
+  for (const Run& run : record.runs) {
+    if (run.bits != 0) continue;
+    all.push_back({.tensor = tensor,
+                   .run = run,
+                   .range = file_range(checkpoint, tensor, run),
+                   .shape = shape_of(run),
+                   .is_alone = record.totals.zero_runs <= 1,
+                   .chance_bytes = background.streak(1e-3) * static_cast<double>(width_of(tensor))});
+  }
+  const bool is_dense_weight =
+      tensor.is_floating() && !tensor.has_tag("packed") && tensor.bucket() != "optimizer" &&
+      tensor.bucket() != "buffer" && background.density() <= limits.dense && record.totals.constants_in_runs == 0 &&
+      std::count_if(all.begin(), all.end(), [](const Zeros& z) { return z.shape == Shape::ragged; }) <= most_ragged;
+  for (Zeros& zeros : all) zeros.is_in_dense_weight = is_dense_weight;
+  return all;
+}
+
+}  // namespace lens::runs
