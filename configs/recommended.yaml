@@ -72,58 +72,154 @@ rules:
     message: all values are zero, so the adapter has no effect there
     group: true
 
+  negative-variance:
+    summary: A running variance or a second moment is below zero
+    explanation: >-
+      These are averages of squares, and their square root is taken, so one negative value gives NaN at the next step
+      or forward pass. A sign bit flipped, first and second moments were swapped, or models were merged by subtraction.
+    false_alarms: >-
+      An optimizer that stores something else under the usual name. Codes, logarithms and rounding errors are left out
+      where the dtype or the name shows what they are.
+    advice: Go back to an earlier checkpoint, or reset this state. After a merge, estimate the statistics again.
+    severity: error
+    match: {tag: variance}
+    except:
+      - {tag: packed}
+      - name: ["**.codes", "**.qmap", "**.*zero_point", "**.log_*", "**.*_log", "**.*_error", "**.*_residual",
+               "**.*_comp", "**.*compensation"]
+    when: is_float && min < 0
+    message: "a variance cannot be negative, but the lowest value is {min}"
+    at: first_negative_index
+    unless: [non-finite, extreme-spike]
+
   extreme-spike:
     summary: A few values lie far outside the range of the rest
     explanation: >-
       The largest magnitude is at least `threshold` times the bulk of the tensor. Trained models have such outliers too,
-      but theirs are modest in size and trail off from the rest. So it must also reach `size`, and either stand beyond
-      an empty stretch of a factor `gap`, or be a hundred times `size`. A weight that reaches `ceiling` needs no
-      comparison. The usual causes are a flipped exponent bit, and foreign bytes written over the tensor.
+      but theirs are modest in size and trail off from the rest. So it must also reach `size` and stand beyond an empty
+      stretch of a factor `gap`, or else reach `vast`. A weight that reaches `ceiling` needs no comparison. In F16, a
+      lone value of 16 or more counts if a flipped bit explains it and the stretch is a factor `flip_gap`. The usual
+      causes are a flipped exponent bit, and foreign bytes written over the tensor.
     false_alarms: A parameter that holds a large constant on purpose, among small values.
-    advice: >-
+    advice: &compare-element >-
       Compare the element with another copy or an earlier checkpoint. If only this copy has it, suspect the storage or
       the memory of the machine that wrote it.
     severity: error
     except: [{tag: [mask, sentinel, packed]}]
-    # Trained weights reach the tens, and their outliers stand apart by a factor of less than ten. A flipped top
-    # exponent bit multiplies a small value by 65,536 in F16, and by 2^128 in F32 and BF16.
-    params: {threshold: 100, gap: 30, size: 16, ceiling: 1e9}
+    # The outliers of trained weights reach the hundreds, and stand apart by a factor of about ten at most. A flipped
+    # top exponent bit multiplies a small value by 65,536 in F16, and by 2^128 in F32 and BF16.
+    params: {threshold: 100, gap: 30, size: 16, vast: 1e4, ceiling: 1e9, flip_gap: 0}
     let:
       # A burst in a short tensor reaches into its top 1%, and in a sparse tensor the 99th percentile is zero.
-      bulk: "p99_abs > 0 ? min(p99_abs, gap_floor) : gap_floor"
-      is_far: max_abs >= size && max_abs >= threshold * bulk
-      is_apart: gap_ratio >= gap || max_abs >= 100 * size
-    when: is_float && ((is_far && is_apart) || (ceiling > 0 && max_abs >= ceiling))
-    message: "a magnitude of {max_abs}, where the bulk of the values stay within {bulk}"
+      bulk: &bulk "p99_abs > 0 ? min(p99_abs, gap_floor) : gap_floor"
+      # Weight decay takes dead channels towards zero, so the live ones stand apart from those by any factor.
+      is_apart: &is-apart gap_ratio >= gap && gap_floor > 1e-12
+      is_flip: &is-flip flip_gap > 0 && gap_ratio >= flip_gap && max_abs >= 16 && fallback(flipped_bit, 0) > 0
+      is_spike: max_abs >= threshold * bulk && ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
+    when: is_float && (is_spike || (ceiling > 0 && max_abs >= ceiling))
+    message: &spike "a magnitude of {max_abs}, where the bulk of the values stay within {bulk}"
+    remarks: &spike-remarks
+      - {when: burst_count > 1, text: "it is one of a burst of {burst_count} large values within {burst_length} elements"}
+      - when: gap_ratio >= gap && gap_count > fallback(burst_count, 1)
+        text: "{gap_count} values in all stand apart from the rest"
+      - {when: flipped_bit > 0, text: "one flipped bit would explain it: without bit {flipped_bit} it is {unflipped_value}"}
     at: max_abs_index
     unless: [non-finite]
     overrides:
       # Single channels of healthy norms and biases reach the hundreds.
-      - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000}}
+      - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e5}}
       # Statistics, counters and scales have no natural unit, and span many orders of magnitude.
-      - {match: {bucket: [buffer, optimizer, quant_scale, other]}, params: {size: 1e8, ceiling: 0}}
+      - {match: {bucket: [buffer, optimizer, quant_scale, other]}, params: {size: 1e8, vast: 1e10, ceiling: 0}}
+      # A running variance is the square of an activation that no norm has tamed yet.
+      - {match: {bucket: buffer, tag: variance}, params: {size: 1e10, vast: 1e14}}
+      # A quantizer stretches the values until the largest fills the dtype, so their size says nothing.
+      - {match: {tag: codes}, params: {gap: 100, vast: 1e9}}
+      - {match: {dtype: F16, bucket: [bias, norm_scale, norm_shift, optimizer]}, params: {flip_gap: 1000}}
+
+  possible-spike:
+    summary: A value stands out more than trained models' outliers do, but not beyond doubt
+    explanation: >-
+      The test of `extreme-spike` with lower bars. It matters most in F16, where a flipped bit may leave a value that is
+      only some ten times the largest natural one.
+    false_alarms: A model with a few weights of unusual size, which it may well depend on.
+    advice: *compare-element
+    severity: warning
+    except: [{tag: [mask, sentinel, packed, codes]}]
+    params: {threshold: 100, gap: 15, size: 16, vast: 2000, flip_gap: 0}
+    let:
+      bulk: *bulk
+      is_apart: *is-apart
+      is_flip: *is-flip
+    when: is_float && max_abs >= threshold * bulk && ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
+    message: *spike
+    remarks: *spike-remarks
+    at: max_abs_index
+    unless: [checksum-mismatch, non-finite, extreme-spike, negative-variance]
+    overrides:
+      - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e4}}
+      - {match: {bucket: [buffer, optimizer, quant_scale, other]}, params: {size: 1e8, vast: 1e10}}
+      # Most tensors of no known kind are learned parameters.
+      - {match: {bucket: other}, params: {size: 1e4, gap: 1000}}
+      - {match: {dtype: F16, bucket: [kernel, embedding, adapter]}, params: {flip_gap: 10}}
+      - {match: {dtype: F16, bucket: [buffer, quant_scale, other]}, params: {flip_gap: 1000}}
+
+  fp16-overflow:
+    summary: A cast to F16 would turn values into infinity
+    explanation: >-
+      F16 ends at 65,504, and from 65,520 values round to infinity. The checkpoint is fine as it is, but after
+      `model.half()` a running variance of infinity silences its channel, and a weight of infinity gives NaN.
+    false_alarms: Tensors that your code keeps in F32 anyway.
+    advice: Run the model in BF16 or F32, or leave this tensor out of the cast.
+    severity: info
+    match: {dtype: [BF16, F32, F64]}
+    except:
+      - {tag: [mask, sentinel, packed]}
+      - {bucket: [optimizer, quant_scale]}
+    # A lone number outside the weights is a counter or a loss scale.
+    params: {least_elements: 1}
+    when: max_abs >= 65520 && numel >= least_elements
+    message: "a magnitude of {max_abs} is past 65504, the largest that F16 holds"
+    at: max_abs_index
+    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, exploding-variance]
+    overrides:
+      - {match: {bucket: [buffer, other]}, params: {least_elements: 2}}
+      - {match: {tag: variance}, params: {least_elements: 1}}
 
   exploding-variance:
     summary: A tensor's variance is far above that of the same role in other layers
     explanation: >-
       The variance is at least `threshold` times the median of its peers. Scales drift with depth, so it must also be
-      that far above the highest of them, unless it is `threshold` times `beyond_doubt` times the median. A layer that
-      diverged in training looks like this, and so does one whose quantization scale was lost or applied twice.
+      that far above the trend of the nearest layers, and above the highest peer, unless it is `beyond_doubt` times
+      further off the trend. The first and last layer get `end_room` times more. A large matrix without peers is
+      reported if its variance is at least 1, and `threshold` times `lone_room` times that of the median matrix. A layer
+      that diverged in training looks like this, and so does one whose quantization scale was lost or applied twice.
     false_alarms: The first or last layer of a stack sometimes has a scale of its own.
     advice: Look at the tensor in earlier checkpoints, or in the model that this one was converted from.
     severity: warning
     match: {bucket: [kernel, embedding, adapter]}
-    except: [{tag: [mask, packed]}]
-    params: {threshold: 10, beyond_doubt: 25}
+    except: [{tag: [mask, packed, codes]}]
+    params: {threshold: 10, beyond_doubt: 25, end_room: 4, lone_room: 0}
     let:
-      typical: role_median(variance)
-      bar: threshold * min(role_max(variance), beyond_doubt * typical)
-    when: is_float && typical > 0 && variance >= bar
-    message: >-
-      the variance is {variance / typical} times that of the same tensor in other layers (std {std} against
-      {sqrt(typical)})
-    unless: [non-finite, extreme-spike]
+      peers: role_count(variance)
+      typical: "peers > 0 ? fallback(role_median(variance), 0) : fallback(bucket_median(variance), 0)"
+      trend: fallback(trend_rms, 0) ^ 2
+      room: "fallback(is_end_layer, 0) ? end_room : 1"
+      highest: max(fallback(role_max(variance), 0), trend)
+      bar: "threshold * max(typical, min(room * highest, beyond_doubt * (trend > 0 ? trend : typical)))"
+      # Of two tensors that disagree, the smaller is the odd one if the pair lies far below the rest of the bucket.
+      is_peer_odd: peers == 1 && bucket_count(variance) > 2 && 3 * (variance * typical) ^ 0.25 < bucket_median(std)
+      # A matrix with few inputs rightly has large weights.
+      is_odd_alone: >-
+        lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1, threshold * lone_room * typical)
+    when: "is_float && typical > 0 && (peers > 0 ? variance >= bar && !is_peer_odd : is_odd_alone)"
+    message: "the variance is {variance / typical} times that of its peers (std {std} against {sqrt(typical)})"
+    remarks:
+      - {when: peers == 0, text: "no other layer has this tensor, so its peers are all the matrices"}
+    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike]
     overrides:
+      - {match: {bucket: kernel}, params: {lone_room: 50}}
+      # An output layer is often drawn like an embedding, at a scale of its own.
+      - {match: {component: head}, params: {lone_room: 200}}
       # What starts at zero grows at a pace of its own in each layer.
       - {match: {tag: [zero-start, lora-up]}, severity: info}
 
@@ -132,24 +228,34 @@ rules:
     explanation: >-
       Its root mean square, which is its norm allowing for its shape, is at least `threshold` interquartile ranges from
       the median of its peers. A tensor that is some factor too small counts as one that is that factor too large. Peers
-      can be nearly identical, so it must also lie beyond all of them by a factor `margin`. The layer has collapsed, or
-      was scaled wrongly in a conversion or a merge.
+      can be nearly identical, so it must also lie a factor `margin` beyond all of them and beyond the trend of the
+      nearest layers, or `beyond_doubt` times that far from both the trend and the median. The first and last layer get
+      `end_room` times more. The layer has collapsed, or was scaled wrongly in a conversion or a merge.
     false_alarms: The first or last layer of a stack sometimes has a scale of its own.
     advice: Look at the tensor in earlier checkpoints, or in the model that this one was converted from.
     severity: warning
     match: {bucket: [kernel, embedding, adapter, norm_scale]}
-    except: [{tag: [mask, packed, centered-scale]}]
-    params: {threshold: 5, margin: 5}
+    except: [{tag: [mask, packed, codes, centered-scale]}]
+    params: {threshold: 5, margin: 5, beyond_doubt: 4, end_room: 2}
     let:
       typical: role_median(rms)
-      distance: (max(rms / typical, typical / rms) - 1) * typical
-      is_beyond: rms >= margin * role_max(rms) || margin * rms <= role_min(rms)
-    # Of two tensors that disagree, neither is the odd one. A tensor of zeros is for dead-layer.
+      trend: fallback(trend_rms, typical)
+      factor: max(rms / typical, typical / rms)
+      bar: "margin * (fallback(is_end_layer, 0) ? end_room : 1)"
+      is_beyond: rms >= bar * max(role_max(rms), trend) || bar * rms <= min(role_min(rms), trend)
+      # Among three or more peers, a second odd one must not hide this one.
+      is_far_off: role_count(rms) > 2 && min(factor, max(rms / trend, trend / rms)) >= beyond_doubt * margin
+      # Of two tensors that disagree, the odd one is further from the rest of the bucket.
+      is_the_odd_one: >-
+        role_count(rms) > 1 ||
+        (bucket_count(rms) > 2 && abs(ln(rms / bucket_median(rms))) > abs(ln(typical / bucket_median(rms))) + ln(2))
+    # A tensor of zeros is for dead-layer.
     when: >-
-      is_float && role_count(rms) >= 2 && min(rms, typical) > 0 && is_beyond && distance >= threshold * role_iqr(rms)
+      is_float && min(rms, typical) > 0 && is_the_odd_one &&
+      (is_far_off || is_beyond) && (factor - 1) * typical >= threshold * role_iqr(rms)
     message: "the root mean square is {rms}, against {typical} for the same tensor in other layers"
-    unless: [non-finite, dead-layer, extreme-spike, exploding-variance]
+    unless: [checksum-mismatch, non-finite, dead-layer, extreme-spike, possible-spike, exploding-variance]
     overrides:
       # A norm's scale makes up for whatever its layer's input and weights have become.
-      - {match: {bucket: norm_scale}, params: {margin: 20}}
+      - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5}}
       - {match: {tag: [zero-start, lora-up]}, severity: info}

@@ -143,3 +143,34 @@ def test_summaries_leave_out_what_was_not_read(tmp_path):
     save_file(state, tmp_path / "m.safetensors")
     run = lens("analyze", tmp_path / "m.safetensors", "--include", "**.input_layernorm.weight")
     assert_summary(run.checkpoint["global"], [t for name, t in state.items() if "input_layernorm" in name])
+
+
+def test_trend_is_that_of_the_other_layers(analyze):
+    scales = [0.01 * 1.5**layer for layer in range(10)]
+    state = {f"layers.{i}.fc.weight": torch.full((4, 4), scale) for i, scale in enumerate(scales)}
+    state["layers.4.fc.weight"] *= 1000
+    tensors = analyze(state | {"head.weight": noise(4, 4)}).tensors
+    assert [tensors[name]["metrics"]["trend_rms"] for name in state] == pytest.approx(scales, rel=1e-5)
+    assert [tensors[name]["metrics"]["is_end_layer"] for name in state] == [1] + [0] * 8 + [1]
+    assert tensors["head.weight"]["metrics"]["trend_rms"] is None
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float16, *BYTE_FLOATS[:4]])
+def test_first_negative_value_of_a_variance(analyze, dtype):
+    values = torch.ones(70_000)
+    values[[3, 5, 66_000, 69_000]] = torch.tensor([-0.0, -NAN, -0.25, -2])
+    tensors = analyze({"bn.running_var": values.to(dtype), "bn.running_mean": values.to(dtype).clone()}).tensors
+    assert tensors["bn.running_var"]["metrics"]["first_negative_index"] == 66_000
+    assert tensors["bn.running_mean"]["metrics"]["first_negative_index"] is None
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_flipped_bit_is_undone_exactly(analyze, dtype):
+    state, originals = {}, {}
+    for i, std in enumerate([0.1, 0.02, 1e-3, 2e-5]):  # the last is subnormal in F16
+        tensor = state[f"w{i}"] = noise(999, std=std, seed=i).to(dtype)
+        at = int(tensor.abs().float().argsort()[500])
+        originals[f"w{i}"] = (8 * dtype.itemsize - 2, tensor[at].item())
+        tensor.view(torch.uint8)[(at + 1) * dtype.itemsize - 1] ^= 0x40
+    metrics = {name: tensor["metrics"] for name, tensor in analyze(state).tensors.items()}
+    assert {name: (m["flipped_bit"], m["unflipped_value"]) for name, m in metrics.items()} == originals

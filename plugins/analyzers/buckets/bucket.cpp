@@ -94,7 +94,7 @@ bool is_mask(const Subject& subject) {
 }
 
 bool is_sentinel(const Subject& subject) {
-  if (subject.leaf.any(bound)) return true;
+  if (subject.leaf.any(bound, never_set)) return true;
   if (!subject.is_scalar() || subject.leaf.any(weight, bias)) return false;
   // Lightning keys `best_k_models` by file name, dots and all.
   return subject.leaf.any(best) || subject.anywhere.any(best_list);

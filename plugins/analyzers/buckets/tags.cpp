@@ -39,6 +39,11 @@ bool is_packed(const Subject& subject, Bucket bucket) {
   return bucket == Bucket::kernel && holds_codes && subject.module->leaves.any(scale, quant_scale);
 }
 
+bool is_scaled(const Subject& subject, Bucket bucket) {
+  const bool is_weight = bucket == Bucket::kernel || bucket == Bucket::embedding;
+  return is_weight && subject.is_one_byte() && subject.module->leaves.any(scale, quant_scale);
+}
+
 }  // namespace
 
 std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
@@ -55,6 +60,7 @@ std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
   tag("centered-scale",
       bucket == Bucket::norm_scale && everywhere.any(offset_norms) && !subject.module->leaves.any(bias, shift));
   tag("packed", is_packed(subject, bucket));
+  tag("codes", is_scaled(subject, bucket));
   return tags;
 }
 

@@ -81,7 +81,8 @@ constexpr Entry entries[] = {
 
     {buffer,
      "inv_freq freqs rope_factors position_ids cos_cached sin_cached cos_cache sin_cache =pe =weight_u =u "
-     "extra_state alphas_cumprod =betas =sigmas mel_filters relative_coords_table cluster_size embed_avg"},
+     "extra_state alphas_cumprod =betas =sigmas mel_filters relative_coords_table cluster_size embed_avg "
+     "=float_tensor"},
     {statistic,
      "running_mean running_var running_variance moving_mean moving_var moving_variance batch_stats "
      "num_batches_tracked"},
@@ -94,6 +95,8 @@ constexpr Entry entries[] = {
     {best, "best worst kth_value"},
     {best_list, "best_k_models best_scores best_metrics"},
     {bound, "=min_val =max_val =min_vals =max_vals"},
+    // fairseq's sinusoidal tables, and their ports, keep one uninitialized float to learn their device from.
+    {never_set, "=float_tensor"},
 
     {optimizer, "optimizer optimizers optimiser optim optims opt_state opt_states param_groups"},
     {maybe_optimizer, "opt =state =states"},

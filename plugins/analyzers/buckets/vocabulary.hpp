@@ -19,7 +19,7 @@ enum class Sense : std::uint8_t {
   // Quantization
   packed, blocks, quant_scale, cache_scale, scale, zero_point, quant_record,
   // Buffers
-  buffer, statistic, moment_of_batch, variance, mask, bookkeeping, best, best_list, bound,
+  buffer, statistic, moment_of_batch, variance, mask, bookkeeping, best, best_list, bound, never_set,
   // Optimizers
   optimizer, maybe_optimizer, slot, maybe_slot, second_moment, step, target,
   // What a number after the word counts

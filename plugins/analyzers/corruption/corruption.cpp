@@ -2,7 +2,9 @@
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
 
+#include "first_negative.hpp"
 #include "first_non_finite.hpp"
+#include "flipped_bit.hpp"
 #include "peak.hpp"
 
 namespace lens::corruption {
@@ -15,19 +17,37 @@ FloatBlock real_values(const Block& block) {
   return {block.dtype(), block.raw<std::byte>().data(), block.size(), block.first_element()};
 }
 
+// From the metrics of `stats`, if that runs.
+std::optional<Outlier> lone_outlier(const Checkpoint& checkpoint, const Tensor& tensor) {
+  constexpr double least_gap = 10;
+  const auto metric = [&](std::string_view name) { return checkpoint.metric(tensor, name).value_or(0); };
+  if (metric("gap_ratio") < least_gap || metric("gap_count") != 1) return std::nullopt;
+  const bool is_negative = -metric("min") > metric("max");
+  return Outlier{.value = metric(is_negative ? "min" : "max"),
+                 .others_from = std::max(0.0, is_negative ? -metric("max") : metric("min")),
+                 .others_to = metric("gap_floor"),
+                 .p99_abs = metric("p99_abs")};
+}
+
 struct Corruption {
   struct State {
     FirstNonFinite non_finite;
+    FirstNegative negative;
     Peak peak;
   };
 
   static AnalyzerSpec spec() {
     return {.id = "corruption",
-            .description = "Where the first NaN, the first infinity and the largest value of each tensor lie",
+            .description = "Where NaNs, infinities and spikes lie, and which flipped bit would explain a spike",
             .metrics = {
                 {"first_nan_index", "Index of the first NaN", LENS_METRIC_INDEX},
                 {"first_non_finite_index", "Index of the first NaN or infinity", LENS_METRIC_INDEX},
                 {"max_abs_index", "Index of the first value of the largest finite magnitude", LENS_METRIC_INDEX},
+                {"first_negative_index", "Index of the first negative value of a variance", LENS_METRIC_INDEX},
+                {"burst_count", "Number of large values around the largest, itself included", LENS_METRIC_COUNT},
+                {"burst_length", "Number of elements from the first of those to the last", LENS_METRIC_COUNT},
+                {"flipped_bit", "The exponent bit without which a lone outlier is ordinary", LENS_METRIC_COUNT},
+                {"unflipped_value", "The outlier with that bit cleared"},
             }};
   }
 
@@ -40,10 +60,12 @@ struct Corruption {
     const FloatBlock values = real_values(block);
     state.non_finite.update(values);
     state.peak.update(values);
+    if (block.tensor().has_tag("variance")) state.negative.update(values);
   }
 
   static void merge(State& state, const State& next) {
     state.non_finite.merge(next.non_finite);
+    state.negative.merge(next.negative);
     state.peak.merge(next.peak);
   }
 
@@ -51,6 +73,21 @@ struct Corruption {
     if (state.non_finite.nan_index) metrics.set("first_nan_index", *state.non_finite.nan_index);
     if (state.non_finite.index) metrics.set("first_non_finite_index", *state.non_finite.index);
     if (state.peak.index) metrics.set("max_abs_index", *state.peak.index);
+    if (state.negative.index) metrics.set("first_negative_index", *state.negative.index);
+    if (state.peak.burst) {
+      metrics.set("burst_count", state.peak.burst->count);
+      metrics.set("burst_length", state.peak.burst->length);
+    }
+  }
+
+  static void finish_checkpoint(Checkpoint& checkpoint) {
+    for (const Tensor& tensor : checkpoint.tensors()) {
+      const std::optional<Outlier> outlier = lone_outlier(checkpoint, tensor);
+      const std::optional<FlippedBit> flip = outlier ? flipped_bit(tensor.dtype(), *outlier) : std::nullopt;
+      if (!flip) continue;
+      checkpoint.set_metric(tensor, "flipped_bit", flip->bit);
+      checkpoint.set_metric(tensor, "unflipped_value", flip->original);
+    }
   }
 };
 

@@ -1,5 +1,7 @@
 #include "float_block.hpp"
 
+#include <cmath>
+#include <cstring>
 #include <lens/sdk/dtype.hpp>
 #include <lens/sdk/error.hpp>
 
@@ -30,10 +32,18 @@ FloatLayout layout_of(lens_dtype dtype) {
   }
 }
 
+template <class Stored>
+Stored load(const Patterns& patterns, std::size_t position) {
+  Stored stored;
+  std::memcpy(&stored, static_cast<const Stored*>(patterns.data) + position, sizeof stored);
+  return stored;
+}
+
 }  // namespace
 
-FloatBlock::FloatBlock(lens_dtype dtype, const void* data, std::size_t count, std::uint64_t first)
-    : layout(layout_of(dtype)),
+FloatBlock::FloatBlock(lens_dtype type, const void* data, std::size_t count, std::uint64_t first)
+    : dtype(type),
+      layout(layout_of(dtype)),
       patterns{data, count, traits(dtype).bytes},
       first_element(first),
       largest_magnitude(largest(patterns, layout.magnitude_mask)) {}
@@ -41,6 +51,15 @@ FloatBlock::FloatBlock(lens_dtype dtype, const void* data, std::size_t count, st
 std::optional<std::uint64_t> FloatBlock::find(const PatternRange& range) const {
   const std::size_t position = find_first(patterns, range);
   return position < patterns.count ? std::optional(first_element + position) : std::nullopt;
+}
+
+double FloatBlock::magnitude_at(std::size_t position) const {
+  switch (patterns.bytes_each) {
+    case 1: return std::abs(pattern_value(dtype, load<std::uint8_t>(patterns, position)));
+    case 2: return std::abs(pattern_value(dtype, load<std::uint16_t>(patterns, position)));
+    case 4: return std::abs(load<float>(patterns, position));
+    default: return std::abs(load<double>(patterns, position));
+  }
 }
 
 }  // namespace lens::corruption

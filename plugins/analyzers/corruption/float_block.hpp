@@ -22,12 +22,15 @@ struct FloatLayout {
 };
 
 struct FloatBlock {
-  // `dtype` is a real floating-point type.
-  FloatBlock(lens_dtype dtype, const void* data, std::size_t count, std::uint64_t first);
+  // `type` is a real floating-point type.
+  FloatBlock(lens_dtype type, const void* data, std::size_t count, std::uint64_t first);
 
   // The index in the tensor of the block's first element in the range.
   [[nodiscard]] std::optional<std::uint64_t> find(const PatternRange& range) const;
+  // Of the element at a position in the block.
+  [[nodiscard]] double magnitude_at(std::size_t position) const;
 
+  lens_dtype dtype;
   FloatLayout layout;
   Patterns patterns;
   std::uint64_t first_element;

@@ -1,6 +1,7 @@
-// Where a tensor's largest finite magnitude first occurs.
+// Where a tensor's largest finite magnitude first occurs, and what lies around it.
 #pragma once
 
+#include "burst.hpp"
 #include "float_block.hpp"
 
 namespace lens::corruption {
@@ -8,6 +9,7 @@ namespace lens::corruption {
 struct Peak {
   std::optional<std::uint64_t> index;
   std::uint64_t magnitude = 0;  // as a pattern
+  std::optional<Burst> burst;
 
   void update(const FloatBlock& block) {
     const FloatLayout& layout = block.layout;
@@ -15,7 +17,8 @@ struct Peak {
     if (top > layout.largest_finite) top = largest_up_to(block.patterns, layout.magnitude_mask, layout.largest_finite);
     if (index && top <= magnitude) return;
     const bool sign_matters = top == 0 && layout.nan_is_negative_zero();
-    merge({block.find({sign_matters ? layout.nan.mask : layout.magnitude_mask, top, top}), top});
+    const auto found = block.find({sign_matters ? layout.nan.mask : layout.magnitude_mask, top, top});
+    if (found) *this = {found, top, burst_around(block, *found - block.first_element)};
   }
 
   void merge(const Peak& next) {

@@ -7,6 +7,7 @@
 #include "scanner.hpp"
 #include "summaries.hpp"
 #include "tail.hpp"
+#include "trend.hpp"
 
 namespace lens::stats {
 namespace {
@@ -32,6 +33,25 @@ void set_finite_metrics(const Distribution& values, Metrics& metrics) {
   metrics.set("gap_count", gap.count_above);
 }
 
+void set_trends(Checkpoint& checkpoint) {
+  std::map<std::string_view, DepthProfile> roles;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (tensor.layer() == unknown || tensor.role().empty() || tensor.is_alias()) continue;
+    const double rms = checkpoint.metric(tensor, "rms").value_or(0);
+    if (rms > 0) roles[tensor.role()][tensor.layer()].push_back(rms);
+  }
+  std::map<std::string_view, Trends> trends;
+  for (auto& [role, profile] : roles) trends[role] = trends_of(std::move(profile));
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    const auto role = trends.find(tensor.role());
+    if (role == trends.end() || !checkpoint.metric(tensor, "rms")) continue;
+    const auto trend = role->second.find(tensor.layer());
+    if (trend == role->second.end()) continue;
+    checkpoint.set_metric(tensor, "trend_rms", trend->second.expected);
+    checkpoint.set_metric(tensor, "is_end_layer", trend->second.is_end ? 1 : 0);
+  }
+}
+
 class Stats {
  public:
   using State = Distribution;
@@ -55,6 +75,8 @@ class Stats {
                 {"gap_ratio", "Widest gap among the largest magnitudes, as the ratio of its edges; 1 if there is none"},
                 {"gap_floor", "Largest magnitude below that gap"},
                 {"gap_count", "Number of values above that gap", count},
+                {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
+                {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", count},
                 {"mean", "Mean of all finite values", summary | headline},
                 {"std", "Population standard deviation of all finite values", summary | headline},
                 {"p1", "1st percentile of the signed values", summary | headline},
@@ -97,7 +119,10 @@ class Stats {
 
   [[nodiscard]] std::string export_tally() const { return serialize(tally_); }
   void import_tally(std::string_view bytes) { add_serialized(tally_, bytes); }
-  void finish_checkpoint(Checkpoint& checkpoint) const { summarize(tally_, checkpoint); }
+  void finish_checkpoint(Checkpoint& checkpoint) const {
+    summarize(tally_, checkpoint);
+    set_trends(checkpoint);
+  }
 
  private:
   Scanner scanner_;

@@ -84,6 +84,7 @@ TEST_CASE("bookkeeping") {
     callbacks.ModelCheckpoint.kth_value - -> buffer other sentinel
     callbacks.ModelCheckpoint.current_score - -> buffer other
     observer.min_val 8 -> buffer other sentinel
+    decoder.embed_positions._float_tensor 1 -> buffer embedding sentinel
     best_model.out.weight 1x8 -> kernel other
     best_model.out.bias 1 -> bias other
     causal_mask 16x16 -> buffer other mask
