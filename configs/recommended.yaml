@@ -1,10 +1,22 @@
 # The default rules. An error is for what is next to impossible in a healthy model, and suspicion is a warning.
 # No override sets a `threshold`, so that a command-line flag reaches every bucket.
 version: 1
-extends: [lens:non-finite]
+extends: [lens:non-finite, lens:runs, lens:consistency, lens:quantization]
 analyzers: {stats: {}, corruption: {}}
 
 rules:
+  # One cause, one finding: how the inherited rules give way to each other and to those below.
+  constant-run: {unless: [checksum-mismatch, truncated, malformed, non-finite, zero-run, extreme-spike]}
+  zero-scale: {unless: [zero-run, dead-layer]}
+  negative-scale: {unless: [checksum-mismatch, non-finite, extreme-spike]}
+  non-finite:
+    remarks:
+      # About half of all random bit patterns are huge, and only a few are not finite.
+      - when: far_count >= max(4, 2 * (nan_count + inf_count)) && last_far_index - first_far_index < 16 * far_count
+        text: >-
+          they are among {far_count} wild values within {last_far_index - first_far_index + 1} elements, which looks
+          like foreign bytes
+
   dead-layer:
     summary: A matrix or a scale is nearly all zeros
     explanation: >-
@@ -24,19 +36,22 @@ rules:
       - {bucket: quant_scale, tag: zero-start}
       - {bucket: quant_scale, name: "**.*zeros"}
     # A role that is zero in all of at least `layers` layers was initialized so. With 0, no role is excused.
-    params: {threshold: 0.9999, layers: 0}
+    params: {threshold: 0.9999, layers: 0, is_batch_norm: 0}
     let:
       is_zero_in_all_layers: role_count(sparsity) + 1 >= layers && fallback(role_min(sparsity), 0) == 1
       # Scales that are offsets from 1 all start at zero. A fresh ResNet's are constant, and over a quarter are zero.
+      # Where only some blocks have a shortcut, fewer batch norms are.
       are_scales_fresh: >-
         ndim == 1 && bucket_count(sparsity) > 2 && fallback(bucket_max(std), 1) == 0 &&
-        (fallback(bucket_min(sparsity), 0) == 1 || fallback(bucket_iqr(sparsity), 0) == 1)
+        (is_batch_norm || fallback(bucket_min(sparsity), 0) == 1 || fallback(bucket_iqr(sparsity), 0) == 1)
       is_model_live: "(ndim == 1 ? fallback(model_min(sparsity), 1) : fallback(bucket_median(sparsity), 1)) < 0.99"
       is_initial: layers > 0 && sparsity == 1 && is_model_live && (is_zero_in_all_layers || are_scales_fresh)
     when: sparsity >= threshold && !is_initial
     message: "{sparsity * 100}% of its {numel} values are zero"
+    unless: [zero-run]
     overrides:
       - {match: {bucket: [kernel, norm_scale]}, params: {layers: 2}}
+      - {match: {bucket: norm_scale, name: "**.bn*.weight"}, params: {is_batch_norm: 1}}
       # Only the end of a branch starts at zero, never its way in.
       - match:
           name: ["**.*q_proj.*", "**.*k_proj.*", "**.*v_proj.*", "**.*qkv*.*", "**.query*.*", "**.key.*", "**.value.*",
@@ -56,7 +71,7 @@ rules:
     except: *may-be-zero
     when: sparsity == 1
     message: all values are zero, as they are in a freshly initialized model
-    unless: [dead-layer]
+    unless: [zero-run, dead-layer]
     group: true
 
   untrained-adapter:
@@ -70,6 +85,7 @@ rules:
     match: {tag: lora-up}
     when: sparsity == 1
     message: all values are zero, so the adapter has no effect there
+    unless: [checksum-mismatch, zero-run]
     group: true
 
   negative-variance:
@@ -154,13 +170,14 @@ rules:
     message: *spike
     remarks: *spike-remarks
     at: max_abs_index
-    unless: [checksum-mismatch, non-finite, extreme-spike, negative-variance]
+    unless: [checksum-mismatch, non-finite, extreme-spike, negative-variance, constant-run]
     overrides:
       - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e4}}
       - {match: {bucket: [buffer, optimizer, quant_scale, other]}, params: {size: 1e8, vast: 1e10}}
       # Most tensors of no known kind are learned parameters.
       - {match: {bucket: other}, params: {size: 1e4, gap: 1000}}
       - {match: {dtype: F16, bucket: [kernel, embedding, adapter]}, params: {flip_gap: 10}}
+      - {match: {dtype: F16, bucket: [bias, norm_scale, norm_shift]}, params: {flip_gap: 100}}
       - {match: {dtype: F16, bucket: [buffer, quant_scale, other]}, params: {flip_gap: 1000}}
 
   fp16-overflow:
@@ -215,7 +232,7 @@ rules:
     message: "the variance is {variance / typical} times that of its peers (std {std} against {sqrt(typical)})"
     remarks:
       - {when: peers == 0, text: "no other layer has this tensor, so its peers are all the matrices"}
-    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike]
+    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, constant-run]
     overrides:
       - {match: {bucket: kernel}, params: {lone_room: 50}}
       # An output layer is often drawn like an embedding, at a scale of its own.
@@ -254,7 +271,8 @@ rules:
       is_float && min(rms, typical) > 0 && is_the_odd_one &&
       (is_far_off || is_beyond) && (factor - 1) * typical >= threshold * role_iqr(rms)
     message: "the root mean square is {rms}, against {typical} for the same tensor in other layers"
-    unless: [checksum-mismatch, non-finite, dead-layer, extreme-spike, possible-spike, exploding-variance]
+    unless: [checksum-mismatch, non-finite, zero-run, constant-run, dead-layer, extreme-spike, possible-spike,
+             exploding-variance]
     overrides:
       # A norm's scale makes up for whatever its layer's input and weights have become.
       - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5}}

@@ -1,9 +1,11 @@
 """The bundled rules: each fault gives one finding, and what only looks like it gives none."""
 
+import random
+
 import pytest
 import torch
 from safetensors.torch import save_file
-from support import lens, noise, transformer
+from support import lens, noise, overwrite, safetensors_layout, transformer
 
 UP = "model.layers.2.mlp.up_proj.weight"
 BIAS = "model.layers.2.mlp.up_proj.bias"
@@ -137,11 +139,19 @@ def test_flipped_lower_exponent_bit_is_named(findings):
     assert findings(state)[0]["message"].endswith("without bit 28 it is 3")
 
 
-def test_flip_beside_natural_outliers_is_a_warning_in_f16(alarms):
+@pytest.mark.parametrize(("name", "outlier"), [(UP, 6), (BIAS, 0.4)])
+def test_flip_beside_a_natural_outlier_is_a_warning_in_f16(alarms, name, outlier):
     state = transformer(torch.float16)
-    state[UP][0, :3] = torch.tensor([0.5, 2, 6])
-    flip(state[UP], 2**-10, 14)
-    assert alarms(state) == [("possible-spike", UP)]
+    state[name].view(-1)[:3] = torch.tensor([0.1, 0.3, 1]) * outlier
+    assert alarms(state) == []
+    flip(state[name], 2**-10, 14)
+    assert alarms(state) == [("possible-spike", name)]
+
+
+def test_one_norm_scale_near_300_is_no_flip_in_f16(alarms):
+    state = transformer(torch.float16)
+    put(300)(state[NORM])
+    assert alarms(state) == []
 
 
 @pytest.mark.parametrize(("name", "dtype", "value"), [(UP, torch.float32, 5e4), (NORM, torch.float16, 2000)])
@@ -237,6 +247,33 @@ def test_matrix_without_peers_is_compared_with_all_matrices(alarms):
     assert alarms(state) == []
     state["projector.weight"] = noise(128, 128, std=2)
     assert alarms(state) == [("exploding-variance", "projector.weight")]
+
+
+@pytest.fixture
+def overwritten(tmp_path):
+    def run(dtype, data):
+        path = tmp_path / "m.safetensors"
+        save_file(transformer(dtype), path)
+        overwrite(path, (safetensors_layout(path)[UP]["begin"] // 4096 + 2) * 4096, data)
+        return lens("analyze", path).report["findings"]
+
+    return run
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("size", [64, 512, 8192])
+def test_foreign_bytes_are_one_finding(overwritten, dtype, size):
+    (finding,) = overwritten(dtype, random.Random(size).randbytes(size))
+    assert (finding["severity"], finding["tensors"]) == ("error", [UP])
+    assert "burst" in finding["message"] or "foreign bytes" in finding["message"]
+
+
+@pytest.mark.parametrize(
+    ("byte", "size", "rule"),
+    [(0, 900_000, "zero-run"), (0xFF, 8192, "non-finite"), (0xCD, 1024, "extreme-spike"), (0x40, 8192, "constant-run")],
+)
+def test_a_filled_stretch_is_one_finding(overwritten, byte, size, rule):
+    assert [finding["rule"] for finding in overwritten(torch.float32, bytes([byte]) * size)] == [rule]
 
 
 def test_damage_that_a_checksum_proves_raises_no_warning_too(tmp_path):

@@ -16,6 +16,10 @@ def resnet():
     return state
 
 
+def trained_resnet():
+    return {name: tensor + noise(*tensor.shape, seed=i) for i, (name, tensor) in enumerate(resnet().items())}
+
+
 @pytest.fixture
 def zeroed(tmp_path):
     def run(state, part):
@@ -27,7 +31,8 @@ def zeroed(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("model", "part"), [(resnet, "bn2"), (resnet, "conv2"), (transformer, "norm"), (transformer, "down_proj")]
+    ("model", "part"),
+    [(resnet, "bn2"), (resnet, "layer2.1.bn2"), (resnet, "conv2"), (transformer, "norm"), (transformer, "down_proj")],
 )
 def test_role_that_starts_at_zero_is_noted(zeroed, model, part):
     run, names = zeroed(model(), part)
@@ -36,7 +41,7 @@ def test_role_that_starts_at_zero_is_noted(zeroed, model, part):
 
 @pytest.mark.parametrize(
     ("model", "part"),
-    [(resnet, "layer1.0.bn2"), (resnet, "layer3.0.conv2"), (resnet, "conv"), (resnet, "")]
+    [(trained_resnet, "layer1.0.bn2"), (resnet, "layer3.0.conv2"), (resnet, "conv"), (resnet, "")]
     + [(transformer, part) for part in ("lm_head", "model.norm", "2.mlp.down_proj", "k_proj", "proj", "")],
 )
 def test_other_zeros_are_dead(zeroed, model, part):

@@ -103,7 +103,9 @@ def test_edges_of_f32(analyze):
 
 
 def test_undefined_metrics_are_null(analyze):
-    tensors = analyze({"empty": torch.zeros(0, 3), "nans": torch.full((5,), NAN)}).tensors
+    tensors = analyze(
+        {"empty": torch.zeros(0, 3), "nans": torch.full((5,), NAN)}, "--config", "lens:non-finite"
+    ).tensors
     defined = {name: {k: v for k, v in t["metrics"].items() if v is not None} for name, t in tensors.items()}
     assert defined["empty"] == {"nan_count": 0, "inf_count": 0}
     places = {"first_nan_index": 0, "first_non_finite_index": 0}
