@@ -171,7 +171,7 @@ class Search {
     const Glob numbers_first = widened(seed, order);
     std::ranges::reverse(order);
     const Glob words_first = widened(seed, order);
-    return narrowed(reach(numbers_first) >= reach(words_first) ? numbers_first : words_first, seed);
+    return tidied(narrowed(reach(numbers_first) >= reach(words_first) ? numbers_first : words_first, seed));
   }
 
   // Puts back whatever costs no name, which makes a glob say what its names have in common.
@@ -190,6 +190,16 @@ class Search {
       if (std::none_of(terms.rbegin(), terms.rend(), fits)) glob[position] = widest;
     }
     return glob;
+  }
+
+  // `a.**` reads better than `a.**.*`.
+  Glob tidied(const Glob& glob) {
+    Glob tidy = glob;
+    const auto is_any = [](const Term& term) { return term.kind == Term::Kind::suffix && term.text.empty(); };
+    for (std::size_t i = 1; i < tidy.size(); ++i) {
+      if (tidy[i - 1].crosses() && is_any(tidy[i])) tidy[i] = tidy[i - 1];
+    }
+    return is_safe(tidy) ? tidy : glob;
   }
 
   Found take(Glob glob) {

@@ -46,7 +46,20 @@ class Signature {
   std::string bytes_;
 };
 
-// A node whose sizes are those of one copy. Siblings of one `structure` differ in nothing but their own names.
+// Such as the JSON that bitsandbytes stores with each weight, whose length depends on the digits in it.
+bool is_short_text(const Part& part) {
+  constexpr std::uint64_t max_bytes = 1024;
+  return part.dtype == "U8" && part.shape.size() == 1 && part.shape.front() <= max_bytes;
+}
+
+void add_copy(Node& node, const Node& copy) {
+  node.bytes += copy.bytes;
+  node.tensors += copy.tensors;
+  for (std::size_t i = 0; i < node.part_bytes.size(); ++i) node.part_bytes[i] += copy.part_bytes[i];
+  for (std::size_t i = 0; i < node.children.size(); ++i) add_copy(node.children[i], copy.children[i]);
+}
+
+// Siblings of one `structure` have like children in the same order.
 struct Draft {
   Node node;
   std::size_t structure;
@@ -88,9 +101,12 @@ class Builder {
     const bool has_many_targets = !weight.tied_to.empty() && tied_to_many_.contains(folding::family_of(weight.name));
     node.tied_to = has_many_targets ? folding::family_of(weight.tied_to) : weight.tied_to;
     Signature signature;
-    signature << "leaf" << weight.dtype << weight.shape << weight.scheme << weight.bytes << node.tied_to;
+    signature << "leaf" << weight.dtype << weight.shape << weight.scheme << node.tied_to;
     signature << (weight.is_lost ? "lost" : weight.is_undecodable ? "undecodable" : "whole");
-    for (const Part& part : weight.parts) signature << folding::family_of(part.name) << part.dtype << part.shape;
+    for (const Part& part : weight.parts) {
+      signature << folding::family_of(part.name) << part.dtype << (is_short_text(part) ? Shape() : part.shape);
+      node.part_bytes.push_back(part.bytes);
+    }
     return {std::move(node), number_of(signature)};
   }
 
@@ -102,8 +118,8 @@ class Builder {
     Signature signature;
     for (Draft& child : children) {
       signature << child.node.name << child.node.count << child.structure;
-      node.bytes += child.node.bytes * child.node.count;
-      node.tensors += child.node.tensors * child.node.count;
+      node.bytes += child.node.bytes;
+      node.tensors += child.node.tensors;
       node.children.push_back(std::move(child.node));
     }
     return {std::move(node), number_of(signature)};
@@ -121,7 +137,8 @@ class Builder {
       std::vector<std::string> names;
       for (const Draft* sibling : alike) names.push_back(sibling->node.name);
       for (folding::Folded& line : folding::fold(names, SIZE_MAX)) {
-        Node& node = result.emplace_back(*alike.front()).node;
+        Node& node = result.emplace_back(std::move(*alike[line.positions.front()])).node;
+        for (const std::size_t copy : std::span(line.positions).subspan(1)) add_copy(node, alike[copy]->node);
         node.name = std::move(line.text);
         node.count = line.count;
       }
@@ -157,9 +174,6 @@ void finish_children(Node& parent, std::size_t depth) {
   if (depth == 0) parent.children.clear();
   for (Node& node : parent.children) {
     collapse_chain(node);
-    node.copies = parent.copies * node.count;
-    node.bytes *= node.copies;
-    node.tensors *= node.copies;
     finish_children(node, depth - 1);
   }
   std::ranges::stable_sort(parent.children, is_listed_before);

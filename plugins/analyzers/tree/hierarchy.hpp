@@ -15,9 +15,9 @@ struct Node {
   std::string name;
   std::uint64_t count = 1;  // the siblings that it stands for
   // These three take in all copies: its own, and those of the nodes above it.
-  std::uint64_t copies = 1;
   std::uint64_t bytes = 0;
   std::uint64_t tensors = 0;
+  std::vector<std::uint64_t> part_bytes = {};
   const Weight* weight = nullptr;   // of a leaf: one of its copies
   std::string tied_to = {};         // with `*` for numbers, if the copies are tied to different tensors
   std::vector<Node> children = {};  // the largest first

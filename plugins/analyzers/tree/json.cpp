@@ -9,12 +9,13 @@ using folding::unless_empty;
 
 void write_parts(const Node& node, Json& json) {
   json.key("parts").begin_array();
-  for (const Part& part : node.weight->parts) {
+  for (std::size_t i = 0; i < node.part_bytes.size(); ++i) {
+    const Part& part = node.weight->parts[i];
     json.begin_object();
     json.key("name").value(part.name);
     json.key("dtype").value(part.dtype);
     json.key("shape").value(part.shape);
-    json.key("bytes").value(part.bytes * node.copies);
+    json.key("bytes").value(node.part_bytes[i]);
     json.end();
   }
   json.end();

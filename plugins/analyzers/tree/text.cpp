@@ -155,8 +155,9 @@ class TreeWriter {
   }
 
   void add_each_part(const Node& node, std::size_t level) {
-    for (const Part& part : node.weight->parts) {
-      lines_.push_back({part.bytes * node.copies,
+    for (std::size_t i = 0; i < node.part_bytes.size(); ++i) {
+      const Part& part = node.weight->parts[i];
+      lines_.push_back({node.part_bytes[i],
                         {indent(level) + "= " + part.name, LENS_DIM},
                         {part.dtype + " " + bracketed(part.shape), LENS_DIM}});
     }

@@ -37,9 +37,11 @@ Parts parts_of(std::string_view name) {
   return parts;
 }
 
+using Positions = std::vector<std::size_t>;
+
 struct Member {
   std::uint64_t number;
-  std::size_t count;
+  const Positions* positions;
 };
 
 // Takes up to `max_ranges` runs of numbers from the front.
@@ -50,7 +52,8 @@ Folded take_ranges(std::span<const Member>& members, std::size_t max_ranges) {
     while (length < members.size() && members[length].number == members[0].number + length) ++length;
     folded.text += (range > 0 ? "," : "") + std::to_string(members[0].number);
     if (length > 1) folded.text += "-" + std::to_string(members[length - 1].number);
-    for (const Member& member : members.first(length)) folded.count += member.count;
+    for (const Member& member : members.first(length))
+      folded.positions.insert(folded.positions.end(), member.positions->begin(), member.positions->end());
     members = members.subspan(length);
   }
   if (!is_number(folded.text)) folded.text = "[" + folded.text + "]";
@@ -58,26 +61,26 @@ Folded take_ranges(std::span<const Member>& members, std::size_t max_ranges) {
 }
 
 // Merges the names that differ only in the number at `position`.
-std::map<Parts, std::size_t> fold_at(const std::map<Parts, std::size_t>& names, std::size_t position,
-                                     std::size_t max_ranges) {
-  std::map<Parts, std::size_t> folded;
+std::map<Parts, Positions> fold_at(const std::map<Parts, Positions>& names, std::size_t position,
+                                   std::size_t max_ranges) {
+  std::map<Parts, Positions> folded;
   std::map<Parts, std::vector<Member>> siblings;
-  for (const auto& [parts, count] : names) {
+  for (const auto& [parts, positions] : names) {
     if (position >= parts.size()) {
-      folded[parts] = count;
+      folded[parts] = positions;
       continue;
     }
     Parts rest = parts;
     rest[position].clear();
-    siblings[rest].push_back({std::stoull(parts[position]), count});
+    siblings[rest].push_back({std::stoull(parts[position]), &positions});
   }
   for (auto& [rest, members] : siblings) {
     std::ranges::sort(members, {}, &Member::number);
     for (std::span<const Member> left = members; !left.empty();) {
-      const Folded ranges = take_ranges(left, max_ranges);
+      Folded ranges = take_ranges(left, max_ranges);
       Parts parts = rest;
       parts[position] = ranges.text;
-      folded[parts] = ranges.count;
+      folded[parts] = std::move(ranges.positions);
     }
   }
   return folded;
@@ -94,18 +97,18 @@ bool comes_before(const Folded& a, const Folded& b) {
 }
 
 std::vector<Folded> fold(const std::vector<std::string>& names, std::size_t max_ranges) {
-  std::map<Parts, std::size_t> folded;
+  std::map<Parts, Positions> folded;
   std::size_t numbers = 0;
-  for (const std::string& name : names) {
-    Parts parts = parts_of(name);
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    Parts parts = parts_of(names[i]);
     numbers = std::max(numbers, parts.size() / 2);
-    ++folded[std::move(parts)];
+    folded[std::move(parts)].push_back(i);
   }
   while (numbers-- > 0) folded = fold_at(folded, 2 * numbers + 1, max_ranges);
 
   std::vector<Folded> lines;
-  for (const auto& [parts, count] : folded) {
-    lines.push_back({"", count});
+  for (auto& [parts, positions] : folded) {
+    lines.push_back({"", positions.size(), std::move(positions)});
     for (const std::string& part : parts) lines.back().text += part;
   }
   std::ranges::sort(lines, comes_before);

@@ -10,6 +10,7 @@ namespace lens::folding {
 struct Folded {
   std::string text;
   std::size_t count;
+  std::vector<std::size_t> positions = {};  // of its names, among those that were folded
 };
 
 // Natural order, in which a range stands where its first number would.

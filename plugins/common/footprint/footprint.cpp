@@ -13,7 +13,11 @@ Ledger::Ledger(const Input& input) {
   for (std::size_t i = 0; i < input.tensor_count(); ++i) {
     if (const Member tensor = input.member(i); tensor.part_of() != unknown) parts_[tensor.part_of()].push_back(tensor);
   }
-  for (auto& [weight, parts] : parts_) std::ranges::stable_sort(parts, std::greater(), &Member::stored_bytes);
+  for (auto& [weight, parts] : parts_) {
+    std::ranges::sort(parts, {}, &Member::name);
+    const auto largest = std::ranges::max_element(parts, {}, &Member::stored_bytes);
+    std::rotate(parts.begin(), largest, largest + 1);
+  }
 }
 
 std::span<const Member> Ledger::parts_of(const Member& weight) const {

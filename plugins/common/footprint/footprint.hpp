@@ -20,7 +20,7 @@ class Ledger {
  public:
   explicit Ledger(const Input& input);
 
-  // The largest first. Empty unless it is a quantized weight.
+  // The largest first, then by name. Empty unless it is a quantized weight.
   [[nodiscard]] std::span<const Member> parts_of(const Member& weight) const;
 
   // The bytes of this weight that no earlier call has counted.
