@@ -1,4 +1,4 @@
-"""Integer and bitsandbytes schemes: against each library's own decoder, over several slabs, and on layouts to refuse."""
+"""Integer and bitsandbytes schemes: against each library's decoder, over several slabs, and on layouts to refuse."""
 
 import json
 import math

@@ -4,7 +4,6 @@
 
 #include "common/quantization/decoding.hpp"
 #include "common/quantization/parts.hpp"
-#include "decoder.hpp"
 
 namespace lens::integer {
 
@@ -88,14 +87,14 @@ void Candidate::add(const std::function<WeightSpec::Decode()>& make_decoder) {
   survey_.add(weight_);
 }
 
-void Candidate::add_layout(const std::function<Layout()>& find_layout) {
+void Candidate::add_layout(const std::function<Layout()>& find_layout, const std::shared_ptr<BandCache>& cache) {
   add([&] {
     const Layout layout = find_layout();
     if (layout.columns > max_columns) {
       throw Refusal(fmt::format("its rows have {} values, and the limit is {}", layout.columns, max_columns));
     }
     if (layout.are_scales_transposed) weight_.flags |= LENS_WEIGHT_SCATTERED;
-    return decoder(layout, weight_.name);
+    return decoder(layout, weight_, cache);
   });
 }
 

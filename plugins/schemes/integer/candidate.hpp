@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "layout.hpp"
+#include "decoder.hpp"
 
 namespace lens::integer {
 
@@ -51,7 +51,7 @@ class Candidate {
 
   // Adds the weight to the survey: with what `make_decoder` returns, or with the reason for its Refusal.
   void add(const std::function<WeightSpec::Decode()>& make_decoder);
-  void add_layout(const std::function<Layout()>& find_layout);
+  void add_layout(const std::function<Layout()>& find_layout, const std::shared_ptr<BandCache>& cache = nullptr);
 
  private:
   Survey& survey_;

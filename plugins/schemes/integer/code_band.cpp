@@ -1,6 +1,7 @@
 #include "code_band.hpp"
 
 #include "common/quantization/parts.hpp"
+#include "transposition.hpp"
 
 namespace lens::integer {
 namespace {
@@ -8,77 +9,59 @@ namespace {
 using quantization::divide_up;
 using Word = std::uint32_t;
 
-// A tile gives each row of the band one cache line.
-constexpr std::size_t tile_words = 16;
-// Copying this much takes about as long as one more read.
-constexpr std::size_t small_gap_words = 1024;
+constexpr std::size_t band_bytes = 8 << 20;
+constexpr std::size_t stripe_words = 64;
+// More only while threads are using them.
+constexpr std::size_t kept_bands = 2;
 
-// Reads the same stretch of successive rows of a matrix of words.
-class TileReader {
- public:
-  TileReader(const Parts& parts, std::uint64_t row_words, std::uint64_t first_word, std::size_t width)
-      : parts_(parts),
-        row_words_(row_words),
-        first_word_(first_word),
-        width_(width),
-        pitch_(row_words - width <= small_gap_words ? row_words : width) {}
-
-  void read(Rows rows) {
-    words_.resize(rows.count * pitch_);
-    const std::uint64_t start = rows.first * row_words_ + first_word_;
-    if (pitch_ == row_words_) return parts_.read(0, start, (rows.count - 1) * pitch_ + width_, words_.data());
-    for (std::size_t i = 0; i < rows.count; ++i) parts_.read(0, start + i * row_words_, width_, &words_[i * pitch_]);
-  }
-
-  [[nodiscard]] Word at(std::size_t row, std::size_t word) const { return words_[row * pitch_ + word]; }
-
- private:
-  const Parts& parts_;
-  std::uint64_t row_words_;
-  std::uint64_t first_word_;
-  std::size_t width_;
-  std::size_t pitch_;
-  std::vector<Word> words_;
-};
-
-// Of 8 x 8 nibbles, by swapping ever smaller squares (Warren, Hacker's Delight, 7-3).
-[[gnu::always_inline]] inline void transpose_nibbles(std::array<Word, 8>& words) {
-  const auto swap_squares = [&words](unsigned side, Word mask) {
-#pragma GCC unroll 8
-    for (unsigned i = 0; i < 8; ++i) {
-      if ((i & side) != 0) continue;
-      const Word differing = (words[i] >> 4 * side ^ words[i + side]) & mask;
-      words[i + side] ^= differing;
-      words[i] ^= differing << 4 * side;
-    }
-  };
-  swap_squares(4, 0x0000FFFF);
-  swap_squares(2, 0x00FF00FF);
-  swap_squares(1, 0x0F0F0F0F);
+std::size_t row_bytes_of(const Layout& layout) {
+  if (layout.packing == Packing::row_pairs) return layout.columns;
+  return divide_up(layout.columns * layout.bits, std::uint64_t{8} * layout.element_bytes) * layout.element_bytes;
 }
 
-// The stored rows or words that hold some rows, when each holds `sharing` of them.
-Rows holding(Rows rows, unsigned sharing) {
-  return {rows.first / sharing, divide_up(rows.end(), sharing) - rows.first / sharing};
+Rows stored_rows_of(const Layout& layout, Rows rows) {
+  return layout.packing == Packing::row_pairs ? Rows{rows.first / 2, divide_up(rows.end(), 2) - rows.first / 2} : rows;
 }
 
 }  // namespace
 
-CodeBand::CodeBand(const Layout& layout, const Parts& parts, Rows rows) : layout_(layout) {
-  switch (layout.packing) {
-    case Packing::rows:
-      read_rows(parts, rows, divide_up(layout.columns * layout.bits, 8 * layout.element_bytes));
-      break;
-    case Packing::row_pairs: read_rows(parts, holding(rows, 2), layout.columns); break;
-    case Packing::gptq: read_gptq(parts, rows); break;
-    case Packing::awq: read_awq(parts, rows); break;
+CodeBand::CodeBand(const Layout& layout, Rows rows, Storage storage)
+    : layout_(layout),
+      rows_(rows),
+      stored_rows_(stored_rows_of(layout, rows)),
+      row_bytes_(row_bytes_of(layout)),
+      words_(std::move(storage)),
+      stripes_(is_transposed(layout.packing) ? divide_up(row_bytes_ / sizeof(Word), stripe_words) : 1) {
+  words_.resize(std::max(words_.size(), divide_up(stored_rows_.count * row_bytes_, sizeof(Word))));
+}
+
+void CodeBand::load(const Parts& parts) {
+  // First what no other thread is at, then wait for the rest.
+  for (std::size_t i = 0; i < stripes_.size(); ++i) {
+    if (const std::unique_lock lock(stripes_[i].mutex, std::try_to_lock); lock) load_stripe(parts, i);
   }
+  for (std::size_t i = 0; i < stripes_.size(); ++i) {
+    const std::lock_guard lock(stripes_[i].mutex);
+    load_stripe(parts, i);
+  }
+}
+
+void CodeBand::load_stripe(const Parts& parts, std::size_t index) {
+  if (stripes_[index].is_loaded) return;
+  const std::size_t row_elements = row_bytes_ / layout_.element_bytes;
+  if (is_transposed(layout_.packing)) {
+    const std::size_t first = index * stripe_words;
+    read_transposed(layout_, parts, rows_, first, std::min(first + stripe_words, row_elements), words_.data());
+  } else {
+    parts.read(0, stored_rows_.first * row_elements, stored_rows_.count * row_elements, words_.data());
+  }
+  stripes_[index].is_loaded = true;
 }
 
 Codes CodeBand::row(std::uint64_t row, std::span<std::uint8_t> scratch) const {
   const bool is_paired = layout_.packing == Packing::row_pairs;
-  const std::uint64_t stored_row = is_paired ? row / 2 : row;
-  Codes codes{.bytes = reinterpret_cast<const std::uint8_t*>(words_.get()) + (stored_row - first_row_) * row_bytes_,
+  const std::size_t index = (is_paired ? row / 2 : row) - stored_rows_.first;
+  Codes codes{.bytes = reinterpret_cast<const std::uint8_t*>(words_.data()) + index * row_bytes_,
               .shift = is_paired && row % 2 == 1 ? 4 : 0,
               .mask = (1 << layout_.bits) - 1,
               .flip = layout_.is_signed ? 1 << (layout_.bits - 1) : 0};
@@ -89,51 +72,23 @@ Codes CodeBand::row(std::uint64_t row, std::span<std::uint8_t> scratch) const {
   return codes;
 }
 
-void CodeBand::allocate(Rows rows, std::size_t row_bytes) {
-  first_row_ = rows.first;
-  row_bytes_ = row_bytes;
-  words_ = std::make_unique_for_overwrite<Word[]>(divide_up(rows.count * row_bytes, sizeof(Word)));
-}
-
-void CodeBand::read_rows(const Parts& parts, Rows rows, std::size_t row_elements) {
-  allocate(rows, row_elements * layout_.element_bytes);
-  parts.read(0, rows.first * row_elements, rows.count * row_elements, words_.get());
-}
-
-void CodeBand::read_gptq(const Parts& parts, Rows rows) {
-  const std::size_t row_words = words_for(layout_.columns, layout_.bits);
-  allocate(rows, row_words * sizeof(Word));
-  TileReader tile(parts, layout_.rows, rows.first, rows.count);
-  for (std::size_t first = 0; first < row_words; first += tile_words) {
-    const std::size_t count = std::min(tile_words, row_words - first);
-    tile.read({first, count});
-    for (std::size_t row = 0; row < rows.count; ++row) {
-      Word* out = &words_[row * row_words + first];
-      for (std::size_t word = 0; word < count; ++word) out[word] = tile.at(word, row);
-    }
+std::shared_ptr<CodeBand> BandCache::band_of(std::uint64_t weight, const Layout& layout, std::uint64_t row) {
+  // A multiple of 8 for AWQ, and few enough that a tile of narrow rows stays small.
+  const std::uint64_t height = std::clamp<std::uint64_t>(band_bytes / row_bytes_of(layout) / 8 * 8, 8, 4096);
+  const std::uint64_t first = row / height * height;
+  const std::lock_guard lock(mutex_);
+  for (const Entry& entry : entries_) {
+    if (entry.weight == weight && entry.band->rows().first == first) return entry.band;
   }
-}
-
-void CodeBand::read_awq(const Parts& parts, Rows rows) {
-  const Rows octets = holding(rows, 8);
-  const std::size_t row_words = layout_.columns / 8;
-  allocate({8 * octets.first, 8 * octets.count}, row_words * sizeof(Word));
-  TileReader tile(parts, layout_.rows / 8, octets.first, octets.count);
-  for (std::size_t first = 0; first < row_words; first += tile_words) {
-    const std::size_t count = std::min(tile_words, row_words - first);
-    tile.read({8 * first, 8 * count});
-    for (std::size_t octet = 0; octet < octets.count; ++octet) {
-      Word* out = &words_[8 * octet * row_words + first];
-      for (std::size_t word = 0; word < count; ++word) {
-        std::array<Word, 8> square{};
-#pragma GCC unroll 8
-        for (unsigned i = 0; i < 8; ++i) square[i] = tile.at(8 * word + i, octet);
-        transpose_nibbles(square);
-#pragma GCC unroll 8
-        for (unsigned i = 0; i < 8; ++i) out[i * row_words + word] = square[awq_nibble(i)];
-      }
-    }
+  for (auto entry = entries_.begin(); entry != entries_.end() && entries_.size() >= kept_bands;) {
+    entry = entry->band.use_count() == 1 ? entries_.erase(entry) : entry + 1;
   }
+  // The cache is always the last to let go of a band, so this runs under its lock.
+  const auto recycle = [this](CodeBand* band) { spare_ = std::move(*std::unique_ptr<CodeBand>(band)).release(); };
+  const Rows rows{first, std::min(height, layout.rows - first)};
+  spare_.reserve(band_bytes / sizeof(Word));
+  entries_.push_back({weight, {new CodeBand(layout, rows, std::move(spare_)), recycle}});
+  return entries_.back().band;
 }
 
 }  // namespace lens::integer

@@ -53,21 +53,27 @@ void add_offsets(const float* offsets, std::size_t group_columns, std::span<floa
 
 class Decoder {
  public:
-  Decoder(const Layout& layout, std::string name) : layout_(layout), name_(std::move(name)) {}
+  Decoder(const Layout& layout, const WeightSpec& weight, std::shared_ptr<BandCache> cache)
+      : layout_(layout), name_(weight.name), codes_tensor_(weight.parts.front().tensor), cache_(std::move(cache)) {}
 
   void operator()(const Parts& parts, std::uint64_t first_element, std::span<float> out) const {
     if (out.empty()) return;
     const std::uint64_t first_row = first_element / layout_.columns;
     const Rows rows{first_row, quantization::divide_up(first_element + out.size(), layout_.columns) - first_row};
     const Grouping grouping = read_grouping(layout_, parts, name_);
-    const CodeBand codes(layout_, parts, rows);
+    std::shared_ptr<CodeBand> codes;
     const FactorBand factors(layout_, parts, rows);
     std::vector<std::uint8_t> unpacked(layout_.columns);
     std::vector<float> whole_row;
     quantization::for_each_segment(first_element, out, layout_.columns, [&](const quantization::Segment& segment) {
+      if (!codes || segment.row == codes->rows().end()) {
+        codes = is_transposed(layout_.packing) ? cache_->band_of(codes_tensor_, layout_, segment.row)
+                                               : std::make_shared<CodeBand>(layout_, rows);
+        codes->load(parts);
+      }
       const bool is_whole = segment.out.size() == layout_.columns;
       if (!is_whole) whole_row.resize(layout_.columns);
-      decode_row(codes.row(segment.row, unpacked), factors, grouping, segment.row, is_whole ? segment.out : whole_row);
+      decode_row(codes->row(segment.row, unpacked), factors, grouping, segment.row, is_whole ? segment.out : whole_row);
       if (!is_whole) std::copy_n(&whole_row[segment.column], segment.out.size(), segment.out.begin());
     });
   }
@@ -86,10 +92,14 @@ class Decoder {
 
   Layout layout_;
   std::string name_;
+  std::uint64_t codes_tensor_;
+  std::shared_ptr<BandCache> cache_;
 };
 
 }  // namespace
 
-WeightSpec::Decode decoder(const Layout& layout, std::string name) { return Decoder(layout, std::move(name)); }
+WeightSpec::Decode decoder(const Layout& layout, const WeightSpec& weight, std::shared_ptr<BandCache> cache) {
+  return Decoder(layout, weight, cache ? std::move(cache) : std::make_shared<BandCache>());
+}
 
 }  // namespace lens::integer

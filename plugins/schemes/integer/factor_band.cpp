@@ -1,8 +1,8 @@
 #include "factor_band.hpp"
 
-#include "code_band.hpp"
 #include "common/quantization/decoding.hpp"
 #include "common/quantization/parts.hpp"
+#include "transposition.hpp"
 
 namespace lens::integer {
 namespace {

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "code_band.hpp"
 #include "common/quantization/parts.hpp"
 #include "kernels.hpp"
 #include "recognisers.hpp"
@@ -214,11 +215,12 @@ class QweightLayer {
 
 void recognise_qweights(Survey& survey, Declarations& declarations, std::span<const Tensor> codes) {
   VersionHint hint(survey, codes);
+  const auto cache = std::make_shared<BandCache>();
   for (const Tensor& qweight : codes) {
     const Settings settings(declarations, qweight);
     Candidate candidate(survey, qweight, scheme_name(settings.bits));
     QweightLayer layer(candidate, settings, hint);
-    candidate.add_layout([&] { return layer.layout(); });
+    candidate.add_layout([&] { return layer.layout(); }, cache);
   }
 }
 
