@@ -266,9 +266,11 @@ rules:
       is_the_odd_one: >-
         role_count(rms) > 1 ||
         (bucket_count(rms) > 2 && abs(ln(rms / bucket_median(rms))) > abs(ln(typical / bucket_median(rms))) + ln(2))
+      # A few large channels can carry the whole norm of a short tensor. They are for the rules about spikes.
+      is_from_outliers: rms > typical && rms > 3 * gap_floor
     # A tensor of zeros is for dead-layer.
     when: >-
-      is_float && min(rms, typical) > 0 && is_the_odd_one &&
+      is_float && min(rms, typical) > 0 && is_the_odd_one && !is_from_outliers &&
       (is_far_off || is_beyond) && (factor - 1) * typical >= threshold * role_iqr(rms)
     message: "the root mean square is {rms}, against {typical} for the same tensor in other layers"
     unless: [checksum-mismatch, non-finite, zero-run, constant-run, dead-layer, extreme-spike, possible-spike,
