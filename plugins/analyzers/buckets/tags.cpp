@@ -41,7 +41,8 @@ bool is_packed(const Subject& subject, Bucket bucket) {
 
 bool is_scaled(const Subject& subject, Bucket bucket) {
   const bool is_weight = bucket == Bucket::kernel || bucket == Bucket::embedding;
-  return is_weight && subject.is_one_byte() && subject.module->leaves.any(scale, quant_scale);
+  const bool is_fp8 = subject.kind() == Kind::floating && subject.is_one_byte();
+  return is_weight && is_fp8 && subject.module->leaves.any(scale, quant_scale);
 }
 
 }  // namespace

@@ -21,7 +21,8 @@ TEST_CASE("adapters") {
 
 TEST_CASE("quantized weights") {
   check_table(R"(
-    fp8.weight 8x8 F8_E4M3 -> kernel other
+    fp8.weight 8x8 F8_E4M3 -> kernel other codes
+    cast.weight 8x8 F8_E4M3 -> kernel other
     fp8.weight_scale_inv 1x1 -> quant_scale other
     fp8.input_scale - -> quant_scale other
     nvfp4.weight 8x8 U8 -> kernel other packed
