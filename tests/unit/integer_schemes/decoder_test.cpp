@@ -118,8 +118,8 @@ TEST_CASE("rows of every width, with a short last group") {
 
 TEST_CASE("transposed codes, over several stripes and several bands") {
   for (const auto& [rows, columns] : {std::pair{40U, 600U}, {8232U, 32U}}) {
-    CAPTURE(rows);
     Layout layout{.rows = rows, .columns = columns, .bits = 4, .group_columns = 24, .are_scales_transposed = true};
+    CAPTURE(layout.rows);
     layout.packing = Packing::awq;
     layout.zero_points = ZeroPoints::awq;
     check_layout(layout, false);
