@@ -14,10 +14,11 @@ rules:
       leaves such a hole, as does a crash before the data reached the disk. The byte range is exact to whole elements,
       and takes in any healthy zeros that touch it.
     false_alarms: >-
-      A weight of which a flat slice was zeroed on purpose. Some holes are missed instead: those that happen to fill
-      whole rows, which is what pruning does; those in mostly zero tensors; and those off page boundaries in integer
-      codes, optimizer state, short vectors and pruned weights. A hole in a transposed, column-sharded, compressed or
-      block-quantized tensor is no run of elements, and takes a checksum or a manifest to find.
+      A weight of which a flat slice was zeroed on purpose, or whose only pruned rows begin and end on pages by chance.
+      Some holes are missed instead: those that fill whole rows, which is what pruning does; those in mostly zero
+      tensors; and those off page boundaries in integer codes, optimizer state, vectors and pruned weights. A hole in
+      a transposed, column-sharded, compressed or block-quantized tensor is no run of elements, and takes a checksum or
+      a manifest to find.
     advice: >-
       Download or copy the file again, and compare its SHA-256 with the source's. If the source has the same hole, go
       back to the previous checkpoint.

@@ -256,7 +256,9 @@ def test_dead_rows(model, dtype):
 def test_extent_of_foreign_bytes(model, dtype):
     state = transformer(dtype)
     state[UP].view(-1)[[700, 703, 720, 730]] = torch.tensor([-3e4, float("nan"), float("inf"), 900]).to(dtype)
+    state["lm_head.weight"][3:] = float("nan")
     tensors = model.save(state).analyze().tensors
+    assert tensors["lm_head.weight"]["metrics"]["far_count"] == 997 * 128
     assert [tensors[UP]["metrics"][name] for name in ("far_count", "first_far_index", "last_far_index")] == [
         3,
         700,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bit>
+#include <lens/sdk/dtype.hpp>
 
 #include "analyzers/corruption/float_block.hpp"
 #include "run_list.hpp"
@@ -61,7 +62,14 @@ struct FarValues {
     std::size_t end = block.patterns.count;
     while (!is_far(end - 1)) --end;
     std::uint32_t found = 0;
-    for (std::size_t i = start - block.first_element; i < end; ++i) found += is_far(i);
+    std::size_t i = start - block.first_element;
+    // A diverged tensor is all NaN, and compilers vectorize a loop of a fixed length.
+    for (constexpr std::size_t batch = 128; i + batch <= end; i += batch) {
+      Word in_batch = 0;
+      for (std::size_t j = 0; j < batch; ++j) in_batch += is_far(i + j);
+      found += in_batch;
+    }
+    for (; i < end; ++i) found += is_far(i);
     merge({found, start, block.first_element + end - 1});
   }
 };

@@ -99,8 +99,7 @@ bool cuts_through_rows(const Stretch& stretch) {
   for (const Zeros& zeros : stretch) {
     if (!zeros.is_in_dense_weight) continue;
     if (zeros.shape == Shape::ragged) return true;
-    const bool is_inner = !zeros.starts_tensor() && !zeros.ends_tensor();
-    if (zeros.shape == Shape::in_vector && is_inner && zeros.bytes() > longest_bias_bytes) return true;
+    if (zeros.shape == Shape::in_vector && zeros.is_inner() && zeros.bytes() > longest_bias_bytes) return true;
     cuts += zeros.shape == Shape::end_of_row || (zeros.shape == Shape::in_vector && stretch.size() > 1);
   }
   return cuts > 1;
@@ -116,19 +115,15 @@ bool keeps_to_pages(const Stretch& stretch, std::uint64_t page) {
 
 // A tensor may begin on a page by chance, and then its rows and parts keep to pages too.
 bool is_off_the_models_grid(const Zeros& zeros, std::uint64_t page) {
-  const auto is_off = [&](std::uint64_t grid) {
-    const std::size_t width = width_of(zeros.tensor);
-    return (zeros.starts_tensor() ? zeros.run.end : zeros.run.begin) * width % grid != 0;
-  };
-  const bool is_inner = !zeros.starts_tensor() && !zeros.ends_tensor();
+  const std::size_t width = width_of(zeros.tensor);
+  const std::uint64_t offset_bytes = (zeros.starts_tensor() ? zeros.run.end : zeros.run.begin) * width;
+  const std::uint64_t row_bytes = Rows(zeros.tensor).length() * width;
+  const bool is_long_rows = row_bytes >= page && zeros.bytes() % row_bytes == 0;
   switch (zeros.shape) {
     case Shape::ragged: return true;
-    case Shape::end_of_row: return is_off(page);
-    case Shape::in_vector: return is_off(round_bytes);
-    case Shape::rows:
-      return zeros.is_alone && is_inner && is_off(page) &&
-             (zeros.bytes() % (Rows(zeros.tensor).length() * width_of(zeros.tensor)) != 0 ||
-              Rows(zeros.tensor).length() * width_of(zeros.tensor) < page);
+    case Shape::end_of_row: return offset_bytes % page != 0;
+    case Shape::in_vector: return offset_bytes % round_bytes != 0;
+    case Shape::rows: return zeros.is_alone && zeros.is_inner() && offset_bytes % page != 0 && !is_long_rows;
     default: return false;
   }
 }
@@ -162,11 +157,11 @@ void trim_chance(Stretch& stretch) {
 std::string describe(const Stretch& hole, bool is_paged) {
   const Zeros& first = hole.front();
   const auto wiped = std::count_if(hole.begin(), hole.end(), [](const Zeros& z) { return z.shape == Shape::whole; });
+  const double share = static_cast<double>(first.run.size()) / static_cast<double>(first.tensor.element_count());
   const std::string extent = hole.size() > 1
                                  ? fmt::format("across {} tensors, and wipe {} of them entirely", hole.size(), wiped)
-                                 : fmt::format("through {:.3g}% of the tensor, with no regard for its rows",
-                                               100.0 * static_cast<double>(first.run.size()) /
-                                                   static_cast<double>(first.tensor.element_count()));
+                                 : fmt::format("through {:.3g}% of the tensor{}", 100 * share,
+                                               first.shape == Shape::ragged ? ", with no regard for its rows" : "");
   return fmt::format("{} zero bytes run {}: {}", bytes_of(hole), extent,
                      is_paged ? "they begin and end on pages of the file, as when storage loses a write"
                               : "this part was probably never written or downloaded");

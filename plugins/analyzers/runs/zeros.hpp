@@ -47,6 +47,7 @@ struct Zeros {
 
   [[nodiscard]] bool starts_tensor() const { return run.begin == 0; }
   [[nodiscard]] bool ends_tensor() const { return run.end == tensor.element_count(); }
+  [[nodiscard]] bool is_inner() const { return !starts_tensor() && !ends_tensor(); }
   [[nodiscard]] std::uint64_t bytes() const { return run.size() * width_of(tensor); }
 };
 
