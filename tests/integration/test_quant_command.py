@@ -179,3 +179,10 @@ def test_patterns_are_exact_for_any_classes(quant, seed):
         expected = {name for name in base if statuses[name] == status and name.split(".")[0] != "ab"}
         assert {name for name in base if any(glob_matches(pattern, name) for pattern in patterns)} == expected
         assert len(patterns) < len(expected)
+
+
+def test_patterns_of_many_experts_stay_few(quant):
+    base = {f"h.{i}.experts.{e}.{kind}": torch.ones(1) for i in range(4) for e in range(300) for kind in ("up", "down")}
+    cast = {name for name in base if name.endswith("up") and not name.startswith("h.0.")}
+    patterns = quant(base, base | {name: base[name].half() for name in cast}).report["quantization"]["patterns"]
+    assert sorted(patterns["downcast"]) == [f"h.{i}.experts.*.up" for i in (1, 2, 3)]

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <numeric>
+#include <set>
 #include <span>
 
 namespace lens::quant {
@@ -10,7 +11,7 @@ namespace {
 
 constexpr std::size_t max_segments = 32;  // of a name that a glob is grown from
 constexpr std::size_t max_name_bytes = 512;
-constexpr std::uint64_t max_matches = 20'000'000;
+constexpr std::uint64_t max_matches = 4'000'000;
 constexpr std::size_t suffix_bytes = 4;  // `norm`, `proj`, `attn`
 
 using Segments = std::vector<std::string_view>;
@@ -95,6 +96,20 @@ std::vector<Term> terms_for(std::string_view segment) {
   }
   terms.push_back({literal, segment});
   return terms;
+}
+
+std::set<std::string> families_of(const Names& names, std::size_t kept_numbers) {
+  std::set<std::string> families;
+  for (const std::string_view name : names) {
+    std::string family;
+    std::size_t numbers = 0;
+    for (const std::string_view segment : split(name)) {
+      family.append(is_number(segment) && numbers++ >= kept_numbers ? "*" : segment).append(".");
+    }
+    family.pop_back();
+    families.insert(std::move(family));
+  }
+  return families;
 }
 
 class Search {
@@ -235,6 +250,13 @@ class Search {
 
 std::vector<std::string> infer_patterns(const Names& wanted, const Names& unwanted) {
   return wanted.empty() ? std::vector<std::string>() : Search(wanted, unwanted).run();
+}
+
+std::vector<std::string> guess_patterns(const Names& wanted, const Names& unwanted, std::size_t kept_numbers) {
+  const std::set<std::string> ours = families_of(wanted, kept_numbers);
+  const std::set<std::string> theirs = families_of(unwanted, kept_numbers);
+  if (std::ranges::any_of(ours, [&](const std::string& family) { return theirs.contains(family); })) return {};
+  return infer_patterns({ours.begin(), ours.end()}, {theirs.begin(), theirs.end()});
 }
 
 }  // namespace lens::quant

@@ -33,6 +33,20 @@ bool are_exact(const Session& session, const std::vector<std::string>& patterns,
          std::ranges::none_of(unwanted, is_matched);
 }
 
+std::vector<std::string> exact_patterns(const Session& session, const Names& wanted, const Names& unwanted) {
+  constexpr std::size_t many_names = 2000;
+  if (wanted.size() + unwanted.size() > many_names) {
+    // Whatever the layer, then whatever the expert.
+    for (const std::size_t kept_numbers : {0U, 1U}) {
+      std::vector<std::string> guess = guess_patterns(wanted, unwanted, kept_numbers);
+      if (are_exact(session, guess, wanted, unwanted)) return guess;
+    }
+  }
+  std::vector<std::string> patterns = infer_patterns(wanted, unwanted);
+  if (!are_exact(session, patterns, wanted, unwanted)) patterns.assign(wanted.begin(), wanted.end());
+  return patterns;
+}
+
 // Base tensors that are not selected belong to no class, so no pattern may match them.
 std::vector<std::string> patterns_of(const Inputs& inputs, const std::vector<Entry>& entries, Status status) {
   Names wanted;
@@ -47,9 +61,7 @@ std::vector<std::string> patterns_of(const Inputs& inputs, const std::vector<Ent
   for (const Member& tensor : inputs.base.weights()) {
     if (!members.contains(tensor.index())) unwanted.push_back(tensor.name());
   }
-  std::vector<std::string> patterns = infer_patterns(wanted, unwanted);
-  if (!are_exact(inputs.session, patterns, wanted, unwanted)) patterns.assign(wanted.begin(), wanted.end());
-  return patterns;
+  return exact_patterns(inputs.session, wanted, unwanted);
 }
 
 class Command {
