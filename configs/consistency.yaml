@@ -2,7 +2,7 @@
 # The texts of `irregular-structure` are in structure.yaml, since other plugins report it too.
 version: 1
 extends: []
-analyzers: {content: {}}
+analyzers: {content: {}, layout: {}}
 
 rules:
   duplicate-tensor:

@@ -64,6 +64,12 @@ rules:
     false_alarms: Tensors that were dropped from the index on purpose.
     advice: Rebuild the index from the shards, or check that the model does not need these tensors.
 
+  unexpected-tensor:
+    reported: true
+    summary: The checkpoint holds a tensor that its manifest does not.
+    explanation: With --manifest, a tensor was added or renamed since the manifest was saved, or it is another checkpoint's.
+    advice: Check that the manifest belongs to this checkpoint. If the change was meant, save a new manifest.
+
   unfinished-save:
     reported: true
     summary: There is data, but not the file that completes a save.
@@ -76,8 +82,9 @@ rules:
     reported: true
     summary: Stored bytes differ from those that were saved.
     explanation: >
-      The checksum that the writer recorded disagrees with the data, so at least one bit has changed since, on a disk,
-      in memory or on the way. torch.load does not verify these checksums and loads such a file without a word.
+      The checksum that the writer, a manifest or the Hub recorded disagrees with the data, so at least one bit has
+      changed since, on a disk, in memory or on the way.
+      torch.load does not verify a file's own checksums and loads such a file without a word.
     false_alarms: A tool that patched the weights in place and left the old checksum.
     advice: Restore the file from another copy. If fresh copies fail too, check the storage and the machine that wrote them.
 
@@ -97,6 +104,15 @@ rules:
       Its encoding is unknown or past one of the limits. That says nothing against the tensor, but the checkpoint cannot
       pass, and the exit code is 2.
     advice: Add a plugin that decodes it, or leave it out on purpose with --exclude.
+
+  undecoded-scheme:
+    reported: true
+    severity: info
+    summary: A quantized weight is in a layout that no plugin decodes.
+    explanation: >
+      Its stored codes and scales were read and checked, but nothing says that they fit together. The layout is unknown,
+      looks like another, or has parts of the wrong shape. `lens diff` and `lens quant` cannot compare it.
+    advice: If the message names a wrong shape, quantize the model again. Otherwise add a scheme plugin that decodes it.
 
   empty-tensor:
     summary: A weight has no values.
@@ -119,6 +135,9 @@ rules:
     explanation: >
       The layer numbers have a gap, a layer or an expert lacks tensors that most of its siblings have, a width differs
       from its siblings' for no reason, or a count differs from config.json's. An export that loses shards and rebuilds
-      its index leaves this, as does saving one rank's part of a sharded weight.
-    false_alarms: Hybrid models whose layers differ by design, pruned models, and one shard or pipeline stage read alone.
+      its index leaves this, as does saving one rank's part of a sharded weight. Only names and shapes are compared, so
+      the rule also applies under --headers-only. Without config.json, the loss of the first or last layers goes unseen.
+    false_alarms: >
+      A layer that is a smaller version of its siblings by design, outside any regular pattern. Pruned models, a config
+      that counts sublayers, and a pipeline stage or a renamed shard that is read alone.
     advice: Compare the list of tensors with the source's (lens diff --headers-only), and export again.

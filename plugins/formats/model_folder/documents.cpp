@@ -136,15 +136,20 @@ class PipelineReader final : public json_walk::Visitor {
 class ConfigReader final : public json_walk::Visitor {
  public:
   void visit(const Value& value) override {
-    if (value.depth == 1 && facts.size() < max_facts && describes_architecture(value)) {
-      facts.insert_or_assign(std::string(value.key), json_walk::spelling(value));
+    if (value.depth == 1) {
+      const bool is_tower = lens::has_word("text_config vision_config audio_config", value.key);
+      tower_ = is_tower && value.type == Type::object ? std::string(value.key) + '.' : "";
+    }
+    const bool is_setting = value.depth == 1 || (value.depth == 2 && !tower_.empty() && value.type == Type::natural);
+    if (is_setting && facts.size() < max_facts && describes_architecture(value)) {
+      facts.insert_or_assign(tower_ + std::string(value.key), json_walk::spelling(value));
     }
   }
 
   std::map<std::string, std::string> facts;
 
  private:
-  static constexpr std::size_t max_facts = 64;
+  static constexpr std::size_t max_facts = 128;
   static constexpr std::size_t max_text_bytes = 64;
 
   // Only known kinds of key pass: a config also holds paths, generation settings and whatever a script added.
@@ -161,6 +166,8 @@ class ConfigReader final : public json_walk::Visitor {
     return value.key == "r" || value.key.starts_with("d_") ||
            std::ranges::any_of(topics, [&](const char* topic) { return value.key.find(topic) != value.key.npos; });
   }
+
+  std::string tower_;  // a multimodal model describes each of its towers in an object of its own
 };
 
 class ProgressReader final : public json_walk::Visitor {

@@ -1,0 +1,185 @@
+// Finds whole layers and experts that are missing or in excess, from gaps in their numbers and from config.json.
+#pragma once
+
+#include <fmt/core.h>
+
+#include "config.hpp"
+#include "report.hpp"
+
+namespace lens::layout {
+namespace counts {
+
+struct Run {
+  std::uint64_t first;
+  std::uint64_t end;
+};
+
+// How long a list should be, and who says so.
+struct Expectation {
+  std::uint64_t length;
+  std::string source;
+};
+
+inline std::uint64_t size_of(const List& list) {
+  std::uint64_t size = 0;
+  for (const auto& [number, item] : list.items) {
+    for (const auto& [name, weight] : item.weights) size += weight->element_count();
+  }
+  return size;
+}
+
+// Not a single Linear or convolution with its norm, between which an nn.Sequential also numbers activations and pools.
+inline bool is_layer(const List& list, const Item& item) {
+  const bool is_block =
+      std::ranges::count_if(item.weights, [](const auto& entry) { return is_matrix(*entry.second); }) >= 2;
+  const bool convolves = std::ranges::any_of(item.weights, [](const auto& entry) { return entry.second->rank() > 2; });
+  const bool is_module = item.weights.begin()->first.rfind('.') == 0;
+  return list.is_called_layers() ? is_block || (!convolves && !is_module) : is_block && !convolves;
+}
+
+// Whether the two go on from each other at the same width.
+inline bool are_alike(const Item& a, const Item& b) {
+  int balance = 0;
+  for (const auto& [name, weight] : a.weights) {
+    const auto other = b.weights.find(name);
+    if (other == b.weights.end() || !has_width(*weight) || !has_width(*other->second)) continue;
+    balance += std::ranges::equal(weight->shape(), other->second->shape()) ? 1 : -3;
+  }
+  return balance > 0;
+}
+
+inline std::vector<Run> absent_below(const List& list, std::uint64_t begin, std::uint64_t end) {
+  std::vector<Run> runs;
+  for (const auto& [number, item] : list.items) {
+    if (begin < std::min(number, end)) runs.push_back({begin, std::min(number, end)});
+    begin = std::max(begin, number + 1);
+  }
+  if (begin < end) runs.push_back({begin, end});
+  return runs;
+}
+
+// Every second, or every nth, position holds something without weights.
+inline bool is_periodic(const List& list, const std::vector<Run>& gaps) {
+  if (gaps.size() + 1 == list.items.size()) return true;
+  if (gaps.size() < 2) return false;
+  const std::uint64_t period = gaps[1].first - gaps[0].first;
+  for (std::size_t i = 1; i < gaps.size(); ++i) {
+    if (gaps[i].first - gaps[i - 1].first != period || gaps[i].end - gaps[i - 1].end != period) return false;
+  }
+  return gaps.front().end - list.first() <= period && list.last() - gaps.back().first < period;
+}
+
+// The gaps that speak for themselves, where nothing says how long the list should be.
+inline std::vector<Run> evident_gaps(const List& list) {
+  std::vector<Run> gaps = absent_below(list, list.first(), list.last());
+  if (is_periodic(list, gaps)) return {};
+  if (list.holds_experts) return gaps;
+  // The layers on either side of a lost shard are seldom whole.
+  const Item& fullest =
+      std::ranges::max_element(list.items, {}, [](const auto& entry) { return entry.second.weights.size(); })->second;
+  std::erase_if(gaps, [&](const Run& gap) {
+    const Item& before = list.items.at(gap.first - 1);
+    const Item& after = list.items.at(gap.end);
+    return !(is_layer(list, before) && are_alike(before, after)) &&
+           !(are_alike(before, fullest) && are_alike(after, fullest) && is_layer(list, fullest));
+  });
+  return gaps;
+}
+
+// A count of layers describes the largest list that it can apply to, unless another of them bears it out.
+inline void expect_layers(const std::vector<List>& lists, const Config& config,
+                          std::map<const List*, Expectation>& expected) {
+  std::map<std::string, std::vector<const List*>> by_key;
+  for (const List& list : lists) {
+    const auto setting = list.holds_experts ? std::nullopt : config.layer_count(list);
+    if (setting) by_key[setting->key].push_back(&list);
+  }
+  for (const auto& [key, candidates] : by_key) {
+    const List& largest = **std::ranges::max_element(candidates, {}, [](const List* list) { return size_of(*list); });
+    const std::uint64_t stated = config.layer_count(largest).value_or(Setting{}).value;
+    const auto agrees = [&](const List* list) {
+      return list->last() + 1 >= stated && list->last() + 1 - stated <= config.optional_layers(*list);
+    };
+    if (largest.is_in_stage() || !largest.is_called_layers() || largest.items.size() < 2) continue;
+    if (!agrees(&largest) && std::ranges::any_of(candidates, agrees)) continue;
+    expected[&largest] = {agrees(&largest) ? largest.last() + 1 : stated,
+                          fmt::format("config.json has {} = {}", key, stated)};
+  }
+}
+
+inline void expect_experts(const std::vector<List>& lists, const Config& config,
+                           std::map<const List*, Expectation>& expected) {
+  std::map<std::string, std::vector<const List*>> by_role;
+  for (const List& list : lists) {
+    if (list.holds_experts) by_role[numbering::without_numbers(list.stem)].push_back(&list);
+  }
+  for (const auto& [role, peers] : by_role) {
+    std::map<std::uint64_t, std::size_t> votes;
+    for (const List* list : peers) {
+      if (list->items.size() == list->last() + 1) ++votes[list->items.size()];
+    }
+    const auto setting = config.expert_count(*peers.front());
+    for (const List* list : peers) {
+      if (setting) {
+        expected[list] = {setting->value, fmt::format("config.json has {} = {}", setting->key, setting->value)};
+      } else if (!votes.empty() && 2 * votes.rbegin()->second >= peers.size()) {
+        const std::uint64_t usual = votes.rbegin()->first;
+        // Some models have fewer experts in their early layers, by powers of two.
+        if (list->items.size() == list->last() + 1 && usual % list->items.size() == 0 &&
+            votes[list->items.size()] > 1) {
+          continue;
+        }
+        expected[list] = {usual, fmt::format("other layers have {}", usual)};
+      }
+    }
+  }
+}
+
+inline std::string spelled(const List& list, const std::vector<Run>& runs) {
+  std::vector<std::string> texts;
+  texts.reserve(runs.size());
+  for (const auto& [first, end] : runs) {
+    texts.push_back(end - first == 1 ? std::to_string(first) : fmt::format("{} to {}", first, end - 1));
+  }
+  const bool is_one = runs.size() == 1 && runs[0].end - runs[0].first == 1;
+  return fmt::format("{}{} {}", list.noun(), is_one ? "" : "s", numbering::listed(texts, 6));
+}
+
+// By the example of the nearest item, and only so many, since a config can state any count.
+inline void name_tensors(const List& list, const Run& run, std::vector<std::string>& names) {
+  constexpr std::size_t max_names = 1000;
+  for (std::uint64_t number = run.first; number < run.end && names.size() < max_names; ++number) {
+    const auto next = list.items.lower_bound(number);
+    for (const auto& [name, weight] : (next == list.items.end() ? std::prev(next) : next)->second.weights) {
+      if (names.size() < max_names) names.push_back(list.name(number) + name);
+    }
+  }
+}
+
+inline void add(Report& report, const List& list, std::string_view verb, const std::vector<Run>& runs,
+                std::string_view why) {
+  if (runs.empty()) return;
+  report.faults.push_back(fmt::format("{} {} {}{}", list.name(), verb, spelled(list, runs), why));
+  for (const Run& run : runs) name_tensors(list, run, report.tensors);
+}
+
+}  // namespace counts
+
+inline void find_wrong_counts(const std::vector<List>& lists, const Config& config, Reports& reports) {
+  std::map<const List*, counts::Expectation> expected;
+  counts::expect_layers(lists, config, expected);
+  counts::expect_experts(lists, config, expected);
+  for (const List& list : lists) {
+    const auto found = expected.find(&list);
+    if (found == expected.end()) {
+      counts::add(reports.lost, list, "lacks", counts::evident_gaps(list), "");
+      continue;
+    }
+    const auto& [length, source] = found->second;
+    counts::add(reports.lost, list, "lacks", counts::absent_below(list, 0, length), ", though " + source);
+    if (list.last() >= length)
+      counts::add(reports.excess, list, "also has", {{length, list.last() + 1}}, ", though " + source);
+  }
+}
+
+}  // namespace lens::layout

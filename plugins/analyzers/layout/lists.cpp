@@ -1,0 +1,130 @@
+#include "lists.hpp"
+
+#include "common/alignment/names.hpp"
+#include "common/numbering/numbering.hpp"
+
+namespace lens::layout {
+namespace {
+
+// Beyond these, numbers count steps or ids, and a name is no path of modules.
+constexpr std::uint64_t max_number = 100'000;
+constexpr std::size_t max_nesting = 8;
+
+// Buffers and scales come and go with the version of a library and with quantization, and adapters with the user.
+bool is_architecture(const Member& member) {
+  return member.part_of() == unknown && !has_word("buffer optimizer quant_scale adapter", member.bucket()) &&
+         !mentions(member.name(), {"adapter", "lora", "modules_to_save"});
+}
+
+// The same whether or not a module is wrapped or packed.
+std::string plain_name(std::string_view name) {
+  std::string plain = alignment::without_wrappers(name);
+  for (const std::string_view wrapper : {".base_layer.", ".original_module."}) {
+    if (const std::size_t at = plain.find(wrapper); at != std::string::npos) plain.erase(at, wrapper.size() - 1);
+  }
+  for (const std::string_view leaf : {".qweight", ".weight_packed", ".weight_orig"}) {
+    if (plain.ends_with(leaf)) plain.replace(plain.size() - leaf.size(), leaf.size(), ".weight");
+  }
+  return plain;
+}
+
+std::string_view label_of(std::string_view stem) {
+  stem = stem.substr(0, stem.find_last_not_of("._") + 1);
+  return stem.substr(stem.rfind('.') + 1);
+}
+
+struct Position {
+  std::size_t begin;
+  std::size_t end;
+  std::uint64_t number;
+  bool is_expert;
+};
+
+// The numbers that count copies. The classifier has put `*` in their place in the role.
+std::vector<Position> positions_in(std::string_view name, std::string_view role) {
+  std::vector<Position> positions;
+  for (std::size_t at = 0, i = 0; at < name.size() && i < role.size(); ++i) {
+    if (role[i] == name[at]) {
+      ++at;
+      continue;
+    }
+    const std::size_t end = std::min(name.find_first_not_of("0123456789", at), name.size());
+    const auto number = numbering::number(name.substr(at, end - at));
+    if (role[i] != '*' || !number || *number > max_number || positions.size() == max_nesting) return {};
+    positions.push_back({at, end, *number, mentions(label_of(name.substr(0, at)), {"expert", "Expert"})});
+    at = end;
+  }
+  return positions;
+}
+
+class Collector {
+ public:
+  void add(const Member& member) {
+    const std::string name = plain_name(member.name());
+    const std::string role = plain_name(member.role().substr(0, member.role().find(' ')));
+    std::vector<Position> positions = positions_in(name, role);
+    std::string name_in_layer = name;
+    if (!positions.empty() && positions.back().is_expert) {
+      const Position expert = positions.back();
+      positions.pop_back();
+      place(member, name, expert).holds_experts = true;
+      name_in_layer.replace(expert.begin, expert.end - expert.begin, "*");
+    }
+    if (positions.empty() || member.layer() == unknown) return;
+    place(member, name_in_layer, positions.back());
+    positions.pop_back();
+    for (const Position& stage : positions) lists_[name.substr(0, stage.begin)].holds_stages = true;
+  }
+
+  std::vector<List> take() {
+    std::vector<List> lists;
+    for (auto& [stem, list] : lists_) {
+      list.stem = stem;
+      if (list.is_selected && !list.holds_stages) lists.push_back(std::move(list));
+    }
+    return lists;
+  }
+
+ private:
+  List& place(const Member& member, const std::string& name, const Position& position) {
+    List& list = lists_[name.substr(0, position.begin)];
+    list.is_selected |= member.is_included() && !member.is_excluded();
+    Item& item = list.items[position.number];
+    item.weights.try_emplace(name.substr(position.end), &member);
+    item.has_lost_tensor |= member.is_lost();
+    return list;
+  }
+
+  std::map<std::string, List> lists_;
+};
+
+}  // namespace
+
+bool is_matrix(const Member& weight) { return weight.bucket() == "kernel"; }
+
+bool has_width(const Member& weight) {
+  const bool is_plain = !weight.scheme().empty() || (weight.is_floating() && !weight.has_tag("packed"));
+  return is_plain && !weight.is_lost() && weight.element_count() > 0;
+}
+
+std::string shape_text(const Member& weight) {
+  std::string text;
+  for (const std::uint64_t extent : weight.shape()) text += (text.empty() ? "" : ", ") + std::to_string(extent);
+  return '[' + text + ']';
+}
+
+std::string_view List::label() const { return label_of(stem); }
+
+bool List::is_called_layers() const {
+  return label() == "h" || mentions(label(), {"layer", "Layer", "block", "Block", "blk"});
+}
+
+std::vector<List> lists_of(const std::vector<Member>& members) {
+  Collector collector;
+  for (const Member& member : members) {
+    if (is_architecture(member)) collector.add(member);
+  }
+  return collector.take();
+}
+
+}  // namespace lens::layout

@@ -1,0 +1,174 @@
+// Finds a layer or an expert that is like most of its siblings, but for tensors that it lacks or for a width.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <optional>
+
+#include "common/numbering/numbering.hpp"
+#include "lists.hpp"
+#include "report.hpp"
+
+namespace lens::layout {
+namespace siblings {
+
+// Items with the same names and shapes. A hybrid model has several kinds, and stages that widen have one each.
+struct Kind {
+  const Item* example;
+  std::vector<std::uint64_t> numbers;
+};
+
+// A layer's experts are compared with each other, and tables have sizes of their own.
+inline bool is_measured(const std::string& name, const Member& weight) {
+  return has_width(weight) && weight.bucket() != "embedding" && weight.bucket() != "other" && !mentions(name, {"*"});
+}
+
+// The most common first.
+inline std::vector<Kind> kinds_in(const List& list) {
+  std::vector<Kind> kinds;
+  std::map<std::string, std::size_t> places;
+  for (const auto& [number, item] : list.items) {
+    if (item.has_lost_tensor) continue;
+    std::string signature;
+    for (const auto& [name, weight] : item.weights)
+      signature += name + (is_measured(name, *weight) ? shape_text(*weight) : " ");
+    const auto [place, is_new] = places.try_emplace(std::move(signature), kinds.size());
+    if (is_new) kinds.push_back({&item, {}});
+    kinds[place->second].numbers.push_back(number);
+  }
+  std::ranges::stable_sort(kinds, std::greater(), [](const Kind& kind) { return kind.numbers.size(); });
+  return kinds;
+}
+
+struct Departure {
+  const Kind* usual;
+  std::vector<std::string> lacking = {};
+  std::vector<std::string> added = {};
+  std::vector<std::string> resized = {};
+
+  [[nodiscard]] std::size_t size() const { return lacking.size() + added.size() + resized.size(); }
+};
+
+inline Departure departure_from(const Kind& usual, const Item& item) {
+  Departure departure{&usual};
+  for (const auto& [name, weight] : usual.example->weights) {
+    const auto own = item.weights.find(name);
+    if (own == item.weights.end()) {
+      departure.lacking.push_back(name);
+    } else if (is_measured(name, *weight) && is_measured(name, *own->second) &&
+               !std::ranges::equal(weight->shape(), own->second->shape())) {
+      departure.resized.push_back(name);
+    }
+  }
+  for (const auto& [name, weight] : item.weights) {
+    if (!usual.example->weights.contains(name)) departure.added.push_back(name);
+  }
+  return departure;
+}
+
+// From the nearest of the kinds that are more common.
+inline std::optional<Departure> least_departure(const std::vector<Kind>& kinds, const Kind& odd) {
+  constexpr std::size_t most_compared = 4;
+  std::optional<Departure> least;
+  for (const Kind& usual : std::span(kinds).first(std::min(kinds.size(), most_compared))) {
+    // The second test keeps the work linear, where few large items stand beside many small ones.
+    if (usual.numbers.size() <= odd.numbers.size()) break;
+    if (usual.example->weights.size() > 64 * odd.example->weights.size()) continue;
+    Departure departure = departure_from(usual, *odd.example);
+    if (!least || departure.size() < least->size()) least = std::move(departure);
+  }
+  return least;
+}
+
+inline std::ptrdiff_t matrices_among(const Item& item, const std::vector<std::string>& names) {
+  return std::ranges::count_if(names, [&](const std::string& name) { return is_matrix(*item.weights.at(name)); });
+}
+
+// Damage strikes anywhere, and seldom many layers alike. A design picks the first few, the last few, or every nth.
+inline bool follows_a_plan(const List& list, const std::vector<std::uint64_t>& numbers) {
+  if (list.holds_experts || numbers.size() < 2) return false;
+  if (numbers.size() > 3) return true;
+  const std::uint64_t step = numbers[1] - numbers[0];
+  for (std::size_t i = 1; i < numbers.size(); ++i) {
+    if (numbers[i] - numbers[i - 1] != step) return false;
+  }
+  const bool from_start = numbers.front() - list.first() < step;
+  const bool to_end = list.last() - numbers.back() < step;
+  return step == 1 ? from_start || to_end : (from_start && to_end) || numbers.size() > 2;
+}
+
+inline bool is_an_end(const List& list, std::uint64_t number) {
+  return !list.holds_experts && (number == list.first() || number == list.last());
+}
+
+inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Departure& departure) {
+  if (departure.lacking.empty() || !departure.resized.empty()) return false;
+  const Item& usual = *departure.usual->example;
+  const bool lacks_matrix = matrices_among(usual, departure.lacking) > 0;
+  // What it has instead makes it another kind of layer. A table of its own, such as T5's relative bias, does not.
+  const auto is_table = [&](const std::string& name) { return odd.example->weights.at(name)->bucket() == "embedding"; };
+  if (!std::ranges::all_of(departure.added, is_table)) return false;
+  if (odd.numbers.size() > 1 || !is_an_end(list, odd.numbers.front())) return true;
+  // The first layer's input may come normalized, and the last layer has no successor to resample for.
+  if (odd.numbers.front() == list.first()) {
+    return list.first() <= 1 && (lacks_matrix || std::ranges::any_of(departure.lacking, [&](const std::string& name) {
+                                   return usual.weights.at(name)->bucket() == "bias";
+                                 }));
+  }
+  return list.first() <= 1 && !std::ranges::all_of(departure.lacking, [](const std::string& name) {
+           return mentions(name, {"sampl", "merg", "pool"});
+         });
+}
+
+// A width that changes on purpose does so in the matrix that makes it and in the one that takes it.
+inline bool differs_for_no_reason(const List& list, const Kind& odd, const Departure& departure) {
+  if (departure.resized.empty() || !departure.lacking.empty()) return false;
+  const auto& weights = odd.example->weights;
+  const auto matrices = matrices_among(*odd.example, departure.resized);
+  if (matrices == 0) return matrices_among(*odd.example, departure.added) == 0;
+  // The middle one of three layers may be every second one.
+  if (matrices > 1 || !departure.added.empty() || departure.usual->numbers.size() < 3) return false;
+  const auto is_filter = [&](const std::string& name) { return weights.at(name)->rank() > 2; };
+  if (std::ranges::any_of(departure.resized, is_filter)) return false;
+  // The partner of a lone matrix lies in the next layer, and at either end it may lie outside the list.
+  const auto linear = std::ranges::count_if(
+      weights, [](const auto& entry) { return is_matrix(*entry.second) && entry.second->rank() == 2; });
+  return linear >= (is_an_end(list, odd.numbers.front()) ? 4 : 2);
+}
+
+inline void add_lacking(Report& report, const List& list, std::uint64_t number, const Departure& departure) {
+  std::vector<std::string> names;
+  for (const std::string& name : departure.lacking) {
+    report.tensors.push_back(list.name(number) + name);
+    names.push_back(name.substr(name.starts_with('.') ? 1 : 0));
+  }
+  report.faults.push_back(fmt::format("{} lacks {}, which {} other {}s have", list.name(number),
+                                      numbering::listed(names), departure.usual->numbers.size(), list.noun()));
+}
+
+inline void add_resized(Report& report, const List& list, std::uint64_t number, const Departure& departure) {
+  for (const std::string& name : departure.resized) {
+    const Member& weight = *list.items.at(number).weights.at(name);
+    report.tensors.emplace_back(weight.name());
+    report.faults.push_back(fmt::format("{} has the shape {}, against {} in {} other {}s", weight.name(),
+                                        shape_text(weight), shape_text(*departure.usual->example->weights.at(name)),
+                                        departure.usual->numbers.size(), list.noun()));
+  }
+}
+
+}  // namespace siblings
+
+inline void find_odd_siblings(const List& list, Reports& reports) {
+  const std::vector<siblings::Kind> kinds = siblings::kinds_in(list);
+  for (const siblings::Kind& odd : kinds) {
+    const auto departure = siblings::least_departure(kinds, odd);
+    if (!departure || siblings::follows_a_plan(list, odd.numbers)) continue;
+    if (siblings::lacks_for_no_reason(list, odd, *departure)) {
+      for (const std::uint64_t number : odd.numbers) siblings::add_lacking(reports.lost, list, number, *departure);
+    } else if (siblings::differs_for_no_reason(list, odd, *departure)) {
+      for (const std::uint64_t number : odd.numbers) siblings::add_resized(reports.resized, list, number, *departure);
+    }
+  }
+}
+
+}  // namespace lens::layout
