@@ -182,7 +182,7 @@ class Search {
   Glob widest_around(const Segments& seed) {
     std::vector<std::size_t> order(seed.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_partition(order, [&](std::size_t position) { return is_number(seed[position]); });
+    std::stable_partition(order.begin(), order.end(), [&](std::size_t position) { return is_number(seed[position]); });
     const Glob numbers_first = widened(seed, order);
     std::ranges::reverse(order);
     const Glob words_first = widened(seed, order);
@@ -219,9 +219,9 @@ class Search {
 
   Found take(Glob glob) {
     const auto taken =
-        std::ranges::stable_partition(left_, [&](const Name& name) { return !test(glob, name.segments); });
-    Found found{std::move(glob), {std::make_move_iterator(taken.begin()), std::make_move_iterator(taken.end())}};
-    left_.erase(taken.begin(), taken.end());
+        std::stable_partition(left_.begin(), left_.end(), [&](const Name& name) { return !test(glob, name.segments); });
+    Found found{std::move(glob), {std::make_move_iterator(taken), std::make_move_iterator(left_.end())}};
+    left_.erase(taken, left_.end());
     return found;
   }
 
