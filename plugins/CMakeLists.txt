@@ -1,22 +1,35 @@
 add_custom_target(plugins)
 
+# Highway includes such a file once for each instruction set, so it cannot share a unity build with others.
+function(lens_compile_kernels_alone)
+  list(FILTER ARGN INCLUDE REGEX "kernels\\.cpp$")
+  if(ARGN)
+    set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endfunction()
+
 # A static library that plugins and unit tests link. Its headers are included by their path from plugins/.
 function(lens_plugin_library name)
   cmake_parse_arguments(PARSE_ARGV 1 library "" "" "SOURCES;LIBRARIES")
   add_library(${name} STATIC ${library_SOURCES})
+  lens_compile_kernels_alone(${library_SOURCES})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/plugins")
   target_link_libraries(${name} PUBLIC lens::sdk ${library_LIBRARIES})
 endfunction()
 
 # ON_DEMAND is for a plugin with heavy libraries: the host loads it only for a target that the others cannot read.
+# FOR_COMMANDS is for one that plain `lens analyze` does not need.
 function(lens_bundled_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 bundled "ON_DEMAND" "" "")
+  cmake_parse_arguments(PARSE_ARGV 1 bundled "ON_DEMAND;FOR_COMMANDS" "" "")
   set(folder "${LENS_PLUGIN_SUBDIR}")
   if(bundled_ON_DEMAND)
     string(APPEND folder "/on-demand")
+  elseif(bundled_FOR_COMMANDS)
+    string(APPEND folder "/commands")
   endif()
   lens_add_plugin(${name} ${bundled_UNPARSED_ARGUMENTS} OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/${folder}")
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/plugins")
+  lens_compile_kernels_alone(${bundled_UNPARSED_ARGUMENTS})
   add_dependencies(plugins ${name})
   install(TARGETS ${name} LIBRARY DESTINATION "${folder}")
 endfunction()

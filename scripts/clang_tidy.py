@@ -17,7 +17,6 @@ from typing import Literal
 ROOT = Path(__file__).resolve().parent.parent
 CLANG = "clang-14"
 CLANG_TIDY = "clang-tidy-14"
-HEADER_SUFFIXES = {".h", ".hpp"}
 
 Outcome = Literal["clean", "cached", "failed"]
 
@@ -54,6 +53,11 @@ def default_flags(file: Path) -> list[str]:
     return language + [f"-I{ROOT / folder}" for folder in ("sdk/include", "plugins", "core", "tests", ".")]
 
 
+def content_hash(path: Path) -> str:
+    """The files of a unity build name their sources by absolute paths, which differ between checkouts."""
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
+
+
 class Checker:
     def __init__(self, cache: Path) -> None:
         cache.mkdir(parents=True, exist_ok=True)
@@ -64,7 +68,7 @@ class Checker:
     def stamp(self, unit: Unit) -> Path:
         """The file whose presence says that exactly this input is clean."""
         configs = [config for folder in unit.file.parents if (config := folder / ".clang-tidy").is_file()]
-        contents = [f"{path} {hashlib.sha256(path.read_bytes()).hexdigest()}" for path in configs + unit.inputs]
+        contents = [f"{path} {content_hash(path)}" for path in configs + unit.inputs]
         description = "\n".join([self.version, *unit.flags, *contents]).replace(str(ROOT), "")
         return self.cache / hashlib.sha256(description.encode()).hexdigest()
 
@@ -91,15 +95,15 @@ def main() -> int:
     parser.add_argument("files", type=Path, nargs="+")
     arguments = parser.parse_args()
 
-    flags = read_flags(arguments.build)
-    units = [Unit(file, flags.get(file) or default_flags(file)) for file in map(Path.resolve, arguments.files)]
-    sources = [unit for unit in units if unit.file.suffix not in HEADER_SUFFIXES]
+    wanted = {file.resolve() for file in arguments.files}
+    built = [Unit(file, flags) for file, flags in read_flags(arguments.build).items()]
     checker = Checker(arguments.cache)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        outcomes = Counter(pool.map(checker.check, sources))
-        # A header is checked along with the sources that include it, and alone if there is none.
-        covered = {path for unit in sources for path in (unit.file, *unit.inputs)}
-        outcomes.update(pool.map(checker.check, [unit for unit in units if unit.file not in covered]))
+        # A file is checked along with whatever the build compiles it in, and alone if there is nothing.
+        inputs = list(pool.map(lambda unit: {unit.file, *unit.inputs}, built))
+        units = [unit for unit, files in zip(built, inputs, strict=True) if files & wanted or not unit.inputs]
+        units += [Unit(file, default_flags(file)) for file in sorted(wanted.difference(*inputs))]
+        outcomes = Counter(pool.map(checker.check, units))
     print(f"{outcomes['clean']} clean, {outcomes['cached']} known to be clean, {outcomes['failed']} failed")
     return 1 if outcomes["failed"] else 0
 

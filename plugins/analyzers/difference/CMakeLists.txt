@@ -5,4 +5,4 @@ lens_plugin_library(lens_difference
   LIBRARIES PkgConfig::hwy PkgConfig::xxhash)
 # A fused multiply-add would move the edge of the tolerance away from NumPy's.
 target_compile_options(lens_difference PRIVATE -ffp-contract=off)
-lens_bundled_plugin(difference SOURCES plugin.cpp LIBRARIES lens_difference)
+lens_bundled_plugin(difference FOR_COMMANDS SOURCES plugin.cpp LIBRARIES lens_difference)

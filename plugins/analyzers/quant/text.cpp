@@ -21,7 +21,7 @@ constexpr std::size_t shown_changes = 4;
 constexpr std::size_t shown_tensors = 5;
 constexpr std::size_t shown_layers = 3;
 constexpr std::size_t shown_notes = 4;
-constexpr std::size_t max_name_bytes = 100;
+constexpr std::size_t max_shown_name_bytes = 100;
 
 std::string fixed(std::optional<double> value, int decimals, std::string_view unit = "") {
   return value ? fmt::format("{:.{}f}{}", *value, decimals, unit) : "-";
@@ -67,7 +67,7 @@ void write_class(const Outcome& outcome, Status status, bool lists_all, Screen& 
   screen.line({{fmt::format("{:<10}", name_of(status)), LENS_BOLD}, counted(names.size(), "tensor"), ": ", kinds});
   const std::vector<std::string> lines = description_of(outcome.patterns.at(static_cast<std::size_t>(status)), names);
   for (const std::string& line : first_few(lines, lists_all ? SIZE_MAX : shown_patterns + 1)) {
-    screen.line({"  ", {lists_all ? line : shortened(line, max_name_bytes), LENS_BLUE}});
+    screen.line({"  ", {lists_all ? line : shortened(line, max_shown_name_bytes), LENS_BLUE}});
   }
 }
 
@@ -97,7 +97,7 @@ void write_worst(const Outcome& outcome, bool lists_all, Screen& screen) {
   std::vector<Row> rows{titles({"", "", "SQNR", "max error", "cosine"})};
   for (const Entry* entry : worst) {
     const difference::Result& result = entry->result.value();
-    rows.push_back({shortened(entry->name(), max_name_bytes), entry->other.value().type(), sqnr_of(result.sums),
+    rows.push_back({shortened(entry->name(), max_shown_name_bytes), entry->other.value().type(), sqnr_of(result.sums),
                     screen.number(static_cast<double>(result.max_abs_diff)), fixed(result.sums.cosine(), 5)});
   }
   screen.heading(lists_all ? "Tensors that changed, the worst first" : "Worst tensors");
@@ -110,7 +110,7 @@ void write_layers(const Outcome& outcome, bool lists_all, Screen& screen) {
   std::vector<std::string> parts;
   for (const auto& [name, sqnr] : layers) {
     if (lists_all || parts.size() < shown_layers)
-      parts.push_back(shortened(name, max_name_bytes) + " " + fixed(sqnr, 2, " dB"));
+      parts.push_back(shortened(name, max_shown_name_bytes) + " " + fixed(sqnr, 2, " dB"));
   }
   screen.heading("Worst layers");
   screen.paragraph(joined(parts) + "; the best has " + fixed(layers.back().second, 2, " dB"));

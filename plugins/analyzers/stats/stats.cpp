@@ -12,9 +12,9 @@
 namespace lens::stats {
 namespace {
 
-constexpr std::uint32_t count = LENS_METRIC_COUNT;
+constexpr std::uint32_t counted = LENS_METRIC_COUNT;
 constexpr std::uint32_t headline = LENS_METRIC_HEADLINE;
-constexpr std::uint32_t summary = LENS_METRIC_SUMMARY;
+constexpr std::uint32_t of_group = LENS_METRIC_SUMMARY;
 
 void set_finite_metrics(const Distribution& values, Metrics& metrics) {
   const Moments& moments = values.moments;
@@ -70,23 +70,23 @@ class Stats {
                 {"l2_norm", "Euclidean norm of the finite values", headline},
                 {"rms", "Root mean square of the finite values: a norm that does not grow with the shape"},
                 {"sparsity", "Share of all elements that are zero", headline},
-                {"nan_count", "Number of NaNs", count},
-                {"inf_count", "Number of infinities", count},
+                {"nan_count", "Number of NaNs", counted},
+                {"inf_count", "Number of infinities", counted},
                 {"gap_ratio", "Widest gap among the largest magnitudes, as the ratio of its edges; 1 if there is none"},
                 {"gap_floor", "Largest magnitude below that gap"},
-                {"gap_count", "Number of values above that gap", count},
+                {"gap_count", "Number of values above that gap", counted},
                 {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
-                {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", count},
-                {"mean", "Mean of all finite values", summary | headline},
-                {"std", "Population standard deviation of all finite values", summary | headline},
-                {"p1", "1st percentile of the signed values", summary | headline},
-                {"p5", "5th percentile of the signed values", summary},
-                {"p50", "Median of the signed values", summary | headline},
-                {"p95", "95th percentile of the signed values", summary},
-                {"p99", "99th percentile of the signed values", summary | headline},
-                {"median_layer_variance", "Median of the tensors' variances", summary},
-                {"median_layer_norm", "Median of the tensors' L2 norms", summary | headline},
-                {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", summary},
+                {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
+                {"mean", "Mean of all finite values", of_group | headline},
+                {"std", "Population standard deviation of all finite values", of_group | headline},
+                {"p1", "1st percentile of the signed values", of_group | headline},
+                {"p5", "5th percentile of the signed values", of_group},
+                {"p50", "Median of the signed values", of_group | headline},
+                {"p95", "95th percentile of the signed values", of_group},
+                {"p99", "99th percentile of the signed values", of_group | headline},
+                {"median_layer_variance", "Median of the tensors' variances", of_group},
+                {"median_layer_norm", "Median of the tensors' L2 norms", of_group | headline},
+                {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", of_group},
             }};
   }
 

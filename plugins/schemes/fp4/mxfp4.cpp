@@ -6,7 +6,7 @@
 namespace lens::quantization {
 namespace {
 
-constexpr std::uint64_t group = 32;
+constexpr std::uint64_t mxfp4_group = 32;
 
 bool is_exponents(const Tensor& scale) { return scale.dtype() == LENS_U8 || scale.dtype() == LENS_F8_E8M0; }
 
@@ -21,9 +21,9 @@ WeightSpec weight_of(std::string name, const Tensor& codes, const std::optional<
   }
   const lens_dtype scale_dtype = is_exponents(*scale) ? lens_dtype{LENS_F8_E8M0} : scale->dtype();
   weight.parts.push_back({scale->index(), tag::block_scale, scale_dtype});
-  weight.note = scale_fault(*scale, scale_shape(shape, {1, group}));
+  weight.note = scale_fault(*scale, scale_shape(shape, {1, mxfp4_group}));
   if (weight.note.empty() && !is_float(scale_dtype)) weight.note = "its scales are neither exponents nor floats";
-  ScaledFloats layout = e2m1_layout(codes, shape, group, scale_dtype);
+  ScaledFloats layout = e2m1_layout(codes, shape, mxfp4_group, scale_dtype);
   layout.is_transposed = is_transposed;
   if (weight.note.empty()) weight.decode = layout;
   return weight;
@@ -32,9 +32,9 @@ WeightSpec weight_of(std::string name, const Tensor& codes, const std::optional<
 // gpt-oss, where each group has an axis of its own.
 std::optional<WeightSpec> weight_in_blocks(const Survey& survey, const Tensor& codes) {
   Shape shape = unpacked_shape(codes);
-  if (shape.size() < 3 || shape.back() != group || codes.dtype() == LENS_I8) return std::nullopt;
+  if (shape.size() < 3 || shape.back() != mxfp4_group || codes.dtype() == LENS_I8) return std::nullopt;
   shape.pop_back();
-  shape.back() = checked_multiply(shape.back(), group);
+  shape.back() = checked_multiply(shape.back(), mxfp4_group);
   std::string name = without_suffix(codes.name(), "blocks");
   const std::optional<Tensor> scale = sibling(survey, name, "scales");
   // Transformers multiplies by its experts from the right, so the unquantized model has them transposed.
@@ -65,7 +65,8 @@ std::optional<WeightSpec> mxfp4_weight(const Survey& survey, Declarations& decla
   const std::optional<Tensor> scale = scale_of(survey, declarations, codes);
   const Shape shape = unpacked_shape(codes);
   // With groups of another size these are the codes of another type, such as MXFP6.
-  if (!scale || shape_of(*scale) != scale_shape(shape, {1, group}) || shape.back() % group != 0) return std::nullopt;
+  if (!scale || shape_of(*scale) != scale_shape(shape, {1, mxfp4_group}) || shape.back() % mxfp4_group != 0)
+    return std::nullopt;
   if (declarations.is_comfy(prefix_of(codes.name()))) return std::nullopt;
   return weight_of(without_suffix(codes.name(), "_packed"), codes, scale, shape);
 }

@@ -8,7 +8,7 @@
 namespace lens::quantization {
 namespace {
 
-constexpr std::uint64_t group = 16;
+constexpr std::uint64_t nvfp4_group = 16;
 
 enum class Writer { modelopt, compressed_tensors, comfy };
 
@@ -44,7 +44,7 @@ std::string comfy_fault(const Tensor& scale, const Shape& shape, const Json& rec
   if (record["format"].text().empty()) return "its ComfyUI record names no format";
   if (is_rotated(record)) return "ComfyUI's convrot is not decoded for NVFP4";
   if (shape.size() != 2) return "ComfyUI's NVFP4 is decoded only for matrices";
-  return scale_fault(scale, swizzled_shape(shape, {1, group}));
+  return scale_fault(scale, swizzled_shape(shape, {1, nvfp4_group}));
 }
 
 // ComfyUI has ModelOpt's names, so any sign of it without its record leaves the order of the nibbles open.
@@ -52,8 +52,8 @@ std::string modelopt_fault(const Tensor& scale, const Shape& shape, std::string_
   if (algorithm.find("SVDQUANT") != std::string_view::npos || algorithm.starts_with("W4A8_NVFP4")) {
     return fmt::format("ModelOpt's {} is not decoded", algorithm);
   }
-  std::string fault = scale_fault(scale, scale_shape(shape, {1, group}));
-  const bool is_padded = !fault.empty() && shape_of(scale) == swizzled_shape(shape, {1, group});
+  std::string fault = scale_fault(scale, scale_shape(shape, {1, nvfp4_group}));
+  const bool is_padded = !fault.empty() && shape_of(scale) == swizzled_shape(shape, {1, nvfp4_group});
   if (algorithm.empty() && (is_padded || scale.dtype() == LENS_U8)) {
     return "its scales are stored as ComfyUI stores them, but nothing says whether this is ComfyUI's NVFP4 or "
            "ModelOpt's";
@@ -68,7 +68,8 @@ std::string fault_of(const Stored& stored, const Shape& shape, Declarations& dec
   if (!is_float(stored.global->dtype()) || (stored.global->element_count() != 1 && !has_global_per_matrix(stored))) {
     return "its global scale is not one number for each matrix";
   }
-  if (stored.writer == Writer::compressed_tensors) return scale_fault(*stored.scale, scale_shape(shape, {1, group}));
+  if (stored.writer == Writer::compressed_tensors)
+    return scale_fault(*stored.scale, scale_shape(shape, {1, nvfp4_group}));
   if (stored.writer == Writer::modelopt) {
     return modelopt_fault(*stored.scale, shape, declarations.modelopt_algorithm(stored.codes));
   }
@@ -77,7 +78,7 @@ std::string fault_of(const Stored& stored, const Shape& shape, Declarations& dec
 }
 
 ScaledFloats layout_of(const Stored& stored, const Shape& shape, lens_dtype global_dtype) {
-  ScaledFloats layout = e2m1_layout(stored.codes, shape, group, LENS_F8_E4M3);
+  ScaledFloats layout = e2m1_layout(stored.codes, shape, nvfp4_group, LENS_F8_E4M3);
   layout.global_dtype = global_dtype;
   layout.global = stored.writer == Writer::compressed_tensors ? GlobalScale::divides : GlobalScale::multiplies;
   layout.has_global_per_matrix = has_global_per_matrix(stored);
