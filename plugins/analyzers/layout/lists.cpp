@@ -103,7 +103,9 @@ class Collector {
 bool is_matrix(const Member& weight) { return weight.bucket() == "kernel"; }
 
 bool has_width(const Member& weight) {
-  const bool is_plain = !weight.scheme().empty() || (weight.is_floating() && !weight.has_tag("packed"));
+  // A quantized weight that cannot be decoded has only the shape of its codes.
+  const bool is_plain =
+      weight.scheme().empty() ? weight.is_floating() && !weight.has_tag("packed") : weight.is_readable();
   return is_plain && !weight.is_lost() && weight.element_count() > 0;
 }
 

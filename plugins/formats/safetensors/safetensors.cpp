@@ -41,7 +41,13 @@ std::uint32_t match_by_content(std::string_view head) {
 
 void add_facts(const safetensors::Header& header, lens::Catalog& catalog) {
   std::size_t count = 0;
+  // It says how layers are quantized. Without all of it, one layout would be decoded as another.
+  constexpr const char* declaration = "_quantization_metadata";
+  if (const auto found = header.metadata.find(declaration); found != header.metadata.end()) {
+    catalog.add_fact("metadata." + found->first, json_walk::quoted(found->second));
+  }
   for (const auto& [key, value] : header.metadata) {
+    if (key == declaration) continue;
     if (key.size() > max_fact_bytes || value.size() > max_fact_bytes) continue;
     if (safetensors::may_hold_secret(key) || safetensors::may_hold_secret(value)) continue;
     if (++count > max_facts) return;
