@@ -10,11 +10,17 @@ configure_file(config/bundled.cpp.in bundled.cpp @ONLY)
 
 file(GLOB sources CONFIGURE_DEPENDS "*/*.cpp")
 add_library(lens_core STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/bundled.cpp")
+set_target_properties(lens_core PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS sources)
+  cmake_path(GET source PARENT_PATH folder)
+  cmake_path(GET folder FILENAME group)
+  set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${group}")
+endforeach()
 target_include_directories(lens_core PUBLIC .)
 target_link_libraries(lens_core
   PUBLIC lens::sdk fmt::fmt Threads::Threads
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
-          PkgConfig::isal PkgConfig::muparser PkgConfig::re2 PkgConfig::yaml)
+          PkgConfig::isal PkgConfig::muparser PkgConfig::re2 PkgConfig::yaml PkgConfig::zstd)
 target_compile_definitions(lens_core PRIVATE
   BOOST_DLL_USE_STD_FS LENS_VERSION="${PROJECT_VERSION}" LENS_PLUGIN_SUBDIR="${LENS_PLUGIN_SUBDIR}")
 # At -O2, g++ vectorises only loops whose length it knows.

@@ -55,6 +55,7 @@ struct Checkpoint {
   std::vector<Error> failures;  // why something could not be checked
 
   std::uint64_t bytes_checksummed = 0;
+  std::vector<std::string> proven_files;  // by their SHA-256
   Summary global;
   std::map<std::string, Summary, std::less<>> buckets;
   std::map<std::string, Summary, std::less<>> components;
@@ -90,7 +91,7 @@ struct Checkpoint {
 
 lens_tensor_info info_of(const Tensor& tensor, std::size_t index);
 void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out);
-bool describe_fact(const Checkpoint& checkpoint, std::size_t index, lens_str& key, lens_str& json);
+bool describe_fact(const std::vector<Fact>& facts, std::size_t index, lens_str& key, lens_str& json);
 
 // The C view of a checkpoint's tensors, as they are now.
 class TensorInfos {

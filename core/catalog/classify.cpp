@@ -36,7 +36,9 @@ void classify_parts(Checkpoint& checkpoint) {
   for (const Tensor& weight : checkpoint.derived) {
     for (const std::size_t index : weight.derivation->inputs) {
       Tensor& part = checkpoint.tensors[index];
-      part.bucket = index == weight.derivation->inputs.front() ? weight.bucket : "quant_scale";
+      const bool holds_codes = index == weight.derivation->inputs.front();
+      part.bucket = holds_codes ? weight.bucket : "quant_scale";
+      if (holds_codes) part.tags = checkpoint.intern(fmt::format("{} {}", part.tags, weight.tags));
       part.component = weight.component;
       part.layer = weight.layer;
       // Stored codes are peers only of codes, and each kind of scale of its own kind.

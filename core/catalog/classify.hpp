@@ -12,6 +12,10 @@ struct Selection {
   std::vector<Glob> include;
   std::vector<Glob> exclude;
   OptimizerState optimizer = OptimizerState::checked;
+
+  [[nodiscard]] bool covers(std::string_view name) const {
+    return (include.empty() || any_matches(include, name)) && !any_matches(exclude, name);
+  }
 };
 
 // The config's `buckets` come before the classifier plugins.

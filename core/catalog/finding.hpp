@@ -18,6 +18,7 @@ inline constexpr const char* malformed = "malformed";
 inline constexpr const char* missing_tensor = "missing-tensor";
 inline constexpr const char* no_tensors = "no-tensors";
 inline constexpr const char* truncated = "truncated";
+inline constexpr const char* undecoded_scheme = "undecoded-scheme";
 inline constexpr const char* unread_tensor = "unread-tensor";
 }  // namespace rule_id
 

@@ -1,28 +1,79 @@
 #include "cli/command.hpp"
 #include "cli/session.hpp"
+#include "proof/manifest.hpp"
+#include "proof/sha256.hpp"
 #include "rules/judge.hpp"
 #include "scan/scan.hpp"
+#include "support/console.hpp"
 #include "support/interrupt.hpp"
 
 namespace lens::core {
 namespace {
 
+FlagGroup proof_flags() {
+  return {
+      "Proof",
+      {{"save-manifest", Flag::Kind::once, "FILE", "store each tensor's hash and metrics"},
+       {"manifest", Flag::Kind::once, "FILE", "find any changed bit, and any added or lost tensor, against a manifest"},
+       {"verify-sha256", Flag::Kind::toggle, "",
+        "check files against the SHA-256 that the Hub, its cache or Megatron gives"}}};
+}
+
+void check_flags(const Arguments& arguments, std::size_t targets) {
+  if (targets == 0)
+    throw usage_error("there is nothing to analyze. Name a checkpoint, or list it under 'inputs' in the config.");
+  for (const Flag& flag : proof_flags().flags) {
+    if (arguments.has(flag.name) && arguments.has("headers-only")) {
+      throw usage_error(
+          fmt::format("--{} needs the weights, which --headers-only does not read. Keep one.", flag.name));
+    }
+  }
+  if (arguments.has("save-manifest") && targets > 1)
+    throw usage_error("a manifest describes one checkpoint. Name only one.");
+}
+
+const DigestOffer* requested_sha256(const Arguments& arguments, Registry& registry) {
+  if (!arguments.has("verify-sha256")) return nullptr;
+  if (const DigestOffer* digest = registry.find_digest("sha256")) return digest;
+  throw plugin_error("no plugin computes SHA-256. Reinstall lens; `lens plugins` shows what it has.");
+}
+
+// A manifest of what could not all be read, or is proven damaged, would later vouch for the damage.
+void save_manifest(const std::string& path, Report& report) {
+  const auto is_whole = [](const Checkpoint& checkpoint) {
+    const Coverage coverage(checkpoint);
+    const auto is_mismatch = [](const Finding& finding) { return finding.rule == rule_id::checksum_mismatch; };
+    return coverage.read > 0 && coverage.lost + coverage.unchecked == 0 && checkpoint.failures.empty() &&
+           std::none_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_mismatch);
+  };
+  if (!report.checkpoints.empty() && is_whole(report.checkpoints.front())) {
+    Output out(path);
+    write_manifest(report, out);
+    return out.commit();
+  }
+  const std::string refusal =
+      fmt::format("{} was not written, because the checkpoint is damaged or was not read whole.", path);
+  report.exit_code() == ExitCode::pass ? report.failures.push_back(unsupported(refusal)) : print_note(refusal);
+}
+
 ExitCode analyze(const Arguments& arguments, Registry& registry) {
   Session session(arguments, registry);
-  const Config& config = session.config();
-  const AnalyzerSet analyzers(config.analyzers);
-  Judge judge(config, analyzers, registry, "analyze");
-  const std::vector<std::string>& targets = session.targets();
-  if (targets.empty()) {
-    throw usage_error("there is nothing to analyze. Name a checkpoint, or list it under 'inputs' in the config.");
-  }
+  check_flags(arguments, session.targets().size());
+  if (arguments.has("manifest") || arguments.has("save-manifest")) session.require_analyzer(hashing_analyzer);
+  const AnalyzerSet analyzers(session.config().analyzers);
+  Judge judge(session.config(), analyzers, registry, "analyze");
+  const DigestOffer* sha256 = requested_sha256(arguments, registry);
+  std::optional<Manifest> manifest;
+  if (const auto path = arguments.text("manifest")) manifest.emplace(*path, analyzers);
 
-  Report report{"analyze", config, analyzers, arguments.has("headers-only")};
-  for (const std::string& target : targets) {
+  Report report{"analyze", session.config(), analyzers, arguments.has("headers-only")};
+  for (const std::string& target : session.targets()) {
     try {
       Checkpoint checkpoint = session.open(target);
       settle_selection(checkpoint, session.selection());
       (report.headers_only ? scan_headers : scan)(checkpoint, analyzers, session.workers());
+      if (manifest) manifest->verify(checkpoint, session.selection());
+      if (sha256 != nullptr) verify_sha256(checkpoint, *sha256, session.workers());
       judge.judge(checkpoint);
       checkpoint.close();
       report.checkpoints.push_back(std::move(checkpoint));
@@ -34,6 +85,7 @@ ExitCode analyze(const Arguments& arguments, Registry& registry) {
     }
   }
   throw_if_interrupted();
+  if (const auto path = arguments.text("save-manifest")) save_manifest(*path, report);
   return session.publish(report);
 }
 
@@ -46,8 +98,9 @@ Command analyze_command() {
           "  lens analyze model.safetensors\n"
           "  lens analyze --config rules.yaml\n"
           "  lens analyze runs/step_1000/ --fail-on warning --json report.json\n"
-          "  lens analyze model.pth --include '**.mlp.**' --tensors\n",
-          {rule_flags(), reading_flags(), output_flags()},
+          "  lens analyze hf://distilbert/distilgpt2 --include '**.mlp.**' --tensors\n"
+          "  lens analyze copy/ --manifest original.manifest\n",
+          {rule_flags(), reading_flags(), proof_flags(), output_flags()},
           analyze};
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <filesystem>
 
+#include "proof/manifest.hpp"
 #include "support/output.hpp"
 
 namespace lens::core {
@@ -44,9 +45,9 @@ Destinations::Destinations(const Arguments& arguments, const std::vector<std::st
       if (resolved(other) == resolved(*path))
         throw usage_error(fmt::format("two outputs go to '{}'. Give each its own file.", *path));
     }
-    if (*path != "-" && holds_binary_data(*path)) {
+    if (*path != "-" && holds_binary_data(*path) && !(flag == "save-manifest" && is_manifest(*path))) {
       throw usage_error(
-          fmt::format("--{0} would replace {1}, which is not a report. --{0} takes the file to write, or - for "
+          fmt::format("--{0} would replace {1}, which lens did not write. --{0} takes the file to write, or - for "
                       "standard output.",
                       flag, *path));
     }

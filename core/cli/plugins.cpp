@@ -7,22 +7,25 @@
 namespace lens::core {
 namespace {
 
-void write_declarations(const lens_analyzer& analyzer, Screen& screen) {
+template <class Table>
+void write_declarations(std::string_view kind, const Table& table, bool with_options, Screen& screen) {
   std::vector<Row> rows;
-  for (std::size_t i = 0; i < analyzer.option_count; ++i) {
-    const lens_option_info option = widened(analyzer.options[i]);
+  for (std::size_t i = 0; with_options && i < table.option_count; ++i) {
+    const lens_option_info option = widened(table.options[i]);
     rows.push_back(
         {{"option", Colour::dim}, fmt::format("{}: {}", option.name, option.default_value), option.description});
   }
-  for (const Metric& metric : metrics_of(analyzer)) {
+  for (const Metric& metric : metrics_of(table)) {
     rows.push_back(
         {{metric.has(LENS_METRIC_SUMMARY) ? "summary" : "metric", Colour::dim}, metric.name, metric.description});
   }
-  screen.heading(fmt::format("Analyzer {}", analyzer.id));
+  if (rows.empty()) return;
+  screen.heading(fmt::format("{} {}", kind, table.id));
   screen.table(rows, "l");
 }
 
-void write_text(const Registry& registry, const std::vector<const Plugin*>& plugins, bool in_detail, Screen& screen) {
+void write_plugins(const Registry& registry, const std::vector<const Plugin*>& plugins, bool in_detail,
+                   Screen& screen) {
   std::vector<Row> rows;
   for (const Plugin* plugin : plugins) {
     rows.push_back({{plugin->id, Colour::bold}, plugin->version, joined(plugin->offers, ", "), plugin->description});
@@ -31,11 +34,14 @@ void write_text(const Registry& registry, const std::vector<const Plugin*>& plug
   if (!in_detail) return;
   screen.line({"  ", {plugins.front()->path, Colour::dim}});
   for (const AnalyzerOffer* analyzer : registry.analyzers()) {
-    if (analyzer->plugin == plugins.front()) write_declarations(analyzer->table, screen);
+    if (analyzer->plugin == plugins.front()) write_declarations("Analyzer", analyzer->table, true, screen);
+  }
+  for (const CommandOffer* command : registry.commands()) {
+    if (command->plugin == plugins.front()) write_declarations("Command", command->table, false, screen);
   }
 }
 
-void write_json(const std::vector<const Plugin*>& plugins, JsonWriter json) {
+void write_plugins_json(const std::vector<const Plugin*>& plugins, JsonWriter json) {
   json.begin_object();
   json.key("schema").integer(1);
   json.key("command").text("plugins");
@@ -68,10 +74,10 @@ ExitCode list_plugins(const Arguments& arguments, Registry& registry) {
   }
   Output out(arguments.text("json").value_or("-"));
   if (arguments.has("json")) {
-    write_json(plugins, JsonWriter(out));
+    write_plugins_json(plugins, JsonWriter(out));
   } else {
     Screen screen = Screen::standard(out);
-    write_text(registry, plugins, !arguments.operands().empty(), screen);
+    write_plugins(registry, plugins, !arguments.operands().empty(), screen);
   }
   out.commit();
   return ExitCode::pass;

@@ -112,7 +112,7 @@ void write_list(const std::vector<Rule>& rules, Screen& screen) {
   screen.line({"`lens rules ID` explains a rule."});
 }
 
-void write_json(const std::vector<Rule>& rules, const Judge& judge, JsonWriter json) {
+void write_rules_json(const std::vector<Rule>& rules, const Judge& judge, JsonWriter json) {
   json.begin_object();
   json.key("schema").integer(1);
   json.key("command").text("rules");
@@ -165,7 +165,7 @@ ExitCode list_rules(const Arguments& arguments, Registry& registry) {
   Output out(arguments.text("json").value_or("-"));
   Screen screen = Screen::standard(out);
   if (arguments.has("json")) {
-    write_json(rules, judge, JsonWriter(out));
+    write_rules_json(rules, judge, JsonWriter(out));
   } else if (arguments.operands().empty()) {
     write_list(rules, screen);
   } else {

@@ -65,6 +65,7 @@ ExitCode run_command(Command command, std::span<const std::string> words, Regist
 ExitCode dispatch(const std::vector<std::string>& words) {
   if (!words.empty() && words.front() == "--version") return print("lens " LENS_VERSION "\n");
   Registry registry(Registry::search_path(plugin_folders(words)));
+  if (words.empty() || words.front() != "analyze") registry.load_commands();
   std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};
   for (const CommandOffer* offer : registry.commands()) commands.insert(commands.end() - 2, plugin_command(*offer));
   if (words.empty()) {

@@ -34,7 +34,7 @@ struct Writer {
   void (*write)(const Report&, Output&);
 };
 
-constexpr std::array<Writer, 2> writers{{{"json", write_json}, {"csv", write_csv}}};
+constexpr std::array<Writer, 3> writers{{{"json", write_json}, {"csv", write_csv}, {"save-baseline", write_baseline}}};
 
 unsigned worker_count(const Arguments& arguments) {
   const std::string text = arguments.text("num-workers").value_or("auto");
@@ -79,7 +79,7 @@ SettingValues transport_settings(const Arguments& arguments) {
 }
 
 std::vector<std::string> writer_flags() {
-  std::vector<std::string> flags;
+  std::vector<std::string> flags{"save-manifest"};
   for (const Writer& writer : writers) flags.emplace_back(writer.flag);
   return flags;
 }
@@ -91,7 +91,9 @@ FlagGroup rule_flags() {
       "Rules",
       {{"config,c", Kind::once, "FILE",
         "the rule config, or a bundled one such as lens:weightlens (default lens:recommended)"},
-       {"fail-on", Kind::once, "LEVEL", "the severity that makes the exit code 1: error (default), warning or never"}}};
+       {"fail-on", Kind::once, "LEVEL", "the severity that makes the exit code 1: error (default), warning or never"},
+       {"baseline", Kind::once, "FILE",
+        "accept the findings in this baseline or JSON report, and fail only on new ones"}}};
   for (const auto& [flag, rule] : threshold_flags) {
     group.flags.push_back({flag, Kind::once, "X", fmt::format("set the threshold of {}", rule)});
   }
@@ -116,14 +118,22 @@ FlagGroup output_flags() {
   return {"Output",
           {{"json", Kind::once, "FILE", "write the report as JSON; with - it is all that goes to standard output"},
            {"csv", Kind::once, "FILE", "write the tensor table as CSV; - as for --json"},
+           {"save-baseline", Kind::once, "FILE", "write the findings, for --baseline to accept"},
            {"tensors", Kind::toggle, "", "print a row for every tensor"},
            {"verbose,v", Kind::toggle, "", "print every finding and name, unfolded"}}};
 }
 
 Config configure(const Arguments& arguments, Registry& registry) {
+  // A config may name any command's rules, metrics and section.
+  if (arguments.has("config")) registry.load_commands();
   Config config = load_config(arguments.text("config").value_or(std::string(default_config)), registry);
   // A mistake in any section shows now, whichever command is running.
   for (const CommandOffer* command : registry.commands()) const CommandInstance checked(*command, config);
+  if (const auto path = arguments.text("baseline")) {
+    if (arguments.has("save-baseline"))
+      throw usage_error("--save-baseline would leave out what --baseline accepts. Keep one.");
+    config.baseline = Baseline(config.files.emplace_back(*path));
+  }
   if (const auto level = arguments.choice("fail-on", {"warning", "error", "never"})) config.fail_on = FailOn(*level);
   for (const auto& [flag, rule] : threshold_flags) {
     if (const std::optional<double> value = arguments.number(flag)) set_param(config, rule, "threshold", *value);
@@ -143,6 +153,15 @@ Session::Session(const Arguments& arguments, Registry& registry)
       destinations_(arguments, writer_flags()),
       transports_(registry, transport_settings(arguments)) {
   for (const std::string& file : config_.files) destinations_.protect(file);
+  destinations_.protect(arguments.text("manifest").value_or(""));
+}
+
+void Session::require_analyzer(std::string_view id) {
+  const AnalyzerOffer* offer = registry_.find_analyzer(id);
+  if (offer == nullptr)
+    throw plugin_error(
+        fmt::format("no plugin offers the analyzer '{}'. Reinstall lens; `lens plugins` shows what it has.", id));
+  enable_analyzer(config_, *offer);
 }
 
 const std::vector<std::string>& Session::targets() const {
@@ -172,6 +191,8 @@ ExitCode Session::publish(const Report& report) const {
   }
   for (const Writer& writer : writers) {
     if (!arguments_.has(writer.flag)) continue;
+    // A baseline from a run that stopped short would replace a whole one.
+    if (writer.write == write_baseline && !report.failures.empty()) continue;
     Output out(*arguments_.text(writer.flag));
     writer.write(report, out);
     out.commit();

@@ -26,6 +26,9 @@ class Session {
   [[nodiscard]] const std::vector<std::string>& targets() const;
   [[nodiscard]] unsigned workers() const { return open_options_.workers; }
 
+  // Whether or not the config lists it.
+  void require_analyzer(std::string_view id);
+
   // Catalogued, classified and selected.
   Checkpoint open(const std::string& address);
 

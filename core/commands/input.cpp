@@ -7,14 +7,18 @@
 namespace lens::core {
 
 Input::Input(Checkpoint checkpoint, const CommandContext& context)
-    : checkpoint_(std::move(checkpoint)), context_(context) {
+    : checkpoint_(std::move(checkpoint)),
+      context_(context),
+      name_(checkpoint_.target),
+      format_(checkpoint_.format),
+      facts_(checkpoint_.facts) {
   while (infos_.size() < checkpoint_.tensors.size() + checkpoint_.derived.size()) {
     infos_.push_back(info_of(checkpoint_.at(infos_.size()), infos_.size()));
   }
   abi_ = {sizeof abi_,
           this,
-          to_c(checkpoint_.target),
-          to_c(checkpoint_.format),
+          to_c(name_),
+          to_c(format_),
           checkpoint_.size_bytes(),
           infos_.size(),
           [](const lens_input* self, size_t index, lens_member* out) {
@@ -22,7 +26,7 @@ Input::Input(Checkpoint checkpoint, const CommandContext& context)
               describe_member(from(self).checkpoint_, from(self).infos_[index], *out);
           },
           [](const lens_input* self, size_t index, lens_str* key, lens_str* json) -> int {
-            return describe_fact(from(self).checkpoint_, index, *key, *json);
+            return describe_fact(from(self).facts_, index, *key, *json);
           },
           [](const lens_input* self, size_t index, int selected) { from(self).select(index, selected != 0); },
           [](const lens_input* self, const lens_view* view, uint64_t* index, const lens_sink* error) {
@@ -31,9 +35,7 @@ Input::Input(Checkpoint checkpoint, const CommandContext& context)
           [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).analyze(); }); },
           [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).conclude(); }); },
           [](const lens_input* self) { return from(self).error_count(); },
-          [](const lens_input* self) -> int {
-            return from(self).checkpoint_.failures.empty() && Coverage(from(self).checkpoint_).unchecked == 0;
-          }};
+          [](const lens_input* self) -> int { return from(self).is_fully_checked(); }};
 }
 
 Input& Input::from(const lens_input* abi) {
@@ -130,10 +132,16 @@ void Input::add_verdicts(Checkpoint& pairs) {
 }
 
 std::size_t Input::error_count() const {
-  return count_findings(checkpoint_, Severity::error) + count_findings(verdicts_, Severity::error);
+  return released_ ? released_->errors
+                   : count_findings(checkpoint_, Severity::error) + count_findings(verdicts_, Severity::error);
+}
+
+bool Input::is_fully_checked() const {
+  return released_ ? released_->is_fully_checked : checkpoint_.failures.empty() && Coverage(checkpoint_).unchecked == 0;
 }
 
 Checkpoint Input::release() {
+  released_ = Released{error_count(), is_fully_checked()};
   for (Finding& finding : verdicts_.findings) checkpoint_.findings.push_back(std::move(finding));
   for (RuleCoverage& rule : verdicts_.rule_coverage) checkpoint_.rule_coverage.push_back(std::move(rule));
   checkpoint_.findings_ignored += verdicts_.findings_ignored;

@@ -44,10 +44,21 @@ class Input {
   std::uint64_t add_view(const lens_view& view);
   void analyze();
   [[nodiscard]] std::size_t error_count() const;
+  [[nodiscard]] bool is_fully_checked() const;
+
+  struct Released {
+    std::size_t errors;
+    bool is_fully_checked;
+  };
 
   Checkpoint checkpoint_;
   Checkpoint verdicts_;
   const CommandContext& context_;
+  // The command may still ask for these while it writes its part of the report, which has the checkpoint by then.
+  std::string name_;
+  std::string format_;
+  std::vector<Fact> facts_;
+  std::optional<Released> released_;
   std::deque<lens_tensor_info> infos_;
   bool is_analyzed_ = false;
   lens_input abi_;

@@ -6,6 +6,7 @@
 #include "catalog/finding.hpp"
 #include "config/yaml.hpp"
 #include "plugins/registry.hpp"
+#include "rules/baseline.hpp"
 #include "support/glob.hpp"
 #include "support/settings.hpp"
 
@@ -94,6 +95,7 @@ struct Config {
   std::vector<BucketOverride> buckets;
   std::vector<Rule> rules;
   std::vector<Ignore> ignore;
+  Baseline baseline;
   std::vector<Node> sections;  // that belong to command plugins, those of extended configs first
 
   [[nodiscard]] const Rule* find_rule(std::string_view id) const;

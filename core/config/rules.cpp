@@ -196,6 +196,8 @@ void check_no_cycle(const Config& config, const Rule& start) {
   std::vector<const Rule*> reached{&start};
   for (std::size_t i = 0; i < reached.size(); ++i) {
     for (const Text& id : reached[i]->unless) {
+      // A plugin cannot know which rules a config has.
+      if (!id.origin.is_users() && config.find_rule(id.value) == nullptr) continue;
       const Rule* rule = &referenced(config, id);
       if (rule == &start)
         throw id.origin.error(fmt::format("'{}' would silence itself through 'unless'. Remove it.", start.id));

@@ -77,6 +77,11 @@ void Registry::load_on_demand() {
   on_demand_loaded_ = true;
 }
 
+void Registry::load_commands() {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& folder : folders_) load_folder(folder + "/commands");
+}
+
 void Registry::load_folder(const std::string& folder) {
   if (!is_folder(folder)) return;
   for (const std::string& path : libraries_in(folder)) {

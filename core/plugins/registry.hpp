@@ -58,6 +58,8 @@ class Registry {
 
   // Plugins with heavy libraries wait in "on-demand" subfolders until something is not found without them.
   void load_on_demand();
+  // Those in "commands" subfolders wait too, since plain `lens analyze` has no use for them.
+  void load_commands();
 
   // For plugins that are linked in, as in tests.
   void add(const lens_plugin* declared, const std::string& path);

@@ -31,7 +31,8 @@ void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& chec
   const Tensor* weight = tensor.part_of != no_tensor ? &checkpoint.at(tensor.part_of) : nullptr;
   json.key("part_of").text_or_null(weight != nullptr ? std::string_view(weight->name) : "");
   json.key("scheme").text_or_null(weight != nullptr ? weight->scheme : tensor.scheme_or_packed_type());
-  json.key("values").text(tensor.is_encoded() ? "dequantized" : "stored");
+  json.key("values").text(tensor.is_encoded() && tensor.dtype_name != traits(tensor.dtype).name ? "dequantized"
+                                                                                                : "stored");
   json.key("hash").text_or_null(tensor.hash);
   json.key("metrics").begin_object();
   write_metrics(json, report.analyzers.tensor_metrics(), tensor.metrics);
@@ -46,6 +47,9 @@ void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& ch
   json.key("tensors_skipped").integer(checkpoint.tensors.size() - coverage.read);
   json.key("bytes_read").integer(coverage.bytes_read);
   json.key("bytes_checksummed").integer(checkpoint.bytes_checksummed);
+  json.key("sha256_verified").begin_array(compact);
+  for (const std::string& file : checkpoint.proven_files) json.text(file);
+  json.end();
   json.key("headers_only").boolean(report.headers_only);
   json.key("findings_ignored").integer(checkpoint.findings_ignored);
   json.key("rules").begin_object();

@@ -76,7 +76,7 @@ void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Scr
   }
   if (!unmatched.empty()) screen.paragraph("matched no tensor: " + joined(unmatched, ", "), 2, Colour::yellow);
   if (checkpoint.findings_ignored > 0)
-    screen.paragraph(counted(checkpoint.findings_ignored, "finding") + " ignored by the config", 2);
+    screen.paragraph(counted(checkpoint.findings_ignored, "finding") + " ignored by the config or the baseline", 2);
 }
 
 void write_schemes(const Checkpoint& checkpoint, Screen& screen) {
@@ -104,9 +104,11 @@ void write_coverage(const Report& report, const Checkpoint& checkpoint, bool ver
   if (!report.headers_only) {
     screen.paragraph(checkpoint.bytes_checksummed > 0
                          ? byte_size(checkpoint.bytes_checksummed) + " proven unchanged by checksums"
-                         : "nothing proven by checksums, so a small change of a value cannot be seen",
+                         : "nothing proven by checksums; only --manifest or --verify-sha256 can show a small change",
                      2);
   }
+  if (!checkpoint.proven_files.empty())
+    screen.paragraph("SHA-256 verified for " + counted(checkpoint.proven_files.size(), "file"), 2);
   write_schemes(checkpoint, screen);
   write_rule_coverage(report, checkpoint, screen);
   const std::size_t shown = verbose ? checkpoint.left_out.size() : std::min(shown_left_out, checkpoint.left_out.size());
@@ -244,7 +246,7 @@ void write_idle_rules(const Report& report, Screen& screen) {
   if (!idle.empty() || ignored > 0) screen.line();
   if (!idle.empty())
     screen.paragraph("not evaluated on any tensor by this command: " + joined(idle, ", "), 0, Colour::yellow);
-  if (ignored > 0) screen.paragraph(counted(ignored, "finding") + " ignored by the config", 0);
+  if (ignored > 0) screen.paragraph(counted(ignored, "finding") + " ignored by the config or the baseline", 0);
 }
 
 void write_command(const Report& report, const Detail& detail, Screen& screen) {

@@ -16,13 +16,20 @@ void report_undecodable(Checkpoint& checkpoint) {
     const std::string cause = tensor.note.empty() ? "no plugin decodes " + tensor.dtype_name : tensor.note;
     findings.add({.rule = rule_id::unread_tensor, .message = cause, .tensors = {tensor.name}});
   }
+  for (const Tensor& weight : checkpoint.derived) {
+    const Tensor& codes = checkpoint.at(weight.derivation->inputs.front());
+    if (weight.is_view() || weight.state != TensorState::undecodable || codes.metrics.empty()) continue;
+    findings.add({.rule = rule_id::undecoded_scheme, .message = weight.note, .tensors = {codes.name}});
+  }
 }
 
-bool is_ignored(const Config& config, std::string_view rule, const std::string* tensor) {
-  return std::any_of(config.ignore.begin(), config.ignore.end(), [&](const Ignore& ignore) {
-    return std::any_of(ignore.rules.begin(), ignore.rules.end(), [&](const Text& id) { return id.value == rule; }) &&
-           (ignore.names.empty() || (tensor != nullptr && any_matches(ignore.names, *tensor)));
-  });
+bool is_ignored(const Config& config, const Finding& finding, const std::string* tensor) {
+  return config.baseline.accepts(finding, tensor) ||
+         std::any_of(config.ignore.begin(), config.ignore.end(), [&](const Ignore& ignore) {
+           return std::any_of(ignore.rules.begin(), ignore.rules.end(),
+                              [&](const Text& id) { return id.value == finding.rule; }) &&
+                  (ignore.names.empty() || (tensor != nullptr && any_matches(ignore.names, *tensor)));
+         });
 }
 
 // Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
@@ -40,17 +47,16 @@ void apply(const Config& config, Condition& condition, Checkpoint& checkpoint, P
       ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
       if (evaluation.result != Evaluation::Result::fired) continue;
       const std::size_t cause = rule.group ? no_tensor : aliases ? tensor.alias_of : i;
+      Finding finding{.rule = rule.id,
+                      .message = std::move(evaluation.message),
+                      .element = evaluation.element,
+                      .severity = evaluation.severity};
       const auto [entry, is_new] =
-          finding_of.try_emplace({cause, is_ignored(config, rule.id, &tensor.name)}, checkpoint.findings.size());
-      if (is_new) {
-        checkpoint.findings.push_back({.rule = rule.id,
-                                       .message = std::move(evaluation.message),
-                                       .element = evaluation.element,
-                                       .severity = evaluation.severity});
-      }
-      Finding& finding = checkpoint.findings[entry->second];
-      finding.tensors.push_back(tensor.name);
-      finding.severity = std::max(finding.severity, evaluation.severity);
+          finding_of.try_emplace({cause, is_ignored(config, finding, &tensor.name)}, checkpoint.findings.size());
+      if (is_new) checkpoint.findings.push_back(std::move(finding));
+      Finding& shared = checkpoint.findings[entry->second];
+      shared.tensors.push_back(tensor.name);
+      shared.severity = std::max(shared.severity, evaluation.severity);
     }
   }
   checkpoint.rule_coverage.push_back(std::move(coverage));
@@ -81,7 +87,7 @@ void drop_consequences(const Config& config, std::vector<Finding>& findings, con
   const auto note = [&](const Finding& finding) {
     for (const std::string& tensor : finding.tensors) {
       Severity& severity = reported[{finding.rule, tensor}];
-      const Severity most = is_ignored(config, finding.rule, &tensor) ? Severity::warning : Severity::error;
+      const Severity most = is_ignored(config, finding, &tensor) ? Severity::warning : Severity::error;
       severity = std::max(severity, std::min(finding.severity, most));
     }
   };
@@ -185,7 +191,7 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
   }
   drop_consequences(config_, findings, known);
   checkpoint.findings_ignored = excuse(findings, [&](const Finding& finding, const std::string* tensor) {
-    return is_ignored(config_, finding.rule, tensor);
+    return is_ignored(config_, finding, tensor);
   });
 
   locate(checkpoint);

@@ -71,6 +71,7 @@ void add_plan(Plan plan, const Folder& folder, lens::Catalog& catalog) {
   add_objects(plan, catalog);
   for (const lens::Finding& finding : plan.findings) catalog.add(finding);
   name_unused_files(plan, folder, catalog);
+  if (is_megatron) megatron::add_digests(folder, catalog);
 }
 
 void describe_file(const lens::Target& target, lens::Catalog& catalog) {

@@ -4,11 +4,14 @@
 
 #include <algorithm>
 
+#include "common/json_walk/json_walk.hpp"
+
 namespace dcp::megatron {
 namespace {
 
 constexpr std::size_t max_tracker_bytes = 32;
 constexpr std::size_t max_config_bytes = 4096;
+constexpr std::size_t max_integrity_bytes = 16 << 20;
 // A stack may lack some of its slices, but its length is only a number in the file.
 constexpr std::uint64_t max_slices_per_chunk = 64;
 
@@ -57,6 +60,20 @@ void slice(Tensor tensor, const Stack& stack, std::vector<Tensor>& out) {
   }
 }
 
+// {"algorithm": "sha256", "files": {name: hash}}
+struct Integrity final : json_walk::Visitor {
+  void visit(const json_walk::Value& value) override {
+    if (value.depth == 1) in_files = value.key == "files";
+    if (value.depth == 1 && value.key == "algorithm") is_sha256 = value.text == "sha256";
+    if (value.depth == 2 && in_files && value.type == json_walk::Type::string)
+      files.emplace_back(value.key, value.text);
+  }
+
+  bool in_files = false;
+  bool is_sha256 = false;
+  std::vector<std::pair<std::string, std::string>> files;
+};
+
 bool is_flat_buffer(const Tensor& tensor) {
   return tensor.spec.shape.size() == 1 && !tensor.chunks.empty() &&
          tensor.spec.name.find("optimizer.distributed.dp_group_idx_") != std::string::npos;
@@ -101,6 +118,16 @@ void add_common_state(Plan& plan, const Folder& folder) {
   const std::uint64_t size = source ? source->size() : 0;
   plan.objects.push_back({"common", {static_cast<std::uint32_t>(plan.files.size()), Coding::archive, 0, size}});
   plan.files.push_back({path, size, source});
+}
+
+void add_digests(const Folder& folder, lens::Catalog& catalog) {
+  const auto file = folder.guess("integrity.json");
+  Integrity integrity;
+  if (!file || json_walk::walk(file->read_some(0, max_integrity_bytes), integrity) || !integrity.is_sha256) return;
+  for (const auto& [name, digest] : integrity.files) {
+    if (name.find('/') != std::string::npos || name == "..") continue;
+    if (const auto listed = folder.guess(name)) catalog.add_sha256(*listed, digest);
+  }
 }
 
 void unstack(Plan& plan) {

@@ -16,6 +16,9 @@ bool wrote(const Folder& folder);
 // Adds common.pt to the plan, unless the common state is one of its objects already.
 void add_common_state(Plan& plan, const Folder& folder);
 
+// Tells the host the SHA-256 of each file that integrity.json lists, if there is one.
+void add_digests(const Folder& folder, lens::Catalog& catalog);
+
 // Makes one tensor of each layer and expert of a stacked one, and closes the padding in flat optimizer buffers.
 void unstack(Plan& plan);
 

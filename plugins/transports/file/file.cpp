@@ -50,11 +50,23 @@ std::string path_of(std::string_view address) {
   return std::filesystem::exists(address, ignored) ? std::string(address) : percent_decoded(address);
 }
 
+// The Hugging Face cache names each large file by its SHA-256, and its snapshots link to those names.
+std::string sha256_in_name(const std::filesystem::path& path) {
+  std::error_code not_a_link;
+  const std::filesystem::path target = std::filesystem::read_symlink(path, not_a_link);
+  const std::filesystem::path& blob = not_a_link ? path : target;
+  const std::string name = blob.filename();
+  const bool is_digest = name.size() == 64 && name.find_first_not_of("0123456789abcdef") == std::string::npos;
+  return is_digest && blob.parent_path().filename() == "blobs" ? name : "";
+}
+
 class LocalFile final : public lens::File {
  public:
   // O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
   explicit LocalFile(std::string path)
-      : path_(std::move(path)), descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+      : path_(std::move(path)),
+        sha256_(sha256_in_name(path_)),
+        descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (descriptor_ < 0) throw failure(path_, errno);
     if (::fstat(descriptor_, &opened_) != 0) {
       const int code = errno;
@@ -64,6 +76,7 @@ class LocalFile final : public lens::File {
   }
   ~LocalFile() override { ::close(descriptor_); }
 
+  [[nodiscard]] std::string_view sha256() const override { return sha256_; }
   [[nodiscard]] mode_t mode() const { return opened_.st_mode; }
   [[nodiscard]] std::uint64_t size() const override { return static_cast<std::uint64_t>(opened_.st_size); }
 
@@ -93,6 +106,7 @@ class LocalFile final : public lens::File {
   }
 
   std::string path_;
+  std::string sha256_;
   int descriptor_;
   struct stat opened_ {};
 };

@@ -15,7 +15,7 @@ namespace {
 
 using text::first_of;
 
-constexpr int max_redirects = 5;
+constexpr int max_hub_redirects = 5;
 constexpr int max_pages = 1000;
 
 std::string next_page(const Response& response) {
@@ -24,6 +24,13 @@ std::string next_page(const Response& response) {
   if (links.find("rel=\"next\"") == std::string::npos || end == std::string::npos) return "";
   const std::size_t start = links.rfind('<', end) + 1;
   return links.substr(start, end - start);
+}
+
+// Small files have a Git hash there, which is shorter.
+std::string linked_sha256(const Response& response) {
+  std::string tag = response.header("x-linked-etag");
+  std::erase(tag, '"');
+  return tag.size() == 64 && tag.find_first_not_of("0123456789abcdef") == std::string::npos ? tag : "";
 }
 
 class HubStore final : public Store {
@@ -84,6 +91,7 @@ class HubStore final : public Store {
     Url url;
     std::uint64_t size = unknown;
     bool is_immutable = false;
+    std::string sha256 = {};
   };
 
   struct Resolution {
@@ -99,6 +107,7 @@ class HubStore final : public Store {
     Request request() override { return store_.request_for("GET", location().url); }
     [[nodiscard]] bool is_immutable() const override { return location().is_immutable; }
     [[nodiscard]] std::uint64_t promised_size() const override { return location().size; }
+    [[nodiscard]] std::string promised_sha256() const override { return location().sha256; }
 
     // A signed address lasts about an hour.
     bool recover(const Request& sent, const Response& answer) override {
@@ -174,7 +183,7 @@ class HubStore final : public Store {
   // Leaves `url` at the last address asked. A redirect to another origin is returned, not followed.
   Response follow_within_hub(const char* method, Url& url, const std::string& name) {
     std::string commit;
-    for (int hops = 0; hops <= max_redirects; ++hops) {
+    for (int hops = 0; hops <= max_hub_redirects; ++hops) {
       Response response = client_.fetch(name, [&] { return request_for(method, url); });
       commit = first_of({commit, response.header("x-repo-commit")});
       if (!response.is_redirect() || url.follow(response.header("location")).origin() != endpoint_.origin()) {
@@ -203,14 +212,14 @@ class HubStore final : public Store {
     if (has_moved) return resolve(address, name);
     if (response.is_redirect()) {
       return Location{url.follow_securely(response.header("location")),
-                      response.number("x-linked-size").value_or(unknown), !commit.empty()};
+                      response.number("x-linked-size").value_or(unknown), !commit.empty(), linked_sha256(response)};
     }
     if (response.succeeded()) {
       // The Hub serves this file itself, and the branch may move between two ranges.
       if (const std::size_t place = url.path.find(asked); place != std::string::npos) {
         url.path.replace(place, asked.size(), fmt::format("/resolve/{}/", percent_encoded(revision_of(address))));
       }
-      return Location{url};
+      return Location{.url = url, .sha256 = linked_sha256(response)};
     }
     const std::string code = response.header("x-error-code");
     if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;

@@ -42,6 +42,7 @@ RemoteFile::RemoteFile(Client& client, std::unique_ptr<Object> object, std::stri
     throw unavailable(fmt::format("cannot read {}: it has {} bytes, but {} are served. Check any proxy or mirror.",
                                   name_, promised, size_));
   }
+  sha256_ = object_->promised_sha256();
   head_.resize(range.next());
   head_.shrink_to_fit();
 }

@@ -15,6 +15,7 @@ class RemoteFile final : public File {
   [[nodiscard]] std::uint32_t parallel_reads() const override {
     return is_downloaded_ ? 0 : client_.tuning().connections;
   }
+  [[nodiscard]] std::string_view sha256() const override { return sha256_; }
   void read(std::uint64_t offset, void* out, std::size_t length) override;
 
  private:
@@ -39,6 +40,7 @@ class RemoteFile final : public File {
   std::uint64_t size_ = unknown;
   std::optional<Headers> version_;
   std::string head_;
+  std::string sha256_;
 
   std::mutex redirect_mutex_;
   std::optional<Url> redirected_to_;  // so that later ranges go straight there

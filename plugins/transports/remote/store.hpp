@@ -24,6 +24,8 @@ class Object {
 
   // The size that another source has stated, which the server must agree with.
   [[nodiscard]] virtual std::uint64_t promised_size() const { return unknown; }
+  // The same for its SHA-256, in hexadecimal. Empty if there is none.
+  [[nodiscard]] virtual std::string promised_sha256() const { return ""; }
 
   // Sees every answer to `request` that is neither a success nor transient, redirects included. Returns true if the
   // request is worth building again: the region was wrong, a token or a signed address had expired. That is bounded.

@@ -1,0 +1,97 @@
+#include "proof/sha256.hpp"
+
+#include "io/read_ahead.hpp"
+#include "scan/analyzers.hpp"
+#include "scan/reading.hpp"
+#include "support/console.hpp"
+#include "support/parallel.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::size_t step_bytes = 256 << 10;
+
+std::string digest_of(FileSource& file, const DigestOffer& digest, Progress& progress) {
+  void* created = nullptr;
+  digest.plugin->call(digest.table.create, &created);
+  const Owned state(created, digest.table.destroy);
+  Buffer buffer;
+  for (std::uint64_t done = 0; done < file.size(); done += step_bytes) {
+    const std::size_t count = file.read_some(done, buffer.reserve(step_bytes), step_bytes);
+    digest.plugin->call(digest.table.update, state.get(),
+                        lens_str{reinterpret_cast<const char*>(buffer.data()), count});
+    progress.advance(count);
+  }
+  std::string hex;
+  const lens_sink sink = sink_into(hex);
+  digest.plugin->call(digest.table.finish, state.get(), &sink);
+  return hex;
+}
+
+std::vector<std::string> digests_of(const std::vector<FileSource*>& files, const DigestOffer& digest,
+                                    unsigned workers) {
+  std::vector<Need> needs;
+  std::uint64_t total = 0;
+  for (FileSource* file : files) {
+    const auto start = static_cast<double>(total);
+    total += file->size();
+    if (file->is_remote()) needs.push_back({{file, 0, file->size()}, file, start, static_cast<double>(total), false});
+  }
+  // Remote files are fetched one after the other, so only one can be hashed at a time.
+  if (!needs.empty()) workers = 1;
+  const ReadAhead read_ahead(std::move(needs), fetch_budget_bytes, workers);
+  Progress progress(total);
+  std::vector<std::string> digests(files.size());
+  parallel_for(files.size(), workers, [&](std::size_t i) { digests[i] = digest_of(*files[i], digest, progress); });
+  return digests;
+}
+
+}  // namespace
+
+void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, unsigned workers) {
+  std::vector<FileSource*> files = checkpoint.open->targets.open_files();
+  // A cut file needs no second proof.
+  const auto is_cut = [&](const FileSource* file) {
+    return std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), [&](const Finding& finding) {
+      return finding.rule == rule_id::truncated && finding.file == file->name();
+    });
+  };
+  std::erase_if(files, [](const FileSource* file) { return file->expected_sha256().empty(); });
+  if (files.empty()) {
+    return checkpoint.add_failure(unsupported(fmt::format(
+        "no SHA-256 is known for {}. The Hub, its local cache and Megatron's integrity.json give one; for other "
+        "checkpoints use --manifest.",
+        checkpoint.target)));
+  }
+  std::erase_if(files, is_cut);
+  const std::vector<std::string> digests = digests_of(files, sha256, workers);
+  std::unordered_set<const FileSource*> proven;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    files[i]->check_unchanged();
+    if (digests[i] == files[i]->expected_sha256()) {
+      proven.insert(files[i]);
+      checkpoint.proven_files.emplace_back(files[i]->name());
+      continue;
+    }
+    checkpoint.findings.push_back(
+        {.rule = rule_id::checksum_mismatch,
+         .message = fmt::format("the file's SHA-256 is {}, and should be {}", digests[i], files[i]->expected_sha256()),
+         .file = std::string(files[i]->name()),
+         .offset = 0,
+         .length = files[i]->size()});
+  }
+  std::uint64_t proven_bytes = 0;
+  for (const Tensor& tensor : checkpoint.tensors) {
+    const auto is_proven = [&](const Piece& piece) {
+      return proven.contains(piece.storage->declared().in_file().file);
+    };
+    if (tensor.is_readable() && !tensor.is_alias() && !tensor.pieces.empty() &&
+        std::all_of(tensor.pieces.begin(), tensor.pieces.end(), is_proven)) {
+      proven_bytes += tensor.stored_bytes();
+    }
+  }
+  checkpoint.bytes_checksummed = std::max(checkpoint.bytes_checksummed, proven_bytes);
+}
+
+}  // namespace lens::core

@@ -1,0 +1,76 @@
+#include "proof/zstd_lines.hpp"
+
+#include <zstd.h>
+
+#include <array>
+#include <cstdio>
+#include <system_error>
+
+#include "support/interrupt.hpp"
+
+namespace lens::core {
+namespace {
+
+constexpr std::size_t max_line_bytes = 1 << 20;
+constexpr std::uint64_t max_text_bytes = std::uint64_t{4} << 30;
+
+using StreamBuffer = std::array<char, 32 << 10>;
+
+Error unreadable(const std::string& path) {
+  const std::string cause = std::generic_category().message(errno);
+  return unavailable(fmt::format("cannot read {}: {}. Check the path.", path, cause));
+}
+
+}  // namespace
+
+ZstdWriter::ZstdWriter(Output& out) : out_(out), context_(ZSTD_createCCtx(), ZSTD_freeCCtx) {
+  if (!context_) throw std::bad_alloc();
+  ZSTD_CCtx_setParameter(context_.get(), ZSTD_c_checksumFlag, 1);
+}
+
+void ZstdWriter::compress(std::string_view text, bool is_last) {
+  ZSTD_inBuffer in{text.data(), text.size(), 0};
+  StreamBuffer chunk;
+  for (std::size_t unflushed = 1; in.pos < in.size || (is_last && unflushed > 0);) {
+    ZSTD_outBuffer out{chunk.data(), chunk.size(), 0};
+    unflushed = ZSTD_compressStream2(context_.get(), &out, &in, is_last ? ZSTD_e_end : ZSTD_e_continue);
+    if (ZSTD_isError(unflushed) != 0) throw std::runtime_error(ZSTD_getErrorName(unflushed));
+    out_.write({chunk.data(), out.pos});
+  }
+}
+
+void read_zstd_lines(const std::string& path, const std::function<bool(std::string_view)>& take) {
+  const auto close = [](std::FILE* stream) { std::fclose(stream); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
+  if (!file) throw unreadable(path);
+  const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  if (!context) throw std::bad_alloc();
+  StreamBuffer compressed;
+  StreamBuffer text;
+  std::string pending;
+  std::uint64_t total = 0;
+  std::size_t still_expected = 1;
+  while (const std::size_t count = std::fread(compressed.data(), 1, compressed.size(), file.get())) {
+    // zstd keeps back the last byte of a frame until all of its text is out.
+    for (ZSTD_inBuffer in{compressed.data(), count, 0}; in.pos < in.size;) {
+      throw_if_interrupted();
+      ZSTD_outBuffer out{text.data(), text.size(), 0};
+      still_expected = ZSTD_decompressStream(context.get(), &out, &in);
+      if (ZSTD_isError(still_expected) != 0)
+        throw damaged(fmt::format("zstd says \"{}\"", ZSTD_getErrorName(still_expected)));
+      pending.append(text.data(), out.pos);
+      std::string_view rest = pending;
+      for (std::size_t end = rest.find('\n'); end != std::string_view::npos; end = rest.find('\n')) {
+        if (!take(rest.substr(0, end))) return;
+        rest.remove_prefix(end + 1);
+      }
+      pending.erase(0, pending.size() - rest.size());
+      if (pending.size() > max_line_bytes || (total += out.pos) > max_text_bytes)
+        throw damaged("it is implausibly long");
+    }
+  }
+  if (std::ferror(file.get()) != 0) throw unreadable(path);
+  if (still_expected != 0 || !pending.empty()) throw damaged("it ends early");
+}
+
+}  // namespace lens::core
