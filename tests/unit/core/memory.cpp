@@ -13,10 +13,12 @@ namespace lens::core {
 namespace {
 
 std::string_view current_file;
+Distance current_distance = Distance::local;
 const Describe* current_describe = nullptr;
 
 struct MemoryFile final : lens::File {
   [[nodiscard]] std::uint64_t size() const override { return current_file.size(); }
+  [[nodiscard]] std::uint32_t parallel_reads() const override { return current_distance == Distance::remote ? 3 : 0; }
   void read(std::uint64_t offset, void* out, std::size_t length) override {
     if (current_file.copy(static_cast<char*>(out), length, offset) != length) throw std::logic_error("past the end");
   }
@@ -71,11 +73,12 @@ struct Fingerprint {
 
 }  // namespace
 
-Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers) {
+Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers, Distance distance) {
   static const std::array extensions{lens::transport<MemoryTransport>(), lens::format<DescribedFormat>(),
                                      lens::analyzer<Fingerprint>()};
   const lens_plugin plugin{LENS_ABI_VERSION, sizeof plugin, "memory", "1", "", extensions.data(), extensions.size()};
   current_file = file;
+  current_distance = distance;
   current_describe = &describe;
   Registry registry;
   registry.add(&plugin, "linked in");

@@ -9,8 +9,12 @@ namespace lens::core {
 
 using Describe = std::function<void(const lens::Source& file, lens::Catalog& catalog)>;
 
+// A remote file is read through the host's header cache and read-ahead.
+enum class Distance { local, remote };
+
 // Every tensor that is read has the `fingerprint` of its bytes as its only metric.
-Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers = 1);
+Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers = 1,
+                       Distance distance = Distance::local);
 
 // Their CRC-32, by zlib.
 std::uint32_t fingerprint(std::string_view bytes);

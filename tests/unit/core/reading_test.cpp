@@ -76,10 +76,12 @@ class RandomTensor {
       for (const Shard& shard : shards_) tensor.pieces.push_back(describe(shard, file, catalog));
       catalog.add(tensor);
     };
-    const Checkpoint checkpoint = scan_memory(file_, describe_all, workers);
-    REQUIRE(checkpoint.findings.empty());
-    REQUIRE(checkpoint.tensors.at(0).metrics.at(0) == fingerprint(expected_));
-    CHECK(checkpoint.bytes_checksummed == viewed_bytes_);
+    for (const Distance distance : {Distance::local, Distance::remote}) {
+      const Checkpoint checkpoint = scan_memory(file_, describe_all, workers, distance);
+      REQUIRE(checkpoint.findings.empty());
+      REQUIRE(checkpoint.tensors.at(0).metrics.at(0) == fingerprint(expected_));
+      CHECK(checkpoint.bytes_checksummed == viewed_bytes_);
+    }
   }
 
  private:
