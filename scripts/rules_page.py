@@ -9,7 +9,7 @@ from typing import Any
 INTRODUCTION = """\
 # Rules
 
-Errors are for what is proven, or next to impossible in a healthy model. Suspicion is a warning, and a curiosity is info.
+Errors are for what is proven, or next to impossible in a healthy model. Suspicion is a warning, a curiosity is info.
 `lens rules ID` prints the same text with the rule's definition, and [the config](config.md) changes any of them.
 `scripts/rules_page.py` generates this page.
 """

@@ -1,4 +1,4 @@
-# Shows a JAX-style checkpoint (the other) in Hugging Face's layout (the base). make_checkpoints.py writes both.
+# Shows a JAX-style checkpoint (the other) in Hugging Face's layout (the base). make_pair.py writes both.
 version: 1
 
 diff:

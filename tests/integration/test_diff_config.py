@@ -14,7 +14,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "conversion"
 
 
 def test_the_worked_example(tmp_path):
-    subprocess.run([sys.executable, EXAMPLE / "make_checkpoints.py", tmp_path], check=True)
+    subprocess.run([sys.executable, EXAMPLE / "make_pair.py", tmp_path], check=True)
     hf = tmp_path / "hf.safetensors"
     args = "diff", hf, tmp_path / "jax.safetensors", "--config", EXAMPLE / "jax-to-hf.yaml"
     state = {name: tensor.clone() for name, tensor in load_file(hf).items()}

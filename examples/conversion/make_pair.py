@@ -1,6 +1,6 @@
 """Saves one tiny model twice: in Hugging Face's layout, and stacked, fused and [in, out] as JAX code keeps it.
 
-python make_checkpoints.py FOLDER
+python make_pair.py FOLDER
 lens diff FOLDER/hf.safetensors FOLDER/jax.safetensors --config jax-to-hf.yaml
 """
 
