@@ -123,6 +123,10 @@ void select(Checkpoint& checkpoint, const Selection& selection) {
 
 void settle_selection(Checkpoint& checkpoint, const Selection& selection) {
   std::vector<Tensor>& tensors = checkpoint.tensors;
+  for (const Tensor& weight : checkpoint.derived) {
+    for (const std::size_t part : weight.derivation->inputs)
+      tensors[part].selected |= weight.selected && !tensors[part].excluded;
+  }
   promote_selected_aliases(tensors);
   for (Tensor& tensor : tensors) tensor.in_global = counts_globally(tensor, selection);
   if (tensors.empty()) return;
@@ -133,7 +137,8 @@ void settle_selection(Checkpoint& checkpoint, const Selection& selection) {
                     checkpoint.target, tensors[tensors.size() / 2].name));
   }
   for (const Glob& glob : selection.include) {
-    if (std::none_of(tensors.begin(), tensors.end(), [&](const Tensor& tensor) { return glob.matches(tensor.name); })) {
+    const auto fits = [&](const Tensor& tensor) { return glob.matches(tensor.name); };
+    if (std::ranges::none_of(tensors, fits) && std::ranges::none_of(checkpoint.derived, fits)) {
       print_note(fmt::format("--include '{}' matches no tensor of {}", glob.pattern(), checkpoint.target));
     }
   }

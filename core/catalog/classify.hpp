@@ -13,8 +13,9 @@ struct Selection {
   std::vector<Glob> exclude;
   OptimizerState optimizer = OptimizerState::checked;
 
-  [[nodiscard]] bool covers(std::string_view name) const {
-    return (include.empty() || any_matches(include, name)) && !any_matches(exclude, name);
+  [[nodiscard]] bool covers(std::string_view name, std::string_view bucket) const {
+    return (bucket != "optimizer" || optimizer != OptimizerState::skipped) &&
+           (include.empty() || any_matches(include, name)) && !any_matches(exclude, name);
   }
 };
 

@@ -1,9 +1,17 @@
 #include "catalog/finding.hpp"
 
+#include <array>
+
 namespace lens::core {
 
 std::string_view name_of(Severity severity) {
   return severity == Severity::error ? "error" : severity == Severity::warning ? "warning" : "info";
+}
+
+bool Finding::means_loss() const {
+  constexpr std::array<std::string_view, 5> rules{"empty-file", "not-a-checkpoint", "missing-shard", rule_id::malformed,
+                                                  rule_id::truncated};
+  return contains(rules, rule);
 }
 
 Finding Finding::from(const lens_finding* reported) {

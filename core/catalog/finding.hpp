@@ -34,6 +34,9 @@ struct Finding {
   std::optional<Shape> index = std::nullopt;  // the same as coordinates, once the finding has been judged
   Severity severity = Severity::error;
 
+  // Whether it is of a rule that says that a file could not be read whole.
+  [[nodiscard]] bool means_loss() const;
+
   static Finding from(const lens_finding* reported);
 };
 

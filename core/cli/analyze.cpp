@@ -42,9 +42,11 @@ const DigestOffer* requested_sha256(const Arguments& arguments, Registry& regist
 void save_manifest(const std::string& path, Report& report) {
   const auto is_whole = [](const Checkpoint& checkpoint) {
     const Coverage coverage(checkpoint);
-    const auto is_mismatch = [](const Finding& finding) { return finding.rule == rule_id::checksum_mismatch; };
+    const auto is_damage = [](const Finding& finding) {
+      return finding.rule == rule_id::checksum_mismatch || finding.means_loss();
+    };
     return coverage.read > 0 && coverage.lost + coverage.unchecked == 0 && checkpoint.failures.empty() &&
-           std::none_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_mismatch);
+           std::none_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_damage);
   };
   if (!report.checkpoints.empty() && is_whole(report.checkpoints.front())) {
     Output out(path);

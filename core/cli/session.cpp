@@ -153,6 +153,7 @@ Session::Session(const Arguments& arguments, Registry& registry)
       destinations_(arguments, writer_flags()),
       transports_(registry, transport_settings(arguments)) {
   for (const std::string& file : config_.files) destinations_.protect(file);
+  for (const std::string& target : targets()) destinations_.protect(target);
   destinations_.protect(arguments.text("manifest").value_or(""));
 }
 

@@ -22,9 +22,9 @@ std::vector<AnalyzerChoice> choices_for(const AnalyzerOffer& asked, const Config
 
 Comparison::Comparison(Input& base, Input& other, const AnalyzerOffer& analyzer,
                        std::span<const lens_pair* const> pairs, std::uint32_t flags, const CommandContext& context)
-    : other_(other), context_(context) {
+    : base_(base), other_(other), context_(context) {
   fill_abi();
-  for (const lens_pair* pair : pairs) add_pair(widened(pair), base);
+  for (const lens_pair* pair : pairs) add_pair(widened(pair));
   const bool for_rules = (flags & LENS_COMPARE_FOR_RULES) != 0;
   const AnalyzerSet analyzers(choices_for(analyzer, context.config, for_rules));
   if (!context.headers_only) {
@@ -36,12 +36,12 @@ Comparison::Comparison(Input& base, Input& other, const AnalyzerOffer& analyzer,
   gather_metrics(analyzers);
 }
 
-void Comparison::add_pair(const lens_pair& pair, Input& base) {
-  const Tensor& seen = pair.base != unknown ? base.tensor(pair.base) : other_.tensor(pair.other);
+void Comparison::add_pair(const lens_pair& pair) {
+  const Tensor& seen = pair.base != unknown ? base_.tensor(pair.base) : other_.tensor(pair.other);
   if (pair.other != unknown && other_.tensor(pair.other).shape != seen.shape) {
     throw plugin_error(fmt::format("the two sides of '{}' differ in shape", view(pair.name)));
   }
-  base.require(pair.base);
+  base_.require(pair.base);
   other_.require(pair.other);
   scans_.push_back({{pair.base, pair.other}, copied(pair.argument)});
   rows_.tensors.push_back({.name = copied(pair.name),
@@ -94,6 +94,11 @@ void Comparison::judge() {
   for (const Finding& finding : rows_.findings) {
     for (const std::string& name : finding.tensors) reported_.emplace(finding.rule, name);
   }
+  const auto is_of_base = [&](const Finding& finding) { return finding.file == base_.name(); };
+  for (const Finding& finding : rows_.findings) {
+    if (is_of_base(finding)) base_.add_verdict(finding);
+  }
+  std::erase_if(rows_.findings, is_of_base);
   other_.add_verdicts(rows_);
 }
 

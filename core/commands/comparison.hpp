@@ -21,13 +21,14 @@ class Comparison {
  private:
   static Comparison& from(const lens_comparison* abi) { return *static_cast<Comparison*>(abi->host_data); }
 
-  void add_pair(const lens_pair& pair, Input& base);
+  void add_pair(const lens_pair& pair);
   void gather_metrics(const AnalyzerSet& analyzers);
   void fill_abi();
   [[nodiscard]] std::optional<std::size_t> position_of(std::string_view metric) const;
   void set_metric(std::size_t pair, std::string_view name, double value);
   void judge();
 
+  Input& base_;
   Input& other_;
   const CommandContext& context_;
   std::vector<PairScan> scans_;

@@ -89,7 +89,9 @@ void Input::require(std::size_t index) {
   if (index >= infos_.size()) return;
   select(index, true);
   const Tensor& tensor = checkpoint_.at(index);
-  if (tensor.derivation == nullptr || tensor.state != TensorState::undecodable || context_.headers_only) return;
+  if (context_.headers_only) return;
+  if (tensor.state == TensorState::placeholder) needed_placeholders_.push_back(tensor.name);
+  if (tensor.derivation == nullptr || tensor.state != TensorState::undecodable) return;
   // Reports list stored tensors, so the codes stand for a weight that cannot be decoded.
   Tensor& codes = checkpoint_.tensors[checkpoint_.roots_of(index).front()];
   if (!codes.is_readable()) return;
@@ -109,11 +111,21 @@ void Input::analyze() {
   scan(checkpoint_, context_.analyzers, context_.workers);
 }
 
+// Only weights are an error without data. Any other such tensor still must not pass for compared.
+void Input::refuse_placeholders() {
+  if (needed_placeholders_.empty() || count_findings(checkpoint_, Severity::error) > 0) return;
+  checkpoint_.add_failure(
+      unsupported(fmt::format("{}: '{}' was saved without data, so it cannot be compared. Save it with its "
+                              "values, or leave it out with --exclude.",
+                              name_, needed_placeholders_.front())));
+}
+
 void Input::conclude() {
   if (!checkpoint_.open) return;
   if (context_.headers_only) scan_headers(checkpoint_, context_.analyzers, context_.workers);
   if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, context_.analyzers);
   context_.judge.judge(checkpoint_);
+  refuse_placeholders();
   checkpoint_.close();
   infos_.clear();
 }

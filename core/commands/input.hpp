@@ -34,6 +34,8 @@ class Input {
   ScanSide begin_pass(bool analyze);
 
   [[nodiscard]] const std::vector<Finding>& own_findings() const { return checkpoint_.findings; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  void add_verdict(Finding finding) { verdicts_.findings.push_back(std::move(finding)); }
   // Takes the findings and the rule coverage of a judged comparison.
   void add_verdicts(Checkpoint& pairs);
   void conclude();
@@ -43,6 +45,7 @@ class Input {
  private:
   std::uint64_t add_view(const lens_view& view);
   void analyze();
+  void refuse_placeholders();
   [[nodiscard]] std::size_t error_count() const;
   [[nodiscard]] bool is_fully_checked() const;
 
@@ -60,6 +63,7 @@ class Input {
   std::vector<Fact> facts_;
   std::optional<Released> released_;
   std::deque<lens_tensor_info> infos_;
+  std::vector<std::string> needed_placeholders_;
   bool is_analyzed_ = false;
   lens_input abi_;
 };

@@ -62,6 +62,7 @@ void write_manifest(const Report& report, Output& out) {
     Document entry{{"name", stored_name(tensor->name)},
                    {"dtype", tensor->dtype_name},
                    {"shape", tensor->shape},
+                   {"bucket", tensor->bucket},
                    {"hash", tensor->hash.empty() ? Document() : Document(tensor->hash)},
                    {"metrics", Document::object()}};
     if (tensor->is_alias()) entry["alias_of"] = stored_name(checkpoint.tensors[tensor->alias_of].name);
@@ -110,6 +111,7 @@ void Manifest::add_entry(std::string_view line) {
               stored.at("shape"),
               stored.at("hash").is_null() ? "" : stored.at("hash").get<std::string>(),
               stored.value("alias_of", ""),
+              stored.at("bucket"),
               {}};
   for (const Metric& metric : metrics_) {
     const auto value = stored.at("metrics").find(metric.name);
@@ -126,6 +128,7 @@ const Manifest::Entry* Manifest::find(const std::string& name) const {
 
 // The metric that moved most says whether a bit flipped or the whole tensor is another.
 std::string Manifest::change_of(const Tensor& tensor, const Entry& entry) const {
+  if (tensor.state == TensorState::placeholder) return "is now a placeholder without data";
   if (tensor.dtype_name != entry.dtype || tensor.shape != entry.shape) {
     return fmt::format("was {} {} and is now {} {}", entry.dtype, bracketed(entry.shape), tensor.dtype_name,
                        bracketed(tensor.shape));
@@ -157,8 +160,10 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
   std::uint64_t proven_bytes = 0;
   for (const Tensor& tensor : checkpoint.tensors) {
     const Entry* entry = find(tensor.name);
-    if (entry == nullptr || tensor.state != TensorState::read || proven_by_format.contains(tensor.name)) continue;
-    const bool has_same_form = tensor.dtype_name == entry->dtype && tensor.shape == entry->shape;
+    if (entry == nullptr || proven_by_format.contains(tensor.name)) continue;
+    const bool has_lost_its_data = tensor.selected && tensor.state == TensorState::placeholder && !entry->hash.empty();
+    if (tensor.state != TensorState::read && !has_lost_its_data) continue;
+    const bool has_same_form = !has_lost_its_data && tensor.dtype_name == entry->dtype && tensor.shape == entry->shape;
     if (has_same_form && (entry->hash.empty() || method_of(entry->hash) != method_of(tensor.hash))) {
       unverified.push_back(tensor.name);
     } else if (has_same_form && tensor.hash == entry->hash) {
@@ -185,14 +190,18 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
 void Manifest::report_lost(Checkpoint& checkpoint, const Selection& selection) const {
   const auto root_of = [](const Entry& entry) { return entry.alias_of.empty() ? entry.name : entry.alias_of; };
   std::set<std::string> present;
+  std::set<std::string> verified;
   for (const Tensor& tensor : checkpoint.tensors) {
-    if (const Entry* entry = find(tensor.name)) present.insert(root_of(*entry));
+    if (const Entry* entry = find(tensor.name); entry != nullptr && tensor.selected) verified.insert(root_of(*entry));
+    present.insert(stored_name(tensor.name));
   }
   Finding lost{.rule = rule_id::missing_tensor,
                .message = fmt::format("recorded in {}, but not in the checkpoint", path_),
                .advice = "Check that this is the same checkpoint, under the same names, and that it was copied whole."};
   for (const Entry& entry : entries_) {
-    if (selection.covers(entry.name) && !present.contains(root_of(entry))) lost.tensors.push_back(entry.name);
+    if (selection.covers(entry.name, entry.bucket) && !present.contains(entry.name) &&
+        !verified.contains(root_of(entry)))
+      lost.tensors.push_back(entry.name);
   }
   if (!lost.tensors.empty()) checkpoint.findings.push_back(std::move(lost));
 }

@@ -32,6 +32,7 @@ class Manifest {
     Shape shape;
     std::string hash;  // empty if the tensor was not read
     std::string alias_of;
+    std::string bucket;
     std::vector<double> metrics;
   };
 

@@ -1,5 +1,7 @@
 #include "proof/sha256.hpp"
 
+#include <set>
+
 #include "io/read_ahead.hpp"
 #include "scan/analyzers.hpp"
 #include "scan/reading.hpp"
@@ -63,6 +65,15 @@ void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, unsigned w
         "no SHA-256 is known for {}. The Hub, its local cache and Megatron's integrity.json give one; for other "
         "checkpoints use --manifest.",
         checkpoint.target)));
+  }
+  std::set<std::string_view> known;
+  for (const FileSource* file : files) known.insert(file->name());
+  for (const Tensor& tensor : checkpoint.tensors) {
+    for (const Piece& piece : tensor.pieces) {
+      const std::string_view name = piece.storage->declared().source->name();
+      if (known.insert(name).second)
+        checkpoint.add_failure(unsupported(fmt::format("no SHA-256 is known for {}. Use --manifest for it.", name)));
+    }
   }
   std::erase_if(files, is_cut);
   const std::vector<std::string> digests = digests_of(files, sha256, workers);

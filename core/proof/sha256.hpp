@@ -5,7 +5,7 @@
 namespace lens::core {
 
 // Reads each file whose SHA-256 is known once more, from start to end, since that hash cannot be joined from parts.
-// If none is known, the checkpoint gets a failure: nothing of what was asked for could be done.
+// A file with tensors and no known hash gives the checkpoint a failure.
 void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, unsigned workers);
 
 }  // namespace lens::core

@@ -1,5 +1,6 @@
 #include "rules/judge.hpp"
 
+#include <set>
 #include <unordered_map>
 
 #include "catalog/geometry.hpp"
@@ -129,14 +130,26 @@ void add_new(std::vector<Metric> metrics, std::vector<Metric>& known) {
   }
 }
 
+// A shard that yields nothing leaves no tensor to be counted as lost.
+bool has_lost_file(const Checkpoint& checkpoint) {
+  std::set<std::string_view> lost;
+  for (const Finding& finding : checkpoint.findings) {
+    if (finding.tensors.empty() && finding.means_loss()) lost.insert(finding.file);
+  }
+  for (auto tensor = checkpoint.tensors.begin(); tensor != checkpoint.tensors.end() && !lost.empty(); ++tensor) {
+    for (const Piece& piece : tensor->pieces) lost.erase(piece.storage->declared().source->name());
+  }
+  return !lost.empty();
+}
+
 // A config can silence a finding about lost data, but it cannot make that data checked.
-void note_silenced_losses(Checkpoint& checkpoint) {
+void note_silenced_losses(Checkpoint& checkpoint, bool lacks_a_file) {
   const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
   if (std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_error)) return;
   const auto lost = std::count_if(checkpoint.tensors.begin(), checkpoint.tensors.end(), [](const Tensor& tensor) {
     return tensor.selected && tensor.state == TensorState::lost;
   });
-  if (lost == 0 && !checkpoint.tensors.empty()) return;
+  if (lost == 0 && !lacks_a_file && !checkpoint.tensors.empty()) return;
   checkpoint.add_failure(unsupported(fmt::format(
       "{}: {} could not be read, and the config makes no error of that. Use --exclude for tensors that need no check.",
       checkpoint.target, lost > 0 ? counted(lost, "tensor") : "weights")));
@@ -170,8 +183,9 @@ bool Judge::pairs_need_analysis() const {
 
 void Judge::judge(Checkpoint& checkpoint) {
   report_undecodable(checkpoint);
+  const bool lacks_a_file = has_lost_file(checkpoint);
   apply_all(conditions_, checkpoint, {});
-  note_silenced_losses(checkpoint);
+  note_silenced_losses(checkpoint, lacks_a_file);
 }
 
 void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known) {

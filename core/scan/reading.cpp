@@ -70,7 +70,8 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
     }
   }
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (is_read_[i] || !tensors[i].is_readable() || tensors[i].is_alias()) continue;
+    // What an earlier pass has read may be read again for the checksum, so that the last pass verifies it.
+    if (is_read_[i] || tensors[i].state != TensorState::stored || tensors[i].is_alias()) continue;
     for (const Piece& piece : tensors[i].pieces) {
       if (const auto shared = storages_.find(piece.storage); shared != storages_.end()) shared->second.add_view(false);
     }

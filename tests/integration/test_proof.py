@@ -200,3 +200,29 @@ def test_a_bad_baseline_is_named(analyze, tmp_path, text):
     (tmp_path / "accepted.json").write_text(text)
     run = analyze(transformer(layers=1), "--baseline", tmp_path / "accepted.json")
     assert run.code == 2 and "accepted.json" in run.stderr and "--save-baseline" in run.stderr
+
+
+def test_a_baseline_does_not_accept_a_shard_that_yields_nothing(tmp_path):
+    save_sharded(transformer(layers=2), tmp_path / "m", save_file)
+    (tmp_path / "m" / "model.safetensors.index.json").unlink()
+    (tmp_path / "m" / "model-00003-of-00003.safetensors").write_bytes(b"")
+    assert lens("analyze", tmp_path / "m", "--save-baseline", tmp_path / "accepted.json").code == 1
+    assert lens("analyze", tmp_path / "m", "--baseline", tmp_path / "accepted.json").code == 2
+
+
+def test_manifest_and_selection(tmp_path):
+    table, moment = noise(50, 40), {"state": {0: {"exp_avg": noise(50, 40, seed=1)}}}
+    whole = {"embed.weight": table, "lm_head.weight": table, "logit_scale": noise(3), "optimizer": moment}
+    torch.save(whole, tmp_path / "m.pth")
+    assert lens("analyze", tmp_path / "m.pth", "--save-manifest", tmp_path / "m.manifest").code == 0
+
+    def verify(state, *flags):
+        torch.save(state, tmp_path / "m.pth")
+        return lens("analyze", tmp_path / "m.pth", "--manifest", tmp_path / "m.manifest", *flags)
+
+    assert verify(whole | {"optimizer": None}, "--skip-optimizer").code == 0
+    headless = verify(whole | {"lm_head.weight": None}, "--exclude", "embed.*")
+    assert headless.flagged("missing-tensor") == {"lm_head.weight"}
+    assert verify(whole | {"logit_scale": torch.empty(3, device="meta")}).flagged("checksum-mismatch") == {
+        "logit_scale"
+    }

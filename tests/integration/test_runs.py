@@ -39,7 +39,8 @@ class Model:
         return run
 
     def findings(self, *args):
-        return self.analyze(*args).report["findings"]
+        """The packed weights of these tests have no scales, which is noted, and is not what they are about."""
+        return [f for f in self.analyze(*args).report["findings"] if f["rule"] != "undecoded-scheme"]
 
     def assert_hole(self, start, length):
         overwrite(self.path, start, bytes(length))

@@ -25,8 +25,8 @@ class Collector {
   explicit Collector(const Outcome& outcome) : outcome_(outcome) {}
 
   template <class Predicate>
-  void add(const std::string& rule, const std::string& message, Predicate applies) {
-    add_group({rule, message}, outcome_.where(applies));
+  void add(const std::string& rule, const std::string& message, Predicate applies, const std::string& file = {}) {
+    add_group({.rule = rule, .message = message, .file = file}, outcome_.where(applies));
   }
 
   std::vector<Finding> take() { return std::move(findings_); }
@@ -59,8 +59,9 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   const std::string& other = outcome.other_name;
   findings.add("non-finite", "NaN in both checkpoints",
                [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other); });
-  findings.add("non-finite", "NaN in the base, " + base,
-               [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); });
+  findings.add(
+      "non-finite", "NaN in the base, " + base, [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); },
+      base);
   findings.add("non-finite", "NaN in " + other + ", where the base has none",
                [](const Entry& e) { return !holds_nan(e.base) && holds_nan(e.other); });
 

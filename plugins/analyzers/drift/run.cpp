@@ -116,13 +116,15 @@ class Walk {
   }
 
   static std::vector<Pair> pairs_of(const Input& base, const Input& other, std::size_t& unmatched_count) {
+    const auto untied = [](const Member& tensor) { return tensor.is_alias() ? tensor.alias_of() : tensor.index(); };
+    std::set<std::pair<std::uint64_t, std::uint64_t>> paired;
     std::vector<Pair> pairs;
     for (const alignment::Match& match : alignment::match(alignment::items_of(base), alignment::items_of(other))) {
       const Member tensor = match.other != unknown ? other.member(match.other) : base.member(match.base);
       if (!is_trained(tensor)) continue;
       if (!match.has_both() || !std::ranges::equal(base.member(match.base).shape(), tensor.shape())) {
         ++unmatched_count;
-      } else if (!tensor.is_alias() || !base.member(match.base).is_alias()) {
+      } else if (paired.emplace(untied(base.member(match.base)), untied(tensor)).second) {
         pairs.push_back({match.other_name, match.base, match.other});
       }
     }

@@ -33,7 +33,9 @@ void check_side(const Outcome& outcome, const Side& side, const Occurrences& non
                         fmt::format("{} holds NaN or +inf at {}, token {}", side.target, extent(outcome, non_finite),
                                     non_finite.first_token),
                         "These positions were not compared. Look for an overflow in the forward pass, as in F16, and "
-                        "check the model's weights with `lens analyze`."});
+                        "check the model's weights with `lens analyze`.",
+                        {},
+                        side.target});
   }
   if (masked.count > 0) {
     findings.push_back(

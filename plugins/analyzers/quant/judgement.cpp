@@ -103,12 +103,13 @@ bool gains_infinity(const Entry& entry) {
 }
 
 void add_findings(const Inputs& inputs, const Outcome& outcome, const Comparison& comparison) {
-  const auto add = [&](const char* rule, std::string message, auto test, const char* advice = "") {
-    const Finding finding{rule, std::move(message), advice, names_where(outcome, test)};
+  const auto add = [&](const char* rule, std::string message, auto test, const char* advice = "",
+                       const std::string& file = {}) {
+    const Finding finding{rule, std::move(message), advice, names_where(outcome, test), file};
     if (!finding.tensors.empty()) comparison.add(finding);
   };
   const auto base_has_nan = [](const Entry& e) { return e.is_measured() && e.result->base.nan_count > 0; };
-  add("non-finite", "NaN in the base, " + outcome.base_name, base_has_nan);
+  add("non-finite", "NaN in the base, " + outcome.base_name, base_has_nan, "", outcome.base_name);
   constexpr const char* look_at_scales =
       "Run `lens analyze` on it to find the scale or value at fault, and quantize again.";
   add(

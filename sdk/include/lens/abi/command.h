@@ -77,7 +77,7 @@ typedef struct lens_comparison {
   /* Its `element` is an index into the pair that its first tensor names. */
   lens_status (*add_finding)(const struct lens_comparison* self, const lens_finding* finding, const lens_sink* error);
   /* At most once. Applies the rules that use this comparison's metrics, and reports their findings and the added ones
-   * against the other checkpoint. */
+   * against the other checkpoint, or against the base if their `file` is its name. */
   lens_status (*judge)(const struct lens_comparison* self, const lens_sink* error);
   /* After `judge`: whether a finding of this rule lists the pair. */
   int (*is_reported)(const struct lens_comparison* self, size_t pair, lens_str rule);
