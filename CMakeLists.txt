@@ -26,6 +26,8 @@ if(CMAKE_UNITY_BUILD)
 endif()
 add_link_options(LINKER:--as-needed)
 
+# A conda environment on PATH has copies of some libraries, which do not link with the system's others.
+set(CMAKE_FIND_USE_SYSTEM_ENVIRONMENT_PATH OFF)
 include(core/dependencies.cmake)
 
 # The build tree has the layout of an installation, so the host finds its plugins the same way in both.

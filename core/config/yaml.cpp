@@ -195,8 +195,7 @@ std::string explained(const YAML::Exception& error, std::string_view line) {
     remedy = "Indent with spaces, not tabs.";
   } else if (line.find(": !") != std::string_view::npos) {
     remedy = "YAML reads a leading '!' as a tag. Put the whole value in quotes.";
-  } else if (line.find("\u00A0") != std::string_view::npos) {
-    remedy = "The line has a no-break space, which YAML does not read as a space. Retype it.";
+
   } else if (line.starts_with("```")) {
     remedy = "Remove the Markdown fence (```) around the config.";
   } else if (error.msg.find("anchor") != std::string::npos || error.msg.find("alias") != std::string::npos) {
@@ -245,6 +244,12 @@ Node parse_yaml(std::string_view text, const std::string& file) {
     if (error.msg == YAML::ErrorMsg::DOC_IN_SCALAR) {
       throw builder.origin_at(builder.last_mark())
           .error("a quote that opens here or on the next line is never closed. Close it.");
+    }
+    // YAML trips over such a space only on a later line.
+    if (const std::size_t at = terminated.find(":\u00A0"); at <= static_cast<std::size_t>(error.mark.pos)) {
+      const auto line = static_cast<int>(std::count(terminated.data(), terminated.data() + at, '\n')) + 1;
+      throw Origin{file, line}.error(
+          "a no-break space follows a colon, and YAML does not read it as a space. Retype it.");
     }
     const bool is_past_the_end = static_cast<std::size_t>(error.mark.pos) + 5 >= terminated.size();
     const YAML::Mark& mark = is_past_the_end ? builder.last_mark() : error.mark;

@@ -115,6 +115,8 @@ TEST_CASE("a config that would silently check less than it seems to is refused")
   refuse("rules:\n  r:\n    when: 1\n    except:\n      - a\n      -\n", "an entry of 'except' is empty");
   refuse("rules: {r: {when: 1, overrides: {match: [], enabled: false}}}", "matches nothing");
   refuse("rules: {r: {when: 1, unless: s}, s: {when: 1, unless: r}}", "silence itself");
+  refuse("version: 1\nextends:\u00A0[lens:structure]\nrules: {}\n", ":3:1: a no-break space");
+  refuse("```yaml\nversion: 1\n```\n", "Markdown fence");
   refuse("ignore: {rule: malformd}", "'malformed'?");
 }
 
