@@ -53,9 +53,10 @@ std::vector<std::string> analyzers_of(const Rule& rule, const Judge& judge) {
   if (rule.at) words += ' ' + rule.at->value;
   std::replace_if(
       words.begin(), words.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+  const std::vector<std::string> names = split(words, ' ');
   std::vector<std::string> ids;
   for (const Metric& metric : judge.metrics()) {
-    if (contains(split(words, ' '), metric.name) && !contains(ids, metric.analyzer)) ids.push_back(metric.analyzer);
+    if (contains(names, metric.name) && !contains(ids, metric.analyzer)) ids.push_back(metric.analyzer);
   }
   return ids;
 }

@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 import pytest
 import torch
 from safetensors.torch import save, save_file
-from servers import SECRET, Reply, Sandbox, as_json, assert_stopped, free_port, openssl, ranged, running
+from servers import SECRET, Reply, as_json, assert_stopped, free_port, openssl, ranged, running
 from support import assert_reads, noise, save_sharded
 
 STATE = {f"layers.{i}.weight": noise(100, 256, seed=i) for i in range(3)}
@@ -79,12 +79,6 @@ class Google:
         (request,) = self.tokens.requests
         assert (request.method, request.headers["Content-Type"]) == ("POST", "application/x-www-form-urlencoded")
         return dict(parse_qsl(request.body.decode()))
-
-
-@pytest.fixture
-def box(tmp_path):
-    with Sandbox(tmp_path) as sandbox:
-        yield sandbox
 
 
 @pytest.fixture

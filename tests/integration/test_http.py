@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 from safetensors.torch import save_file
-from servers import SECRET, Reply, Sandbox, assert_stopped, files_in, make_certificate, nginx, openssl, ranged
+from servers import SECRET, Reply, assert_stopped, files_in, make_certificate, nginx, openssl, ranged
 from support import assert_reads, noise, save_sharded
 
 STATE = {f"layers.{i}.weight": noise(200, 256, seed=i) for i in range(3)}
@@ -40,12 +40,6 @@ def tls(tmp_path_factory):
 def site(root, tls, tmp_path_factory):
     with nginx(root, tmp_path_factory.mktemp("nginx"), tls[1]) as addresses:
         yield addresses
-
-
-@pytest.fixture
-def box(tmp_path):
-    with Sandbox(tmp_path) as sandbox:
-        yield sandbox
 
 
 @pytest.fixture

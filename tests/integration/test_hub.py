@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 from safetensors.torch import save
-from servers import SECRET, Reply, Sandbox, as_json, assert_stopped, make_certificate, ranged
+from servers import SECRET, Reply, as_json, assert_stopped, make_certificate, ranged
 from support import assert_reads, noise
 
 OLD, NEW = ({f"layers.{i}.weight": noise(100, 256, seed=first + i) for i in range(3)} for first in (0, 10))
@@ -90,12 +90,6 @@ class Hub:
         page = [prefix + name for name in names[start : start + 2]]
         entries = [{"path": path, "type": "file" if path in self.commits[commit] else "directory"} for path in page]
         return as_json(entries, headers={"Link": link if start + 2 < len(names) else None})
-
-
-@pytest.fixture
-def box(tmp_path):
-    with Sandbox(tmp_path) as sandbox:
-        yield sandbox
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "common/folding/fold.hpp"
+#include "common/folding/wording.hpp"
 #include "output.hpp"
 
 namespace lens::diff {
@@ -13,6 +14,7 @@ using folding::comes_before;
 using folding::family_of;
 using folding::fold;
 using folding::Folded;
+using folding::with_commas;
 
 constexpr std::size_t max_changes = 6;
 constexpr std::size_t max_listed = 4;
@@ -32,12 +34,7 @@ constexpr std::array<const char*, slip_names.size()> lessons{
     "A loader finds tensors by name, so it will miss these. If the names are intended, map them under `diff: rename:`.",
 };
 
-// The verdict has no screen to format its counts.
-std::string with_commas(std::size_t count) {
-  return count < 1000 ? std::to_string(count) : fmt::format("{},{:03}", with_commas(count / 1000), count % 1000);
-}
-
-std::string tensors(std::size_t count) { return with_commas(count) + (count == 1 ? " tensor" : " tensors"); }
+std::string tensors(std::size_t count) { return folding::counted(count, "tensor"); }
 
 std::string type_of(const Operand& operand) {
   return operand.is_lost ? "lost" : operand.dtype_name + " " + text_of(operand.shape);

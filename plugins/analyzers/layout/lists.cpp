@@ -3,6 +3,8 @@
 #include "common/alignment/names.hpp"
 #include "common/numbering/numbering.hpp"
 
+#include "common/folding/wording.hpp"
+
 namespace lens::layout {
 namespace {
 
@@ -109,11 +111,7 @@ bool has_width(const Member& weight) {
   return is_plain && !weight.is_lost() && weight.element_count() > 0;
 }
 
-std::string shape_text(const Member& weight) {
-  std::string text;
-  for (const std::uint64_t extent : weight.shape()) text += (text.empty() ? "" : ", ") + std::to_string(extent);
-  return '[' + text + ']';
-}
+std::string shape_text(const Member& weight) { return folding::bracketed(weight.shape()); }
 
 std::string_view List::label() const { return label_of(stem); }
 

@@ -31,10 +31,4 @@ Shape coordinates_of(std::uint64_t position, const Shape& shape) {
   return coordinates;
 }
 
-std::string bracketed(std::span<const std::uint64_t> numbers) {
-  std::string text;
-  for (const std::uint64_t number : numbers) text += (text.empty() ? "" : ", ") + std::to_string(number);
-  return "[" + text + "]";
-}
-
 }  // namespace lens::logits

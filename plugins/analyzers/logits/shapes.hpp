@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "common/folding/wording.hpp"
+
 namespace lens::logits {
 
 using Shape = std::vector<std::uint64_t>;
@@ -17,7 +19,6 @@ bool have_same_positions(const Shape& a, const Shape& b);
 // Along all axes but the last.
 Shape coordinates_of(std::uint64_t position, const Shape& shape);
 
-// As "[2, 16]".
-std::string bracketed(std::span<const std::uint64_t> numbers);
+using folding::bracketed;
 
 }  // namespace lens::logits

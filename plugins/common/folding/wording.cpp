@@ -4,10 +4,14 @@
 
 namespace lens::folding {
 
-std::string counted(std::uint64_t count, std::string_view noun) {
+std::string with_commas(std::uint64_t count) {
   std::string text = std::to_string(count);
   for (std::size_t end = text.size(); end > 3; end -= 3) text.insert(end - 3, ",");
-  return text + " " + std::string(noun) + (count == 1 ? "" : "s");
+  return text;
+}
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return with_commas(count) + " " + std::string(noun) + (count == 1 ? "" : "s");
 }
 
 std::string bracketed(std::span<const std::uint64_t> shape) {

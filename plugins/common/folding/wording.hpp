@@ -9,6 +9,9 @@
 
 namespace lens::folding {
 
+// "1,024"
+std::string with_commas(std::uint64_t count);
+
 // "1 tensor", "1,024 tensors"
 std::string counted(std::uint64_t count, std::string_view noun);
 

@@ -1,5 +1,7 @@
 #include "parts.hpp"
 
+#include "common/folding/wording.hpp"
+
 namespace lens::quantization {
 
 std::string_view prefix_of(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
@@ -35,10 +37,6 @@ void add_weight_companions(const Survey& survey, WeightSpec& weight) {
   add_companions(survey, is_fused ? weight.name + "_" : std::string(prefix_of(weight.name)), weight);
 }
 
-std::string shape_text(std::span<const std::uint64_t> shape) {
-  std::string text;
-  for (const std::uint64_t length : shape) text.append(text.empty() ? "" : ", ").append(std::to_string(length));
-  return "[" + text + "]";
-}
+std::string shape_text(std::span<const std::uint64_t> shape) { return folding::bracketed(shape); }
 
 }  // namespace lens::quantization
