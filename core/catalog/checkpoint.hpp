@@ -53,6 +53,7 @@ struct Checkpoint {
   std::vector<LeftOut> left_out;
   std::vector<Finding> findings;
   std::vector<Error> failures;  // why something could not be checked
+  bool keeps_histograms = false;
 
   std::uint64_t bytes_checksummed = 0;
   std::vector<std::string> proven_files;  // by their SHA-256

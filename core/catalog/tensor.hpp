@@ -44,6 +44,17 @@ struct Derivation {
   bool is_scattered = false;
 };
 
+// See `lens_histogram`.
+struct Histogram {
+  std::string title;
+  bool is_logarithmic;
+  double first;
+  double step;
+  std::vector<std::uint64_t> counts;
+  std::uint64_t below;
+  std::uint64_t above;
+};
+
 enum class TensorState {
   stored,       // there, but not read
   read,         // by this run
@@ -82,6 +93,7 @@ struct Tensor {
   bool in_global = false;
   std::vector<double> metrics = {};  // empty unless it was read; NaN where undefined
   std::string hash = {};             // of its content, if an analyzer gave one
+  std::vector<Histogram> histograms = {};
 
   [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
   [[nodiscard]] bool is_view() const { return derivation && derivation->scheme == nullptr; }

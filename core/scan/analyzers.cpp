@@ -3,6 +3,31 @@
 #include <cmath>
 
 namespace lens::core {
+namespace {
+
+struct Collecting {
+  TensorResults results;
+  const Analyzer* analyzer = nullptr;
+  bool is_first = true;
+  bool saw_bad_histogram = false;
+
+  static Collecting& from(const lens_metric_sink* sink) { return *static_cast<Collecting*>(sink->host_data); }
+};
+
+void collect_histogram(const lens_metric_sink* sink, const lens_histogram* given) {
+  Collecting& into = Collecting::from(sink);
+  const lens_histogram bins = given != nullptr ? widened(given) : lens_histogram{};
+  const bool has_axis = (bins.axis == LENS_AXIS_LINEAR || bins.axis == LENS_AXIS_LOG2) && std::isfinite(bins.first) &&
+                        std::isfinite(bins.step) && bins.step > 0;
+  if (!has_axis || bins.counts == nullptr || bins.bin_count == 0 || bins.bin_count > LENS_MAX_HISTOGRAM_BINS) {
+    into.saw_bad_histogram = true;
+    return;
+  }
+  into.results.histograms.push_back({copied(bins.title), bins.axis == LENS_AXIS_LOG2, bins.first, bins.step,
+                                     std::vector(bins.counts, bins.counts + bins.bin_count), bins.below, bins.above});
+}
+
+}  // namespace
 
 void Analyzer::store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const {
   if (declared >= slots.size() || slots[declared].is_summary != is_summary || values.empty()) return;
@@ -80,29 +105,31 @@ void Instances::merge(States& states, const States& next) {
   }
 }
 
-TensorResults Instances::finish_tensor(States& states, const lens_tensor_info* tensor) {
-  struct Collecting {
-    TensorResults results;
-    const Analyzer* analyzer = nullptr;
-    bool is_first = true;
-  } into{{std::vector<double>(set_.tensor_metrics().size(), NAN), "", ""}};
-  const lens_metric_sink sink{sizeof sink, &into,
+TensorResults Instances::finish_tensor(States& states, const lens_tensor_info* tensor, bool with_histograms) {
+  Collecting into{{std::vector<double>(set_.tensor_metrics().size(), NAN), "", ""}};
+  const lens_metric_sink sink{sizeof sink,
+                              &into,
                               [](const lens_metric_sink* self, size_t metric, double value) {
-                                auto& target = *static_cast<Collecting*>(self->host_data);
+                                Collecting& target = Collecting::from(self);
                                 target.analyzer->store(metric, false, value, target.results.metrics);
                               },
                               [](const lens_metric_sink* self, lens_str bytes) {
-                                auto& target = *static_cast<Collecting*>(self->host_data);
+                                Collecting& target = Collecting::from(self);
                                 if (target.is_first) target.results.detail = view(bytes);
                               },
                               [](const lens_metric_sink* self, lens_str text) {
-                                std::string& hash = static_cast<Collecting*>(self->host_data)->results.hash;
+                                std::string& hash = Collecting::from(self).results.hash;
                                 if (hash.empty()) hash = view(text);
-                              }};
+                              },
+                              with_histograms ? collect_histogram : nullptr};
   for_each_active(states, [&](const Analyzer& analyzer, std::size_t i) {
     into.analyzer = &analyzer;
     into.is_first = i == 0;
     analyzer.call(analyzer.offer.table.finish_tensor, instance(i), states[i].get(), tensor, &sink);
+    if (into.saw_bad_histogram) {
+      throw analyzer.offer.plugin->fault(fmt::format(
+          "a histogram needs a known axis, a finite start, a step above 0 and 1 to {} bins", LENS_MAX_HISTOGRAM_BINS));
+    }
   });
   return std::move(into.results);
 }

@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 
+#include "catalog/tensor.hpp"
 #include "config/config.hpp"
 #include "plugins/registry.hpp"
 #include "support/settings.hpp"
@@ -82,6 +83,7 @@ struct TensorResults {
   std::vector<double> metrics;
   std::string hash;
   std::string detail;  // from the first analyzer
+  std::vector<Histogram> histograms = {};
 };
 
 // One instance of every analyzer, for one thread.
@@ -93,7 +95,7 @@ class Instances {
   void update(States& states, const lens_block* block);
   void end_slab(States& states, const lens_tensor_info* tensor);
   void merge(States& states, const States& next);
-  TensorResults finish_tensor(States& states, const lens_tensor_info* tensor);
+  TensorResults finish_tensor(States& states, const lens_tensor_info* tensor, bool with_histograms);
 
   // One tally per analyzer.
   std::vector<std::string> export_tallies();

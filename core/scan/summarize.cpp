@@ -65,6 +65,7 @@ void settle_metrics(std::vector<Tensor>& tensors) {
     if (tensor.state != TensorState::read) {
       tensor.metrics.clear();
       tensor.hash.clear();
+      tensor.histograms.clear();
     } else if (tensor.is_alias()) {
       tensor.metrics = tensors[tensor.alias_of].metrics;
       tensor.hash = tensors[tensor.alias_of].hash;

@@ -165,7 +165,8 @@ class Worker {
 
   void finish(Job& job) {
     const auto results = [&](std::size_t stream) {
-      return instances_[stream]->finish_tensor(job.merged[stream], &job.infos[stream]);
+      const bool with_histograms = stream != pair_stream && pass_.checkpoints[stream]->keeps_histograms;
+      return instances_[stream]->finish_tensor(job.merged[stream], &job.infos[stream], with_histograms);
     };
     if (job.feeds_to_the_end(pair_stream)) {
       job.work.pair->results = results(pair_stream);
@@ -177,6 +178,7 @@ class Worker {
         TensorResults own = results(side);
         tensor.metrics = std::move(own.metrics);
         tensor.hash = std::move(own.hash);
+        tensor.histograms = std::move(own.histograms);
       }
       if (job.has(side)) pass_.readings[side]->finish(job.work.tensors[side], spaces_[side]);
     }

@@ -4,7 +4,6 @@
 #include <cmath>
 
 namespace lens::stats {
-namespace {
 
 double value_at_rank(const Histogram& histogram, std::uint64_t rank) {
   for (const Bin& bin : histogram) {
@@ -13,8 +12,6 @@ double value_at_rank(const Histogram& histogram, std::uint64_t rank) {
   }
   return histogram.back().value;
 }
-
-}  // namespace
 
 Histogram merged(const Histogram& a, const Histogram& b) {
   Histogram both;

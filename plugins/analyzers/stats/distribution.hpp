@@ -19,6 +19,9 @@ using Histogram = std::vector<Bin>;
 
 Histogram merged(const Histogram& a, const Histogram& b);
 
+// Ranks count from 0. The histogram must not be empty.
+double value_at_rank(const Histogram& histogram, std::uint64_t rank);
+
 // Interpolates between ranks, as NumPy's `quantile` does by default. The histogram must not be empty.
 double quantile(const Histogram& histogram, double share);
 

@@ -4,6 +4,7 @@
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
 
+#include "binning.hpp"
 #include "scanner.hpp"
 #include "summaries.hpp"
 #include "tail.hpp"
@@ -114,6 +115,11 @@ class Stats {
     metrics.set("sparsity", static_cast<double>(values.zero_count()) / static_cast<double>(tensor.element_count()));
     if (values.moments.count == 0) return;
     set_finite_metrics(values, metrics);
+    if (metrics.wants_histograms()) {
+      for (const BinCounts& bins : {bin_values(values, tensor.dtype()), bin_magnitudes(values)}) {
+        if (!bins.counts.empty()) metrics.add_histogram(bins);
+      }
+    }
     if (const std::optional<Group> group = group_of(tensor)) tally_[*group].add(values.histogram);
   }
 

@@ -66,6 +66,24 @@ typedef struct lens_block {
   const struct lens_block* other; /* for a two-input analyzer */
 } lens_block;
 
+enum { LENS_AXIS_LINEAR = 1, LENS_AXIS_LOG2 = 2 };
+
+#define LENS_MAX_HISTOGRAM_BINS 4096u
+
+/* Bin i holds what is at least `first + i * step`, and less than the next bin. On a LENS_AXIS_LOG2 axis, these edges
+ * are exponents of two. */
+typedef struct lens_histogram {
+  uint32_t struct_size;
+  uint32_t axis;  /* LENS_AXIS_... */
+  lens_str title; /* what is counted, such as "Row norms" */
+  double first;
+  double step; /* above 0 */
+  const uint64_t* counts;
+  size_t bin_count; /* from 1 to LENS_MAX_HISTOGRAM_BINS */
+  uint64_t below;   /* how many lie before the first bin */
+  uint64_t above;   /* and after the last */
+} lens_histogram;
+
 /* Receives one tensor's metrics. Valid only during `finish_tensor`. */
 typedef struct lens_metric_sink {
   uint32_t struct_size;
@@ -77,6 +95,9 @@ typedef struct lens_metric_sink {
   /* A hash of the tensor's logical content, as text that starts with the name of its method and a colon. Reports show
    * it and manifests compare it, so a method never changes. The first analyzer to set one wins. */
   void (*set_hash)(const struct lens_metric_sink* self, lens_str text);
+  /* Copies a histogram for the tensor's place on the HTML page. NULL when no output would show it, and for a two-input
+   * analyzer. Older hosts lack the field: check `struct_size`. */
+  void (*add_histogram)(const struct lens_metric_sink* self, const lens_histogram* histogram);
 } lens_metric_sink;
 
 enum { LENS_SCOPE_GLOBAL = 1, LENS_SCOPE_BUCKET = 2, LENS_SCOPE_COMPONENT = 3 };

@@ -19,6 +19,7 @@
 
 #include <cmath>
 #include <concepts>
+#include <cstddef>
 #include <optional>
 #include <span>
 #include <string>
@@ -85,6 +86,17 @@ inline std::size_t metric_position(const AnalyzerSpec& spec, std::string_view na
 
 }  // namespace detail
 
+// See `lens_histogram`.
+struct BinCounts {
+  std::string title;
+  double first = 0;
+  double step = 1;
+  std::vector<std::uint64_t> counts = {};
+  std::uint64_t below = 0;
+  std::uint64_t above = 0;
+  std::uint32_t axis = LENS_AXIS_LINEAR;
+};
+
 // A metric that is not set stays undefined.
 class Metrics {
  public:
@@ -97,6 +109,17 @@ class Metrics {
 
   void set_hash(std::string_view text) { sink_->set_hash(sink_, to_c(text)); }
   void set_detail(std::string_view bytes) { sink_->set_detail(sink_, to_c(bytes)); }
+
+  // Whether an output would show one. If not, `add_histogram` does nothing.
+  [[nodiscard]] bool wants_histograms() const {
+    return sink_->struct_size > offsetof(lens_metric_sink, add_histogram) && sink_->add_histogram != nullptr;
+  }
+
+  void add_histogram(const BinCounts& bins) {
+    const lens_histogram histogram{sizeof histogram,   bins.axis,          to_c(bins.title), bins.first, bins.step,
+                                   bins.counts.data(), bins.counts.size(), bins.below,       bins.above};
+    if (wants_histograms()) sink_->add_histogram(sink_, &histogram);
+  }
 
  private:
   const lens_metric_sink* sink_;
