@@ -1,10 +1,13 @@
 #include "plugins/library.hpp"
 
+#include <dlfcn.h>
+
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <cfenv>
 #include <filesystem>
 
+#include "plugins/blame.hpp"
 #include "support/console.hpp"
 #include "support/interrupt.hpp"
 
@@ -29,6 +32,11 @@ class FloatingPointGuard {
  private:
   std::fenv_t saved_{};
 };
+
+// An exception from a static initialiser leaves the dynamic loader locked, so it has to end the process.
+void load(boost::dll::shared_library& library, const std::string& path, std::error_code& failure) noexcept {
+  library.load(fs::path(path), boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local, failure);
+}
 
 }  // namespace
 
@@ -58,19 +66,29 @@ std::vector<std::string> libraries_in(const std::string& folder) {
 const lens_plugin* enter_library(const std::string& path) {
   // Never destroyed: a plugin's threads and static objects may outlive any point at which it could be unloaded.
   static auto& loaded = *new std::vector<boost::dll::shared_library>();
-  const FloatingPointGuard guard;
-  try {
-    loaded.emplace_back(fs::path(path), boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local);
-  } catch (const std::exception& error) {
-    throw plugin_error(fmt::format("cannot load the plugin {}: {}. Rebuild it, or remove it.", path, error.what()));
+  const FloatingPointGuard floating_point;
+  const BlameWhileLoading blame(path);
+  std::error_code failure;
+  boost::dll::shared_library& library = loaded.emplace_back();
+  load(library, path, failure);
+  if (failure) {
+    const char* cause = dlerror();
+    throw plugin_error(fmt::format("cannot load the plugin {}: {}. Rebuild it, or remove it.", path,
+                                   cause != nullptr ? cause : failure.message()));
   }
-  if (!loaded.back().has(entry_symbol)) {
+  if (!library.has(entry_symbol)) {
     throw plugin_error(
         fmt::format("{} is not a lens plugin: it does not export {}. Add LENS_PLUGIN to it, or move it "
                     "out of the plugin folder.",
                     path, entry_symbol));
   }
-  return loaded.back().get<const lens_plugin*(const lens_host*)>(entry_symbol)(&host);
+  const lens_plugin* declared = nullptr;
+  std::string cause;
+  const lens_sink error = sink_into(cause);
+  if (guard(&error, [&] { declared = library.get<decltype(lens_plugin_entry)>(entry_symbol)(&host); }) != LENS_OK) {
+    throw plugin_error(fmt::format("the plugin {} could not start: {}. Rebuild or remove it.", path, cause));
+  }
+  return declared;
 }
 
 }  // namespace lens::core

@@ -31,11 +31,15 @@ void add_with_id(std::deque<Offer<Table>>& offers, Plugin& plugin, std::string_v
 
 template <class Table>
 void check_declarations(const Plugin& plugin, const Table& table) {
+  if (table.option_count > 0) require(plugin, "list of options", table.options);
+  if (table.metric_count > 0) require(plugin, "list of metrics", table.metrics);
   for (std::size_t i = 0; i < table.option_count; ++i) {
+    require(plugin, "list of options", table.options[i]);
     const lens_option_info option = widened(table.options[i]);
     require(plugin, "option", option.name, option.default_value, option.description);
   }
   for (std::size_t i = 0; i < table.metric_count; ++i) {
+    require(plugin, "list of metrics", table.metrics[i]);
     const lens_metric_info metric = widened(table.metrics[i]);
     require(plugin, "metric", metric.name, metric.description);
     const std::string_view name = metric.name;
@@ -50,6 +54,8 @@ void check_declarations(const Plugin& plugin, const Table& table) {
 Error Plugin::fault(std::string_view cause) const {
   // A fault that passes through a second plugin keeps the name of the first.
   if (cause.starts_with(fault_prefix)) return plugin_error(std::string(cause));
+  if (cause.empty()) cause = "it gave no reason";
+  if (cause.ends_with('.')) cause.remove_suffix(1);
   return plugin_error(fmt::format("{}{}' ({}) failed: {}. Report this to its author.", fault_prefix, id, path, cause));
 }
 
@@ -112,6 +118,7 @@ void Registry::add(const lens_plugin* declared, const std::string& path) {
     }
   }
   Plugin& plugin = plugins_.emplace_back(Plugin{info.id, info.version, info.description, path});
+  if (info.extension_count > 0) require(plugin, "list of extensions", info.extensions);
   for (std::size_t i = 0; i < info.extension_count; ++i) add_extension(plugin, info.extensions[i]);
 }
 

@@ -59,15 +59,6 @@ inline lens_sink sink_into(std::string& text) {
   return {&text, [](void* context, lens_str bytes) { static_cast<std::string*>(context)->append(view(bytes)); }};
 }
 
-// Calls a C function whose last parameter is its error sink, and throws its failure.
-template <class Function, class... Arguments>
-void call(Function function, Arguments... arguments) {
-  std::string message;
-  const lens_sink error = sink_into(message);
-  const lens_status status = function(arguments..., &error);
-  if (status != LENS_OK) throw Error(status, message);
-}
-
 // Runs the body of a C callback, and turns an exception into a status.
 template <class Body>
 lens_status guard(const lens_sink* error, Body&& body) noexcept {
@@ -83,6 +74,17 @@ lens_status guard(const lens_sink* error, Body&& body) noexcept {
     write(error, "an exception of unknown type");
   }
   return LENS_FAILED;
+}
+
+// Calls a C function whose last parameter is its error sink, and throws its failure. An exception that a hand-written
+// table lets escape is a failure like any other.
+template <class Function, class... Arguments>
+void call(Function function, Arguments... arguments) {
+  std::string message;
+  const lens_sink error = sink_into(message);
+  lens_status returned = LENS_OK;
+  const lens_status thrown = guard(&error, [&] { returned = function(arguments..., &error); });
+  if (thrown != LENS_OK || returned != LENS_OK) throw Error(thrown != LENS_OK ? thrown : returned, message);
 }
 
 }  // namespace lens

@@ -40,6 +40,9 @@ inline void throw_if_cancelled() {
       static const lens_plugin plugin{LENS_ABI_VERSION,  sizeof(lens_plugin), id, LENS_PLUGIN_VERSION, description, \
                                       extensions.data(), extensions.size()};                                        \
       return &plugin;                                                                                               \
+    } catch (const std::exception& failure) {                                                                       \
+      lens::note(failure.what());                                                                                   \
+      return nullptr;                                                                                               \
     } catch (...) {                                                                                                 \
       return nullptr;                                                                                               \
     }                                                                                                               \
