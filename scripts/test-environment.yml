@@ -4,5 +4,8 @@ channels: [conda-forge]
 dependencies:
   - pytest-xdist
   - openssl
+  - jsonschema
+  - junitparser
+  - pyyaml
   - pip:
       - gcp-storage-emulator==2026.7.19

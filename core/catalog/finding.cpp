@@ -1,5 +1,7 @@
 #include "catalog/finding.hpp"
 
+#include "support/text.hpp"
+
 #include <array>
 
 namespace lens::core {
@@ -12,6 +14,18 @@ bool Finding::means_loss() const {
   constexpr std::array<std::string_view, 5> rules{"empty-file", "not-a-checkpoint", "missing-shard", rule_id::malformed,
                                                   rule_id::truncated};
   return contains(rules, rule);
+}
+
+std::string Finding::subject() const {
+  if (tensors.empty()) return "";
+  if (tensors.size() > 1 && !index) return counted(tensors.size(), "tensor");
+  return tensors.front() + (index && !index->empty() ? bracketed(*index) : "");
+}
+
+std::string Finding::place() const {
+  if (offset == unknown) return "in " + file;
+  if (length == unknown || index) return fmt::format("at byte {} of {}", offset, file);
+  return fmt::format("at bytes {} to {} of {}", offset, offset + length, file);
 }
 
 Finding Finding::from(const lens_finding* reported) {

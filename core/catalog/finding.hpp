@@ -36,6 +36,10 @@ struct Finding {
 
   // Whether it is of a rule that says that a file could not be read whole.
   [[nodiscard]] bool means_loss() const;
+  // The tensor with the element at fault, or how many tensors there are.
+  [[nodiscard]] std::string subject() const;
+  // The bytes at fault, for a finding with a file.
+  [[nodiscard]] std::string place() const;
 
   static Finding from(const lens_finding* reported);
 };

@@ -15,8 +15,6 @@ namespace po = boost::program_options;
 
 constexpr unsigned help_width = 110;
 
-std::string long_name(const Flag& flag) { return flag.name.substr(0, flag.name.find(',')); }
-
 po::options_description to_boost(const std::vector<FlagGroup>& groups) {
   po::options_description all(help_width);
   for (const FlagGroup& group : groups) {
@@ -42,9 +40,7 @@ std::vector<po::option> parse(std::span<const std::string> words, const std::vec
     return po::command_line_parser({words.begin(), words.end()}).options(options).style(style).run().options;
   } catch (const po::unknown_option& error) {
     std::vector<std::string> names;
-    for (const FlagGroup& group : groups) {
-      for (const Flag& flag : group.flags) names.push_back("--" + long_name(flag));
-    }
+    for (const Flag& flag : flags_of(groups)) names.push_back("--" + flag.long_name());
     const std::string typed = error.get_option_name().substr(0, error.get_option_name().find('='));
     throw usage_error(fmt::format("unknown option '{}'.{}", typed, suggestion(typed, names)));
   } catch (const po::error& error) {
@@ -53,6 +49,18 @@ std::vector<po::option> parse(std::span<const std::string> words, const std::vec
 }
 
 }  // namespace
+
+std::vector<std::string> Flag::spellings() const {
+  std::vector<std::string> names = split(name, ',');
+  for (std::size_t i = 0; i < names.size(); ++i) names[i].insert(0, i == 0 ? "--" : "-");
+  return names;
+}
+
+std::vector<Flag> flags_of(const std::vector<FlagGroup>& groups) {
+  std::vector<Flag> flags;
+  for (const FlagGroup& group : groups) flags.insert(flags.end(), group.flags.begin(), group.flags.end());
+  return flags;
+}
 
 Arguments::Arguments(std::span<const std::string> words, const std::vector<FlagGroup>& groups) {
   for (const po::option& option : parse(words, groups)) {
@@ -66,11 +74,9 @@ Arguments::Arguments(std::span<const std::string> words, const std::vector<FlagG
       values_[option.string_key].push_back(value);
     }
   }
-  for (const FlagGroup& group : groups) {
-    for (const Flag& flag : group.flags) {
-      if (flag.kind == Flag::Kind::once && all(long_name(flag)).size() > 1) {
-        throw usage_error(fmt::format("--{} is given more than once. Keep one.", long_name(flag)));
-      }
+  for (const Flag& flag : flags_of(groups)) {
+    if (flag.kind == Flag::Kind::once && all(flag.long_name()).size() > 1) {
+      throw usage_error(fmt::format("--{} is given more than once. Keep one.", flag.long_name()));
     }
   }
 }

@@ -16,6 +16,10 @@ struct Flag {
   Kind kind;
   std::string value_name;
   std::string help;
+
+  [[nodiscard]] std::string long_name() const { return name.substr(0, name.find(',')); }
+  // With their dashes.
+  [[nodiscard]] std::vector<std::string> spellings() const;
 };
 
 struct FlagGroup {
@@ -40,6 +44,7 @@ class Arguments {
   std::map<std::string, std::vector<std::string>> values_;
 };
 
+std::vector<Flag> flags_of(const std::vector<FlagGroup>& groups);
 std::string describe_flags(const std::vector<FlagGroup>& groups);
 
 }  // namespace lens::core

@@ -1,6 +1,7 @@
 #include "cli/run.hpp"
 
 #include "cli/command.hpp"
+#include "cli/generate.hpp"
 #include "support/console.hpp"
 #include "support/interrupt.hpp"
 #include "support/output.hpp"
@@ -9,14 +10,12 @@
 namespace lens::core {
 namespace {
 
-constexpr std::string_view exit_codes = R"(
-Exit codes:
-  0  everything selected was checked, and nothing reached --fail-on
-  1  a finding reached --fail-on
-  2  could not check: usage, config, no such target, an unknown format, the disk or the network
-  3  a plugin is missing, incompatible or failed
-  4  credentials are missing or were refused
-)";
+std::string exit_codes() {
+  std::string text = "\nExit codes:\n";
+  for (std::size_t code = 0; code < exit_code_meanings.size(); ++code)
+    text += fmt::format("  {}  {}\n", code, exit_code_meanings.at(code));
+  return text;
+}
 
 ExitCode print(std::string_view text) {
   Output out("-");
@@ -32,8 +31,10 @@ std::string overview(const std::vector<Command>& commands) {
   for (const Command& command : commands) text += fmt::format("  {:9} {}\n", command.name, command.summary);
   text += "\nExamples:\n";
   for (const Command& command : commands) text += command.examples.substr(0, command.examples.find('\n') + 1);
-  return text + "\n`lens COMMAND --help` gives a command's options, and `lens --version` the version.\n" +
-         std::string(exit_codes);
+  return text +
+         "\n`lens COMMAND --help` gives a command's options, and `lens --version` the version.\n"
+         "`lens --generate bash|zsh|man` prints shell completion or the man page.\n" +
+         exit_codes();
 }
 
 // Plugins add commands, so their folders are needed before the rest of the line can be understood.
@@ -47,15 +48,26 @@ std::vector<std::string> plugin_folders(const std::vector<std::string>& words) {
   return folders;
 }
 
-ExitCode run_command(Command command, std::span<const std::string> words, Registry& registry) {
-  command.flags.push_back(
-      {"General",
-       {{"plugin-dir", Flag::Kind::repeated, "DIR", "load more plugins; LENS_PLUGIN_PATH does the same"},
-        {"help,h", Flag::Kind::toggle, "", "show this text"}}});
+FlagGroup general_flags() {
+  return {"General",
+          {{"plugin-dir", Flag::Kind::repeated, "DIR", "load more plugins; LENS_PLUGIN_PATH does the same"},
+           {"help,h", Flag::Kind::toggle, "", "show this text"}}};
+}
+
+ExitCode generate(std::span<const std::string> words, const std::vector<Command>& commands, Registry& registry) {
+  const Arguments arguments(words, {{"", {{"generate", Flag::Kind::once, "", ""}}}, general_flags()});
+  registry.require_plugins();
+  registry.load_on_demand();
+  const auto kind = arguments.choice("generate", {"bash", "zsh", "man"});
+  if (kind == 0) return print(bash_completion(commands, registry));
+  return print(kind == 1 ? zsh_completion(commands, registry) : man_page(commands));
+}
+
+ExitCode run_command(const Command& command, std::span<const std::string> words, Registry& registry) {
   const Arguments arguments(words, command.flags);
   if (arguments.has("help")) {
     return print(fmt::format("{}\n\nUsage: lens {} [OPTION...] {}\n\nExamples:\n{}{}{}", command.summary, command.name,
-                             command.operands, command.examples, describe_flags(command.flags), exit_codes));
+                             command.operands, command.examples, describe_flags(command.flags), exit_codes()));
   }
 
   registry.require_plugins();
@@ -68,12 +80,14 @@ ExitCode dispatch(const std::vector<std::string>& words) {
   if (words.empty() || words.front() != "analyze") registry.load_commands();
   std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};
   for (const CommandOffer* offer : registry.commands()) commands.insert(commands.end() - 2, plugin_command(*offer));
+  for (Command& command : commands) command.flags.push_back(general_flags());
   if (words.empty()) {
     std::fputs(overview(commands).c_str(), stderr);
     return ExitCode::could_not_check;
   }
   const std::string& first = words.front();
 
+  if (first == "--generate" || first.starts_with("--generate=")) return generate(words, commands, registry);
   if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"});
   if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
   std::vector<std::string> names;

@@ -6,6 +6,7 @@
 #include "config/rules.hpp"
 #include "report/csv.hpp"
 #include "report/json.hpp"
+#include "report/junit.hpp"
 #include "report/terminal.hpp"
 #include "schemes/survey.hpp"
 #include "support/console.hpp"
@@ -34,7 +35,8 @@ struct Writer {
   void (*write)(const Report&, Output&);
 };
 
-constexpr std::array<Writer, 3> writers{{{"json", write_json}, {"csv", write_csv}, {"save-baseline", write_baseline}}};
+constexpr std::array<Writer, 4> writers{
+    {{"json", write_json}, {"junit", write_junit}, {"csv", write_csv}, {"save-baseline", write_baseline}}};
 
 unsigned worker_count(const Arguments& arguments) {
   const std::string text = arguments.text("num-workers").value_or("auto");
@@ -51,11 +53,7 @@ const FormatOffer* forced_format(const Arguments& arguments, Registry& registry)
   const std::string id = arguments.text("format").value_or("auto");
   if (id == "auto") return nullptr;
   if (const FormatOffer* format = registry.find_format(id)) return format;
-  std::vector<std::string> ids{"auto"};
-  for (const FormatOffer* format : registry.formats()) {
-    if ((format->table.flags & LENS_FORMAT_AUXILIARY) == 0) ids.emplace_back(format->table.id);
-  }
-  throw usage_error(fmt::format("no plugin reads --format '{}'.{}", id, suggestion(id, ids)));
+  throw usage_error(fmt::format("no plugin reads --format '{}'.{}", id, suggestion(id, format_choices(registry))));
 }
 
 Selection selection_from(const Arguments& arguments) {
@@ -85,6 +83,14 @@ std::vector<std::string> writer_flags() {
 }
 
 }  // namespace
+
+std::vector<std::string> format_choices(const Registry& registry) {
+  std::vector<std::string> ids{"auto"};
+  for (const FormatOffer* format : registry.formats()) {
+    if ((format->table.flags & LENS_FORMAT_AUXILIARY) == 0) ids.emplace_back(format->table.id);
+  }
+  return ids;
+}
 
 FlagGroup rule_flags() {
   FlagGroup group{
@@ -118,6 +124,7 @@ FlagGroup output_flags() {
   return {"Output",
           {{"json", Kind::once, "FILE", "write the report as JSON; with - it is all that goes to standard output"},
            {"csv", Kind::once, "FILE", "write the tensor table as CSV; - as for --json"},
+           {"junit", Kind::once, "FILE", "write the findings as a JUnit test report, for CI systems"},
            {"save-baseline", Kind::once, "FILE", "write the findings, for --baseline to accept"},
            {"tensors", Kind::toggle, "", "print a row for every tensor"},
            {"verbose,v", Kind::toggle, "", "print every finding and name, unfolded"}}};

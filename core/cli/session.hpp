@@ -12,6 +12,9 @@ FlagGroup rule_flags();
 FlagGroup reading_flags();
 FlagGroup output_flags();
 
+// What --format takes, from the plugins that are loaded.
+std::vector<std::string> format_choices(const Registry& registry);
+
 // The config that --config names, with the other flags of `rule_flags` applied.
 Config configure(const Arguments& arguments, Registry& registry);
 

@@ -1,6 +1,14 @@
 #include "report/report.hpp"
 
 namespace lens::core {
+namespace {
+
+bool has_failed(const Report& report, const Checkpoint& checkpoint) {
+  return std::ranges::any_of(checkpoint.findings,
+                             [&](const Finding& finding) { return report.fails_on(finding.severity); });
+}
+
+}  // namespace
 
 ExitCode exit_code_of(const Error& error) {
   if (error.status() == LENS_DENIED) return ExitCode::credentials;
@@ -42,12 +50,13 @@ std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor:
                                                 [&](const Tensor& tensor) { return tensor.*field == value; }));
 }
 
+bool Report::fails_on(Severity severity) const {
+  return severity >= (config.fail_on == FailOn::warning ? Severity::warning : Severity::error);
+}
+
 ExitCode Report::exit_code(const Checkpoint& checkpoint) const {
   ExitCode code = ExitCode::pass;
-  if ((config.fail_on != FailOn::never && count_findings(checkpoint, Severity::error) > 0) ||
-      (config.fail_on == FailOn::warning && count_findings(checkpoint, Severity::warning) > 0)) {
-    code = ExitCode::finding;
-  }
+  if (config.fail_on != FailOn::never && has_failed(*this, checkpoint)) code = ExitCode::finding;
   if (Coverage(checkpoint).unchecked > 0) code = ExitCode::could_not_check;
   for (const Error& failure : checkpoint.failures) code = std::max(code, exit_code_of(failure));
   return code;
@@ -61,9 +70,8 @@ ExitCode Report::exit_code() const {
 }
 
 Status Report::status(const Checkpoint& checkpoint) const {
-  const ExitCode code = exit_code(checkpoint);
-  if (code > ExitCode::finding) return Status::incomplete;
-  return code == ExitCode::finding || count_findings(checkpoint, Severity::error) > 0 ? Status::fail : Status::pass;
+  if (exit_code(checkpoint) > ExitCode::finding) return Status::incomplete;
+  return has_failed(*this, checkpoint) ? Status::fail : Status::pass;
 }
 
 Status Report::status() const {

@@ -1,6 +1,8 @@
 // The one result that every output renders.
 #pragma once
 
+#include <array>
+
 #include "catalog/checkpoint.hpp"
 #include "config/config.hpp"
 #include "scan/analyzers.hpp"
@@ -8,6 +10,11 @@
 namespace lens::core {
 
 enum class ExitCode { pass = 0, finding = 1, could_not_check = 2, plugin = 3, credentials = 4 };
+
+inline constexpr std::array<std::string_view, 5> exit_code_meanings{
+    "everything selected was checked, and nothing reached --fail-on", "a finding reached --fail-on",
+    "could not check: usage, config, no such target, an unknown format, the disk or the network",
+    "a plugin is missing, incompatible or failed", "credentials are missing or were refused"};
 
 ExitCode exit_code_of(const Error& error);
 
@@ -58,6 +65,7 @@ struct Report {
   [[nodiscard]] ExitCode exit_code() const;
   [[nodiscard]] ExitCode exit_code(const Checkpoint& checkpoint) const;
   // An error is a failure even under --fail-on never, which changes only the exit code.
+  [[nodiscard]] bool fails_on(Severity severity) const;
   [[nodiscard]] Status status() const;
   [[nodiscard]] Status status(const Checkpoint& checkpoint) const;
 };

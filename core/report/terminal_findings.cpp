@@ -8,12 +8,6 @@ constexpr std::size_t indent = 9;
 
 void detail_line(Screen& screen, const Span& span) { screen.line({std::string(indent, ' '), span}); }
 
-std::string place_of(const Finding& finding) {
-  if (finding.offset == unknown) return "in " + finding.file;
-  if (finding.length == unknown || finding.index) return fmt::format("at byte {} of {}", finding.offset, finding.file);
-  return fmt::format("at bytes {} to {} of {}", finding.offset, finding.offset + finding.length, finding.file);
-}
-
 void write_names(const std::vector<std::string>& names, const Folding& folding, Screen& screen) {
   const std::size_t shown = names.size() <= folding.names_per_list + 1 ? names.size() : folding.names_per_list;
   for (std::size_t i = 0; i < shown; ++i) detail_line(screen, "  " + names[i]);
@@ -30,13 +24,9 @@ void write_title(const Finding& finding, const std::string& subject, Screen& scr
 }
 
 void write_finding(const Finding& finding, const Folding& folding, Screen& screen) {
-  const bool names_first = finding.tensors.size() == 1 || finding.index;
-  std::string subject = finding.tensors.empty() ? "" : counted(finding.tensors.size(), "tensor");
-  if (names_first)
-    subject = finding.tensors.front() + (finding.index && !finding.index->empty() ? bracketed(*finding.index) : "");
-  write_title(finding, subject, screen);
+  write_title(finding, finding.subject(), screen);
   screen.paragraph(finding.message, indent);
-  if (!finding.file.empty()) detail_line(screen, {place_of(finding), Colour::dim});
+  if (!finding.file.empty()) detail_line(screen, {finding.place(), Colour::dim});
   if (finding.tensors.size() > 1) write_names(finding.tensors, folding, screen);
 }
 
