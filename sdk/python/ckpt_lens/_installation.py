@@ -1,0 +1,32 @@
+"""Finds the program."""
+
+import os
+import sys
+from pathlib import Path
+
+from ._errors import CouldNotCheck
+
+
+def executable() -> Path:
+    """The `lens` that LENS_EXECUTABLE names, or else the one that was installed with this package.
+
+    PATH is not searched, since unrelated programs have the same name.
+    """
+    named = os.environ.get("LENS_EXECUTABLE")
+    if named:
+        if not (os.path.isfile(named) and os.access(named, os.X_OK)):
+            raise CouldNotCheck(f"LENS_EXECUTABLE is {named}, which is not a program. Give the path of bin/lens.")
+        return Path(named).absolute()
+
+    packages = Path(__file__).absolute().parent.parent
+    prefixes = [packages]  # pip install --target
+    if packages.name in ("site-packages", "dist-packages"):
+        prefixes.append(packages.parent.parent.parent)  # PREFIX/lib/pythonX.Y/site-packages
+    prefixes.append(Path(sys.prefix))  # pip install --editable
+    for prefix in prefixes:
+        if (prefix / "bin/lens").is_file() and (prefix / "lib/lens/plugins").is_dir():
+            return prefix / "bin/lens"
+    raise CouldNotCheck(
+        f"the program lens is not installed with the package in {packages}. "
+        "Install the package with pip, or set LENS_EXECUTABLE to the path of bin/lens."
+    )
