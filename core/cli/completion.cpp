@@ -59,16 +59,17 @@ std::string bash_offer(const Candidates& candidates) {
                      options.at(static_cast<std::size_t>(candidates.paths)));
 }
 
-std::string zsh_action(const Candidates& candidates) {
-  if (candidates.paths == Candidates::Paths::none) return fmt::format("({})", plain_words(candidates.words));
-  if (candidates.paths == Candidates::Paths::folders) return "_directories";
-  return candidates.words.empty() ? "_files" : fmt::format("{{compadd {}; _files}}", plain_words(candidates.words));
-}
-
 std::string zsh_text(std::string_view text) {
   std::string safe;
   for (const char c : text) safe.append(std::strchr("[]:$`", c) != nullptr ? 1 : 0, '\\') += c;
   return safe;
+}
+
+std::string zsh_action(const Candidates& candidates) {
+  const std::string words = zsh_text(plain_words(candidates.words));
+  if (candidates.paths == Candidates::Paths::none) return fmt::format("({})", words);
+  if (candidates.paths == Candidates::Paths::folders) return "_directories";
+  return words.empty() ? "_files" : fmt::format("{{compadd {}; _files}}", words);
 }
 
 std::string zsh_specifications(const Flag& flag, Registry& registry) {

@@ -129,7 +129,12 @@ void write_junit(const Report& report, Output& out) {
   const std::string title = "lens " + report.command;
   std::vector<TestSuite> suites;
   if (!report.failures.empty()) suites.push_back({title, {case_of_failures(report.failures, "")}});
-  for (const Checkpoint& checkpoint : report.checkpoints) suites.push_back(suite_of(report, checkpoint));
+  // CI systems merge cases of one name, and a target can be given twice.
+  std::map<std::string_view, std::size_t> uses;
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    suites.push_back(suite_of(report, checkpoint));
+    if (const std::size_t use = ++uses[checkpoint.target]; use > 1) suites.back().name += fmt::format(" ({})", use);
+  }
 
   out.print("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"{}\" {}>\n", xml_text(title),
             totals_of(suites));

@@ -88,5 +88,5 @@ def test_the_man_page_has_every_command_and_option():
 
 
 def test_an_unknown_kind_is_refused():
-    done = subprocess.run([LENS, "--generate", "fish"], capture_output=True, text=True)
+    done = subprocess.run([LENS, "--generate", "powershell"], capture_output=True, text=True)
     assert done.returncode == 2 and "bash, zsh, man" in done.stderr and not done.stdout
