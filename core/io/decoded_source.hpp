@@ -13,6 +13,7 @@ class DecodedSource final : public Source {
   ~DecodedSource() override;
 
   FileRange in_file(std::uint64_t offset, std::uint64_t length) override;
+  Source* stream() override { return this; }
   void hold() override;
   void release() override;
   void rest() override;

@@ -14,6 +14,7 @@ class SliceSource final : public Source {
   FileRange in_file(std::uint64_t offset, std::uint64_t length) override {
     return parent_.in_file(start_ + offset, length);
   }
+  Source* stream() override { return parent_.stream(); }
   void hold() override { parent_.hold(); }
   void release() override { parent_.release(); }
   void rest() override { parent_.rest(); }

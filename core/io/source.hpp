@@ -42,6 +42,8 @@ class Source {
   // The bytes of the underlying file that a range needs.
   [[nodiscard]] virtual FileRange in_file(std::uint64_t offset, std::uint64_t length) = 0;
 
+  // The decompressed stream that this is, or is a slice of.
+  [[nodiscard]] virtual Source* stream() { return nullptr; }
   // A decoder stays at its place while anyone holds its source. `rest` frees it unless it is held.
   virtual void hold() {}
   virtual void release() {}

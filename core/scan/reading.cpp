@@ -55,6 +55,11 @@ FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor) {
   return {storage.source->name(), storage.in_file().offset, storage.offset + pieces.front().layout.offset};
 }
 
+Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor) {
+  const std::vector<Piece>& pieces = checkpoint.tensors[checkpoint.roots_of(tensor).front()].pieces;
+  return pieces.size() == 1 ? pieces.front().storage->declared().source->stream() : nullptr;
+}
+
 Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers,
                  std::uint64_t budget_bytes)
     : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()) {

@@ -14,6 +14,9 @@ inline constexpr std::uint64_t fetch_budget_bytes = 160 << 20;
 using FilePlace = std::tuple<std::string_view, std::uint64_t, std::uint64_t>;
 FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor);
 
+// The compressed stream that holds all of a tensor, if that is known before it is read.
+Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor);
+
 class Reading {
  public:
   // `order` lists readable tensors, each as often as it will be opened. Remote ones start to be fetched at once.

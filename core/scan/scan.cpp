@@ -40,8 +40,13 @@ class Planner {
       }
     }
     std::vector<std::pair<FilePlace, std::size_t>> places;
-    for (const Work& work : work_) {
-      const std::size_t side = work.tensors[0] != no_tensor ? 0 : 1;
+    for (Work& work : work_) {
+      const auto stream_on = [&](std::size_t side) {
+        return work.tensors[side] != no_tensor ? stream_of(sides_[side]->checkpoint, work.tensors[side]) : nullptr;
+      };
+      // A stream can be read in its own order only, so that side leads.
+      const std::size_t side = work.tensors[0] == no_tensor || (stream_on(0) == nullptr && stream_on(1) != nullptr);
+      work.stream = stream_on(side);
       places.emplace_back(file_place(sides_[side]->checkpoint, work.tensors[side]), places.size());
     }
     std::sort(places.begin(), places.end());

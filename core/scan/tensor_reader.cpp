@@ -51,7 +51,8 @@ void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
   is_linear_ = is_linear_ && is_dense(box.extent, strides) && is_dense(box.extent, layout.strides);
   is_sequential_ = is_sequential_ || extent.source->is_sequential();
   is_remote_ = is_remote_ || extent.source->is_remote();
-  views_.push_back({&storage, &extent, &layout, std::move(box), run});
+  const std::uint64_t end = run.first + span_elements(box.extent, strides);
+  views_.push_back({&storage, &extent, &layout, std::move(box), run, end});
   if (extent.source->is_remote() && !is_monotonic(views_.back().box.extent, layout.strides)) stage(views_.back());
 }
 
@@ -107,11 +108,15 @@ void TensorReader::read_runs(Range units, std::byte* out, ReadSpace& space) cons
     read_bytes(*view, (at - view->run.first) * unit_bytes_, out + (at - units.first) * unit_bytes_, count * unit_bytes_,
                space);
     at += count;
-    if (is_sequential_ && views_.size() > 1 && at == view->run.end()) {
-      space.crc.flush();
-      view->storage->settle_sole_view(space.scratch);
-    }
+    if (at == view->end) free_decoder(*view, space);
   }
+}
+
+// A tensor of thousands of compressed chunks keeps only the decoders of those that it is in the middle of.
+void TensorReader::free_decoder(const View& view, ReadSpace& space) const {
+  if (!is_sequential_ || views_.size() == 1) return;
+  space.crc.flush();
+  view.storage->settle_sole_view(space.scratch);
 }
 
 void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) const {
@@ -119,6 +124,8 @@ void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) con
   const std::vector<Box> wanted = boxes_of_range(units.first, units.count, shape_);
   Box common;
   for (const View& view : views_) {
+    if (view.run.first >= units.end()) break;
+    if (view.end <= units.first) continue;
     for (const Box& box : wanted) {
       if (!intersect(view.box, box, common)) continue;
       const Shape strides = view.layout->strides.empty() ? dense_strides(view.box.extent) : view.layout->strides;
@@ -129,6 +136,7 @@ void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) con
       gather(axes_of(common.extent, strides, out_strides), unit_bytes_, read,
              out + (flat_offset(common.origin, out_strides) - units.first) * unit_bytes_, space.scratch);
     }
+    if (view.end <= units.end()) free_decoder(view, space);
   }
 }
 

@@ -25,7 +25,8 @@ class TensorReader final : public Reader {
     const Extent* extent;
     const Layout* layout;
     Box box;
-    Range run;  // meaningful if the reader is linear
+    Range run;          // its count is meaningful if the reader is linear
+    std::uint64_t end;  // just past its last element
     std::unique_ptr<Spool> staged = {};
   };
 
@@ -33,6 +34,7 @@ class TensorReader final : public Reader {
   void stage(View& view) const;
   void read_runs(Range units, std::byte* out, ReadSpace& space) const;
   void read_boxes(Range units, std::byte* out, ReadSpace& space) const;
+  void free_decoder(const View& view, ReadSpace& space) const;
   void read_bytes(const View& view, std::uint64_t offset, std::byte* out, std::size_t length, ReadSpace& space) const;
 
   const Tensor& tensor_;

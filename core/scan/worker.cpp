@@ -30,6 +30,7 @@ struct Job {
   Slabs slabs;
   PerStream<lens_tensor_info> infos{};
   std::array<std::unique_ptr<Reader>, 2> readers;
+  bool is_sequential = false;
   // Later slabs need not be read. Earlier ones are, so that the same failure is reported in every run.
   std::array<std::atomic<std::uint64_t>, 2> first_failed_slab{unknown, unknown};
 
@@ -49,10 +50,23 @@ std::uint64_t bytes_of(const Pass& pass, const Work& work, std::uint64_t element
   return bytes;
 }
 
+// What one worker opens at a time: a piece of work, or all that lie in one stream.
+using Batch = std::span<const Work>;
+
+std::vector<Batch> batches_of(const std::vector<Work>& work) {
+  std::vector<Batch> batches;
+  for (auto first = work.begin(), end = first; first != work.end(); first = end) {
+    end = std::find_if(first + 1, work.end(),
+                       [&](const Work& next) { return next.stream == nullptr || next.stream != first->stream; });
+    batches.emplace_back(first, end);
+  }
+  return batches;
+}
+
 class Worker {
  public:
-  Worker(const Pass& pass, WorkQueue<Job>& queue, Progress& progress)
-      : pass_(pass), queue_(queue), progress_(progress) {
+  Worker(const Pass& pass, const std::vector<Batch>& batches, WorkQueue<Job>& queue, Progress& progress)
+      : pass_(pass), batches_(batches), queue_(queue), progress_(progress) {
     for (std::size_t stream = 0; stream < instances_.size(); ++stream) {
       if (pass.analyzers[stream] != nullptr) instances_[stream].emplace(*pass.analyzers[stream]);
     }
@@ -62,36 +76,57 @@ class Worker {
     using Kind = WorkQueue<Job>::Task::Kind;
     for (auto task = queue_.next(); task.kind != Kind::stop; task = queue_.next()) {
       throw_if_interrupted();
-      task.kind == Kind::open ? open(pass_.work[task.index]) : run_slab(*task.job, task.index);
+      task.kind == Kind::open ? run_batch(batches_[task.index]) : run_slab(*task.job, task.index);
     }
   }
 
   std::vector<std::string> tallies(std::size_t side) { return instances_[side]->export_tallies(); }
 
  private:
-  void open(const Work& work) {
+  void run_batch(Batch batch) {
+    if (batch.size() == 1) {
+      const std::shared_ptr<Job> job = open(batch.front());
+      const std::uint64_t own_slabs = job->is_sequential ? job->slabs.count() : 1;
+      queue_.opened(job, own_slabs, job->slabs.count());
+      return run_first_slabs(*job, own_slabs);
+    }
+    queue_.opened(nullptr, 0, 0);
+    // Between two tensors the decoder would be freed, and would start over.
+    batch.front().stream->hold();
+    for (const Work& work : batch) {
+      const std::shared_ptr<Job> job = open(work);
+      run_first_slabs(*job, job->slabs.count());
+    }
+    batch.front().stream->release();
+  }
+
+  std::shared_ptr<Job> open(const Work& work) {
     const std::size_t first = work.tensors[0] != no_tensor ? 0 : 1;
-    const auto job = std::make_shared<Job>(work, pass_.checkpoints[first]->at(work.tensors[first]));
-    bool is_sequential = false;
+    auto job = std::make_shared<Job>(work, pass_.checkpoints[first]->at(work.tensors[first]));
     for (const std::size_t side : sides) {
       if (!job->has(side)) continue;
       job->infos[side] = info_of(pass_.checkpoints[side]->at(work.tensors[side]), work.tensors[side]);
       attempt(*job, side, 0, [&] { job->readers[side] = pass_.readings[side]->open(work.tensors[side]); });
-      is_sequential = is_sequential || (job->readers[side] && job->readers[side]->is_sequential());
+      if (job->readers[side] && job->readers[side]->is_sequential()) job->is_sequential = true;
     }
-    if (!job->readers[0] && !job->readers[1]) {
-      queue_.opened(nullptr, 0, 0);
-      progress_.advance(bytes_of(pass_, work));
-      return finish(*job);
-    }
+    if (!job->readers[0] && !job->readers[1]) job->is_sequential = true;  // nothing to share
     if (work.pair != nullptr) {
       job->infos[pair_stream] = job->infos[first];
       job->infos[pair_stream].other = &job->infos[job->has(1) ? 1 : 0];
       job->infos[pair_stream].argument = to_c(work.pair->argument);
     }
-    const std::uint64_t own_slabs = is_sequential ? job->slabs.count() : 1;
-    queue_.opened(job, own_slabs, job->slabs.count());
-    for (std::uint64_t slab = 0; slab < own_slabs; ++slab) run_slab(*job, slab);
+    return job;
+  }
+
+  void run_first_slabs(Job& job, std::uint64_t count) {
+    if (!job.readers[0] && !job.readers[1]) {
+      progress_.advance(bytes_of(pass_, job.work));
+      return finish(job);
+    }
+    for (std::uint64_t slab = 0; slab < count; ++slab) {
+      throw_if_interrupted();
+      run_slab(job, slab);
+    }
   }
 
   template <class Action>
@@ -185,6 +220,7 @@ class Worker {
   }
 
   const Pass& pass_;
+  const std::vector<Batch>& batches_;
   WorkQueue<Job>& queue_;
   Progress& progress_;
   PerStream<std::optional<Instances>> instances_;
@@ -200,12 +236,13 @@ void run_pass(const Pass& pass, unsigned workers, std::array<Instances*, 2> over
   // A worker costs more to start than a little data takes to scan.
   workers =
       static_cast<unsigned>(std::min<std::uint64_t>(workers, 1 + total_bytes / (1 << 20) + pass.work.size() / 64));
-  WorkQueue<Job> queue(pass.work.size());
+  const std::vector<Batch> batches = batches_of(pass.work);
+  WorkQueue<Job> queue(batches.size());
   Progress progress(total_bytes);
   std::mutex overall_mutex;
   parallel_for(workers, workers, [&](std::size_t) {
     try {
-      Worker worker(pass, queue, progress);
+      Worker worker(pass, batches, queue, progress);
       worker.run();
       for (const std::size_t side : sides) {
         if (overall[side] == nullptr) continue;

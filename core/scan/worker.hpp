@@ -19,6 +19,7 @@ struct Work {
   std::array<std::size_t, 2> tensors{no_tensor, no_tensor};
   std::array<bool, 2> is_analyzed{};
   PairScan* pair = nullptr;
+  Source* stream = nullptr;  // the compressed stream that it lies in, with whatever work is next to it in the list
 };
 
 struct Pass {

@@ -1,5 +1,6 @@
 // From a format's description to the elements that analyzers see.
 #include <array>
+#include <atomic>
 #include <numeric>
 
 #include "catalog/geometry.hpp"
@@ -278,6 +279,58 @@ TEST_CASE("a compressed stream reads in any order, also past the spool's memory,
   });
   CHECK(checkpoint.tensors.at(0).state == TensorState::lost);
   CHECK(checkpoint.findings.at(0).message == "the compressed data ends early");
+}
+
+// Deflate that counts its decoders.
+struct CountedCodec {
+  static inline std::atomic<int> started, alive, most_alive;
+
+  static const lens_codec* fresh() {
+    started = alive = most_alive = 0;
+    static const lens_codec codec{sizeof codec,
+                                  [](void** state, const lens_sink* error) {
+                                    ++started;
+                                    most_alive = std::max<int>(most_alive, ++alive);
+                                    return codecs::deflate()->create(state, error);
+                                  },
+                                  codecs::deflate()->step,
+                                  [](void* state) {
+                                    --alive;
+                                    codecs::deflate()->destroy(state);
+                                  }};
+    return &codec;
+  }
+};
+
+TEST_CASE("tensors that share a compressed stream decode it once, for any number of workers") {
+  constexpr std::uint64_t count = 200, bytes = 20'000;
+  const std::string plain = Random(7).bytes(count * bytes);
+  const auto describe = [&](const File& file, Catalog& catalog) {
+    const File decoded = file.decode(CountedCodec::fresh(), plain.size());
+    for (std::uint64_t i = count; i-- > 0;)
+      catalog.add({std::to_string(i), LENS_U8, {bytes}, {{catalog.add({decoded, i * bytes, bytes})}}});
+  };
+  for (const Tensor& tensor : scan_memory(deflated(plain), describe, 4).tensors)
+    CHECK(tensor.metrics.at(0) == fingerprint(plain.substr(std::stoul(tensor.name) * bytes, bytes)));
+  CHECK(CountedCodec::started == 1);
+}
+
+TEST_CASE("a grid of compressed chunks keeps few decoders") {
+  constexpr std::uint64_t side = 500, rows = 20, columns = 4;
+  const std::string chunk = deflated(std::string(side * side, 'x'));
+  const auto describe = [&](const File& file, Catalog& catalog) {
+    const lens_codec* codec = CountedCodec::fresh();
+    std::vector<lens::Piece> pieces;
+    for (std::uint64_t i = 0; i < rows * columns; ++i) {
+      pieces.push_back({.storage = catalog.add({file.decode(codec, side * side), 0, side * side}),
+                        .origin = {i / columns * side, i % columns * side},
+                        .extent = {side, side}});
+    }
+    catalog.add({"t", LENS_U8, {rows * side, columns * side}, pieces});
+  };
+  CHECK(scan_memory(chunk, describe).tensors.at(0).metrics.at(0) ==
+        fingerprint(std::string(rows * columns * side * side, 'x')));
+  CHECK(CountedCodec::most_alive <= columns + 1);
 }
 
 TEST_CASE("slabs and blocks cover a tensor once, in whole rows or within one row") {
