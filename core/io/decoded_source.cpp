@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "io/spool.hpp"
+#include "plugins/blame.hpp"
 #include "support/buffer.hpp"
 #include "support/interrupt.hpp"
 
@@ -21,7 +22,7 @@ class DecodedSource::Cursor {
  public:
   Cursor(Source& compressed, const lens_codec& codec, bool spooling) : compressed_(compressed), codec_(codec) {
     if (spooling) spool_.emplace(spool_memory_bytes);
-    call(codec_.create, &state_);
+    call_with_blame(codec_.create, &state_);
   }
   Cursor(const Cursor&) = delete;
   Cursor& operator=(const Cursor&) = delete;
@@ -66,7 +67,7 @@ class DecodedSource::Cursor {
       input_used_ = 0;
     }
     lens_codec_step step{sizeof step, input_.data() + input_used_, input_size_ - input_used_, out, length, 0, 0, 0};
-    call(codec_.step, state_, &step);
+    call_with_blame(codec_.step, state_, &step);
     if (step.consumed_bytes == 0 && step.produced_bytes == 0) {
       if (step.complete == 0 && !complete_) throw damaged("the compressed data ends early");
       ended_ = true;

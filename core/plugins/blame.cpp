@@ -69,6 +69,12 @@ void blame_and_exit() {
 
 }  // namespace
 
+void rethrow_with_blame(const Error& error, const void* function) {
+  if (error.status() > LENS_OK && error.status() < LENS_FAILED) throw error;
+  throw plugin_error(
+      fmt::format("the plugin {} failed: {}. Report this to its author.", library_at(function), error.what()));
+}
+
 BlameWhileLoading::BlameWhileLoading(const std::string& path) {
   const std::lock_guard lock(suspects().mutex);
   suspects().paths.push_back(path);

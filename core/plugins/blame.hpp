@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "support/basics.hpp"
+
 namespace lens::core {
 
 // While it lives, such an exception on this thread is that library's. Later the stack tells whose it is.
@@ -14,5 +16,17 @@ class BlameWhileLoading {
   BlameWhileLoading& operator=(const BlameWhileLoading&) = delete;
   ~BlameWhileLoading();
 };
+
+[[noreturn]] void rethrow_with_blame(const Error& error, const void* function);
+
+// As lens::call, for a function that reached the host without its plugin, as a codec does. Its address names that.
+template <class Function, class... Arguments>
+void call_with_blame(Function function, Arguments... arguments) {
+  try {
+    lens::call(function, arguments...);
+  } catch (const Error& error) {
+    rethrow_with_blame(error, reinterpret_cast<const void*>(function));
+  }
+}
 
 }  // namespace lens::core

@@ -35,7 +35,11 @@ class FloatingPointGuard {
 
 // An exception from a static initialiser leaves the dynamic loader locked, so it has to end the process.
 void load(boost::dll::shared_library& library, const std::string& path, std::error_code& failure) noexcept {
-  library.load(fs::path(path), boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local, failure);
+  try {
+    library.load(fs::path(path), boost::dll::load_mode::rtld_now | boost::dll::load_mode::rtld_local, failure);
+  } catch (...) {
+    std::terminate();  // From here, the handler can still read the exception.
+  }
 }
 
 }  // namespace

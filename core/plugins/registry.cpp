@@ -10,7 +10,7 @@
 namespace lens::core {
 namespace {
 
-constexpr std::string_view fault_prefix = "the plugin '";
+constexpr std::string_view fault_prefix = "the plugin ";
 
 template <class... Pointers>
 void require(const Plugin& plugin, std::string_view extension, Pointers... mandatory) {
@@ -53,10 +53,10 @@ void check_declarations(const Plugin& plugin, const Table& table) {
 
 Error Plugin::fault(std::string_view cause) const {
   // A fault that passes through a second plugin keeps the name of the first.
-  if (cause.starts_with(fault_prefix)) return plugin_error(std::string(cause));
+  if (cause.starts_with(fault_prefix) && cause.ends_with("to its author.")) return plugin_error(std::string(cause));
   if (cause.empty()) cause = "it gave no reason";
   if (cause.ends_with('.')) cause.remove_suffix(1);
-  return plugin_error(fmt::format("{}{}' ({}) failed: {}. Report this to its author.", fault_prefix, id, path, cause));
+  return plugin_error(fmt::format("{}'{}' ({}) failed: {}. Report this to its author.", fault_prefix, id, path, cause));
 }
 
 std::vector<std::string> Registry::search_path(std::vector<std::string> folders) {
