@@ -1,0 +1,1 @@
+lens_unit_test(harness SOURCES harness_test.cpp LIBRARIES lens_core)
