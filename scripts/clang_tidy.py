@@ -99,10 +99,14 @@ def main() -> int:
     built = [Unit(file, flags) for file, flags in read_flags(arguments.build).items()]
     checker = Checker(arguments.cache)
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        # A file is checked along with whatever the build compiles it in, and alone if there is nothing.
+        # A file is checked along with whatever the build compiles it in, or else with a source that includes it.
         inputs = list(pool.map(lambda unit: {unit.file, *unit.inputs}, built))
         units = [unit for unit, files in zip(built, inputs, strict=True) if files & wanted or not unit.inputs]
-        units += [Unit(file, default_flags(file)) for file in sorted(wanted.difference(*inputs))]
+        for suffixes in (".c", ".cc", ".cpp"), (".h", ".hpp"):
+            left = sorted(file for file in wanted.difference(*inputs) if file.suffix in suffixes)
+            alone = [Unit(file, default_flags(file)) for file in left]
+            inputs += pool.map(lambda unit: {unit.file, *unit.inputs}, alone)
+            units += alone
         outcomes = Counter(pool.map(checker.check, units))
     print(f"{outcomes['clean']} clean, {outcomes['cached']} known to be clean, {outcomes['failed']} failed")
     return 1 if outcomes["failed"] else 0

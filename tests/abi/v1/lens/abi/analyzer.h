@@ -1,0 +1,147 @@
+/* Analyzers measure; rules judge.
+ *
+ * The host cuts each tensor into slabs, and each slab into blocks, by its shape alone. Every worker thread has an
+ * instance of the analyzer to itself, so an analyzer needs no threads, locks or I/O:
+ *
+ *   each slab         begin_slab -> update, per block in order -> end_slab     on one instance, never interleaved
+ *   each tensor       merge, in slab order -> finish_tensor                    on any instance
+ *   each checkpoint   export_tally on every instance -> import_tally, finish_checkpoint on a fresh one
+ *
+ * Tallies are plain bytes, so they can as well come from other processes. Which instance sees which tensor varies
+ * from run to run, so the result must not depend on how tallies are split or ordered. */
+#ifndef LENS_ABI_ANALYZER_H
+#define LENS_ABI_ANALYZER_H
+
+#include "base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LENS_EXT_ANALYZER "lens.analyzer/1"
+/* A two-input analyzer has the same table. Its tensors and blocks are the base's, and their `other` fields give the
+ * aligned counterparts, whatever the formats, dtypes and sharding. It has no tally and no `finish_checkpoint`. It runs
+ * when a command asks for it, and beside that one if a config lists it under `analyzers:`. */
+#define LENS_EXT_PAIR "lens.pair/1"
+
+#define LENS_MAX_BLOCK_ELEMENTS 65536u
+#define LENS_MAX_SLAB_ELEMENTS 2097152u
+
+enum { LENS_OPTION_NUMBER = 1, LENS_OPTION_BOOLEAN = 2, LENS_OPTION_TEXT = 3 };
+
+typedef struct lens_option_info {
+  uint32_t struct_size;
+  uint32_t type; /* LENS_OPTION_... The host validates values, and spells booleans "true" and "false". */
+  const char* name;
+  const char* default_value;
+  const char* description;
+} lens_option_info;
+
+enum {
+  LENS_METRIC_COUNT = 1u << 0,    /* a whole number */
+  LENS_METRIC_INDEX = 1u << 1,    /* the row-major index of an element; rules locate their findings with it */
+  LENS_METRIC_HEADLINE = 1u << 2, /* gets a column in the terminal's tables */
+  LENS_METRIC_SUMMARY = 1u << 3   /* describes a group of tensors, not one */
+};
+
+typedef struct lens_metric_info {
+  uint32_t struct_size;
+  uint32_t flags;   /* LENS_METRIC_... */
+  const char* name; /* [a-z][a-z0-9_]* */
+  const char* description;
+} lens_metric_info;
+
+/* Consecutive elements in row-major order: whole rows of the last axis, or a part of one row that is longer than a
+ * block. Read-only, never empty, and valid only during `update`. */
+typedef struct lens_block {
+  uint32_t struct_size;
+  void* host_data;
+  const lens_tensor_info* tensor;
+  uint64_t first_element;
+  size_t count;
+  const void* data; /* of `tensor->dtype`, aligned to the size of an element */
+  /* The values, converted once for all analyzers. A complex number gives its modulus. */
+  const float* (*as_f32)(const struct lens_block* self);
+  const double* (*as_f64)(const struct lens_block* self);
+  const struct lens_block* other; /* for a two-input analyzer */
+} lens_block;
+
+/* Receives one tensor's metrics. Valid only during `finish_tensor`. */
+typedef struct lens_metric_sink {
+  uint32_t struct_size;
+  void* host_data;
+  /* `metric` is a position in `lens_analyzer.metrics`. One that is never set, or is not finite, is undefined. */
+  void (*set)(const struct lens_metric_sink* self, size_t metric, double value);
+  /* For a two-input analyzer: what a number cannot hold, for the command that asked for it. */
+  void (*set_detail)(const struct lens_metric_sink* self, lens_str bytes);
+  /* A hash of the tensor's logical content, as text that starts with the name of its method and a colon. Reports show
+   * it and manifests compare it, so a method never changes. The first analyzer to set one wins. */
+  void (*set_hash)(const struct lens_metric_sink* self, lens_str text);
+} lens_metric_sink;
+
+enum { LENS_SCOPE_GLOBAL = 1, LENS_SCOPE_BUCKET = 2, LENS_SCOPE_COMPONENT = 3 };
+
+/* A scanned checkpoint. Valid only during `finish_checkpoint`. Functions are [exclusive]. */
+typedef struct lens_checkpoint {
+  uint32_t struct_size;
+  void* host_data;
+  const lens_tensor_info* const* tensors; /* all of them, read or not */
+  size_t tensor_count;
+
+  /* Any analyzer's metric. NaN if it is undefined, or the tensor was not read. */
+  double (*metric)(const struct lens_checkpoint* self, size_t tensor, lens_str name);
+  void (*set_metric)(const struct lens_checkpoint* self, size_t tensor, size_t metric, double value);
+  /* Sets a LENS_METRIC_SUMMARY metric. `group` names the bucket or component. */
+  void (*set_summary)(const struct lens_checkpoint* self, uint32_t scope, lens_str group, size_t metric, double value);
+  void (*add_finding)(const struct lens_checkpoint* self, const lens_finding* finding);
+  /* The file and byte offset of an element. Returns 0 if it has no file; the offset is LENS_UNKNOWN in compressed
+   * data. `file` lives as long as the checkpoint is open. */
+  int (*locate)(const struct lens_checkpoint* self, size_t tensor, uint64_t element, lens_str* file,
+                uint64_t* offset_bytes);
+  /* Metadata, such as "config.num_hidden_layers". Returns 0 past the last. `json` is one JSON value. */
+  int (*fact)(const struct lens_checkpoint* self, size_t index, lens_str* key, lens_str* json);
+  /* Quantized weights are numbered after `tensors`. Leaves `out` as it is past the last of them. */
+  void (*member)(const struct lens_checkpoint* self, size_t tensor, lens_member* out);
+} lens_checkpoint;
+
+/* Functions are [exclusive] per instance and per state, and mandatory unless marked. Any failure ends the run. */
+typedef struct lens_analyzer {
+  uint32_t struct_size;
+  const char* id; /* its key under `analyzers:` in a config */
+  const char* description;
+  const lens_option_info* const* options;
+  size_t option_count;
+  const lens_metric_info* const* metrics;
+  size_t metric_count;
+  /* Optional. A config with only `rules:`, which apply whenever this analyzer runs. Users' configs merge over it. */
+  const char* rules_yaml;
+
+  /* [concurrent] `options` has every declared option, and outlives the instance. */
+  lens_status (*create)(const lens_options* options, void** instance, const lens_sink* error);
+  void (*destroy)(void* instance);
+
+  /* Leave `*state` NULL, for all of its slabs alike, to pass over a tensor. An empty tensor has one empty slab. */
+  lens_status (*begin_slab)(void* instance, const lens_tensor_info* tensor, void** state, const lens_sink* error);
+  lens_status (*update)(void* instance, void* state, const lens_block* block, const lens_sink* error);
+  /* Optional. Moves what was gathered in the instance's scratch space to the state. Also called after a failed read,
+   * whose state is then destroyed unused. */
+  lens_status (*end_slab)(void* instance, void* state, const lens_tensor_info* tensor, const lens_sink* error);
+  /* `next` follows directly on everything in `state`. */
+  lens_status (*merge)(void* instance, void* state, const void* next, const lens_sink* error);
+  lens_status (*finish_tensor)(void* instance, void* state, const lens_tensor_info* tensor,
+                               const lens_metric_sink* metrics, const lens_sink* error);
+  /* [concurrent] */
+  void (*destroy_state)(void* state);
+
+  /* Optional, as a pair: what an instance has learned across tensors. */
+  lens_status (*export_tally)(void* instance, const lens_sink* tally, const lens_sink* error);
+  lens_status (*import_tally)(void* instance, lens_str tally, const lens_sink* error);
+  /* Optional. Also called when no weights were read. */
+  lens_status (*finish_checkpoint)(void* instance, const lens_checkpoint* checkpoint, const lens_sink* error);
+} lens_analyzer;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,28 @@
+/* Cryptographic hashes of whole files. They are a plugin's, so that a run that needs none loads no library for them. */
+#ifndef LENS_ABI_DIGEST_H
+#define LENS_ABI_DIGEST_H
+
+#include "base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LENS_EXT_DIGEST "lens.digest/1"
+
+/* Every function is mandatory, and [exclusive] per state. */
+typedef struct lens_digest {
+  uint32_t struct_size;
+  const char* id; /* "sha256" */
+  lens_status (*create)(void** state, const lens_sink* error);
+  lens_status (*update)(void* state, lens_str bytes, const lens_sink* error);
+  /* Writes the digest in lower-case hexadecimal. */
+  lens_status (*finish)(void* state, const lens_sink* hex, const lens_sink* error);
+  void (*destroy)(void* state);
+} lens_digest;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

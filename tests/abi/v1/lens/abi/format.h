@@ -1,0 +1,206 @@
+/* Formats describe; the host reads.
+ *
+ * A tensor is made of pieces. A piece is a box of the tensor, laid out with strides in a storage. A storage is a
+ * range of a source, perhaps with a checksum. The host checks overflow, bounds, gaps and overlaps, finds tied tensors,
+ * reports storages past the end of their file as `truncated`, and verifies checksums while it scans. */
+#ifndef LENS_ABI_FORMAT_H
+#define LENS_ABI_FORMAT_H
+
+#include "base.h"
+#include "source.h"
+#include "transport.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LENS_EXT_FORMAT "lens.format/1"
+
+/* A file or folder to be read. Lives as long as its checkpoint is open. Every function is [concurrent]. */
+typedef struct lens_target {
+  uint32_t struct_size;
+  void* host_data;
+  lens_str name;             /* safe to print */
+  const lens_source* source; /* NULL for a folder */
+  lens_str head;             /* a file's first 4096 bytes, or all of a shorter one */
+
+  /* Opens a file in this folder, or beside this file. Opening one again costs nothing. A path that is absolute or
+   * has a ".." segment is LENS_DAMAGED; an absent file is LENS_NOT_FOUND. */
+  lens_status (*open)(const struct lens_target* self, lens_str path, const lens_source** out, const lens_sink* error);
+  /* Lists this folder (an empty path) or one below it, sorted by name. LENS_UNSUPPORTED if the store cannot. */
+  lens_status (*list)(const struct lens_target* self, lens_str path, const lens_entry_sink* entries,
+                      const lens_sink* error);
+  /* The printable name of a path, whether or not it exists. */
+  lens_status (*name_of)(const struct lens_target* self, lens_str path, const lens_sink* name, const lens_sink* error);
+} lens_target;
+
+/* Where a box's elements lie in a storage. */
+typedef struct lens_layout {
+  uint32_t struct_size;
+  uint64_t offset_bytes;           /* of the first element, from the start of the storage */
+  const uint64_t* stride_elements; /* one per axis, or NULL for dense row-major */
+  uint32_t rank;                   /* the number of strides */
+} lens_layout;
+
+enum { LENS_CHECKSUM_NONE = 0, LENS_CHECKSUM_CRC32 = 1, LENS_CHECKSUM_CRC32C = 2 };
+
+enum {
+  LENS_STORAGE_BIG_ENDIAN = 1u << 0,
+  /* `checksum` is the offset in `source` of a little-endian u32. A stored 0 means that none was recorded. */
+  LENS_STORAGE_CHECKSUM_IN_SOURCE = 1u << 1
+};
+
+struct lens_storage;
+
+/* Receives the answer of `lens_storage.locate`. Frozen. */
+typedef struct lens_location_sink {
+  void* context;
+  /* `layout`, unless NULL, replaces that of every piece in the storage. */
+  void (*set)(void* context, const struct lens_storage* exact, const lens_layout* layout);
+} lens_location_sink;
+
+typedef struct lens_storage {
+  uint32_t struct_size;
+  uint32_t flags; /* LENS_STORAGE_... */
+  const lens_source* source;
+  uint64_t offset_bytes;
+  uint64_t length_bytes;
+  uint32_t checksum_kind; /* LENS_CHECKSUM_..., over the whole range */
+  uint64_t checksum;
+
+  /* [concurrent] Optional. For data behind a header of its own, which would cost one read per storage to catalog.
+   * The range above is then the envelope: every byte that `locate` and the data need. The host calls this at most
+   * once, just before it reads the data. LENS_DAMAGED and LENS_UNSUPPORTED affect only this storage's tensors. */
+  lens_status (*locate)(void* context, const lens_location_sink* location, const lens_sink* error);
+  void* context;
+} lens_storage;
+
+typedef struct lens_piece {
+  uint32_t struct_size;
+  uint64_t storage;       /* from `add_storage` */
+  const uint64_t* origin; /* one per axis of the tensor. Both NULL: the whole tensor. */
+  const uint64_t* extent;
+  const lens_layout* layout; /* NULL: dense row-major from the start of the storage */
+} lens_piece;
+
+/* A stored type that is not a `lens_dtype`: blocks of `bytes_per_block` that each decode to `values_per_block`
+ * elements of the tensor's `dtype`. With one value per block, strides count blocks. With more, the tensor must be one
+ * dense row-major piece, and its last block may be partly used. */
+typedef struct lens_encoding {
+  uint32_t struct_size;
+  uint32_t values_per_block;
+  uint32_t bytes_per_block;
+  /* [concurrent] Decodes whole blocks, given in row-major order. `first_element` is the index of the first value. */
+  lens_status (*decode)(void* context, const void* blocks, size_t block_count, uint64_t first_element, void* out,
+                        const lens_sink* error);
+  void* context;
+} lens_encoding;
+
+enum {
+  LENS_TENSOR_STORED = 0,
+  LENS_TENSOR_LOST = 1, /* its bytes are gone. A finding lists it, or `note` names the file whose finding should. */
+  LENS_TENSOR_PLACEHOLDER = 2, /* saved without data, as a meta tensor is */
+  LENS_TENSOR_UNDECODABLE = 3  /* the host reports it as `unread-tensor`, with `note` as the reason */
+};
+
+typedef struct lens_tensor {
+  uint32_t struct_size;
+  uint32_t state; /* LENS_TENSOR_... */
+  lens_str name;
+  lens_dtype dtype;    /* of the decoded elements. May be 0 unless the tensor is stored. */
+  lens_str dtype_name; /* empty for the name of `dtype` */
+  uint32_t rank;
+  const uint64_t* shape;
+  const lens_piece* const* pieces; /* must cover the shape exactly once */
+  size_t piece_count;
+  const lens_encoding* encoding; /* optional */
+  lens_str note;
+
+  /* [concurrent] Optional, instead of pieces: writes elements of `dtype` in row-major order. */
+  lens_status (*read)(void* context, uint64_t first_element, size_t count, void* out, const lens_sink* error);
+  void* context;
+} lens_tensor;
+
+/* Another file of the same checkpoint, catalogued by whichever format recognises it. Lives until `describe` returns. */
+typedef struct lens_part {
+  uint32_t struct_size;
+  uint32_t exists;
+  uint32_t damaged; /* it has findings of its own, so its list of tensors may be short */
+  void* host_data;
+  lens_str name;
+  const lens_str* tensor_names;
+  size_t tensor_count;
+} lens_part;
+
+/* Collects a format's description. Lives until `describe` returns. Functions are [exclusive] and copy their inputs;
+ * `context` pointers must stay valid until the format's `close`. */
+typedef struct lens_catalog {
+  uint32_t struct_size;
+  void* host_data;
+
+  lens_status (*add_storage)(const struct lens_catalog* self, const lens_storage* storage, uint64_t* id,
+                             const lens_sink* error);
+  /* A tensor that is inconsistent becomes a finding, not a failure of this call. */
+  lens_status (*add_tensor)(const struct lens_catalog* self, const lens_tensor* tensor, const lens_sink* error);
+  lens_status (*add_finding)(const struct lens_catalog* self, const lens_finding* finding, const lens_sink* error);
+  /* Metadata for the report, such as "epoch". `json` is one JSON value. */
+  lens_status (*add_fact)(const struct lens_catalog* self, lens_str key, lens_str json, const lens_sink* error);
+  /* A file that could be taken for a part of the checkpoint, but was not read. */
+  lens_status (*add_left_out)(const struct lens_catalog* self, lens_str path, lens_str reason, const lens_sink* error);
+
+  /* Catalogs files (paths as for `lens_target.open`) side by side, and fills `parts[0..count)`. */
+  lens_status (*open_parts)(const struct lens_catalog* self, const lens_str* paths, size_t count,
+                            const lens_part** parts, const lens_sink* error);
+  /* The same for a container's member. */
+  lens_status (*open_nested)(const struct lens_catalog* self, const lens_source* source, const lens_part** part,
+                             const lens_sink* error);
+  /* Adds a part's tensors and findings, with `prefix` before each name. At most once per part. */
+  lens_status (*adopt)(const struct lens_catalog* self, const lens_part* part, lens_str prefix, const lens_sink* error);
+
+  /* Runs `job` for 0..count on the host's threads, enough of them to hide a remote store's latency. Jobs must not
+   * touch the catalog. Returns the failure of the lowest index. */
+  lens_status (*for_each)(const struct lens_catalog* self, size_t count,
+                          lens_status (*job)(void* context, size_t index, const lens_sink* error), void* context,
+                          const lens_sink* error);
+  /* What the checkpoint says the SHA-256 of one of its files is, in hexadecimal. */
+  lens_status (*add_sha256)(const struct lens_catalog* self, const lens_source* file, lens_str hex,
+                            const lens_sink* error);
+} lens_catalog;
+
+enum {
+  LENS_MATCH_NONE = 0,
+  LENS_MATCH_BY_NAME = 9,      /* only the file's name suggests it */
+  LENS_MATCH_LAST_RESORT = 10, /* it can only say why nothing reads the target */
+  LENS_MATCH_POSSIBLE = 40,
+  LENS_MATCH_LIKELY = 70,
+  LENS_MATCH_CERTAIN = 100 /* no other format is asked */
+};
+
+enum {
+  /* Holds no tensors itself but picks files, or explains why there are none. It is still asked under --format, and
+   * the report names the format of its parts. */
+  LENS_FORMAT_AUXILIARY = 1u << 0
+};
+
+/* Every function is mandatory. */
+typedef struct lens_format {
+  uint32_t struct_size;
+  uint32_t flags; /* LENS_FORMAT_... */
+  const char* id; /* for --format and the report */
+  const char* description;
+
+  /* [concurrent] How sure it is, from 0 to 100, that the target is of this format, damaged or not. */
+  lens_status (*probe)(const lens_target* target, uint32_t* match, const lens_sink* error);
+  /* [concurrent] Describes whatever survives, and adds findings for the rest. LENS_DAMAGED becomes a `malformed`
+   * finding beside what was added so far. `*reader`, if set, is closed whatever the status. */
+  lens_status (*describe)(const lens_target* target, const lens_catalog* catalog, void** reader,
+                          const lens_sink* error);
+  /* [exclusive] After the last use of any `context`. */
+  void (*close)(void* reader);
+} lens_format;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

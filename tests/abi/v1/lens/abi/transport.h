@@ -1,0 +1,73 @@
+/* Transports give bytes: a size, positional reads and folder listings. Every format works on every transport. */
+#ifndef LENS_ABI_TRANSPORT_H
+#define LENS_ABI_TRANSPORT_H
+
+#include "base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define LENS_EXT_TRANSPORT "lens.transport/1"
+
+enum {
+  LENS_ENTRY_FILE = 1,
+  LENS_ENTRY_FOLDER = 2,
+  LENS_ENTRY_MAYBE_FOLDER = 3 /* not a file, on a store that cannot tell whether a folder exists */
+};
+
+/* Receives the entries of a folder, in any order. Frozen. */
+typedef struct lens_entry_sink {
+  void* context;
+  void (*add)(void* context, lens_str name, uint32_t kind);
+} lens_entry_sink;
+
+/* Allocated and zeroed by the host; filled by `open`. */
+typedef struct lens_opened {
+  uint32_t struct_size;
+  uint32_t kind; /* LENS_ENTRY_... */
+  void* file;    /* for a file: the handle for `read` and `close` */
+  uint64_t size_bytes;
+  /* Above 0 where each read has a high latency. The host then caches small reads, merges neighbouring ranges and
+   * reads ahead with up to this many reads at once. */
+  uint32_t parallel_reads;
+  /* Optional. What the store says the SHA-256 of the content is, in hexadecimal. Lives as long as `file`. */
+  lens_str sha256;
+} lens_opened;
+
+/* Every function is mandatory. */
+typedef struct lens_transport {
+  uint32_t struct_size;
+  const char* schemes; /* separated by spaces: "http https". An address without a scheme is "file". */
+
+  /* [setup] Once per run, before the first use. `options` outlive the transport. "anon" and "requester-pays" are "true"
+   * if those flags were given. */
+  lens_status (*create)(const lens_options* options, void** transport, const lens_sink* error);
+  /* [setup] After every file was closed. */
+  void (*destroy)(void* transport);
+
+  /* [concurrent] With `file_only`, a folder need not be looked for and may be LENS_NOT_FOUND. */
+  lens_status (*open)(void* transport, lens_str address, int file_only, lens_opened* opened, const lens_sink* error);
+  /* [concurrent] Fills all of `out`; the range lies within `size_bytes`. A file that has changed since `open` is
+   * LENS_UNAVAILABLE. Never LENS_DAMAGED. */
+  lens_status (*read)(void* file, uint64_t offset_bytes, void* out, size_t length_bytes, const lens_sink* error);
+  /* [exclusive] After the scan: LENS_UNAVAILABLE if the file has changed in a way that `read` could not notice. */
+  lens_status (*check_unchanged)(void* file, const lens_sink* error);
+  /* [exclusive] */
+  void (*close)(void* file);
+  /* [concurrent] LENS_UNSUPPORTED if the store cannot list. */
+  lens_status (*list)(void* transport, lens_str folder, const lens_entry_sink* entries, const lens_sink* error);
+
+  /* [concurrent] The address of `path` (segments joined by '/', none of them "..") in the folder `base`, or beside
+   * the file `base`. Works on the text: links are not resolved. */
+  lens_status (*join)(void* transport, lens_str base, int base_is_folder, lens_str path, const lens_sink* address,
+                      const lens_sink* error);
+  /* [concurrent] The address as it may be printed, without any secret. */
+  lens_status (*display)(void* transport, lens_str address, const lens_sink* text, const lens_sink* error);
+} lens_transport;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
