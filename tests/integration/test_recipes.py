@@ -30,6 +30,7 @@ def test_a_page_runs_as_written(page, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     env = os.environ | {
         "PATH": f"{Path(shutil.which(LENS)).absolute().parent}:{os.environ['PATH']}",
+        "LENS_EXECUTABLE": str(Path(shutil.which(LENS)).absolute()),
         "PYTHONPATH": str(ROOT / "sdk/python"),
         "PYTHONDONTWRITEBYTECODE": "1",
     }
