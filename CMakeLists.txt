@@ -1,4 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
+include(packaging/missing_packages.cmake)
 project(lens VERSION 0.1.0 DESCRIPTION "Tells whether a checkpoint can be trusted" LANGUAGES C CXX)
 
 option(LENS_BUILD_TESTS "Build the tests" ON)
@@ -32,11 +33,13 @@ include(core/dependencies.cmake)
 
 # The build tree has the layout of an installation, so the host finds its plugins the same way in both.
 set(LENS_PLUGIN_SUBDIR lib/lens/plugins)
+include(packaging/install.cmake)
 
 add_subdirectory(sdk)
 add_subdirectory(core)
 add_subdirectory(plugins)
 add_subdirectory(share)
+add_subdirectory(packaging)
 if(LENS_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -29,4 +29,4 @@ set_source_files_properties(scan/block.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFI
 add_executable(lens main.cpp)
 target_link_libraries(lens PRIVATE lens_core)
 set_target_properties(lens PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
-install(TARGETS lens RUNTIME DESTINATION bin)
+lens_install_binary(lens bin)

@@ -19,8 +19,9 @@ endfunction()
 
 # ON_DEMAND is for a plugin with heavy libraries: the host loads it only for a target that the others cannot read.
 # FOR_COMMANDS is for one that plain `lens analyze` does not need.
+# SYSTEM_LIBRARIES is for one whose libraries must be the machine's own: no package carries or requires them.
 function(lens_bundled_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 bundled "ON_DEMAND;FOR_COMMANDS" "" "")
+  cmake_parse_arguments(PARSE_ARGV 1 bundled "ON_DEMAND;FOR_COMMANDS;SYSTEM_LIBRARIES" "" "")
   set(folder "${LENS_PLUGIN_SUBDIR}")
   if(bundled_ON_DEMAND)
     string(APPEND folder "/on-demand")
@@ -31,7 +32,7 @@ function(lens_bundled_plugin name)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/plugins")
   lens_compile_kernels_alone(${bundled_UNPARSED_ARGUMENTS})
   add_dependencies(plugins ${name})
-  install(TARGETS ${name} LIBRARY DESTINATION "${folder}")
+  lens_install_binary(${name} "${folder}" SYSTEM_LIBRARIES ${bundled_SYSTEM_LIBRARIES})
 endfunction()
 
 # Gives a plugin the header "rules_yaml.hpp", whose `rules_yaml` is the text of configs/commands/NAME.yaml.

@@ -109,6 +109,18 @@ build() {
   cmake --build "$folder" --parallel "$(job_count)"
 }
 
+# pip_as_built FOLDER PIP ARGUMENT... runs pip so that it compiles lens just as FOLDER was, and finds all in ccache.
+# The sources must be below CCACHE_BASEDIR.
+pip_as_built() {
+  local folder=$1 options
+  shift
+  options=$(sed -nE 's/^(CMAKE_(C|CXX)_COMPILER(_LAUNCHER)?|LENS_WARNINGS_AS_ERRORS):[A-Z]+=(.+)/\1=\4/p' \
+    "$folder/CMakeCache.txt" | paste -sd';')
+  # ccache hashes the relative paths from the build folder, and LC_CTYPE, which Python sets where it finds none.
+  SKBUILD_CMAKE_DEFINE=$options SKBUILD_BUILD_DIR=build-wheel PYTHONCOERCECLOCALE=0 \
+    CMAKE_BUILD_PARALLEL_LEVEL=$(job_count) "$@"
+}
+
 hash_of() { cat "$@" | sha256sum | cut -c1-16; }
 
 # Prints the folder with the programs of scripts/requirements.txt, which it installs on first use.

@@ -19,13 +19,13 @@ def executable() -> Path:
         return Path(named).absolute()
 
     packages = Path(__file__).absolute().parent.parent
-    prefixes = [packages]  # pip install --target
-    if packages.name in ("site-packages", "dist-packages"):
-        prefixes.append(packages.parent.parent.parent)  # PREFIX/lib/pythonX.Y/site-packages
-    prefixes.append(Path(sys.prefix))  # pip install --editable
-    for prefix in prefixes:
-        if (prefix / "bin/lens").is_file() and (prefix / "lib/lens/plugins").is_dir():
-            return prefix / "bin/lens"
+    if (packages / "bin/lens").is_file():
+        raise CouldNotCheck(f"pip install --target left the plugins out of {packages}. Use --prefix instead.")
+    is_installed = packages.name in ("site-packages", "dist-packages")
+    # PREFIX/lib/pythonX.Y/site-packages, or else the checkout of an editable installation.
+    prefix = packages.parent.parent.parent if is_installed else Path(sys.prefix)
+    if (prefix / "bin/lens").is_file() and (prefix / "lib/lens/plugins").is_dir():
+        return prefix / "bin/lens"
     raise CouldNotCheck(
         f"the program lens is not installed with the package in {packages}. "
         "Install the package with pip, or set LENS_EXECUTABLE to the path of bin/lens."

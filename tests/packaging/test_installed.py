@@ -1,0 +1,181 @@
+"""Each package works where it was installed, with nothing from the build."""
+
+import re
+import shutil
+import ssl
+import subprocess
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent.parent
+VERSION = re.search(r"project\(lens VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+PLATFORM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so")
+GENERATED = {
+    "man": "share/man/man1/lens.1",
+    "bash": "share/bash-completion/completions/lens",
+    "zsh": "share/zsh/vendor-completions/_lens",
+}
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("installed", kinds, indirect=True)
+
+
+@contextmanager
+def serving(folder, context=None):
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        if context:
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"{'https' if context else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def rules(report):
+    return [finding["rule"] for finding in report["findings"] if finding["severity"] == "error"]
+
+
+def test_the_demo(installed):
+    assert not (ROOT / "build").exists()
+    assert installed.run("lens", "--version").stdout == f"lens {VERSION}\n"
+    assert installed.run("lens", "analyze", installed.demo("clean.pth")).stdout.startswith("PASS")
+    assert installed.report("analyze", "--config", installed.demo("rules.yaml"))["status"] == "pass"
+    assert rules(installed.report("analyze", installed.demo("corrupted_spike.pth"), code=1)) == ["extreme-spike"]
+    assert rules(installed.report("analyze", installed.demo("corrupted_zero.pth"), code=1))
+
+
+def test_every_command(installed):
+    clean, spike = installed.demo("clean.pth"), installed.demo("corrupted_spike.pth")
+    changed = "model.layers.1.self_attn.q_proj.weight"
+    assert installed.report("tree", clean)["tree"]["children"]
+    compared = installed.report("diff", clean, spike, code=1)["comparison"]["tensors"]
+    assert [tensor["name"] for tensor in compared if tensor["status"] != "identical"] == [changed]
+    assert installed.report("drift", clean, spike, code=1)["drift"]["last_healthy"] == str(clean)
+    assert {t["status"] for t in installed.report("quant", clean, clean)["quantization"]["tensors"]} == {"kept"}
+    assert installed.report("logits", clean, clean, "--tensor", changed)["logits"]["max_kl_div"] == 0
+    assert installed.report("rules")["rules"]
+
+
+def test_plugins_are_its_own(installed):
+    paths = {Path(plugin["path"]) for plugin in installed.report("plugins")["plugins"]}
+    assert paths and paths <= set((installed.prefix / "lib/lens/plugins").rglob("*.so"))
+
+
+def test_configs_schemas_and_sdk_are_whole(installed):
+    for source, copy in [
+        ("configs", "share/lens/configs"),
+        ("share/schemas", "share/lens/schemas"),
+        ("sdk/include/lens", "include/lens"),
+    ]:
+        files = [path.relative_to(ROOT / source) for path in (ROOT / source).rglob("*.*")]
+        assert files and [name for name in files if not (installed.prefix / copy / name).is_file()] == []
+    assert (installed.prefix / "lib/cmake/lens/lensConfig.cmake").is_file()
+    assert (installed.prefix / "share/doc/ckpt-lens/copyright").read_text() == (ROOT / "LICENSE").read_text()
+
+
+@only("tarball", "wheel", "git")
+def test_man_page_and_completion(installed):
+    for kind, path in GENERATED.items():
+        assert (installed.prefix / path).read_text() == installed.run("lens", "--generate", kind).stdout
+
+
+def test_http_and_https(installed, tmp_path):
+    with serving(installed.demo("")) as url:
+        assert rules(installed.report("analyze", f"{url}/corrupted_spike.pth", code=1)) == ["extreme-spike"]
+
+    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -keyout key.pem"
+    names = "-addext subjectAltName=IP:127.0.0.1 -out certificate.pem"
+    subprocess.run([*request.split(), *names.split()], cwd=tmp_path, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "certificate.pem", tmp_path / "key.pem")
+    with serving(installed.demo(""), context) as url:
+        assert installed.report("analyze", f"{url}/clean.pth", SSL_CERT_FILE="certificate.pem")["status"] == "pass"
+        assert "certificate" in installed.run("lens", "analyze", f"{url}/clean.pth", code=2).stderr
+
+
+def test_a_link_to_the_program(installed, tmp_path):
+    (tmp_path / "link").symlink_to(installed.prefix / "bin/lens")
+    assert installed.report("tree", installed.demo("clean.pth"), program="./link")["status"] == "pass"
+
+
+@only("tarball")
+def test_moved_to_an_awkward_place(installed, tmp_path):
+    moved = shutil.copytree(installed.prefix, tmp_path / "my tools" / "lens é")
+    plugins = installed.report("plugins", program=moved / "bin/lens")["plugins"]
+    assert plugins and all(Path(plugin["path"]).is_relative_to(moved) for plugin in plugins)
+
+
+@only("tarball", "wheel", "git")
+def test_no_library_is_the_systems(installed, tmp_path):
+    bundled = set((installed.prefix / "lib/lens/libraries").iterdir())
+    assert not [path for path in bundled if PLATFORM.match(path.name)]
+    for path in bundled:
+        (tmp_path / path.name).write_text("a conda environment's copy")
+    trace = installed.run("lens", "plugins", LD_DEBUG="libs", LD_LIBRARY_PATH=tmp_path).stderr
+    loaded = [Path(path) for path in re.findall(r"calling init: (.+)", trace)]
+    libraries = {path.parent.resolve() / path.name for path in loaded if not PLATFORM.match(path.name)}
+    assert "libcurl.so.4" in {path.name for path in libraries}
+    assert libraries - set((installed.prefix / "lib/lens/plugins").rglob("*.so")) == bundled
+
+
+@only("deb")
+def test_no_library_comes_from_the_working_folder(installed, tmp_path):
+    for name in ("libc.so.6", "libcurl.so.4"):
+        (tmp_path / name).write_text("came with a checkpoint")
+    assert installed.report("plugins")["plugins"]
+
+
+@only("tarball", "wheel")
+def test_every_library_has_its_notice(installed):
+    notices = installed.prefix / "share/doc/ckpt-lens/libraries"
+    listed = dict(re.findall(r"^(\S+)  (\S+\.txt)  \S+=\S+$", (notices / "README.txt").read_text(), re.M))
+    assert set(listed) == {path.name for path in (installed.prefix / "lib/lens/libraries").iterdir()}
+    assert all("copyright" in (notices / name).read_text().lower() for name in listed.values())
+    assert (notices / "common-licenses/Apache-2.0").is_file()
+
+
+@only("wheel", "git")
+def test_python(installed):
+    spike = installed.demo("corrupted_spike.pth")
+    assert (installed.prefix / "bin/lens").read_bytes().startswith(b"\x7fELF")
+    python = partial(installed.run, installed.prefix / "bin/python", PATH="")
+    assert python("-m", "ckpt_lens", "analyze", spike, code=1).stdout.startswith("FAIL")
+    assert python("-m", "ckpt_lens", "--cmake-dir").stdout == f"{installed.prefix}/lib/cmake/lens\n"
+    assert python("-m", "ckpt_lens", "--prefix").stdout == f"{installed.prefix}\n"
+    script = "import ckpt_lens, sys; print(ckpt_lens.analyze(sys.argv[1]).findings[0].rule)"
+    assert python("-c", script, spike).stdout == "extreme-spike\n"
+    assert list(installed.prefix.glob("lib/*/site-packages/ckpt_lens/py.typed"))
+
+
+@only("git")
+def test_wheel_in_a_folder_of_its_own(installed, packages, tmp_path):
+    """It never runs the other lens, that of the environment."""
+    [wheel] = packages.glob(f"ckpt_lens-{VERSION}-py3-none-linux_*.whl")
+    install = partial(installed.run, "pip", "install", "--no-index", "--no-compile", "--ignore-installed", wheel)
+    locate = partial(installed.run, "python", "-m", "ckpt_lens", "--prefix")
+    install("--prefix", "prefix")
+    [module] = (tmp_path / "prefix").glob("**/*-packages/ckpt_lens")
+    assert locate(PYTHONPATH=module.parent).stdout == f"{tmp_path}/prefix\n"
+    install("--target", "target")
+    assert "Use --prefix" in locate(PYTHONPATH="target", code=2).stderr
+
+
+def test_deb_depends_on_its_libraries(packages):
+    [deb] = packages.glob(f"ckpt-lens_{VERSION}_*.deb")
+    depends = subprocess.check_output(["dpkg-deb", "--field", deb, "Depends"], text=True)
+    assert all(name in depends for name in ("libc6 (>=", "libcurl4", "libyaml-cpp")) and "mpi" not in depends
+
+
+def test_what_the_deb_holds(packages):
+    """Slim images have dpkg leave out man pages, so this looks at the archive."""
+    [deb] = packages.glob("*.deb")
+    contents = subprocess.check_output(["dpkg-deb", "--contents", deb], text=True)
+    assert all(f"./usr/{path}\n" in contents for path in GENERATED.values())
+    assert "lib/lens/libraries" not in contents
