@@ -38,13 +38,12 @@ void probe_all(std::span<const FormatOffer* const> formats, const Target& target
 const FormatOffer* recognise(const Target& target, const DescribeContext& context) {
   const FormatOffer* forced = context.options.format;
   Recognition best;
-  const std::vector<const FormatOffer*> loaded = context.registry.formats();
-  probe_all(loaded, target, forced, best);
-  if (forced != nullptr) return best.match > LENS_MATCH_LAST_RESORT ? best.format : forced;
-  if (best.match < LENS_MATCH_POSSIBLE) {
-    context.registry.load_on_demand();
-    const std::vector<const FormatOffer*> all = context.registry.formats();
-    probe_all(std::span(all).subspan(loaded.size()), target, forced, best);
+  if (forced != nullptr) {
+    probe_all(context.registry.formats(), target, forced, best);
+    return best.match > LENS_MATCH_LAST_RESORT ? best.format : forced;
+  }
+  for (std::size_t round = 0; round < context.registry.format_rounds() && best.match < LENS_MATCH_POSSIBLE; ++round) {
+    probe_all(context.registry.formats_of_round(round), target, nullptr, best);
   }
   return best.format;
 }

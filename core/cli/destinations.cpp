@@ -58,7 +58,7 @@ Destinations::Destinations(const Arguments& arguments, const std::vector<std::st
 
 void Destinations::protect(const std::string& input) const {
   for (const auto& [flag, path] : path_by_flag_) {
-    if (!is_same_file(path, input)) continue;
+    if (path == "-" || !is_same_file(path, input)) continue;
     throw Refusal(
         usage_error(fmt::format("--{} would replace {}, which is an input. Name another file.", flag, input)));
   }

@@ -73,14 +73,32 @@ std::vector<std::string> Registry::search_path(std::vector<std::string> folders)
 }
 
 Registry::Registry(std::vector<std::string> folders) : folders_(std::move(folders)) {
-  for (const std::string& folder : folders_) load_folder(folder);
+  for (const std::string& folder : folders_) {
+    load_folder(folder);
+    waiting_.push_back({folder + "/formats", true});
+    waiting_.push_back({folder + "/formats/on-demand", true});
+    waiting_.push_back({folder + "/on-demand", false});
+  }
 }
 
 void Registry::load_on_demand() {
+  for (WaitingFolder& folder : waiting_) load(folder);
+}
+
+void Registry::load(WaitingFolder& folder) {
   const std::lock_guard lock(mutex_);
-  if (on_demand_loaded_) return;
-  for (const std::string& folder : folders_) load_folder(folder + "/on-demand");
-  on_demand_loaded_ = true;
+  if (folder.is_loaded) return;
+  const std::size_t earlier = plugins_.size();
+  load_folder(folder.path, folder.holds_formats);
+  for (std::size_t i = earlier; i < plugins_.size(); ++i) plugins_[i].round = &folder - waiting_.data() + 1;
+  folder.is_loaded = true;
+}
+
+std::vector<const FormatOffer*> Registry::formats_of_round(std::size_t round) {
+  if (round > 0) load(waiting_[round - 1]);
+  std::vector<const FormatOffer*> offers = formats();
+  std::erase_if(offers, [&](const FormatOffer* offer) { return offer->plugin->round != round; });
+  return offers;
 }
 
 void Registry::load_commands() {
@@ -88,13 +106,23 @@ void Registry::load_commands() {
   for (const std::string& folder : folders_) load_folder(folder + "/commands");
 }
 
-void Registry::load_folder(const std::string& folder) {
+void Registry::load_folder(const std::string& folder, bool gives_way) {
   if (!is_folder(folder)) return;
   for (const std::string& path : libraries_in(folder)) {
-    if (std::none_of(plugins_.begin(), plugins_.end(), [&](const Plugin& plugin) { return plugin.path == path; })) {
-      add(enter_library(path), path);
-    }
+    if (std::ranges::find(plugins_, path, &Plugin::path) != plugins_.end()) continue;
+    const lens_plugin* declared = enter_library(path);
+    if (!gives_way || !has_rival(declared)) add(declared, path);
   }
+}
+
+// A team's own plugin for a format keeps working when a release bundles one of the same id.
+bool Registry::has_rival(const lens_plugin* declared) const {
+  if (declared == nullptr || declared->abi_version != LENS_ABI_VERSION) return false;
+  const lens_plugin info = widened(declared);
+  if (info.id == nullptr) return false;
+  const std::string_view id = info.id;
+  return std::ranges::any_of(plugins_, [&](const Plugin& other) { return other.id == id; }) ||
+         std::ranges::any_of(formats_, [&](const FormatOffer& other) { return other.table.id == id; });
 }
 
 void Registry::add(const lens_plugin* declared, const std::string& path) {
@@ -170,7 +198,11 @@ void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
 template <class Item, class Predicate>
 const Item* Registry::find(const std::deque<Item>& items, Predicate matches) {
   const std::lock_guard lock(mutex_);
-  if (std::none_of(items.begin(), items.end(), matches)) load_on_demand();
+  for (const bool with_formats : {std::is_same_v<Item, FormatOffer>, true}) {
+    for (WaitingFolder& folder : waiting_) {
+      if ((with_formats || !folder.holds_formats) && std::none_of(items.begin(), items.end(), matches)) load(folder);
+    }
+  }
   const auto found = std::find_if(items.begin(), items.end(), matches);
   return found == items.end() ? nullptr : &*found;
 }

@@ -14,6 +14,7 @@ struct Plugin {
   std::string description;
   std::string path;
   std::vector<std::string> offers = {};  // for people: "format safetensors"
+  std::size_t round = 0;                 // see `Registry::formats_of_round`
 
   // As lens::call. A fault of the plugin itself gets the plugin's name.
   template <class Function, class... Arguments>
@@ -56,8 +57,13 @@ class Registry {
   Registry(const Registry&) = delete;
   Registry& operator=(const Registry&) = delete;
 
-  // Plugins with heavy libraries wait in "on-demand" subfolders until something is not found without them.
+  // Plugins wait in the subfolders "on-demand", "formats" and "formats/on-demand" until something is not found without
+  // them. This loads them all.
   void load_on_demand();
+  // The formats to try on a target, in rounds: first those that are always loaded, and then each waiting folder's.
+  // A round loads its folder, and holds the same formats whatever was loaded before.
+  [[nodiscard]] std::size_t format_rounds() const { return waiting_.size() + 1; }
+  std::vector<const FormatOffer*> formats_of_round(std::size_t round);
   // Those in "commands" subfolders wait too, since plain `lens analyze` has no use for them.
   void load_commands();
 
@@ -93,11 +99,19 @@ class Registry {
   template <class Item, class Predicate>
   const Item* find(const std::deque<Item>& items, Predicate matches);
 
-  void load_folder(const std::string& folder);
+  struct WaitingFolder {
+    std::string path;
+    bool holds_formats;
+    bool is_loaded = false;
+  };
+
+  void load(WaitingFolder& folder);
+  void load_folder(const std::string& folder, bool gives_way = false);
+  [[nodiscard]] bool has_rival(const lens_plugin* declared) const;
   void add_extension(Plugin& plugin, const lens_extension& extension);
 
   std::vector<std::string> folders_;
-  bool on_demand_loaded_ = false;
+  std::vector<WaitingFolder> waiting_;
   mutable std::recursive_mutex mutex_;
   std::deque<Plugin> plugins_;
   std::deque<TransportOffer> transports_;
