@@ -7,9 +7,11 @@ foreach(path IN LISTS config_files)
   string(APPEND bundled_configs "      {\"lens:${name}\", R\"yaml(${text})yaml\"},\n")
 endforeach()
 configure_file(config/bundled.cpp.in bundled.cpp @ONLY)
+include(report/html/embed.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS "*/*.cpp")
-add_library(lens_core STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/bundled.cpp")
+add_library(lens_core STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/bundled.cpp"
+  "${CMAKE_CURRENT_BINARY_DIR}/html_page.cpp")
 set_target_properties(lens_core PROPERTIES UNITY_BUILD_MODE GROUP)
 foreach(source IN LISTS sources)
   cmake_path(GET source PARENT_PATH folder)

@@ -9,3 +9,4 @@ dependencies:
   - pyyaml
   - pip:
       - gcp-storage-emulator==2026.7.19
+      - playwright==1.66.1

@@ -5,6 +5,7 @@
 #include "commands/instance.hpp"
 #include "config/rules.hpp"
 #include "report/csv.hpp"
+#include "report/html.hpp"
 #include "report/json.hpp"
 #include "report/junit.hpp"
 #include "report/terminal.hpp"
@@ -35,8 +36,11 @@ struct Writer {
   void (*write)(const Report&, Output&);
 };
 
-constexpr std::array<Writer, 4> writers{
-    {{"json", write_json}, {"junit", write_junit}, {"csv", write_csv}, {"save-baseline", write_baseline}}};
+constexpr std::array<Writer, 5> writers{{{"json", write_json},
+                                         {"html", write_html},
+                                         {"junit", write_junit},
+                                         {"csv", write_csv},
+                                         {"save-baseline", write_baseline}}};
 
 unsigned worker_count(const Arguments& arguments) {
   const std::string text = arguments.text("num-workers").value_or("auto");
@@ -124,6 +128,7 @@ FlagGroup output_flags() {
   return {"Output",
           {{"json", Kind::once, "FILE", "write the report as JSON; with - it is all that goes to standard output"},
            {"csv", Kind::once, "FILE", "write the tensor table as CSV; - as for --json"},
+           {"html", Kind::once, "FILE", "write the report as one self-contained page, with histograms and maps"},
            {"junit", Kind::once, "FILE", "write the findings as a JUnit test report, for CI systems"},
            {"save-baseline", Kind::once, "FILE", "write the findings, for --baseline to accept"},
            {"tensors", Kind::toggle, "", "print a row for every tensor"},
@@ -180,6 +185,7 @@ Checkpoint Session::open(const std::string& address) {
   destinations_.protect(address);
   Checkpoint checkpoint = open_checkpoint(address, registry_, transports_, open_options_);
   for (const FileSource* file : checkpoint.open->targets.open_files()) destinations_.protect(std::string(file->name()));
+  checkpoint.keeps_histograms = arguments_.has("html");
   recognise_schemes(checkpoint, registry_, workers());
   classify(checkpoint, registry_, config_.buckets);
   select(checkpoint, selection_);

@@ -68,7 +68,11 @@ void Output::open_replacement() {
 }
 
 void Output::write(std::string_view text) {
-  pending_ += text;
+  if (escape_ != nullptr) {
+    escape_(pending_, text);
+  } else {
+    pending_ += text;
+  }
   if (pending_.size() >= 1 << 16) flush();
 }
 

@@ -15,6 +15,10 @@ class Output {
   // Throws now what writing to `path` would throw after hours of scanning.
   static void check_writable(const std::string& path);
 
+  using Escape = void (*)(std::string& to, std::string_view text);
+
+  // What is written from now on is appended by this function, or as it is if that is null.
+  void escape_with(Escape escape) { escape_ = escape; }
   void write(std::string_view text);
   void commit();
 
@@ -32,6 +36,7 @@ class Output {
   std::string destination_;  // empty unless a file is to be replaced
   std::string temporary_;    // empty while the file has no name
   std::string pending_;
+  Escape escape_ = nullptr;
   int descriptor_ = -1;
   bool reader_left_ = false;
 };

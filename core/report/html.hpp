@@ -1,0 +1,10 @@
+#pragma once
+
+#include "report/report.hpp"
+#include "support/output.hpp"
+
+namespace lens::core {
+
+void write_html(const Report& report, Output& out);
+
+}  // namespace lens::core
