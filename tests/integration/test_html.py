@@ -3,7 +3,9 @@
 import json
 import re
 import shutil
+import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 from safetensors.torch import load_file, save_file
 from support import as_float64, lens, noise, transformer
 
+ROOT = Path(__file__).parents[2]
 UP = "model.layers.1.mlp.up_proj.weight"
 
 
@@ -220,7 +223,9 @@ def test_quant_and_tree(report, tmp_path):
     state = transformer(width=32)
     scale = state[UP].abs().max() / 448
     save_file(state, tmp_path / "a.safetensors")
-    save_file(state | {UP: (state[UP] / scale).to(torch.float8_e4m3fn), f"{UP}_scale": scale}, tmp_path / "b.safetensors")
+    save_file(
+        state | {UP: (state[UP] / scale).to(torch.float8_e4m3fn), f"{UP}_scale": scale}, tmp_path / "b.safetensors"
+    )
     with report("quant", "a.safetensors", "b.safetensors") as (run, page):
         page.get_by_label("Search Compared weights").fill("quantized")
         (entry,) = (entry for entry in run.report["quantization"]["tensors"] if entry["name"] == UP)
@@ -247,3 +252,32 @@ def test_a_command_without_a_view_is_shown_by_its_structure(report, tmp_path):
     renamed = ('"command": "diff"', '"command": "mine"')
     with report("diff", "m.safetensors", "m.safetensors", edit=renamed) as (run, page):
         expect(page.locator("#results .tally").last).to_have_text(f"{len(run.tensors)} of {len(run.tensors)}")
+
+
+def build_plugin(folder, *arguments):
+    subprocess.run(["clang-14", "-shared", "-fPIC", *arguments, "-o", folder / "mine.so"], check=True)
+    return ["--plugin-dir", folder]
+
+
+def test_a_plugins_command(report, tmp_path):
+    abi = ROOT / "tests/abi"
+    plugin = build_plugin(tmp_path, *abi.glob("*.c"), abi / "faults.cpp", "-lstdc++")
+    with report("dot", "frozen://model", *plugin) as (run, page):
+        expect(page.locator("h1")).to_contain_text("multiplied")
+        expect(page.locator("#results p")).to_have_text(f"{run.report['dot']:g}")
+
+
+def test_a_plugins_histogram(report, tmp_path):
+    save_file({"w": noise(8)}, tmp_path / "m.safetensors")
+    (tmp_path / "rules.yaml").write_text("analyzers: {plain: {}}")
+    source = [ROOT / "tests/unit/cli/plugins/plain.c", "-I", ROOT / "sdk/include"]
+    command = ["analyze", "m.safetensors", "--config", "rules.yaml"]
+    with report(*command, *build_plugin(tmp_path, *source, "-DHISTOGRAM_STEP=2")) as (_, page):
+        table(page, "All tensors").press("Enter")
+        bins = page.get_by_role("img", name="Histogram: <Mine>").locator("title")
+        assert bins.all_text_contents() == ["1 to 3: 3", "3 to 5: 4"]
+
+    command += build_plugin(tmp_path, *source, "-DHISTOGRAM_STEP=0")
+    refused = lens(*command, "--html", "r.html", cwd=tmp_path)
+    assert refused.code == 3 and "mine.so" in refused.stderr and "a step above 0" in refused.stderr
+    assert lens(*command, cwd=tmp_path).code == 0, "without --html, no histogram is asked for"

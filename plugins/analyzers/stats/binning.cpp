@@ -58,12 +58,10 @@ BinCounts bin_values(const Distribution& values, lens_dtype dtype) {
   BinCounts bins{"Values", static_cast<double>(first * step), static_cast<double>(step)};
   bins.counts.resize(static_cast<std::size_t>(last - first) + 1);
   for (const Bin& bin : values.histogram) {
-    // Dividing by a power of two is exact, unless the quotient underflows and loses its side of zero.
-    const double value = values.clamp(bin.value);
-    const double place = std::min(std::floor(value / bins.step), value < 0 ? -1 : HUGE_VAL);
+    const long double place = std::floor(values.clamp(bin.value) / step);
     (place < first  ? bins.below
      : place > last ? bins.above
-                    : bins.counts[static_cast<std::size_t>(place - static_cast<double>(first))]) += bin.count;
+                    : bins.counts[static_cast<std::size_t>(place - first)]) += bin.count;
   }
   return bins;
 }

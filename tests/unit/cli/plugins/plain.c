@@ -40,6 +40,11 @@ static lens_status merge(void* instance, void* state, const void* next, const le
 static lens_status finish(void* instance, void* state, const lens_tensor_info* tensor, const lens_metric_sink* metrics,
                           const lens_sink* error) {
   metrics->set(metrics, 0, *(double*)state);
+#ifdef HISTOGRAM_STEP
+  const uint64_t counts[] = {3, 4};
+  const lens_histogram bins = {sizeof bins, LENS_AXIS_LINEAR, {"<Mine>", 6}, 1, HISTOGRAM_STEP, counts, 2, 0, 0};
+  if (metrics->add_histogram != NULL) metrics->add_histogram(metrics, &bins);
+#endif
   return LENS_OK;
 }
 
