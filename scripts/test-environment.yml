@@ -7,6 +7,7 @@ dependencies:
   - jsonschema
   - junitparser
   - pyyaml
+  - keras
   - pip:
       - gcp-storage-emulator==2026.7.19
       - playwright==1.66.1
