@@ -7,6 +7,8 @@ dependencies:
   - jsonschema
   - junitparser
   - pyyaml
+  - scikit-learn
+  - lz4
   - keras
   - pip:
       - gcp-storage-emulator==2026.7.19
