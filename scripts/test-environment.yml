@@ -12,4 +12,5 @@ dependencies:
   - keras
   - pip:
       - gcp-storage-emulator==2026.7.19
+      - gguf==0.19.0  # conda-forge's has no MXFP4
       - playwright==1.66.1
