@@ -1,0 +1,219 @@
+// Each type unpacks one block into groups of 16 codes. Its comment lists the block's fields, with their bytes.
+#include "blocks.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels.hpp"
+
+namespace lens::gguf {
+namespace {
+
+using Byte = std::uint8_t;
+using Codes = Byte __attribute__((vector_size(group_values)));
+using CodeWords = std::uint64_t __attribute__((vector_size(group_values)));
+
+// Adding it changes no value, not even the sign of a zero.
+constexpr float no_offset = -0.0F;
+constexpr Levels non_linear_levels{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+constexpr Levels doubled_e2m1_levels{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+template <class Value>
+Value load(const Byte* at) {
+  Value value;
+  std::memcpy(&value, at, sizeof value);
+  return value;
+}
+
+float half_at(const Byte* at) { return f16_to_float(load<std::uint16_t>(at)); }
+
+// `Width` bits from each of 16 bytes.
+template <unsigned Width>
+Codes field(const Byte* at, std::size_t first_bit) {
+  return std::bit_cast<Codes>(load<CodeWords>(at) >> first_bit) & Byte{(1U << Width) - 1};
+}
+
+// 16 where a bit of these two bytes is set, and otherwise 0.
+Codes fifth_bits(const Byte* at) {
+  constexpr std::uint64_t each_byte = 0x0101010101010101;
+  constexpr std::uint64_t own_bit = 0x8040201008040201;
+  const CodeWords bits{at[0] * each_byte & own_bit, at[1] * each_byte & own_bit};
+  return std::bit_cast<Codes>(std::bit_cast<Codes>(bits) != 0) & 16;
+}
+
+void fill(Group& group, Codes codes, float scale, float offset = no_offset) {
+  std::memcpy(group.codes.data(), &codes, sizeof codes);
+  group.scale = scale;
+  group.offset = offset;
+}
+
+float times(float scale, int factor) { return scale * static_cast<float>(factor); }
+
+// scale 2, nibbles 16. The low nibbles are the first 16 values.
+void unpack_q4_0(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  fill(out[0], field<4>(block + 2, 0) - 8, scale);
+  fill(out[1], field<4>(block + 2, 4) - 8, scale);
+}
+
+// scale 2, offset 2, nibbles 16
+void unpack_q4_1(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  const float offset = half_at(block + 2);
+  fill(out[0], field<4>(block + 4, 0), scale, offset);
+  fill(out[1], field<4>(block + 4, 4), scale, offset);
+}
+
+// scale 2, fifth bits 4, nibbles 16
+void unpack_q5_0(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  fill(out[0], (field<4>(block + 6, 0) | fifth_bits(block + 2)) - 16, scale);
+  fill(out[1], (field<4>(block + 6, 4) | fifth_bits(block + 4)) - 16, scale);
+}
+
+// scale 2, offset 2, fifth bits 4, nibbles 16
+void unpack_q5_1(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  const float offset = half_at(block + 2);
+  fill(out[0], field<4>(block + 8, 0) | fifth_bits(block + 4), scale, offset);
+  fill(out[1], field<4>(block + 8, 4) | fifth_bits(block + 6), scale, offset);
+}
+
+// scale 2, codes 32
+void unpack_q8_0(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  fill(out[0], load<Codes>(block + 2), scale);
+  fill(out[1], load<Codes>(block + 18), scale);
+}
+
+// The K types interleave their codes in runs of 32 bytes, each of which holds a field of 8 / Width runs of values.
+template <unsigned Width>
+Codes k_field(const Byte* runs, std::size_t group) {
+  constexpr std::size_t fields = 8 / Width;
+  const std::size_t run = group / 2;
+  return field<Width>(runs + run / fields * 32 + group % 2 * group_values, run % fields * Width);
+}
+
+// factors of the scale and the minimum 16, codes 64, scale 2, minimum 2
+void unpack_q2_k(const Byte* block, Group* out) {
+  const float scale = half_at(block + 80);
+  const float minimum = half_at(block + 82);
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < 16; ++i) {
+    fill(out[i], k_field<2>(block + 16, i), times(scale, block[i] & 15), -times(minimum, block[i] >> 4));
+  }
+}
+
+// third bits 32, low bits 64, low nibbles of the factors 8, their high bits 4, scale 2
+void unpack_q3_k(const Byte* block, Group* out) {
+  const float scale = half_at(block + 108);
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < 16; ++i) {
+    const int factor = (block[96 + i % 8] >> (i / 8 * 4) & 15) | (block[104 + i % 4] >> (i / 4 * 2) & 3) << 4;
+    fill(out[i], (k_field<2>(block + 32, i) | k_field<1>(block, i) << 2) - 4, times(scale, factor - 32));
+  }
+}
+
+// scale 2, minimum 2, eight 6-bit factors of each 12, then the codes
+template <class CodesOf>
+void unpack_with_minimum(const Byte* block, Group* out, CodesOf codes_of) {
+  const float scale = half_at(block);
+  const float minimum = half_at(block + 2);
+  const Byte* packed = block + 4;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < 8; ++i) {
+    const int of_scale = i < 4 ? packed[i] & 63 : (packed[i + 4] & 15) | packed[i - 4] >> 6 << 4;
+    const int of_minimum = i < 4 ? packed[i + 4] & 63 : packed[i + 4] >> 4 | packed[i] >> 6 << 4;
+    fill(out[2 * i], codes_of(2 * i), times(scale, of_scale), -times(minimum, of_minimum));
+    fill(out[2 * i + 1], codes_of(2 * i + 1), times(scale, of_scale), -times(minimum, of_minimum));
+  }
+}
+
+// nibbles 128
+void unpack_q4_k(const Byte* block, Group* out) {
+  unpack_with_minimum(block, out, [&](std::size_t i) { return k_field<4>(block + 16, i); });
+}
+
+// fifth bits 32, nibbles 128
+void unpack_q5_k(const Byte* block, Group* out) {
+  unpack_with_minimum(block, out,
+                      [&](std::size_t i) { return k_field<4>(block + 48, i) | k_field<1>(block + 16, i) << 4; });
+}
+
+// nibbles 128 (in runs of 64 bytes), high bits 64, factors 16, scale 2
+void unpack_q6_k(const Byte* block, Group* out) {
+  const float scale = half_at(block + 208);
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < 16; ++i) {
+    const Codes low = field<4>(block + i / 8 * 64 + i % 4 * group_values, i / 4 % 2 * 4);
+    fill(out[i], (low | k_field<2>(block + 128, i) << 4) - 32, times(scale, load<std::int8_t>(block + 192 + i)));
+  }
+}
+
+// scale 4, codes 256, sums of the groups 32
+void unpack_q8_k(const Byte* block, Group* out) {
+  for (std::size_t i = 0; i < 16; ++i) fill(out[i], load<Codes>(block + 4 + i * group_values), load<float>(block));
+}
+
+void unpack_nibbles(const Byte* nibbles, float scale, Group* out) {
+  fill(out[0], field<4>(nibbles, 0), scale);
+  fill(out[1], field<4>(nibbles, 4), scale);
+}
+
+// scale 2, nibbles 16
+void unpack_iq4_nl(const Byte* block, Group* out) { unpack_nibbles(block + 2, half_at(block), out); }
+
+// scale 2, high bits of the factors 2, their low nibbles 4, nibbles 128
+void unpack_iq4_xs(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < 8; ++i) {
+    const int factor = (block[4 + i / 2] >> (i % 2 * 4) & 15) | (block[2 + i / 4] >> (i % 4 * 2) & 3) << 4;
+    unpack_nibbles(block + 8 + i * group_values, times(scale, factor - 32), out + 2 * i);
+  }
+}
+
+// exponent 1, nibbles 16. The scale is 2^(exponent - 128), since the levels are doubled. ggml has no code for NaN.
+void unpack_mxfp4(const Byte* block, Group* out) {
+  const std::uint32_t exponent = block[0];
+  unpack_nibbles(block + 1, std::bit_cast<float>(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), out);
+}
+
+template <std::uint32_t Values, std::uint32_t Bytes, void (*Unpack)(const Byte*, Group*)>
+Encoding encoding_of(const Levels* levels = nullptr) {
+  return {Values, Bytes, [levels](const void* blocks, std::size_t count, std::uint64_t /*first*/, void* out) {
+            constexpr std::size_t groups_per_block = Values / group_values;
+            std::array<Group, 128> groups;
+            for (std::size_t done = 0; done < count;) {
+              const std::size_t batch = std::min(count - done, groups.size() / groups_per_block);
+              for (std::size_t i = 0; i < batch; ++i) {
+                Unpack(static_cast<const Byte*>(blocks) + (done + i) * Bytes, &groups[i * groups_per_block]);
+              }
+              if (levels != nullptr) look_up(*levels, groups.data(), batch * groups_per_block);
+              expand(groups.data(), batch * groups_per_block, static_cast<float*>(out) + done * Values);
+              done += batch;
+            }
+          }};
+}
+
+}  // namespace
+
+std::optional<Encoding> block_encoding(std::string_view type_name) {
+  if (type_name == "Q4_0") return encoding_of<32, 18, unpack_q4_0>();
+  if (type_name == "Q4_1") return encoding_of<32, 20, unpack_q4_1>();
+  if (type_name == "Q5_0") return encoding_of<32, 22, unpack_q5_0>();
+  if (type_name == "Q5_1") return encoding_of<32, 24, unpack_q5_1>();
+  if (type_name == "Q8_0") return encoding_of<32, 34, unpack_q8_0>();
+  if (type_name == "Q2_K") return encoding_of<256, 84, unpack_q2_k>();
+  if (type_name == "Q3_K") return encoding_of<256, 110, unpack_q3_k>();
+  if (type_name == "Q4_K") return encoding_of<256, 144, unpack_q4_k>();
+  if (type_name == "Q5_K") return encoding_of<256, 176, unpack_q5_k>();
+  if (type_name == "Q6_K") return encoding_of<256, 210, unpack_q6_k>();
+  if (type_name == "Q8_K") return encoding_of<256, 292, unpack_q8_k>();
+  if (type_name == "IQ4_NL") return encoding_of<32, 18, unpack_iq4_nl>(&non_linear_levels);
+  if (type_name == "IQ4_XS") return encoding_of<256, 136, unpack_iq4_xs>(&non_linear_levels);
+  if (type_name == "MXFP4") return encoding_of<32, 17, unpack_mxfp4>(&doubled_e2m1_levels);
+  return std::nullopt;
+}
+
+}  // namespace lens::gguf

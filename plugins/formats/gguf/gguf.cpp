@@ -1,0 +1,33 @@
+// GGUF, the format of llama.cpp and other programs on ggml.
+#include <lens/sdk/export.hpp>
+
+#include "split.hpp"
+#include "tensors.hpp"
+
+namespace lens::gguf {
+namespace {
+
+struct Gguf {
+  static constexpr const char* id = "gguf";
+  static constexpr const char* description = "A GGUF file, or any shard of a split one";
+
+  static std::uint32_t probe(const Target& target) {
+    if (target.is_folder()) return LENS_MATCH_NONE;
+    if (target.head().starts_with(magic)) return LENS_MATCH_CERTAIN;
+    return target.file_name().ends_with(".gguf") ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
+  }
+
+  static void describe(const Target& target, Catalog& catalog) {
+    const Header header = read_header(target.source());
+    if (is_shard(target, header)) {
+      describe_shards(target, header, catalog);
+    } else {
+      Model(catalog).add(target.source(), header);
+    }
+  }
+};
+
+}  // namespace
+}  // namespace lens::gguf
+
+LENS_PLUGIN("gguf", "Reads GGUF files, and decodes their block types", lens::format<lens::gguf::Gguf>())

@@ -1,0 +1,20 @@
+// The keys and values of a header.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cursor.hpp"
+
+namespace lens::gguf {
+
+struct Value {
+  std::string json;                                     // long text and long arrays only give their length
+  std::optional<std::uint64_t> natural = std::nullopt;  // if it is an integer, and not negative
+  bool is_text = false;
+};
+
+// Reads a value's type, and the value.
+Value read_value(Cursor& cursor);
+
+}  // namespace lens::gguf
