@@ -25,7 +25,9 @@ rules:
     summary: A tensor of the base is missing from the other checkpoint
     explanation: No tensor of the other has its name or its content, and it is not tied to one that is there.
     false_alarms: An export leaves out optimizer state, and a fine-tune may replace the head.
-    advice: "Map other names under `diff: rename:`. Leave out what is meant to go with --exclude or --skip-optimizer."
+    advice: >-
+      Map other names under `diff: rename:`, or with --config lens:gguf for a GGUF file. Leave out what is meant to go
+      with --exclude or --skip-optimizer.
     severity: error
 
   tensor-added:

@@ -74,8 +74,8 @@ rules:
     explanation: >-
       A loader will refuse the checkpoint, or fill the weight with random values. Buffers, optimizer state and a head
       that is tied to the embedding may be left out.
-    false_alarms: An export that drops a part on purpose, fuses projections, or has names of its own, as GGUF does.
-    advice: Export it again, or leave out what is meant to go with --exclude.
+    false_alarms: An export that drops a part on purpose, fuses projections, or has names of its own.
+    advice: "Export it again. Map other names under `quant: rename:`, and leave out what is meant to go with --exclude."
     severity: error
 
   weight-reshaped:

@@ -10,7 +10,7 @@
 namespace lens::diff {
 namespace {
 
-std::optional<Operand> operand_of(const Side& side, std::uint64_t index, const std::string& name) {
+std::optional<Operand> operand_of(const alignment::MappedSide& side, std::uint64_t index, const std::string& name) {
   if (index == unknown) return std::nullopt;
   const Member tensor = side.input.member(index);
   const Member stored = side.input.member(side.stored(index));
@@ -26,13 +26,6 @@ std::optional<Operand> operand_of(const Side& side, std::uint64_t index, const s
   return operand;
 }
 
-// A stacked or fused tensor says little about its parts, so a side that is compared as it is stored goes first.
-Member classified(const Side& base, const Side& other, const alignment::Match& match) {
-  const bool prefers_other = match.base >= base.input.tensor_count() && match.other < other.input.tensor_count();
-  if (match.base == unknown || prefers_other) return other.input.member(other.stored(match.other));
-  return base.input.member(base.stored(match.base));
-}
-
 // As far as the headers tell.
 Status status_of(const Entry& entry) {
   if (!entry.base) return Status::added;
@@ -42,13 +35,9 @@ Status status_of(const Entry& entry) {
 }
 
 std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
-  Side base(inputs.base);
-  Side other(inputs.other);
-  for (const Transform& transform : settings.transforms) transform.apply(base, other);
-  if (!settings.renames.empty())
-    alignment::rename(other.items, [&](std::string_view name) { return settings.renamed(name); });
-  const std::vector<alignment::Match> matches = alignment::match(base.items, other.items);
-  alignment::select(base.input, other.input, matches);
+  alignment::MappedSide base(inputs.base);
+  alignment::MappedSide other(inputs.other);
+  const std::vector<alignment::Match> matches = settings.mapping.align(base, other);
 
   // A file that could not be listed has a finding of its own, and nobody knows which tensors it lacks.
   const bool are_both_listed = !base.items.empty() && !other.items.empty();
@@ -57,7 +46,7 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
     Entry& entry = entries.emplace_back();
     entry.base = operand_of(base, match.base, match.name);
     entry.other = operand_of(other, match.other, match.other_name);
-    const Member tensor = classified(base, other, match);
+    const Member tensor = alignment::classified(base, other, match);
     entry.bucket = tensor.bucket();
     entry.component = tensor.component();
     entry.layer = tensor.layer();

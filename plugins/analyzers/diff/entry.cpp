@@ -36,18 +36,6 @@ Shape coordinates(std::uint64_t element, const Shape& shape) {
   return index;
 }
 
-std::uint64_t element_count(const Shape& shape) {
-  std::uint64_t count = 1;
-  for (const std::uint64_t length : shape) count *= length;
-  return count;
-}
-
-std::string text_of(const Shape& shape) {
-  std::string text;
-  for (const std::uint64_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
-  return "[" + text + "]";
-}
-
 namespace {
 
 std::string describe_slip(const Entry& entry) {

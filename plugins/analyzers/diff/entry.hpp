@@ -9,11 +9,14 @@
 #include <string_view>
 #include <vector>
 
+#include "common/alignment/views.hpp"
 #include "common/difference/difference.hpp"
 
 namespace lens::diff {
 
-using Shape = std::vector<std::uint64_t>;
+using alignment::element_count;
+using alignment::Shape;
+using alignment::text_of;
 
 enum class Status { identical, close, changed, reshaped, added, removed, not_compared };
 inline constexpr std::array<std::string_view, 7> status_names{"identical", "close",   "changed",     "reshaped",
@@ -119,10 +122,6 @@ std::optional<double> max_abs_diff(const difference::Result& result);
 bool has_lone_infinity(const difference::Result& result);
 
 Shape coordinates(std::uint64_t element, const Shape& shape);
-std::uint64_t element_count(const Shape& shape);
-
-// Such as `[2, 3]`.
-std::string text_of(const Shape& shape);
 
 // Such as `other = base * 8, and cast from F32 to BF16`. The entry has an explanation.
 std::string describe_explanation(const Entry& entry);

@@ -51,18 +51,6 @@ View without_unit_axes(const View& view) {
 
 }  // namespace
 
-View whole(std::uint64_t tensor, const Shape& shape) {
-  View view{tensor, shape, Shape(shape.size(), 1)};
-  for (std::size_t axis = shape.size(); axis-- > 1;) {
-    view.stride_elements[axis - 1] = view.stride_elements[axis] * shape[axis];
-  }
-  return view;
-}
-
-View permuted(const View& view, const Shape& axes) {
-  return {view.parent, pick(view.shape, axes), pick(view.stride_elements, axes), view.offset_elements};
-}
-
 Shape last_two_swapped(std::size_t rank) {
   Shape axes = identity(rank);
   std::swap(axes[rank - 2], axes[rank - 1]);

@@ -7,11 +7,8 @@
 
 namespace lens::diff {
 
-// The tensor as it is, with explicit strides.
-View whole(std::uint64_t tensor, const Shape& shape);
-
-// As NumPy's `transpose(axes)`.
-View permuted(const View& view, const Shape& axes);
+using alignment::permuted;
+using alignment::whole;
 
 // `axes` for swapping the last two of `rank`, which is at least 2.
 Shape last_two_swapped(std::size_t rank);

@@ -37,12 +37,6 @@ Tolerance read_glob_tolerance(const ConfigNode& node) {
   return tolerance;
 }
 
-Rename read_rename(const ConfigNode& node) {
-  node.allow_keys("from to");
-  const Pattern from(node.require("from"));
-  return {from, from.read_replacement(node.require("to"))};
-}
-
 }  // namespace
 
 void Settings::read(const ConfigNode& section) {
@@ -50,8 +44,7 @@ void Settings::read(const ConfigNode& section) {
   tolerance.atol = read_tolerance(section, "atol").value_or(tolerance.atol);
   tolerance.rtol = read_tolerance(section, "rtol").value_or(tolerance.rtol);
   for (const ConfigNode& item : items_under(section, "tolerances")) tolerances.push_back(read_glob_tolerance(item));
-  for (const ConfigNode& item : items_under(section, "rename")) renames.push_back(read_rename(item));
-  for (const ConfigNode& item : items_under(section, "transforms")) transforms.emplace_back(item);
+  mapping.read(section);
   for (const ConfigNode& item : items_under(section, "allow")) {
     const auto slip = slip_named(item.text());
     if (!slip) throw item.error(no_such_slip(item.text()));
@@ -69,12 +62,6 @@ void Settings::read(const Options& flags) {
     allowed.insert(*slip);
     list.remove_prefix(std::min(list.find_first_not_of(", ", name.size()), list.size()));
   }
-}
-
-std::string Settings::renamed(std::string_view name) const {
-  std::string result(name);
-  for (const Rename& rule : renames) result = rule.from.replace(std::move(result), rule.to);
-  return result;
 }
 
 difference::Request Settings::tolerance_of(const Session& session, std::string_view name) const {

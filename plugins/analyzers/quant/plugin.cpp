@@ -48,7 +48,7 @@ std::vector<std::string> exact_patterns(const Session& session, const Names& wan
 }
 
 // Base tensors that are not selected belong to no class, so no pattern may match them.
-std::vector<std::string> patterns_of(const Inputs& inputs, const std::vector<Entry>& entries, Status status) {
+std::vector<std::string> patterns_of(const Session& session, const alignment::MappedSide& base, const std::vector<Entry>& entries, Status status) {
   Names wanted;
   std::unordered_set<std::uint64_t> members;
   for (const Entry& entry : entries) {
@@ -58,10 +58,20 @@ std::vector<std::string> patterns_of(const Inputs& inputs, const std::vector<Ent
   }
   if (wanted.empty()) return {};
   Names unwanted;
-  for (const Member& tensor : inputs.base.weights()) {
-    if (!members.contains(tensor.index())) unwanted.push_back(tensor.name());
+  for (const alignment::Item& tensor : base.items) {
+    if (!members.contains(tensor.index)) unwanted.push_back(tensor.name);
   }
-  return exact_patterns(inputs.session, wanted, unwanted);
+  return exact_patterns(session, wanted, unwanted);
+}
+
+// Without its mapping, a sound GGUF file would seem to have lost every weight.
+void require_gguf_mapping(const Input& base, const Input& other, const std::vector<Entry>& entries) {
+  if (other.format() != "gguf" || base.format() == "gguf") return;
+  const auto paired = std::ranges::count_if(entries, &Entry::is_paired);
+  const auto count = [&](Status status) { return std::ranges::count(entries, status, &Entry::status); };
+  if (paired >= count(Status::removed) || (paired > 0 && paired >= count(Status::added))) return;
+  if (other.tensor_count() == 0) return;
+  throw unsupported(other.name() + " has other names than its base. For a Hugging Face base, add --config lens:gguf");
 }
 
 class Command {
@@ -74,10 +84,16 @@ class Command {
         .examples =
             "  lens quant model/ model-nvfp4/\n"
             "  lens quant hf://owner/name hf://owner/name-GPTQ --headers-only\n"
+            "  lens quant model/ model-Q4_K_M.gguf --config lens:gguf\n"
             "  lens quant model/ model-fp8/ --include '**.mlp.**' --tensors\n",
         .metrics = metric_specs(),
         .rules_yaml = rules_yaml,
     };
+  }
+
+  void configure(const ConfigNode& section) {
+    section.allow_keys("rename transforms");
+    mapping_.read(section);
   }
 
   void run(const Session& session) {
@@ -91,9 +107,12 @@ class Command {
     outcome_.other_name = other.name();
     outcome_.is_headers_only = session.flags().flag("headers-only");
 
-    outcome_.entries = sort_tensors(base, other);
+    alignment::MappedSide ours(base);
+    alignment::MappedSide theirs(other);
+    outcome_.entries = sort_tensors(ours, theirs, mapping_.align(ours, theirs));
+    if (mapping_.is_empty()) require_gguf_mapping(base, other, outcome_.entries);
     for (std::size_t status = 0; status < status_names.size(); ++status) {
-      outcome_.patterns.at(status) = patterns_of(inputs, outcome_.entries, static_cast<Status>(status));
+      outcome_.patterns.at(status) = patterns_of(session, ours, outcome_.entries, static_cast<Status>(status));
     }
     const Measurement measurement = measure(inputs, outcome_);
     outcome_.rescaling = rescaling_of(outcome_.entries);
@@ -106,6 +125,7 @@ class Command {
   void write_table(Json& rows) { quant::write_table(outcome_, rows); }
 
  private:
+  alignment::Mapping mapping_;
   bool lists_all_ = false;
   Outcome outcome_;
 };

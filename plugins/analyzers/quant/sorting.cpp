@@ -1,8 +1,8 @@
 #include "sorting.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
-#include "common/alignment/alignment.hpp"
 #include "common/footprint/footprint.hpp"
 
 namespace lens::quant {
@@ -10,20 +10,26 @@ namespace {
 
 class Side {
  public:
-  explicit Side(const Input& input) : input_(input), ledger_(input) {}
+  explicit Side(const alignment::MappedSide& mapped) : mapped_(mapped), ledger_(mapped.input) {}
 
-  std::optional<Operand> operand(std::uint64_t index) {
+  std::optional<Operand> operand(std::uint64_t index, const std::string& name) {
     if (index == unknown) return std::nullopt;
-    const Member tensor = input_.member(index);
-    const footprint::Share share = ledger_.count(tensor);
+    const Member seen = mapped_.input.member(index);
+    const Member tensor = mapped_.input.member(mapped_.stored(index));
+    // A view has its part of the bytes of the tensor that it was made from.
+    const auto [counted, is_new] = shares_.try_emplace(tensor.index());
+    if (is_new) counted->second = ledger_.count(tensor);
+    const footprint::Share& share = counted->second;
+    const double part = static_cast<double>(seen.element_count()) / static_cast<double>(tensor.element_count());
     const bool is_lost = tensor.is_lost() || std::ranges::any_of(ledger_.parts_of(tensor), &Member::is_lost);
     return Operand{.index = index,
-                   .name = std::string(tensor.name()),
+                   .name = name,
                    .dtype_name = std::string(tensor.dtype_name()),
                    .dtype = tensor.dtype(),
-                   .shape = Shape(tensor.shape().begin(), tensor.shape().end()),
-                   .elements = tensor.element_count(),
-                   .bytes = share.bytes,
+                   .shape = Shape(seen.shape().begin(), seen.shape().end()),
+                   .elements = seen.element_count(),
+                   .bytes = part < 1 ? static_cast<std::uint64_t>(std::round(part * static_cast<double>(share.bytes)))
+                                     : share.bytes,
                    .scheme = std::string(tensor.scheme()),
                    .note = std::string(tensor.note()),
                    .is_tied = !share.tied_to.empty(),
@@ -32,8 +38,9 @@ class Side {
   }
 
  private:
-  const Input& input_;
+  const alignment::MappedSide& mapped_;
   footprint::Ledger ledger_;
+  std::unordered_map<std::uint64_t, footprint::Share> shares_;
 };
 
 bool is_integer(lens_dtype dtype) {
@@ -69,15 +76,16 @@ Fit fit_of(const Operand& base, const Operand& other) {
   return base.elements > 0 && encloses(other.shape, base.shape) ? Fit::padded : Fit::none;
 }
 
-std::vector<Entry> sort_tensors(const Input& base, const Input& other) {
+std::vector<Entry> sort_tensors(const alignment::MappedSide& base, const alignment::MappedSide& other,
+                                const std::vector<alignment::Match>& matches) {
   Side ours(base);
   Side theirs(other);
   std::vector<Entry> entries;
-  for (const alignment::Match& match : alignment::align(base, other)) {
+  for (const alignment::Match& match : matches) {
     Entry& entry = entries.emplace_back();
-    entry.base = ours.operand(match.base);
-    entry.other = theirs.operand(match.other);
-    const Member tensor = entry.base ? base.member(match.base) : other.member(match.other);
+    entry.base = ours.operand(match.base, match.name);
+    entry.other = theirs.operand(match.other, match.other_name);
+    const Member tensor = alignment::classified(base, other, match);
     entry.bucket = tensor.bucket();
     entry.component = tensor.component().empty() ? "other" : tensor.component();
     entry.role = tensor.role();

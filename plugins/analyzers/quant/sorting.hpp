@@ -3,11 +3,13 @@
 
 #include <lens/sdk/session.hpp>
 
+#include "common/alignment/mapping.hpp"
 #include "entry.hpp"
 
 namespace lens::quant {
 
-std::vector<Entry> sort_tensors(const Input& base, const Input& other);
+std::vector<Entry> sort_tensors(const alignment::MappedSide& base, const alignment::MappedSide& other,
+                                const std::vector<alignment::Match>& matches);
 
 Status status_of(const Operand& base, const Operand& other);
 Fit fit_of(const Operand& base, const Operand& other);

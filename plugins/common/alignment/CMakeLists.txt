@@ -1,1 +1,4 @@
 lens_plugin_library(alignment SOURCES alignment.cpp names.cpp)
+lens_plugin_library(mapping
+  SOURCES mapping.cpp pattern.cpp scope.cpp transform.cpp views.cpp
+  LIBRARIES alignment fmt::fmt PkgConfig::re2)

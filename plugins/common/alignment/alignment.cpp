@@ -13,7 +13,7 @@ constexpr int max_prefix_segments = 8;
 
 Error collision(const Item& first, const Item& second, std::string_view key) {
   return unsupported("'" + first.name + "' and '" + second.name + "' would both be compared as '" + std::string(key) +
-                     "'. Give them different names with `diff: rename:` in a config, or leave one out with --exclude");
+                     "'. Give them different names with `rename:` in a config, or leave one out with --exclude");
 }
 
 struct Side {

@@ -2,7 +2,7 @@
 
 #include <re2/re2.h>
 
-namespace lens::diff {
+namespace lens::alignment {
 
 Pattern::Pattern(const ConfigNode& node) : expression_(std::make_shared<RE2>(node.text(), RE2::Quiet)) {
   if (!expression_->ok()) {
@@ -25,4 +25,4 @@ std::string Pattern::replace(std::string name, const std::string& replacement) c
   return name;
 }
 
-}  // namespace lens::diff
+}  // namespace lens::alignment

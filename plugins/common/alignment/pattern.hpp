@@ -9,7 +9,7 @@ namespace re2 {
 class RE2;
 }
 
-namespace lens::diff {
+namespace lens::alignment {
 
 // A regular expression from a config. It may match anywhere in a name.
 class Pattern {
@@ -26,4 +26,4 @@ class Pattern {
   std::shared_ptr<const re2::RE2> expression_;
 };
 
-}  // namespace lens::diff
+}  // namespace lens::alignment

@@ -3,20 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <lens/sdk/export.hpp>
+#include <set>
 #include <utility>
 
-#include "layouts.hpp"
-
-namespace lens::diff {
+namespace lens::alignment {
 namespace {
 
-constexpr std::array<std::string_view, 4> operation_names{"transpose", "reshape", "split", "unstack"};
+constexpr std::array<std::string_view, 5> operation_names{"transpose", "reshape", "split", "unstack", "rotary"};
 constexpr std::string_view position_mark = "{i}";
 constexpr std::uint64_t max_views = 1'000'000;
 
 const ConfigNode& with_known_keys(const ConfigNode& node) {
-  node.allow_keys("side from to transpose reshape split unstack sizes");
+  node.allow_keys("side if from to transpose reshape split unstack sizes rotary heads");
   return node;
 }
 
@@ -38,11 +38,7 @@ View slice(View view, std::size_t axis, std::uint64_t begin, std::uint64_t lengt
 
 }  // namespace
 
-Transform::Transform(const ConfigNode& node) : node_(with_known_keys(node)), from_(node.require("from")) {
-  if (const auto side = node.find("side")) {
-    is_for_base_ = side->text() == "base";
-    if (!is_for_base_ && side->text() != "other") throw side->error("`side` is either base or other");
-  }
+Transform::Transform(const ConfigNode& node) : node_(with_known_keys(node)), from_(node.require("from")), scope_(node) {
   read_operation();
   read_names();
   if (const auto sizes = node.find("sizes")) {
@@ -57,10 +53,12 @@ void Transform::read_operation() {
   const auto is_given = [&](std::string_view name) { return node_.find(name).has_value(); };
   if (std::ranges::count_if(operation_names, is_given) != 1) {
     throw node_.error(
-        "a transform has exactly one of transpose, reshape, split and unstack. List several to chain them");
+        "a transform has exactly one of transpose, reshape, split, unstack and rotary. List several to chain them");
   }
   const auto* const name = std::ranges::find_if(operation_names, is_given);
   operation_ = static_cast<Operation>(name - operation_names.begin());
+  if (operation_ == Operation::rotary) return read_rotary();
+  if (const auto heads = node_.find("heads")) throw heads->error("`heads` goes with `rotary`");
   const ConfigNode value = node_.require(*name);
   numbers_ = read_integers(value);
   if (operation_ == Operation::reshape) {
@@ -71,6 +69,14 @@ void Transform::read_operation() {
   } else if (operation_ != Operation::transpose && numbers_.size() != 1) {
     throw value.error(fmt::format("`{}` takes one axis", *name));
   }
+}
+
+void Transform::read_rotary() {
+  const ConfigNode order = node_.require("rotary");
+  makes_halves_ = order.text() == "halves";
+  if (!makes_halves_ && order.text() != "pairs") throw order.error("`rotary` is the order to make: halves or pairs");
+  for (const ConfigNode& item : node_.require("heads").items()) heads_.push_back(item.text());
+  if (heads_.empty()) throw node_.error("`heads` needs a number, or a key of the metadata");
 }
 
 void Transform::read_names() {
@@ -87,11 +93,21 @@ void Transform::read_names() {
   }
 }
 
-void Transform::apply(Side& base, Side& other) const {
-  Side& side = is_for_base_ ? base : other;
-  std::vector<alignment::Item> items;
+void Transform::apply(MappedSide& base, MappedSide& other) const {
   bool is_used = false;
-  for (const alignment::Item& item : side.items) {
+  std::string names;
+  for (MappedSide* side : scope_.pick(base, other)) {
+    is_used |= apply_to(*side);
+    (names += names.empty() ? "" : " or ") += side->input.name();
+  }
+  // A step with a condition is written for many models, and need not fit each.
+  if (!is_used && !scope_.is_conditional()) note(node_.error("this transform matches no tensor of " + names).what());
+}
+
+bool Transform::apply_to(MappedSide& side) const {
+  std::vector<Item> items;
+  bool is_used = false;
+  for (const Item& item : side.items) {
     const Member tensor = side.input.member(item.index);
     const bool is_matched = from_.matches(item.name);
     is_used |= is_matched;
@@ -99,28 +115,28 @@ void Transform::apply(Side& base, Side& other) const {
       items.push_back(item);
       continue;
     }
-    const auto views = views_of(item.name, whole(item.index, {tensor.shape().begin(), tensor.shape().end()}));
+    const auto views = views_of(side, item.name, whole(item.index, {tensor.shape().begin(), tensor.shape().end()}));
     if (side.view_sources.size() + views.size() > max_views) {
       throw node_.error(fmt::format("the transforms make more than {} tensors. Check their axes", max_views));
     }
     for (std::size_t i = 0; i < views.size(); ++i) {
-      alignment::Item& part = items.emplace_back(item);
+      Item& part = items.emplace_back(item);
       part.key = part.name = name_of_part(item.name, i);
-      part.index = side.input.add(views[i]);
+      part.index = side.add(views[i]);
       // A part does not stand for the whole, so it cannot excuse a tensor that is tied to that.
       part.alias_of = views.size() > 1 ? unknown : std::min(item.alias_of, item.index);
-      side.view_sources.push_back(side.stored(item.index));
     }
   }
-  if (!is_used) note(node_.error("this transform matches no tensor of " + side.input.name()).what());
   side.items = std::move(items);
+  return is_used;
 }
 
-std::vector<View> Transform::views_of(const std::string& name, const View& tensor) const {
+std::vector<View> Transform::views_of(MappedSide& side, const std::string& name, const View& tensor) const {
   switch (operation_) {
     case Operation::transpose: return {transposed(name, tensor)};
     case Operation::reshape: return {reshaped(name, tensor)};
     case Operation::split: return split(name, tensor);
+    case Operation::rotary: return {reordered(side, name, tensor)};
     case Operation::unstack: break;
   }
   return unstacked(name, tensor);
@@ -181,6 +197,33 @@ std::vector<View> Transform::unstacked(const std::string& name, const View& tens
   return parts;
 }
 
+// Strides can swap the two axes within a head, but it takes a second view to join them again.
+View Transform::reordered(MappedSide& side, const std::string& name, const View& tensor) const {
+  const std::uint64_t heads = head_count(side);
+  const std::uint64_t rows = tensor.shape[axis_of(0, name, tensor)];
+  if (rows == 0 || rows % heads != 0 || rows / heads % 2 != 0) {
+    throw misfit(name, tensor, fmt::format("its rows do not make {} heads of an even size", heads));
+  }
+  const std::uint64_t half = rows / heads / 2;
+  const std::uint64_t row = element_count(tensor.shape) / rows;
+  const Shape by_head = makes_halves_ ? Shape{heads, half, 2, row} : Shape{heads, 2, half, row};
+  return whole(side.add(permuted(whole(tensor.parent, by_head), {0, 2, 1, 3})), tensor.shape);
+}
+
+std::uint64_t Transform::head_count(const MappedSide& side) const {
+  for (const std::string& source : heads_) {
+    const bool is_number = source.find_first_not_of("0123456789") == std::string::npos;
+    const std::optional<std::string> text = is_number ? source : side.fact(source);
+    if (!text) continue;
+    std::uint64_t heads = 0;
+    const char* end = text->data() + text->size();
+    if (std::from_chars(text->data(), end, heads).ptr == end && heads > 0) return heads;
+    throw node_.error(fmt::format("`heads` is {} for {}. Give one positive number", *text, side.input.name()));
+  }
+  throw node_.error(fmt::format("the metadata of {} has no '{}'. Give `heads` as a number, in a config of your own",
+                                side.input.name(), heads_.back()));
+}
+
 std::string Transform::name_of_part(const std::string& name, std::size_t part) const {
   if (names_.empty()) return name;
   if (operation_ != Operation::unstack) return from_.replace(name, names_[part]);
@@ -202,4 +245,4 @@ Error Transform::misfit(const std::string& name, const View& tensor, const std::
       fmt::format("this transform does not fit '{}' of shape {}: {}", name, text_of(tensor.shape), reason));
 }
 
-}  // namespace lens::diff
+}  // namespace lens::alignment

@@ -1,0 +1,34 @@
+// The `transforms` and `rename` of a command's section, which show two checkpoints in one layout.
+#pragma once
+
+#include "transform.hpp"
+
+namespace lens::alignment {
+
+class Mapping {
+ public:
+  // Adds to what was read before.
+  void read(const ConfigNode& section);
+
+  [[nodiscard]] bool is_empty() const { return transforms_.empty() && renames_.empty(); }
+
+  // As `alignment::align`. Indexes may be those of views.
+  std::vector<Match> align(MappedSide& base, MappedSide& other) const;
+
+ private:
+  struct Rename {
+    Scope scope;
+    Pattern from;
+    std::string to;
+  };
+
+  void rename(MappedSide& side, MappedSide& base, MappedSide& other) const;
+
+  std::vector<Transform> transforms_;
+  std::vector<Rename> renames_;
+};
+
+// The tensor whose bucket, role and layer stand for a match.
+Member classified(const MappedSide& base, const MappedSide& other, const Match& match);
+
+}  // namespace lens::alignment
