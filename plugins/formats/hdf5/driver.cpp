@@ -1,0 +1,78 @@
+#include "formats/hdf5/driver.hpp"
+
+#include <unistd.h>
+
+#if __has_include(<H5FDdevelop.h>)
+#include <H5FDdevelop.h>
+#endif
+
+#include "formats/hdf5/channel.hpp"
+#include "formats/hdf5/handle.hpp"
+
+namespace hdf5 {
+namespace {
+
+constexpr haddr_t highest_address = haddr_t{1} << 62;
+
+struct OpenFile {
+  H5FD_t base;
+  Driver* driver;
+};
+
+Driver& driver_of(const H5FD_t* file) { return *reinterpret_cast<const OpenFile*>(file)->driver; }
+
+herr_t read_from_host(H5FD_t* file, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t offset, size_t length, void* out) {
+  Driver& driver = driver_of(file);
+  if (driver.is_locating && kind == H5FD_MEM_DRAW) {
+    driver.located_offset = offset;
+    driver.located_bytes = length;
+    return 0;
+  }
+  if (offset > driver.file_bytes || length > std::min(driver.file_bytes - offset, max_message_bytes)) return -1;
+  const Message request{offset, length};
+  if (!send_all(driver.socket, &request, sizeof request) || !receive_all(driver.socket, out, length)) _exit(0);
+  return 0;
+}
+
+H5FD_class_t driver_class() {
+  H5FD_class_t table{};
+#ifdef H5FD_CLASS_VERSION
+  table.version = H5FD_CLASS_VERSION;
+  table.value = H5_VFD_RESERVED;
+#endif
+  table.name = "lens";
+  table.maxaddr = highest_address;
+  table.fc_degree = H5F_CLOSE_WEAK;
+  table.fapl_size = sizeof(OpenFile);
+  table.open = [](const char* /*name*/, unsigned /*flags*/, hid_t access, haddr_t /*highest*/) {
+    return &(new OpenFile(*static_cast<const OpenFile*>(H5Pget_driver_info(access))))->base;
+  };
+  table.close = [](H5FD_t* file) {
+    delete reinterpret_cast<OpenFile*>(file);
+    return 0;
+  };
+  table.get_eoa = [](const H5FD_t* file, H5FD_mem_t) -> haddr_t { return driver_of(file).declared_bytes; };
+  table.set_eoa = [](H5FD_t* file, H5FD_mem_t, haddr_t end) {
+    driver_of(file).declared_bytes = end;
+    return 0;
+  };
+  // Told the true size, the library would refuse a cut file outright, with all that survives in it.
+  table.get_eof = [](const H5FD_t*, H5FD_mem_t) { return highest_address; };
+  table.read = read_from_host;
+  table.write = [](H5FD_t*, H5FD_mem_t, hid_t, haddr_t, size_t, const void*) { return -1; };
+  return table;
+}
+
+}  // namespace
+
+hid_t open_through(Driver& driver) {
+  const H5FD_class_t table = driver_class();
+  const OpenFile prototype{{}, &driver};
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  if (H5Pset_driver(access.id(), H5FDregister(&table), &prototype) < 0) return -1;
+  // No chunk passes through the library.
+  H5Pset_cache(access.id(), 0, 0, 0, 0);
+  return H5Fopen("/", H5F_ACC_RDONLY, access.id());
+}
+
+}  // namespace hdf5
