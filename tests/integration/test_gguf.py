@@ -64,7 +64,16 @@ def test_plain_types(tmp_path):
     write(tmp_path / "m.gguf", stored | {"brain": quantized(state["brain"].float().numpy(), "BF16")})
     run = lens("analyze", tmp_path / "m.gguf")
     assert_reads(run, state)
-    assert [tensor["dtype"] for tensor in run.tensors.values()] == "F16 F32 F64 I8 I16 I32 I64 BF16".split()
+    assert [tensor["dtype"] for tensor in run.tensors.values()] == [
+        "F16",
+        "F32",
+        "F64",
+        "I8",
+        "I16",
+        "I32",
+        "I64",
+        "BF16",
+    ]
 
 
 def test_a_scale_of_nan_is_found_with_its_index(model):

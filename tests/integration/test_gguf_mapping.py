@@ -83,7 +83,9 @@ def test_against_the_hugging_face_base(files, family):
     convert(files[1], state, "F32", **conversion)
     for pair in (files, files[::-1]):
         run = lens("diff", *pair, *MAPPED)
-        assert run.code == 0 and [t["status"] for t in run.report["comparison"]["tensors"]] == ["identical"] * len(state)
+        assert run.code == 0 and [t["status"] for t in run.report["comparison"]["tensors"]] == ["identical"] * len(
+            state
+        )
 
 
 def test_phi3_keeps_its_fused_projections(files):

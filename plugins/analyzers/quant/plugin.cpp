@@ -48,7 +48,8 @@ std::vector<std::string> exact_patterns(const Session& session, const Names& wan
 }
 
 // Base tensors that are not selected belong to no class, so no pattern may match them.
-std::vector<std::string> patterns_of(const Session& session, const alignment::MappedSide& base, const std::vector<Entry>& entries, Status status) {
+std::vector<std::string> patterns_of(const Session& session, const alignment::MappedSide& base,
+                                     const std::vector<Entry>& entries, Status status) {
   Names wanted;
   std::unordered_set<std::uint64_t> members;
   for (const Entry& entry : entries) {

@@ -47,8 +47,9 @@ void Cursor::refill(std::size_t length) {
 void Cursor::require(std::uint64_t length) const {
   if (length > source_.size() - position_) throw cut_at(source_.size());
   if (position_ + length > max_header_bytes) {
-    throw unsupported(fmt::format("{} has a header of more than {} MiB, which is the limit. Check it against its source.",
-                                  source_.name(), max_header_bytes >> 20));
+    throw unsupported(
+        fmt::format("{} has a header of more than {} MiB, which is the limit. Check it against its source.",
+                    source_.name(), max_header_bytes >> 20));
   }
 }
 

@@ -43,8 +43,10 @@ std::optional<file_names::ShardName> shard_name_of(const Target& target) {
 std::vector<Shard> open_shards(const Target& target, const Header& own, const file_names::ShardName& name,
                                Catalog& catalog) {
   if (name.count > max_shards) {
-    throw unsupported(fmt::format("the model has more than {} shards, which is the limit. Merge them with "
-                                  "llama-gguf-split.", max_shards));
+    throw unsupported(
+        fmt::format("the model has more than {} shards, which is the limit. Merge them with "
+                    "llama-gguf-split.",
+                    max_shards));
   }
   std::vector<Shard> shards(name.count);
   std::atomic<std::uint64_t> tensors = 0;
@@ -130,7 +132,8 @@ void describe_shards(const Target& target, const Header& header, Catalog& catalo
     const Shard& shard = shards[i];
     const std::string place = fmt::format("shard {} of {}", i + 1, shards.size());
     if (!shard.source) {
-      catalog.add(Finding{.rule = "missing-shard", .message = place + " is not there", .file = target.name_of(shard.path)});
+      catalog.add(
+          Finding{.rule = "missing-shard", .message = place + " is not there", .file = target.name_of(shard.path)});
     } else if (!shard.header) {
       report_foreign(shard, *shard.source, foreign_shards++, catalog);
     } else if (shard.header->fault) {
@@ -145,11 +148,11 @@ void describe_shards(const Target& target, const Header& header, Catalog& catalo
     }
   }
   if (whole_shards < shards.size() || !promised || tensors == *promised) return;
-  catalog.add(Finding{
-      .rule = tensors < *promised ? "missing-tensor" : "malformed",
-      .message = fmt::format("the shards hold {} tensors, but their metadata promises {}", tensors, *promised),
-      .advice = fetch_one_set,
-      .file = target.name_of(shards.front().path)});
+  catalog.add(
+      Finding{.rule = tensors < *promised ? "missing-tensor" : "malformed",
+              .message = fmt::format("the shards hold {} tensors, but their metadata promises {}", tensors, *promised),
+              .advice = fetch_one_set,
+              .file = target.name_of(shards.front().path)});
 }
 
 }  // namespace lens::gguf

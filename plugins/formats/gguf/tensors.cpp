@@ -138,7 +138,8 @@ void report_trailing_bytes(const Slot& last, const Source& source, const Header&
   if (end >= source.size()) return;
   catalog.add(Finding{.rule = "malformed",
                       .message = fmt::format("{} bytes follow the last tensor: something was appended, or the table "
-                                             "of tensors is too short", source.size() - end),
+                                             "of tensors is too short",
+                                             source.size() - end),
                       .file = source.name(),
                       .offset_bytes = end,
                       .length_bytes = source.size() - end});
