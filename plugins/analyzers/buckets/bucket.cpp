@@ -19,7 +19,12 @@ bool is_quant_scale(const Subject& subject) {
 
 bool is_buffer(const Subject& subject) {
   if (subject.kind() == Kind::boolean || is_mask(subject) || is_statistic(subject) || is_sentinel(subject)) return true;
-  if (subject.leaf.any(buffer) || (subject.owner_ending.any(buffer) && subject.tensor.rank() == 1)) return true;
+  if (subject.leaf.any(buffer)) return true;
+  // GGUF ends every name in `weight`, as in `rope_factors_long.weight`.
+  const Senses owner = subject.path.size() == 2 ? subject.owner : subject.owner_ending;
+  if (owner.any(buffer) && subject.tensor.rank() == 1 && (subject.owner_ending.any(buffer) || !has_matrix(subject))) {
+    return true;
+  }
   // Beside `weight_u`, a vector `weight_v` is spectral norm's other estimate.
   if (subject.path.back()->text == "weight_v" && subject.tensor.rank() == 1 && has_matrix(subject)) return true;
   if (subject.leaf.any(weight, bias)) return false;
@@ -39,7 +44,8 @@ bool in_norm(const Subject& subject) {
   if (subject.is_scalar() || subject.tensor.element_count() == 0) return false;
   if (module.leaves.any(gain)) return module.leaves.any(bias, shift);
   // Sharded training flattens the matrices too, so a vector under a projection's name is no norm.
-  const bool named_otherwise = subject.owner_ending.any(activation, projection, embedding) && !subject.in_sequence;
+  const bool named_otherwise =
+      (subject.owner_ending.any(activation, projection, embedding) || subject.owner.any(router)) && !subject.in_sequence;
   return module.weight_rank == 1 && !named_otherwise;
 }
 
@@ -53,7 +59,8 @@ bool is_embedding(const Subject& subject) {
 
 Bucket bucket_of_parameter(const Subject& subject) {
   const Senses leaf = subject.leaf;
-  if (leaf.any(magnitude)) return Bucket::other;
+  if (leaf.any(magnitude) || (leaf.any(alpha) && subject.owner.any(activation))) return Bucket::other;
+  if (leaf.any(weight) && subject.owner.any(not_a_kernel) && subject.is_vector()) return Bucket::other;
   if ((leaf.any(norm) && !subject.is_scalar()) || in_norm(subject)) {
     if (leaf.any(bias, shift)) return Bucket::norm_shift;
     if (leaf.any(weight, gain) || subject.leaf_ending.any(norm)) return Bucket::norm_scale;

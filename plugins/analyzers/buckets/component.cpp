@@ -1,5 +1,7 @@
 #include "component.hpp"
 
+#include <algorithm>
+
 namespace lens::buckets {
 namespace {
 
@@ -12,11 +14,25 @@ bool is_router(const Subject& subject, Senses everywhere) {
   return everywhere.any(expert) || !subject.module->widens;
 }
 
+bool is_einsum(const Subject& subject) {
+  return std::ranges::any_of(subject.path, [](const Segment* segment) { return segment->text.starts_with("einsum"); });
+}
+
 bool is_conv(const Subject& subject) {
   const std::size_t rank = subject.module->weight_rank;
   if (subject.leaf.any(conv) || (subject.owner.any(conv) && rank != 2)) return true;
+  if (subject.owner.any(not_a_kernel) && subject.is_vector()) return false;
   // Stacked layers and per-head projections have three axes as well.
-  return rank >= 4 || (rank == 3 && !subject.anywhere.any(attention, mlp));
+  const bool is_projection = subject.anywhere.any(attention, mlp) || is_einsum(subject);
+  return rank >= 3 && !(is_projection && (rank == 3 || subject.module->lacks_window));
+}
+
+// MaxText stacks all experts in one bare parameter, such as `MoeBlock_0.wi_0`.
+bool is_stack_of_experts(const Subject& subject) {
+  return subject.leaf.any(mlp_part) && subject.tensor.rank() >= 3 &&
+         std::ranges::any_of(subject.path, [](const Segment* segment) {
+           return segment->text.starts_with("Moe") || segment->text.starts_with("moe");
+         });
 }
 
 // The innermost block that the name mentions, or nothing.
@@ -36,7 +52,7 @@ std::string_view component_of(const Subject& subject, Bucket bucket, bool in_lay
   if (bucket == Bucket::embedding) return "embedding";
   if (is_modulation(subject)) return "norm";
   if (is_router(subject, everywhere)) return "router";
-  if (subject.anywhere.any(expert)) return "expert";
+  if (subject.anywhere.any(expert) || is_stack_of_experts(subject)) return "expert";
   if (is_conv(subject)) return "conv";
   if (const std::string_view block = enclosing_block(subject.path); !block.empty()) return block;
   if (subject.anywhere.any(head)) return "head";

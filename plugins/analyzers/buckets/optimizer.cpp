@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "keras.hpp"
+
 namespace lens::buckets {
 namespace {
 
@@ -45,6 +47,7 @@ bool is_optimizer_state(const Subject& subject) {
 }
 
 bool is_second_moment(const Subject& subject) {
+  if (is_keras_second_moment(subject)) return true;
   // The parameter's name may be in the path too, and may hold any word, so only the slot is asked.
   const Path path = subject.path;
   auto found = find(path, slot);

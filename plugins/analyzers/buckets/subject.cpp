@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "keras.hpp"
+
 namespace lens::buckets {
 namespace {
 
@@ -22,17 +24,6 @@ std::size_t leaf_position(Path path) {
   if (last >= 1 && path[last - 1]->any(quant_record)) return last - 1;
   const bool boxed = path[last]->text == "value" || path[last]->text == "raw_value";
   return last >= 2 && boxed && !path[last - 1]->any(attention) ? last - 1 : last;
-}
-
-// Keras 3 and torch's weight norm number a module's parameters instead of naming them.
-Senses senses_by_position(const Subject& subject) {
-  const Path path = subject.path;
-  const std::string_view last = path.back()->text;
-  if (last == "original0") return senses_of("=weight_g");
-  if (path.size() < 2 || path[path.size() - 2]->text != "vars" || !path.back()->any(number)) return {};
-  if (subject.owner.any(norm) && last == "2") return senses_of("moving_mean");
-  if (subject.owner.any(norm) && last == "3") return senses_of("moving_variance");
-  return senses_of(last == "0" || subject.tensor.rank() > 1 ? "weight" : "bias");
 }
 
 // Returns how many segments name the module, without wrappers at its end.
@@ -66,7 +57,11 @@ void record(const Subject& subject, Module& module) {
   module.leaves.add(subject.leaf);
   if (subject.leaf.any(weight) && !subject.leaf.any(quant_scale, zero_point, norm, mask)) {
     module.weight_rank = std::max(module.weight_rank, tensor.rank());
-    module.widens |= tensor.rank() == 2 && tensor.shape()[0] > tensor.shape()[1];
+    // Flax and Keras put a kernel's window and inputs first, and torch its outputs.
+    const bool has_outputs_last = subject.leaf.any(outputs_last);
+    const auto shape = tensor.shape();
+    module.widens |= shape.size() == 2 && (has_outputs_last ? shape[1] > shape[0] : shape[0] > shape[1]);
+    module.lacks_window |= has_outputs_last && shape.size() >= 4 && shape[0] != shape[1];
   }
   const bool narrow = subject.is_integer() || (subject.is_one_byte() && subject.kind() == Kind::floating);
   const bool holds_values = subject.leaf.any(weight, blocks, projection) && tensor.rank() >= 2;
@@ -83,11 +78,23 @@ Survey::Survey(std::span<const Tensor> tensors) {
   subjects_.reserve(tensors.size());
   modules_.reserve(tensors.size());
   for (const Tensor& tensor : tensors) add(tensor);
+  name_keras_weights();
 
   for (Subject& subject : subjects_) {
     if (!subject.leaf.any(weight) || !subject.is_vector()) continue;
     const auto below = modules_.find(subject.tensor.name());
     subject.has_quant_state = below != modules_.end() && below->second.leaves.any(quant_record, quant_scale);
+  }
+}
+
+void Survey::name_keras_weights() {
+  for (const auto& [module, layer] : keras_layers_) {
+    for (std::size_t position = 0; position < layer.size(); ++position) {
+      if (layer[position] == nullptr) continue;
+      Subject& subject = subjects_[layer[position] - subjects_.data()];
+      subject.leaf.add(keras_senses(layer, position));
+      record(subject, *module);
+    }
   }
 }
 
@@ -99,12 +106,19 @@ void Survey::add(Tensor tensor) {
   const std::size_t leaf = leaf_position(subject.path);
   const std::size_t module_end = find_owner(subject, leaf);
   subject.leaf = subject.path[leaf]->senses;
-  subject.leaf.add(senses_by_position(subject));
+  // torch's weight norm numbers its two parameters.
+  if (subject.path.back()->text == "original0") subject.leaf.add(senses_of("=weight_g"));
   subject.leaf_ending = subject.path[leaf]->ending;
 
   Module& module = modules_[prefix_before(subject, module_end)];
   subject.module = &module;
-  record(subject, module);
+  if (const auto position = keras_position(subject)) {
+    std::vector<const Subject*>& layer = keras_layers_[&module];
+    layer.resize(std::max(layer.size(), *position + 1));
+    layer[*position] = &subject;
+  } else {
+    record(subject, module);
+  }
   if (const auto position = adapter_position(subject.path)) {
     subject.is_adapter = true;
     modules_[prefix_before(subject, *position)].adapted = true;

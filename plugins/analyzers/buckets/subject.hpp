@@ -16,7 +16,8 @@ namespace lens::buckets {
 struct Module {
   Senses leaves;
   std::size_t weight_rank = 0;  // the highest of its weights
-  bool widens = false;          // a weight has more rows than columns
+  bool widens = false;          // a weight has more outputs than inputs
+  bool lacks_window = false;    // a weight has a convolution's rank, but no square window
   bool quantized = false;       // it holds quantized values
   bool adapted = false;         // a low-rank adapter hangs under it
 };
@@ -54,10 +55,12 @@ class Survey {
 
  private:
   void add(Tensor tensor);
+  void name_keras_weights();
 
   NameReader reader_;
   std::unordered_map<std::string_view, Module> modules_;
-  std::vector<Subject> subjects_;
+  std::vector<Subject> subjects_;  // never moves
+  std::unordered_map<Module*, std::vector<const Subject*>> keras_layers_;
   Senses everywhere_;
 };
 

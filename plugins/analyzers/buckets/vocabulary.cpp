@@ -23,7 +23,10 @@ constexpr Entry entries[] = {
     {magnitude, "=weight_g"},
     {layer_scale, "layer_scale layerscale =gamma =ls =lambda"},
     {gate, "=gate"},
-    {not_a_kernel, "=a_log =ssm_a time_decay time_faaaa scale_shift_table =modulation"},
+    {not_a_kernel,
+     "=a_log =ssm_a time_decay time_faaaa scale_shift_table =modulation =attn_sinks lerp time_mix_first "
+     "=time_mix_decay"},
+    {outputs_last, "kernel"},
     {token,
      "cls_token mask_token dist_token distillation_token reg_token register_tokens storage_tokens query_tokens "
      "detection_tokens class_token class_embedding masked_spec_embed mask_emb =cls"},
@@ -31,7 +34,10 @@ constexpr Entry entries[] = {
     {norm,
      "norm norms layernorm layernorms layrnorm rmsnorm groupnorm batchnorm instancenorm normalization ln bn gn "
      "grn lnorm enorm hnorm prenorm postnorm"},
-    {activation, "prelu act activation relu"},
+    {batch_norm, "batch_normalization batch_norm batchnorm bn"},
+    {optional_gain, "=layer_normalization =group_normalization"},
+    {spectral, "=spectral_normalization"},
+    {activation, "prelu act activation relu re_lu"},
     {projection, "proj projection projector linear dense fc lin conv mapping qkv query key value head"},
     {embedding,
      "embed embeds embedding embeddings emb embs embd wte wpe codebook =shared relative_attention_bias "
@@ -80,7 +86,7 @@ constexpr Entry entries[] = {
     {quant_record, "quant_state comfy_quant"},
 
     {buffer,
-     "inv_freq freqs rope_factors position_ids cos_cached sin_cached cos_cache sin_cache =pe =weight_u =u "
+     "inv_freq freqs rope_factors position_ids cos_cached sin_cached cos_cache sin_cache =pe =weight_u =u =vector_u "
      "extra_state alphas_cumprod =betas =sigmas mel_filters relative_coords_table cluster_size embed_avg "
      "=float_tensor"},
     {statistic,
@@ -98,7 +104,7 @@ constexpr Entry entries[] = {
     // fairseq's sinusoidal tables, and their ports, keep one uninitialized float to learn their device from.
     {never_set, "=float_tensor"},
 
-    {optimizer, "optimizer optimizers optimiser optim optims opt_state opt_states param_groups"},
+    {optimizer, "optimizer optimizers optimiser optim optims opt_state opt_states param_groups param_states"},
     {maybe_optimizer, "opt =state =states"},
     {slot,
      "exp_avg exp_inf momentum_buffer square_avg acc_delta grad_avg =fp_32_param fp_32_groups 32_flat_groups "
@@ -114,7 +120,9 @@ constexpr Entry entries[] = {
      "layers layer h blocks block blk blks resblocks resblock encoderblock decoderblock denselayer resnets "
      "attentions encoders decoders"},
     {sublayers, "layer block"},
-    {jobs, "stage stages net to_out downsample shortcut mlp ff ffn modulation in_layers out_layers emb_layers"},
+    {jobs,
+     "stage stages net to_out downsample shortcut mlp ff ffn modulation in_layers out_layers emb_layers mlp_block "
+     "moe_block"},
 };
 
 std::unordered_map<std::string_view, Senses> index_entries() {

@@ -10,10 +10,10 @@ namespace lens::buckets {
 // clang-format off
 enum class Sense : std::uint8_t {
   // Parameters
-  weight, bias, gain, shift, magnitude, layer_scale, gate, token, not_a_kernel,
+  weight, bias, gain, shift, magnitude, layer_scale, gate, token, not_a_kernel, outputs_last,
   // Modules
   norm, activation, projection, embedding, position, attention, mlp, mlp_part, expert, router, conv, head, output,
-  wrapper, zero_start, offset_norms,
+  wrapper, zero_start, offset_norms, batch_norm, optional_gain, spectral,
   // Adapters
   adapter, lora, lora_up, up, down, alpha,
   // Quantization

@@ -135,22 +135,104 @@ TEST_CASE("Megatron with stacked layers") {
   )");
 }
 
-TEST_CASE("GGUF, Flax and Keras") {
+TEST_CASE("GGUF") {
   check_table(R"(
     token_embd.weight 99x8 -> embedding embedding
+    token_embd_norm.weight 8 -> norm_scale norm
+    position_embd.weight 16x8 -> embedding embedding zero-start
     rope_freqs.weight 4 -> buffer other
+    rope_factors_long.weight 4 -> buffer other
+    blk.0.attn_norm.weight 8 -> norm_scale norm
+    blk.0.attn_norm.bias 8 -> norm_shift norm
+    blk.0.attn_q.weight 8x8 -> kernel attention
+    blk.0.attn_q.bias 8 -> bias attention
+    blk.0.attn_q_norm.weight 4 -> norm_scale norm
+    blk.0.attn_k_b.weight 2x8x4 -> kernel attention
+    blk.0.attn_sinks.weight 2 -> other attention
     blk.0.attn_output.weight 8x8 -> kernel attention
     blk.0.ffn_norm.weight 8 -> norm_scale norm
-    blk.0.ffn_gate_inp.weight 4x8 -> kernel router
-    blk.0.ffn_up_exps.weight 4x32x8 -> kernel expert
+    blk.0.ffn_gate.weight 32x8 -> kernel mlp
+    blk.0.ffn_down.weight 8x32 -> kernel mlp
+    blk.1.ffn_gate_inp.weight 4x8 -> kernel router
+    blk.1.ffn_gate_inp_shexp.weight 8 -> kernel router
+    blk.1.exp_probs_b.bias 4 -> bias router
+    blk.1.ffn_gate_exps.weight 4x32x8 -> kernel expert
+    blk.1.ffn_gate_exps.bias 4x32 -> bias expert
+    blk.1.ffn_up_shexp.weight 32x8 -> kernel expert
+    blk.2.ssm_a 16x4 -> other other
+    blk.2.ssm_d 16 -> other other
+    blk.3.time_mix_lerp_k.weight 1x1x8 -> other other
+    output_norm.weight 8 -> norm_scale norm
+    output.weight 99x8 -> kernel head
+  )");
+}
+
+TEST_CASE("Flax, MaxText and optax") {
+  check_table(R"(
     params/Embed_0/embedding 99x8 -> embedding embedding
     params/MultiHeadDotProductAttention_0/query/kernel 8x2x4 -> kernel attention
+    params/MultiHeadDotProductAttention_0/query/bias 2x4 -> bias attention
     params/LayerNorm_0/scale 8 -> norm_scale norm
+    params/LayerNorm_0/bias 8 -> norm_shift norm
+    params/Conv_0/kernel 3x3x8x8 -> kernel conv
     batch_stats/BatchNorm_0/var 8 -> buffer norm variance
+    params.token_embedder.embedding 99x8 -> embedding embedding
+    params.decoder.layers.pre_self_attention_layer_norm.scale 8x6 -> norm_scale norm
+    params.decoder.layers.self_attention.query.kernel 8x6x2x4 -> kernel attention
+    params.decoder.layers.self_attention.out.kernel 2x6x4x8 -> kernel attention
+    params.decoder.layers.mlp.wi_0.kernel 8x6x32 -> kernel mlp
+    params.decoder.layers_1.mlp.wo.kernel 32x8 -> kernel mlp
+    params.decoder.layers_2.MoeBlock_0.gate.kernel 8x4 -> kernel router
+    params.decoder.layers_2.MoeBlock_0.wi_0 4x8x32 -> kernel expert
+    params.decoder.layers_3.mlp.gate.kernel 8x32 -> kernel mlp
+    params.decoder.decoder_norm.scale 8 -> norm_scale norm
+    params.decoder.logits_dense.kernel 8x99 -> kernel head
+    blocks.0.linear1.kernel.value 8x32 -> kernel mlp
+    opt_state.0.count - I32 -> optimizer other
+    opt_state.0.mu.params.decoder.decoder_norm.scale 8 -> optimizer other
+    opt_state.1.inner_state.0.nu.params.token_embedder.embedding 99x8 -> optimizer other variance
+    step - I32 -> buffer other
+  )");
+}
+
+TEST_CASE("Keras's numbered weights") {
+  check_table(R"(
     layers.dense.vars.0 8x4 -> kernel other
     layers.dense.vars.1 4 -> bias other
+    layers.dense_1.vars.0 8x4 I8 -> kernel other
+    layers.dense_1.vars.1 4 -> bias other
+    layers.dense_1.vars.2 4 -> quant_scale other
+    layers.einsum_dense.vars.0 8x2x4 -> kernel other
+    layers.einsum_dense.vars.1 2x4 -> bias other
+    layers.gru.cell.vars.0 8x12 -> kernel other
+    layers.gru.cell.vars.1 4x12 -> kernel other
+    layers.gru.cell.vars.2 2x12 -> bias other
+    layers.batch_normalization.vars.0 4 -> norm_scale norm
     layers.batch_normalization.vars.1 4 -> norm_shift norm
+    layers.batch_normalization.vars.2 4 -> buffer norm
     layers.batch_normalization.vars.3 4 -> buffer norm variance
+    layers.batch_normalization_1.vars.0 4 -> norm_shift norm
+    layers.batch_normalization_1.vars.1 4 -> buffer norm
+    layers.batch_normalization_1.vars.2 4 -> buffer norm variance
+    layers.layer_normalization.vars.0 4 -> norm_scale norm zero-start
+    layers.rms_normalization.vars.0 4 -> norm_scale norm
+    layers.layer_scale.vars.0 4 -> other other zero-start
+    layers.position_embedding.vars.0 1x9x4 -> embedding embedding zero-start
+    layers.dropout.seed_generator.vars.0 2 U32 -> buffer other
+    layers.lost_one.vars.1 4 -> other other
+    optimizer.vars.2 8x4 -> optimizer other
+  )");
+}
+
+TEST_CASE("Keras 2") {
+  check_table(R"(
+    model_weights.dense.dense.kernel:0 8x4 -> kernel other
+    model_weights.dense.dense.bias:0 4 -> bias other
+    model_weights.bn1.bn1.gamma:0 4 -> norm_scale norm
+    model_weights.bn1.bn1.beta:0 4 -> norm_shift norm
+    model_weights.bn1.bn1.moving_variance:0 4 -> buffer norm variance
+    optimizer_weights.Adam.dense.kernel.m:0 8x4 -> optimizer other
+    optimizer_weights.Adam.dense.kernel.v:0 8x4 -> optimizer other variance
   )");
 }
 

@@ -67,6 +67,11 @@ TEST_CASE("layer is the depth") {
   CHECK(layer_of("models.1.layers.12.mlp.experts.7.w1.weight") == 12);
   CHECK(layer_of("encoder.block.5.layer.1.DenseReluDense.wo.weight") == 5);
   CHECK(layer_of("lora_te_encoder_layers_11_mlp_fc1.lora_up.weight") == 11);
+  CHECK(layer_of("blk.7.ffn_gate_exps.weight") == 7);
+  CHECK(layer_of("params.decoder.layers_7.mlp.wi_0.kernel") == 7);
+  CHECK(layer_of("params.decoder.layers_7.MoeBlock_0.wi_1") == 7);
+  CHECK(layer_of("Transformer.encoderblock_7.MlpBlock_3.Dense_0.kernel") == 7);
+  CHECK(layer_of("params.decoder.layers.mlp.wi_0.kernel") == lens::unknown);
   CHECK(layer_of("lm_head.weight") == lens::unknown);
   CHECK(layer_of("4.weight") == lens::unknown);
   CHECK(layer_of("layers.99999999999999999999999.fc.weight") == lens::unknown);
