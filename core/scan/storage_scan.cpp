@@ -60,6 +60,23 @@ void StorageScan::add(const CrcSegment& segment) {
   }
 }
 
+void StorageScan::catch_up(std::uint64_t offset, std::size_t length) {
+  if (extent_->checksum_kind == LENS_CHECKSUM_NONE || !extent_->source->is_sequential() || has_unread_view_) return;
+  std::unique_lock lock(mutex_);
+  const std::uint64_t begin = std::exchange(reached_, std::max(reached_, offset + length));
+  lock.unlock();
+  if (begin >= offset) return;
+  CrcSegment gap{begin, begin, 0};
+  Buffer buffer;
+  while (gap.end < offset) {
+    const std::size_t count = std::min<std::uint64_t>(read_bytes, offset - gap.end);
+    extent_->source->read(extent_->offset + gap.end, buffer.reserve(count), count);
+    gap.crc = crc_extend(extent_->checksum_kind, gap.crc, buffer.data(), count);
+    gap.end += count;
+  }
+  add(gap);
+}
+
 bool StorageScan::finish_view(Buffer& scratch) {
   const std::lock_guard lock(mutex_);
   if (--pending_views_ > 0) return false;

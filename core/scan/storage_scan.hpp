@@ -37,6 +37,8 @@ class StorageScan {
   // Locates the storage, and keeps its decoder alive until the last view is finished.
   const Extent& open();
   void add(const CrcSegment& segment);
+  // Before a read: checksums what a stream would skip on its way there, since going back would decode it again.
+  void catch_up(std::uint64_t offset, std::size_t length);
   // Settles the checksum and frees the decoder ahead of `finish_view`, if the one view has been read to its end.
   void settle_sole_view(Buffer& scratch);
   // Once for each view that was to be read. The last one settles the checksum, and returns true.
@@ -56,6 +58,7 @@ class StorageScan {
   bool has_unread_view_ = false;
   bool is_settled_ = false;
   std::map<std::uint64_t, CrcSegment> segments_;  // by `begin`; they neither overlap nor touch
+  std::uint64_t reached_ = 0;  // the end of the furthest read of a stream
   ChecksumResult result_;
 };
 

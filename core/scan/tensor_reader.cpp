@@ -66,6 +66,7 @@ void TensorReader::stage(View& view) const {
   for (std::uint64_t done = 0; done < span; done += staging_step_bytes) {
     const std::size_t length = std::min<std::uint64_t>(staging_step_bytes, span - done);
     const std::uint64_t offset = view.layout->offset + done;
+    view.storage->catch_up(offset, length);
     view.extent->source->read(view.extent->offset + offset, buffer.reserve(length), length);
     crc.observe(*view.storage, *view.extent, offset, buffer.data(), length);
     spool->append(buffer.data(), length);
@@ -147,6 +148,7 @@ void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte*
   } else {
     offset += view.layout->offset;
     try {
+      view.storage->catch_up(offset, length);
       view.extent->source->read(view.extent->offset + offset, out, length);
     } catch (const Error& error) {
       throw StorageError(error, &view.storage->storage());
