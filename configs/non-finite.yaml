@@ -1,6 +1,6 @@
 # The one rule that every set of rules needs.
 version: 1
-extends: []
+extends: [lens:scikit-learn]
 analyzers: {stats: {}, corruption: {}}
 
 rules:
@@ -15,7 +15,7 @@ rules:
       shows what they are; list any other under `ignore`.
     advice: Go back to the last checkpoint without them. If this is a converted copy, check the original first.
     severity: error
-    except: [{tag: packed}]
+    except: [{tag: [packed, missing-values]}]
     params: {allow_infinity: 0}
     when: nan_count > 0 || (inf_count > 0 && allow_infinity == 0)
     message: "{nan_count} NaN and {inf_count} infinite among {numel} values"

@@ -54,6 +54,7 @@ void classify_parts(Checkpoint& checkpoint) {
 // Backwards, so that the first entry to give a field has the last word on it.
 void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& overrides) {
   for (auto entry = overrides.rbegin(); entry != overrides.rend(); ++entry) {
+    if (!entry->formats.empty() && !contains(entry->formats, checkpoint.format)) continue;
     for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
       Tensor& tensor = checkpoint.at(i);
       if (!any_matches(entry->names, tensor.name)) continue;

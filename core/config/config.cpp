@@ -70,8 +70,9 @@ std::string option_value(const Node& entry, const lens_analyzer& analyzer) {
 }
 
 BucketOverride read_bucket_override(const Node& node) {
-  node.allow_keys({"match", "bucket", "component", "tags"});
+  node.allow_keys({"match", "format", "bucket", "component", "tags"});
   BucketOverride entry{read_globs(node.require("match")), {}, {}, {}};
+  if (const Node* formats = node.find("format")) entry.formats = read_texts(*formats);
   if (const Node* bucket = node.find("bucket")) entry.bucket = bucket_names.at(bucket->choice(bucket_names));
   if (const Node* component = node.find("component"))
     entry.component = component_names.at(component->choice(component_names));

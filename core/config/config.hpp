@@ -77,6 +77,7 @@ struct BucketOverride {
   std::optional<std::string> bucket;
   std::optional<std::string> component;
   std::optional<std::string> tags;
+  std::vector<std::string> formats = {};  // empty for any
 };
 
 struct AnalyzerChoice {
