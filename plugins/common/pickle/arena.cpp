@@ -1,5 +1,7 @@
 #include "common/pickle/arena.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <new>
 #include <string>
@@ -7,16 +9,16 @@
 namespace pickle {
 namespace {
 
-constexpr std::uint64_t max_bytes = std::uint64_t{2} << 30;
 constexpr std::int64_t shared_integers = 256;
 
 }  // namespace
 
 void Arena::charge(std::uint64_t bytes) {
   used_bytes_ += bytes;
-  if (used_bytes_ > max_bytes) {
-    throw lens::unsupported("the pickle's objects need more than the limit of 2 GiB. Save the weights on their own.");
-  }
+  if (used_bytes_ <= limit_bytes_) return;
+  const bool is_whole_gib = limit_bytes_ % (1 << 30) == 0;
+  throw lens::unsupported(fmt::format("the pickle's objects need more than the limit of {} {}. Save the weights on their own.",
+                                      limit_bytes_ >> (is_whole_gib ? 30 : 20), is_whole_gib ? "GiB" : "MiB"));
 }
 
 void* Arena::allocate(std::size_t bytes) {

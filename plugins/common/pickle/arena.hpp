@@ -15,6 +15,10 @@ class Arena {
  public:
   using Values = std::span<Node* const>;
 
+  static constexpr std::uint64_t default_limit_bytes = std::uint64_t{2} << 30;
+
+  explicit Arena(std::uint64_t limit_bytes = default_limit_bytes) : limit_bytes_(limit_bytes) {}
+
   Node* none();
   Node* boolean(bool value);
   Node* integer(std::int64_t value);
@@ -42,6 +46,7 @@ class Arena {
   void extend(Node& container, Values values);
 
   std::pmr::monotonic_buffer_resource memory_;
+  std::uint64_t limit_bytes_;
   std::uint64_t used_bytes_ = 0;
   std::uint32_t node_count_ = 1;  // 0 is Node::none()
   std::vector<Node*> small_integers_;

@@ -61,8 +61,10 @@ class Document::Machine {
         step(op);
       }
     } catch (const EndsEarly&) {
+      document_.unfinished_ = {std::move(stack_), std::move(marks_)};
       throw;
     } catch (const lens::Error& error) {
+      document_.unfinished_ = {std::move(stack_), std::move(marks_)};
       if (error.status() != LENS_DAMAGED) throw;
       throw lens::damaged(fmt::format("the pickle is broken at its byte {}: {}", position, error.what()));
     }
@@ -269,6 +271,19 @@ class Document::Machine {
 
 const Node& Document::load(Input& input, const BuildHook& after_build) {
   return Machine(*this, input, after_build).run();
+}
+
+void Document::splice_bytes(const Node& object, Input& input, std::uint64_t size_bytes) {
+  append(object, *arena_.unloaded_string(Kind::bytes, size_bytes, input.position()));
+  input.skip(size_bytes);
+}
+
+void Document::splice_pickle(const Node& object, Input& input) { append(object, load(input)); }
+
+// Nodes are constant only to those outside their document.
+void Document::append(const Node& object, const Node& item) {
+  Node* value = const_cast<Node*>(&item);
+  arena_.append(const_cast<Node&>(object), {&value, 1});
 }
 
 }  // namespace pickle

@@ -7,6 +7,7 @@
 #include "common/pickle/arena.hpp"
 #include "common/pickle/input.hpp"
 #include "common/pickle/node.hpp"
+#include "common/pickle/salvage.hpp"
 
 namespace pickle {
 
@@ -19,9 +20,19 @@ class Document {
   // Called after each BUILD. It may consume input, even by loading another pickle: joblib puts its arrays there.
   using BuildHook = std::function<void(const Node& object, Input& input)>;
 
+  Document() = default;
+  explicit Document(std::uint64_t limit_bytes) : arena_(limit_bytes) {}
+
   // Reads one pickle, with a memo of its own, and leaves `input` just past its STOP.
   // After a failure, the lists below still hold what Python would have acted on before it failed.
   const Node& load(Input& input, const BuildHook& after_build = nullptr);
+
+  // For a hook: these take what follows in `input`, and make it the last item of `object`.
+  void splice_bytes(const Node& object, Input& input, std::uint64_t size_bytes);
+  void splice_pickle(const Node& object, Input& input);
+
+  // After a failed `load`: a root that leads to what was read. The nodes that it adds are guesses.
+  const Node& salvage() { return close_containers(std::move(unfinished_), arena_); }
 
   // In the order of the pickle, whether or not the root leads to them.
   [[nodiscard]] const std::vector<const Node*>& globals() const { return globals_; }
@@ -33,7 +44,10 @@ class Document {
  private:
   class Machine;
 
+  void append(const Node& object, const Node& item);
+
   Arena arena_;
+  Stack unfinished_;
   std::vector<const Node*> globals_;
   std::vector<const Node*> objects_;
   std::vector<const Node*> persistent_ids_;

@@ -87,13 +87,6 @@ std::string unquoted(std::string_view text) {
   return bytes;
 }
 
-void append_utf8(std::string& text, std::uint32_t code) {
-  if (code > 0x10FFFF) throw lens::damaged("a string has a broken escape");
-  const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(following == 0 ? code : 0xFF80U >> following | code >> 6 * following);
-  for (int i = following; i-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
-}
-
 // Python's raw-unicode-escape: Latin-1 with \uXXXX and \UXXXXXXXX.
 std::string unescaped_unicode(std::string_view text) {
   std::string utf8;
@@ -109,6 +102,13 @@ std::string unescaped_unicode(std::string_view text) {
 }
 
 }  // namespace
+
+void append_utf8(std::string& text, std::uint32_t code) {
+  if (code > 0x10FFFF) throw lens::damaged("a string has a broken escape");
+  const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(following == 0 ? code : 0xFF80U >> following | code >> 6 * following);
+  for (int i = following; i-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
+}
 
 Node* read_literal(Op op, Input& input, Arena& arena) {
   switch (op) {

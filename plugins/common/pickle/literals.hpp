@@ -1,10 +1,15 @@
 #pragma once
 
+#include <string>
+
 #include "common/pickle/arena.hpp"
 #include "common/pickle/input.hpp"
 #include "common/pickle/opcodes.hpp"
 
 namespace pickle {
+
+// LENS_DAMAGED for a number that is no code point.
+void append_utf8(std::string& text, std::uint32_t code);
 
 // Reads the operand of an opcode that pushes a number, a string or a constant. Null for any other opcode.
 Node* read_literal(Op op, Input& input, Arena& arena);

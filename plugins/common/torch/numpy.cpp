@@ -45,8 +45,7 @@ std::optional<lens_dtype> find_dtype(const Node& node) {
   // The types of ml_dtypes are given by class, and have torch's names.
   const Node& type = node.arguments()[0];
   if (const ElementType* named = type_named(type.name()); named != nullptr && named->label.empty()) return named->dtype;
-  const auto code = std::ranges::find(codes, type.text(), &Code::text);
-  return code == codes.end() ? std::nullopt : std::optional(code->dtype);
+  return dtype_of_code(type.text());
 }
 
 template <class Value>
@@ -56,9 +55,7 @@ double as_double(const std::string& bytes) {
   return static_cast<double>(value);
 }
 
-}  // namespace
-
-std::optional<Array> Array::of(const Node& node) {
+std::optional<Array> pickled_array(const Node& node) {
   const std::string_view name = numpy_name(node);
   if (name == "_reconstruct" || name == "_mareconstruct") {
     const Node& state = node.state();
@@ -67,6 +64,26 @@ std::optional<Array> Array::of(const Node& node) {
   if (name != "_frombuffer") return std::nullopt;
   const Node& arguments = node.arguments();
   return Array{arguments[1], arguments[2], arguments[0], arguments[3].text() == "F", arguments[4]};
+}
+
+}  // namespace
+
+// Older versions of scikit-learn had a copy of joblib in a package of their own.
+bool is_joblib_wrapper(const Node& node) {
+  return node.callable().path().ends_with("joblib.numpy_pickle.NumpyArrayWrapper");
+}
+
+std::optional<lens_dtype> dtype_of_code(std::string_view code) {
+  const auto found = std::ranges::find(codes, code, &Code::text);
+  return found == codes.end() ? std::nullopt : std::optional(found->dtype);
+}
+
+std::optional<Array> Array::of(const Node& node) {
+  if (!is_joblib_wrapper(node)) return pickled_array(node);
+  const Node& data = node.items().empty() ? Node::none() : *node.items().back();
+  if (auto objects = pickled_array(data)) return objects;
+  return Array{node.attribute("dtype"), node.attribute("shape"), data, node.attribute("order").text() == "F",
+               Node::none()};
 }
 
 bool Array::may_hold_numbers() const {

@@ -13,7 +13,7 @@ struct Dtype {
   bool is_big_endian;
 };
 
-// The parts of an array, in either of its pickled forms.
+// The parts of an array, in either of its pickled forms or in joblib's.
 struct Array {
   const pickle::Node& dtype;
   const pickle::Node& shape;
@@ -29,6 +29,12 @@ struct Array {
   [[nodiscard]] Shape read_shape() const;
   [[nodiscard]] Shape read_strides() const;
 };
+
+// Whether joblib wrote the node in place of an array, whose data then follows the node's BUILD.
+bool is_joblib_wrapper(const pickle::Node& node);
+
+// The type of a code such as "f4".
+std::optional<lens_dtype> dtype_of_code(std::string_view code);
 
 // LENS_UNSUPPORTED for records and other types without a counterpart.
 Dtype read_dtype(const pickle::Node& node);

@@ -36,8 +36,8 @@ Node::Items members_of(const Node& set) { return set.is(Kind::object) ? set.argu
 
 class Walker {
  public:
-  Walker(std::size_t node_count, std::string_view prefix)
-      : marks_(node_count), spare_steps_(std::max(node_count, min_repeated_steps)), path_(prefix) {}
+  Walker(std::size_t node_count, std::string_view prefix, Dialect dialect)
+      : dialect_(dialect), marks_(node_count), spare_steps_(std::max(node_count, min_repeated_steps)), path_(prefix) {}
 
   std::vector<Leaf> run(const Node& root) {
     visit(root);
@@ -88,8 +88,7 @@ class Walker {
   }
 
   void look_into_object(const Node& object) {
-    if (const auto array = numpy::Array::of(object))
-      return array->may_hold_numbers() ? emit(object) : visit(array->data);
+    if (const auto array = numpy::Array::of(object)) return look_into_array(object, *array);
     const Call call = Call::of(object);
     const std::string_view name = call.torch_name();
     const Node& attributes = &call.function == &object.callable() ? object.state() : object.arguments()[3];
@@ -107,10 +106,44 @@ class Walker {
                  return is_storage(*argument);
                })) {
       emit(object);
+    } else if (dialect_ == Dialect::numpy && object.callable().path().starts_with("sklearn.")) {
+      return look_into_estimator(object);
     } else {
       return look_into_instance(object);
     }
     postpone_state(attributes);
+  }
+
+  void look_into_array(const Node& object, const numpy::Array& array) {
+    if (array.may_hold_numbers()) return emit(object);
+    if (dialect_ == Dialect::torch) return visit(array.data);
+    const std::size_t leaves = leaves_.size();
+    visit(array.shape.items().empty() ? array.data[0] : array.data);
+    if (leaves_.size() == leaves) emit(object);
+  }
+
+  void look_into_estimator(const Node& object) {
+    if (object.callable().path() == "sklearn.tree._tree.Tree") {
+      visit(object.state());
+      const Segment segment(path_, "n_classes");
+      return visit(object.arguments()[1]);
+    }
+    ++open_estimators_;
+    look_into_instance(object);
+    --open_estimators_;
+  }
+
+  // A pipeline's step, an ensemble's member, or a transformer with its columns.
+  [[nodiscard]] bool is_named_step(const Node& item) const {
+    return open_estimators_ > 0 && item.is(Kind::tuple) && item.items().size() <= 3 && item[0].is(Kind::text) &&
+           item[1].is(Kind::object);
+  }
+
+  void visit_named_step(const Node& step) {
+    const Segment name(path_, step[0].text());
+    visit(step[1]);
+    const Segment columns(path_, "columns");
+    visit(step[2]);
   }
 
   // Each object's arguments and state are searched, even if all objects share the same long ones.
@@ -251,6 +284,10 @@ class Walker {
     if (repeating_ > 0) spare_steps_ -= std::min(spare_steps_, items.size() + entries.size());
     for (std::size_t i = 0; i < items.size(); ++i) {
       if (!is_container(*items[i])) continue;
+      if (is_named_step(*items[i])) {
+        visit_named_step(*items[i]);
+        continue;
+      }
       const Segment segment(path_, std::to_string(i));
       visit(*items[i]);
     }
@@ -286,6 +323,7 @@ class Walker {
     return path_;
   }
 
+  Dialect dialect_;
   std::vector<Mark> marks_;
   std::size_t spare_steps_;  // for containers that were walked before
   std::string path_;
@@ -295,6 +333,7 @@ class Walker {
   bool new_only_ = false;
   std::size_t depth_ = 0;
   std::size_t open_modules_ = 0;
+  std::size_t open_estimators_ = 0;
   std::size_t repeating_ = 0;
   std::size_t cycles_ = 0;
   std::size_t name_bytes_ = 0;
@@ -303,8 +342,8 @@ class Walker {
 
 }  // namespace
 
-std::vector<Leaf> find_tensors(const pickle::Document& document, const Node& root, std::string_view prefix) {
-  return Walker(document.node_count(), prefix).run(root);
+std::vector<Leaf> find_tensors(const pickle::Document& document, const Node& root, std::string_view prefix, Dialect dialect) {
+  return Walker(document.node_count(), prefix, dialect).run(root);
 }
 
 }  // namespace torch

@@ -24,9 +24,16 @@ struct Leaf {
   Role role;
 };
 
+enum class Dialect : std::uint8_t {
+  torch,
+  // Arrays without numbers are leaves too, an object in an array without axes takes the array's name, and the parts
+  // of scikit-learn's estimators go by the names that it gives them.
+  numpy,
+};
+
 // Names are unique: a second "a.b" is "a.b#2". Every tensor is found, but where containers are shared so much that the
 // paths outnumber the nodes, not under each of its names. `prefix` stands for the root.
 std::vector<Leaf> find_tensors(const pickle::Document& document, const pickle::Node& root,
-                               std::string_view prefix = {});
+                               std::string_view prefix = {}, Dialect dialect = Dialect::torch);
 
 }  // namespace torch

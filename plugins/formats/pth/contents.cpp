@@ -10,7 +10,6 @@
 #include "common/pickle/bytes.hpp"
 #include "common/torch/numpy.hpp"
 #include "common/torch/unsafe.hpp"
-#include "common/torch/walk.hpp"
 #include "formats/pth/encodings.hpp"
 #include "formats/pth/legacy.hpp"
 #include "formats/pth/sparse.hpp"
@@ -33,9 +32,9 @@ class Describer {
   Describer(const Pickle& pickle, Storages& storages, lens::Catalog& catalog)
       : pickle_(pickle), storages_(storages), catalog_(catalog) {}
 
-  std::vector<std::string> run(std::string_view prefix) {
+  std::vector<std::string> run(std::vector<torch::Leaf> leaves) {
     std::size_t local_parts = 0;
-    for (torch::Leaf& leaf : torch::find_tensors(pickle_.document, pickle_.root, prefix)) {
+    for (torch::Leaf& leaf : leaves) {
       lens::throw_if_cancelled();
       local_parts += leaf.role == torch::Role::local_part ? 1 : 0;
       add(std::move(leaf));
@@ -156,7 +155,8 @@ class Describer {
       auto opened = std::make_unique<LegacyFile>();
       const lens::Source source = bytes->open(pickle_.source);
       opened->load(source);
-      source.rest();
+      // A slice shares the pickle's decoder, which the next storage needs where it is.
+      if (bytes->offset_bytes() == lens::unknown) source.rest();
       file = std::move(opened);
     }
     const torch::StorageRef ref = torch::read_storage(*file->root);
@@ -246,9 +246,11 @@ class Describer {
   lens::Finding malformed_{"malformed", ""};
 };
 
-void check_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog) {
+}  // namespace
+
+bool check_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog) {
   const std::vector<std::string> imports = torch::unsafe_imports(document, source);
-  if (imports.empty()) return;
+  if (imports.empty()) return false;
   std::string names;
   for (std::size_t i = 0; i < std::min(imports.size(), max_named_imports); ++i)
     names += (i > 0 ? ", " : "") + imports[i];
@@ -259,13 +261,17 @@ void check_imports(const pickle::Document& document, const lens::Source& source,
           fmt::format("the pickle imports {}, so loading it in Python can run a program. Nothing was run here", names),
       .advice = "Do not load it with weights_only=False unless you trust its author. Ask for a safetensors copy.",
       .file = source.name()});
+  return true;
 }
-
-}  // namespace
 
 std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, lens::Catalog& catalog,
                                      std::string_view prefix) {
-  return Describer(pickle, storages, catalog).run(prefix);
+  return Describer(pickle, storages, catalog).run(torch::find_tensors(pickle.document, pickle.root, prefix));
+}
+
+std::vector<std::string> add_leaves(const Pickle& pickle, std::vector<torch::Leaf> leaves, lens::Catalog& catalog) {
+  Storages none;
+  return Describer(pickle, none, catalog).run(std::move(leaves));
 }
 
 void load_checking_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog,

@@ -105,7 +105,7 @@ void describe_plain_pickle(const lens::Source& source, lens::Catalog& catalog) {
   const auto refuse_joblib = [&](const pickle::Node& object, pickle::Input& /*input*/) {
     if (!object.callable().path().starts_with("joblib.numpy_pickle.")) return;
     throw lens::unsupported(source.name() +
-                            " was written by joblib, not by torch or pickle. Save it with one of those.");
+                            " was written by joblib, not by torch or pickle. Read it with --format joblib.");
   };
   if (!load_whole(document, source, catalog, [&] { root = &document.load(input, refuse_joblib); })) {
     return catalog.add(cut_pickle(source));

@@ -1,0 +1,26 @@
+// What precedes an array's data, in an .npy file or a member of an .npz.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "common/ndarray/arrays.hpp"
+
+namespace npy {
+
+inline constexpr std::string_view magic = "\x93NUMPY";
+
+struct Header {
+  ndarray::Dtype dtype;
+  lens::Shape shape;
+  lens::Shape stride_elements;
+  std::uint64_t data_offset;  // in the source
+  std::uint64_t end_offset;   // of the data, unless that is a pickle
+
+  [[nodiscard]] ndarray::Array array() const { return {dtype, shape, stride_elements, data_offset}; }
+};
+
+// Nothing if the source ends inside the header. Reads only forwards.
+std::optional<Header> read_header(const lens::Source& source, std::uint64_t offset);
+
+}  // namespace npy
