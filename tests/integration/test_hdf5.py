@@ -48,7 +48,9 @@ def compact(file, name, array):
 def test_every_dtype_in_every_storage(tmp_path, options):
     arrays = {}
     with h5py.File(tmp_path / "m.h5", "w", **options) as file:
-        for number, dtype in enumerate("f2 f4 f8 >f2 >f4 >f8 i1 u1 >i2 u2 i4 >u4 i8 u8 ? c8 >c16".split()):
+        for number, dtype in enumerate(
+            ["f2", "f4", "f8", ">f2", ">f4", ">f8", "i1", "u1", ">i2", "u2", "i4", ">u4", "i8", "u8", "?", "c8", ">c16"]
+        ):
             array = (np.abs(VALUES * 900).round() * (1 + 2j if "c" in dtype else 1)).astype(dtype)
             for name, storage in STORAGES.items():
                 arrays[f"{name}.{number}"] = file.create_dataset(f"{name}/{number}", data=array, **storage)[...]
@@ -171,7 +173,12 @@ def test_a_cut_names_what_is_lost(tmp_path):
     (tmp_path / "m.h5").write_bytes(whole[:-9000])
     run = lens("analyze", tmp_path / "m.h5")
     (cut,) = run.alarms
-    assert (cut["rule"], cut["tensors"], cut["offset"], cut["length"]) == ("truncated", ["last"], len(whole) - 9000, 9000)
+    assert (cut["rule"], cut["tensors"], cut["offset"], cut["length"]) == (
+        "truncated",
+        ["last"],
+        len(whole) - 9000,
+        9000,
+    )
     assert run.tensors["layer.gzip"]["metrics"]
     for size in [3, 8, 30, 95, 96, 200, *random.Random(SEED).sample(range(len(whole)), 15)]:
         (tmp_path / "m.h5").write_bytes(whole[:size])
@@ -249,5 +256,8 @@ def test_a_killed_writer(tmp_path, version):
 def test_only_its_own_files_load_the_library(tmp_path):
     sample(tmp_path / "m.h5")
     torch.save({"w": noise(8, 8)}, tmp_path / "m.pt")
-    loaded = {name: "libhdf5" in lens("analyze", tmp_path / name, env={"LD_DEBUG": "files"}).stderr for name in ("m.h5", "m.pt")}
+    loaded = {
+        name: "libhdf5" in lens("analyze", tmp_path / name, env={"LD_DEBUG": "files"}).stderr
+        for name in ("m.h5", "m.pt")
+    }
     assert loaded == {"m.h5": True, "m.pt": False}

@@ -45,7 +45,8 @@ bool in_norm(const Subject& subject) {
   if (module.leaves.any(gain)) return module.leaves.any(bias, shift);
   // Sharded training flattens the matrices too, so a vector under a projection's name is no norm.
   const bool named_otherwise =
-      (subject.owner_ending.any(activation, projection, embedding) || subject.owner.any(router)) && !subject.in_sequence;
+      (subject.owner_ending.any(activation, projection, embedding) || subject.owner.any(router)) &&
+      !subject.in_sequence;
   return module.weight_rank == 1 && !named_otherwise;
 }
 

@@ -80,8 +80,8 @@ bool send_all(int socket, const void* data, std::size_t length) {
 }
 
 bool receive_all(int socket, void* out, std::size_t length) {
-  return repeat_until_done(length,
-                           [&](std::size_t done) { return recv(socket, static_cast<char*>(out) + done, length - done, 0); });
+  return repeat_until_done(
+      length, [&](std::size_t done) { return recv(socket, static_cast<char*>(out) + done, length - done, 0); });
 }
 
 std::string pack(Object object) {

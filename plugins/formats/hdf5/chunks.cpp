@@ -119,7 +119,8 @@ class ChunkReader {
     const auto chunk = std::ranges::lower_bound(dataset_->chunks, cell, {}, &Chunk::cell);
     if (chunk == dataset_->chunks.end() || chunk->cell != cell) {
       for (const Stretch& stretch : stretches) {
-        for (std::uint64_t i = 0; i < stretch.count; ++i) dataset_->fill.copy(out + (stretch.in_output + i) * width_, width_);
+        for (std::uint64_t i = 0; i < stretch.count; ++i)
+          dataset_->fill.copy(out + (stretch.in_output + i) * width_, width_);
       }
       return true;
     }
@@ -132,7 +133,8 @@ class ChunkReader {
 
     std::uint64_t used = 0;
     for (const Stretch& stretch : stretches) {
-      std::memcpy(out + stretch.in_output * width_, slot->bytes.data() + stretch.in_chunk * width_, stretch.count * width_);
+      std::memcpy(out + stretch.in_output * width_, slot->bytes.data() + stretch.in_chunk * width_,
+                  stretch.count * width_);
       used += stretch.count;
     }
     cache_->count_uses(&*chunk, used);
@@ -232,7 +234,9 @@ void ChunkCache::drop(std::list<Held>::iterator held) {
 lens::TensorSpec::Read chunk_reader(const lens::Source& source, std::uint64_t file_offset,
                                     std::shared_ptr<const Dataset> dataset, std::shared_ptr<ChunkCache> cache) {
   const auto reader = std::make_shared<const ChunkReader>(source, file_offset, std::move(dataset), std::move(cache));
-  return [reader](std::uint64_t first, std::size_t count, void* out) { reader->read(first, count, static_cast<char*>(out)); };
+  return [reader](std::uint64_t first, std::size_t count, void* out) {
+    reader->read(first, count, static_cast<char*>(out));
+  };
 }
 
 }  // namespace hdf5

@@ -75,7 +75,8 @@ lens::TensorSpec Tensors::describe(const std::shared_ptr<const Dataset>& dataset
     tensor.pieces = chunk_pieces(*dataset);
   } else if (dataset->chunks.size() == cells || !dataset->fill.empty()) {
     check_limits(*dataset);
-    tensor.read = chunk_reader(file_.source, file_.offset_bytes == lens::unknown ? 0 : file_.offset_bytes, dataset, cache_);
+    tensor.read =
+        chunk_reader(file_.source, file_.offset_bytes == lens::unknown ? 0 : file_.offset_bytes, dataset, cache_);
   }
   return tensor;
 }
@@ -122,16 +123,20 @@ std::vector<lens::Piece> Tensors::chunk_pieces(const Dataset& dataset) {
 
 void Tensors::check_limits(const Dataset& dataset) {
   if (const auto name = missing_filter(dataset)) {
-    throw lens::unsupported(fmt::format("it needs the HDF5 filter {}, which lens lacks. Run h5repack -f NONE on the file", *name));
+    throw lens::unsupported(
+        fmt::format("it needs the HDF5 filter {}, which lens lacks. Run h5repack -f NONE on the file", *name));
   }
   const std::uint64_t chunk_bytes = product(dataset.chunk_shape, dataset.type.bytes);
   if (chunk_bytes > max_chunk_bytes || band_bytes(dataset) > max_band_bytes) {
-    throw lens::unsupported(fmt::format("its chunks are past the limit of {} MiB each, or {} MiB side by side. Run "
-                                        "h5repack -l CONTI on the file", max_chunk_bytes >> 20, max_band_bytes >> 20));
+    throw lens::unsupported(
+        fmt::format("its chunks are past the limit of {} MiB each, or {} MiB side by side. Run "
+                    "h5repack -l CONTI on the file",
+                    max_chunk_bytes >> 20, max_band_bytes >> 20));
   }
   const std::uint64_t unwritten = (product(grid_of(dataset)) - dataset.chunks.size()) * chunk_bytes;
   if (unwritten > max_unwritten_bytes - unwritten_bytes_) {
-    throw lens::unsupported(fmt::format("the file's unwritten chunks are past the limit of {} GiB", max_unwritten_bytes >> 30));
+    throw lens::unsupported(
+        fmt::format("the file's unwritten chunks are past the limit of {} GiB", max_unwritten_bytes >> 30));
   }
   unwritten_bytes_ += unwritten;
 }

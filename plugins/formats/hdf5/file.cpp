@@ -46,7 +46,8 @@ class Description {
     find_overlaps();
     for (const Entry& entry : contents_.entries) add(entry);
     const std::string& version = contents_.keras_version;
-    if (!version.empty() && version.size() < 32 && version.find_first_not_of("0123456789.-devrctf") == std::string::npos) {
+    if (!version.empty() && version.size() < 32 &&
+        version.find_first_not_of("0123456789.-devrctf") == std::string::npos) {
       catalog_.add_fact("keras_version", '"' + version + '"');
     }
     report();
@@ -116,7 +117,8 @@ class Description {
     }
     object.damage = size_fault(object.dataset);
     for (const ByteRange& range : ranges_of(object.dataset)) {
-      if (range.end > std::min(size_, contents_.declared_bytes)) object.damage = "its data lies past the end of the file";
+      if (range.end > std::min(size_, contents_.declared_bytes))
+        object.damage = "its data lies past the end of the file";
     }
   }
 
@@ -147,7 +149,8 @@ class Description {
   void add(const Entry& entry) {
     const Object& object = *entry.object;
     if (!object.damage.empty()) return add_damaged(entry);
-    if (object.kind == Object::Kind::no_numbers) return catalog_.add_left_out(dotted(entry.path), "it holds no numbers");
+    if (object.kind == Object::Kind::no_numbers)
+      return catalog_.add_left_out(dotted(entry.path), "it holds no numbers");
     if (object.kind != Object::Kind::dataset && object.unread_reason.empty()) return;
     // Hard links get the same pieces, by which the host sees that they are tied.
     const bool is_shared = entry.object.use_count() > 1;
@@ -167,8 +170,12 @@ class Description {
       reason = error.what();
     }
     const Type& type = object->dataset.type;
-    return {.name = "", .dtype = type.dtype, .shape = object->dataset.shape, .dtype_name = type.dtype == 0 ? type.name : "",
-            .state = LENS_TENSOR_UNDECODABLE, .note = reason};
+    return {.name = "",
+            .dtype = type.dtype,
+            .shape = object->dataset.shape,
+            .dtype_name = type.dtype == 0 ? type.name : "",
+            .state = LENS_TENSOR_UNDECODABLE,
+            .note = reason};
   }
 
   void add_damaged(const Entry& entry) {
@@ -177,8 +184,10 @@ class Description {
     if (object.kind == Object::Kind::group || entry.path.empty()) return;
     lost_.push_back(name_for(entry.path));
     const bool has_shape = product(object.dataset.shape, object.dataset.type.bytes) != lens::unknown;
-    catalog_.add(lens::TensorSpec{.name = lost_.back(), .dtype = object.dataset.type.dtype,
-                                  .shape = has_shape ? object.dataset.shape : lens::Shape(), .state = LENS_TENSOR_LOST});
+    catalog_.add(lens::TensorSpec{.name = lost_.back(),
+                                  .dtype = object.dataset.type.dtype,
+                                  .shape = has_shape ? object.dataset.shape : lens::Shape(),
+                                  .state = LENS_TENSOR_LOST});
   }
 
   // One finding for the file: a cut or an unfinished save explains whatever else is wrong.
@@ -191,17 +200,21 @@ class Description {
               .file = file_.source.name()};
     }
     if (cut_) {
-      const auto is_unlisted = [](const Entry* entry) { return entry->object->kind != Object::Kind::dataset; };
-      if (std::ranges::any_of(damaged_, is_unlisted)) cut_->message += ". Some of its groups cannot be listed";
+      std::vector<std::string> unlisted;
+      for (const Entry* entry : damaged_) {
+        if (entry->object->kind != Object::Kind::dataset) unlisted.push_back('/' + entry->path);
+      }
+      if (!unlisted.empty()) cut_->message += ". More may be lost under " + lens::numbering::listed(unlisted);
       cut_->tensors = lost_;
       catalog_.add(*cut_);
     } else if (!damaged_.empty()) {
       report_damage();
     } else if (!contents_.absent_paths.empty()) {
-      lens::Finding finding{.rule = "missing-tensor",
-                            .message = "Keras lists it among the model's layers or weights, but the file does not hold it",
-                            .advice = "Get a fresh copy, or save the model again.",
-                            .file = file_.source.name()};
+      lens::Finding finding{
+          .rule = "missing-tensor",
+          .message = "Keras lists it among the model's layers or weights, but the file does not hold it",
+          .advice = "Get a fresh copy, or save the model again.",
+          .file = file_.source.name()};
       std::ranges::transform(contents_.absent_paths, std::back_inserter(finding.tensors), dotted);
       catalog_.add(finding);
     }
@@ -215,13 +228,13 @@ class Description {
                                    entry->object->damage));
     }
     const std::uint64_t address = damaged_.front()->object->address;
-    catalog_.add(lens::Finding{
-        .rule = "malformed",
-        .message = fmt::format("the HDF5 metadata is damaged at {}{}", lens::numbering::listed(faults),
-                               contents_.is_abandoned ? ". The rest of the file was not examined" : ""),
-        .tensors = lost_,
-        .file = file_.source.name(),
-        .offset_bytes = in_file(address == root_address ? superblock_ : superblock_ + address)});
+    catalog_.add(
+        lens::Finding{.rule = "malformed",
+                      .message = fmt::format("the HDF5 metadata is damaged at {}{}", lens::numbering::listed(faults),
+                                             contents_.is_abandoned ? ". The rest of the file was not examined" : ""),
+                      .tensors = lost_,
+                      .file = file_.source.name(),
+                      .offset_bytes = in_file(address == root_address ? superblock_ : superblock_ + address)});
   }
 
   const File& file_;
@@ -256,10 +269,11 @@ void describe_file(const File& file, lens::Catalog& catalog) {
   if (const auto superblock = find_superblock(file.source)) return Description(file, *superblock, catalog).add();
   if (file.cut) return catalog.add(*file.cut);
   const bool is_cut = signature.starts_with(file.source.read_some(0, signature.size()));
-  catalog.add(lens::Finding{.rule = is_cut ? "truncated" : "malformed",
-                            .message = is_cut ? "the file ends in its HDF5 signature" : "the HDF5 signature is overwritten",
-                            .file = file.source.name(),
-                            .offset_bytes = is_cut && file.offset_bytes == 0 ? file.source.size() : file.offset_bytes});
+  catalog.add(
+      lens::Finding{.rule = is_cut ? "truncated" : "malformed",
+                    .message = is_cut ? "the file ends in its HDF5 signature" : "the HDF5 signature is overwritten",
+                    .file = file.source.name(),
+                    .offset_bytes = is_cut && file.offset_bytes == 0 ? file.source.size() : file.offset_bytes});
 }
 
 }  // namespace hdf5

@@ -20,8 +20,16 @@ constexpr std::uint64_t zstd_id = 32015;
 bool is_skipped(std::uint32_t mask, std::size_t position) { return position < 32 && (mask >> position & 1) != 0; }
 
 std::string filter_name(std::uint64_t id) {
-  constexpr std::array<std::pair<std::uint64_t, const char*>, 10> names{{{4, "szip"}, {5, "nbit"}, {6, "scaleoffset"},
-      {307, "bzip2"}, {32001, "blosc"}, {32004, "lz4"}, {32008, "bitshuffle"}, {32013, "zfp"}, {32017, "sz"}, {32026, "blosc2"}}};
+  constexpr std::array<std::pair<std::uint64_t, const char*>, 10> names{{{4, "szip"},
+                                                                         {5, "nbit"},
+                                                                         {6, "scaleoffset"},
+                                                                         {307, "bzip2"},
+                                                                         {32001, "blosc"},
+                                                                         {32004, "lz4"},
+                                                                         {32008, "bitshuffle"},
+                                                                         {32013, "zfp"},
+                                                                         {32017, "sz"},
+                                                                         {32026, "blosc2"}}};
   for (const auto& [known, name] : names) {
     if (known == id) return name;
   }
@@ -90,7 +98,8 @@ std::size_t interleave(const char* __restrict planes, std::size_t count, char* _
   for (; done + run <= count; done += run) {
     for (std::size_t i = 0; i < run; ++i) {
 #pragma GCC unroll 8
-      for (std::size_t plane = 0; plane < Width; ++plane) out[(done + i) * Width + plane] = planes[plane * count + done + i];
+      for (std::size_t plane = 0; plane < Width; ++plane)
+        out[(done + i) * Width + plane] = planes[plane * count + done + i];
     }
   }
   return done;
@@ -142,7 +151,8 @@ void strip_checksum(std::string& bytes) {
   // Early versions of the library summed little-endian words.
   const std::uint32_t swapped = (computed & 0x00FF00FF) << 8 | (computed >> 8 & 0x00FF00FF);
   if (stored != computed && stored != swapped) {
-    throw lens::damaged(fmt::format("its Fletcher-32 checksum is {:08x}, and the file recorded {:08x}", computed, stored));
+    throw lens::damaged(
+        fmt::format("its Fletcher-32 checksum is {:08x}, and the file recorded {:08x}", computed, stored));
   }
 }
 

@@ -29,7 +29,9 @@ bool has_root_group_in(std::string_view head) {
   return has(std::string_view("TREE\0\0", 6)) || has(std::string_view("SNOD\1\0", 6)) || has("OHDR\2");
 }
 
-bool begins_like(std::string_view head, std::string_view start) { return head.starts_with(start) || start.starts_with(head); }
+bool begins_like(std::string_view head, std::string_view start) {
+  return head.starts_with(start) || start.starts_with(head);
+}
 
 struct Hdf5 {
   static constexpr const char* id = "hdf5";
@@ -40,8 +42,10 @@ struct Hdf5 {
     if (target.head().starts_with(signature) || is_shard_map(target)) return LENS_MATCH_CERTAIN;
     if (is_keras_archive(target) || has_signature_in(target.head())) return LENS_MATCH_LIKELY;
     if (!has_hdf5_name(target)) return LENS_MATCH_NONE;
-    const bool is_cut_archive = target.file_name().ends_with(".keras") && begins_like(target.head(), zip::local_signature);
-    if (is_cut_archive || has_root_group_in(target.head()) || find_superblock(target.source())) return LENS_MATCH_POSSIBLE;
+    const bool is_cut_archive =
+        target.file_name().ends_with(".keras") && begins_like(target.head(), zip::local_signature);
+    if (is_cut_archive || has_root_group_in(target.head()) || find_superblock(target.source()))
+      return LENS_MATCH_POSSIBLE;
     return LENS_MATCH_BY_NAME;
   }
 

@@ -70,9 +70,10 @@ void close_all_but_the_socket() {
 }
 
 lens::Error cannot_start(const lens::Source& source, int error) {
-  return lens::unavailable(fmt::format("cannot start the process that lists {}: {}. Check the limits on processes, "
-                                       "open files and memory.",
-                                       source.name(), std::generic_category().message(error)));
+  return lens::unavailable(
+      fmt::format("cannot start the process that lists {}: {}. Check the limits on processes, "
+                  "open files and memory.",
+                  source.name(), std::generic_category().message(error)));
 }
 
 // What the rest of the plugin relies on, whatever the damage did to the library's memory.
@@ -84,7 +85,8 @@ bool is_consistent(const Object& object) {
   if (dataset.layout != Dataset::Layout::chunked || !object.damage.empty() || !object.unread_reason.empty()) {
     return true;
   }
-  if (dataset.shape.empty() || dataset.chunk_shape.size() != dataset.shape.size() || product(dataset.chunk_shape) == 0) {
+  if (dataset.shape.empty() || dataset.chunk_shape.size() != dataset.shape.size() ||
+      product(dataset.chunk_shape) == 0) {
     return false;
   }
   const std::uint64_t cells = product(grid_of(dataset));
@@ -149,7 +151,8 @@ std::optional<Object> Inspector::converse(std::uint64_t address) {
   // Only something else kills it so, which says nothing about the file.
   siginfo_t end{};
   if (waitid(P_PID, child_, &end, WEXITED | WNOWAIT) == 0 && end.si_code == CLD_KILLED && end.si_status == SIGKILL) {
-    throw lens::unavailable(fmt::format("the process that lists {} was killed. Check the free memory.", source_.name()));
+    throw lens::unavailable(
+        fmt::format("the process that lists {} was killed. Check the free memory.", source_.name()));
   }
   return std::nullopt;
 }

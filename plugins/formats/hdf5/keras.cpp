@@ -30,11 +30,12 @@ std::optional<std::vector<zip::Member>> directory_of(const lens::Source& source)
 
 void verify_member(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
   if (member.size_bytes > max_document_bytes) return catalog.add_left_out(member.name, "it is too large to verify");
-  lens::Finding finding{.rule = "checksum-mismatch",
-                        .message = fmt::format("{} in the archive is not what was saved: its CRC-32 differs", member.name),
-                        .file = source.name(),
-                        .offset_bytes = member.header_offset,
-                        .length_bytes = member.end_offset - member.header_offset};
+  lens::Finding finding{
+      .rule = "checksum-mismatch",
+      .message = fmt::format("{} in the archive is not what was saved: its CRC-32 differs", member.name),
+      .file = source.name(),
+      .offset_bytes = member.header_offset,
+      .length_bytes = member.end_offset - member.header_offset};
   try {
     const lens::Source content = zip::open(source, member);
     const std::uint32_t crc = zip::crc32(content);
@@ -49,7 +50,8 @@ void verify_member(const lens::Source& source, const zip::Member& member, lens::
 }
 
 File whole_member(const lens::Source& source, const zip::Member& member) {
-  return {zip::open(source, member), member.method == zip::stored ? zip::locate(source, member) : lens::unknown, member.crc};
+  return {zip::open(source, member), member.method == zip::stored ? zip::locate(source, member) : lens::unknown,
+          member.crc};
 }
 
 // Without the directory, the members are found one after the other.
@@ -136,8 +138,9 @@ void describe_archive(const lens::Source& source, lens::Catalog& catalog) {
   if (!members) return describe_remains(source, catalog);
   const auto has = [&](std::string_view name) { return std::ranges::count(*members, name, &zip::Member::name) > 0; };
   if (!has(weights_member) && (has("model.weights.npz") || !(has("config.json") && has("metadata.json")))) {
-    throw lens::unsupported(fmt::format("{} is a ZIP archive without {}. Save the model with Keras's default weights format.",
-                                        source.name(), weights_member));
+    throw lens::unsupported(
+        fmt::format("{} is a ZIP archive without {}. Save the model with Keras's default weights format.",
+                    source.name(), weights_member));
   }
   for (const zip::Member& member : *members) {
     if (member.name == "config.json" || member.name == "metadata.json") verify_member(source, member, catalog);
@@ -149,9 +152,9 @@ void describe_archive(const lens::Source& source, lens::Catalog& catalog) {
 
 bool is_shard_map(const lens::Target& target) {
   const std::string_view head = target.head();
-  return head.starts_with('{') && (target.file_name().ends_with(".weights.json") ||
-                                   (head.find("\"weight_map\"") != std::string_view::npos &&
-                                    head.find(".weights.h5\"") != std::string_view::npos));
+  return head.starts_with('{') &&
+         (target.file_name().ends_with(".weights.json") || (head.find("\"weight_map\"") != std::string_view::npos &&
+                                                            head.find(".weights.h5\"") != std::string_view::npos));
 }
 
 void describe_shards(const lens::Target& target, lens::Catalog& catalog) {
@@ -169,7 +172,8 @@ void describe_shards(const lens::Target& target, lens::Catalog& catalog) {
   std::vector<std::string> files;
   for (const auto& [file, groups] : map.files()) {
     if (file.find('/') != std::string::npos || !file.ends_with(".h5")) {
-      throw lens::damaged(fmt::format("the map names '{}', which is not an .h5 file beside it", file.substr(0, file.find('?'))));
+      throw lens::damaged(
+          fmt::format("the map names '{}', which is not an .h5 file beside it", file.substr(0, file.find('?'))));
     }
     // Maps that name each other would be opened without end.
     if (const auto shard = target.open(file); shard && shard->read_some(0, 1) == "{") {

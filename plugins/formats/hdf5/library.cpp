@@ -85,7 +85,8 @@ class Library {
     for (const char* list : {"layer_names", "weight_names"}) {
       for (std::string& path : texts_of(group, list)) object_.group.promised_paths.push_back(std::move(path));
     }
-    if (const auto texts = texts_of(group, "keras_version"); !texts.empty()) object_.group.keras_version = texts.front();
+    if (const auto texts = texts_of(group, "keras_version"); !texts.empty())
+      object_.group.keras_version = texts.front();
     succeeded(cause_.empty() ? 0 : -1);
   }
 
@@ -120,7 +121,8 @@ class Library {
       return;
     }
     dataset.type = type_of(type.id());
-    if (dataset.type.is_opaque && dataset.type.bytes == 2 && texts_of(id, "dtype") == std::vector<std::string>{"bfloat16"}) {
+    if (dataset.type.is_opaque && dataset.type.bytes == 2 &&
+        texts_of(id, "dtype") == std::vector<std::string>{"bfloat16"}) {
       dataset.type.dtype = LENS_BF16;
     }
     const Handle creation(H5Dget_create_plist(id));
@@ -180,7 +182,8 @@ class Library {
     dataset.layout = Dataset::Layout::chunked;
     std::array<hsize_t, H5S_MAX_RANK> lengths{};
     const int rank = H5Pget_chunk(creation, H5S_MAX_RANK, lengths.data());
-    if (!holds(rank > 0 && std::cmp_equal(rank, dataset.shape.size()), "its chunks have another number of axes")) return;
+    if (!holds(rank > 0 && std::cmp_equal(rank, dataset.shape.size()), "its chunks have another number of axes"))
+      return;
     dataset.chunk_shape.assign(lengths.begin(), lengths.begin() + rank);
     if (!holds(product(dataset.chunk_shape) > 0, "its chunks are empty")) return;
     for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
@@ -217,7 +220,8 @@ class Library {
       std::uint32_t skipped = 0;
       char untouched = 0;
       driver_.located_bytes = 0;
-      if (H5Dread_chunk(id, H5P_DEFAULT, origin.data(), &skipped, &untouched) < 0 || driver_.located_bytes == 0) continue;
+      if (H5Dread_chunk(id, H5P_DEFAULT, origin.data(), &skipped, &untouched) < 0 || driver_.located_bytes == 0)
+        continue;
       if (has_raw_edges && box.extent != dataset.chunk_shape) skipped = UINT32_MAX;
       const auto length = static_cast<std::uint32_t>(std::min<std::uint64_t>(driver_.located_bytes, UINT32_MAX));
       dataset.chunks.push_back({cell, driver_.located_offset, length, skipped});
@@ -246,7 +250,8 @@ void serve_objects(int socket, std::uint64_t file_bytes) {
     std::string reply = pack(std::move(object));
     if (reply.size() > max_message_bytes) {
       Object refusal;
-      refusal.unread_reason = fmt::format("its description takes more than {} MiB, which is the limit", max_message_bytes >> 20);
+      refusal.unread_reason =
+          fmt::format("its description takes more than {} MiB, which is the limit", max_message_bytes >> 20);
       reply = pack(refusal);
     }
     const Message header{lens::unknown, reply.size()};

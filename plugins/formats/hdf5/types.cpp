@@ -106,7 +106,8 @@ std::vector<std::string> texts_of(hid_t object, const char* attribute_name) {
   const Handle space(H5Aget_space(attribute.id()));
   const auto count = static_cast<std::uint64_t>(H5Sget_simple_extent_npoints(space.id()));
   const std::size_t width = H5Tget_size(type.id());
-  if (H5Tget_class(type.id()) != H5T_STRING || count == 0 || width == 0 || count > max_attribute_bytes / width) return {};
+  if (H5Tget_class(type.id()) != H5T_STRING || count == 0 || width == 0 || count > max_attribute_bytes / width)
+    return {};
 
   std::vector<std::string> texts;
   if (H5Tis_variable_str(type.id()) > 0) {

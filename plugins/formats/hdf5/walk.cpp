@@ -56,7 +56,8 @@ class Walker {
     if (!contents_.keras_version.empty()) {
       for (const std::string& promised : group.promised_paths) contents_.absent_paths.push_back(below(path, promised));
     }
-    std::ranges::sort(group.links, [](const Link& a, const Link& b) { return lens::alignment::natural_less(b.name, a.name); });
+    std::ranges::sort(group.links,
+                      [](const Link& a, const Link& b) { return lens::alignment::natural_less(b.name, a.name); });
     for (const Link& link : group.links) pending_.push_back({below(path, link.name), link.address});
   }
 
@@ -72,7 +73,7 @@ class Walker {
   lens::Source source_;
   Inspector inspector_;
   Contents contents_;
-  std::vector<Link> pending_;  // with whole paths for names
+  std::vector<Link> pending_;                                           // with whole paths for names
   std::unordered_map<std::uint64_t, std::shared_ptr<Object>> objects_;  // by address; null for groups
   std::unordered_set<std::string> paths_;
   std::size_t path_bytes_ = 0;
