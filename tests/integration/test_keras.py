@@ -157,11 +157,12 @@ def test_a_damaged_archive(saved, tmp_path):
         path.write_bytes(whole)
         overwrite(path, at, bytes([whole[at] ^ 1]))
         assert [finding["rule"] for finding in lens("analyze", path).alarms] == ["checksum-mismatch"]
-    for size in [20, 100, *random.Random(SEED).sample(range(len(whole)), 6), len(whole) - 30, len(whole) - 5000]:
+    for size in [20, 100, *random.Random(SEED).sample(range(len(whole)), 6), len(whole) - 5000, len(whole) - 30]:
         path.write_bytes(whole[:size])
         run = lens("analyze", path)
         assert [(finding["rule"], finding["offset"]) for finding in run.alarms] == [("truncated", size)]
-    assert run.flagged("truncated") and run.tensors["layers.embedding.vars.0"]["metrics"]
+    # The last cut took only the directory.
+    assert run.tensors == lens("analyze", saved[1] / "trained/m.keras").tensors
 
 
 def test_shards(saved, tmp_path):
