@@ -20,7 +20,8 @@ constexpr std::uint64_t cheap_rewind_bytes = 1 << 20;
 
 class DecodedSource::Cursor {
  public:
-  Cursor(Source& compressed, const lens_codec& codec, bool spooling) : compressed_(compressed), codec_(codec) {
+  Cursor(Source& compressed, const lens_codec& codec, std::uint64_t declared_bytes, bool spooling)
+      : compressed_(compressed), codec_(codec), declared_bytes_(declared_bytes) {
     if (spooling) spool_.emplace(spool_memory_bytes);
     call_with_blame(codec_.create, &state_);
   }
@@ -52,11 +53,19 @@ class DecodedSource::Cursor {
     std::size_t done = 0;
     try {
       while (done < length && !ended_) done += step(out + done, length - done);
+      if (position_ == declared_bytes_ && length > 0) check_end();
     } catch (const Error& error) {
       failure_ = error;
       throw;
     }
     return done;
+  }
+
+  // A stream's own checksum comes after its last byte, and more bytes would mean that its metadata is another's.
+  void check_end() {
+    for (std::byte extra{}; !complete_ && !ended_;) {
+      if (step(&extra, 1) > 0) throw damaged("the compressed data is longer than its header declares");
+    }
   }
 
   std::size_t step(std::byte* out, std::size_t length) {
@@ -81,6 +90,7 @@ class DecodedSource::Cursor {
 
   Source& compressed_;
   lens_codec codec_;
+  std::uint64_t declared_bytes_;
   void* state_ = nullptr;
   Buffer input_;
   std::uint64_t input_offset_ = 0;
@@ -125,7 +135,7 @@ std::size_t DecodedSource::read_within(std::uint64_t offset, std::byte* out, std
   const std::lock_guard lock(mutex_);
   if (!cursor_ || !cursor_->can_read(offset)) {
     const bool spooling = cursor_ && cursor_->position() > cheap_rewind_bytes;
-    cursor_ = std::make_unique<Cursor>(compressed_, codec_, spooling);
+    cursor_ = std::make_unique<Cursor>(compressed_, codec_, size(), spooling);
   }
   return cursor_->read(offset, out, length);
 }
