@@ -34,7 +34,7 @@ class StagedReader final : public Reader {
 
 class ViewReader final : public Reader {
  public:
-  ViewReader(const Tensor& tensor, std::unique_ptr<Reader> parent)
+  ViewReader(const Tensor& tensor, std::shared_ptr<const Reader> parent)
       : shape_(tensor.shape),
         view_(tensor.derivation->view),
         bytes_(traits(tensor.dtype).bytes),
@@ -70,7 +70,7 @@ class ViewReader final : public Reader {
   const Shape& shape_;
   const Layout& view_;
   std::size_t bytes_;
-  std::unique_ptr<Reader> parent_;
+  std::shared_ptr<const Reader> parent_;
 };
 
 class DecodingReader final : public Reader {
@@ -140,6 +140,10 @@ class DecodingReader final : public Reader {
 };
 
 }  // namespace
+
+std::unique_ptr<Reader> staged_reader(const Tensor& tensor, const Reader& from) {
+  return std::make_unique<StagedReader>(from, traits(tensor.dtype).bytes, Range{0, tensor.element_count});
+}
 
 std::unique_ptr<Reader> derived_reader(const Tensor& tensor, std::vector<OpenInput> inputs) {
   if (tensor.derivation->scheme != nullptr)

@@ -1,6 +1,7 @@
 #include "scan/needs.hpp"
 
 #include "io/file_source.hpp"
+#include "scan/tensor_reader.hpp"
 
 namespace lens::core {
 namespace {
@@ -27,6 +28,20 @@ Use use_of(const Tensor& tensor, const Piece& piece, double start) {
   const auto span = static_cast<double>(span_elements(piece.extent, strides));
   const auto unit = static_cast<double>(tensor.unit_bytes());
   return {start, start + first * unit, start + (first + span) * unit, start + bytes};
+}
+
+std::vector<Use> uses_of(const Tensor& tensor, double start) {
+  std::vector<Use> uses;
+  for (const Piece& piece : tensor.pieces) uses.push_back(use_of(tensor, piece, start));
+  if (!is_decoded_piece_by_piece(tensor)) return uses;
+  std::vector<std::pair<double, std::size_t>> order;
+  for (const Use& use : uses) order.emplace_back(use.first_read, order.size());
+  std::sort(order.begin(), order.end());
+  for (const auto& [first_read, i] : order) {
+    uses[i].first_read = start;
+    uses[i].last_read = start += static_cast<double>(element_count(tensor.pieces[i].extent) * tensor.unit_bytes());
+  }
+  return uses;
 }
 
 // A checksum needs all of a storage, but only if every tensor in it is read.
@@ -69,9 +84,12 @@ std::vector<Need> remote_needs(const std::vector<Tensor>& tensors, const std::ve
   double now = 0;
   for (const std::size_t index : order) {
     const Tensor& tensor = tensors[index];
-    for (const Piece& piece : tensor.pieces) {
+    std::vector<Use> uses;
+    for (std::size_t i = 0; i < tensor.pieces.size(); ++i) {
+      const Piece& piece = tensor.pieces[i];
       if (!piece.storage->declared().source->is_remote()) continue;
-      const Use use = use_of(tensor, piece, now);
+      if (uses.empty()) uses = uses_of(tensor, now);
+      const Use& use = uses[i];
       if (!is_read_whole(*piece.storage, storages.at(piece.storage))) {
         needs.push_back({viewed_range(tensor, piece), piece.storage, use.first_read, use.last_read, false});
         continue;

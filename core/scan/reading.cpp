@@ -57,7 +57,8 @@ FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor) {
 
 Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor) {
   const std::vector<Piece>& pieces = checkpoint.tensors[checkpoint.roots_of(tensor).front()].pieces;
-  return pieces.size() == 1 ? pieces.front().storage->declared().source->stream() : nullptr;
+  const bool has_one = pieces.size() == 1 || (!pieces.empty() && checkpoint.at(tensor).is_view());
+  return has_one ? pieces.front().storage->declared().source->stream() : nullptr;
 }
 
 Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers,
@@ -65,9 +66,12 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
     : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()) {
   const std::vector<Tensor>& tensors = checkpoint.tensors;
   storages_.reserve(checkpoint.open->storages.size());
+  find_shared(order);
   std::vector<std::size_t> roots;
   for (const std::size_t tensor : order) {
     for (const std::size_t root : checkpoint.roots_of(tensor)) {
+      if (const auto shared = shared_.find(root); shared != shared_.end() && shared->second.pending_uses++ > 0)
+        continue;
       roots.push_back(root);
       is_read_[root] = true;
       for (const Piece& piece : tensors[root].pieces)
@@ -86,9 +90,39 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
   }
 }
 
-std::unique_ptr<Reader> Reading::open(std::size_t index) {
+void Reading::find_shared(const std::vector<std::size_t>& order) {
+  const auto is_compressed = [](const Piece& piece) { return piece.storage->declared().source->is_sequential(); };
+  std::map<std::size_t, std::size_t> view_counts;
+  for (const std::size_t tensor : order) {
+    if (!checkpoint_.at(tensor).is_view()) continue;
+    for (const std::size_t root : checkpoint_.roots_of(tensor)) ++view_counts[root];
+  }
+  for (const auto& [root, count] : view_counts) {
+    const std::vector<Piece>& pieces = checkpoint_.tensors[root].pieces;
+    if (count > 1 && std::any_of(pieces.begin(), pieces.end(), is_compressed)) shared_.try_emplace(root);
+  }
+}
+
+std::shared_ptr<const Reader> Reading::open_stored(std::size_t root) {
+  const Tensor& tensor = checkpoint_.tensors[root];
+  const auto found = shared_.find(root);
+  if (found == shared_.end()) return std::make_shared<TensorReader>(tensor, storages_);
+  Shared& shared = found->second;
+  const std::lock_guard lock(shared.mutex);
+  if (!shared.reader && !shared.failure) {
+    try {
+      shared.reader = staged_reader(tensor, TensorReader(tensor, storages_));
+    } catch (const Error&) {
+      shared.failure = std::current_exception();
+    }
+  }
+  if (shared.failure) std::rethrow_exception(shared.failure);
+  return shared.reader;
+}
+
+std::shared_ptr<const Reader> Reading::open(std::size_t index) {
   const Tensor& tensor = checkpoint_.at(checkpoint_.untied(index));
-  if (!tensor.derivation) return std::make_unique<TensorReader>(tensor, storages_);
+  if (!tensor.derivation) return open_stored(checkpoint_.untied(index));
   std::vector<OpenInput> inputs;
   for (const std::size_t input : tensor.derivation->inputs) inputs.push_back({&checkpoint_.at(input), open(input)});
   return derived_reader(tensor, std::move(inputs));
@@ -111,6 +145,11 @@ void Reading::fail(std::size_t tensor, std::uint64_t slab, const Error& error) {
 
 void Reading::finish(std::size_t tensor, ReadSpace& space) {
   for (const std::size_t root : checkpoint_.roots_of(tensor)) {
+    if (const auto shared = shared_.find(root); shared != shared_.end()) {
+      const std::lock_guard lock(shared->second.mutex);
+      if (--shared->second.pending_uses > 0) continue;
+      shared->second.reader.reset();
+    }
     for (const Piece& piece : checkpoint_.tensors[root].pieces) {
       if (storages_.at(piece.storage).finish_view(space.scratch) && read_ahead_) read_ahead_->finish(piece.storage);
     }

@@ -14,7 +14,8 @@ inline constexpr std::uint64_t fetch_budget_bytes = 160 << 20;
 using FilePlace = std::tuple<std::string_view, std::uint64_t, std::uint64_t>;
 FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor);
 
-// The compressed stream that holds all of a tensor, if that is known before it is read.
+// The compressed stream that holds all of a tensor, if that is known before it is read. For a view of a tensor in
+// several streams, the first: views of one tensor are best read one after another.
 Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor);
 
 class Reading {
@@ -23,7 +24,7 @@ class Reading {
   Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers, std::uint64_t budget_bytes);
 
   // These three are safe on any thread. Every entry of `order` must be finished once, whether or not it opened.
-  [[nodiscard]] std::unique_ptr<Reader> open(std::size_t tensor);
+  [[nodiscard]] std::shared_ptr<const Reader> open(std::size_t tensor);
   // Rethrows an error that concerns more than this tensor. Of several, that of the lowest slab is kept.
   void fail(std::size_t tensor, std::uint64_t slab, const Error& error);
   void finish(std::size_t tensor, ReadSpace& space);
@@ -37,11 +38,22 @@ class Reading {
     StorageError error;
   };
 
+  // A compressed tensor with several views, such as the layers of a stack. It is decoded once for all of them.
+  struct Shared {
+    std::mutex mutex;
+    std::size_t pending_uses = 0;
+    std::shared_ptr<const Reader> reader;
+    std::exception_ptr failure;
+  };
+
+  void find_shared(const std::vector<std::size_t>& order);
+  std::shared_ptr<const Reader> open_stored(std::size_t root);
   void report_checksums(Tensor& tensor, FindingGroups& findings);
 
   Checkpoint& checkpoint_;
   std::vector<bool> is_read_;  // for each stored tensor
   StorageScans storages_;
+  std::map<std::size_t, Shared> shared_;  // by tensor
   std::optional<ReadAhead> read_ahead_;
   std::mutex mutex_;
   std::map<std::size_t, Failure> failures_;

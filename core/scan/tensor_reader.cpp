@@ -9,6 +9,8 @@ namespace lens::core {
 namespace {
 
 constexpr std::size_t staging_step_bytes = 256 << 10;
+// One for zstd takes up to 2.5 MiB.
+constexpr std::size_t most_decoders = 24;
 
 static_assert(std::endian::native == std::endian::little, "blocks are handed to analyzers as little-endian");
 
@@ -29,8 +31,25 @@ void swap_bytes(std::byte* data, std::size_t length, std::size_t width) {
 
 }  // namespace
 
+bool is_decoded_piece_by_piece(const Tensor& tensor) {
+  if (tensor.pieces.size() <= most_decoders) return false;
+  const Shape strides = dense_strides(tensor.shape);
+  std::vector<std::pair<std::uint64_t, int>> changes;
+  for (const Piece& piece : tensor.pieces) {
+    if (!piece.storage->declared().source->is_sequential()) continue;
+    const std::uint64_t first = flat_offset(piece.origin, strides);
+    changes.emplace_back(first, 1);
+    changes.emplace_back(first + span_elements(piece.extent, strides), -1);
+  }
+  std::sort(changes.begin(), changes.end());
+  std::size_t open = 0;
+  return std::any_of(changes.begin(), changes.end(),
+                     [&](const auto& change) { return (open += change.second) > most_decoders; });
+}
+
 TensorReader::TensorReader(const Tensor& tensor, StorageScans& storages)
     : tensor_(tensor), shape_(tensor.unit_shape()), unit_bytes_(tensor.unit_bytes()) {
+  if (is_decoded_piece_by_piece(tensor)) band_ = std::make_unique<Band>();
   for (const Piece& piece : tensor.pieces) {
     try {
       add_view(piece, storages.at(piece.storage));
@@ -53,13 +72,17 @@ void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
   is_remote_ = is_remote_ || extent.source->is_remote();
   const std::uint64_t end = run.first + span_elements(box.extent, strides);
   views_.push_back({&storage, &extent, &layout, std::move(box), run, end});
-  if (extent.source->is_remote() && !is_monotonic(views_.back().box.extent, layout.strides)) stage(views_.back());
+  // Every slab of a transposed tensor needs a little of all its bytes, so a remote one is fetched once, in order, and
+  // kept.
+  if (View& view = views_.back();
+      !band_ && extent.source->is_remote() && !is_monotonic(view.box.extent, layout.strides)) {
+    view.staged = std::make_unique<Spool>(staged_memory_bytes / tensor_.pieces.size());
+    copy(view, *view.staged);
+  }
 }
 
-// Every slab of a transposed tensor needs a little of all its bytes, so a remote one is fetched once, in order, and
-// kept.
-void TensorReader::stage(View& view) const {
-  auto spool = std::make_unique<Spool>(staged_memory_bytes / tensor_.pieces.size());
+// Returns how many bytes that took.
+std::uint64_t TensorReader::copy(const View& view, Spool& spool) const {
   const std::uint64_t span = span_elements(view.box.extent, view.layout->strides) * unit_bytes_;
   CrcFollower crc;
   Buffer buffer;
@@ -69,10 +92,30 @@ void TensorReader::stage(View& view) const {
     view.storage->catch_up(offset, length);
     view.extent->source->read(view.extent->offset + offset, buffer.reserve(length), length);
     crc.observe(*view.storage, *view.extent, offset, buffer.data(), length);
-    spool->append(buffer.data(), length);
+    spool.append(buffer.data(), length);
   }
   crc.flush();
-  view.staged = std::move(spool);
+  return span;
+}
+
+void TensorReader::enter_band(const View& view, ReadSpace& space) const {
+  if (!band_ || view.offset_in_band != unknown || !view.extent->source->is_sequential()) return;
+  if (band_->views == 0) {
+    band_->spool.emplace(staged_memory_bytes);
+    band_->bytes = 0;
+  }
+  try {
+    const std::uint64_t bytes = copy(view, *band_->spool);
+    view.offset_in_band = std::exchange(band_->bytes, band_->bytes + bytes);
+  } catch (const Error& error) {
+    throw StorageError(error, &view.storage->storage());
+  }
+  ++band_->views;
+  free_decoder(view, space);
+}
+
+void TensorReader::leave_band(const View& view) const {
+  if (std::exchange(view.offset_in_band, unknown) != unknown) --band_->views;
 }
 
 const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
@@ -129,6 +172,7 @@ void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) con
     if (view.end <= units.first) continue;
     for (const Box& box : wanted) {
       if (!intersect(view.box, box, common)) continue;
+      enter_band(view, space);
       const Shape strides = view.layout->strides.empty() ? dense_strides(view.box.extent) : view.layout->strides;
       const std::uint64_t start = distance(view.box.origin, common.origin, strides) * unit_bytes_;
       const auto read = [&](std::uint64_t offset, std::byte* to, std::size_t length) {
@@ -137,7 +181,9 @@ void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) con
       gather(axes_of(common.extent, strides, out_strides), unit_bytes_, read,
              out + (flat_offset(common.origin, out_strides) - units.first) * unit_bytes_, space.scratch);
     }
-    if (view.end <= units.end()) free_decoder(view, space);
+    if (view.end > units.end()) continue;
+    leave_band(view);
+    free_decoder(view, space);
   }
 }
 
@@ -145,6 +191,8 @@ void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte*
                               ReadSpace& space) const {
   if (view.staged) {
     view.staged->read(offset, out, length);
+  } else if (view.offset_in_band != unknown) {
+    band_->spool->read(view.offset_in_band + offset, out, length);
   } else {
     offset += view.layout->offset;
     try {

@@ -12,6 +12,10 @@ namespace lens::core {
 
 using StorageScans = std::unordered_map<const Storage*, StorageScan>;
 
+// Whether a row crosses so many compressed pieces that a decoder for each would take too much memory. Each is then
+// decoded whole when it is first needed, and kept until it has been read.
+bool is_decoded_piece_by_piece(const Tensor& tensor);
+
 // Errors of a storage are thrown as StorageError.
 class TensorReader final : public Reader {
  public:
@@ -28,10 +32,20 @@ class TensorReader final : public Reader {
     Range run;          // its count is meaningful if the reader is linear
     std::uint64_t end;  // just past its last element
     std::unique_ptr<Spool> staged = {};
+    mutable std::uint64_t offset_in_band = unknown;
+  };
+
+  // The pieces that are being read, if the tensor is decoded piece by piece. Only one worker reads such a tensor.
+  struct Band {
+    std::optional<Spool> spool;
+    std::uint64_t bytes = 0;
+    std::size_t views = 0;
   };
 
   void add_view(const Piece& piece, StorageScan& storage);
-  void stage(View& view) const;
+  std::uint64_t copy(const View& view, Spool& spool) const;
+  void enter_band(const View& view, ReadSpace& space) const;
+  void leave_band(const View& view) const;
   void read_runs(Range units, std::byte* out, ReadSpace& space) const;
   void read_boxes(Range units, std::byte* out, ReadSpace& space) const;
   void free_decoder(const View& view, ReadSpace& space) const;
@@ -41,6 +55,7 @@ class TensorReader final : public Reader {
   Shape shape_;  // in units
   std::size_t unit_bytes_;
   std::vector<View> views_;  // in the order of their first elements
+  std::unique_ptr<Band> band_;
 };
 
 }  // namespace lens::core

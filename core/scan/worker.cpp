@@ -29,7 +29,7 @@ struct Job {
   const Work& work;
   Slabs slabs;
   PerStream<lens_tensor_info> infos{};
-  std::array<std::unique_ptr<Reader>, 2> readers;
+  std::array<std::shared_ptr<const Reader>, 2> readers;
   bool is_sequential = false;
   // Later slabs need not be read. Earlier ones are, so that the same failure is reported in every run.
   std::array<std::atomic<std::uint64_t>, 2> first_failed_slab{unknown, unknown};

@@ -333,6 +333,41 @@ TEST_CASE("a grid of compressed chunks keeps few decoders") {
   CHECK(CountedCodec::most_alive <= columns + 1);
 }
 
+TEST_CASE("many compressed columns are decoded once each, one at a time") {
+  constexpr std::uint64_t height = 1500, width = 40, rows = 2, columns = 50;
+  const std::string plain = Random(9).bytes(rows * height * columns * width);
+  std::string bytes;
+  std::vector<std::uint64_t> starts{0};
+  for (std::uint64_t i = 0; i < rows * columns; ++i) {
+    std::string chunk;
+    for (std::uint64_t row = i / columns * height; chunk.size() < height * width; ++row)
+      chunk += plain.substr((row * columns + i % columns) * width, width);
+    starts.push_back((bytes += deflated(chunk)).size());
+  }
+  const auto describe = [&](const File& file, Catalog& catalog) {
+    const lens_codec* codec = CountedCodec::fresh();
+    std::vector<lens::Piece> pieces;
+    for (std::uint64_t i = 0; i < rows * columns; ++i) {
+      const File chunk = file.slice(starts[i], starts[i + 1] - starts[i]).decode(codec, height * width);
+      pieces.push_back({.storage = catalog.add({chunk, 0, height * width}),
+                        .origin = {i / columns * height, i % columns * width},
+                        .extent = {height, width}});
+    }
+    catalog.add({"t", LENS_U8, {rows * height, columns * width}, pieces});
+  };
+  CHECK(scan_memory(bytes, describe, 3).tensors.at(0).metrics.at(0) == fingerprint(plain));
+  CHECK(CountedCodec::most_alive == 1);
+  CHECK(CountedCodec::started == rows * columns);
+}
+
+TEST_CASE("a stream that is longer than its declared size is damaged") {
+  const auto describe = [&](const File& file, Catalog& catalog) {
+    catalog.add({"t", LENS_U8, {999}, {{catalog.add({file.decode(codecs::deflate(), 999), 0, 999})}}});
+  };
+  CHECK(scan_memory(deflated(Random(1).bytes(999)), describe).findings.empty());
+  CHECK(scan_memory(deflated(Random(1).bytes(1000)), describe).findings.at(0).rule == "malformed");
+}
+
 TEST_CASE("slabs and blocks cover a tensor once, in whole rows or within one row") {
   for (const Shape& shape :
        {Shape{}, Shape{0, 5}, Shape{5, 0}, Shape{3'000'000, 1}, Shape{5000, 4097}, Shape{70, 65536}, Shape{70, 65537},
