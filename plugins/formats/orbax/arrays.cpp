@@ -21,8 +21,6 @@ struct Array {
   std::vector<Cell> cells = {};
 
   [[nodiscard]] const std::string& path() const { return wanted->leaf.path; }
-  // Orbax saves a `bytes` leaf as a scalar of NumPy's type S.
-  [[nodiscard]] bool is_text() const { return wanted->leaf.type == "scalar" && zarr.type.name.starts_with('S'); }
 };
 
 std::string box_of(const ZarrArray& array, const Chunk& chunk) {
@@ -44,9 +42,7 @@ class Arrays {
     for (const WantedArray& one : wanted) arrays.push_back({&one});
     catalog_.for_each(arrays.size(), [&](std::size_t i) { read_metadata(arrays[i]); });
     find_cells(arrays);
-    for (const Array& array : arrays) {
-      if (!array.is_text()) add_tensor(array);
-    }
+    for (const Array& array : arrays) add_tensor(array);
   }
 
  private:
@@ -60,10 +56,12 @@ class Arrays {
     const std::string key = leaf.path + std::string(array.wanted->is_zarr3 ? zarr3_suffix : zarr2_suffix);
     std::optional<Value> value;
     array.trouble = attempt(store_.file_of({}), [&] {
-      if (leaf.is_aggregated) throw lens::unsupported("it lies in the msgpack file 'checkpoint', which lens does not read");
+      if (leaf.is_aggregated)
+        throw lens::unsupported("it lies in the msgpack file 'checkpoint', which lens does not read");
       value = store_.find(key);
       if (value) return;
-      if (!leaf.is_array()) throw lens::unsupported(fmt::format("it was saved by a custom handler, as '{}'", leaf.type));
+      if (!leaf.is_array())
+        throw lens::unsupported(fmt::format("it was saved by a custom handler, as '{}'", leaf.type));
       throw absence(key, fmt::format("{} lists an array, but its '{}' is absent", tree_file, key), "array",
                     "Copy the checkpoint again, dot files included. If the source lacks it too, go back one step.");
     });
@@ -113,9 +111,9 @@ class Arrays {
       for (const Chunk& chunk : cell.chunks) {
         if (chunk.storage || settings_.may_omit_chunks) continue;
         const std::string message = fmt::format("the chunk {} of '{}' is absent", box_of(array.zarr, chunk), cell.key);
-        record({std::make_shared<Fault>(absence(
-                   cell.key, message, "chunk",
-                   "Copy the checkpoint again. If the source lacks it too, a process never wrote its part."))},
+        record({std::make_shared<Fault>(
+                   absence(cell.key, message, "chunk",
+                           "Copy the checkpoint again. If the source lacks it too, a process never wrote its part."))},
                spec);
       }
     }
@@ -141,7 +139,8 @@ class Arrays {
     record_losses(array, spec);
     if (const auto& file = array.metadata_file) {
       count_file(*file, catalog_);
-      if (spec.state == LENS_TENSOR_STORED) record(attempt(file->name(), [&] { add_pieces(array, *file, spec); }), spec);
+      if (spec.state == LENS_TENSOR_STORED)
+        record(attempt(file->name(), [&] { add_pieces(array, *file, spec); }), spec);
     }
     if (spec.state != LENS_TENSOR_STORED) spec.pieces.clear();
     catalog_.add(spec);

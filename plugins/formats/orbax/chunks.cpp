@@ -94,7 +94,11 @@ class Shard {
     if (!layout_.has_crc || ends_with_its_crc(index_)) return;
     throw Fault({"checksum-mismatch",
                  fmt::format("the index of the shard '{}' fails its CRC-32C, so the shard was changed or cut", key_),
-                 {}, {}, value_.source.name(), index_offset_, index_bytes_});
+                 {},
+                 {},
+                 value_.source.name(),
+                 index_offset_,
+                 index_bytes_});
   }
 
   const ZarrArray& array_;

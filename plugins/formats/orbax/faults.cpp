@@ -29,7 +29,8 @@ void Faults::add(const Fault& fault, const std::string& tensor) {
 
 void Faults::report(lens::Catalog& catalog) {
   for (auto& [cause, group] : by_cause_) {
-    if (group.places.size() > 1) group.finding.message += fmt::format(", and {} more likewise", group.places.size() - 1);
+    if (group.places.size() > 1)
+      group.finding.message += fmt::format(", and {} more likewise", group.places.size() - 1);
     catalog.add(group.finding);
   }
   by_cause_.clear();

@@ -45,7 +45,8 @@ bool has_plain_array(const Folder& folder) {
 // msgpack's extension 1, with an array's shape, dtype and bytes.
 bool may_hold_arrays(const lens::Source& aggregate) {
   constexpr std::uint64_t max_searched_bytes = 16 << 20;
-  return aggregate.size() > max_searched_bytes || aggregate.read(0, aggregate.size()).find("\x01\x93") != std::string::npos;
+  return aggregate.size() > max_searched_bytes ||
+         aggregate.read(0, aggregate.size()).find("\x01\x93") != std::string::npos;
 }
 
 class Item {
@@ -151,6 +152,8 @@ bool is_item(const Folder& folder) {
 
 bool has_step_file(const Folder& folder) { return has_file(folder, step_file, "{"); }
 
-void add_item(const Folder& folder, const std::string& prefix, Reading& reading) { Item(folder, prefix, reading).add(); }
+void add_item(const Folder& folder, const std::string& prefix, Reading& reading) {
+  Item(folder, prefix, reading).add();
+}
 
 }  // namespace orbax

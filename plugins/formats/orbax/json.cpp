@@ -41,7 +41,8 @@ void blank_non_finite_numbers(std::string& text) {
       continue;
     }
     for (const std::string_view word : {"NaN", "Infinity"}) {
-      if (text.compare(at, word.size(), word) == 0) text.replace(at, word.size(), fmt::format("{:<{}}", 0, word.size()));
+      if (text.compare(at, word.size(), word) == 0)
+        text.replace(at, word.size(), fmt::format("{:<{}}", 0, word.size()));
     }
   }
 }
@@ -110,7 +111,8 @@ Json parse_object(std::string text, const std::string& file) {
 }
 
 Json read_object(const lens::Source& file) {
-  if (file.size() > max_json_bytes) throw lens::unsupported(file.name() + " is above the limit of 128 MiB for metadata");
+  if (file.size() > max_json_bytes)
+    throw lens::unsupported(file.name() + " is above the limit of 128 MiB for metadata");
   return parse_object(file.read(0, file.size()), file.name());
 }
 

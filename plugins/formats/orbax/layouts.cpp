@@ -110,11 +110,11 @@ struct StepRecord {
 StepRecord read_step_record(const Folder& step) {
   StepRecord record;
   const auto unfinished = [&](const std::string& why) {
-    record.unfinished.emplace(lens::Finding{
-        .rule = "unfinished-save",
-        .message = "the save was interrupted or is still running: " + why,
-        .advice = "Orbax will not restore it. Wait for the save to end, or go back to the previous step.",
-        .file = step.name()});
+    record.unfinished.emplace(
+        lens::Finding{.rule = "unfinished-save",
+                      .message = "the save was interrupted or is still running: " + why,
+                      .advice = "Orbax will not restore it. Wait for the save to end, or go back to the previous step.",
+                      .file = step.name()});
   };
   if (const auto file = step.guess(step_file)) {
     record.trouble = attempt(file->name(), [&] {
@@ -150,7 +150,8 @@ Names items_of(const Folder& step, const StepRecord& record, lens::Catalog& cata
     if (saves_a_tree(handler) || (!step.is_listed() && is_item(step.below(name)))) {
       items.push_back(name);
     } else {
-      catalog.add_left_out(step.path_of(name), "not a tree of arrays; saved by " + handler.substr(handler.rfind('.') + 1));
+      catalog.add_left_out(step.path_of(name),
+                           "not a tree of arrays; saved by " + handler.substr(handler.rfind('.') + 1));
     }
   }
   std::ranges::sort(items);

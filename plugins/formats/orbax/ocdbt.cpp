@@ -89,7 +89,8 @@ class OcdbtStore final : public Store {
 
   std::vector<NodeReference> read_roots(const std::vector<std::string>& bases, lens::Catalog& catalog) {
     std::vector<std::optional<lens::Source>> files(bases.size());
-    catalog.for_each(bases.size(), [&](std::size_t i) { files[i] = folder_.open(bases[i] + std::string(manifest_file)); });
+    catalog.for_each(bases.size(),
+                     [&](std::size_t i) { files[i] = folder_.open(bases[i] + std::string(manifest_file)); });
     std::vector<NodeReference> roots;
     for (std::size_t i = 0; i < bases.size(); ++i) {
       const std::optional<lens::Source>& file = files[i];

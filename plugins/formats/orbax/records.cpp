@@ -110,24 +110,32 @@ std::string body_of(std::string_view record, std::string_view magic, TreeBudget&
   const std::uint64_t version = header.varint();
   const std::uint64_t compression = header.varint();
   if (version != 0 || compression > 1) {
-    throw lens::unsupported(fmt::format("lens does not read OCDBT version {} with compression {}", version, compression));
+    throw lens::unsupported(
+        fmt::format("lens does not read OCDBT version {} with compression {}", version, compression));
   }
   std::string body = compression == 0 ? std::string(header.rest()) : unzstd(header.rest(), max_record_bytes);
-  if (body.size() > max_record_bytes) throw lens::unsupported("an OCDBT record decodes to more than the limit of 128 MiB");
+  if (body.size() > max_record_bytes)
+    throw lens::unsupported("an OCDBT record decodes to more than the limit of 128 MiB");
   budget.spend(node_bytes + std::max(body.size(), record.size()));
   return body;
 }
 
 template <class Parse>
-auto read_record(const lens::Source& file, const DataRange& at, std::string_view magic, TreeBudget& budget, Parse parse) {
+auto read_record(const lens::Source& file, const DataRange& at, std::string_view magic, TreeBudget& budget,
+                 Parse parse) {
   const char* kind = magic == manifest_magic ? "the OCDBT manifest" : "a node of the OCDBT index";
   if (at.length > max_record_bytes) throw lens::unsupported(fmt::format("{} is above the limit of 128 MiB", kind));
   try {
     if (at.length < smallest_record_bytes) throw lens::damaged("it is too short to be one");
     const std::string record = file.read(at.offset, at.length);
     if (!ends_with_its_crc(record)) {
-      throw Fault({"checksum-mismatch", fmt::format("{} is not what was saved: it fails its CRC-32C", kind), {}, {},
-                   file.name(), at.offset, at.length});
+      throw Fault({"checksum-mismatch",
+                   fmt::format("{} is not what was saved: it fails its CRC-32C", kind),
+                   {},
+                   {},
+                   file.name(),
+                   at.offset,
+                   at.length});
     }
     const std::string body = body_of(record, magic, budget);
     Fields fields(body, budget);
@@ -142,8 +150,8 @@ void skip_configuration(Fields& fields) {
   constexpr std::size_t uuid_bytes = 16;
   fields.take(uuid_bytes);
   if (fields.varint() != 0) throw lens::unsupported("lens does not read OCDBT's numbered manifests");
-  fields.column(2);  // the largest inline value and node
-  fields.byte();     // the arity of the tree of versions
+  fields.column(2);                          // the largest inline value and node
+  fields.byte();                             // the arity of the tree of versions
   if (fields.varint() != 0) fields.take(4);  // zstd's level
 }
 
@@ -223,7 +231,8 @@ std::optional<NodeReference> read_manifest(const lens::Source& file, const std::
   if (file.size() < fixed_header_bytes) throw truncated(file, smallest_record_bytes);
   const std::string header = file.read(0, fixed_header_bytes);
   const std::uint64_t declared = little_endian(header.substr(manifest_magic.size()));
-  if (!header.starts_with(manifest_magic)) throw malformed(file.name(), "this does not begin like an OCDBT manifest", 0);
+  if (!header.starts_with(manifest_magic))
+    throw malformed(file.name(), "this does not begin like an OCDBT manifest", 0);
   if (declared > file.size() && declared <= max_record_bytes) throw truncated(file, declared);
   return read_record(file, {nullptr, 0, file.size()}, manifest_magic, budget,
                      [&](Fields& fields) { return latest_root(fields, base); });

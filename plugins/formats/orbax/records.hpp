@@ -12,7 +12,7 @@
 namespace orbax {
 
 struct DataPath {
-  std::string path;       // from the checkpoint's folder
+  std::string path;        // from the checkpoint's folder
   std::size_t base_bytes;  // the start of it, from which the paths in a node of this file count
 };
 

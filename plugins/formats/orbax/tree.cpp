@@ -35,7 +35,8 @@ Tree read_tree(const lens::Source& file) {
     Leaf leaf{path_of(entry), value.text("value_type"), value.flag("skip_deserialize", false)};
     if (lens::has_word("None Dict List Tuple NamedTuple string placeholder", leaf.type)) continue;
     if (leaf.is_aggregated && !leaf.is_array()) continue;
-    if (!paths.insert(leaf.path).second) throw lens::damaged("two leaves of the tree are stored as '" + leaf.path + "'");
+    if (!paths.insert(leaf.path).second)
+      throw lens::damaged("two leaves of the tree are stored as '" + leaf.path + "'");
     tree.leaves.push_back(std::move(leaf));
   }
   return tree;

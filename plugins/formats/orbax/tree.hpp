@@ -11,7 +11,7 @@ namespace orbax {
 
 struct Leaf {
   std::string path;
-  std::string type = {};  // of the handler that saved it
+  std::string type = {};       // of the handler that saved it
   bool is_aggregated = false;  // into the msgpack file of early releases
 
   // Other handlers store what they like, where they like.

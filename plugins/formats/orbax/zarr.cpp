@@ -24,7 +24,8 @@ void read_shape_and_type(const Json& metadata, std::uint64_t version, std::strin
   // Only a number or a complex number's two are of use, and the rest may be large.
   if (const Json& fill = metadata["fill_value"]; fill.members.size() <= 2 && fill.spelling.size() <= 64) {
     array.fill_value = {fill.type, {}, fill.spelling};
-    for (const Json& part : fill.members) array.fill_value.members.push_back({part.type, {}, part.spelling.substr(0, 64)});
+    for (const Json& part : fill.members)
+      array.fill_value.members.push_back({part.type, {}, part.spelling.substr(0, 64)});
   } else {
     throw lens::damaged("the fill value is not a number");
   }
@@ -59,7 +60,8 @@ bool is_big_endian(const Json& bytes_codec) {
 
 void transpose(const Json& codec, ZarrArray& array) {
   lens::Shape order = codec["configuration"].naturals("order");
-  if (!std::ranges::is_permutation(order, array.axis_order)) throw lens::damaged("a transposition repeats or omits an axis");
+  if (!std::ranges::is_permutation(order, array.axis_order))
+    throw lens::damaged("a transposition repeats or omits an axis");
   for (std::uint64_t& axis : order) axis = array.axis_order[axis];
   array.axis_order = std::move(order);
 }
@@ -77,15 +79,16 @@ void read_chunk_codecs(const std::vector<Json>& codecs, ZarrArray& array) {
 void read_sharding(const Json& sharding, ZarrArray& array) {
   array.chunk_shape = block_shape(sharding, "chunk_shape", array);
   for (std::size_t axis = 0; axis < array.shape.size(); ++axis) {
-    if (array.cell_shape[axis] % array.chunk_shape[axis] != 0) throw lens::damaged("the chunks do not divide their shard");
+    if (array.cell_shape[axis] % array.chunk_shape[axis] != 0)
+      throw lens::damaged("the chunks do not divide their shard");
   }
   const std::string location = sharding.text("index_location", "end");
   if (location != "start" && location != "end") throw lens::damaged("the index is at neither end of its shard");
   const std::vector<Json>& codecs = sharding.list("index_codecs");
   if (codecs.empty()) throw lens::damaged("no codec turns the index into bytes");
   for (std::size_t i = 0; i < codecs.size(); ++i) {
-    const bool is_usual = i == 0 ? name_of(codecs[i]) == "bytes" && !is_big_endian(codecs[i])
-                                 : i == 1 && name_of(codecs[i]) == "crc32c";
+    const bool is_usual =
+        i == 0 ? name_of(codecs[i]) == "bytes" && !is_big_endian(codecs[i]) : i == 1 && name_of(codecs[i]) == "crc32c";
     if (!is_usual) throw not_read("index codec", name_of(codecs[i]));
   }
   array.index = {location == "start", codecs.size() == 2};
