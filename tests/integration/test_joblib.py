@@ -17,7 +17,7 @@ import torch
 from arrays import STATE, Touches, analyze_bytes, assert_holds, flipped, left_out, records, rules
 from servers import files_in
 from sklearn import compose, datasets, ensemble, feature_selection, impute, pipeline, preprocessing, svm
-from support import SEED, assert_metrics, lens, noise
+from support import SEED, assert_metrics, noise
 
 METHODS = ["zlib", "gzip", "bz2", "xz", "lzma", "lz4"]
 

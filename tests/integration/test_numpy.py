@@ -46,7 +46,9 @@ def test_versions(analyze, version):
 @SAVERS
 def test_every_type_and_order_equals_torch(tmp_path, save):
     values = noise(5, 6, 7, std=20).abs().numpy()
-    plain = {code: values.astype(code) for code in "b1 i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()}
+    plain = {
+        code: values.astype(code) for code in ["b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+    }
     plain |= {code: (values + 1j / values).astype(code) for code in ["c8", "c16"]}
     plain |= {"scalar": np.array(2.5), "none": np.zeros((0, 3), np.int32)}
     state = {f"{name}{order}": torch.from_numpy(array) for name, array in plain.items() for order in "CF"}
@@ -78,7 +80,10 @@ def test_records(analyze, save, align):
 
 
 def test_field_names_beyond_latin1(analyze):
-    assert set(analyze(npy(np.ones(3, [("重み", "f4"), ("it's\t\"", "f4")]))).tensors) == {"tensor.重み", "tensor.it's\t\""}
+    assert set(analyze(npy(np.ones(3, [("重み", "f4"), ("it's\t\"", "f4")]))).tensors) == {
+        "tensor.重み",
+        "tensor.it's\t\"",
+    }
 
 
 @SAVERS

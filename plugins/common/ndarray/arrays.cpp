@@ -51,7 +51,8 @@ lens::Encoding field_of_packed_records(const Array& array, const Field& field) {
       !is_row_major(field.shape, field.stride_bytes, traits.bytes) || record_bytes > (1 << 20) ||
       record_bytes / values > max_packed_bytes_per_value) {
     throw lens::unsupported(
-        "it is a field of unaligned records that are in Fortran order, nested in arrays or above the limit of 256 bytes "
+        "it is a field of unaligned records that are in Fortran order, nested in arrays or above the limit of 256 "
+        "bytes "
         "for each of its values. Save them with align=True");
   }
   const std::size_t word = field.is_big_endian ? traits.bytes / (traits.kind == lens::Kind::complex ? 2 : 1) : 0;

@@ -160,7 +160,8 @@ Dtype PickledDtypes::read_new(const Node& node, int depth) {
       if (found == members.end()) throw lens::damaged("a field of its records has no dtype");
       const Dtype& member = read_part((*found->second)[0]);
       const std::uint64_t offset = torch::read_size((*found->second)[1]);
-      if (lens::checked_add(offset, member.bytes) > record.bytes) throw lens::damaged("a field lies outside its record");
+      if (lens::checked_add(offset, member.bytes) > record.bytes)
+        throw lens::damaged("a field lies outside its record");
       add_member(record, *name, member, offset);
     }
     return record;

@@ -97,9 +97,11 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
       placed.emplace(placer.place(*pickled));
     } catch (const lens::Error& error) {
       if (!is_about_content(error)) throw;
-      error.status() == LENS_UNSUPPORTED && !failure_ ? arrays.add_unread(leaf.name, error.what()) : arrays.add_lost(leaf.name);
+      error.status() == LENS_UNSUPPORTED && !failure_ ? arrays.add_unread(leaf.name, error.what())
+                                                      : arrays.add_lost(leaf.name);
       if (error.status() == LENS_UNSUPPORTED || failure_) continue;
-      if (malformed.tensors.empty()) malformed.message = fmt::format("'{}' cannot be rebuilt: {}", leaf.name, error.what());
+      if (malformed.tensors.empty())
+        malformed.message = fmt::format("'{}' cannot be rebuilt: {}", leaf.name, error.what());
       malformed.tensors.push_back(leaf.name);
     }
     if (placed) arrays.add(leaf.name, placed->array, placed->region);

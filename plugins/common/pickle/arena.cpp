@@ -17,8 +17,9 @@ void Arena::charge(std::uint64_t bytes) {
   used_bytes_ += bytes;
   if (used_bytes_ <= limit_bytes_) return;
   const bool is_whole_gib = limit_bytes_ % (1 << 30) == 0;
-  throw lens::unsupported(fmt::format("the pickle's objects need more than the limit of {} {}. Save the weights on their own.",
-                                      limit_bytes_ >> (is_whole_gib ? 30 : 20), is_whole_gib ? "GiB" : "MiB"));
+  throw lens::unsupported(
+      fmt::format("the pickle's objects need more than the limit of {} {}. Save the weights on their own.",
+                  limit_bytes_ >> (is_whole_gib ? 30 : 20), is_whole_gib ? "GiB" : "MiB"));
 }
 
 void* Arena::allocate(std::size_t bytes) {

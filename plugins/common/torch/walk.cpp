@@ -342,7 +342,8 @@ class Walker {
 
 }  // namespace
 
-std::vector<Leaf> find_tensors(const pickle::Document& document, const Node& root, std::string_view prefix, Dialect dialect) {
+std::vector<Leaf> find_tensors(const pickle::Document& document, const Node& root, std::string_view prefix,
+                               Dialect dialect) {
   return Walker(document.node_count(), prefix, dialect).run(root);
 }
 

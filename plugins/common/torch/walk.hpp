@@ -33,7 +33,7 @@ enum class Dialect : std::uint8_t {
 
 // Names are unique: a second "a.b" is "a.b#2". Every tensor is found, but where containers are shared so much that the
 // paths outnumber the nodes, not under each of its names. `prefix` stands for the root.
-std::vector<Leaf> find_tensors(const pickle::Document& document, const pickle::Node& root,
-                               std::string_view prefix = {}, Dialect dialect = Dialect::torch);
+std::vector<Leaf> find_tensors(const pickle::Document& document, const pickle::Node& root, std::string_view prefix = {},
+                               Dialect dialect = Dialect::torch);
 
 }  // namespace torch

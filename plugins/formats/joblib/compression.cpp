@@ -157,8 +157,10 @@ constexpr std::array compressions{
     compression<Inflater<false>>(
         "zlib", [](std::string_view head) { return head.starts_with('\x78') && (0x7800 + byte_at(head, 1)) % 31 == 0; },
         always),
-    compression<Inflater<true>>("gzip", [](std::string_view head) { return head.starts_with("\x1F\x8B"); }, always),
-    compression<Bzip2Decoder>("bz2", [](std::string_view head) { return head.starts_with("BZh"); }, always),
+    compression<Inflater<true>>(
+        "gzip", [](std::string_view head) { return head.starts_with("\x1F\x8B"); }, always),
+    compression<Bzip2Decoder>(
+        "bz2", [](std::string_view head) { return head.starts_with("BZh"); }, always),
     compression<LzmaDecoder<true>>(
         "xz", [](std::string_view head) { return head.starts_with("\xFD\x37zXZ"); },
         [](std::string_view head) { return byte_at(head, 7) != LZMA_CHECK_NONE; }),

@@ -69,8 +69,10 @@ class Dump {
 
   // joblib writes an array's data between the opcodes, straight after the object that describes it.
   void take_array(const pickle::Node& object, pickle::Input& input) {
-    if (object.callable().path().ends_with("NDArrayWrapper") && object.callable().path().find("joblib.") != std::string_view::npos) {
-      throw lens::unsupported("its arrays are in files beside it, as joblib wrote them before 0.10. Check those .npy files.");
+    if (object.callable().path().ends_with("NDArrayWrapper") &&
+        object.callable().path().find("joblib.") != std::string_view::npos) {
+      throw lens::unsupported(
+          "its arrays are in files beside it, as joblib wrote them before 0.10. Check those .npy files.");
     }
     if (!torch::numpy::is_joblib_wrapper(object)) return;
     has_spliced_data_ = true;
@@ -96,7 +98,9 @@ class Dump {
     const bool is_cut = objects_.ends_early();
     if (compression_ != nullptr) {
       return {is_cut ? "truncated" : "malformed",
-              fmt::format("the {} stream is whole, but in its content {}", compression_->name, failure.what()), "", {},
+              fmt::format("the {} stream is whole, but in its content {}", compression_->name, failure.what()),
+              "",
+              {},
               file_.name()};
     }
     if (!is_cut) return {"malformed", failure.what(), "", {}, file_.name(), end_offset_ - 1};
@@ -119,9 +123,11 @@ class Dump {
   }
 
   void note_rest(const lens::Source& content) {
-    if (!goes_on_) return leave_out_rest(end_offset_, content.size(), "they follow the pickle, and loaders ignore them");
-    arrays_.add_unread(fmt::format("(from byte {})", end_offset_),
-                       "the file holds several pickles in a row, and only the first is read. Save each to a file of its own");
+    if (!goes_on_)
+      return leave_out_rest(end_offset_, content.size(), "they follow the pickle, and loaders ignore them");
+    arrays_.add_unread(
+        fmt::format("(from byte {})", end_offset_),
+        "the file holds several pickles in a row, and only the first is read. Save each to a file of its own");
   }
 
   void leave_out_rest(std::uint64_t offset, std::uint64_t size, const char* reason) {

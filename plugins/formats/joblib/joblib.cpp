@@ -57,7 +57,8 @@ bool is_ours(const lens::Source& file) {
   });
   const auto& globals = objects.document().globals();
   const auto imports = [&](std::string_view package) {
-    return std::ranges::any_of(globals, [&](const pickle::Node* global) { return global->path().starts_with(package); });
+    return std::ranges::any_of(globals,
+                               [&](const pickle::Node* global) { return global->path().starts_with(package); });
   };
   return std::ranges::any_of(globals, is_of_joblib) || (imports("numpy.") && !imports("torch."));
 }
@@ -78,7 +79,8 @@ struct Joblib {
   static void describe(const lens::Target& target, lens::Catalog& catalog) {
     const lens::Source file = target.source();
     const std::string_view head = target.head();
-    if (file.size() == lens::unknown) throw lens::unsupported("it is in a stream of unknown size. Decompress it first.");
+    if (file.size() == lens::unknown)
+      throw lens::unsupported("it is in a stream of unknown size. Decompress it first.");
     if (head.starts_with(old_signature)) {
       throw lens::unsupported(target.name() +
                               " is in the compressed format of joblib before 0.10, which is not read. Load it if you "

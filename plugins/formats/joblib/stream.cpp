@@ -76,8 +76,9 @@ std::size_t Stream::step(char* out, std::size_t length) {
   } catch (const lens::Error& error) {
     const std::uint64_t place = consumed_bytes() + step.consumed_bytes;
     if (error.status() != LENS_DAMAGED) refusal_ = error;
-    note("malformed", fmt::format("the {} stream is damaged at or before byte {}: {}", compression_.name, place, error.what()),
-         0, place);
+    note("malformed",
+         fmt::format("the {} stream is damaged at or before byte {}: {}", compression_.name, place, error.what()), 0,
+         place);
   }
   input_used_ += step.consumed_bytes;
   position_ += step.produced_bytes;

@@ -33,7 +33,8 @@ std::optional<Header> read_header(const lens::Source& source, std::uint64_t offs
     const unsigned major = input.byte();
     const unsigned minor = input.byte();
     if (major < 1 || major > 3 || minor != 0) {
-      throw lens::unsupported(fmt::format("it is in version {}.{} of the .npy format, and only 1.0 to 3.0 are read", major, minor));
+      throw lens::unsupported(
+          fmt::format("it is in version {}.{} of the .npy format, and only 1.0 to 3.0 are read", major, minor));
     }
     const std::uint64_t length = input.unsigned_integer(major == 1 ? 2 : 4);
     if (length > source.size() - input.position()) return std::nullopt;

@@ -75,11 +75,12 @@ Members salvage(const lens::Source& file, const std::string& fault) {
   Walk walk(file);
   Members members = walk.run();
   const std::uint64_t whole_bytes = walk.whole_bytes();
-  members.damage = {.rule = fault.empty() ? "truncated" : "malformed",
-                    .message = fmt::format("{}. {} members were found by their own headers.", fault, members.whole.size()),
-                    .file = file.name(),
-                    .offset_bytes = whole_bytes,
-                    .length_bytes = file.size() - whole_bytes};
+  members.damage = {
+      .rule = fault.empty() ? "truncated" : "malformed",
+      .message = fmt::format("{}. {} members were found by their own headers.", fault, members.whole.size()),
+      .file = file.name(),
+      .offset_bytes = whole_bytes,
+      .length_bytes = file.size() - whole_bytes};
   if (!fault.empty()) return members;
   constexpr std::uint64_t tail_bytes = 22;
   const std::string tail = file.read_some(file.size() - std::min(file.size(), tail_bytes), tail_bytes);
@@ -87,7 +88,8 @@ Members salvage(const lens::Source& file, const std::string& fault) {
       "the file breaks off {}: it has {} bytes, is whole up to byte {}, and lacks the end record that np.load needs. "
       "The names of any later arrays are lost with it.{}",
       place_of_break(file, members, whole_bytes), file.size(), whole_bytes,
-      tail == std::string(tail_bytes, '\0') ? " Its tail is zeros, as in a file that was reserved and never filled." : "");
+      tail == std::string(tail_bytes, '\0') ? " Its tail is zeros, as in a file that was reserved and never filled."
+                                            : "");
   return members;
 }
 

@@ -41,7 +41,8 @@ class ArrayFile {
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DAMAGED) throw;
       arrays_.add_lost(name);
-      return report("malformed", fmt::format("the array at byte {} cannot be read: {}", offset_, error.what()), offset_);
+      return report("malformed", fmt::format("the array at byte {} cannot be read: {}", offset_, error.what()),
+                    offset_);
     }
     if (!header) {
       arrays_.add_lost(name);

@@ -97,7 +97,8 @@ class Archive {
     return region.is_scanned() ? std::nullopt : verify_if_cheap(member, content);
   }
 
-  std::optional<lens::Finding> add_objects(const zip::Member& member, const lens::Source& content, std::uint64_t offset) {
+  std::optional<lens::Finding> add_objects(const zip::Member& member, const lens::Source& content,
+                                           std::uint64_t offset) {
     std::optional<lens::Finding> finding = verify(member, content);
     ndarray::Objects objects(content.is_sequential());
     pickle::Input input(content, offset);
@@ -106,7 +107,9 @@ class Archive {
     try {
       objects.check_imports(content, catalog_);
       if (objects.failure()) throw *objects.failure();
-      objects.add_to(arrays_, {content, 0, member.size_bytes, finding ? LENS_CHECKSUM_NONE : LENS_CHECKSUM_CRC32, member.crc}, array_name(member));
+      objects.add_to(arrays_,
+                     {content, 0, member.size_bytes, finding ? LENS_CHECKSUM_NONE : LENS_CHECKSUM_CRC32, member.crc},
+                     array_name(member));
     } catch (const lens::Error& error) {
       if (!ndarray::is_about_content(error)) throw;
       if (!finding) return add_failed(member, std::nullopt, error);
@@ -138,9 +141,10 @@ class Archive {
     std::optional<lens::Finding> finding;
     try {
       if (const std::uint32_t crc = zip::crc32(content); crc != member.crc) {
-        finding = finding_on(member, "checksum-mismatch",
-                             fmt::format("'{}' has CRC-32 {:08x} where {:08x} was saved, so its bytes changed after the save",
-                                         member.name, crc, member.crc));
+        finding =
+            finding_on(member, "checksum-mismatch",
+                       fmt::format("'{}' has CRC-32 {:08x} where {:08x} was saved, so its bytes changed after the save",
+                                   member.name, crc, member.crc));
       }
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DAMAGED) throw;

@@ -46,7 +46,8 @@ struct Numpy {
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {
     const lens::Source file = target.source();
-    if (file.size() == lens::unknown) throw lens::unsupported("it is in a stream of unknown size. Decompress it first.");
+    if (file.size() == lens::unknown)
+      throw lens::unsupported("it is in a stream of unknown size. Decompress it first.");
     if (begins_with(target.head(), magic)) return describe_arrays(file, catalog);
     if (has_zip_head(target.head()) || directory_lists_arrays(file)) return describe_archive(file, catalog);
     if (target.head().find("'fortran_order':") != std::string_view::npos) return describe_arrays(file, catalog);
