@@ -38,6 +38,7 @@ class Arena {
   // Counts memory that the pickle makes its reader use. LENS_UNSUPPORTED past the limit.
   void charge(std::uint64_t bytes);
 
+  [[nodiscard]] std::uint64_t limit_bytes() const { return limit_bytes_; }
   [[nodiscard]] std::size_t node_count() const { return node_count_; }
 
  private:

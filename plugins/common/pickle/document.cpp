@@ -58,6 +58,7 @@ class Document::Machine {
         position = input_.position();
         const auto op = static_cast<Op>(input_.byte());
         if (op == Op::STOP) return *pop();
+        count_opcode();
         step(op);
       }
     } catch (const EndsEarly&) {
@@ -124,6 +125,14 @@ class Document::Machine {
       case Op::READONLY_BUFFER: return push(pop());
       default: return literal(op);
     }
+  }
+
+  // Real pickles run out of memory first. This bounds the time of one that makes nothing.
+  void count_opcode() {
+    const std::uint64_t limit = arena_.limit_bytes() / 3;
+    if (++document_.opcode_count_ <= limit) return;
+    throw lens::unsupported(
+        fmt::format("the pickle has more opcodes than the limit of {}. Save the weights on their own.", limit));
   }
 
   static void check_protocol(unsigned protocol) {

@@ -48,6 +48,7 @@ class Document {
 
   Arena arena_;
   Stack unfinished_;
+  std::uint64_t opcode_count_ = 0;
   std::vector<const Node*> globals_;
   std::vector<const Node*> objects_;
   std::vector<const Node*> persistent_ids_;
