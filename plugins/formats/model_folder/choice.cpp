@@ -37,6 +37,15 @@ bool is_torch_or_safetensors(const Candidate& candidate) {
   return place_in(preferred_extensions, candidate.extension) < preferred_extensions.size();
 }
 
+// Formats that no bundled plugin reads.
+bool is_export(const Candidate& candidate) { return lens::has_word("onnx msgpack", candidate.extension); }
+
+bool is_better_format(const Candidate& best, const Candidate& next) {
+  if (best.extension == "safetensors") return next.extension != best.extension;
+  if (is_torch_or_safetensors(best)) return !is_torch_or_safetensors(next);
+  return !is_export(best) && is_export(next);
+}
+
 // Takes stem, variant and extension from the dot-separated parts of a name, which tools order differently.
 Candidate candidate_named(Kind kind, std::string_view name) {
   Candidate candidate{kind, {}};
@@ -60,12 +69,15 @@ int tier(const Candidate& candidate) {
   if (is_trainer_state(candidate.files.front())) return 5;
   // Beside a model, these usually hold its statistics or its training history.
   if (lens::has_word("pkl joblib npy npz", candidate.extension)) return 4;
+  // llama.cpp keeps a model's image encoder in a file of its own.
+  if (candidate.extension == "gguf" && candidate.stem.find("mmproj") != std::string::npos) return 4;
   return (candidate.kind == Kind::index ? 0 : 2) + (is_standard(candidate) ? 0 : 1);
 }
 
 auto sort_key(const Candidate& candidate) {
   return std::make_tuple(tier(candidate), !candidate.variant.empty(), standard_rank(candidate),
-                         place_in(preferred_extensions, candidate.extension), candidate.kind, candidate.files.front());
+                         place_in(preferred_extensions, candidate.extension), is_export(candidate), candidate.kind,
+                         candidate.files.front());
 }
 
 }  // namespace
@@ -84,12 +96,12 @@ std::vector<Candidate> rank_candidates(const std::vector<std::string>& files) {
   for (const std::string& file : files) {
     if (file_names::is_index(file)) add(Kind::index, file, file);
     if (!file_names::is_weights(file)) continue;
-    // The parts of a GGUF model never have an index.
-    const auto shard = file.ends_with(".gguf") ? std::nullopt : file_names::as_shard(file);
+    const auto shard = file_names::as_shard(file);
     if (!shard) {
       add(Kind::single, file, file);
     } else if (const auto [family, is_new] = families.try_emplace(shard->sibling(0), candidates.size()); is_new) {
-      add(Kind::numbered, shard->unsharded(), file);
+      // The parts of a GGUF model have no index: any one of them leads to the others.
+      add(file.ends_with(".gguf") ? Kind::single : Kind::numbered, shard->unsharded(), file);
     } else {
       candidates[family->second].files.push_back(file);
     }
@@ -105,10 +117,7 @@ std::vector<Candidate> rank_candidates(const std::vector<std::string>& files) {
 
 bool clearly_beats(const Candidate& best, const Candidate& next) {
   if (tier(best) < tier(next) || is_standard(best)) return true;
-  const bool is_better_format = best.extension == "safetensors"
-                                    ? next.extension != best.extension
-                                    : is_torch_or_safetensors(best) && !is_torch_or_safetensors(next);
-  return best.stem == next.stem && (best.variant != next.variant || is_better_format);
+  return best.stem == next.stem && (best.variant != next.variant || is_better_format(best, next));
 }
 
 bool may_stand_in_for(const Candidate& other, const Candidate& index) {

@@ -11,7 +11,7 @@ struct Candidate {
   enum class Kind { index, single, numbered };
 
   Kind kind;
-  std::vector<std::string> files;  // one, unless they are numbered shards
+  std::vector<std::string> files;  // one, unless they are numbered shards or the parts of a GGUF model
   std::string stem = {};           // "model"
   std::string variant = {};        // "fp16"
   std::string extension = {};      // "safetensors"
