@@ -21,14 +21,17 @@ endfunction()
 # FORMAT is for a format that is tried only after the common ones; with ON_DEMAND, last of all. Its plugin id is its
 # format id, and it gives way to a user's plugin that has either.
 # FOR_COMMANDS is for one that plain `lens analyze` does not need.
+# CLUSTER is for one that only a run on several ranks loads.
 # SYSTEM_LIBRARIES is for one whose libraries must be the machine's own: no package carries or requires them.
 function(lens_bundled_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 bundled "FORMAT;ON_DEMAND;FOR_COMMANDS;SYSTEM_LIBRARIES" "" "")
+  cmake_parse_arguments(PARSE_ARGV 1 bundled "FORMAT;CLUSTER;ON_DEMAND;FOR_COMMANDS;SYSTEM_LIBRARIES" "" "")
   set(folder "${LENS_PLUGIN_SUBDIR}")
   if(bundled_FORMAT)
     string(APPEND folder "/formats")
   endif()
-  if(bundled_ON_DEMAND)
+  if(bundled_CLUSTER)
+    string(APPEND folder "/clusters")
+  elseif(bundled_ON_DEMAND)
     string(APPEND folder "/on-demand")
   elseif(bundled_FOR_COMMANDS)
     string(APPEND folder "/commands")

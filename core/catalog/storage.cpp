@@ -41,6 +41,15 @@ const Layout& Storage::layout_or(const Layout& of_piece) {
   return deferred_ && deferred_->layout ? *deferred_->layout : of_piece;
 }
 
+void Storage::forget_checksum() {
+  if (!deferred_) {
+    declared_.checksum_kind = LENS_CHECKSUM_NONE;
+    return;
+  }
+  deferred_->is_verified = true;
+  if (deferred_->extent) deferred_->extent->checksum_kind = LENS_CHECKSUM_NONE;
+}
+
 void Storage::locate() {
   const lens_location_sink sink{deferred_.get(),
                                 [](void* context, const lens_storage* exact, const lens_layout* layout) {
@@ -55,6 +64,7 @@ void Storage::locate() {
   deferred_->format->call(deferred_->locate, deferred_->context, &sink);
   if (!deferred_->extent) throw deferred_->format->fault("it gave no valid location for a storage");
   if (!deferred_->extent->fits()) throw damaged("the data reaches past the end of what holds it");
+  if (deferred_->is_verified) deferred_->extent->checksum_kind = LENS_CHECKSUM_NONE;
 }
 
 }  // namespace lens::core

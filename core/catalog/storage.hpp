@@ -44,13 +44,14 @@ class Storage {
   const Layout& layout_or(const Layout& of_piece);
 
   // Once it has been verified, so that a second pass neither repeats the work nor the finding.
-  void forget_checksum() { (deferred_ ? *deferred_->extent : declared_).checksum_kind = LENS_CHECKSUM_NONE; }
+  void forget_checksum();
 
  private:
   struct Deferred {
     const Plugin* format;
     decltype(lens_storage::locate) locate;
     void* context;
+    bool is_verified = false;  // perhaps by another rank, before this one has located it
     std::mutex mutex = {};
     std::optional<Extent> extent = {};
     std::optional<Layout> layout = {};

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <memory>
+#include <tuple>
 
 #include <lens/sdk/dtype.hpp>
 
@@ -53,6 +54,8 @@ struct Histogram {
   std::vector<std::uint64_t> counts;
   std::uint64_t below;
   std::uint64_t above;
+
+  auto fields() { return std::tie(title, is_logarithmic, first, step, counts, below, above); }
 };
 
 enum class TensorState {

@@ -58,8 +58,8 @@ void save_manifest(const std::string& path, Report& report) {
   report.exit_code() == ExitCode::pass ? report.failures.push_back(unsupported(refusal)) : print_note(refusal);
 }
 
-ExitCode analyze(const Arguments& arguments, Registry& registry) {
-  Session session(arguments, registry);
+ExitCode analyze(const Arguments& arguments, Registry& registry, Cluster& cluster) {
+  Session session(arguments, registry, cluster);
   check_flags(arguments, session.targets().size());
   if (arguments.has("manifest") || arguments.has("save-manifest")) session.require_analyzer(hashing_analyzer);
   const AnalyzerSet analyzers(session.config().analyzers);
@@ -73,9 +73,9 @@ ExitCode analyze(const Arguments& arguments, Registry& registry) {
     try {
       Checkpoint checkpoint = session.open(target);
       settle_selection(checkpoint, session.selection());
-      (report.headers_only ? scan_headers : scan)(checkpoint, analyzers, session.workers());
+      (report.headers_only ? scan_headers : scan)(checkpoint, analyzers, session.crew());
       if (manifest) manifest->verify(checkpoint, session.selection());
-      if (sha256 != nullptr) verify_sha256(checkpoint, *sha256, session.workers());
+      if (sha256 != nullptr) verify_sha256(checkpoint, *sha256, session.crew());
       judge.judge(checkpoint);
       checkpoint.close();
       report.checkpoints.push_back(std::move(checkpoint));
@@ -87,6 +87,7 @@ ExitCode analyze(const Arguments& arguments, Registry& registry) {
     }
   }
   throw_if_interrupted();
+  if (!session.reaches_report()) return ExitCode::pass;
   if (const auto path = arguments.text("save-manifest")) save_manifest(*path, report);
   return session.publish(report);
 }

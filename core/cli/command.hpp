@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "cli/arguments.hpp"
+#include "cluster/cluster.hpp"
 #include "report/report.hpp"
 
 namespace lens::core {
@@ -13,7 +14,7 @@ struct Command {
   std::string summary;
   std::string examples;
   std::vector<FlagGroup> flags;  // besides --help and --plugin-dir
-  std::function<ExitCode(const Arguments&, Registry&)> run;
+  std::function<ExitCode(const Arguments&, Registry&, Cluster&)> run;
 };
 
 Command analyze_command();

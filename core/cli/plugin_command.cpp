@@ -32,15 +32,15 @@ SettingValues flag_values(const lens_command& command, const Arguments& argument
 
 class CommandRun {
  public:
-  CommandRun(const CommandOffer& offer, const Arguments& arguments, Registry& registry)
+  CommandRun(const CommandOffer& offer, const Arguments& arguments, Registry& registry, Cluster& cluster)
       : registry_(registry),
-        session_(arguments, registry),
+        session_(arguments, registry, cluster),
         flags_(flag_values(offer.table, arguments)),
         analyzers_(session_.config().analyzers),
         judge_(session_.config(), analyzers_, registry, offer.table.id),
         report_{offer.table.id, session_.config(), analyzers_,
                 arguments.has("headers-only") || (offer.table.flags & LENS_COMMAND_READS_NO_WEIGHTS) != 0},
-        context_{session_.config(), analyzers_, judge_, session_.workers(), report_.headers_only},
+        context_{session_.config(), analyzers_, judge_, session_.crew(), report_.headers_only},
         command_(offer, session_.config()) {
     for (const std::string& target : session_.targets()) operands_.push_back(to_c(target));
     fill_abi();
@@ -61,7 +61,7 @@ class CommandRun {
     if (report_.body != nullptr) {
       for (Input& input : inputs_) report_.checkpoints.push_back(input.release());
     }
-    return session_.publish(report_);
+    return session_.reaches_report() ? session_.publish(report_) : ExitCode::pass;
   }
 
  private:
@@ -164,8 +164,8 @@ Command plugin_command(const CommandOffer& offer) {
           table.summary,
           table.examples,
           groups,
-          [&offer](const Arguments& arguments, Registry& registry) {
-            return CommandRun(offer, arguments, registry).run();
+          [&offer](const Arguments& arguments, Registry& registry, Cluster& cluster) {
+            return CommandRun(offer, arguments, registry, cluster).run();
           }};
 }
 

@@ -61,10 +61,16 @@ void write_plugins_json(const std::vector<const Plugin*>& plugins, JsonWriter js
   json.end();
 }
 
-ExitCode list_plugins(const Arguments& arguments, Registry& registry) {
+ExitCode list_plugins(const Arguments& arguments, Registry& registry, Cluster& /*cluster*/) {
   if (arguments.operands().size() > 1) throw usage_error("`lens plugins` takes at most one id. Ask for one at a time.");
   const Destinations checked(arguments, {"json"});
   registry.load_on_demand();
+  try {
+    registry.load_clusters();
+  } catch (const Error&) {
+    // Most machines have no MPI, and nothing is wrong with them.
+    if (!arguments.operands().empty() && arguments.operands().front() == "mpi") throw;
+  }
   std::vector<const Plugin*> plugins = registry.plugins();
   for (const std::string& id : arguments.operands()) {
     std::vector<std::string> ids;

@@ -149,7 +149,7 @@ void add_rules_of_other_analyzers(Config& config, const Registry& registry) {
   for (std::size_t i = active; i < config.rules.size(); ++i) config.rules[i].enabled = false;
 }
 
-ExitCode list_rules(const Arguments& arguments, Registry& registry) {
+ExitCode list_rules(const Arguments& arguments, Registry& registry, Cluster& /*cluster*/) {
   if (arguments.operands().size() > 1) throw usage_error("`lens rules` takes at most one id. Ask for one at a time.");
   Config config = configure(arguments, registry);
   const Destinations destinations(arguments, {"json"});

@@ -63,7 +63,19 @@ ExitCode generate(std::span<const std::string> words, const std::vector<Command>
   return print(kind == 1 ? zsh_completion(commands, registry) : man_page(commands));
 }
 
-ExitCode run_command(const Command& command, std::span<const std::string> words, Registry& registry) {
+const ClusterOffer& mpi_plugin(Registry& registry) {
+  try {
+    registry.load_clusters();
+  } catch (const Error& error) {
+    throw plugin_error(fmt::format("--mpi needs Open MPI on this machine. Install it, or load its module. ({})", error.what()));
+  }
+  for (const ClusterOffer* offer : registry.clusters()) {
+    if (std::string_view(offer->table.id) == "mpi") return *offer;
+  }
+  throw plugin_error("this lens was built without MPI. Install libopenmpi-dev and build it again, or leave out --mpi.");
+}
+
+ExitCode run_command(const Command& command, std::span<const std::string> words, Registry& registry, Cluster& cluster) {
   const Arguments arguments(words, command.flags);
   if (arguments.has("help")) {
     return print(fmt::format("{}\n\nUsage: lens {} [OPTION...] {}\n\nExamples:\n{}{}{}", command.summary, command.name,
@@ -71,10 +83,11 @@ ExitCode run_command(const Command& command, std::span<const std::string> words,
   }
 
   registry.require_plugins();
-  return command.run(arguments, registry);
+  if (arguments.has("mpi")) cluster.join(mpi_plugin(registry));
+  return command.run(arguments, registry, cluster);
 }
 
-ExitCode dispatch(const std::vector<std::string>& words) {
+ExitCode dispatch(const std::vector<std::string>& words, Cluster& cluster) {
   if (!words.empty() && words.front() == "--version") return print("lens " LENS_VERSION "\n");
   Registry registry(Registry::search_path(plugin_folders(words)));
   if (words.empty() || words.front() != "analyze") registry.load_commands();
@@ -88,11 +101,11 @@ ExitCode dispatch(const std::vector<std::string>& words) {
   const std::string& first = words.front();
 
   if (first == "--generate" || first.starts_with("--generate=")) return generate(words, commands, registry);
-  if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"});
+  if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"}, cluster);
   if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
   std::vector<std::string> names;
   for (const Command& command : commands) {
-    if (command.name == first) return run_command(command, std::span(words).subspan(1), registry);
+    if (command.name == first) return run_command(command, std::span(words).subspan(1), registry, cluster);
     names.push_back(command.name);
   }
   registry.require_plugins();
@@ -109,8 +122,9 @@ int run(const std::vector<std::string>& words) {
   install_signal_handlers();
   ExitCode code = ExitCode::could_not_check;
   std::string failure;
+  Cluster cluster;
   try {
-    return static_cast<int>(dispatch(words));
+    return cluster.conclude(static_cast<int>(dispatch(words, cluster)), "");
   } catch (const Error& error) {
     failure = error.what();
     code = exit_code_of(error);
@@ -120,11 +134,11 @@ int run(const std::vector<std::string>& words) {
     failure = fmt::format("internal error: {}. Please report it.", error.what());
   }
   if (is_interrupted()) {
-    print_note("interrupted; the checkpoint was not fully checked");
+    if (cluster.is_first()) print_note("interrupted; the checkpoint was not fully checked");
     die_of_interrupt();
   }
-  print_note(failure);
-  return static_cast<int>(code);
+  if (cluster.is_first()) print_note(failure);
+  return cluster.conclude(static_cast<int>(code), failure);
 }
 
 }  // namespace lens::core

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cluster/wire.hpp"
 #include "commands/instance.hpp"
 #include "config/rules.hpp"
 #include "report/csv.hpp"
@@ -80,6 +81,15 @@ SettingValues transport_settings(const Arguments& arguments) {
   return settings;
 }
 
+// Ranks name tensors and storages by their positions, so they must see the same ones.
+std::string outline(const Checkpoint& checkpoint) {
+  WireWriter wire;
+  wire(checkpoint.open->storages.size(), checkpoint.derived.size(), checkpoint.size_bytes(), checkpoint.keeps_histograms);
+  for (const Tensor& tensor : checkpoint.tensors)
+    wire(tensor.name, tensor.dtype_name, tensor.shape, tensor.state, tensor.bucket, tensor.selected);
+  return wire.bytes();
+}
+
 std::vector<std::string> writer_flags() {
   std::vector<std::string> flags{"save-manifest"};
   for (const Writer& writer : writers) flags.emplace_back(writer.flag);
@@ -120,6 +130,7 @@ FlagGroup reading_flags() {
            {"headers-only", Kind::toggle, "", "check the structure, and read no weights"},
            {"format", Kind::once, "ID", "override recognition by content; `lens plugins` lists the formats"},
            {"num-workers", Kind::once, "N", "threads, or auto (default) for the CPUs that this process may use"},
+           {"mpi", Kind::toggle, "", "share the reading among the ranks of mpirun or srun"},
            {"anon", Kind::toggle, "", "send no credentials"},
            {"requester-pays", Kind::toggle, "", "accept the charges of a requester-pays bucket"}}};
 }
@@ -156,13 +167,14 @@ Config configure(const Arguments& arguments, Registry& registry) {
   return config;
 }
 
-Session::Session(const Arguments& arguments, Registry& registry)
+Session::Session(const Arguments& arguments, Registry& registry, Cluster& cluster)
     : arguments_(arguments),
       registry_(registry),
+      cluster_(cluster),
       config_(configure(arguments, registry)),
       open_options_{forced_format(arguments, registry), worker_count(arguments)},
       selection_(selection_from(arguments)),
-      destinations_(arguments, writer_flags()),
+      destinations_(arguments, cluster.is_first() ? writer_flags() : std::vector<std::string>()),
       transports_(registry, transport_settings(arguments)) {
   for (const std::string& file : config_.files) destinations_.protect(file);
   for (const std::string& target : targets()) destinations_.protect(target);
@@ -182,11 +194,24 @@ const std::vector<std::string>& Session::targets() const {
 }
 
 Checkpoint Session::open(const std::string& address) {
+  Checkpoint checkpoint;
+  cluster_.together(
+      "what a checkpoint holds", [&] { checkpoint = open_here(address); }, [&] { return outline(checkpoint); });
+  return checkpoint;
+}
+
+bool Session::reaches_report() {
+  cluster_.together(
+      "when the run is complete", [] {}, [] { return std::string(); });
+  return cluster_.is_first();
+}
+
+Checkpoint Session::open_here(const std::string& address) {
   destinations_.protect(address);
   Checkpoint checkpoint = open_checkpoint(address, registry_, transports_, open_options_);
   for (const FileSource* file : checkpoint.open->targets.open_files()) destinations_.protect(std::string(file->name()));
   checkpoint.keeps_histograms = arguments_.has("html");
-  recognise_schemes(checkpoint, registry_, workers());
+  recognise_schemes(checkpoint, registry_, open_options_.workers);
   classify(checkpoint, registry_, config_.buckets);
   select(checkpoint, selection_);
   return checkpoint;

@@ -4,6 +4,7 @@
 #include "catalog/classify.hpp"
 #include "catalog/describe.hpp"
 #include "cli/destinations.hpp"
+#include "cluster/cluster.hpp"
 #include "report/report.hpp"
 
 namespace lens::core {
@@ -20,14 +21,14 @@ Config configure(const Arguments& arguments, Registry& registry);
 
 class Session {
  public:
-  Session(const Arguments& arguments, Registry& registry);
+  Session(const Arguments& arguments, Registry& registry, Cluster& cluster);
 
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const Selection& selection() const { return selection_; }
   [[nodiscard]] Transports& transports() { return transports_; }
   // Those of the command line, or else of the config.
   [[nodiscard]] const std::vector<std::string>& targets() const;
-  [[nodiscard]] unsigned workers() const { return open_options_.workers; }
+  [[nodiscard]] Crew crew() const { return {open_options_.workers, cluster_}; }
 
   // Whether or not the config lists it.
   void require_analyzer(std::string_view id);
@@ -35,12 +36,18 @@ class Session {
   // Catalogued, classified and selected.
   Checkpoint open(const std::string& address);
 
+  // Waits until every rank has come this far. Only the first goes on to publish, and decides the exit code of all.
+  [[nodiscard]] bool reaches_report();
+
   // Writes every output that was asked for, and prints the failures.
   [[nodiscard]] ExitCode publish(const Report& report) const;
 
  private:
+  Checkpoint open_here(const std::string& address);
+
   const Arguments& arguments_;
   Registry& registry_;
+  Cluster& cluster_;
   Config config_;
   OpenOptions open_options_;
   Selection selection_;

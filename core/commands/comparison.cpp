@@ -31,7 +31,7 @@ Comparison::Comparison(Input& base, Input& other, const AnalyzerOffer& analyzer,
     const ScanSide first = base.begin_pass((flags & LENS_COMPARE_ANALYZE_BASE) != 0);
     const ScanSide second = other.begin_pass((flags & LENS_COMPARE_ANALYZE_OTHER) != 0 ||
                                              (for_rules && context.judge.pairs_need_analysis()));
-    scan_pairs(first, second, analyzers, scans_, context.workers);
+    scan_pairs(first, second, analyzers, scans_, context.crew);
   }
   gather_metrics(analyzers);
 }

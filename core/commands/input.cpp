@@ -108,7 +108,7 @@ ScanSide Input::begin_pass(bool analyze) {
 
 void Input::analyze() {
   if (context_.headers_only || begin_pass(true).analyzers == nullptr) return;
-  scan(checkpoint_, context_.analyzers, context_.workers);
+  scan(checkpoint_, context_.analyzers, context_.crew);
 }
 
 // Only weights are an error without data. Any other such tensor still must not pass for compared.
@@ -122,7 +122,7 @@ void Input::refuse_placeholders() {
 
 void Input::conclude() {
   if (!checkpoint_.open) return;
-  if (context_.headers_only) scan_headers(checkpoint_, context_.analyzers, context_.workers);
+  if (context_.headers_only) scan_headers(checkpoint_, context_.analyzers, context_.crew);
   if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, context_.analyzers);
   context_.judge.judge(checkpoint_);
   refuse_placeholders();

@@ -10,7 +10,7 @@ struct CommandContext {
   const Config& config;
   const AnalyzerSet& analyzers;
   Judge& judge;
-  unsigned workers;
+  Crew crew;
   bool headers_only;
 };
 

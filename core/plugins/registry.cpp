@@ -106,6 +106,11 @@ void Registry::load_commands() {
   for (const std::string& folder : folders_) load_folder(folder + "/commands");
 }
 
+void Registry::load_clusters() {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& folder : folders_) load_folder(folder + "/clusters", true);
+}
+
 void Registry::load_folder(const std::string& folder, bool gives_way) {
   if (!is_folder(folder)) return;
   for (const std::string& path : libraries_in(folder)) {
@@ -184,6 +189,10 @@ void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
     const auto t = widened(static_cast<const lens_digest*>(extension.table));
     require(plugin, name, t.id, t.create, t.update, t.finish, t.destroy);
     add_with_id(digests_, plugin, "digest", t);
+  } else if (name == LENS_EXT_CLUSTER) {
+    const auto t = widened(static_cast<const lens_cluster*>(extension.table));
+    require(plugin, name, t.id, t.join, t.exchange, t.leave);
+    add_with_id(clusters_, plugin, "cluster", t);
   } else if (name == LENS_EXT_COMMAND) {
     const auto t = widened(static_cast<const lens_command*>(extension.table));
     require(plugin, name, t.id, t.operands, t.summary, t.examples, t.create, t.destroy, t.run, t.write_verdict,

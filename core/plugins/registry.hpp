@@ -43,6 +43,7 @@ using ClassifierOffer = Offer<lens_classifier>;
 using AnalyzerOffer = Offer<lens_analyzer>;
 using SchemeOffer = Offer<lens_scheme>;
 using DigestOffer = Offer<lens_digest>;
+using ClusterOffer = Offer<lens_cluster>;
 using CommandOffer = Offer<lens_command>;
 
 inline bool takes_pairs(const AnalyzerOffer& offer) { return offer.extension == LENS_EXT_PAIR; }
@@ -66,6 +67,8 @@ class Registry {
   std::vector<const FormatOffer*> formats_of_round(std::size_t round);
   // Those in "commands" subfolders wait too, since plain `lens analyze` has no use for them.
   void load_commands();
+  // Those in "clusters" subfolders need libraries that a machine may lack, so nothing else loads them.
+  void load_clusters();
 
   // For plugins that are linked in, as in tests.
   void add(const lens_plugin* declared, const std::string& path);
@@ -76,6 +79,7 @@ class Registry {
   [[nodiscard]] std::vector<const ClassifierOffer*> classifiers() const { return pointers(classifiers_); }
   [[nodiscard]] std::vector<const AnalyzerOffer*> analyzers() const { return pointers(analyzers_); }
   [[nodiscard]] std::vector<const CommandOffer*> commands() const { return pointers(commands_); }
+  [[nodiscard]] std::vector<const ClusterOffer*> clusters() const { return pointers(clusters_); }
   [[nodiscard]] std::vector<const SchemeOffer*> schemes() const { return pointers(schemes_); }
 
   // These load the on-demand plugins if they have to, and return null if there is no such thing.
@@ -121,6 +125,7 @@ class Registry {
   std::deque<CommandOffer> commands_;
   std::deque<SchemeOffer> schemes_;
   std::deque<DigestOffer> digests_;
+  std::deque<ClusterOffer> clusters_;
 };
 
 }  // namespace lens::core

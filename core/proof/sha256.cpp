@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "cluster/wire.hpp"
 #include "io/read_ahead.hpp"
 #include "scan/analyzers.hpp"
 #include "scan/reading.hpp"
@@ -46,12 +47,40 @@ std::vector<std::string> digests_of(const std::vector<FileSource*>& files, const
   Progress progress(total);
   std::vector<std::string> digests(files.size());
   parallel_for(files.size(), workers, [&](std::size_t i) { digests[i] = digest_of(*files[i], digest, progress); });
+  for (const FileSource* file : files) file->check_unchanged();
+  return digests;
+}
+
+std::vector<std::string> digests_in_shares(const std::vector<FileSource*>& files, const DigestOffer& digest,
+                                           const Crew& crew) {
+  std::vector<std::uint64_t> sizes;
+  for (const FileSource* file : files) sizes.push_back(file->size());
+  const std::vector<unsigned> owners = deal(sizes, crew.cluster.size());
+  std::vector<std::size_t> share;
+  std::vector<FileSource*> own_files;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (owners[i] != crew.cluster.rank()) continue;
+    share.push_back(i);
+    own_files.push_back(files[i]);
+  }
+  std::vector<std::string> found;
+  crew.cluster.together(
+      "which files to hash", [&] { found = digests_of(own_files, digest, crew.workers); },
+      [&] { return WireWriter()(sizes).bytes(); });
+  std::vector<std::string> digests(files.size());
+  const auto take = [&](std::string_view bytes) {
+    WireReader{bytes}(share, found);
+    for (std::size_t i = 0; i < share.size(); ++i) digests.at(share[i]) = found.at(i);
+  };
+  const std::string own = WireWriter()(share, found).bytes();
+  take(own);
+  crew.cluster.share(own, take);
   return digests;
 }
 
 }  // namespace
 
-void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, unsigned workers) {
+void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, const Crew& crew) {
   std::vector<FileSource*> files = checkpoint.open->targets.open_files();
   // A cut file needs no second proof.
   const auto is_cut = [&](const FileSource* file) {
@@ -76,10 +105,9 @@ void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, unsigned w
     }
   }
   std::erase_if(files, is_cut);
-  const std::vector<std::string> digests = digests_of(files, sha256, workers);
+  const std::vector<std::string> digests = digests_in_shares(files, sha256, crew);
   std::unordered_set<const FileSource*> proven;
   for (std::size_t i = 0; i < files.size(); ++i) {
-    files[i]->check_unchanged();
     if (digests[i] == files[i]->expected_sha256()) {
       proven.insert(files[i]);
       checkpoint.proven_files.emplace_back(files[i]->name());

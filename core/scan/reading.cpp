@@ -1,52 +1,9 @@
 #include "scan/reading.hpp"
 
-#include "catalog/validate.hpp"
 #include "scan/derived_reader.hpp"
 #include "scan/needs.hpp"
-#include "support/text.hpp"
 
 namespace lens::core {
-namespace {
-
-Finding mismatch(const Extent& extent, const ChecksumResult& result) {
-  const FileRange range = extent.in_file();
-  return {.rule = rule_id::checksum_mismatch,
-          .message =
-              fmt::format("these {} are not what was saved: their {} is {:08x}, and the file recorded {:08x}",
-                          byte_size(extent.length), extent.checksum_kind == LENS_CHECKSUM_CRC32 ? "CRC-32" : "CRC-32C",
-                          result.computed, result.stored),
-          .file = std::string(extent.source->name()),
-          .offset = range.file != nullptr ? range.offset : unknown,
-          .length = range.file != nullptr ? range.length : unknown};
-}
-
-// Damage that spans several records breaks the headers between them. That is one cause, and so one finding.
-void merge_neighbours(std::vector<Finding>& findings, std::size_t first) {
-  constexpr std::uint64_t largest_gap_bytes = 4096;
-  const auto place = [](const Finding& finding) { return std::tie(finding.file, finding.offset); };
-  std::vector<Finding> found(std::make_move_iterator(findings.begin() + first),
-                             std::make_move_iterator(findings.end()));
-  std::stable_sort(found.begin(), found.end(), [&](const Finding& a, const Finding& b) { return place(a) < place(b); });
-  findings.resize(first);
-  for (auto run = found.begin(), next = run; run != found.end(); run = next) {
-    std::uint64_t end = run->offset + run->length;
-    for (++next; next != found.end() && next->file == run->file && next->offset != unknown &&
-                 next->offset <= end + largest_gap_bytes && next->rule == rule_id::malformed;
-         ++next) {
-      end = std::max(end, next->offset + next->length);
-      run->tensors.insert(run->tensors.end(), next->tensors.begin(), next->tensors.end());
-    }
-    if (next - run > 1) {
-      run->length = end - run->offset;
-      run->message =
-          fmt::format("{} records in a row are damaged, {} in all, as by one overwrite or hole. The first: {}",
-                      next - run, byte_size(run->length), run->message);
-    }
-    findings.push_back(std::move(*run));
-  }
-}
-
-}  // namespace
 
 FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor) {
   const std::vector<Piece>& pieces = checkpoint.tensors[checkpoint.roots_of(tensor).front()].pieces;
@@ -156,41 +113,24 @@ void Reading::finish(std::size_t tensor, ReadSpace& space) {
   }
 }
 
-void Reading::conclude() {
+Outcome Reading::conclude() {
   read_ahead_.reset();
-  const std::size_t earlier_findings = checkpoint_.findings.size();
-  FindingGroups findings(checkpoint_.findings);
-  for (std::size_t i = 0; i < checkpoint_.tensors.size(); ++i) {
-    Tensor& tensor = checkpoint_.tensors[i];
-    const std::size_t root = checkpoint_.untied(i);
-    if (!is_read_[root] || (tensor.is_alias() && !tensor.selected)) continue;
-    if (const auto failure = failures_.find(root); failure != failures_.end()) {
-      record_unreadable(checkpoint_, tensor, failure->second.error, failure->second.error.storage(), findings);
-    } else {
-      tensor.state = TensorState::read;
-      report_checksums(tensor, findings);
-    }
+  Outcome outcome;
+  for (std::size_t i = 0; i < is_read_.size(); ++i) {
+    if (is_read_[i]) outcome.tensors.push_back(i);
   }
-  merge_neighbours(checkpoint_.findings, earlier_findings);
-  for (const auto& [storage, scan] : storages_) {
-    if (scan.result().verdict == ChecksumResult::Verdict::none) continue;
-    if (scan.result().verdict == ChecksumResult::Verdict::proven)
-      checkpoint_.bytes_checksummed += scan.storage().exact().length;
-    scan.storage().forget_checksum();
+  std::map<const Storage*, std::size_t> positions;  // of those that failures blame
+  for (const auto& [tensor, failure] : failures_) positions.emplace(failure.error.storage(), SIZE_MAX);
+  for (std::size_t i = 0; i < checkpoint_.open->storages.size(); ++i) {
+    const Storage* storage = checkpoint_.open->storages[i].get();
+    if (const auto scan = storages_.find(storage); scan != storages_.end()) outcome.add_checksum(i, scan->second);
+    if (const auto blamed = positions.find(storage); blamed != positions.end()) blamed->second = i;
   }
-}
-
-void Reading::report_checksums(Tensor& tensor, FindingGroups& findings) {
-  for (const Piece& piece : tensor.pieces) {
-    const ChecksumResult& result = storages_.at(piece.storage).result();
-    if (result.failure) {
-      record_unreadable(checkpoint_, tensor, *result.failure, piece.storage, findings);
-    } else if (result.verdict == ChecksumResult::Verdict::mismatch) {
-      Finding finding = mismatch(piece.storage->exact(), result);
-      finding.tensors = {tensor.name};
-      findings.add(std::move(finding));
-    }
+  for (const auto& [tensor, failure] : failures_) {
+    outcome.failures.push_back(
+        {tensor, failure.slab, positions.at(failure.error.storage()), failure.error.status(), failure.error.what()});
   }
+  return outcome;
 }
 
 }  // namespace lens::core

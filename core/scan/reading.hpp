@@ -3,6 +3,7 @@
 
 #include "catalog/checkpoint.hpp"
 #include "io/read_ahead.hpp"
+#include "scan/outcome.hpp"
 #include "scan/tensor_reader.hpp"
 
 namespace lens::core {
@@ -29,8 +30,8 @@ class Reading {
   void fail(std::size_t tensor, std::uint64_t slab, const Error& error);
   void finish(std::size_t tensor, ReadSpace& space);
 
-  // After all workers have stopped: sets each tensor's state, and adds findings for failures and checksums.
-  void conclude();
+  // After all workers have stopped.
+  [[nodiscard]] Outcome conclude();
 
  private:
   struct Failure {
@@ -48,7 +49,6 @@ class Reading {
 
   void find_shared(const std::vector<std::size_t>& order);
   std::shared_ptr<const Reader> open_stored(std::size_t root);
-  void report_checksums(Tensor& tensor, FindingGroups& findings);
 
   Checkpoint& checkpoint_;
   std::vector<bool> is_read_;  // for each stored tensor

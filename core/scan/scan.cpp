@@ -1,8 +1,8 @@
 #include "scan/scan.hpp"
 
 #include "catalog/validate.hpp"
+#include "scan/shares.hpp"
 #include "scan/summarize.hpp"
-#include "scan/worker.hpp"
 #include "support/parallel.hpp"
 
 namespace lens::core {
@@ -80,9 +80,14 @@ class Planner {
   std::vector<std::pair<PairScan*, const PairScan*>> repeats_;
 };
 
-void read_all(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
-              const std::vector<Work>& work, unsigned workers, std::array<Instances*, 2> overall) {
-  const bool is_one_checkpoint = &base.checkpoint == &other.checkpoint;
+// Throws, because what was read may be a mix of two versions, and then no finding can be trusted either.
+void check_files_unchanged(const Checkpoint& checkpoint) {
+  for (const FileSource* file : checkpoint.open->targets.open_files()) file->check_unchanged();
+}
+
+Harvest read_all(const Checkpoints& checkpoints, const PerStream<const AnalyzerSet*>& analyzers,
+                 const std::vector<Work>& work, unsigned workers) {
+  const bool is_one_checkpoint = checkpoints[0] == checkpoints[1];
   std::array<std::vector<std::size_t>, 2> orders;
   for (const Work& item : work) {
     for (const std::size_t side : {0, 1}) {
@@ -90,51 +95,73 @@ void read_all(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pa
     }
   }
   const std::uint64_t budget = fetch_budget_bytes / (is_one_checkpoint ? 1 : 2);
-  Reading first(base.checkpoint, orders[0], workers, budget);
+  Reading first(*checkpoints[0], orders[0], workers, budget);
   std::optional<Reading> second;
-  if (!is_one_checkpoint) second.emplace(other.checkpoint, orders[1], workers, budget);
-  run_pass({{&base.checkpoint, &other.checkpoint},
-            {&first, second ? &*second : &first},
-            {base.analyzers, other.analyzers, &pair_analyzers},
-            work},
-           workers, overall);
-  first.conclude();
-  if (second) second->conclude();
+  if (!is_one_checkpoint) second.emplace(*checkpoints[1], orders[1], workers, budget);
+  Tallies tallies = run_pass({checkpoints, {&first, second ? &*second : &first}, analyzers, work}, workers);
+  Harvest harvest{{first.conclude(), second ? second->conclude() : Outcome()}, std::move(tallies)};
+  check_files_unchanged(*checkpoints[0]);
+  if (second) check_files_unchanged(*checkpoints[1]);
+  return harvest;
 }
 
-// Throws, because what was read may be a mix of two versions, and then no finding can be trusted either.
-void check_files_unchanged(const Checkpoint& checkpoint) {
-  for (const FileSource* file : checkpoint.open->targets.open_files()) file->check_unchanged();
+// This rank reads its share, and then has the results of all. `take` gets each rank's harvest.
+void read_in_shares(const Checkpoints& checkpoints, const PerStream<const AnalyzerSet*>& analyzers,
+                    const std::vector<Work>& work, const Crew& crew, const std::function<void(Harvest)>& take) {
+  const std::vector<std::size_t> share = share_of(checkpoints, work, crew.cluster);
+  std::vector<Work> own_work;
+  for (const std::size_t item : share) own_work.push_back(work[item]);
+  Harvest own;
+  crew.cluster.together(
+      "what to read and measure", [&] { own = read_all(checkpoints, analyzers, own_work, crew.workers); },
+      [&] { return describe_plan(work, analyzers); });
+  crew.cluster.share(pack_results(checkpoints, work, share, own),
+                     [&](std::string_view bytes) { take(unpack_results(checkpoints, work, bytes)); });
+  take(std::move(own));
 }
 
 }  // namespace
 
 void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
-                std::vector<PairScan>& pairs, unsigned workers) {
+                std::vector<PairScan>& pairs, const Crew& crew) {
   Planner planner(base, other);
   for (PairScan& pair : pairs) planner.add(pair);
-  std::optional<Instances> of_base;
-  std::optional<Instances> of_other;
-  read_all(base, other, pair_analyzers, planner.in_file_order(), workers,
-           {base.analyzers != nullptr ? &of_base.emplace(*base.analyzers) : nullptr,
-            other.analyzers != nullptr ? &of_other.emplace(*other.analyzers) : nullptr});
+  const Checkpoints checkpoints{&base.checkpoint, &other.checkpoint};
+  const PerStream<const AnalyzerSet*> analyzers{base.analyzers, other.analyzers, &pair_analyzers};
+  std::array<Outcome, 2> outcomes;
+  std::array<std::optional<Instances>, 2> overall;
+  for (const std::size_t side : {0, 1}) {
+    if (analyzers[side] != nullptr) overall[side].emplace(*analyzers[side]);
+  }
+  const auto take = [&](Harvest harvest) {
+    for (const std::size_t side : {0, 1}) {
+      outcomes[side].add(std::move(harvest.outcomes[side]));
+      for (const std::vector<std::string>& tallies : harvest.tallies[side]) overall[side].value().import_tallies(tallies);
+    }
+  };
+  if (crew.cluster.size() == 1) {
+    take(read_all(checkpoints, analyzers, planner.in_file_order(), crew.workers));
+  } else {
+    read_in_shares(checkpoints, analyzers, planner.in_file_order(), crew, take);
+  }
   planner.copy_to_repeats();
-  check_files_unchanged(base.checkpoint);
-  if (&other.checkpoint != &base.checkpoint) check_files_unchanged(other.checkpoint);
-  if (of_base) summarize(base.checkpoint, *base.analyzers, *of_base);
-  if (of_other) summarize(other.checkpoint, *other.analyzers, *of_other);
+  record_outcome(base.checkpoint, outcomes[0]);
+  if (checkpoints[0] != checkpoints[1]) record_outcome(other.checkpoint, outcomes[1]);
+  for (const std::size_t side : {0, 1}) {
+    if (std::optional<Instances>& instances = overall[side]) summarize(*checkpoints[side], *analyzers[side], *instances);
+  }
 }
 
-void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers) {
+void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Crew& crew) {
   std::vector<PairScan> no_pairs;
   scan_pairs({checkpoint, &analyzers}, {checkpoint, nullptr}, AnalyzerSet(std::vector<AnalyzerChoice>()), no_pairs,
-             workers);
+             crew);
 }
 
-void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers) {
+void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Crew& crew) {
   // Headers that lie between the data cost a round trip each on a remote store, so only local ones are checked.
   std::vector<std::optional<StorageError>> failures(checkpoint.tensors.size());
-  parallel_for(failures.size(), workers, [&](std::size_t i) {
+  parallel_for(failures.size(), crew.workers, [&](std::size_t i) {
     const Tensor& tensor = checkpoint.tensors[i];
     if (!tensor.selected || tensor.state != TensorState::stored) return;
     for (const Piece& piece : tensor.pieces) {

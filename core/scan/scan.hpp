@@ -2,16 +2,17 @@
 #pragma once
 
 #include "catalog/checkpoint.hpp"
+#include "cluster/cluster.hpp"
 #include "scan/analyzers.hpp"
 
 namespace lens::core {
 
 // Sets the tensors' states and metrics and the checkpoint's summaries, and adds the findings that reading proves.
 // A tensor that cannot be read does not stop the others.
-void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers);
+void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Crew& crew);
 
 // Checks what can be checked without reading weights.
-void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, unsigned workers);
+void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Crew& crew);
 
 struct ScanSide {
   Checkpoint& checkpoint;
@@ -26,6 +27,6 @@ struct PairScan {
 };
 
 void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
-                std::vector<PairScan>& pairs, unsigned workers);
+                std::vector<PairScan>& pairs, const Crew& crew);
 
 }  // namespace lens::core

@@ -40,16 +40,6 @@ struct Job {
   std::map<std::uint64_t, PerStream<States>> waiting;  // for the slabs before them
 };
 
-std::uint64_t bytes_of(const Pass& pass, const Work& work, std::uint64_t elements = unknown) {
-  std::uint64_t bytes = 0;
-  for (const std::size_t side : sides) {
-    if (work.tensors[side] == no_tensor) continue;
-    const Tensor& tensor = pass.checkpoints[side]->at(work.tensors[side]);
-    bytes += std::min(elements, tensor.element_count) * tensor.unit_bytes() / tensor.values_per_unit();
-  }
-  return bytes;
-}
-
 // What one worker opens at a time: a piece of work, or all that lie in one stream.
 using Batch = std::span<const Work>;
 
@@ -120,7 +110,7 @@ class Worker {
 
   void run_first_slabs(Job& job, std::uint64_t count) {
     if (!job.readers[0] && !job.readers[1]) {
-      progress_.advance(bytes_of(pass_, job.work));
+      progress_.advance(bytes_of(pass_.checkpoints, job.work));
       return finish(job);
     }
     for (std::uint64_t slab = 0; slab < count; ++slab) {
@@ -151,7 +141,7 @@ class Worker {
       if (!states[stream].empty()) instances_[stream]->end_slab(states[stream], &job.infos[stream]);
     }
     for (ReadSpace& space : spaces_) space.flush();
-    progress_.advance(bytes_of(pass_, job.work, slab.count));
+    progress_.advance(bytes_of(pass_.checkpoints, job.work, slab.count));
     if (merge(job, index, std::move(states))) finish(job);
   }
 
@@ -230,31 +220,40 @@ class Worker {
 
 }  // namespace
 
-void run_pass(const Pass& pass, unsigned workers, std::array<Instances*, 2> overall) {
+std::uint64_t bytes_of(const std::array<Checkpoint*, 2>& checkpoints, const Work& work, std::uint64_t elements) {
+  std::uint64_t bytes = 0;
+  for (const std::size_t side : sides) {
+    if (work.tensors[side] == no_tensor) continue;
+    const Tensor& tensor = checkpoints[side]->at(work.tensors[side]);
+    bytes += std::min(elements, tensor.element_count) * tensor.unit_bytes() / tensor.values_per_unit();
+  }
+  return bytes;
+}
+
+Tallies run_pass(const Pass& pass, unsigned workers) {
   std::uint64_t total_bytes = 0;
-  for (const Work& work : pass.work) total_bytes += bytes_of(pass, work);
+  for (const Work& work : pass.work) total_bytes += bytes_of(pass.checkpoints, work);
   // A worker costs more to start than a little data takes to scan.
   workers =
       static_cast<unsigned>(std::min<std::uint64_t>(workers, 1 + total_bytes / (1 << 20) + pass.work.size() / 64));
   const std::vector<Batch> batches = batches_of(pass.work);
   WorkQueue<Job> queue(batches.size());
   Progress progress(total_bytes);
-  std::mutex overall_mutex;
-  parallel_for(workers, workers, [&](std::size_t) {
+  Tallies tallies;
+  for (const std::size_t side : sides) tallies[side].resize(pass.analyzers[side] != nullptr ? workers : 0);
+  parallel_for(workers, workers, [&](std::size_t index) {
     try {
       Worker worker(pass, batches, queue, progress);
       worker.run();
       for (const std::size_t side : sides) {
-        if (overall[side] == nullptr) continue;
-        const std::vector<std::string> tallies = worker.tallies(side);
-        const std::lock_guard lock(overall_mutex);
-        overall[side]->import_tallies(tallies);
+        if (!tallies[side].empty()) tallies[side][index] = worker.tallies(side);
       }
     } catch (...) {
       queue.abandon();
       throw;
     }
   });
+  return tallies;
 }
 
 }  // namespace lens::core

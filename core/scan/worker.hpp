@@ -29,7 +29,13 @@ struct Pass {
   const std::vector<Work>& work;
 };
 
-// Runs all of the work. Each side's tallies are imported into `overall`.
-void run_pass(const Pass& pass, unsigned workers, std::array<Instances*, 2> overall);
+// For each side, what each worker's instances have exported.
+using Tallies = std::array<std::vector<std::vector<std::string>>, 2>;
+
+// As stored, of both sides together, counting no more than `elements` of each.
+std::uint64_t bytes_of(const std::array<Checkpoint*, 2>& checkpoints, const Work& work,
+                       std::uint64_t elements = unknown);
+
+Tallies run_pass(const Pass& pass, unsigned workers);
 
 }  // namespace lens::core

@@ -16,6 +16,7 @@ class Settings {
   Settings& operator=(const Settings&) = delete;
 
   [[nodiscard]] const lens_options* abi() const { return &abi_; }
+  [[nodiscard]] const SettingValues& values() const { return values_; }
 
  private:
   static int get(const lens_options* self, lens_str name, lens_str* value) {

@@ -111,7 +111,7 @@ def test_every_flag_is_a_typed_option(command):
     text = subprocess.check_output([os.environ["LENS_EXECUTABLE"], command, "--help"], text=True)
     flags = {name.replace("-", "_") for name in re.findall(r"^  (?:-\w \[ )?--([\w-]+)", text, re.M)}
     typed = getattr(_options, f"{command.title()}Options", _options.Options).__annotations__
-    only_for_the_terminal = {"help", "tensors", "verbose"}
+    only_for_the_terminal = {"help", "tensors", "verbose", "mpi"}
     assert "config" in flags and flags - only_for_the_terminal - set(typed) == set()
 
 

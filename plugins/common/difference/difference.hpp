@@ -25,6 +25,7 @@ struct Request {
   double rtol = 1e-5;
   bool wants_hash = false;
   bool wants_hints = false;
+  std::array<char, 6> padding = {};  // so that equal requests have equal bytes
 };
 
 // Holds every 64-bit integer, and the square of every F64.

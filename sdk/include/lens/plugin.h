@@ -19,6 +19,7 @@
 #include "abi/analyzer.h"
 #include "abi/base.h"
 #include "abi/classifier.h"
+#include "abi/cluster.h"
 #include "abi/command.h"
 #include "abi/digest.h"
 #include "abi/format.h"

@@ -85,7 +85,8 @@ Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned
   Transports transports(registry, {});
   const AnalyzerSet analyzers(std::vector{AnalyzerChoice{registry.find_analyzer("fingerprint"), {}}});
   Checkpoint checkpoint = open_checkpoint("memory://file", registry, transports, {nullptr, workers});
-  scan(checkpoint, analyzers, workers);
+  Cluster alone;
+  scan(checkpoint, analyzers, {workers, alone});
   checkpoint.close();
   return checkpoint;
 }

@@ -1,0 +1,125 @@
+#include "scan/outcome.hpp"
+
+#include <unordered_map>
+
+#include "catalog/validate.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+using Verdict = ChecksumResult::Verdict;
+
+// Damage that spans several records breaks the headers between them. That is one cause, and so one finding.
+void merge_neighbours(std::vector<Finding>& findings, std::size_t first) {
+  constexpr std::uint64_t largest_gap_bytes = 4096;
+  const auto place = [](const Finding& finding) { return std::tie(finding.file, finding.offset); };
+  std::vector<Finding> found(std::make_move_iterator(findings.begin() + first),
+                             std::make_move_iterator(findings.end()));
+  std::stable_sort(found.begin(), found.end(), [&](const Finding& a, const Finding& b) { return place(a) < place(b); });
+  findings.resize(first);
+  for (auto run = found.begin(), next = run; run != found.end(); run = next) {
+    std::uint64_t end = run->offset + run->length;
+    for (++next; next != found.end() && next->file == run->file && next->offset != unknown &&
+                 next->offset <= end + largest_gap_bytes && next->rule == rule_id::malformed;
+         ++next) {
+      end = std::max(end, next->offset + next->length);
+      run->tensors.insert(run->tensors.end(), next->tensors.begin(), next->tensors.end());
+    }
+    if (next - run > 1) {
+      run->length = end - run->offset;
+      run->message =
+          fmt::format("{} records in a row are damaged, {} in all, as by one overwrite or hole. The first: {}",
+                      next - run, byte_size(run->length), run->message);
+    }
+    findings.push_back(std::move(*run));
+  }
+}
+
+using Complaints = std::unordered_map<const Storage*, const Outcome::Checksum*>;
+
+void report_checksums(Checkpoint& checkpoint, Tensor& tensor, const Complaints& complaints, FindingGroups& findings) {
+  for (const Piece& piece : tensor.pieces) {
+    const auto found = complaints.find(piece.storage);
+    if (found == complaints.end()) continue;
+    const Outcome::Checksum& checksum = *found->second;
+    if (checksum.status != LENS_OK) {
+      record_unreadable(checkpoint, tensor, Error(checksum.status, checksum.message), piece.storage, findings);
+    } else {
+      findings.add({.rule = rule_id::checksum_mismatch,
+                    .message = checksum.message,
+                    .tensors = {tensor.name},
+                    .file = checksum.file,
+                    .offset = checksum.offset,
+                    .length = checksum.length});
+    }
+  }
+}
+
+}  // namespace
+
+void Outcome::add(Outcome more) {
+  std::ranges::move(more.tensors, std::back_inserter(tensors));
+  std::ranges::move(more.failures, std::back_inserter(failures));
+  std::ranges::move(more.checksums, std::back_inserter(checksums));
+}
+
+void Outcome::add_checksum(std::size_t position, const StorageScan& scan) {
+  const ChecksumResult& result = scan.result();
+  if (result.failure) {
+    checksums.push_back({.storage = position, .status = result.failure->status(), .message = result.failure->what()});
+  } else if (result.verdict == Verdict::proven) {
+    checksums.push_back({position, result.verdict, scan.storage().exact().length});
+  } else if (result.verdict == Verdict::mismatch) {
+    const Extent& extent = scan.storage().exact();
+    const FileRange range = extent.in_file();
+    checksums.push_back(
+        {.storage = position,
+         .verdict = result.verdict,
+         .message =
+             fmt::format("these {} are not what was saved: their {} is {:08x}, and the file recorded {:08x}",
+                         byte_size(extent.length), extent.checksum_kind == LENS_CHECKSUM_CRC32 ? "CRC-32" : "CRC-32C",
+                         result.computed, result.stored),
+         .file = std::string(extent.source->name()),
+         .offset = range.file != nullptr ? range.offset : unknown,
+         .length = range.file != nullptr ? range.length : unknown});
+  }
+}
+
+void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
+  const auto storage_at = [&](std::size_t position) {
+    return position == SIZE_MAX ? nullptr : checkpoint.open->storages.at(position).get();
+  };
+  std::vector<bool> was_read(checkpoint.tensors.size());
+  for (const std::size_t tensor : outcome.tensors) was_read.at(tensor) = true;
+  std::map<std::size_t, const Outcome::Failure*> failures;
+  for (const Outcome::Failure& failure : outcome.failures) {
+    const Outcome::Failure*& kept = failures[failure.tensor];
+    if (kept == nullptr || failure.slab < kept->slab) kept = &failure;
+  }
+  Complaints complaints;
+  for (const Outcome::Checksum& checksum : outcome.checksums) {
+    checkpoint.bytes_checksummed += checksum.covered_bytes;
+    if (checksum.verdict != Verdict::proven) complaints.emplace(storage_at(checksum.storage), &checksum);
+    if (checksum.verdict != Verdict::none) storage_at(checksum.storage)->forget_checksum();
+  }
+
+  const std::size_t earlier_findings = checkpoint.findings.size();
+  FindingGroups findings(checkpoint.findings);
+  for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
+    Tensor& tensor = checkpoint.tensors[i];
+    const std::size_t root = checkpoint.untied(i);
+    if (!was_read[root] || (tensor.is_alias() && !tensor.selected)) continue;
+    if (const auto found = failures.find(root); found != failures.end()) {
+      const Outcome::Failure& failure = *found->second;
+      record_unreadable(checkpoint, tensor, Error(failure.status, failure.message), storage_at(failure.storage),
+                        findings);
+    } else {
+      tensor.state = TensorState::read;
+      report_checksums(checkpoint, tensor, complaints, findings);
+    }
+  }
+  merge_neighbours(checkpoint.findings, earlier_findings);
+}
+
+}  // namespace lens::core

@@ -1,0 +1,46 @@
+// What reading has shown about a checkpoint's bytes. It is plain data, so that several ranks can pool theirs.
+#pragma once
+
+#include "catalog/checkpoint.hpp"
+#include "scan/storage_scan.hpp"
+
+namespace lens::core {
+
+// Tensors and storages are named by their positions in the checkpoint.
+struct Outcome {
+  struct Failure {
+    std::size_t tensor = 0;
+    std::uint64_t slab = 0;
+    std::size_t storage = SIZE_MAX;
+    lens_status status = LENS_OK;
+    std::string message = {};
+
+    auto fields() { return std::tie(tensor, slab, storage, status, message); }
+  };
+
+  struct Checksum {
+    std::size_t storage = 0;
+    ChecksumResult::Verdict verdict = ChecksumResult::Verdict::none;
+    std::uint64_t covered_bytes = 0;
+    lens_status status = LENS_OK;  // of reading the rest of the storage
+    std::string message = {};      // of that failure, or of the mismatch, whose place follows
+    std::string file = {};
+    std::uint64_t offset = unknown;
+    std::uint64_t length = unknown;
+
+    auto fields() { return std::tie(storage, verdict, covered_bytes, status, message, file, offset, length); }
+  };
+
+  std::vector<std::size_t> tensors;  // that were to be read
+  std::vector<Failure> failures;
+  std::vector<Checksum> checksums;
+
+  auto fields() { return std::tie(tensors, failures, checksums); }
+  void add(Outcome more);
+  void add_checksum(std::size_t position, const StorageScan& scan);
+};
+
+// Sets each tensor's state, and adds findings for failures and checksums.
+void record_outcome(Checkpoint& checkpoint, const Outcome& outcome);
+
+}  // namespace lens::core
