@@ -317,3 +317,18 @@ def test_a_long_header_over_http_takes_few_requests(box, tmp_path):
 def test_the_terminal_describes_the_model(model):
     text = subprocess.run([LENS, "tree", model], capture_output=True, text=True, check=True).stdout
     assert "Q4_0" in text and "general.architecture" in text and "<11 strings>" in text
+
+
+@pytest.mark.parametrize("kind", ["Q4_0", "Q5_1", "Q8_0", "MXFP4"])
+def test_a_hole_in_a_block_type_is_found_and_zero_rows_are_not(tmp_path, kind):
+    weight = noise(256, 2048)
+    weight[40:60] = 0
+    weight[:, -64:] = 0
+    (path,) = write(tmp_path / "m.gguf", {NAMES[0]: quantized(weight.numpy(), kind)})
+    assert alarms(lens("analyze", path)) == []
+    row_bytes = gguf.GGUFReader(path).tensors[0].n_bytes // 256
+    start = path.stat().st_size - 100 * row_bytes - row_bytes // 2
+    overwrite(path, start, bytes(50 * row_bytes))
+    (finding,) = lens("analyze", path).findings("zero-run")
+    assert finding["tensors"] == NAMES[:1]
+    assert [finding["offset"], finding["length"]] == pytest.approx([start, 50 * row_bytes], abs=68)

@@ -67,8 +67,9 @@ class Runs {
   void update(State& state, const Block& block) const {
     const Tensor tensor = block.tensor();
     const Elements elements{block.raw<std::byte>(), width_of(tensor), block.first_element()};
-    // The values of a block type are decoded, so their runs are not those of the file.
-    if (tensor.dtype_name() == traits(tensor.dtype()).name) state.runs.update(elements, limits_.shortest_bytes);
+    if (tensor.dtype_name() == traits(tensor.dtype()).name || is_block_type(tensor)) {
+      state.runs.update(elements, limits_.shortest_bytes);
+    }
     if (traits(tensor.dtype()).kind != Kind::floating || tensor.has_tag("mask") || tensor.has_tag("packed")) return;
     state.far.update({tensor.dtype(), elements.bytes.data(), block.size(), block.first_element()},
                      magnitude_pattern(tensor.dtype(), far_));

@@ -36,7 +36,12 @@ void take(std::string_view& bytes, std::vector<Plain>& values) {
 Record make_record(const Tensor& tensor, const RunList& list, const DeadRows& dead_rows) {
   Record record{{.varied_share = list.varied_share(), .runs_left_out = list.has_overflowed()}, {}, dead_rows};
   const auto is_inner = [&](const Run& run) { return run.begin > 0 && run.end < tensor.element_count(); };
-  for (const Run& run : list.runs()) {
+  for (Run run : list.runs()) {
+    if (is_block_type(tensor)) {
+      constexpr std::uint64_t negative_zero = 0x8000'0000;  // a scale of zero times a negative code
+      if (run.bits == negative_zero) run.bits = 0;
+      if (run.bits != 0) continue;
+    }
     if (!list.is_long(run) && (run.bits != 0 || is_inner(run))) continue;
     record.runs.push_back(run);
     record.totals.zero_runs += run.bits == 0 && list.is_long(run);
@@ -79,6 +84,13 @@ void add_from_bytes(std::string_view bytes, Records& records) {
 std::optional<FileRange> file_range(const Checkpoint& checkpoint, const Tensor& tensor, const Run& run) {
   const std::optional<Place> first = checkpoint.locate(tensor, run.begin);
   if (!first || first->offset_bytes == unknown) return std::nullopt;
+  if (is_block_type(tensor)) {
+    // To within a block.
+    const std::optional<Place> last = checkpoint.locate(tensor, std::min(run.end, tensor.element_count() - 1));
+    if (!last || last->file != first->file || last->offset_bytes - first->offset_bytes > run.size() * width_of(tensor))
+      return std::nullopt;
+    return FileRange{first->file, first->offset_bytes, last->offset_bytes};
+  }
   // A transposed matrix has its first and last element in the usual places, so those alone prove nothing.
   for (const std::uint64_t step : {std::min<std::uint64_t>(1, run.size() - 1), run.size() / 2, run.size() - 1}) {
     const std::optional<Place> place = checkpoint.locate(tensor, run.begin + step);

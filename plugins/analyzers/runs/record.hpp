@@ -38,6 +38,12 @@ void add_from_bytes(std::string_view bytes, Records& records);
 
 inline std::size_t width_of(const Tensor& tensor) { return traits(tensor.dtype()).bytes; }
 
+// Codes with a scale for each block, which are seen as their decoded values. Only zeros are still a run then: bytes of
+// zero make the scale zero.
+inline bool is_block_type(const Tensor& tensor) {
+  return tensor.dtype() == LENS_F32 && tensor.dtype_name() != traits(LENS_F32).name && !tensor.has_tag("packed");
+}
+
 inline bool is_weight(const Tensor& tensor) {
   return tensor.bucket() == "kernel" || tensor.bucket() == "embedding" || tensor.bucket() == "adapter";
 }

@@ -108,7 +108,7 @@ bool cuts_through_rows(const Stretch& stretch) {
 bool keeps_to_pages(const Stretch& stretch, std::uint64_t page) {
   const Zeros& first = stretch.front();
   const Zeros& last = stretch.back();
-  if (!first.range) return false;
+  if (!first.range || is_block_type(first.tensor) || is_block_type(last.tensor)) return false;
   return static_cast<double>((page - first.range->begin % page) % page) <= first.chance_bytes &&
          static_cast<double>(last.range->end % page) <= last.chance_bytes;
 }

@@ -48,7 +48,10 @@ struct Zeros {
   [[nodiscard]] bool starts_tensor() const { return run.begin == 0; }
   [[nodiscard]] bool ends_tensor() const { return run.end == tensor.element_count(); }
   [[nodiscard]] bool is_inner() const { return !starts_tensor() && !ends_tensor(); }
-  [[nodiscard]] std::uint64_t bytes() const { return run.size() * width_of(tensor); }
+  [[nodiscard]] std::uint64_t bytes() const {
+    if (is_block_type(tensor)) return range ? range->end - range->begin : 0;
+    return run.size() * width_of(tensor);
+  }
 };
 
 // The record's runs of zeros, in order.
@@ -82,9 +85,11 @@ inline std::vector<Zeros> zeros_of(const Checkpoint& checkpoint, const Tensor& t
                    .is_alone = record.totals.zero_runs <= 1,
                    .chance_bytes = background.streak(1e-3) * static_cast<double>(width_of(tensor))});
   }
+  // Rounding to a few bits makes many zeros, but no runs of them.
+  const double dense = is_block_type(tensor) ? limits.sparse : limits.dense;
   const bool is_dense_weight =
       tensor.is_floating() && !tensor.has_tag("packed") && tensor.bucket() != "optimizer" &&
-      tensor.bucket() != "buffer" && background.density() <= limits.dense && record.totals.constants_in_runs == 0 &&
+      tensor.bucket() != "buffer" && background.density() <= dense && record.totals.constants_in_runs == 0 &&
       std::count_if(all.begin(), all.end(), [](const Zeros& z) { return z.shape == Shape::ragged; }) <= most_ragged;
   for (Zeros& zeros : all) zeros.is_in_dense_weight = is_dense_weight;
   return all;
