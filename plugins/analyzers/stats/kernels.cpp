@@ -1,5 +1,8 @@
 #include "kernels.hpp"
 
+#include <bit>
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "analyzers/stats/kernels.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
@@ -9,43 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lens::stats::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// `count` is at least one vector. The last vector overlaps the one before it, which changes no result.
-template <class Floats>
-F32Range round_vectors(Floats floats, const float* values, std::size_t count, std::uint16_t* patterns) {
-  constexpr std::uint32_t smallest_normal = 0x00800000;
-  constexpr std::uint32_t rounds_to_infinity = 0x7F7F8000;
-  const hn::RebindToUnsigned<Floats> words;
-  const hn::RebindToSigned<Floats> integers;
-  const hn::Rebind<std::uint16_t, Floats> halves;
-  const std::size_t lanes = hn::Lanes(floats);
-
-  auto min = hn::Set(floats, values[0]);
-  auto max = min;
-  auto largest = hn::Zero(words);
-  auto below_smallest = hn::Set(words, ~0U);  // one less than the magnitude, so that zero wraps out of the way
-  for (std::size_t next = 0; next < count; next += lanes) {
-    const std::size_t i = HWY_MIN(next, count - lanes);
-    const auto value = hn::LoadU(floats, values + i);
-    const auto bits = hn::BitCast(words, value);
-    const auto magnitude = hn::And(bits, hn::Set(words, 0x7FFFFFFFU));
-    min = hn::Min(min, value);
-    max = hn::Max(max, value);
-    largest = hn::Max(largest, magnitude);
-    below_smallest = hn::Min(below_smallest, hn::Sub(magnitude, hn::Set(words, 1U)));
-    const auto rounded = hn::ShiftRight<16>(hn::Add(bits, hn::Set(words, 0x8000U)));
-    hn::StoreU(hn::DemoteTo(halves, hn::BitCast(integers, rounded)), halves, patterns + i);
-  }
-  return {hn::GetLane(hn::MinOfLanes(floats, min)), hn::GetLane(hn::MaxOfLanes(floats, max)),
-          hn::GetLane(hn::MaxOfLanes(words, largest)) < rounds_to_infinity &&
-              hn::GetLane(hn::MinOfLanes(words, below_smallest)) >= smallest_normal - 1};
-}
-
-F32Range round_to_bf16(const float* values, std::size_t count, std::uint16_t* patterns) {
-  const hn::ScalableTag<float> floats;
-  if (count >= hn::Lanes(floats)) return round_vectors(floats, values, count, patterns);
-  return round_vectors(hn::CappedTag<float, 1>(), values, count, patterns);
-}
-
 template <class Doubles, class Vector>
 HWY_INLINE void accumulate(Doubles doubles, const float* values, double shift, Vector& sum, Vector& squares) {
   const auto value = hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, Doubles>(), values));
@@ -54,28 +20,72 @@ HWY_INLINE void accumulate(Doubles doubles, const float* values, double shift, V
   squares = hn::MulAdd(deviation, deviation, squares);
 }
 
-ShiftedSums shifted_sums(const float* values, std::size_t count, double shift) {
+template <bool HasJob>
+F32Chunk measure_with(const float* HWY_RESTRICT values, std::size_t count, std::uint16_t* HWY_RESTRICT patterns,
+                      const std::uint16_t* HWY_RESTRICT earlier, std::uint32_t* HWY_RESTRICT counters) {
+  constexpr std::uint32_t half = 0x8000;
+  constexpr std::uint32_t smallest_normal = 0x00800000;
+  constexpr float rounds_to_infinity = 0x1.FFp127F;
+  const hn::ScalableTag<float> floats;
   const hn::ScalableTag<double> doubles;
+  const hn::RebindToUnsigned<decltype(floats)> words;
   const std::size_t lanes = hn::Lanes(doubles);
+  const std::size_t step = 4 * lanes;
+  const double shift = values[0];
+
+  auto min = hn::Set(floats, values[0]);
+  auto max = min;
+  auto below_smallest = hn::Set(words, ~0U);  // one less than twice the magnitude, so that zero wraps out of the way
+  const auto rounded = [&](std::size_t at) HWY_ATTR {
+    const auto value = hn::LoadU(floats, values + at);
+    const auto bits = hn::BitCast(words, value);
+    min = hn::Min(min, value);
+    max = hn::Max(max, value);
+    below_smallest = hn::Min(below_smallest, hn::Add(hn::Add(bits, bits), hn::Set(words, ~0U)));
+    return hn::Add(bits, hn::Set(words, half));
+  };
   // Four chains of additions hide each other's latency.
   auto sum0 = hn::Zero(doubles), sum1 = sum0, sum2 = sum0, sum3 = sum0;
   auto squares0 = sum0, squares1 = sum0, squares2 = sum0, squares3 = sum0;
   std::size_t i = 0;
-  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+  for (; i + step <= count; i += step) {
+    for (std::size_t j = 0; j < step; j += 2 * hn::Lanes(floats)) {
+      const auto low = hn::ShiftRight<16>(rounded(i + j));
+      const auto pairs = hn::OrAnd(low, rounded(i + j + hn::Lanes(floats)), hn::Set(words, 0xFFFF0000U));
+      hn::StoreU(pairs, words, reinterpret_cast<std::uint32_t*>(patterns + i + j));
+    }
     accumulate(doubles, values + i, shift, sum0, squares0);
     accumulate(doubles, values + i + lanes, shift, sum1, squares1);
     accumulate(doubles, values + i + 2 * lanes, shift, sum2, squares2);
     accumulate(doubles, values + i + 3 * lanes, shift, sum3, squares3);
+    if constexpr (HasJob) {
+#pragma GCC unroll 32
+      for (std::size_t j = 0; j < step; j += 2) count_pair(earlier + i + j, counters);
+    }
   }
   const auto sum = hn::Add(hn::Add(sum0, sum1), hn::Add(sum2, sum3));
   const auto squares = hn::Add(hn::Add(squares0, squares1), hn::Add(squares2, squares3));
-  ShiftedSums sums{hn::GetLane(hn::SumOfLanes(doubles, sum)), hn::GetLane(hn::SumOfLanes(doubles, squares))};
+  F32Chunk chunk{hn::GetLane(hn::MinOfLanes(floats, min)), hn::GetLane(hn::MaxOfLanes(floats, max)),
+                 hn::GetLane(hn::SumOfLanes(doubles, sum)), hn::GetLane(hn::SumOfLanes(doubles, squares)), false};
+  std::uint32_t lowest = hn::GetLane(hn::MinOfLanes(words, below_smallest));
   for (; i < count; ++i) {
+    const auto bits = std::bit_cast<std::uint32_t>(values[i]);
     const double deviation = values[i] - shift;
-    sums.sum += deviation;
-    sums.squares += deviation * deviation;
+    chunk = {HWY_MIN(chunk.min, values[i]), HWY_MAX(chunk.max, values[i]), chunk.sum + deviation,
+             chunk.squares + deviation * deviation, false};
+    lowest = HWY_MIN(lowest, 2 * bits - 1);
+    patterns[i] = static_cast<std::uint16_t>((bits + half) >> 16);
+    if constexpr (HasJob) ++counters[earlier[i]];
   }
-  return sums;
+  // A NaN can hide from the minimum and the maximum, but not from the sum.
+  chunk.is_ordinary = std::isfinite(chunk.squares) && chunk.max < rounds_to_infinity &&
+                      chunk.min > -rounds_to_infinity && lowest >= 2 * smallest_normal - 1;
+  return chunk;
+}
+
+F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patterns, SideJob job) {
+  return (job.counters != nullptr ? measure_with<true> : measure_with<false>)(values, count, patterns, job.patterns,
+                                                                              job.counters);
 }
 
 void mark_occupied(const std::uint32_t* counters, std::size_t word_count, std::uint64_t* words) {
@@ -100,16 +110,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lens::stats {
 
-HWY_EXPORT(round_to_bf16);
-HWY_EXPORT(shifted_sums);
+HWY_EXPORT(measure_f32);
 HWY_EXPORT(mark_occupied);
 
-F32Range round_to_bf16(const float* values, std::size_t count, std::uint16_t* patterns) {
-  return HWY_DYNAMIC_DISPATCH(round_to_bf16)(values, count, patterns);
-}
-
-ShiftedSums shifted_sums(const float* values, std::size_t count, double shift) {
-  return HWY_DYNAMIC_DISPATCH(shifted_sums)(values, count, shift);
+F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patterns, SideJob job) {
+  return HWY_DYNAMIC_DISPATCH(measure_f32)(values, count, patterns, job);
 }
 
 void mark_occupied(const std::uint32_t* counters, std::size_t word_count, std::uint64_t* words) {

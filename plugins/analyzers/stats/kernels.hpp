@@ -3,25 +3,35 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 namespace lens::stats {
 
-struct F32Range {
+struct F32Chunk {
   float min;
   float max;
+  double sum;      // of (x - the first value)
+  double squares;  // of (x - the first value)^2
   // False if a value is not finite, is subnormal, or would round to infinity. Nothing else is valid then.
   bool is_ordinary;
 };
 
-// Writes the pattern of the BF16 nearest to each value. `count` is at least 1.
-F32Range round_to_bf16(const float* values, std::size_t count, std::uint16_t* patterns);
-
-struct ShiftedSums {
-  double sum;      // of (x - shift)
-  double squares;  // of (x - shift)^2
+// Patterns to count while the vector units are busy, which makes counting them nearly free.
+struct SideJob {
+  const std::uint16_t* patterns = nullptr;  // as many as there are values
+  std::uint32_t* counters = nullptr;        // null for no job
 };
 
-ShiftedSums shifted_sums(const float* values, std::size_t count, double shift);
+// Writes the patterns of the BF16s nearest to the values, in any order. `count` is at least 1.
+F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patterns, SideJob job);
+
+// One load serves both patterns.
+[[gnu::always_inline]] inline void count_pair(const std::uint16_t* patterns, std::uint32_t* counters) {
+  std::uint32_t pair = 0;
+  std::memcpy(&pair, patterns, sizeof pair);
+  ++counters[pair & 0xFFFF];
+  ++counters[pair >> 16];
+}
 
 // Sets bit i of the bitmap `words` wherever `counters[i]` is not zero. There are 64 counters to a word.
 void mark_occupied(const std::uint32_t* counters, std::size_t word_count, std::uint64_t* words);

@@ -18,6 +18,15 @@ bool is_constant_run(const Pattern* run) {
   return run[0] == run[run_length - 1] && std::memcmp(run, run + 1, (run_length - 1) * sizeof(Pattern)) == 0;
 }
 
+// Judged from the first few.
+bool has_frequent_patterns(std::span<const std::uint16_t> patterns) {
+  constexpr std::size_t sample = 64;
+  if (patterns.size() < sample + 2) return true;
+  std::uint16_t repeats = 0;
+  for (std::size_t i = 0; i < sample; ++i) repeats += (patterns[i] == patterns[i + 1]) + (patterns[i] == patterns[i + 2]);
+  return repeats > 2;
+}
+
 }  // namespace
 
 PatternCounter::PatternCounter()
@@ -26,7 +35,29 @@ PatternCounter::PatternCounter()
 }
 
 void PatternCounter::add(std::span<const std::uint8_t> patterns) { add_any(patterns); }
-void PatternCounter::add(std::span<const std::uint16_t> patterns) { add_any(patterns); }
+
+void PatternCounter::add(std::span<const std::uint16_t> patterns) {
+  constexpr std::size_t stretch_length = 4096;
+  for (; patterns.size() >= stretch_length; patterns = patterns.subspan(stretch_length)) {
+    const auto stretch = patterns.first(stretch_length);
+    if (std::uint32_t* counters = table_for(stretch)) {
+      for (const std::uint16_t* at = stretch.data(); at != stretch.data() + stretch_length; at += 16) {
+#pragma GCC unroll 16
+        for (std::size_t i = 0; i < 16; ++i) ++counters[at[i]];
+      }
+    } else {
+      add_any(stretch);
+    }
+  }
+  add_any(patterns);
+}
+
+std::uint32_t* PatternCounter::table_for(std::span<const std::uint16_t> patterns) {
+  if (added_ + patterns.size() <= few_patterns || has_frequent_patterns(patterns)) return nullptr;
+  added_ += patterns.size();
+  unmarked_words_ = occupied_.size();
+  return table(0);
+}
 
 template <class Pattern>
 void PatternCounter::add_run(const Pattern* run) {
@@ -35,6 +66,7 @@ void PatternCounter::add_run(const Pattern* run) {
     counters[run[0]] += run_length;
     return;
   }
+  used_tables_ = table_count;
   for (const Pattern* const end = run + run_length; run != end; run += 16) {
 #pragma GCC unroll 16
     for (std::size_t i = 0; i < 16; ++i) ++counters[i % table_count * table_stride + run[i]];
@@ -62,7 +94,7 @@ void PatternCounter::mark_unmarked() {
   added_ = 0;
   const std::size_t word_count = std::exchange(unmarked_words_, 0);
   if (word_count == 0) return;
-  for (std::size_t i = 0; i < table_count; ++i) mark_occupied(table(i), word_count, occupied_.data());
+  for (std::size_t i = 0; i < used_tables_; ++i) mark_occupied(table(i), word_count, occupied_.data());
   for (std::size_t word = 0; word < word_count; ++word) {
     occupied_words_[word / 64] |= std::uint64_t{occupied_[word] != 0} << word % 64;
   }

@@ -18,6 +18,8 @@ class PatternCounter {
   // At most 2^32 - 1 patterns between two drains.
   void add(std::span<const std::uint8_t> patterns);
   void add(std::span<const std::uint16_t> patterns);
+  // For a caller that counts these patterns itself, by index. Null if they are better given to `add`.
+  std::uint32_t* table_for(std::span<const std::uint16_t> patterns);
 
   // Calls `visit(pattern, count)` in ascending order of the patterns that were seen, and forgets them.
   // The work is in proportion to what was added, so a tiny tensor does not pay for 65,536 counters.
@@ -30,11 +32,13 @@ class PatternCounter {
                   [&](std::size_t pattern) { visit(static_cast<std::uint16_t>(pattern), take_count(pattern)); });
       });
     }
+    used_tables_ = 1;
   }
 
  private:
   static constexpr std::size_t pattern_count = 65536;
-  // Neighbouring elements go to different tables, so that a frequent pattern does not wait for its own last increment.
+  // Where a few patterns are frequent, neighbouring elements go to different tables, so that an increment does not wait
+  // for the one before. Otherwise one table is faster, since more of it stays in the cache.
   static constexpr std::size_t table_count = 4;
   // The padding keeps a pattern's counters from sharing a cache set.
   static constexpr std::size_t table_stride = pattern_count + 272;
@@ -48,7 +52,7 @@ class PatternCounter {
 
   std::uint32_t take_count(std::size_t pattern) {
     std::uint32_t count = 0;
-    for (std::size_t i = 0; i < table_count; ++i) count += std::exchange(table(i)[pattern], 0);
+    for (std::size_t i = 0; i < used_tables_; ++i) count += std::exchange(table(i)[pattern], 0);
     return count;
   }
 
@@ -68,6 +72,7 @@ class PatternCounter {
   std::array<std::uint64_t, pattern_count / 64> occupied_{};             // one bit to a pattern
   std::array<std::uint64_t, pattern_count / 64 / 64> occupied_words_{};  // one bit to a word of `occupied_`
   std::size_t added_ = 0;
+  std::size_t used_tables_ = 1;
   std::size_t unmarked_words_ = 0;  // how many words of `occupied_`, from the first, may be out of date
 };
 

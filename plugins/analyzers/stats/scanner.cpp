@@ -65,15 +65,20 @@ void Scanner::add_one_by_one(std::span<const Real> values, Distribution& slab) {
   slab.add(Moments::from_sums(count, shift, sum, squares), min, max);
 }
 
+// Each chunk's patterns are counted while the next is measured.
 void Scanner::add(std::span<const float> values, Distribution& slab) {
+  alignas(64) std::array<std::array<std::uint16_t, chunk_length>, 2> buffers;
+  std::span<const std::uint16_t> uncounted;
   for_each_chunk(values, [&](std::span<const float> chunk) {
-    alignas(64) std::array<std::uint16_t, chunk_length> rounded;
-    const F32Range range = round_to_bf16(chunk.data(), chunk.size(), rounded.data());
-    if (!range.is_ordinary) return add_one_by_one(chunk, slab);
-    const ShiftedSums sums = shifted_sums(chunk.data(), chunk.size(), chunk[0]);
-    slab.add(Moments::from_sums(chunk.size(), chunk[0], sums.sum, sums.squares), range.min, range.max);
-    patterns_.add(std::span(rounded).first(chunk.size()));
+    std::uint16_t* rounded = buffers[uncounted.data() == buffers[0].data() ? 1 : 0].data();
+    const SideJob job{uncounted.data(), uncounted.size() == chunk.size() ? patterns_.table_for(uncounted) : nullptr};
+    if (job.counters == nullptr) patterns_.add(uncounted);
+    const F32Chunk measured = measure_f32(chunk.data(), chunk.size(), rounded, job);
+    uncounted = {rounded, measured.is_ordinary ? chunk.size() : 0};
+    if (!measured.is_ordinary) return add_one_by_one(chunk, slab);
+    slab.add(Moments::from_sums(chunk.size(), chunk[0], measured.sum, measured.squares), measured.min, measured.max);
   });
+  patterns_.add(uncounted);
 }
 
 void Scanner::add(std::span<const double> values, Distribution& slab) {
