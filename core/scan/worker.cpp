@@ -35,9 +35,11 @@ struct Job {
   std::array<std::atomic<std::uint64_t>, 2> first_failed_slab{unknown, unknown};
 
   std::mutex mutex;
+  std::map<std::uint64_t, PerStream<States>> waiting;  // for the slabs before them
+
+  std::mutex merging;
   std::uint64_t merged_slabs = 0;
   PerStream<States> merged;
-  std::map<std::uint64_t, PerStream<States>> waiting;  // for the slabs before them
 };
 
 // What one worker opens at a time: a piece of work, or all that lie in one stream.
@@ -172,20 +174,39 @@ class Worker {
     }
   }
 
-  // Returns whether that completed the job.
+  // Returns whether that completed the job. A worker that finds another one merging leaves its slab to that one, and
+  // goes on reading, unless slabs pile up.
   bool merge(Job& job, std::uint64_t index, PerStream<States> states) {
-    const std::lock_guard lock(job.mutex);
+    constexpr std::size_t most_waiting = 256;
+    std::unique_lock lock(job.mutex);
     job.waiting.emplace(index, std::move(states));
-    for (; auto next = job.waiting.extract(job.merged_slabs); ++job.merged_slabs) {
-      for (std::size_t stream = 0; stream < job.merged.size(); ++stream) {
-        if (job.merged_slabs == 0) {
-          job.merged[stream] = std::move(next.mapped()[stream]);
-        } else if (job.feeds_to_the_end(stream)) {
-          instances_[stream]->merge(job.merged[stream], next.mapped()[stream]);
-        }
+    std::unique_lock turn(job.merging, std::try_to_lock);
+    if (!turn.owns_lock()) {
+      if (job.waiting.size() <= most_waiting) return false;
+      lock.unlock();
+      turn.lock();
+      lock.lock();
+    }
+    bool is_complete = false;
+    while (auto next = job.waiting.extract(job.merged_slabs)) {
+      lock.unlock();
+      merge_next(job, std::move(next.mapped()));
+      is_complete = job.merged_slabs == job.slabs.count();
+      lock.lock();
+    }
+    turn.unlock();  // before `lock`, so that no slab is left to a worker that has stopped looking
+    return is_complete;
+  }
+
+  void merge_next(Job& job, PerStream<States> next) {
+    for (std::size_t stream = 0; stream < next.size(); ++stream) {
+      if (job.merged_slabs == 0) {
+        job.merged[stream] = std::move(next[stream]);
+      } else if (job.feeds_to_the_end(stream)) {
+        instances_[stream]->merge(job.merged[stream], next[stream]);
       }
     }
-    return job.merged_slabs == job.slabs.count();
+    ++job.merged_slabs;
   }
 
   void finish(Job& job) {

@@ -51,7 +51,27 @@ void Distribution::merge(const Distribution& next) {
   nan_count += next.nan_count;
   inf_count += next.inf_count;
   add(next.moments, next.min, next.max);
-  histogram = merged(histogram, next.histogram);
+  // One thread at a time merges a tensor's slabs, and after the first few they bring hardly any new value.
+  Histogram unseen;
+  auto own = histogram.begin();
+  for (const Bin& bin : next.histogram) {
+    while (own != histogram.end() && own->value < bin.value) ++own;
+    if (own != histogram.end() && own->value == bin.value) {
+      own++->count += bin.count;
+    } else {
+      unseen.push_back(bin);
+    }
+  }
+  auto old_end = static_cast<std::ptrdiff_t>(histogram.size());
+  histogram.resize(histogram.size() + unseen.size());
+  auto placed = histogram.end();
+  for (auto bin = unseen.rbegin(); bin != unseen.rend(); ++bin) {
+    const auto is_lower = [&](const Bin& old) { return old.value <= bin->value; };
+    const auto higher = std::partition_point(histogram.begin(), histogram.begin() + old_end, is_lower);
+    placed = std::move_backward(higher, histogram.begin() + old_end, placed);
+    *--placed = *bin;
+    old_end = higher - histogram.begin();
+  }
 }
 
 std::uint64_t Distribution::zero_count() const {
