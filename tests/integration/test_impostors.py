@@ -5,8 +5,6 @@ import io
 import pickle
 import tarfile
 
-import h5py
-import numpy as np
 import pytest
 from safetensors.torch import save_file
 from support import lens, save_sharded, transformer
@@ -67,18 +65,18 @@ def tar_of(member):
     return written_by(write)
 
 
-# The ONNX, GGUF and torch tar cases are only the first bytes of such files, built from their specifications.
+# The ONNX, TensorFlow and torch tar cases are only the first bytes of such files, built from their specifications.
 FOREIGN = {
     "config.json": (b'{"hidden_size": 8}', "JSON"),
     "README.md": (b"# A model\n", "plain text"),
     "model.onnx": (b"\x08\x08\x12\x07pytorch\x1a\x032.1", "ONNX"),
-    "model.safetensors": (b"GGUF\3\0\0\0" + bytes(16), "GGUF"),
+    "model.safetensors": (b"\x1c\0\0\0TFL3" + bytes(16), "TensorFlow Lite"),
+    "saved_model.pb": (b"\x08\x01\x12\xa0\x9c\x01\x0a", "TensorFlow"),
+    "variables.data-00000-of-00001": (b"\x00\x00\x80\x3f" * 9, "TensorFlow"),
     "old.pth": (tar_of("sys_info"), "torch.load"),
     "files.tar": (tar_of("model.pt"), "tar archive"),
     "model.bin": (gzip.compress(b"weights"), "gzip"),
     "w.pkl": (pickle.dumps({"w": [0.5]}, protocol=0), "protocol 0"),
-    "w.npy": (written_by(lambda buffer: np.save(buffer, np.ones(3))), "NumPy"),
-    "w.h5": (written_by(lambda buffer: h5py.File(buffer, "w").close()), "HDF5"),
 }
 
 

@@ -170,10 +170,11 @@ def test_shards(saved, tmp_path):
     shards, index = sorted(folder.glob("*.h5")), folder / "m.weights.json"
 
     def analyze():
-        return lens("analyze", index, "--format", "hdf5")
+        return lens("analyze", index)
 
     assert len(shards) > 2 and analyze().code == 0
     assert analyze().tensors == lens("analyze", saved[1] / "trained/m.weights.h5").tensors
+    assert analyze().tensors == lens("analyze", folder).tensors
     with h5py.File(shards[0], "r+") as file:
         del file["layers/embedding"]
     shards[-1].unlink()

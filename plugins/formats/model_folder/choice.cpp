@@ -20,6 +20,8 @@ constexpr std::array<std::string_view, 7> standard_names{
     "diffusion_pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin",
     "consolidated.safetensors"};
 
+constexpr std::string_view keras_map_ending = ".weights.json";
+
 constexpr std::array<std::string_view, 5> preferred_extensions{"safetensors", "bin", "pt", "pth", "ckpt"};
 
 template <class Range>
@@ -67,8 +69,7 @@ Candidate candidate_named(Kind kind, std::string_view name) {
 
 int tier(const Candidate& candidate) {
   if (is_trainer_state(candidate.files.front())) return 5;
-  // Beside a model, these usually hold its statistics or its training history.
-  if (lens::has_word("pkl joblib npy npz", candidate.extension)) return 4;
+  if (is_sideline(candidate.extension)) return 4;
   // llama.cpp keeps a model's image encoder in a file of its own.
   if (candidate.extension == "gguf" && candidate.stem.find("mmproj") != std::string::npos) return 4;
   return (candidate.kind == Kind::index ? 0 : 2) + (is_standard(candidate) ? 0 : 1);
@@ -81,6 +82,10 @@ auto sort_key(const Candidate& candidate) {
 }
 
 }  // namespace
+
+bool is_sideline(std::string_view file) { return lens::has_word("pkl joblib npy npz", file.substr(file.rfind('.') + 1)); }
+
+bool is_keras_map(std::string_view file) { return file.ends_with(keras_map_ending); }
 
 bool is_trainer_state(const std::string& file) {
   constexpr std::array starts{"optimizer", "scheduler", "scaler", "training_args", "rng_state", "random_states"};
@@ -96,6 +101,13 @@ std::vector<Candidate> rank_candidates(const std::vector<std::string>& files) {
   for (const std::string& file : files) {
     if (file_names::is_index(file)) add(Kind::index, file, file);
     if (!file_names::is_weights(file)) continue;
+    if (const std::string map = file.substr(0, file.rfind('_')).append(keras_map_ending);
+        file.ends_with(".weights.h5") && std::ranges::count(files, map) > 0) {
+      const auto [family, is_new] = families.try_emplace(map, candidates.size());
+      if (is_new) add(Kind::single, file, map);
+      candidates[family->second].files.push_back(file);
+      continue;
+    }
     const auto shard = file_names::as_shard(file);
     if (!shard) {
       add(Kind::single, file, file);

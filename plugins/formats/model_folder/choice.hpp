@@ -11,7 +11,7 @@ struct Candidate {
   enum class Kind { index, single, numbered };
 
   Kind kind;
-  std::vector<std::string> files;  // one, unless they are numbered shards or the parts of a GGUF model
+  std::vector<std::string> files;  // one, unless they are numbered shards or files that the first leads to
   std::string stem = {};           // "model"
   std::string variant = {};        // "fp16"
   std::string extension = {};      // "safetensors"
@@ -25,6 +25,12 @@ bool clearly_beats(const Candidate& best, const Candidate& next);
 
 // Downloads are often limited to "*.json" and one format or variant, which leaves the other indexes without shards.
 bool may_stand_in_for(const Candidate& other, const Candidate& index);
+
+// Keras's map of sharded weights. Its own format reads it, and the files that it names.
+bool is_keras_map(std::string_view file);
+
+// Pickles and NumPy files. Beside a model, they usually hold its statistics or its training history.
+bool is_sideline(std::string_view file);
 
 // What a trainer saves beside the model: "optimizer.pt", "training_args.bin".
 bool is_trainer_state(const std::string& file);

@@ -3,6 +3,7 @@
 
 #include <lens/sdk/export.hpp>
 
+#include "choice.hpp"
 #include "common/file_names/file_names.hpp"
 #include "layouts.hpp"
 #include "shards.hpp"
@@ -25,10 +26,16 @@ struct ModelFolder {
     if (target.is_folder()) {
       const auto entries = try_list(target);
       if (!entries) return LENS_MATCH_LAST_RESORT;
-      return std::ranges::any_of(*entries, suggests_weights) ? LENS_MATCH_POSSIBLE : LENS_MATCH_NONE;
+      std::uint32_t match = LENS_MATCH_NONE;
+      for (const lens::Entry& entry : *entries) {
+        // Statistics beside a checkpoint must not keep its own format from being tried.
+        if (suggests_weights(entry)) match = std::max(match, LENS_MATCH_POSSIBLE - (is_sideline(entry.name) ? 1U : 0U));
+      }
+      return match;
     }
-    if (begins_like_an_index(target.head())) return LENS_MATCH_LIKELY;
     const std::string name = target.file_name();
+    if (is_keras_map(name)) return LENS_MATCH_NONE;
+    if (begins_like_an_index(target.head())) return LENS_MATCH_LIKELY;
     return file_names::is_index(name) || name == pipeline_file ? LENS_MATCH_POSSIBLE : LENS_MATCH_NONE;
   }
 
