@@ -45,14 +45,17 @@ def test_the_same_weights_are_identical(tmp_path, reference, name):
     assert content(run) == content(reference[1])
     for sides in [(reference[0], tmp_path / name), (tmp_path / name, reference[0])]:
         diff = lens("diff", *sides)
-        assert (diff.code, diff.report["comparison"]["verdict"]) == (0, "identical")
+        statuses = {entry["name"]: entry["status"] for entry in diff.report["comparison"]["tensors"]}
+        assert (diff.code, statuses) == (0, dict.fromkeys(ARRAYS | LARGE, "identical"))
 
 
 @pytest.mark.parametrize("name", ["m.npz", "m.h5", "zlib.joblib", "m.gguf"])
 def test_a_folder_of_one_file_is_that_file(tmp_path, name):
     WRITERS[name](ARRAYS, tmp_path / name)
-    (tmp_path / name).with_suffix(".onnx").write_bytes(b"\x08\x08\x12\x07pytorch")
     assert_reads(lens("analyze", tmp_path), as_tensors(ARRAYS))
+    # Arrays beside an ONNX model are more likely its statistics than its weights.
+    (tmp_path / name).with_suffix(".onnx").write_bytes(b"\x08\x08\x12\x07pytorch")
+    assert lens("analyze", tmp_path).code == (0 if name in ["m.h5", "m.gguf"] else 2)
 
 
 def test_an_image_encoder_beside_a_gguf_is_left_out(tmp_path):
