@@ -1,0 +1,84 @@
+// The config, the manifest and the baseline. Each is put to use on the checkpoint that comes with it.
+#include "cli/command.hpp"
+#include "cli/session.hpp"
+#include "host.hpp"
+#include "proof/manifest.hpp"
+#include "targets.hpp"
+
+namespace lens::fuzz {
+namespace {
+
+// Any other name would be opened on this machine.
+bool extends_only_bundled(const core::Node& config) {
+  const core::Node* extends = config.find("extends");
+  if (extends == nullptr) return true;
+  for (const core::Node& base : extends->items()) {
+    if (!base.text().starts_with("lens:")) return false;
+  }
+  return true;
+}
+
+bool run_diff(const ScratchFile& config) {
+  for (const core::CommandOffer* offer : registry().commands()) {
+    if (std::string_view(offer->table.id) != "diff") continue;
+    const core::Command diff = core::plugin_command(*offer);
+    const std::vector<std::string> words{"--config", config.path(), "--num-workers",    "1",
+                                         "--json",   "/dev/null",   address_of("base"), address_of("other")};
+    core::Cluster alone;
+    const core::ExitCode code = diff.run(core::Arguments(words, diff.flags), registry(), alone);
+    if (code == core::ExitCode::plugin) fail("a plugin failed in a diff");
+    return code <= core::ExitCode::finding;
+  }
+  fail("no plugin offers diff");
+}
+
+// The two checkpoints of the config's target, which stay the same so that every mutation goes to the config.
+Files fixed_checkpoints() {
+  const auto safetensors = [](std::string_view values) {
+    const std::string header = R"({"layers.0.q.weight":{"dtype":"BF16","shape":[4,2],"data_offsets":[0,16]},)"
+                               R"("layers.0.k.weight":{"dtype":"BF16","shape":[4,2],"data_offsets":[16,32]},)"
+                               R"("layers.1.q.weight":{"dtype":"F16","shape":[2,2,2],"data_offsets":[32,48]},)"
+                               R"("norm.bias":{"dtype":"F32","shape":[4],"data_offsets":[48,64]}})";
+    const std::uint64_t size = header.size();
+    std::string file = std::string(reinterpret_cast<const char*>(&size), sizeof size) + header;
+    for (int i = 0; i < 4; ++i) file += values;
+    return file;
+  };
+  return {"", {{"base", safetensors("0123456789:;<=>?")}, {"other", safetensors("0123456789:;<=\xff\x7f")}}};
+}
+
+}  // namespace
+
+bool fuzz_config(const Files& files) {
+  static const Files checkpoints = fixed_checkpoints();
+  serve(checkpoints);
+  if (const std::string* pattern = files.find("glob")) return core::Glob(*pattern).matches(files.path);
+  const std::string* text = files.find("config.yaml");
+  if (text == nullptr) return false;
+  const core::Node root = core::parse_yaml(*text, "config.yaml");
+  if (!extends_only_bundled(root)) return false;
+  const ScratchFile config(*text);
+  if (root.find("diff") != nullptr) return run_diff(config);
+  Analysis analysis(core::load_config(config.path(), registry()));
+  return analysis.report(analysis.read("other"));
+}
+
+bool fuzz_manifest(const Files& files) {
+  static const Files checkpoints = fixed_checkpoints();
+  serve(checkpoints);
+  if (const std::string* text = files.find("baseline")) {
+    const core::Baseline baseline(ScratchFile(*text).path());
+    const std::string tensor = "norm.bias";
+    const core::Finding finding{.rule = "non-finite", .message = "1 NaN"};
+    return baseline.accepts(finding, nullptr) || baseline.accepts(finding, &tensor);
+  }
+  const std::string* bytes = files.find("manifest");
+  if (bytes == nullptr) return false;
+  Analysis& analysis = Analysis::by_hashes();
+  const core::Manifest manifest(ScratchFile(*bytes).path(), analysis.analyzers());
+  core::Checkpoint checkpoint = analysis.read("other");
+  manifest.verify(checkpoint, {});
+  return was_read_whole(checkpoint);
+}
+
+}  // namespace lens::fuzz
