@@ -49,7 +49,6 @@ class ZipBuilder {
 };
 
 std::string compressed(std::string_view content, std::string_view codec) {
-  if (codec != "zstd" && codec != "zlib") return std::string(content);
   uLongf size = ZSTD_compressBound(content.size()) + compressBound(0);
   std::string out(size, '\0');
   if (codec == "zstd") {
@@ -60,6 +59,14 @@ std::string compressed(std::string_view content, std::string_view codec) {
   }
   out.resize(size);
   return out;
+}
+
+std::string framed(std::string_view content, std::string_view framing) {
+  if (framing == "zstd" || framing == "zlib") return compressed(content, framing);
+  const std::size_t header_bytes = content.find('\n') + 1;
+  if (framing == "safetensors") return low_bytes(header_bytes, 8).append(content);
+  if (framing == "npy") return "\x93NUMPY\3" + low_bytes(0, 1) + low_bytes(header_bytes, 4).append(content);
+  return std::string(content);
 }
 
 // A record is a magic number, its length in 8 bytes, a body, and the CRC-32C of all that.
@@ -83,10 +90,10 @@ Files unpack_files(std::string_view input) {
   Files files{std::string(take_until(input, before_name)), {}};
   std::map<std::string, ZipBuilder> archives;
   while (!input.empty()) {
-    std::string_view codec = take_until(input, after_name);
-    std::string_view member = take_until(codec, "|");
+    std::string_view framing = take_until(input, after_name);
+    std::string_view member = take_until(framing, "|");
     const std::string name(take_until(member, "!"));
-    std::string content = compressed(take_until(input, before_name), codec);
+    std::string content = framed(take_until(input, before_name), framing);
     seal_ocdbt_records(content);
     if (member.empty()) {
       files.contents[name] = std::move(content);

@@ -3,6 +3,7 @@
 // Framing that would stop a mutation from reaching a parser is added afterwards:
 //   "m.pth!data.pkl"   is a member of the ZIP archive m.pth
 //   "m.pkl|zlib"       is compressed; so is "|zstd"
+//   "m|safetensors"    gets the length of its header, which ends at the first newline; so does "|npy"
 //   OCDBT's records    get their CRC-32C
 #pragma once
 

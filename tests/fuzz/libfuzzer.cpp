@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "host.hpp"
+#include "mutations.hpp"
 #include "targets.hpp"
 
 namespace {
@@ -25,5 +26,14 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   lens::fuzz::run_target(*chosen, {reinterpret_cast<const char*>(data), size});
   return 0;
+}
+
+extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
+
+extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size,
+                                               unsigned seed) {
+  if (seed % 2 == 0) return LLVMFuzzerMutate(data, size, max_size);
+  char* bytes = reinterpret_cast<char*>(data);
+  return lens::fuzz::mutated({bytes, size}, seed).copy(bytes, max_size);
 }
 // NOLINTEND(readability-identifier-naming)

@@ -29,8 +29,18 @@ FIXTURES = TESTS / "fixtures"
 ARRAYS = {"a.weight": np.arange(12, dtype="f4").reshape(3, 4) / 9, "a.bias": np.arange(3, dtype="f2")}
 
 
+def unframed(name, content):
+    """Leaves the length of a header to the target, so that a mutation may change it."""
+    if name.endswith(".safetensors"):
+        end = 8 + int.from_bytes(content[:8], "little")
+        return f"{name}|safetensors".encode(), content[8:end].rstrip() + b"\n" + content[end:]
+    if name.endswith(".npy"):
+        return f"{name}|npy".encode(), content[content.index(b"{") :]
+    return name.encode(), content
+
+
 def seed(target, name, files, path=""):
-    parts = [b"\n==> %s <==\n%s" % (file.encode(), content) for file, content in files.items()]
+    parts = [b"\n==> %s <==\n%s" % unframed(*file) for file in files.items()]
     (CORPUS / target).mkdir(parents=True, exist_ok=True)
     (CORPUS / target / f"valid-{name}").write_bytes(path.encode() + b"".join(parts))
 

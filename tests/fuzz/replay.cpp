@@ -1,28 +1,17 @@
 // Runs every input of the corpus, and a few seeded mutations of each, without libFuzzer.
-#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
 #include <random>
 #include <set>
 
+#include "mutations.hpp"
 #include "targets.hpp"
 
 namespace lens::fuzz {
 namespace {
 
 constexpr unsigned mutations_per_input = 12;
-
-std::string mutated(std::string input, unsigned seed) {
-  std::mt19937 random(seed + input.size());
-  const std::size_t at = random() % input.size();
-  switch (seed % 3) {
-    case 0: input[at] = static_cast<char>(input[at] ^ 1 << random() % 8); break;
-    case 1: input.replace(at, 4, "\xff\xff\xff\x7f"); break;
-    default: input.erase(at, 1 + random() % 16);
-  }
-  return input;
-}
 
 void replay(const FuzzTarget& target, const std::filesystem::path& folder) {
   const std::set<std::filesystem::path> paths{std::filesystem::directory_iterator(folder), {}};
@@ -32,7 +21,8 @@ void replay(const FuzzTarget& target, const std::filesystem::path& folder) {
     std::fprintf(stderr, "%s\n", path.c_str());
     // A seed that is refused no longer leads into the parser that it was made for.
     if (!run_target(target, input) && path.filename().string().starts_with("valid-")) fail("it was refused");
-    for (unsigned seed = 0; seed < mutations_per_input; ++seed) run_target(target, mutated(input, seed));
+    std::mt19937 seeds(input.size());
+    for (unsigned i = 0; i < mutations_per_input; ++i) run_target(target, mutated(input, seeds()));
   }
 }
 
