@@ -1,5 +1,6 @@
 #include "scan/gather.hpp"
 
+#include <bit>
 #include <span>
 
 namespace lens::core {
@@ -38,6 +39,54 @@ std::uint64_t span_of(Axes axes) {
 
 bool is_run(const Axis& axis) { return axis.source_stride == 1 && axis.out_stride == 1; }
 
+using Vector = std::uint8_t __attribute__((vector_size(16)));
+
+// The elements of one half of `a` and of `b`, in turns.
+template <std::size_t Bytes, std::size_t Half, std::size_t... Byte>
+Vector interleaved(Vector a, Vector b, std::index_sequence<Byte...> /*unused*/) {
+  return __builtin_shufflevector(a, b, (Byte / Bytes % 2 * 16 + Half * 8 + Byte / Bytes / 2 * Bytes + Byte % Bytes)...);
+}
+
+// Transposes a square whose side is one vector.
+template <std::size_t Bytes>
+void transpose_square(const std::byte* in, std::size_t in_pitch, std::byte* out, std::size_t out_pitch) {
+  constexpr std::size_t side = sizeof(Vector) / Bytes;
+  constexpr int rounds = std::countr_zero(side);
+  constexpr std::make_index_sequence<sizeof(Vector)> bytes;
+  Vector rows[side];
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < side; ++i) std::memcpy(&rows[i], in + i * in_pitch, sizeof(Vector));
+#pragma GCC unroll 4
+  for (int round = 0; round < rounds; ++round) {
+    Vector next[side];
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < side / 2; ++i) {
+      next[2 * i] = interleaved<Bytes, 0>(rows[i], rows[i + side / 2], bytes);
+      next[2 * i + 1] = interleaved<Bytes, 1>(rows[i], rows[i + side / 2], bytes);
+    }
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < side; ++i) rows[i] = next[i];
+  }
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < side; ++i) std::memcpy(out + i * out_pitch, &rows[i], sizeof(Vector));
+}
+
+// Rows that lie a power of two apart compete for the same few cache lines, so each line is touched only once, by way
+// of a copy.
+template <std::size_t Bytes>
+void transpose_tile(const std::byte* in, std::size_t in_pitch, std::byte* out, std::size_t out_pitch) {
+  constexpr std::size_t side = sizeof(Vector) / Bytes;
+  constexpr std::size_t pitch = tile * Bytes;
+  alignas(64) std::byte before[tile * pitch];
+  alignas(64) std::byte after[tile * pitch];
+  for (std::size_t i = 0; i < tile; ++i) std::memcpy(before + i * pitch, in + i * in_pitch, pitch);
+  for (std::size_t i = 0; i < tile; i += side) {
+    for (std::size_t j = 0; j < tile; j += side)
+      transpose_square<Bytes>(before + i * pitch + j * Bytes, pitch, after + j * pitch + i * Bytes, pitch);
+  }
+  for (std::size_t i = 0; i < tile; ++i) std::memcpy(out + i * out_pitch, after + i * pitch, pitch);
+}
+
 // In tiles, because one side of a transposition always moves against the cache. `Bytes` is 0 for an unusual size.
 template <std::size_t Bytes>
 void copy_plane(Axis outer, Axis inner, std::size_t any_bytes, const std::byte* in, std::byte* out) {
@@ -45,6 +94,13 @@ void copy_plane(Axis outer, Axis inner, std::size_t any_bytes, const std::byte* 
   for (std::uint64_t i0 = 0; i0 < outer.size; i0 += tile) {
     for (std::uint64_t j0 = 0; j0 < inner.size; j0 += tile) {
       const std::uint64_t count = std::min(tile, inner.size - j0);
+      if constexpr (Bytes != 0) {
+        if (count == tile && i0 + tile <= outer.size && outer.source_stride == 1 && inner.out_stride == 1) {
+          transpose_tile<Bytes>(in + (i0 + j0 * inner.source_stride) * Bytes, inner.source_stride * Bytes,
+                                out + (i0 * outer.out_stride + j0) * Bytes, outer.out_stride * Bytes);
+          continue;
+        }
+      }
       for (std::uint64_t i = i0; i < std::min(i0 + tile, outer.size); ++i) {
         const std::byte* from = in + (i * outer.source_stride + j0 * inner.source_stride) * bytes;
         std::byte* to = out + (i * outer.out_stride + j0 * inner.out_stride) * bytes;

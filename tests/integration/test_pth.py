@@ -295,3 +295,13 @@ def test_other_formats_are_not_claimed(tmp_path):
     header = json.dumps({"w": {"dtype": "F32", "shape": [1], "data_offsets": [0, 4]}}).ljust(0x280).encode()
     (tmp_path / "m.bin").write_bytes(len(header).to_bytes(8, "little") + header + np.float32(1).tobytes())
     assert lens("analyze", tmp_path / "m.bin").checkpoint["format"] == "safetensors"
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64, torch.complex128])
+def test_every_element_of_a_transposed_tensor_is_in_its_place(tmp_path, dtype):
+    values = (noise(3, 70, 101, std=40) % 256).to(dtype)
+    views = {"matrix": values[0].t(), "stack": values.transpose(1, 2), "turned": values.permute(2, 0, 1)}
+    torch.save(views, tmp_path / "views.pth")
+    torch.save({name: view.contiguous() for name, view in views.items()}, tmp_path / "dense.pth")
+    run = lens("diff", tmp_path / "views.pth", tmp_path / "dense.pth")
+    assert [entry["status"] for entry in run.report["comparison"]["tensors"]] == ["identical"] * len(views)
