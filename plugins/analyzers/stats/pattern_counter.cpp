@@ -81,22 +81,26 @@ void PatternCounter::add_any(std::span<const Pattern> patterns) {
     unmarked_words_ = std::max(unmarked_words_, word_count);
     for (; patterns.size() >= run_length; patterns = patterns.subspan(run_length)) add_run(patterns.data());
   }
-  for (const Pattern pattern : patterns) add_marked(pattern);
+  // Stores of whole bytes need not wait for one another, as setting bits in one word would.
+  std::uint32_t* const counters = table(0);
+  for (const Pattern pattern : patterns) {
+    ++counters[pattern];
+    is_touched_[pattern / 64] = true;
+  }
 }
 
-void PatternCounter::add_marked(std::size_t pattern) {
-  ++table(0)[pattern];
-  occupied_[pattern / 64] |= std::uint64_t{1} << pattern % 64;
-  occupied_words_[pattern / 64 / 64] |= std::uint64_t{1} << pattern / 64 % 64;
-}
-
-void PatternCounter::mark_unmarked() {
+void PatternCounter::find_occupied() {
   added_ = 0;
-  const std::size_t word_count = std::exchange(unmarked_words_, 0);
-  if (word_count == 0) return;
-  for (std::size_t i = 0; i < used_tables_; ++i) mark_occupied(table(i), word_count, occupied_.data());
-  for (std::size_t word = 0; word < word_count; ++word) {
-    occupied_words_[word / 64] |= std::uint64_t{occupied_[word] != 0} << word % 64;
+  std::fill_n(is_touched_.begin(), std::exchange(unmarked_words_, 0), true);
+  for (auto first = is_touched_.begin(); (first = std::find(first, is_touched_.end(), true)) != is_touched_.end();) {
+    const auto end = std::find(first, is_touched_.end(), false);
+    const auto word = static_cast<std::size_t>(first - is_touched_.begin());
+    const auto word_count = static_cast<std::size_t>(end - first);
+    for (std::size_t i = 0; i < used_tables_; ++i) mark_occupied(table(i) + 64 * word, word_count, &occupied_[word]);
+    for (std::size_t i = word; i < word + word_count; ++i)
+      occupied_words_[i / 64] |= std::uint64_t{occupied_[i] != 0} << i % 64;
+    std::fill(first, end, false);
+    first = end;
   }
 }
 

@@ -25,7 +25,7 @@ class PatternCounter {
   // The work is in proportion to what was added, so a tiny tensor does not pay for 65,536 counters.
   template <class Visit>
   void drain(Visit visit) {
-    mark_unmarked();
+    find_occupied();
     for (std::size_t group = 0; group < occupied_words_.size(); ++group) {
       take_bits(occupied_words_[group], group, [&](std::size_t word) {
         take_bits(occupied_[word], word,
@@ -62,8 +62,7 @@ class PatternCounter {
   void add_any(std::span<const Pattern> patterns);
   template <class Pattern>
   void add_run(const Pattern* run);
-  void add_marked(std::size_t pattern);
-  void mark_unmarked();
+  void find_occupied();
 
   struct Free {
     void operator()(void* memory) const { std::free(memory); }
@@ -71,9 +70,10 @@ class PatternCounter {
   std::unique_ptr<std::uint32_t, Free> counters_;  // from calloc, so that pages never counted in take no memory
   std::array<std::uint64_t, pattern_count / 64> occupied_{};             // one bit to a pattern
   std::array<std::uint64_t, pattern_count / 64 / 64> occupied_words_{};  // one bit to a word of `occupied_`
+  std::array<bool, pattern_count / 64> is_touched_{};  // which words of `occupied_` to look at
   std::size_t added_ = 0;
   std::size_t used_tables_ = 1;
-  std::size_t unmarked_words_ = 0;  // how many words of `occupied_`, from the first, may be out of date
+  std::size_t unmarked_words_ = 0;  // and how many from the first, whatever `is_touched_` says
 };
 
 }  // namespace lens::stats

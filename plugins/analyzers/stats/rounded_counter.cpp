@@ -26,7 +26,7 @@ double from_top_bits(std::uint32_t bits) {
   return std::min(std::bit_cast<double>(std::uint64_t{bits} << dropped_bits), std::numeric_limits<double>::max());
 }
 
-std::uint32_t key_of(double value) {
+inline std::uint32_t key_of(double value) {
   const double magnitude = std::abs(value);
   const bool is_normal = magnitude >= std::numeric_limits<double>::min();
   const std::uint32_t code = is_normal ? top_bits(magnitude) + subnormal_room : top_bits(magnitude * subnormal_scale);
@@ -57,7 +57,17 @@ void RoundedCounter::add(double value, std::uint64_t count) {
 }
 
 void RoundedCounter::add(const Histogram& histogram) {
-  for (const Bin& bin : histogram) add(bin.value, bin.count);
+  std::uint32_t number = 0;
+  std::uint64_t* counts = nullptr;  // of that page, which the next bin probably shares
+  for (const Bin& bin : histogram) {
+    const std::uint32_t key = key_of(bin.value);
+    if (counts == nullptr || key / bins_per_page != number) {
+      number = key / bins_per_page;
+      if (places_[number] == 0) add_page(number);
+      counts = pages_[places_[number] - 1U].counts.data();
+    }
+    counts[key % bins_per_page] += bin.count;
+  }
 }
 
 Histogram RoundedCounter::histogram() const {
