@@ -2,6 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/generate.hpp"
+#include "plugins/blame.hpp"
 #include "support/console.hpp"
 #include "support/interrupt.hpp"
 #include "support/output.hpp"
@@ -129,7 +130,7 @@ int run(const std::vector<std::string>& words) {
     failure = error.what();
     code = exit_code_of(error);
   } catch (const std::bad_alloc&) {
-    failure = "out of memory. Use fewer workers (--num-workers), or check the checkpoint's files one by one.";
+    failure = out_of_memory().what();
   } catch (const std::exception& error) {
     failure = fmt::format("internal error: {}. Please report it.", error.what());
   }

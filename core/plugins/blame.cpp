@@ -69,8 +69,17 @@ void blame_and_exit() {
 
 }  // namespace
 
+bool is_out_of_memory(std::string_view cause) { return cause == std::bad_alloc().what(); }
+
+Error out_of_memory() {
+  return unavailable(
+      "out of memory. Raise the memory limit, use fewer workers (--num-workers), or check the checkpoint's files one "
+      "by one.");
+}
+
 void rethrow_with_blame(const Error& error, const void* function) {
   if (error.status() > LENS_OK && error.status() < LENS_FAILED) throw error;
+  if (is_out_of_memory(error.what())) throw out_of_memory();
   throw plugin_error(
       fmt::format("the plugin {} failed: {}. Report this to its author.", library_at(function), error.what()));
 }

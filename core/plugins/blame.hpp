@@ -17,6 +17,10 @@ class BlameWhileLoading {
   ~BlameWhileLoading();
 };
 
+// Whether a failure that crossed the C interface is std::bad_alloc, for which no plugin is to blame.
+bool is_out_of_memory(std::string_view cause);
+Error out_of_memory();
+
 [[noreturn]] void rethrow_with_blame(const Error& error, const void* function);
 
 // As lens::call, for a function that reached the host without its plugin, as a codec does. Its address names that.

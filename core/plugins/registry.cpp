@@ -4,6 +4,7 @@
 
 #include <lens/sdk/tensor.hpp>
 
+#include "plugins/blame.hpp"
 #include "plugins/library.hpp"
 #include "support/text.hpp"
 
@@ -52,6 +53,7 @@ void check_declarations(const Plugin& plugin, const Table& table) {
 }  // namespace
 
 Error Plugin::fault(std::string_view cause) const {
+  if (is_out_of_memory(cause)) return out_of_memory();
   // A fault that passes through a second plugin keeps the name of the first.
   if (cause.starts_with(fault_prefix) && cause.ends_with("to its author.")) return plugin_error(std::string(cause));
   if (cause.empty()) cause = "it gave no reason";
