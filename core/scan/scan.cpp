@@ -112,11 +112,14 @@ void read_in_shares(const Checkpoints& checkpoints, const PerStream<const Analyz
   std::vector<Work> own_work;
   for (const std::size_t item : share) own_work.push_back(work[item]);
   Harvest own;
-  crew.cluster.together(
-      "what to read and measure", [&] { own = read_all(checkpoints, analyzers, own_work, crew.workers); },
-      [&] { return describe_plan(work, analyzers); });
-  crew.cluster.share(pack_results(checkpoints, work, share, own),
-                     [&](std::string_view bytes) { take(unpack_results(checkpoints, work, bytes)); });
+  std::string packed;
+  const auto read_own = [&] {
+    own = read_all(checkpoints, analyzers, own_work, crew.workers);
+    // A rank that failed between the meeting and the exchange would leave the others waiting.
+    packed = pack_results(checkpoints, work, share, own);
+  };
+  crew.cluster.together("what to read and measure", read_own, [&] { return describe_plan(work, analyzers); });
+  crew.cluster.share(packed, [&](std::string_view bytes) { take(unpack_results(checkpoints, work, bytes)); });
   take(std::move(own));
 }
 
