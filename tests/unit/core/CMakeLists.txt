@@ -1,2 +1,2 @@
-lens_unit_test(core SOURCES config_test.cpp memory.cpp reading_test.cpp text_test.cpp
+lens_unit_test(core SOURCES config_test.cpp memory.cpp reading_test.cpp scheduler_test.cpp text_test.cpp
   LIBRARIES lens_core codecs ZLIB::ZLIB)

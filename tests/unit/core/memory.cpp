@@ -15,6 +15,7 @@ namespace {
 std::string_view current_file;
 Distance current_distance = Distance::local;
 const Describe* current_describe = nullptr;
+const std::function<void()>* current_before_merge = nullptr;
 
 struct MemoryFile final : lens::File {
   [[nodiscard]] std::uint64_t size() const override { return current_file.size(); }
@@ -58,10 +59,15 @@ struct Fingerprint {
   static void update(State& state, const lens::Block& block) {
     const auto bytes = block.raw<char>();
     if (state.count == 0) state.first = block.first_element();
-    merge(state, {block.first_element(), block.size(), bytes.size(), fingerprint({bytes.data(), bytes.size()})});
+    append(state, {block.first_element(), block.size(), bytes.size(), fingerprint({bytes.data(), bytes.size()})});
   }
 
   static void merge(State& state, const State& next) {
+    (*current_before_merge)();
+    append(state, next);
+  }
+
+  static void append(State& state, const State& next) {
     if (next.first != state.first + state.count) throw std::logic_error("elements came out of order");
     state.crc = crc32_combine(state.crc, next.crc, static_cast<z_off_t>(next.bytes));
     state.count += next.count;
@@ -73,13 +79,15 @@ struct Fingerprint {
 
 }  // namespace
 
-Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers, Distance distance) {
+Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers, Distance distance,
+                       const std::function<void()>& before_merge) {
   static const std::array extensions{lens::transport<MemoryTransport>(), lens::format<DescribedFormat>(),
                                      lens::analyzer<Fingerprint>()};
   const lens_plugin plugin{LENS_ABI_VERSION, sizeof plugin, "memory", "1", "", extensions.data(), extensions.size()};
   current_file = file;
   current_distance = distance;
   current_describe = &describe;
+  current_before_merge = &before_merge;
   Registry registry;
   registry.add(&plugin, "linked in");
   Transports transports(registry, {});
