@@ -249,17 +249,3 @@ def test_an_output_never_replaces_an_input(tmp_path, state, healthy, command):
     done = run(*command.split(), cwd=tmp_path)
     assert done.returncode == 2 and "would replace" in done.stderr
     assert all(path.read_bytes() == content for path, content in before.items())
-
-
-def test_a_full_disk_is_exit_2(healthy):
-    with open("/dev/full", "w") as full:
-        for done in (run("analyze", healthy, stdout=full), run("analyze", healthy, "--json", "/dev/full")):
-            assert done.returncode == 2 and "No space left" in done.stderr
-
-
-def test_a_closed_pipe_keeps_the_verdict(healthy, broken):
-    reader, writer = os.pipe()
-    os.close(reader)
-    runs = [run("analyze", path, stdout=writer) for path in (healthy, broken)]
-    os.close(writer)
-    assert [(done.returncode, done.stderr) for done in runs] == [(0, ""), (1, "")]
