@@ -15,5 +15,9 @@ inline constexpr std::uint64_t repeated_bytes = std::uint64_t{2} << 30;
 inline constexpr std::uint64_t repeats_per_stored_byte = 4;
 // The same for one piece whose layout is learned only as it is read.
 inline constexpr std::uint64_t repeated_bytes_per_piece = std::uint64_t{256} << 20;
+// Bounds the time that a small file can take, whether by compression, fill values or far strides. The multiple is above
+// deflate's best ratio, so only a checkpoint that is almost all one value can reach it.
+inline constexpr std::uint64_t expanded_bytes = std::uint64_t{4} << 30;
+inline constexpr std::uint64_t expansion_per_stored_byte = 1100;
 
 }  // namespace lens::core::limits

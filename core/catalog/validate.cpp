@@ -55,7 +55,7 @@ void check_layouts(Tensor& tensor) {
 }
 
 void check_tensor(Tensor& tensor, FindingGroups& findings) {
-  if (tensor.shape.size() > LENS_MAX_RANK) throw unsupported(fmt::format("more than {} axes", LENS_MAX_RANK));
+  if (tensor.shape.size() > LENS_MAX_RANK) throw unsupported(fmt::format("more than the limit of {} axes", LENS_MAX_RANK));
   checked_multiply(tensor.element_count, std::max(widest_element_bytes, tensor.unit_bytes()));
   if (tensor.is_computed()) return;
   const std::uint64_t covered = check_boxes(tensor);
@@ -155,7 +155,33 @@ void find_aliases(std::vector<Tensor>& tensors) {
   }
 }
 
-void limit_repetition(Checkpoint& checkpoint) {
+// The bytes that reading it moves. A gap between two runs of a strided piece is read over, or costs a system call.
+double reading_cost(const Tensor& tensor) {
+  constexpr double call_bytes = 2048;
+  double strided = 0;
+  for (const Piece& piece : tensor.pieces) {
+    const Shape& extent = piece.extent.empty() ? tensor.shape : piece.extent;
+    const Shape& strides = piece.layout.strides;
+    if (tensor.is_computed() || strides.empty()) continue;
+    double runs = 1;
+    double span = 1;
+    for (std::size_t axis = 0; axis < strides.size(); ++axis) {
+      if (strides[axis] > 1) runs *= static_cast<double>(extent[axis]);
+      span += static_cast<double>(extent[axis] - 1) * static_cast<double>(strides[axis]);
+    }
+    strided += std::min(runs * call_bytes, span * static_cast<double>(tensor.unit_bytes()));
+  }
+  return std::max(strided, static_cast<double>(tensor.stored_bytes()));
+}
+
+double expansion_allowance(const Checkpoint& checkpoint) {
+  double file_bytes = 0;
+  for (const FileSource* file : checkpoint.open->targets.open_files()) file_bytes += static_cast<double>(file->size());
+  return limits::expanded_bytes + limits::expansion_per_stored_byte * file_bytes;
+}
+
+void limit_expansion(Checkpoint& checkpoint) {
+  double spare_cost = expansion_allowance(checkpoint);
   std::uint64_t allowance = limits::repeated_bytes + limits::repeats_per_stored_byte * checkpoint.size_bytes();
   std::unordered_map<const Storage*, std::uint64_t> unviewed_bytes;
   for (Tensor& tensor : checkpoint.tensors) {
@@ -174,12 +200,18 @@ void limit_repetition(Checkpoint& checkpoint) {
       repeated += bytes - std::min(bytes, unviewed);
       unviewed -= std::min(bytes, unviewed);
     }
-    if (repeated <= allowance) {
-      allowance -= repeated;
-    } else {
+    const double cost = reading_cost(tensor);
+    if (repeated > allowance) {
       tensor.state = TensorState::undecodable;
       tensor.note = fmt::format("views repeat the stored data by more than the limit of {} plus {} times its size",
                                 byte_size(limits::repeated_bytes), limits::repeats_per_stored_byte);
+    } else if (cost > spare_cost) {
+      tensor.state = TensorState::undecodable;
+      tensor.note = fmt::format("the checkpoint expands to more than the limit of {} plus {} times its size",
+                                byte_size(limits::expanded_bytes), with_commas(limits::expansion_per_stored_byte));
+    } else {
+      allowance -= repeated;
+      spare_cost -= cost;
     }
   }
 }
@@ -237,7 +269,7 @@ void validate(Checkpoint& checkpoint) {
   check_tensors(checkpoint);
   find_truncated_files(checkpoint);
   find_aliases(checkpoint.tensors);
-  limit_repetition(checkpoint);
+  limit_expansion(checkpoint);
   if (checkpoint.tensors.empty() && checkpoint.findings.empty() && checkpoint.failures.empty()) {
     checkpoint.findings.push_back({.rule = rule_id::no_tensors,
                                    .message = fmt::format("the checkpoint is well formed, but its {} hold no tensor",

@@ -82,7 +82,9 @@ Manifest::Manifest(std::string path, const AnalyzerSet& analyzers)
       throw usage_error(
           fmt::format("{} is a manifest of a later version than {}. Upgrade lens.", path_, format_version));
     }
-    promised = std::min(header.at("tensor_count").get<std::size_t>(), limits::tensors);
+    promised = header.at("tensor_count").get<std::size_t>();
+    if (*promised > limits::tensors)
+      throw damaged(fmt::format("it declares more than the limit of {} tensors", with_commas(limits::tensors)));
   };
   std::string problem;
   try {

@@ -12,7 +12,9 @@ namespace lens::core {
 namespace {
 
 constexpr std::size_t max_line_bytes = 1 << 20;
-constexpr std::uint64_t max_text_bytes = std::uint64_t{4} << 30;
+// The text is parsed and kept. Hashes and metrics compress about tenfold.
+constexpr std::uint64_t free_text_bytes = 64 << 20;
+constexpr std::uint64_t max_text_ratio = 200;
 
 using StreamBuffer = std::array<char, 32 << 10>;
 
@@ -49,8 +51,10 @@ void read_zstd_lines(const std::string& path, const std::function<bool(std::stri
   StreamBuffer text;
   std::string pending;
   std::uint64_t total = 0;
+  std::uint64_t compressed_total = 0;
   std::size_t still_expected = 1;
   while (const std::size_t count = std::fread(compressed.data(), 1, compressed.size(), file.get())) {
+    compressed_total += count;
     // zstd keeps back the last byte of a frame until all of its text is out.
     for (ZSTD_inBuffer in{compressed.data(), count, 0}; in.pos < in.size;) {
       throw_if_interrupted();
@@ -65,8 +69,9 @@ void read_zstd_lines(const std::string& path, const std::function<bool(std::stri
         rest.remove_prefix(end + 1);
       }
       pending.erase(0, pending.size() - rest.size());
-      if (pending.size() > max_line_bytes || (total += out.pos) > max_text_bytes)
-        throw damaged("it is implausibly long");
+      if (pending.size() > max_line_bytes) throw damaged("a line is longer than the limit of 1 MiB");
+      if ((total += out.pos) > free_text_bytes + max_text_ratio * compressed_total)
+        throw damaged("it decompresses to more than the limit of 64 MiB plus 200 times its size");
     }
   }
   if (std::ferror(file.get()) != 0) throw unreadable(path);

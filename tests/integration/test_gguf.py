@@ -235,17 +235,6 @@ def test_no_change_of_the_table_passes_with_other_values(model):
         assert run.code != 0 or {tensor["hash"] for tensor in run.tensors.values()} == healthy, at
 
 
-def test_limits(tmp_path):
-    start = b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 1) + b"k"
-    (tmp_path / "deep.gguf").write_bytes(start + struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 10_000)
-    with open(tmp_path / "long.gguf", "wb") as file:
-        file.write(start + struct.pack("<IIQ", 9, 0, 2**29))
-        file.truncate(2**30)
-    for name in ("deep.gguf", "long.gguf"):
-        run = lens("analyze", tmp_path / name)
-        assert run.code == 2 and "the limit" in run.stderr
-
-
 @pytest.mark.parametrize("small_first_shard", [False, True])
 def test_any_shard_stands_for_the_model(tmp_path, small_first_shard):
     paths = write(tmp_path / "m.gguf", WEIGHTS, split_max_tensors=2, small_first_shard=small_first_shard)

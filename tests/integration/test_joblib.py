@@ -169,12 +169,6 @@ def test_what_is_not_read_does_not_pass(analyze):
     assert "before 0.10" in analyze(b"ZF0x1f4".ljust(21) + b"\x78\x9c\0\0").stderr
 
 
-def test_decompression_is_bounded(analyze):
-    start = gzip.compress(b"\x80\x04\x8e" + (1 << 40).to_bytes(8, "little"))
-    run = analyze(start + gzip.compress(bytes(16 << 20)) * 100)
-    assert run.code == 2 and "limit of 1 GiB" in run.stderr
-
-
 def test_large_stream_is_read_forwards(tmp_path, box):
     arrays = {name: noise(2100, 2100, seed=seed).numpy() for seed, name in enumerate("ab")}
     (tmp_path / "m.joblib").write_bytes(gzip.compress(dumped(arrays), 0))

@@ -83,8 +83,9 @@ lens::Shape dense_strides(const lens::Shape& shape, bool is_fortran) {
 }
 
 void Arrays::add(const std::string& name, const Array& array, Region& region) {
+  const bool has_objects = array.dtype.has_objects();
   const bool is_lost =
-      !array.dtype.has_objects() && lens::checked_add(array.offset_bytes, array.bytes()) > region.storage.length_bytes;
+      !has_objects && lens::checked_add(array.offset_bytes, array.bytes()) > region.storage.length_bytes;
   for (const Field& field : array.dtype.fields) {
     lens::TensorSpec spec{field.name.empty() ? name : name + "." + field.name, field.dtype, array.shape};
     if ((name_bytes_ += spec.name.size() + bytes_beside_a_name) > max_name_bytes) {
@@ -99,6 +100,8 @@ void Arrays::add(const std::string& name, const Array& array, Region& region) {
     try {
       if (is_lost) {
         spec.state = LENS_TENSOR_LOST;
+      } else if (has_objects && field.content != Content::unknown) {
+        throw lens::unsupported("its records hold Python objects too, so its numbers are pickled one by one");
       } else {
         place(spec, array, field, region);
       }
@@ -113,9 +116,6 @@ void Arrays::add(const std::string& name, const Array& array, Region& region) {
 
 void Arrays::place(lens::TensorSpec& spec, const Array& array, const Field& field, Region& region) {
   if (field.content == Content::unknown) throw lens::unsupported(why_unknown(field));
-  if (array.dtype.has_objects()) {
-    throw lens::unsupported("its records hold Python objects too, so its numbers are pickled one by one");
-  }
   if (field.code == "V2") catalog_.add_fact("opaque_dtype", R"("V2 is taken for ml_dtypes' bfloat16")");
   if (torch::element_count(spec.shape) == 0) return;
 

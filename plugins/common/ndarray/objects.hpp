@@ -9,14 +9,10 @@
 
 namespace ndarray {
 
-// What a compressed pickle's objects may take, since a small file can hold very many.
-inline constexpr std::uint64_t max_compressed_object_bytes = 384 << 20;
-
 // One pickle, as far as it can be read.
 class Objects {
  public:
-  explicit Objects(bool is_compressed)
-      : document_(is_compressed ? max_compressed_object_bytes : pickle::Arena::default_limit_bytes) {}
+  explicit Objects(bool is_compressed) : document_(pickle::Arena::limit_for(is_compressed)) {}
 
   // Damage and limits do not throw, but are kept as `failure`.
   void load(pickle::Input& input, const pickle::Document::BuildHook& after_build = nullptr);

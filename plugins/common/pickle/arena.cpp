@@ -1,6 +1,7 @@
 #include "common/pickle/arena.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <new>
@@ -11,7 +12,21 @@ namespace {
 
 constexpr std::int64_t shared_integers = 256;
 
+// Growing containers hold up to twice what is charged, and the rest of lens needs room too.
+std::uint64_t share_of_process_limit() {
+  rlimit data{RLIM_INFINITY, RLIM_INFINITY};
+  rlimit address_space = data;
+  getrlimit(RLIMIT_DATA, &data);
+  getrlimit(RLIMIT_AS, &address_space);
+  return std::min(data.rlim_cur, address_space.rlim_cur) / 8 * 3;
+}
+
 }  // namespace
+
+Arena::Arena(std::uint64_t limit_bytes) {
+  static const std::uint64_t share = share_of_process_limit();
+  limit_bytes_ = std::min(limit_bytes, share);
+}
 
 void Arena::charge(std::uint64_t bytes) {
   used_bytes_ += bytes;

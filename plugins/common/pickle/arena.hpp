@@ -16,8 +16,15 @@ class Arena {
   using Values = std::span<Node* const>;
 
   static constexpr std::uint64_t default_limit_bytes = std::uint64_t{2} << 30;
+  // For a compressed pickle, since a small file can hold very many objects.
+  static constexpr std::uint64_t compressed_limit_bytes = 384 << 20;
 
-  explicit Arena(std::uint64_t limit_bytes = default_limit_bytes) : limit_bytes_(limit_bytes) {}
+  static constexpr std::uint64_t limit_for(bool is_compressed) {
+    return is_compressed ? compressed_limit_bytes : default_limit_bytes;
+  }
+
+  // The limit is lowered to fit the process's own, so that it is reached before memory runs out.
+  explicit Arena(std::uint64_t limit_bytes = default_limit_bytes);
 
   Node* none();
   Node* boolean(bool value);

@@ -13,6 +13,8 @@ namespace safetensors {
 
 inline constexpr std::uint64_t length_field_bytes = 8;
 inline constexpr std::uint64_t max_header_bytes = 100'000'000;  // the format's own limit
+// As many as the host takes. A header can name more, and they need not all be parsed to refuse it.
+inline constexpr std::size_t max_tensors = 2'000'000;
 
 struct Entry {
   std::string name;

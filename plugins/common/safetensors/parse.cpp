@@ -62,8 +62,16 @@ class EntryReader {
     if (field_ == other) return;
     if (value.type != (field_ == dtype ? Type::null : Type::natural)) return refuse(expectations.at(field_));
     if (field_ == dtype) set_dtype(value.key);
-    if (field_ == shape) entry.shape.push_back(value.natural);
+    if (field_ == shape) add_axis(value.natural);
     if (field_ == offsets) (offset_count_++ == 0 ? entry.begin : entry.end) = value.natural;
+  }
+
+  // With a few axes too many, only this tensor is refused, by the host.
+  void add_axis(std::uint64_t extent) {
+    if (entry.shape.size() == 2 * LENS_MAX_RANK) {
+      throw lens::unsupported(fmt::format("a tensor has more than the limit of {} axes. Reshape it.", LENS_MAX_RANK));
+    }
+    entry.shape.push_back(extent);
   }
 
   void set_dtype(std::string_view name) {
@@ -118,6 +126,9 @@ class HeaderReader final : public json_walk::Visitor {
   }
 
   void begin_entry(const Value& value) {
+    if (value.index >= max_tensors + (has_metadata_ ? 1 : 0)) {
+      throw lens::unsupported("the header has more than the limit of 2,000,000 tensors. Save them in several files.");
+    }
     entry_.emplace(value);
     if (value.type != Type::object && value.type != Type::array) finish_entry();
   }

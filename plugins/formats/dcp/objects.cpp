@@ -143,7 +143,7 @@ class Inspector {
   }
 
   bool inspect_pickle(const lens::Source& source) {
-    pickle::Document document;
+    pickle::Document document(pickle::Arena::limit_for(object_.item.coding == Coding::zstd_archive));
     try {
       pickle::Input input(source, 0);
       const pickle::Node& root = document.load(input);

@@ -18,6 +18,7 @@ using json_walk::Value;
 
 // The index of a model with a trillion parameters has about 15 MB.
 constexpr std::uint64_t max_document_bytes = 256 << 20;
+constexpr std::size_t max_indexed_tensors = 2'000'000;  // as many as the host takes
 
 // In JSON, anything but ASCII stands in a string, where an escape means the same.
 std::string ascii_of_utf16(std::string_view bytes, bool is_big_endian) {
@@ -92,6 +93,9 @@ class IndexReader final : public json_walk::Visitor {
 
  private:
   void add(const Value& value) {
+    if (value.index == max_indexed_tensors) {
+      throw lens::unsupported("the index has more than the limit of 2,000,000 tensors. Check its files one by one.");
+    }
     if (value.type != Type::string) return refuse(fmt::format("gives no file name for '{}'", value.key));
     std::string_view shard = value.text;
     while (shard.starts_with("./")) shard.remove_prefix(2);

@@ -79,7 +79,7 @@ class Archive {
     try {
       const lens::Source content = open_pickle(*member);
       is_intact = check_crc(*member, content, "so names, shapes and the arrays inside it may be wrong");
-      describe_pickle(content, stem, prefix);
+      describe_pickle(content, member->method != zip::stored, stem, prefix);
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
       if (!is_intact) return;  // The changed bytes are the cause, and have been reported.
@@ -89,8 +89,8 @@ class Archive {
     }
   }
 
-  void describe_pickle(const lens::Source& content, const std::string& stem, std::string_view prefix) {
-    pickle::Document document;
+  void describe_pickle(const lens::Source& content, bool is_compressed, const std::string& stem, std::string_view prefix) {
+    pickle::Document document(pickle::Arena::limit_for(is_compressed));
     const pickle::Node* root = nullptr;
     load_checking_imports(document, content, catalog_, [&] {
       pickle::Input input(content, 0);

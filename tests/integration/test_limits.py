@@ -1,0 +1,233 @@
+"""Past each limit of docs/limits.md the refusal names it, and small files that expand stay within 1 GiB and 10 s."""
+
+import gzip
+import json
+import resource
+import struct
+import subprocess
+import zipfile
+
+import h5py
+import pytest
+import torch
+import zstandard
+from support import LENS
+
+MIB = 1 << 20
+# A pickle of one F32 tensor with one value.
+TENSOR = (
+    b"ctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nK\1tQK\0K\1\x85K\1\x85\x89}tR"
+)
+
+
+def capped(*args, memory_mib=1024):
+    """The exit code, and all that was printed as one line."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_mib * MIB,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    command = [LENS, "analyze", *args, "--num-workers", "2"]
+    done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap, timeout=300)
+    return done.returncode, " ".join((done.stdout + done.stderr).split())
+
+
+def assert_ends(words, *args, code=2, **options):
+    result = capped(*args, **options)
+    assert result[0] == code and words in result[1], result
+
+
+def written(path, data):
+    path.write_bytes(data)
+    return path
+
+
+def deflated(path, members):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return path
+
+
+def pth(folder, opcodes):
+    members = {"m/data.pkl": b"\x80\2" + opcodes + b".", "m/version": "3\n", "m/data/0": struct.pack("<f", 1)}
+    return deflated(folder / "m.pth", members)
+
+
+def safetensors(folder, header):
+    return written(folder / "m.safetensors", struct.pack("<Q", len(header)) + header)
+
+
+def npy(descr, shape):
+    header = f"{{'descr':{descr},'fortran_order':False,'shape':{shape}}}\n".encode()
+    return b"\x93NUMPY\2\0" + struct.pack("<I", len(header)) + header
+
+
+def records(fields, count):
+    return npy("[" + "".join(f"('{i:x}','u1')," for i in range(fields)) + "]", (count,)) + b"\1" * fields * count
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    return written(tmp_path / "tiny.npy", npy("'u1'", (2,)) + b"\1\2")
+
+
+@pytest.mark.parametrize(
+    ("opcode", "count", "words"),
+    [
+        (b"]", 20 * MIB, "limit of 384 MiB"),
+        (b"\x85", MIB, "limit of 1000"),
+    ],
+    ids=["objects", "nesting"],
+)
+def test_a_deflated_pickle(tmp_path, opcode, count, words):
+    # The limit on objects holds however much memory there is.
+    assert_ends(words, pth(tmp_path, b")" + opcode * count), memory_mib=8192 if opcode == b"]" else 1024)
+
+
+@pytest.mark.parametrize(
+    ("opcodes", "words"), [(b"\x94", "limit of 384 MiB"), (b"20", "limit of 134217728")], ids=["memo", "idle"]
+)
+def test_a_pickle_that_goes_on_and_on(tmp_path, opcodes, words):
+    assert_ends(words, written(tmp_path / "m.joblib", gzip.compress(b"\x80\4N") + gzip.compress(opcodes * MIB) * 99))
+
+
+def test_a_plain_pickle_is_refused_before_memory_runs_out(tmp_path):
+    start = b"\x80\4ctorch.distributed.checkpoint.metadata\nMetadata\n"
+    written(tmp_path / ".metadata", start + b"]" * 20 * MIB + b".")
+    assert_ends("limit of 384 MiB", tmp_path)
+
+
+def test_a_tensor_under_countless_names_is_read_once(tmp_path):
+    assert_ends("PASS", pth(tmp_path, TENSOR + b"2\x86" * 200), code=0)
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file["0/w"] = [1.0, 2.0]
+        for level in range(1, 60):
+            file[f"{level}/a"] = file[f"{level}/b"] = file[str(level - 1)]
+    assert_ends("PASS", tmp_path / "m.h5", code=0)
+
+
+def test_tensor_count(tmp_path):
+    # Entries of one name are counted like any others, and are quick to write.
+    header = b"{" + b'"":["U8",[0],[0,0]],' * 2_000_000 + b'"last":["U8",[0],[0,0]]}'
+    assert_ends("limit of 2,000,000 tensors", safetensors(tmp_path, header))
+    index = b'{"weight_map":{' + b'"":"a",' * 2_000_000 + b'"last":"a"}}'
+    assert_ends("limit of 2,000,000 tensors", written(tmp_path / "model.safetensors.index.json", index))
+
+
+def test_running_out_of_memory_blames_neither_the_file_nor_a_plugin(tmp_path):
+    header = b"{" + b",".join(b'"%x":["U8",[0],[0,0]]' % i for i in range(300_000)) + b"}"
+    assert_ends("out of memory", safetensors(tmp_path, header), memory_mib=64)
+
+
+@pytest.mark.parametrize("rank", [33, 10_000_000])
+def test_axes(tmp_path, rank):
+    assert_ends("limit of 32 axes", safetensors(tmp_path, b'{"a":["U8",[' + b"0," * (rank - 1) + b"0],[0,0]]}"))
+
+
+def test_what_the_safetensors_library_refuses_is_malformed(tmp_path):
+    assert_ends("127 levels", safetensors(tmp_path, b'{"a":{"x":' + b"[" * MIB), code=1)
+    long = written(tmp_path / "m.safetensors", struct.pack("<Q", 100_000_001) + b'{"a":{"data_offsets"')
+    assert_ends("100000000", long, code=1)
+
+
+def test_shard_index(tmp_path):
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {i: str(i) for i in range(100_001)}}))
+    assert_ends("100000 files, which is the limit", tmp_path)
+    with open(index, "ab") as file:
+        file.truncate(257 * MIB)
+    assert_ends("256 MiB, the limit", tmp_path)
+
+
+def test_gguf(tmp_path):
+    start = b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 1) + b"k"
+    deep = start + struct.pack("<I", 9) + struct.pack("<IQ", 9, 1) * 10_000
+    assert_ends("the limit", written(tmp_path / "deep.gguf", deep))
+    with open(tmp_path / "long.gguf", "wb") as file:
+        file.write(start + struct.pack("<IIQ", 9, 0, 2**29))
+        file.truncate(2**30)
+    assert_ends("the limit", tmp_path / "long.gguf")
+    table = b"".join(struct.pack("<Q6sIQIQ", 6, b"%06d" % i, 1, 0, 0, 0) for i in range(250_001))
+    many = b"GGUF" + struct.pack("<IQQ", 3, 250_001, 0) + table
+    assert_ends("250000 tensors, which is the limit", written(tmp_path / "many.gguf", many))
+
+
+def test_numpy(tmp_path):
+    assert_ends("limit of 1 MiB", written(tmp_path / "m.npy", npy("'u1'" + " " * MIB, (0,))))
+    assert_ends("limit", written(tmp_path / "m.npy", records(65_537, 1)))
+    assert_ends("PASS", written(tmp_path / "m.npy", records(65_536, 1)), code=0)
+
+
+def test_views(tmp_path):
+    torch.save({"a": torch.ones(1).expand(2**29)}, tmp_path / "m.pth")
+    assert_ends("PASS", tmp_path / "m.pth", code=0)
+    torch.save({"a": torch.ones(1).expand(2**40)}, tmp_path / "m.pth")
+    assert_ends("limit of 2.0 GiB plus 4 times", tmp_path / "m.pth")
+
+
+@pytest.mark.parametrize("options", [{}, {"chunks": (MIB,), "compression": "gzip"}], ids=["plain", "chunked"])
+def test_fill_values(tmp_path, options):
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        dataset = file.create_dataset("a", (2**40,), "f4", fillvalue=1, **options)
+        if options:
+            dataset[0] = 2
+    assert_ends("limit of 2", tmp_path / "m.h5")
+
+
+def test_a_sparse_tensor_that_is_vast_when_dense(tmp_path):
+    torch.save({"a": torch.sparse_coo_tensor([[1], [2]], [1.0], (2**17, 2**17))}, tmp_path / "m.pth")
+    assert_ends("limit of 4.0 GiB plus 1,100 times", tmp_path / "m.pth")
+
+
+def test_fields_that_each_cross_the_whole_array(tmp_path):
+    path = deflated(tmp_path / "m.npz", {"a.npy": records(20_000, 1000)})
+    assert_ends("limit of 4.0 GiB plus 1,100 times", path)
+
+
+def test_a_zstd_bomb(tmp_path):
+    zeros = zstandard.compress(bytes(64 * MIB))
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/0").write_bytes(zeros * 500)
+    zarray = {"zarr_format": 2, "dtype": "<f4", "order": "C", "fill_value": None, "filters": None}
+    zarray |= {"shape": [500 * 16 * MIB], "chunks": [500 * 16 * MIB], "compressor": {"id": "zstd"}}
+    (tmp_path / "a/.zarray").write_text(json.dumps(zarray))
+    leaf = {"key_metadata": [{"key": "a", "key_type": 2}], "value_metadata": {"value_type": "np.ndarray"}}
+    (tmp_path / "_METADATA").write_text(json.dumps({"tree_metadata": {"('a',)": leaf}, "use_zarr3": False}))
+    assert_ends("limit of 4.0 GiB plus 1,100 times", tmp_path)
+
+
+def test_a_gzip_bomb(tmp_path):
+    start = gzip.compress(b"\x80\4\x8e" + (1 << 40).to_bytes(8, "little"))
+    assert_ends("limit of 1 GiB", written(tmp_path / "m.joblib", start + gzip.compress(bytes(16 * MIB)) * 100))
+
+
+def test_overlapping_zip_members_are_malformed(tmp_path):
+    with zipfile.ZipFile(tmp_path / "m.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.npy", npy("'u1'", (16 * MIB,)) + bytes(16 * MIB))
+        archive.filelist *= 50_000
+    assert_ends("do not fit", tmp_path / "m.npz", code=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("#" * (4 * MIB + 1), "4.0 MiB"),
+        ("a: " + "[" * 100 + "]" * 100, "32 levels"),
+        ("a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(20)), "limit of 64"),
+    ],
+    ids=["size", "nesting", "aliases"],
+)
+def test_config(tmp_path, tiny, text, words):
+    assert_ends(words, tiny, "--config", written(tmp_path / "rules.yaml", text.encode()))
+
+
+@pytest.mark.parametrize(
+    ("count", "name_bytes", "words"),
+    [(2_000_001, 1, "limit of 2,000,000 tensors"), (4000, 2 * MIB, "limit of 1 MiB"), (4000, 10**6, "limit of 64 MiB")],
+)
+def test_manifest(tmp_path, tiny, count, name_bytes, words):
+    header = {"format": "lens-manifest", "version": 1, "tensor_count": count}
+    entry = {"name": "a" * name_bytes, "dtype": "U8", "shape": [], "hash": None, "bucket": "other", "metrics": {}}
+    first, line = (zstandard.compress(json.dumps(value).encode() + b"\n") for value in (header, entry))
+    assert_ends(words, tiny, "--manifest", written(tmp_path / "m.manifest", first + line * 4000))
