@@ -63,7 +63,7 @@ ExitCode analyze(const Arguments& arguments, Registry& registry, Cluster& cluste
   check_flags(arguments, session.targets().size());
   if (arguments.has("manifest") || arguments.has("save-manifest")) session.require_analyzer(hashing_analyzer);
   const AnalyzerSet analyzers(session.config().analyzers);
-  Judge judge(session.config(), analyzers, registry, "analyze");
+  Judge judge(session.config(), analyzers, registry, "analyze", session.crew().workers);
   const DigestOffer* sha256 = requested_sha256(arguments, registry);
   std::optional<Manifest> manifest;
   if (const auto path = arguments.text("manifest")) manifest.emplace(*path, analyzers);

@@ -37,7 +37,7 @@ class CommandRun {
         session_(arguments, registry, cluster),
         flags_(flag_values(offer.table, arguments)),
         analyzers_(session_.config().analyzers),
-        judge_(session_.config(), analyzers_, registry, offer.table.id),
+        judge_(session_.config(), analyzers_, registry, offer.table.id, session_.crew().workers),
         report_{offer.table.id, session_.config(), analyzers_,
                 arguments.has("headers-only") || (offer.table.flags & LENS_COMMAND_READS_NO_WEIGHTS) != 0},
         context_{session_.config(), analyzers_, judge_, session_.crew(), report_.headers_only},

@@ -5,6 +5,7 @@
 
 #include "catalog/geometry.hpp"
 #include "support/interrupt.hpp"
+#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -33,11 +34,18 @@ bool is_ignored(const Config& config, const Finding& finding, const std::string*
          });
 }
 
+struct Verdicts {
+  RuleCoverage coverage;
+  std::vector<Finding> findings;
+};
+
 // Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
 // lend the others neither their message nor their severity.
-void apply(const Config& config, Condition& condition, Checkpoint& checkpoint, Peers& peers) {
+Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint) {
   const Rule& rule = condition.rule();
+  Peers peers(checkpoint.tensors);
   RuleCoverage coverage{rule.id};
+  std::vector<Finding> findings;
   std::map<std::pair<std::size_t, bool>, std::size_t> finding_of;
   for (const bool aliases : {false, true}) {
     for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
@@ -53,14 +61,14 @@ void apply(const Config& config, Condition& condition, Checkpoint& checkpoint, P
                       .element = evaluation.element,
                       .severity = evaluation.severity};
       const auto [entry, is_new] =
-          finding_of.try_emplace({cause, is_ignored(config, finding, &tensor.name)}, checkpoint.findings.size());
-      if (is_new) checkpoint.findings.push_back(std::move(finding));
-      Finding& shared = checkpoint.findings[entry->second];
+          finding_of.try_emplace({cause, is_ignored(config, finding, &tensor.name)}, findings.size());
+      if (is_new) findings.push_back(std::move(finding));
+      Finding& shared = findings[entry->second];
       shared.tensors.push_back(tensor.name);
       shared.severity = std::max(shared.severity, evaluation.severity);
     }
   }
-  checkpoint.rule_coverage.push_back(std::move(coverage));
+  return {std::move(coverage), std::move(findings)};
 }
 
 // Removes the tensors that `is_excused` picks, and the findings that this leaves without any. Returns how many of
@@ -157,8 +165,8 @@ void note_silenced_losses(Checkpoint& checkpoint, bool lacks_a_file) {
 
 }  // namespace
 
-Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command)
-    : config_(config), metrics_(analyzers.tensor_metrics()), single_metric_count_(metrics_.size()) {
+Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command, unsigned workers)
+    : config_(config), workers_(workers), metrics_(analyzers.tensor_metrics()), single_metric_count_(metrics_.size()) {
   for (const AnalyzerOffer* offer : registry.analyzers()) {
     if (takes_pairs(*offer)) add_new(metrics_of(offer->table), metrics_);
   }
@@ -198,10 +206,16 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
     if (const Rule* rule = config_.find_rule(finding.rule)) finding.severity = rule->severity;
   }
 
-  Peers peers(checkpoint.tensors);
-  for (const auto& condition : conditions) {
+  constexpr std::size_t tensors_per_thread = 1000;
+  std::vector<Verdicts> by_rule(conditions.size());
+  const auto threads = static_cast<unsigned>(std::min<std::size_t>(workers_, checkpoint.tensors.size() / tensors_per_thread));
+  parallel_for(conditions.size(), threads, [&](std::size_t i) {
     throw_if_interrupted();
-    apply(config_, *condition, checkpoint, peers);
+    by_rule[i] = apply(config_, *conditions[i], checkpoint);
+  });
+  for (Verdicts& verdicts : by_rule) {
+    checkpoint.rule_coverage.push_back(std::move(verdicts.coverage));
+    std::ranges::move(verdicts.findings, std::back_inserter(findings));
   }
   drop_consequences(config_, findings, known);
   checkpoint.findings_ignored = excuse(findings, [&](const Finding& finding, const std::string* tensor) {

@@ -10,7 +10,7 @@ class Judge {
  public:
   // Compiles every rule, so that a mistake in the config shows before any weight is read.
   // Without a `command`, that includes the built-in rules of every command.
-  Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command = {});
+  Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command = {}, unsigned workers = 1);
 
   // Those of single tensors, as the analyzers order them, and then those that comparisons can have.
   [[nodiscard]] const std::vector<Metric>& metrics() const { return metrics_; }
@@ -29,6 +29,7 @@ class Judge {
   void apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known);
 
   const Config& config_;
+  unsigned workers_;
   std::vector<Metric> metrics_;
   std::size_t single_metric_count_;
   Conditions conditions_;
