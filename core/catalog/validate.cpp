@@ -55,7 +55,8 @@ void check_layouts(Tensor& tensor) {
 }
 
 void check_tensor(Tensor& tensor, FindingGroups& findings) {
-  if (tensor.shape.size() > LENS_MAX_RANK) throw unsupported(fmt::format("more than the limit of {} axes", LENS_MAX_RANK));
+  if (tensor.shape.size() > LENS_MAX_RANK)
+    throw unsupported(fmt::format("more than the limit of {} axes", LENS_MAX_RANK));
   checked_multiply(tensor.element_count, std::max(widest_element_bytes, tensor.unit_bytes()));
   if (tensor.is_computed()) return;
   const std::uint64_t covered = check_boxes(tensor);

@@ -68,7 +68,8 @@ const ClusterOffer& mpi_plugin(Registry& registry) {
   try {
     registry.load_clusters();
   } catch (const Error& error) {
-    throw plugin_error(fmt::format("--mpi needs Open MPI on this machine. Install it, or load its module. ({})", error.what()));
+    throw plugin_error(
+        fmt::format("--mpi needs Open MPI on this machine. Install it, or load its module. ({})", error.what()));
   }
   for (const ClusterOffer* offer : registry.clusters()) {
     if (std::string_view(offer->table.id) == "mpi") return *offer;

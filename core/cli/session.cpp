@@ -84,7 +84,8 @@ SettingValues transport_settings(const Arguments& arguments) {
 // Ranks name tensors and storages by their positions, so they must see the same ones.
 std::string outline(const Checkpoint& checkpoint) {
   WireWriter wire;
-  wire(checkpoint.open->storages.size(), checkpoint.derived.size(), checkpoint.size_bytes(), checkpoint.keeps_histograms);
+  wire(checkpoint.open->storages.size(), checkpoint.derived.size(), checkpoint.size_bytes(),
+       checkpoint.keeps_histograms);
   for (const Tensor& tensor : checkpoint.tensors)
     wire(tensor.name, tensor.dtype_name, tensor.shape, tensor.state, tensor.bucket, tensor.selected);
   return wire.bytes();

@@ -57,7 +57,8 @@ void Cluster::exchange(std::string_view mine, const std::function<void(unsigned,
 
 std::vector<Cluster::Word> Cluster::hear_all(const Word& mine) {
   std::vector<Word> words;
-  exchange(WireWriter()(mine).bytes(), [&](unsigned, std::string_view bytes) { WireReader{bytes}(words.emplace_back()); });
+  exchange(WireWriter()(mine).bytes(),
+           [&](unsigned, std::string_view bytes) { WireReader{bytes}(words.emplace_back()); });
   return words;
 }
 
@@ -90,7 +91,8 @@ void Cluster::together(std::string_view what, const std::function<void()>& step,
   const auto has_left = [](const Word& word) { return word.what.empty() && word.status != LENS_OK; };
   if (const unsigned left = first_with(has_left); left < size_) {
     rift_ = failure_of(left);
-  } else if (const unsigned astray = first_with([&](const Word& w) { return w.what != words[0].what; }); astray < size_) {
+  } else if (const unsigned astray = first_with([&](const Word& w) { return w.what != words[0].what; });
+             astray < size_) {
     rift_ = disagreement(astray);
   } else if (own_failure) {
     std::rethrow_exception(own_failure);

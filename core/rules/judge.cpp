@@ -165,7 +165,8 @@ void note_silenced_losses(Checkpoint& checkpoint, bool lacks_a_file) {
 
 }  // namespace
 
-Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command, unsigned workers)
+Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command,
+             unsigned workers)
     : config_(config), workers_(workers), metrics_(analyzers.tensor_metrics()), single_metric_count_(metrics_.size()) {
   for (const AnalyzerOffer* offer : registry.analyzers()) {
     if (takes_pairs(*offer)) add_new(metrics_of(offer->table), metrics_);
@@ -208,7 +209,8 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
 
   constexpr std::size_t tensors_per_thread = 1000;
   std::vector<Verdicts> by_rule(conditions.size());
-  const auto threads = static_cast<unsigned>(std::min<std::size_t>(workers_, checkpoint.tensors.size() / tensors_per_thread));
+  const auto threads =
+      static_cast<unsigned>(std::min<std::size_t>(workers_, checkpoint.tensors.size() / tensors_per_thread));
   parallel_for(conditions.size(), threads, [&](std::size_t i) {
     throw_if_interrupted();
     by_rule[i] = apply(config_, *conditions[i], checkpoint);

@@ -10,7 +10,8 @@ class Judge {
  public:
   // Compiles every rule, so that a mistake in the config shows before any weight is read.
   // Without a `command`, that includes the built-in rules of every command.
-  Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command = {}, unsigned workers = 1);
+  Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command = {},
+        unsigned workers = 1);
 
   // Those of single tensors, as the analyzers order them, and then those that comparisons can have.
   [[nodiscard]] const std::vector<Metric>& metrics() const { return metrics_; }

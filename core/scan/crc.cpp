@@ -53,7 +53,8 @@ bool folds_faster() {
     for (std::size_t i = 0; i < width; ++i) {
       __m256i next;
       std::memcpy(&next, bytes + at + i * sizeof next, sizeof next);
-      sums[i] = _mm256_clmulepi64_epi128(sums[i], factors, 0x00) ^ _mm256_clmulepi64_epi128(sums[i], factors, 0x11) ^ next;
+      sums[i] =
+          _mm256_clmulepi64_epi128(sums[i], factors, 0x00) ^ _mm256_clmulepi64_epi128(sums[i], factors, 0x11) ^ next;
     }
   }
   std::array<unsigned char, fold_bytes> rest{};

@@ -139,7 +139,8 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
   const auto take = [&](Harvest harvest) {
     for (const std::size_t side : {0, 1}) {
       outcomes[side].add(std::move(harvest.outcomes[side]));
-      for (const std::vector<std::string>& tallies : harvest.tallies[side]) overall[side].value().import_tallies(tallies);
+      for (const std::vector<std::string>& tallies : harvest.tallies[side])
+        overall[side].value().import_tallies(tallies);
     }
   };
   if (crew.cluster.size() == 1) {
@@ -151,7 +152,8 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
   record_outcome(base.checkpoint, outcomes[0]);
   if (checkpoints[0] != checkpoints[1]) record_outcome(other.checkpoint, outcomes[1]);
   for (const std::size_t side : {0, 1}) {
-    if (std::optional<Instances>& instances = overall[side]) summarize(*checkpoints[side], *analyzers[side], *instances);
+    if (std::optional<Instances>& instances = overall[side])
+      summarize(*checkpoints[side], *analyzers[side], *instances);
   }
 }
 

@@ -35,7 +35,8 @@ void tie_storages(const Checkpoint& checkpoint, std::size_t tensor, std::size_t 
       const Extent& declared = piece.storage->declared();
       if (const Source* stream = declared.source->stream()) bundles.tie(item, stream);
       // Only locating a deferred storage tells whether it has a checksum.
-      if (declared.checksum_kind != LENS_CHECKSUM_NONE || piece.storage->is_deferred()) bundles.tie(item, piece.storage);
+      if (declared.checksum_kind != LENS_CHECKSUM_NONE || piece.storage->is_deferred())
+        bundles.tie(item, piece.storage);
     }
   }
 }

@@ -16,7 +16,8 @@ struct Harvest {
 };
 
 // Whole tensors, balanced by bytes. Those under one checksum or in one compressed stream stay together.
-std::vector<std::size_t> share_of(const Checkpoints& checkpoints, const std::vector<Work>& work, const Cluster& cluster);
+std::vector<std::size_t> share_of(const Checkpoints& checkpoints, const std::vector<Work>& work,
+                                  const Cluster& cluster);
 
 // Ranks can pool their results only if this is the same on all.
 std::string describe_plan(const std::vector<Work>& work, const PerStream<const AnalyzerSet*>& analyzers);

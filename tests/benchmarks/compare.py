@@ -96,7 +96,10 @@ def run_cases(cases: list[str], folder: Path) -> None:
         peers = time_weightlens(weightlens, target, own), time_torch(own, target)
         print_row(title, *own_cells(own), "" if name.startswith("tiny") else cold_share(target), *peers)
     if "diff" in cases:
-        sides = made(folder, "bf16.safetensors", COMMON["bf16.safetensors"][1]), made(folder, "tuned.safetensors", TUNED)
+        sides = (
+            made(folder, "bf16.safetensors", COMMON["bf16.safetensors"][1]),
+            made(folder, "tuned.safetensors", TUNED),
+        )
         own = time_lens(*sides)
         print_row("`diff` of two BF16 safetensors", *own_cells(own), "", "", time_torch(own, *sides))
     print_heading("Format", "Seconds", "Plain reads", "Memory")

@@ -86,7 +86,9 @@ def tenfold(scratch: Path) -> bool:
         (before, mib_before), (after, mib_after) = results
         growths.append(after / before)
         seconds, memory = f"{before:.2f} to {after:.2f}", f"{mib_before:.0f} to {mib_after:.0f} MiB"
-        print_row(what, start, seconds, f"{growths[-1]:.1f}×", memory, f"{alone:.2f} s, {alone / cpu:.1%} of the CPU time")
+        print_row(
+            what, start, seconds, f"{growths[-1]:.1f}×", memory, f"{alone:.2f} s, {alone / cpu:.1%} of the CPU time"
+        )
     return max(growths) <= MOST_GROWTH
 
 
@@ -97,7 +99,9 @@ def beyond_memory(scratch: Path, gigabytes: int) -> bool:
     read = plain_read(target)
     evict(target)
     seconds, mib = analyze(target, runs=1)
-    print(f"\n{tensors * 2 * 8192**2 / 1e9:.1f} GB, cold: {seconds:.1f} s in {mib:.0f} MiB; a plain read takes {read:.1f} s")
+    print(
+        f"\n{tensors * 2 * 8192**2 / 1e9:.1f} GB, cold: {seconds:.1f} s in {mib:.0f} MiB; a plain read takes {read:.1f} s"
+    )
     return mib <= 64
 
 

@@ -379,6 +379,8 @@ def test_rules_that_run_side_by_side_give_the_same_report(tmp_path):
     weights = noise(3000, 8, 8)
     weights[::500] *= 1000
     weights[7::700, 2, 3] = float("nan")
-    save_file({f"layers.{i}.mlp.weight": weight for i, weight in enumerate(weights.clone())}, tmp_path / "m.safetensors")
+    save_file(
+        {f"layers.{i}.mlp.weight": weight for i, weight in enumerate(weights.clone())}, tmp_path / "m.safetensors"
+    )
     one, many = (lens("analyze", tmp_path / "m.safetensors", "--num-workers", count) for count in (1, 3))
     assert len({finding["rule"] for finding in one.alarms}) > 1 and one.stdout == many.stdout

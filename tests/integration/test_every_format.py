@@ -16,7 +16,17 @@ ARRAYS = {
 # Several slabs, which workers share.
 LARGE = {"head.weight": noise(2100, 1024, seed=3).half().numpy()}
 # These checksum their data, so no changed byte can change a value unseen.
-CHECKSUMMED = {"m.pth", "dcp", "m.npz", "deflated.npz", "checked.h5", "zlib.joblib", "gzip.joblib", "bz2.joblib", "xz.joblib"}
+CHECKSUMMED = {
+    "m.pth",
+    "dcp",
+    "m.npz",
+    "deflated.npz",
+    "checked.h5",
+    "zlib.joblib",
+    "gzip.joblib",
+    "bz2.joblib",
+    "xz.joblib",
+}
 
 
 @pytest.fixture(scope="module")

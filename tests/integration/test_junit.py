@@ -98,6 +98,11 @@ def test_names_stay_text(tmp_path):
 def test_many_findings_are_cut_and_standard_output_holds_only_xml(tmp_path):
     save_file({f"w{i}": noise(4, 4) * torch.nan for i in range(150)}, tmp_path / "m.safetensors")
     done = subprocess.run([LENS, "analyze", tmp_path / "m.safetensors", "--junit", "-"], capture_output=True)
-    (failure,) = [result for suite in JUnitXml.fromstring(done.stdout) for case in suite for result in case.result
-                  if isinstance(result, Failure)]
+    (failure,) = [
+        result
+        for suite in JUnitXml.fromstring(done.stdout)
+        for case in suite
+        for result in case.result
+        if isinstance(result, Failure)
+    ]
     assert failure.message.endswith("(and 149 more)") and failure.text.endswith("and 50 more\n")

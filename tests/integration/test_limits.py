@@ -15,9 +15,7 @@ from support import LENS
 
 MIB = 1 << 20
 # A pickle of one F32 tensor with one value.
-TENSOR = (
-    b"ctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nK\1tQK\0K\1\x85K\1\x85\x89}tR"
-)
+TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nK\1tQK\0K\1\x85K\1\x85\x89}tR"
 
 
 def capped(*args, memory_mib=1024):

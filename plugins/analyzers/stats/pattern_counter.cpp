@@ -23,7 +23,8 @@ bool has_frequent_patterns(std::span<const std::uint16_t> patterns) {
   constexpr std::size_t sample = 64;
   if (patterns.size() < sample + 2) return true;
   std::uint16_t repeats = 0;
-  for (std::size_t i = 0; i < sample; ++i) repeats += (patterns[i] == patterns[i + 1]) + (patterns[i] == patterns[i + 2]);
+  for (std::size_t i = 0; i < sample; ++i)
+    repeats += (patterns[i] == patterns[i + 1]) + (patterns[i] == patterns[i + 2]);
   return repeats > 2;
 }
 

@@ -70,7 +70,7 @@ class PatternCounter {
   std::unique_ptr<std::uint32_t, Free> counters_;  // from calloc, so that pages never counted in take no memory
   std::array<std::uint64_t, pattern_count / 64> occupied_{};             // one bit to a pattern
   std::array<std::uint64_t, pattern_count / 64 / 64> occupied_words_{};  // one bit to a word of `occupied_`
-  std::array<bool, pattern_count / 64> is_touched_{};  // which words of `occupied_` to look at
+  std::array<bool, pattern_count / 64> is_touched_{};                    // which words of `occupied_` to look at
   std::size_t added_ = 0;
   std::size_t used_tables_ = 1;
   std::size_t unmarked_words_ = 0;  // and how many from the first, whatever `is_touched_` says

@@ -83,7 +83,9 @@ auto sort_key(const Candidate& candidate) {
 
 }  // namespace
 
-bool is_sideline(std::string_view file) { return lens::has_word("pkl joblib npy npz", file.substr(file.rfind('.') + 1)); }
+bool is_sideline(std::string_view file) {
+  return lens::has_word("pkl joblib npy npz", file.substr(file.rfind('.') + 1));
+}
 
 bool is_keras_map(std::string_view file) { return file.ends_with(keras_map_ending); }
 
