@@ -8,7 +8,7 @@ namespace {
 constexpr std::uint64_t smallest_fetch = 64 << 10;
 constexpr std::uint64_t largest_fetch = 4 << 20;
 // Over all files. Past it, a file keeps only its latest segment.
-constexpr std::size_t budget_bytes = 16 << 20;
+constexpr std::size_t cache_bytes = 16 << 20;
 
 std::atomic<std::size_t> total_held_bytes = 0;
 
@@ -88,8 +88,8 @@ std::size_t HeaderCache::fetch_around(std::uint64_t offset, std::byte* out, std:
 void HeaderCache::keep(std::uint64_t offset, Bytes bytes) {
   const std::lock_guard lock(mutex_);
   const std::size_t size = bytes.size();
-  if (total_held_bytes + size > budget_bytes) clear();
-  if (total_held_bytes + size > 2 * budget_bytes || !segments_.emplace(offset, std::move(bytes)).second) return;
+  if (total_held_bytes + size > cache_bytes) clear();
+  if (total_held_bytes + size > 2 * cache_bytes || !segments_.emplace(offset, std::move(bytes)).second) return;
   held_bytes_ += size;
   total_held_bytes += size;
 }

@@ -15,7 +15,8 @@ constexpr std::string_view fault_prefix = "the plugin ";
 
 template <class... Pointers>
 void require(const Plugin& plugin, std::string_view extension, Pointers... mandatory) {
-  if (((mandatory == nullptr) || ...)) throw plugin.fault(fmt::format("its {} lacks a mandatory field", extension));
+  const auto is_null = [](auto pointer) { return pointer == nullptr; };
+  if ((is_null(mandatory) || ...)) throw plugin.fault(fmt::format("its {} lacks a mandatory field", extension));
 }
 
 template <class Table>

@@ -73,6 +73,8 @@ class LocalFile final : public lens::File {
       ::close(descriptor_);
       throw failure(path_, code);
     }
+    // Doubles the kernel's read-ahead, so that a cold disk has more to do while the workers compute.
+    ::posix_fadvise(descriptor_, 0, 0, POSIX_FADV_SEQUENTIAL);
   }
   ~LocalFile() override { ::close(descriptor_); }
 
