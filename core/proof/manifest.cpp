@@ -29,6 +29,15 @@ Document parsed_line(std::string_view line) {
   return Document::parse(line, [](int depth, Document::parse_event_t, Document&) { return depth <= 4; });
 }
 
+// The library would cast -1 or 2.5 without a word.
+std::uint64_t count_of(const Document& value) { return value.get_ref<const Document::number_unsigned_t&>(); }
+
+Shape shape_of(const Document& value) {
+  Shape shape;
+  for (const Document& size : value.get_ref<const Document::array_t&>()) shape.push_back(count_of(size));
+  return shape;
+}
+
 std::string_view method_of(std::string_view hash) { return hash.substr(0, hash.find(':')); }
 
 bool is_header(std::string_view line) {
@@ -82,7 +91,7 @@ Manifest::Manifest(std::string path, const AnalyzerSet& analyzers)
       throw usage_error(
           fmt::format("{} is a manifest of a later version than {}. Upgrade lens.", path_, format_version));
     }
-    promised = header.at("tensor_count").get<std::size_t>();
+    promised = count_of(header.at("tensor_count"));
     if (*promised > limits::tensors)
       throw damaged(fmt::format("it declares more than the limit of {} tensors", with_commas(limits::tensors)));
   };
@@ -110,7 +119,7 @@ void Manifest::add_entry(std::string_view line) {
   const Document stored = parsed_line(line);
   Entry entry{stored.at("name"),
               stored.at("dtype"),
-              stored.at("shape"),
+              shape_of(stored.at("shape")),
               stored.at("hash").is_null() ? "" : stored.at("hash").get<std::string>(),
               stored.value("alias_of", ""),
               stored.at("bucket"),

@@ -112,7 +112,13 @@ def test_a_damaged_manifest_is_refused_and_blames_no_checkpoint(manifest, tmp_pa
     broken = [whole[:cut] for cut in (0, 3, len(whole) // 2, len(whole) - 1)]
     for offset in rng.sample(range(6, len(whole)), 10):
         broken.append(whole[:offset] + bytes([whole[offset] ^ 0xFF]) + whole[offset + 1 :])
-    for lines in ([header | {"version": 2}, *entries], [header, *entries[1:]], [header, [], *entries[1:]]):
+    for lines in (
+        [header | {"version": 2}, *entries],
+        [header, *entries[1:]],
+        [header, [], *entries[1:]],
+        [header | {"tensor_count": len(entries) + 0.5}, *entries],
+        *([header, entries[0] | {"shape": shape}, *entries[1:]] for shape in ([-1], [2.5], [1e30], 4)),
+    ):
         broken.append(zstandard.compress("".join(json.dumps(line) + "\n" for line in lines).encode()))
     for content in broken:
         manifest.write_bytes(content)
