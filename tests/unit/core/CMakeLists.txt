@@ -1,2 +1,3 @@
-lens_unit_test(core SOURCES config_test.cpp memory.cpp reading_test.cpp scheduler_test.cpp text_test.cpp
+lens_unit_test(core
+  SOURCES checksum_test.cpp config_test.cpp memory.cpp reading_test.cpp scheduler_test.cpp stream_test.cpp text_test.cpp
   LIBRARIES lens_core codecs ZLIB::ZLIB)
