@@ -115,7 +115,8 @@ void TensorReader::enter_band(const View& view, ReadSpace& space) const {
 }
 
 void TensorReader::leave_band(const View& view) const {
-  if (std::exchange(view.offset_in_band, unknown) != unknown) --band_->views;
+  // Without a band, workers share the view, and none may write to it.
+  if (band_ && std::exchange(view.offset_in_band, unknown) != unknown) --band_->views;
 }
 
 const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
