@@ -1,10 +1,11 @@
 """Times lens beside a plain read, weightlens from PyPI and a torch script, and prints the tables of docs/performance.md.
 
-With no cases named it takes about 15 minutes and 25 GB. Only --data keeps the files.
+With no cases named it takes about 30 minutes and 25 GB. Only --data keeps the files.
 """
 
 import argparse
 import json
+import random
 import re
 import statistics
 import subprocess
@@ -17,6 +18,8 @@ from inputs import COMMON, OTHER_FORMATS, TUNED, made
 from timing import LENS, evict, measure, plain_read, print_heading, print_row
 
 PAIRS = 5
+COLD_PAIRS = 15
+COLD_CASES = ["f32.safetensors", "bf16.safetensors", "bf16.pth", "bf16.dcp"]
 
 
 @dataclass
@@ -55,14 +58,17 @@ def time_lens(*targets: Path) -> Own:
     )
 
 
-def cold_share(target: Path) -> str:
-    shares = []
-    for _ in range(PAIRS):
-        evict(target)
-        read = plain_read(target)
-        evict(target)
-        shares.append(read / measure(LENS, "analyze", target).seconds)
-    return f"{statistics.median(shares):.0%}"
+def cold_cells(target: Path) -> list[str]:
+    """A virtual disk's rate wanders, and depends on the run before. So the order is shuffled, and totals are compared."""
+    runs = {"plain": lambda: plain_read(target), "lens": lambda: measure(LENS, "analyze", target).seconds}
+    seconds = {name: [] for name in runs}
+    shuffler = random.Random(0)
+    for _ in range(COLD_PAIRS):
+        for name in shuffler.sample(list(runs), len(runs)):
+            evict(target)
+            seconds[name].append(runs[name]())
+    spreads = [f"{statistics.mean(times):.2f} ({min(times):.2f} to {max(times):.2f})" for times in seconds.values()]
+    return [*spreads, f"{sum(seconds['plain']) / sum(seconds['lens']):.0%}"]
 
 
 def time_weightlens(program: Path, target: Path, own: Own) -> str:
@@ -89,19 +95,24 @@ def own_cells(own: Own) -> list[str]:
 
 def run_cases(cases: list[str], folder: Path) -> None:
     weightlens = install_weightlens(folder / "weightlens")
-    print_heading("Input", "Seconds", "Plain reads", "Memory", "Cold rate", "weightlens", "torch")
+    print_heading("Input", "Seconds", "Plain reads", "Memory", "weightlens", "torch")
     for name in filter(COMMON.__contains__, cases):
         title, write = COMMON[name]
         own = time_lens(target := made(folder, name, write))
         peers = time_weightlens(weightlens, target, own), time_torch(own, target)
-        print_row(title, *own_cells(own), "" if name.startswith("tiny") else cold_share(target), *peers)
+        print_row(title, *own_cells(own), *peers)
     if "diff" in cases:
         sides = (
             made(folder, "bf16.safetensors", COMMON["bf16.safetensors"][1]),
             made(folder, "tuned.safetensors", TUNED),
         )
         own = time_lens(*sides)
-        print_row("`diff` of two BF16 safetensors", *own_cells(own), "", "", time_torch(own, *sides))
+        print_row("`diff` of two BF16 safetensors", *own_cells(own), "", time_torch(own, *sides))
+    if "cold" in cases:
+        print_heading("Input", "Plain read, seconds", "lens, seconds", "Share of the rate")
+        for name in COLD_CASES:
+            title, write = COMMON[name]
+            print_row(title, *cold_cells(made(folder, name, write)))
     print_heading("Format", "Seconds", "Plain reads", "Memory")
     for name in filter(OTHER_FORMATS.__contains__, cases):
         title, write = OTHER_FORMATS[name]
@@ -109,7 +120,7 @@ def run_cases(cases: list[str], folder: Path) -> None:
 
 
 def main() -> None:
-    every_case = [*COMMON, "diff", *OTHER_FORMATS]
+    every_case = [*COMMON, "diff", "cold", *OTHER_FORMATS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(every_case))
     parser.add_argument("--data", type=Path, help="a folder for the inputs, which later runs reuse")
