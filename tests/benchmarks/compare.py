@@ -95,7 +95,8 @@ def own_cells(own: Own) -> list[str]:
 
 def run_cases(cases: list[str], folder: Path) -> None:
     weightlens = install_weightlens(folder / "weightlens")
-    print_heading("Input", "Seconds", "Plain reads", "Memory", "weightlens", "torch")
+    if set(cases) & {*COMMON, "diff"}:
+        print_heading("Input", "Seconds", "Plain reads", "Memory", "weightlens", "torch")
     for name in filter(COMMON.__contains__, cases):
         title, write = COMMON[name]
         own = time_lens(target := made(folder, name, write))
@@ -113,7 +114,8 @@ def run_cases(cases: list[str], folder: Path) -> None:
         for name in COLD_CASES:
             title, write = COMMON[name]
             print_row(title, *cold_cells(made(folder, name, write)))
-    print_heading("Format", "Seconds", "Plain reads", "Memory")
+    if set(cases) & set(OTHER_FORMATS):
+        print_heading("Format", "Seconds", "Plain reads", "Memory")
     for name in filter(OTHER_FORMATS.__contains__, cases):
         title, write = OTHER_FORMATS[name]
         print_row(title, *own_cells(time_lens(made(folder, name, write))))
