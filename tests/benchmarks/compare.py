@@ -1,4 +1,4 @@
-"""Times lens beside a plain read, weightlens from PyPI and a torch script, and prints the tables of docs/performance.md.
+"""Times lens beside a plain read, weightlens from PyPI and a torch script, for the tables of docs/performance.md.
 
 With no cases named it takes about 30 minutes and 25 GB. Only --data keeps the files.
 """
@@ -59,7 +59,7 @@ def time_lens(*targets: Path) -> Own:
 
 
 def cold_cells(target: Path) -> list[str]:
-    """A virtual disk's rate wanders, and depends on the run before. So the order is shuffled, and totals are compared."""
+    """A virtual disk's rate wanders, and depends on the run before. So this shuffles, and compares totals."""
     runs = {"plain": lambda: plain_read(target), "lens": lambda: measure(LENS, "analyze", target).seconds}
     seconds = {name: [] for name in runs}
     shuffler = random.Random(0)

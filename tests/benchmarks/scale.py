@@ -99,9 +99,8 @@ def beyond_memory(scratch: Path, gigabytes: int) -> bool:
     read = plain_read(target)
     evict(target)
     seconds, mib = analyze(target, runs=1)
-    print(
-        f"\n{tensors * 2 * 8192**2 / 1e9:.1f} GB, cold: {seconds:.1f} s in {mib:.0f} MiB; a plain read takes {read:.1f} s"
-    )
+    size = tensors * 2 * 8192**2
+    print(f"\n{size / 1e9:.1f} GB, cold: {seconds:.1f} s in {mib:.0f} MiB; a plain read takes {read:.1f} s")
     return mib <= 64
 
 

@@ -1,7 +1,7 @@
 """Runs the README and the recipes as they are written.
 
-A shell line must exit with 0, or as its comment says: `# exit 1`. A YAML block is saved under the name that the sentence
-before it gives. A console block's output must be what lens prints, up to its `...`.
+A shell line must exit with 0, or as its comment says: `# exit 1`. A YAML block is saved under the name that the
+sentence before it gives. A console block's output must be what lens prints, up to its `...`.
 """
 
 import os

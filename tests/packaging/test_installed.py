@@ -118,6 +118,8 @@ def test_no_library_is_the_systems(installed, tmp_path):
     assert not [path for path in bundled if PLATFORM.match(path.name)]
     for path in bundled:
         (tmp_path / path.name).write_text("a conda environment's copy")
+    # Open MPI alone is the machine's own, by design. Here the machine has none that loads.
+    (tmp_path / "libmpi.so.40").write_text("absent")
     trace = installed.run("lens", "plugins", LD_DEBUG="libs", LD_LIBRARY_PATH=tmp_path).stderr
     loaded = [Path(path) for path in re.findall(r"calling init: (.+)", trace)]
     libraries = {path.parent.resolve() / path.name for path in loaded if not PLATFORM.match(path.name)}

@@ -89,7 +89,8 @@ class Archive {
     }
   }
 
-  void describe_pickle(const lens::Source& content, bool is_compressed, const std::string& stem, std::string_view prefix) {
+  void describe_pickle(const lens::Source& content, bool is_compressed, const std::string& stem,
+                       std::string_view prefix) {
     pickle::Document document(pickle::Arena::limit_for(is_compressed));
     const pickle::Node* root = nullptr;
     load_checking_imports(document, content, catalog_, [&] {

@@ -14,8 +14,9 @@ enum class Distance { local, remote };
 
 // Every tensor that is read has the `fingerprint` of its bytes as its only metric. `before_merge` is called for each
 // slab that is merged into those before it.
-Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers = 1,
-                       Distance distance = Distance::local, const std::function<void()>& before_merge = [] {});
+Checkpoint scan_memory(
+    std::string_view file, const Describe& describe, unsigned workers = 1, Distance distance = Distance::local,
+    const std::function<void()>& before_merge = [] {});
 
 // Their CRC-32, by zlib.
 std::uint32_t fingerprint(std::string_view bytes);
