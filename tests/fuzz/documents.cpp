@@ -58,9 +58,15 @@ bool fuzz_config(const Files& files) {
   const core::Node root = core::parse_yaml(*text, "config.yaml");
   if (!extends_only_bundled(root)) return false;
   const ScratchFile config(*text);
-  if (root.find("diff") != nullptr) return run_diff(config);
-  Analysis analysis(core::load_config(config.path(), registry()));
-  return analysis.report(analysis.read("other"));
+  try {
+    if (root.find("diff") != nullptr) return run_diff(config);
+    Analysis analysis(core::load_config(config.path(), registry()));
+    return analysis.report(analysis.read("other"));
+  } catch (const Error& error) {
+    // A config may name an analyzer that does not exist, which has the same exit code as a plugin's fault.
+    if (std::string_view(error.what()).find("no plugin offers") == std::string_view::npos) throw;
+    return false;
+  }
 }
 
 bool fuzz_manifest(const Files& files) {

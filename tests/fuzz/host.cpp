@@ -120,9 +120,7 @@ void serve(const Files& files) { served = &files; }
 std::string address_of(std::string_view path) { return MemoryTransport::join(root_address, true, path); }
 
 void require_refusal(const Error& error) {
-  // A config may name an analyzer that does not exist, which has the same exit code as a fault.
-  const bool is_missing = std::string_view(error.what()).find("no plugin offers") != std::string_view::npos;
-  if (core::exit_code_of(error) == core::ExitCode::plugin && !is_missing) fail(error.what());
+  if (core::exit_code_of(error) == core::ExitCode::plugin) fail(error.what());
 }
 
 bool was_read_whole(const core::Checkpoint& checkpoint) {
