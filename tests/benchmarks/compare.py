@@ -94,7 +94,7 @@ def own_cells(own: Own) -> list[str]:
 
 
 def run_cases(cases: list[str], folder: Path) -> None:
-    weightlens = install_weightlens(folder / "weightlens")
+    weightlens = install_weightlens(folder / "weightlens") if set(cases) & set(COMMON) else None
     if set(cases) & {*COMMON, "diff"}:
         print_heading("Input", "Seconds", "Plain reads", "Memory", "weightlens", "torch")
     for name in filter(COMMON.__contains__, cases):
