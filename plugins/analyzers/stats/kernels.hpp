@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 
 namespace lens::stats {
 
@@ -31,6 +32,16 @@ F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patt
   std::memcpy(&pair, patterns, sizeof pair);
   ++counters[pair & 0xFFFF];
   ++counters[pair >> 16];
+}
+
+// Whether increments would wait for one another. Judged from the first few.
+inline bool has_frequent_patterns(std::span<const std::uint16_t> patterns) {
+  constexpr std::size_t sample = 64;
+  if (patterns.size() < sample + 2) return true;
+  std::uint16_t repeats = 0;
+  for (std::size_t i = 0; i < sample; ++i)
+    repeats += (patterns[i] == patterns[i + 1]) + (patterns[i] == patterns[i + 2]);
+  return repeats > 2;
 }
 
 // Sets bit i of the bitmap `words` wherever `counters[i]` is not zero. There are 64 counters to a word.

@@ -18,31 +18,47 @@ bool is_constant_run(const Pattern* run) {
   return run[0] == run[run_length - 1] && std::memcmp(run, run + 1, (run_length - 1) * sizeof(Pattern)) == 0;
 }
 
-// Judged from the first few.
-bool has_frequent_patterns(std::span<const std::uint16_t> patterns) {
-  constexpr std::size_t sample = 64;
-  if (patterns.size() < sample + 2) return true;
-  std::uint16_t repeats = 0;
-  for (std::size_t i = 0; i < sample; ++i)
-    repeats += (patterns[i] == patterns[i + 1]) + (patterns[i] == patterns[i + 2]);
-  return repeats > 2;
+template <class Pattern>
+std::span<const Pattern> take_for_sieve(std::span<const Pattern>& patterns) {
+  const auto taken = patterns.first(std::min(Sieve::longest, patterns.size() / Sieve::lanes * Sieve::lanes));
+  patterns = patterns.subspan(taken.size());
+  return taken;
 }
 
 }  // namespace
 
-PatternCounter::PatternCounter()
-    : counters_(static_cast<std::uint32_t*>(std::calloc(table_count * table_stride, sizeof(std::uint32_t)))) {
+PatternCounter::PatternCounter(std::unique_ptr<Sieve> sieve)
+    : counters_(static_cast<std::uint32_t*>(std::calloc(table_count * table_stride, sizeof(std::uint32_t)))),
+      sieve_(std::move(sieve)) {
   if (!counters_) throw std::bad_alloc();
 }
 
-void PatternCounter::add(std::span<const std::uint8_t> patterns) { add_any(patterns); }
+void PatternCounter::add(std::span<const std::uint8_t> patterns) {
+  while (sieve_ && patterns.size() >= Sieve::shortest && !is_constant_run(patterns.data())) {
+    sieve_->count(take_for_sieve(patterns), table(0));
+    std::fill_n(is_touched_.begin(), 256 / 64, true);
+  }
+  add_any(patterns);
+}
 
 void PatternCounter::add(std::span<const std::uint16_t> patterns) {
-  constexpr std::size_t stretch_length = 4096;
-  for (; patterns.size() >= stretch_length; patterns = patterns.subspan(stretch_length)) {
-    const auto stretch = patterns.first(stretch_length);
+  const auto window = sieve_ && patterns.size() >= Sieve::shortest ? Sieve::window_for(patterns) : std::nullopt;
+  while (window && patterns.size() >= Sieve::shortest) {
+    const auto taken = take_for_sieve(patterns);
+    added_ += taken.size();
+    unmarked_words_ = occupied_.size();
+    add_one_by_one(sieve_->count(taken, *window, table(0)));
+  }
+  add_one_by_one(patterns);
+}
+
+void PatternCounter::add_one_by_one(std::span<const std::uint16_t> patterns) {
+  constexpr std::size_t longest_stretch = 4096;
+  while (patterns.size() >= run_length) {
+    const auto stretch = patterns.first(std::min(longest_stretch, patterns.size() / 16 * 16));
+    patterns = patterns.subspan(stretch.size());
     if (std::uint32_t* counters = table_for(stretch)) {
-      for (const std::uint16_t* at = stretch.data(); at != stretch.data() + stretch_length; at += 16) {
+      for (const std::uint16_t* at = stretch.data(); at != stretch.data() + stretch.size(); at += 16) {
 #pragma GCC unroll 16
         for (std::size_t i = 0; i < 16; ++i) ++counters[at[i]];
       }

@@ -5,8 +5,6 @@
 #include <cmath>
 #include <lens/sdk/dtype.hpp>
 
-#include "kernels.hpp"
-
 namespace lens::stats {
 namespace {
 
@@ -65,20 +63,42 @@ void Scanner::add_one_by_one(std::span<const Real> values, Distribution& slab) {
   slab.add(Moments::from_sums(count, shift, sum, squares), min, max);
 }
 
+// Returns how many patterns it wrote: all, or none if it has counted the values itself.
+std::size_t Scanner::measure(std::span<const float> chunk, std::uint16_t* rounded, SideJob job, Distribution& slab) {
+  const F32Chunk measured = measure_f32(chunk.data(), chunk.size(), rounded, job);
+  if (!measured.is_ordinary) {
+    add_one_by_one(chunk, slab);
+    return 0;
+  }
+  slab.add(Moments::from_sums(chunk.size(), chunk[0], measured.sum, measured.squares), measured.min, measured.max);
+  return chunk.size();
+}
+
+void Scanner::measure_then_count(std::span<const float> values, Distribution& slab) {
+  alignas(64) std::array<std::uint16_t, Sieve::longest> rounded;
+  std::size_t count = 0;
+  for_each_chunk(values, [&](std::span<const float> chunk) {
+    if (count + chunk.size() > rounded.size()) patterns_.add(std::span(rounded).first(std::exchange(count, 0)));
+    count += measure(chunk, &rounded[count], {}, slab);
+  });
+  patterns_.add(std::span(rounded).first(count));
+}
+
 // Each chunk's patterns are counted while the next is measured.
-void Scanner::add(std::span<const float> values, Distribution& slab) {
+void Scanner::measure_while_counting(std::span<const float> values, Distribution& slab) {
   alignas(64) std::array<std::array<std::uint16_t, chunk_length>, 2> buffers;
   std::span<const std::uint16_t> uncounted;
   for_each_chunk(values, [&](std::span<const float> chunk) {
     std::uint16_t* rounded = buffers[uncounted.data() == buffers[0].data() ? 1 : 0].data();
     const SideJob job{uncounted.data(), uncounted.size() == chunk.size() ? patterns_.table_for(uncounted) : nullptr};
     if (job.counters == nullptr) patterns_.add(uncounted);
-    const F32Chunk measured = measure_f32(chunk.data(), chunk.size(), rounded, job);
-    uncounted = {rounded, measured.is_ordinary ? chunk.size() : 0};
-    if (!measured.is_ordinary) return add_one_by_one(chunk, slab);
-    slab.add(Moments::from_sums(chunk.size(), chunk[0], measured.sum, measured.squares), measured.min, measured.max);
+    uncounted = {rounded, measure(chunk, rounded, job, slab)};
   });
   patterns_.add(uncounted);
+}
+
+void Scanner::add(std::span<const float> values, Distribution& slab) {
+  patterns_.has_sieve() ? measure_then_count(values, slab) : measure_while_counting(values, slab);
 }
 
 void Scanner::add(std::span<const double> values, Distribution& slab) {

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "distribution.hpp"
+#include "kernels.hpp"
 #include "pattern_counter.hpp"
 #include "rounded_counter.hpp"
 
@@ -15,6 +16,8 @@ namespace lens::stats {
 // Holds the scratch space of one thread. A slab's distribution is complete only after `end_slab`.
 class Scanner {
  public:
+  explicit Scanner(std::unique_ptr<Sieve> sieve = Sieve::create()) : patterns_(std::move(sieve)) {}
+
   // Up to 16 bits, the count of each pattern tells everything.
   void add(std::span<const std::uint8_t> patterns) { patterns_.add(patterns); }
   void add(std::span<const std::uint16_t> patterns) { patterns_.add(patterns); }
@@ -24,6 +27,9 @@ class Scanner {
   void end_slab(lens_dtype dtype, Distribution& slab);
 
  private:
+  std::size_t measure(std::span<const float> chunk, std::uint16_t* rounded, SideJob job, Distribution& slab);
+  void measure_then_count(std::span<const float> values, Distribution& slab);
+  void measure_while_counting(std::span<const float> values, Distribution& slab);
   template <class Real>
   void add_one_by_one(std::span<const Real> values, Distribution& slab);
   Histogram drain_patterns(lens_dtype dtype, Distribution& slab);

@@ -16,7 +16,10 @@ constexpr double rounding = 1.0 / 256;
 
 template <class Value>
 Distribution scan(lens_dtype dtype, std::span<const Value> values, std::size_t block_length = 65536) {
-  static Scanner scanner;  // shared, so that whatever one slab leaves behind spoils the next
+  // Shared, so that whatever one slab leaves behind spoils the next.
+  static Scanner with_sieve;
+  static Scanner without_sieve(nullptr);
+  Scanner& scanner = (hwy::SupportedTargets() & HWY_AVX3) != 0 ? with_sieve : without_sieve;
   Distribution slab;
   for (std::size_t i = 0; i < values.size(); i += block_length) {
     const auto block = values.subspan(i, std::min(block_length, values.size() - i));
@@ -139,6 +142,13 @@ TEST_CASE("extremes of size and offset keep their accuracy") {
     check_reals<double>(normal<double>(2500, 0, deviation), deviation < 1e-310 ? 2 * rounding : rounding);
   }
   check_reals<double>(std::vector{std::numeric_limits<double>::max(), std::numeric_limits<double>::lowest(), 0.0});
+}
+
+TEST_CASE("long blocks of F32 are counted whole, also around a chunk that is unusual") {
+  std::vector<float> values = normal<float>(140'001, 0, 0.02);
+  values[40'000] = std::nanf("");
+  const Expected expected(values);
+  on_every_target([&] { expected.check(scan<float>(LENS_F32, values), rounding); });
 }
 
 TEST_CASE("constant runs are counted in full, and a flaw in one is seen") {
