@@ -2,6 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/generate.hpp"
+#include "config/bundled_documents.hpp"
 #include "plugins/blame.hpp"
 #include "support/console.hpp"
 #include "support/interrupt.hpp"
@@ -91,6 +92,7 @@ ExitCode run_command(const Command& command, std::span<const std::string> words,
 
 ExitCode dispatch(const std::vector<std::string>& words, Cluster& cluster) {
   if (!words.empty() && words.front() == "--version") return print("lens " LENS_VERSION "\n");
+  std::jthread parsing = parse_bundled_documents();
   Registry registry(Registry::search_path(plugin_folders(words)));
   if (words.empty() || words.front() != "analyze") registry.load_commands();
   std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};

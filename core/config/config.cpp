@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "catalog/tensor.hpp"
-#include "config/bundled.hpp"
+#include "config/bundled_documents.hpp"
 #include "config/rules.hpp"
 #include "io/transports.hpp"
 #include "support/text.hpp"
@@ -20,15 +20,6 @@ constexpr std::size_t max_extends_depth = 32;
 constexpr std::string_view bundled_prefix = "lens:";
 // Its rules describe what plugins prove, so they apply whatever a config extends.
 constexpr std::string_view structure_config = "lens:structure";
-
-std::string read_bundled(const std::string& name) {
-  std::vector<std::string> names;
-  for (const BundledConfig& config : bundled_configs()) {
-    if (config.name == name) return std::string(config.text);
-    names.emplace_back(config.name);
-  }
-  throw usage_error(fmt::format("there is no bundled config '{}'.{}", name, suggestion(name, names)));
-}
 
 std::string read_file(const std::string& path) {
   std::ifstream file(path, std::ios::binary);
@@ -139,14 +130,19 @@ class Loader {
     }
     if (contains(applied_, identity)) return;
     std::string text;
+    const Node* bundled = nullptr;
     try {
-      text = is_bundled ? read_bundled(name) : read_file(name);
+      if (is_bundled) {
+        bundled = &bundled_document(name);
+      } else {
+        text = read_file(name);
+      }
     } catch (const Error& error) {
       throw reference != nullptr ? reference->error(error.what()) : error;
     }
     if (!is_bundled) config_.files.push_back(name);
     in_progress_.push_back(identity);
-    read_document(parse_yaml(text, name));
+    is_bundled ? read_document(*bundled) : read_document(parse_yaml(text, name));
     in_progress_.pop_back();
     applied_.push_back(identity);
   }
