@@ -31,13 +31,13 @@ std::vector<Need> without_overlaps(std::vector<Need> needs) {
   return disjoint;
 }
 
-void append(std::vector<Chunk>& chunks, Chunk part, double window) {
+void append(std::vector<Chunk>& chunks, Chunk part, double window, std::uint64_t largest_bytes) {
   if (!chunks.empty()) {
     Chunk& last = chunks.back();
     const double first_time = std::min(last.first_time, part.first_time);
     const double last_time = std::max(last.last_time, part.last_time);
     if (last.file == part.file && part.offset - last.end <= largest_gap_bytes &&
-        part.end - last.offset <= largest_chunk_bytes &&
+        part.end - last.offset <= largest_bytes &&
         (last_time - first_time <= window || part.end - last.offset <= smallest_chunk_bytes)) {
       last.end = part.end;
       last.first_time = first_time;
@@ -51,13 +51,13 @@ void append(std::vector<Chunk>& chunks, Chunk part, double window) {
 
 }  // namespace
 
-std::vector<Chunk> plan_chunks(std::vector<Need> needs, double window) {
+std::vector<Chunk> plan_chunks(std::vector<Need> needs, double window, std::uint64_t largest_bytes) {
   std::vector<Chunk> chunks;
   for (const Need& need : without_overlaps(std::move(needs))) {
     const double time_per_byte =
         need.is_kept ? 0 : (need.last_time - need.first_time) / static_cast<double>(need.range.length);
-    const auto longest = static_cast<std::uint64_t>(
-        std::clamp<double>(window / std::max(time_per_byte, 1.0), smallest_chunk_bytes, largest_chunk_bytes));
+    const auto longest = static_cast<std::uint64_t>(std::clamp<double>(
+        window / std::max(time_per_byte, 1.0), smallest_chunk_bytes, static_cast<double>(largest_bytes)));
     const std::uint64_t step = divide_up(need.range.length, divide_up(need.range.length, longest));
     for (std::uint64_t done = 0; done < need.range.length; done += step) {
       const std::uint64_t length = std::min(step, need.range.length - done);
@@ -65,7 +65,7 @@ std::vector<Chunk> plan_chunks(std::vector<Need> needs, double window) {
       const double first_time = need.first_time + time_per_byte * static_cast<double>(done);
       const double last_time = need.is_kept ? need.last_time : first_time + time_per_byte * static_cast<double>(length);
       const Share share{offset, offset + length, need.owner, need.is_kept ? unknown : length};
-      append(chunks, {need.range.file, offset, offset + length, first_time, last_time, {share}}, window);
+      append(chunks, {need.range.file, offset, offset + length, first_time, last_time, {share}}, window, largest_bytes);
     }
   }
   std::stable_sort(chunks.begin(), chunks.end(),

@@ -5,7 +5,7 @@
 
 namespace lens::core {
 
-// A range of a remote file. Time is measured in bytes scanned so far.
+// A range of a file. Time is measured in bytes scanned so far.
 struct Need {
   FileRange range;
   const void* owner;  // it is of no more use once its owner is finished
@@ -37,6 +37,7 @@ inline constexpr std::uint64_t largest_chunk_bytes = 4 << 20;
 
 // Chunks do not overlap, and come in the order of their first use. None but the smallest is held for longer than
 // `window`, which is what lets many column shards be read side by side in bounded memory.
-std::vector<Chunk> plan_chunks(std::vector<Need> needs, double window);
+std::vector<Chunk> plan_chunks(std::vector<Need> needs, double window,
+                               std::uint64_t largest_bytes = largest_chunk_bytes);
 
 }  // namespace lens::core

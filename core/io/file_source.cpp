@@ -17,6 +17,11 @@ FileSource::~FileSource() { transport_.table.close(handle_); }
 
 void FileSource::check_unchanged() const { transport_.plugin->call(transport_.table.check_unchanged, handle_); }
 
+void FileSource::prefetch(std::uint64_t offset, std::size_t length) const {
+  if (transport_.table.prefetch == nullptr || has_failed_ || offset >= size()) return;
+  transport_.table.prefetch(handle_, offset, std::min<std::uint64_t>(length, size() - offset));
+}
+
 std::size_t FileSource::read_within(std::uint64_t offset, std::byte* out, std::size_t length) {
   if (read_ahead_ != nullptr) {
     for (std::size_t done = 0; done < length;)

@@ -19,6 +19,8 @@ class FileSource final : public Source {
 
   FileRange in_file(std::uint64_t offset, std::uint64_t length) override { return {this, offset, length}; }
   void check_unchanged() const;
+  // Asks a local file's transport to have the range ready. It may take as long as reading it.
+  void prefetch(std::uint64_t offset, std::size_t length) const;
 
   // What its store or its checkpoint says it should be. Empty if nothing does.
   [[nodiscard]] const std::string& expected_sha256() const { return expected_sha256_; }

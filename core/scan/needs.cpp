@@ -104,4 +104,15 @@ std::vector<Need> remote_needs(const std::vector<Tensor>& tensors, const std::ve
   return needs;
 }
 
+void add_local_needs(const Tensor& tensor, double start, double duration, std::vector<Need>& needs) {
+  const double pace = duration / std::max(1.0, static_cast<double>(tensor.stored_bytes()));
+  for (const Piece& piece : tensor.pieces) {
+    if (piece.storage->declared().source->is_remote()) continue;
+    const FileRange range = viewed_range(tensor, piece);
+    if (range.file == nullptr) continue;
+    const Use use = use_of(tensor, piece, 0);
+    needs.push_back({range, piece.storage, start + pace * use.first_read, start + pace * use.last_read, false});
+  }
+}
+
 }  // namespace lens::core

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "scan/block.hpp"
+#include "scan/prefetcher.hpp"
 #include "scan/work_queue.hpp"
 #include "support/interrupt.hpp"
 #include "support/parallel.hpp"
@@ -57,8 +58,9 @@ std::vector<Batch> batches_of(const std::vector<Work>& work) {
 
 class Worker {
  public:
-  Worker(const Pass& pass, const std::vector<Batch>& batches, WorkQueue<Job>& queue, Progress& progress)
-      : pass_(pass), batches_(batches), queue_(queue), progress_(progress) {
+  Worker(const Pass& pass, const std::vector<Batch>& batches, WorkQueue<Job>& queue, Progress& progress,
+         Prefetcher& prefetcher)
+      : pass_(pass), batches_(batches), queue_(queue), progress_(progress), prefetcher_(prefetcher) {
     for (std::size_t stream = 0; stream < instances_.size(); ++stream) {
       if (pass.analyzers[stream] != nullptr) instances_[stream].emplace(*pass.analyzers[stream]);
     }
@@ -112,13 +114,18 @@ class Worker {
 
   void run_first_slabs(Job& job, std::uint64_t count) {
     if (!job.readers[0] && !job.readers[1]) {
-      progress_.advance(bytes_of(pass_.checkpoints, job.work));
+      advance(bytes_of(pass_.checkpoints, job.work));
       return finish(job);
     }
     for (std::uint64_t slab = 0; slab < count; ++slab) {
       throw_if_interrupted();
       run_slab(job, slab);
     }
+  }
+
+  void advance(std::uint64_t bytes) {
+    progress_.advance(bytes);
+    prefetcher_.advance(bytes);
   }
 
   template <class Action>
@@ -143,7 +150,7 @@ class Worker {
       if (!states[stream].empty()) instances_[stream]->end_slab(states[stream], &job.infos[stream]);
     }
     for (ReadSpace& space : spaces_) space.flush();
-    progress_.advance(bytes_of(pass_.checkpoints, job.work, slab.count));
+    advance(bytes_of(pass_.checkpoints, job.work, slab.count));
     if (merge(job, index, std::move(states))) finish(job);
   }
 
@@ -234,6 +241,7 @@ class Worker {
   const std::vector<Batch>& batches_;
   WorkQueue<Job>& queue_;
   Progress& progress_;
+  Prefetcher& prefetcher_;
   PerStream<std::optional<Instances>> instances_;
   std::array<ReadSpace, 2> spaces_;
   std::array<Block, 2> blocks_;
@@ -260,11 +268,12 @@ Tallies run_pass(const Pass& pass, unsigned workers) {
   const std::vector<Batch> batches = batches_of(pass.work);
   WorkQueue<Job> queue(batches.size());
   Progress progress(total_bytes);
+  Prefetcher prefetcher(pass, total_bytes, workers);
   Tallies tallies;
   for (const std::size_t side : sides) tallies[side].resize(pass.analyzers[side] != nullptr ? workers : 0);
   parallel_for(workers, workers, [&](std::size_t index) {
     try {
-      Worker worker(pass, batches, queue, progress);
+      Worker worker(pass, batches, queue, progress, prefetcher);
       worker.run();
       for (const std::size_t side : sides) {
         if (!tallies[side].empty()) tallies[side][index] = worker.tallies(side);

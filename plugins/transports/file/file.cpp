@@ -12,6 +12,8 @@
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/transport.hpp>
 
+#include "page_cache.hpp"
+
 namespace {
 
 constexpr std::string_view url_prefix = "file://";
@@ -63,8 +65,9 @@ std::string sha256_in_name(const std::filesystem::path& path) {
 class LocalFile final : public lens::File {
  public:
   // O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
-  explicit LocalFile(std::string path)
-      : path_(std::move(path)),
+  LocalFile(std::string path, PageCache& cache)
+      : cache_(cache),
+        path_(std::move(path)),
         sha256_(sha256_in_name(path_)),
         descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (descriptor_ < 0) throw failure(path_, errno);
@@ -93,6 +96,10 @@ class LocalFile final : public lens::File {
     }
   }
 
+  void prefetch(std::uint64_t offset, std::size_t length) noexcept override {
+    cache_.load(descriptor_, offset, length);
+  }
+
   void check_unchanged() override {
     struct stat now {};
     if (::fstat(descriptor_, &now) != 0) throw failure(path_, errno);
@@ -107,6 +114,7 @@ class LocalFile final : public lens::File {
     return lens::unavailable(path_ + " " + how + " while it was being read. Run again once nothing writes to it.");
   }
 
+  PageCache& cache_;
   std::string path_;
   std::string sha256_;
   int descriptor_;
@@ -126,10 +134,10 @@ class FileTransport {
     }
   }
 
-  static lens::Opened open(std::string_view address, bool /*file_only*/) {
+  lens::Opened open(std::string_view address, bool /*file_only*/) {
     const std::string path = path_of(address);
     if (path.find('\0') != std::string::npos) throw failure(path, ENOENT);
-    auto file = std::make_unique<LocalFile>(path);
+    auto file = std::make_unique<LocalFile>(path, cache_);
     if (S_ISDIR(file->mode())) return {LENS_ENTRY_FOLDER};
     if (!S_ISREG(file->mode())) {
       throw lens::unsupported(path + " is a pipe or a device, which cannot be read by position. Save it to a file.");
@@ -158,6 +166,9 @@ class FileTransport {
   }
 
   static std::string display(std::string_view address) { return std::string(address); }
+
+ private:
+  PageCache cache_;
 };
 
 }  // namespace

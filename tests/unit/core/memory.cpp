@@ -15,14 +15,16 @@ namespace {
 std::string_view current_file;
 Distance current_distance = Distance::local;
 const Describe* current_describe = nullptr;
-const std::function<void()>* current_before_merge = nullptr;
+Hooks current_hooks;
 
 struct MemoryFile final : lens::File {
   [[nodiscard]] std::uint64_t size() const override { return current_file.size(); }
   [[nodiscard]] std::uint32_t parallel_reads() const override { return current_distance == Distance::remote ? 3 : 0; }
   void read(std::uint64_t offset, void* out, std::size_t length) override {
+    current_hooks.before_read(offset, length);
     if (current_file.copy(static_cast<char*>(out), length, offset) != length) throw std::logic_error("past the end");
   }
+  void prefetch(std::uint64_t offset, std::size_t length) noexcept override { current_hooks.prefetch(offset, length); }
 };
 
 struct MemoryTransport {
@@ -63,7 +65,7 @@ struct Fingerprint {
   }
 
   static void merge(State& state, const State& next) {
-    (*current_before_merge)();
+    current_hooks.before_merge();
     append(state, next);
   }
 
@@ -80,14 +82,14 @@ struct Fingerprint {
 }  // namespace
 
 Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers, Distance distance,
-                       const std::function<void()>& before_merge) {
+                       const Hooks* hooks) {
   static const std::array extensions{lens::transport<MemoryTransport>(), lens::format<DescribedFormat>(),
                                      lens::analyzer<Fingerprint>()};
   const lens_plugin plugin{LENS_ABI_VERSION, sizeof plugin, "memory", "1", "", extensions.data(), extensions.size()};
   current_file = file;
   current_distance = distance;
   current_describe = &describe;
-  current_before_merge = &before_merge;
+  current_hooks = hooks != nullptr ? *hooks : Hooks();
   Registry registry;
   registry.add(&plugin, "linked in");
   Transports transports(registry, {});

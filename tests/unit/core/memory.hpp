@@ -12,11 +12,16 @@ using Describe = std::function<void(const lens::Source& file, lens::Catalog& cat
 // A remote file is read through the host's header cache and read-ahead.
 enum class Distance { local, remote };
 
-// Every tensor that is read has the `fingerprint` of its bytes as its only metric. `before_merge` is called for each
-// slab that is merged into those before it.
-Checkpoint scan_memory(
-    std::string_view file, const Describe& describe, unsigned workers = 1, Distance distance = Distance::local,
-    const std::function<void()>& before_merge = [] {});
+// Called on the host's threads.
+struct Hooks {
+  std::function<void()> before_merge = [] {};  // of a slab into those before it
+  std::function<void(std::uint64_t offset, std::size_t length)> before_read = [](auto...) {};
+  std::function<void(std::uint64_t offset, std::size_t length)> prefetch = [](auto...) {};
+};
+
+// Every tensor that is read has the `fingerprint` of its bytes as its only metric.
+Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers = 1,
+                       Distance distance = Distance::local, const Hooks* hooks = nullptr);
 
 // Their CRC-32, by zlib.
 std::uint32_t fingerprint(std::string_view bytes);

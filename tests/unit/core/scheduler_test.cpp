@@ -40,8 +40,9 @@ TEST_CASE("workers read on behind a slow merge, but only so far, and slabs still
   const auto describe = [&](const lens::Source&, lens::Catalog& catalog) {
     catalog.add({.name = "t", .dtype = LENS_U8, .shape = {slabs, row}, .read = read});
   };
+  const Hooks hooks{.before_merge = stall_once};
   // The analyzer throws if a slab is merged out of order.
-  const Checkpoint checkpoint = scan_memory("x", describe, workers, Distance::local, stall_once);
+  const Checkpoint checkpoint = scan_memory("x", describe, workers, Distance::local, &hooks);
   CHECK(begun_during_first_merge == slabs_at_standstill);
   CHECK(merges == slabs - 1);
   CHECK(checkpoint.tensors.at(0).metrics.size() == 1);

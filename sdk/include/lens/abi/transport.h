@@ -35,7 +35,7 @@ typedef struct lens_opened {
   lens_str sha256;
 } lens_opened;
 
-/* Every function is mandatory. */
+/* Functions are mandatory unless marked. */
 typedef struct lens_transport {
   uint32_t struct_size;
   const char* schemes; /* separated by spaces: "http https". An address without a scheme is "file". */
@@ -64,6 +64,10 @@ typedef struct lens_transport {
                       const lens_sink* error);
   /* [concurrent] The address as it may be printed, without any secret. */
   lens_status (*display)(void* transport, lens_str address, const lens_sink* text, const lens_sink* error);
+
+  /* [concurrent] Optional, for files without `parallel_reads`. The range, of some MiB within `size_bytes`, will soon be
+   * read: bring it into a cache. It is called on threads that do nothing else, so it may wait. It cannot fail. */
+  void (*prefetch)(void* file, uint64_t offset_bytes, size_t length_bytes);
 } lens_transport;
 
 #ifdef __cplusplus

@@ -37,6 +37,7 @@ class File {
 
   [[nodiscard]] virtual std::uint64_t size() const = 0;
   virtual void read(std::uint64_t offset, void* out, std::size_t length) = 0;
+  virtual void prefetch(std::uint64_t /*offset*/, std::size_t /*length*/) noexcept {}
   virtual void check_unchanged() {}
   [[nodiscard]] virtual std::string_view sha256() const { return {}; }
   [[nodiscard]] virtual std::uint32_t parallel_reads() const { return 0; }
@@ -88,7 +89,8 @@ lens_extension transport() {
       },
       [](void* self, lens_str address, const lens_sink* text, const lens_sink* error) {
         return guard(error, [&] { write(text, static_cast<Transport*>(self)->display(view(address))); });
-      }};
+      },
+      [](void* file, uint64_t offset, size_t length) { static_cast<File*>(file)->prefetch(offset, length); }};
   return {LENS_EXT_TRANSPORT, &table};
 }
 
