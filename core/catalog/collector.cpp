@@ -135,6 +135,11 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
     describe_part(part, target, context_);
     out[i] = &part.abi;
   });
+  // Most parts are adopted, and a vector that grows moves all of its tensors each time.
+  std::vector<Tensor>& tensors = description_.content.tensors;
+  std::size_t total = tensors.size();
+  for (std::size_t i = 0; i < count; ++i) total += out[i]->tensor_count;
+  if (total > 2 * tensors.capacity() && total <= limits::tensors) tensors.reserve(total);
 }
 
 const lens_part* Collector::open_nested(Source& source) {

@@ -142,9 +142,17 @@ void find_aliases(std::vector<Tensor>& tensors) {
     const Tensor& t = tensors[i];
     return std::tie(t.pieces, t.shape, t.dtype, t.dtype_name, t.callbacks);
   };
-  std::vector<std::size_t> order;
+  // Only tensors that share a storage need the dearer comparison.
+  std::vector<std::pair<const Storage*, std::size_t>> views;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].state == TensorState::stored && !tensors[i].pieces.empty()) order.push_back(i);
+    if (tensors[i].state == TensorState::stored && !tensors[i].pieces.empty())
+      views.emplace_back(tensors[i].pieces.front().storage, i);
+  }
+  std::sort(views.begin(), views.end());
+  std::vector<std::size_t> order;
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    const auto is_shared_with = [&](std::size_t j) { return j < views.size() && views[j].first == views[i].first; };
+    if (is_shared_with(i - 1) || is_shared_with(i + 1)) order.push_back(views[i].second);
   }
   std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return view_of(a) < view_of(b); });
   for (std::size_t i = 1, first = 0; i < order.size(); ++i) {
@@ -185,6 +193,7 @@ void limit_expansion(Checkpoint& checkpoint) {
   double spare_cost = expansion_allowance(checkpoint);
   std::uint64_t allowance = limits::repeated_bytes + limits::repeats_per_stored_byte * checkpoint.size_bytes();
   std::unordered_map<const Storage*, std::uint64_t> unviewed_bytes;
+  unviewed_bytes.reserve(checkpoint.open->storages.size());
   for (Tensor& tensor : checkpoint.tensors) {
     if (tensor.is_alias()) {
       tensor.state = checkpoint.tensors[tensor.alias_of].state;

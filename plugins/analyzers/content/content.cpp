@@ -1,8 +1,8 @@
 // Hashes each tensor's logical content, for manifests and to find weights that are copies of each other.
+#include <algorithm>
 #include <cstring>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
-#include <map>
 
 #include "duplicates.hpp"
 #include "hash.hpp"
@@ -53,16 +53,18 @@ class Content {
     }
   }
 
-  void finish_checkpoint(Checkpoint& checkpoint) const {
-    std::map<Hash, Twins> by_hash;
-    for (const Weight& weight : weights_) {
-      if (weight.index >= checkpoint.tensors().size()) continue;  // a quantized weight, whose parts are judged
-      by_hash[weight.hash].push_back(checkpoint.tensors()[weight.index]);
-    }
+  void finish_checkpoint(Checkpoint& checkpoint) {
+    // The parts of a quantized weight are judged in its place.
+    std::erase_if(weights_, [&](const Weight& weight) { return weight.index >= checkpoint.tensors().size(); });
+    std::sort(weights_.begin(), weights_.end());
     std::vector<Twins> sets;
-    for (auto& [hash, twins] : by_hash) {
+    for (auto first = weights_.begin(), end = first; first != weights_.end(); first = end) {
+      end = std::find_if(first, weights_.end(), [&](const Weight& weight) { return weight.hash != first->hash; });
+      if (end - first == 1) continue;
+      Twins twins;
+      for (const Weight& weight : std::span(first, end)) twins.push_back(checkpoint.tensors()[weight.index]);
       // Weights that diverged are alike because they are NaN, which has a finding of its own.
-      if (twins.size() > 1 && checkpoint.metric(twins.front(), "nan_count").value_or(0) == 0) {
+      if (checkpoint.metric(twins.front(), "nan_count").value_or(0) == 0) {
         sets.push_back(std::move(twins));
       }
     }
@@ -73,6 +75,8 @@ class Content {
   struct Weight {
     Hash hash;
     std::uint64_t index;
+
+    std::strong_ordering operator<=>(const Weight&) const = default;
   };
 
   std::vector<Weight> weights_;

@@ -1,5 +1,7 @@
 #include "lists.hpp"
 
+#include <unordered_map>
+
 #include "common/alignment/names.hpp"
 #include "common/numbering/numbering.hpp"
 
@@ -63,8 +65,9 @@ class Collector {
  public:
   void add(const Member& member) {
     const std::string name = plain_name(member.name());
-    const std::string role = plain_name(member.role().substr(0, member.role().find(' ')));
-    std::vector<Position> positions = positions_in(name, role);
+    const auto [role, is_new] = plain_roles_.try_emplace(member.role());
+    if (is_new) role->second = plain_name(member.role().substr(0, member.role().find(' ')));
+    std::vector<Position> positions = positions_in(name, role->second);
     std::string name_in_layer = name;
     if (!positions.empty() && positions.back().is_expert) {
       const Position expert = positions.back();
@@ -89,7 +92,9 @@ class Collector {
 
  private:
   List& place(const Member& member, const std::string& name, const Position& position) {
-    List& list = lists_[name.substr(0, position.begin)];
+    const std::string_view stem = std::string_view(name).substr(0, position.begin);
+    const auto known = lists_.find(stem);
+    List& list = known != lists_.end() ? known->second : lists_[std::string(stem)];
     list.is_selected |= member.is_included() && !member.is_excluded();
     Item& item = list.items[position.number];
     item.weights.try_emplace(name.substr(position.end), &member);
@@ -97,7 +102,8 @@ class Collector {
     return list;
   }
 
-  std::map<std::string, List> lists_;
+  std::map<std::string, List, std::less<>> lists_;
+  std::unordered_map<std::string_view, std::string> plain_roles_;
 };
 
 }  // namespace

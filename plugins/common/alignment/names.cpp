@@ -40,6 +40,7 @@ bool natural_less(std::string_view a, std::string_view b) {
 }
 
 std::string without_wrappers(std::string_view name) {
+  if (name.find("mod.") == name.npos && name.find("module.") == name.npos) return std::string(name);  // as they all end
   std::string kept;
   for (std::size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.')) {
     if (!has_word(wrappers, name.substr(0, dot))) kept += name.substr(0, dot + 1);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 
 #include <lens/sdk/tensor.hpp>
 
@@ -87,7 +86,7 @@ class IndexReader final : public json_walk::Visitor {
     }
   }
 
-  std::vector<Promise> promises;
+  Index index;
   std::string fault;
   bool has_map = false;
 
@@ -99,13 +98,14 @@ class IndexReader final : public json_walk::Visitor {
     if (value.type != Type::string) return refuse(fmt::format("gives no file name for '{}'", value.key));
     std::string_view shard = value.text;
     while (shard.starts_with("./")) shard.remove_prefix(2);
-    const auto [place, is_new] = places_.try_emplace(std::string(value.key), promises.size());
-    if (is_new) {
-      promises.push_back({place->first, std::string(shard)});
-    } else if (std::string& earlier = promises[place->second].shard; earlier != shard) {
+    const auto known = index.shard_names.find(shard);
+    shard = known != index.shard_names.end() ? *known : *index.shard_names.emplace(shard).first;
+    const Promise& promise = index.promises.emplace_back(Promise{std::string(value.key), shard});
+    const auto [position, is_new] = index.positions.try_emplace(promise.tensor, index.promises.size() - 1);
+    if (is_new) return;
+    index.promises.pop_back();
+    if (std::exchange(index.promises[position->second].shard, shard) != shard)
       refuse(fmt::format("lists '{}' twice, in different files", value.key));
-      earlier = shard;
-    }
   }
 
   void refuse(std::string_view why) {
@@ -113,7 +113,6 @@ class IndexReader final : public json_walk::Visitor {
   }
 
   bool in_map_ = false;
-  std::unordered_map<std::string, std::size_t> places_;
 };
 
 // A component is "name": ["library", "Class"], or [null, null] when the pipeline goes without it.
@@ -197,10 +196,14 @@ bool begins_like_an_index(std::string_view head) {
 
 Index read_index(const lens::Source& source) {
   IndexReader reader;
+  // A table that grows is rebuilt each time, and an entry takes about this much text.
+  constexpr std::size_t usual_entry_bytes = 80;
+  reader.index.positions.reserve(std::min<std::uint64_t>(source.size() / usual_entry_bytes, max_indexed_tensors));
   std::optional<lens::Finding> fault = walk(source, "the shard index", reader);
   if (!reader.has_map) reader.fault = "has no 'weight_map', which names the file of each tensor";
   if (!fault && !reader.fault.empty()) fault = fault_in(source, fmt::format("The shard index {}.", reader.fault));
-  return {std::move(reader.promises), std::move(fault)};
+  reader.index.fault = std::move(fault);
+  return std::move(reader.index);
 }
 
 Pipeline read_pipeline(const lens::Source& model_index) {

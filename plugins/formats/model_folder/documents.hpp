@@ -1,8 +1,11 @@
 // The JSON files of a model folder.
 #pragma once
 
+#include <deque>
 #include <optional>
+#include <set>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -16,11 +19,17 @@ inline constexpr const char* trainer_state_file = "trainer_state.json";
 
 struct Promise {
   std::string tensor;
-  std::string shard;
+  std::string_view shard;
 };
 
+// Its views point into its own members, so it can be moved but not copied.
 struct Index {
-  std::vector<Promise> promises;  // each tensor once, in the order of the file
+  Index() = default;
+  Index(Index&&) = default;
+
+  std::deque<Promise> promises;                                 // each tensor once, in the order of the file
+  std::unordered_map<std::string_view, std::size_t> positions;  // among the promises, by tensor
+  std::set<std::string, std::less<>> shard_names;
   std::optional<lens::Finding> fault;
 };
 

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <map>
 #include <set>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "common/file_names/file_names.hpp"
 
@@ -41,12 +39,14 @@ bool can_be_shard(const Folder& folder, const std::string& path) {
 class IndexCheck {
  public:
   IndexCheck(Folder& folder, const std::string& index_name, const Index& index, const std::string& prefix)
-      : folder_(folder), index_name_(index_name), prefix_(prefix), is_whole_(!index.fault) {
+      : folder_(folder),
+        index_name_(index_name),
+        index_(index),
+        prefix_(prefix),
+        is_whole_(!index.fault),
+        sightings_(index.promises.size(), Sighting::nowhere) {
     if (index.fault) folder_.catalog().add(*index.fault);
-    for (const Promise& promise : index.promises) {
-      promised_[promise.shard].push_back(promise.tensor);
-      homes_.emplace(promise.tensor, promise.shard);
-    }
+    for (std::size_t i = 0; i < index.promises.size(); ++i) promised_[index.promises[i].shard].push_back(i);
     if (promised_.size() > max_shards) {
       throw lens::unsupported(fmt::format("{} names more than {} files, which is the limit. Check them in groups.",
                                           index_name, max_shards));
@@ -56,19 +56,39 @@ class IndexCheck {
   Names run() {
     Names files = readable_shards();
     const std::vector<lens::Part> parts = folder_.open_parts(files);
+    std::vector<Positions> held(files.size());
+    folder_.catalog().for_each(files.size(), [&](std::size_t i) { held[i] = positions_of(parts[i]); });
     for (std::size_t i = 0; i < files.size(); ++i) {
-      for (const std::string_view tensor : parts[i].tensor_names()) {
-        present_.insert(tensor);
-        if (is_home(tensor, files[i])) at_home_.insert(tensor);
+      for (const std::size_t position : held[i]) {
+        if (position == unlisted || sightings_[position] == Sighting::at_home) continue;
+        sightings_[position] = index_.promises[position].shard == files[i] ? Sighting::at_home : Sighting::elsewhere;
       }
     }
-    for (std::size_t i = 0; i < files.size(); ++i) check_shard(files[i], parts[i]);
+    for (std::size_t i = 0; i < files.size(); ++i) check_shard(files[i], parts[i], held[i]);
     if (is_whole_) std::ranges::copy(report_omitted_shards(files), std::back_inserter(files));
     return files;
   }
 
  private:
   using Tensors = std::vector<std::string_view>;
+  using Positions = std::vector<std::size_t>;  // among the index's promises
+  static constexpr std::size_t unlisted = SIZE_MAX;
+  enum class Sighting : std::uint8_t { nowhere, elsewhere, at_home };
+
+  [[nodiscard]] Positions positions_of(const lens::Part& part) const {
+    Positions positions;
+    for (const std::string_view tensor : part.tensor_names()) {
+      const auto found = index_.positions.find(tensor);
+      positions.push_back(found != index_.positions.end() ? found->second : unlisted);
+    }
+    return positions;
+  }
+
+  [[nodiscard]] Tensors names_at(const Positions& positions) const {
+    Tensors names;
+    for (const std::size_t position : positions) names.push_back(index_.promises[position].tensor);
+    return names;
+  }
 
   Names readable_shards() {
     Names named;
@@ -76,7 +96,7 @@ class IndexCheck {
     std::vector<char> is_readable(named.size());
     folder_.catalog().for_each(named.size(), [&](std::size_t i) { is_readable[i] = can_be_shard(folder_, named[i]); });
     Names files;
-    Tensors lost;
+    Positions lost;
     for (std::size_t i = 0; i < named.size(); ++i) {
       if (is_readable[i] != 0) {
         files.push_back(named[i]);
@@ -85,8 +105,8 @@ class IndexCheck {
       }
     }
     if (lost.empty()) return files;
-    const std::string_view path = homes_.at(lost.front());
-    report("malformed", index_name_, lost,
+    const std::string_view path = index_.promises[lost.front()].shard;
+    report("malformed", index_name_, names_at(lost),
            fmt::format("The index names '{}', which is not a shard inside its folder. It was not read.",
                        path.substr(0, path.find('?'))),
            "Do not load this model: a loader would follow that path. Get the index from a source that you trust.");
@@ -94,52 +114,49 @@ class IndexCheck {
     return files;
   }
 
-  void check_shard(const std::string& file, const lens::Part& part) {
-    Tensors absent = promised_.at(file);
-    std::erase_if(absent, [&](std::string_view tensor) { return at_home_.contains(tensor); });
+  void check_shard(const std::string& file, const lens::Part& part, const Positions& held) {
+    Positions absent = promised_.at(file);
+    std::erase_if(absent, [&](std::size_t position) { return sightings_[position] == Sighting::at_home; });
     if (!part.exists()) {
-      report("missing-shard", folder_.name_of(file), absent,
+      report("missing-shard", folder_.name_of(file), names_at(absent),
              fmt::format("{} is absent. The index lists {} in it.", file, tensors_counted(absent.size())));
     } else if (part.is_damaged()) {
       folder_.catalog().adopt(part, prefix_);
-    } else if (is_copy_of_others(file, part)) {
-      report("missing-tensor", part.name(), absent,
+    } else if (is_copy_of_others(file, held)) {
+      report("missing-tensor", part.name(), names_at(absent),
              fmt::format("{} holds tensors of {} instead of the {} that the index lists in it.", file,
-                         homes_.at(part.tensor_names().front()), tensors_counted(absent.size())));
+                         index_.promises[held.front()].shard, tensors_counted(absent.size())));
       folder_.catalog().add_left_out(folder_.path_of(file), "it only repeats tensors of other shards");
     } else {
       folder_.catalog().adopt(part, prefix_);
       report_absent(file, part, absent);
-      if (is_whole_) report_unlisted(file, part);
+      if (is_whole_) report_unlisted(file, part, held);
     }
     add_lost(absent, part.is_damaged() ? part.name() : "");
   }
 
-  [[nodiscard]] bool is_home(std::string_view tensor, std::string_view file) const {
-    const auto home = homes_.find(tensor);
-    return home != homes_.end() && home->second == file;
+  [[nodiscard]] bool is_repeat(std::size_t position, std::string_view file) const {
+    return position != unlisted && sightings_[position] == Sighting::at_home && index_.promises[position].shard != file;
   }
 
-  [[nodiscard]] bool is_repeat(std::string_view tensor, std::string_view file) const {
-    return at_home_.contains(tensor) && !is_home(tensor, file);
+  [[nodiscard]] bool is_copy_of_others(const std::string& file, const Positions& held) const {
+    return !held.empty() && std::ranges::all_of(held, [&](std::size_t position) { return is_repeat(position, file); });
   }
 
-  [[nodiscard]] bool is_copy_of_others(const std::string& file, const lens::Part& part) const {
-    const Tensors held = part.tensor_names();
-    return !held.empty() && std::ranges::all_of(held, [&](auto tensor) { return is_repeat(tensor, file); });
-  }
-
-  void report_absent(const std::string& file, const lens::Part& part, const Tensors& absent) {
+  void report_absent(const std::string& file, const lens::Part& part, const Positions& absent) {
     if (absent.empty()) return;
     std::string message = fmt::format("{} lacks {} that the index lists in it.", file, tensors_counted(absent.size()));
-    const auto moved = std::ranges::count_if(absent, [&](auto tensor) { return present_.contains(tensor); });
+    const auto moved = std::ranges::count_if(absent, [&](auto at) { return sightings_[at] == Sighting::elsewhere; });
     if (moved > 0) message += fmt::format(" Other shards hold {} of them, so the index may be stale.", moved);
-    report("missing-tensor", part.name(), absent, message);
+    report("missing-tensor", part.name(), names_at(absent), message);
   }
 
-  void report_unlisted(const std::string& file, const lens::Part& part) {
-    Tensors extra = part.tensor_names();
-    std::erase_if(extra, [&](auto tensor) { return homes_.contains(tensor) && !is_repeat(tensor, file); });
+  void report_unlisted(const std::string& file, const lens::Part& part, const Positions& held) {
+    const Tensors names = part.tensor_names();
+    Tensors extra;
+    for (std::size_t i = 0; i < held.size(); ++i) {
+      if (held[i] == unlisted || is_repeat(held[i], file)) extra.push_back(names[i]);
+    }
     if (extra.empty()) return;
     report("unlisted-tensor", part.name(), extra,
            fmt::format("{} holds {} that the index does not list in it.", file, tensors_counted(extra.size())));
@@ -155,7 +172,7 @@ class IndexCheck {
     for (std::size_t i = 0; i < files.size(); ++i) {
       folder_.catalog().add_left_out(folder_.path_of(files[i]), "the index does not name it");
       Tensors extra = parts[i].tensor_names();
-      std::erase_if(extra, [&](auto tensor) { return homes_.contains(tensor); });
+      std::erase_if(extra, [&](auto tensor) { return index_.positions.contains(tensor); });
       if (extra.empty()) continue;
       report("unlisted-tensor", parts[i].name(), extra,
              fmt::format("The index never names {}, which holds {}. They were not read.", files[i],
@@ -165,11 +182,11 @@ class IndexCheck {
   }
 
   // The finding about a `damaged_shard` cannot know what the index promised from it.
-  void add_lost(const Tensors& tensors, const std::string& damaged_shard = "") {
-    for (const std::string_view tensor : tensors) {
-      if (present_.contains(tensor)) continue;
-      folder_.catalog().add(
-          lens::TensorSpec{.name = prefix_ + std::string(tensor), .state = LENS_TENSOR_LOST, .note = damaged_shard});
+  void add_lost(const Positions& positions, const std::string& damaged_shard = "") {
+    for (const std::size_t position : positions) {
+      if (sightings_[position] != Sighting::nowhere) continue;
+      folder_.catalog().add(lens::TensorSpec{
+          .name = prefix_ + index_.promises[position].tensor, .state = LENS_TENSOR_LOST, .note = damaged_shard});
     }
   }
 
@@ -182,12 +199,11 @@ class IndexCheck {
 
   Folder& folder_;
   const std::string& index_name_;
+  const Index& index_;
   const std::string& prefix_;
-  bool is_whole_;  // a damaged index omits tensors for that reason alone
-  std::map<std::string_view, Tensors> promised_;
-  std::unordered_map<std::string_view, std::string_view> homes_;  // the shard in which the index lists each tensor
-  std::unordered_set<std::string_view> present_;                  // in any shard
-  std::unordered_set<std::string_view> at_home_;
+  bool is_whole_;                                   // a damaged index omits tensors for that reason alone
+  std::map<std::string_view, Positions> promised_;  // by shard
+  std::vector<Sighting> sightings_;                 // of each promised tensor
 };
 
 void add_files(const Folder& folder, const Names& files, const std::string& prefix) {
