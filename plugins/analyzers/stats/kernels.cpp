@@ -20,7 +20,8 @@ HWY_INLINE void accumulate(Doubles doubles, const float* values, double shift, V
   squares = hn::MulAdd(deviation, deviation, squares);
 }
 
-template <bool HasJob>
+// One pattern of `earlier` is counted for every `Ratio` values, or none if that is 0.
+template <std::size_t Ratio>
 F32Chunk measure_with(const float* HWY_RESTRICT values, std::size_t count, std::uint16_t* HWY_RESTRICT patterns,
                       const std::uint16_t* HWY_RESTRICT earlier, std::uint32_t* HWY_RESTRICT counters) {
   constexpr std::uint32_t half = 0x8000;
@@ -58,9 +59,10 @@ F32Chunk measure_with(const float* HWY_RESTRICT values, std::size_t count, std::
     accumulate(doubles, values + i + lanes, shift, sum1, squares1);
     accumulate(doubles, values + i + 2 * lanes, shift, sum2, squares2);
     accumulate(doubles, values + i + 3 * lanes, shift, sum3, squares3);
-    if constexpr (HasJob) {
+    if constexpr (Ratio > 0) {
 #pragma GCC unroll 32
-      for (std::size_t j = 0; j < step; j += 2) count_pair(earlier + i + j, counters);
+      for (std::size_t j = 0; j + 2 <= step / Ratio; j += 2) count_pair(earlier + i / Ratio + j, counters);
+      if (step / Ratio % 2 != 0) ++counters[earlier[(i + step) / Ratio - 1]];
     }
   }
   const auto sum = hn::Add(hn::Add(sum0, sum1), hn::Add(sum2, sum3));
@@ -75,7 +77,7 @@ F32Chunk measure_with(const float* HWY_RESTRICT values, std::size_t count, std::
              chunk.squares + deviation * deviation, false};
     lowest = HWY_MIN(lowest, 2 * bits - 1);
     patterns[i] = static_cast<std::uint16_t>((bits + half) >> 16);
-    if constexpr (HasJob) ++counters[earlier[i]];
+    if constexpr (Ratio == 1) ++counters[earlier[i]];
   }
   // A NaN can hide from the minimum and the maximum, but not from the sum.
   chunk.is_ordinary = std::isfinite(chunk.squares) && chunk.max < rounds_to_infinity &&
@@ -84,8 +86,8 @@ F32Chunk measure_with(const float* HWY_RESTRICT values, std::size_t count, std::
 }
 
 F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patterns, SideJob job) {
-  return (job.counters != nullptr ? measure_with<true> : measure_with<false>)(values, count, patterns, job.patterns,
-                                                                              job.counters);
+  const auto with_job = job.is_light ? measure_with<SideJob::light_ratio> : measure_with<1>;
+  return (job.counters != nullptr ? with_job : measure_with<0>)(values, count, patterns, job.patterns, job.counters);
 }
 
 void mark_occupied(const std::uint32_t* counters, std::size_t word_count, std::uint64_t* words) {

@@ -19,8 +19,12 @@ struct F32Chunk {
 
 // Patterns to count while the vector units are busy, which makes counting them nearly free.
 struct SideJob {
+  // The vector units take about as long for the values as the scalar units for one in this many.
+  static constexpr std::size_t light_ratio = 4;
+
   const std::uint16_t* patterns = nullptr;  // as many as there are values
   std::uint32_t* counters = nullptr;        // null for no job
+  bool is_light = false;  // only one for every `light_ratio` values, of which there are a multiple of 256
 };
 
 // Writes the patterns of the BF16s nearest to the values, in any order. `count` is at least 1.

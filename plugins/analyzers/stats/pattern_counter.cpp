@@ -106,6 +106,16 @@ void PatternCounter::add_any(std::span<const Pattern> patterns) {
   }
 }
 
+// Moves the counts of 64 patterns to the first table.
+void PatternCounter::pool_tables(std::size_t word) {
+  std::uint32_t* const first = table(0) + 64 * word;
+  for (std::size_t i = 0; i < 64; ++i) {
+#pragma GCC unroll 4
+    for (std::size_t other = 1; other < table_count; ++other)
+      first[i] += std::exchange(first[other * table_stride + i], 0);
+  }
+}
+
 void PatternCounter::find_occupied() {
   added_ = 0;
   std::fill_n(is_touched_.begin(), std::exchange(unmarked_words_, 0), true);

@@ -15,6 +15,8 @@ namespace lens::stats {
 
 class PatternCounter {
  public:
+  static constexpr std::size_t pattern_count = 65536;
+
   explicit PatternCounter(std::unique_ptr<Sieve> sieve);
 
   // At most 2^32 - 1 patterns between two drains.
@@ -31,15 +33,16 @@ class PatternCounter {
     find_occupied();
     for (std::size_t group = 0; group < occupied_words_.size(); ++group) {
       take_bits(occupied_words_[group], group, [&](std::size_t word) {
-        take_bits(occupied_[word], word,
-                  [&](std::size_t pattern) { visit(static_cast<std::uint16_t>(pattern), take_count(pattern)); });
+        if (used_tables_ > 1) pool_tables(word);
+        take_bits(occupied_[word], word, [&, counters = table(0)](std::size_t pattern) {
+          visit(static_cast<std::uint16_t>(pattern), std::exchange(counters[pattern], 0));
+        });
       });
     }
     used_tables_ = 1;
   }
 
  private:
-  static constexpr std::size_t pattern_count = 65536;
   // Where a few patterns are frequent, neighbouring elements go to different tables, so that an increment does not wait
   // for the one before. Otherwise one table is faster, since more of it stays in the cache.
   static constexpr std::size_t table_count = 4;
@@ -53,12 +56,6 @@ class PatternCounter {
     }
   }
 
-  std::uint32_t take_count(std::size_t pattern) {
-    std::uint32_t count = 0;
-    for (std::size_t i = 0; i < used_tables_; ++i) count += std::exchange(table(i)[pattern], 0);
-    return count;
-  }
-
   std::uint32_t* table(std::size_t i) { return counters_.get() + i * table_stride; }
 
   void add_one_by_one(std::span<const std::uint16_t> patterns);
@@ -67,6 +64,7 @@ class PatternCounter {
   template <class Pattern>
   void add_run(const Pattern* run);
   void find_occupied();
+  void pool_tables(std::size_t word);
 
   struct Free {
     void operator()(void* memory) const { std::free(memory); }

@@ -57,16 +57,12 @@ void RoundedCounter::add(double value, std::uint64_t count) {
 }
 
 void RoundedCounter::add(const Histogram& histogram) {
-  std::uint32_t number = 0;
-  std::uint64_t* counts = nullptr;  // of that page, which the next bin probably shares
-  for (const Bin& bin : histogram) {
-    const std::uint32_t key = key_of(bin.value);
-    if (counts == nullptr || key / bins_per_page != number) {
-      number = key / bins_per_page;
-      if (places_[number] == 0) add_page(number);
-      counts = pages_[places_[number] - 1U].counts.data();
-    }
-    counts[key % bins_per_page] += bin.count;
+  for (auto bin = histogram.begin(); bin != histogram.end();) {
+    const std::uint32_t number = key_of(bin->value) / bins_per_page;
+    if (places_[number] == 0) add_page(number);
+    std::uint64_t* const counts = pages_[places_[number] - 1U].counts.data();
+    for (std::uint32_t key = 0; bin != histogram.end() && (key = key_of(bin->value)) / bins_per_page == number; ++bin)
+      counts[key % bins_per_page] += bin->count;
   }
 }
 

@@ -19,17 +19,20 @@ void for_each_chunk(std::span<const Value> values, Visit visit) {
   }
 }
 
+// One instruction, which the conversion of an unsigned number is not.
+double weight_of(const Bin& bin) { return static_cast<double>(static_cast<std::int64_t>(bin.count)); }
+
 // For values in the range of a float.
 Moments moments_of(const Histogram& histogram) {
   std::uint64_t count = 0;
   double total = 0;
   for (const Bin& bin : histogram) {
     count += bin.count;
-    total += bin.value * static_cast<double>(bin.count);
+    total += bin.value * weight_of(bin);
   }
   const double mean = total / static_cast<double>(count);
   double squares = 0;
-  for (const Bin& bin : histogram) squares += (bin.value - mean) * (bin.value - mean) * static_cast<double>(bin.count);
+  for (const Bin& bin : histogram) squares += (bin.value - mean) * (bin.value - mean) * weight_of(bin);
   return {count, mean, squares};
 }
 
@@ -74,14 +77,23 @@ std::size_t Scanner::measure(std::span<const float> chunk, std::uint16_t* rounde
   return chunk.size();
 }
 
+// A share of the patterns is counted during the measuring, and the rest is left to the sieve.
 void Scanner::measure_then_count(std::span<const float> values, Distribution& slab) {
+  constexpr std::size_t share = chunk_length / SideJob::light_ratio;
   alignas(64) std::array<std::uint16_t, Sieve::longest> rounded;
-  std::size_t count = 0;
+  std::uint16_t* first = rounded.data();  // that is not counted yet
+  std::uint16_t* end = first;
   for_each_chunk(values, [&](std::span<const float> chunk) {
-    if (count + chunk.size() > rounded.size()) patterns_.add(std::span(rounded).first(std::exchange(count, 0)));
-    count += measure(chunk, &rounded[count], {}, slab);
+    if (std::ssize(chunk) > rounded.end() - end) {
+      patterns_.add(std::span(first, end));
+      first = end = rounded.data();
+    }
+    const bool has_share = chunk.size() == chunk_length && end - first >= std::ptrdiff_t{share};
+    const SideJob job{first, has_share ? patterns_.table_for({first, share}) : nullptr, true};
+    if (job.counters != nullptr) first += share;
+    end += measure(chunk, end, job, slab);
   });
-  patterns_.add(std::span(rounded).first(count));
+  patterns_.add(std::span(first, end));
 }
 
 // Each chunk's patterns are counted while the next is measured.
@@ -105,24 +117,32 @@ void Scanner::add(std::span<const double> values, Distribution& slab) {
   for_each_chunk(values, [&](std::span<const double> chunk) { add_one_by_one(chunk, slab); });
 }
 
-Histogram Scanner::drain_patterns(lens_dtype dtype, Distribution& slab) {
-  drained_.clear();
+template <class Decode>
+std::span<Bin> Scanner::drain_finite(Distribution& slab, Decode value_of) {
+  Bin* end = drained_.get();
   patterns_.drain([&](std::uint16_t pattern, std::uint32_t count) {
-    const float value = pattern_value(dtype, pattern);
+    const float value = value_of(pattern);
     if (std::isfinite(value)) {
-      drained_.push_back({value, count});
+      *end++ = {value, count};
     } else {
       (std::isnan(value) ? slab.nan_count : slab.inf_count) += count;
     }
   });
+  return {drained_.get(), end};
+}
+
+Histogram Scanner::drain_patterns(lens_dtype dtype, Distribution& slab) {
+  const std::span<Bin> bins = dtype == LENS_BF16
+                                  ? drain_finite(slab, [](auto bits) { return bf16_to_float(bits); })
+                                  : drain_finite(slab, [=](auto bits) { return pattern_value(dtype, bits); });
   // Negative values come last by pattern: floats by rising magnitude, integers by falling.
   const auto negative =
-      std::partition_point(drained_.begin(), drained_.end(), [](const Bin& bin) { return !std::signbit(bin.value); });
-  if (traits(dtype).kind == Kind::floating) std::reverse(negative, drained_.end());
+      std::partition_point(bins.begin(), bins.end(), [](const Bin& bin) { return !std::signbit(bin.value); });
+  if (traits(dtype).kind == Kind::floating) std::reverse(negative, bins.end());
   Histogram ascending;
-  ascending.reserve(drained_.size());
-  ascending.insert(ascending.end(), negative, drained_.end());
-  ascending.insert(ascending.end(), drained_.begin(), negative);
+  ascending.reserve(bins.size());
+  ascending.insert(ascending.end(), negative, bins.end());
+  ascending.insert(ascending.end(), bins.begin(), negative);
   return ascending;
 }
 

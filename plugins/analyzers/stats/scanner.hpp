@@ -32,11 +32,13 @@ class Scanner {
   void measure_while_counting(std::span<const float> values, Distribution& slab);
   template <class Real>
   void add_one_by_one(std::span<const Real> values, Distribution& slab);
+  template <class Decode>
+  std::span<Bin> drain_finite(Distribution& slab, Decode value_of);
   Histogram drain_patterns(lens_dtype dtype, Distribution& slab);
 
   PatternCounter patterns_;
   RoundedCounter rounded_;
-  Histogram drained_;
+  std::unique_ptr<Bin[]> drained_ = std::make_unique_for_overwrite<Bin[]>(PatternCounter::pattern_count);
 };
 
 }  // namespace lens::stats

@@ -116,7 +116,8 @@ using Counts = std::array<std::uint16_t, lanes>;
 }
 
 // Counts the top six bits of each byte. Writes past `end`.
-[[LENS_SIEVE_TARGET]] inline void count_top_bits(const std::uint8_t* at, std::uint8_t* end, Counts& counts, Strays& strays) {
+[[LENS_SIEVE_TARGET]] inline void count_top_bits(const std::uint8_t* at, std::uint8_t* end, Counts& counts,
+                                                 Strays& strays) {
   constexpr std::ptrdiff_t step = 2 * lanes;
   constexpr std::ptrdiff_t steps_in_a_byte = 255 / 8;
   const __m512i zero = _mm512_setzero_si512();
@@ -143,7 +144,7 @@ using Counts = std::array<std::uint16_t, lanes>;
 
 // Sorts by the lowest bits, which are the most evenly spread. Reads up to a multiple of `lanes`.
 [[LENS_SIEVE_TARGET]] Strays count_bytes(const std::uint8_t* at, const std::uint8_t* end, Sieve::Bin* bins,
-                                       std::uint32_t* counters, Strays strays) {
+                                         std::uint32_t* counters, Strays strays) {
   std::array<std::uint8_t*, 4> ends{bins[0].bytes, bins[1].bytes, bins[2].bytes, bins[3].bytes};
   for (auto [end0, end1, end2, end3] = ends; at < end; at += lanes, ends = {end0, end1, end2, end3}) {
     const __m512i bytes = _mm512_loadu_si512(at);
@@ -271,7 +272,9 @@ namespace lens::stats {
 
 std::unique_ptr<Sieve> Sieve::create() { return nullptr; }
 std::optional<std::uint16_t> Sieve::window_for(std::span<const std::uint16_t>) { return std::nullopt; }
-std::span<const std::uint16_t> Sieve::count(std::span<const std::uint16_t> all, std::uint16_t, std::uint32_t*) { return all; }
+std::span<const std::uint16_t> Sieve::count(std::span<const std::uint16_t> all, std::uint16_t, std::uint32_t*) {
+  return all;
+}
 void Sieve::count(std::span<const std::uint8_t> patterns, std::uint32_t* counters) {
   for (const std::uint8_t pattern : patterns) ++counters[pattern];
 }
