@@ -8,6 +8,8 @@
 namespace lens::core {
 namespace {
 
+constexpr std::size_t most_shared = 16;
+
 template <class Stored, class Float, class Convert>
 void convert_each(const lens_block& block, Float* __restrict out, Convert convert) {
   const auto* __restrict in = static_cast<const Stored*>(block.data);
@@ -74,10 +76,23 @@ Block::Block() {
   // Reserved here because the callbacks cannot fail. Pages that are never used cost nothing.
   floats_.buffer.reserve(LENS_MAX_BLOCK_ELEMENTS * sizeof(float));
   doubles_.buffer.reserve(LENS_MAX_BLOCK_ELEMENTS * sizeof(double));
+  shared_.reserve(most_shared);
   abi_.struct_size = sizeof abi_;
   abi_.host_data = this;
   abi_.as_f32 = [](const lens_block* self) { return static_cast<Block*>(self->host_data)->floats_.get(*self); };
   abi_.as_f64 = [](const lens_block* self) { return static_cast<Block*>(self->host_data)->doubles_.get(*self); };
+  abi_.shared = [](const lens_block* self, const char* name, uint64_t (*compute)(void*), void* context) {
+    return static_cast<Block*>(self->host_data)->shared(name, compute, context);
+  };
+}
+
+std::uint64_t Block::shared(std::string_view name, std::uint64_t (*compute)(void*), void* context) {
+  for (const auto& [known, value] : shared_) {
+    if (known == name) return value;
+  }
+  const std::uint64_t value = compute(context);
+  if (shared_.size() < most_shared) shared_.emplace_back(name, value);
+  return value;
 }
 
 const lens_block* Block::point_at(const lens_tensor_info* tensor, Range elements, const std::byte* data) {
@@ -85,6 +100,7 @@ const lens_block* Block::point_at(const lens_tensor_info* tensor, Range elements
   abi_.first_element = elements.first;
   abi_.count = elements.count;
   abi_.data = data;
+  shared_.clear();
   floats_.values = tensor->dtype == LENS_F32 ? reinterpret_cast<const float*>(data) : nullptr;
   doubles_.values = tensor->dtype == LENS_F64 ? reinterpret_cast<const double*>(data) : nullptr;
   return &abi_;

@@ -23,7 +23,10 @@ class Block {
     const Float* get(const lens_block& block);
   };
 
+  std::uint64_t shared(std::string_view name, std::uint64_t (*compute)(void*), void* context);
+
   lens_block abi_{};
+  std::vector<std::pair<std::string_view, std::uint64_t>> shared_;  // never grows, since the callback cannot fail
   Converted<float> floats_;
   Converted<double> doubles_;
 };

@@ -14,7 +14,7 @@ FloatBlock real_values(const Block& block) {
   if (traits(block.dtype()).kind == Kind::complex) {
     return {LENS_F64, block.doubles().data(), block.size(), block.first_element()};
   }
-  return {block.dtype(), block.raw<std::byte>().data(), block.size(), block.first_element()};
+  return FloatBlock(block);
 }
 
 // From the metrics of `stats`, if that runs.

@@ -48,6 +48,14 @@ FloatBlock::FloatBlock(lens_dtype type, const void* data, std::size_t count, std
       first_element(first),
       largest_magnitude(largest(patterns, layout.magnitude_mask)) {}
 
+FloatBlock::FloatBlock(const Block& block)
+    : dtype(block.dtype()),
+      layout(layout_of(dtype)),
+      patterns{block.raw<std::byte>().data(), block.size(), traits(dtype).bytes},
+      first_element(block.first_element()),
+      largest_magnitude(
+          block.shared("lens.largest-magnitude/1", [this] { return largest(patterns, layout.magnitude_mask); })) {}
+
 std::optional<std::uint64_t> FloatBlock::find(const PatternRange& range) const {
   const std::size_t position = find_first(patterns, range);
   return position < patterns.count ? std::optional(first_element + position) : std::nullopt;

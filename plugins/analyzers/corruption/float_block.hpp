@@ -2,9 +2,8 @@
 // of infinity and NaN come last. So the largest pattern of a block tells a detector whether to look any closer.
 #pragma once
 
-#include <lens/abi/base.h>
-
 #include <cstdint>
+#include <lens/sdk/analyzer.hpp>
 #include <optional>
 
 #include "kernels.hpp"
@@ -24,6 +23,8 @@ struct FloatLayout {
 struct FloatBlock {
   // `type` is a real floating-point type.
   FloatBlock(lens_dtype type, const void* data, std::size_t count, std::uint64_t first);
+  // Of a block of such a type. Analyzers share the search for its largest magnitude.
+  explicit FloatBlock(const Block& block);
 
   // The index in the tensor of the block's first element in the range.
   [[nodiscard]] std::optional<std::uint64_t> find(const PatternRange& range) const;

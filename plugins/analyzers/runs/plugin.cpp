@@ -71,8 +71,7 @@ class Runs {
       state.runs.update(elements, limits_.shortest_bytes);
     }
     if (traits(tensor.dtype()).kind != Kind::floating || tensor.has_tag("mask") || tensor.has_tag("packed")) return;
-    state.far.update({tensor.dtype(), elements.bytes.data(), block.size(), block.first_element()},
-                     magnitude_pattern(tensor.dtype(), far_));
+    state.far.update(corruption::FloatBlock(block), magnitude_pattern(tensor.dtype(), far_));
     if (is_token_table(tensor) && tensor.row_length() <= LENS_MAX_BLOCK_ELEMENTS) {
       state.dead_rows.update(elements, tensor.row_length(), magnitude_pattern(tensor.dtype(), vanishing_).value_or(0));
     }

@@ -72,6 +72,7 @@ inline lens::difference::Result compare(const Array& base, const Array& other, S
                         data,
                         converted<float>,
                         converted<double>,
+                        nullptr,
                         nullptr};
     };
     const lens_block a = block_of(0), b = block_of(1);

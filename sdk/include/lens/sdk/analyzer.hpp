@@ -71,6 +71,14 @@ class Block {
     return {static_cast<const Word*>(block_->data), size() * traits(dtype()).bytes / sizeof(Word)};
   }
 
+  // See `lens_block.shared`. `compute()` returns a std::uint64_t, and does not throw.
+  template <class Compute>
+  [[nodiscard]] std::uint64_t shared(const char* name, Compute compute) const {
+    if (block_->struct_size <= offsetof(lens_block, shared) || block_->shared == nullptr) return compute();
+    const auto call = [](void* context) noexcept -> uint64_t { return (*static_cast<Compute*>(context))(); };
+    return block_->shared(block_, name, call, &compute);
+  }
+
  private:
   const lens_block* block_;
 };

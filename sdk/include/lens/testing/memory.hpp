@@ -77,7 +77,8 @@ class MemoryBlock {
             bytes_.data(),
             [](const lens_block* self) { return static_cast<const MemoryBlock*>(self->host_data)->floats_.data(); },
             [](const lens_block* self) { return static_cast<const MemoryBlock*>(self->host_data)->doubles_.data(); },
-            other_ ? other_->abi() : nullptr};
+            other_ ? other_->abi() : nullptr,
+            nullptr};
   }
   MemoryBlock(const MemoryBlock&) = delete;
   MemoryBlock& operator=(const MemoryBlock&) = delete;
