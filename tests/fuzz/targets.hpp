@@ -23,5 +23,6 @@ bool fuzz_hdf5(const Files& files);
 bool fuzz_config(const Files& files);
 bool fuzz_manifest(const Files& files);
 bool fuzz_remote(const Files& files);
+bool fuzz_stores(const Files& files);
 
 }  // namespace lens::fuzz
