@@ -123,6 +123,7 @@ ExitCode dispatch(const std::vector<std::string>& words, Cluster& cluster) {
 }  // namespace
 
 int run(const std::vector<std::string>& words) {
+  reserve_standard_streams();
   install_signal_handlers();
   ExitCode code = ExitCode::could_not_check;
   std::string failure;

@@ -1,5 +1,6 @@
 #include "support/console.hpp"
 
+#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -32,6 +33,12 @@ std::string duration(double seconds) {
 }
 
 }  // namespace
+
+void reserve_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);  // It gets the lowest free number.
+  }
+}
 
 void print_note(std::string_view text) {
   const std::lock_guard lock(console_mutex);

@@ -11,6 +11,10 @@
 
 namespace lens::core {
 
+// Where one is closed, the next file to be opened would take its number, and get what is printed. Writing to it still
+// fails.
+void reserve_standard_streams();
+
 // Prints "lens: text" with control characters escaped. Safe on any thread.
 void print_note(std::string_view text);
 

@@ -104,3 +104,10 @@ def test_a_closed_pipe_keeps_the_verdict_and_the_files(tmp_path, broken, flag):
     os.close(writer)
     assert [(done.returncode, done.stderr) for done in [*runs, passing]] == [(verdict, ""), (verdict, ""), (0, "")]
     assert (tmp_path / "out").read_bytes() == (tmp_path / "whole").read_bytes()
+
+
+@pytest.mark.parametrize("closed", [[1], [0, 1], [0, 1, 2]])
+def test_a_report_to_a_closed_stream_is_not_taken_for_written(broken, closed):
+    done = run(broken, "--json", "-", "--exclude", "extra.*", preexec_fn=lambda: [os.close(n) for n in closed])
+    assert done.returncode == 2
+    assert ("cannot write to standard output" in done.stderr) == (2 not in closed)
