@@ -1,6 +1,6 @@
 """Times lens beside a plain read, weightlens from PyPI and a torch script, for the tables of docs/performance.md.
 
-With no cases named it takes about 30 minutes and 25 GB. Only --data keeps the files.
+With no cases named it takes up to 30 minutes and 25 GB. Only --data keeps the files.
 """
 
 import argparse
@@ -18,8 +18,19 @@ from inputs import COMMON, OTHER_FORMATS, TUNED, made
 from timing import LENS, evict, measure, plain_read, print_heading, print_row
 
 PAIRS = 5
-COLD_PAIRS = 15
-COLD_CASES = ["f32.safetensors", "bf16.safetensors", "bf16.pth", "bf16.dcp"]
+COLD_PAIRS = 11
+COLD_CASES = [
+    "f32.safetensors",
+    "bf16.safetensors",
+    "bf16.pth",
+    "bf16.dcp",
+    "fp8.safetensors",
+    "giant.safetensors",
+    "transposed.pth",
+    "sharded.dcp",
+    "gpt2.safetensors",
+    "many.safetensors",
+]
 
 
 @dataclass
@@ -59,7 +70,7 @@ def time_lens(*targets: Path) -> Own:
 
 
 def cold_cells(target: Path) -> list[str]:
-    """A virtual disk's rate wanders, and depends on the run before. So this shuffles, and compares totals."""
+    """A virtual disk's rate wanders, and depends on the run before. So this shuffles, and compares both ways."""
     runs = {"plain": lambda: plain_read(target), "lens": lambda: measure(LENS, "analyze", target).seconds}
     seconds = {name: [] for name in runs}
     shuffler = random.Random(0)
@@ -67,8 +78,8 @@ def cold_cells(target: Path) -> list[str]:
         for name in shuffler.sample(list(runs), len(runs)):
             evict(target)
             seconds[name].append(runs[name]())
-    spreads = [f"{statistics.mean(times):.2f} ({min(times):.2f} to {max(times):.2f})" for times in seconds.values()]
-    return [*spreads, f"{sum(seconds['plain']) / sum(seconds['lens']):.0%}"]
+    spreads = [f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})" for times in seconds.values()]
+    return [*spreads, *(f"{of(seconds['plain']) / of(seconds['lens']):.0%}" for of in (statistics.median, sum))]
 
 
 def time_weightlens(program: Path, target: Path, own: Own) -> str:
@@ -110,7 +121,7 @@ def run_cases(cases: list[str], folder: Path) -> None:
         own = time_lens(*sides)
         print_row("`diff` of two BF16 safetensors", *own_cells(own), "", time_torch(own, *sides))
     if "cold" in cases:
-        print_heading("Input", "Plain read, seconds", "lens, seconds", "Share of the rate")
+        print_heading("Input", "Plain read, seconds", "lens, seconds", "Share of the rate, by medians", "By totals")
         for name in COLD_CASES:
             title, write = COMMON[name]
             print_row(title, *cold_cells(made(folder, name, write)))

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -21,16 +22,29 @@ from timing import LENS, evict, measure, plain_read, print_heading, print_row
 NOISE = (np.random.default_rng(0).standard_normal(1 << 25, np.float32) * np.float32(0.02)).view(np.uint32)
 BF16_NOISE = (NOISE >> 16).astype(np.uint16)
 PARTS = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj", "mlp.up_proj"]
+EXPERT_PARTS = ["gate_proj", "up_proj", "down_proj"]
+EXPERTS = 256
 MOST_GROWTH = 12
 
 
-def write_model(folder: Path, shards: int, tensors: int, shape: tuple[int, int]) -> Path:
+def in_dense_model(number: int) -> str:
+    return f"model.layers.{number // len(PARTS)}.{PARTS[number % len(PARTS)]}.weight"
+
+
+def in_mixture(number: int) -> str:
+    expert, part = divmod(number, len(EXPERT_PARTS))
+    return f"model.layers.{expert // EXPERTS}.mlp.experts.{expert % EXPERTS}.{EXPERT_PARTS[part]}.weight"
+
+
+def write_model(
+    folder: Path, shards: int, tensors: int, shape: tuple[int, int], name_of: Callable[[int], str] = in_dense_model
+) -> Path:
     """BF16 safetensors, streamed from one pool of noise. Each tensor begins at a place of its own."""
     folder.mkdir()
     size, weight_map = 2 * math.prod(shape), {}
     for shard in range(shards):
         numbers = range(shard * tensors // shards, (shard + 1) * tensors // shards)
-        names = [f"model.layers.{i // len(PARTS)}.{PARTS[i % len(PARTS)]}.weight" for i in numbers]
+        names = [name_of(i) for i in numbers]
         header = {
             name: {"dtype": "BF16", "shape": shape, "data_offsets": [i * size, (i + 1) * size]}
             for i, name in enumerate(names)
@@ -74,6 +88,7 @@ def tenfold(scratch: Path) -> bool:
     for what, start, small, large in [
         ("bytes", "0.8 GB in 100 tensors", (1, 100, (2048, 2048)), (1, 100, (20480, 2048))),
         ("tensors", "50,000 of 2 KB", (5, 50_000, (32, 32)), (50, 500_000, (32, 32))),
+        ("experts", "1,536 tensors of 0.5 MB", (6, 1536, (512, 512), in_mixture), (60, 15_360, (512, 512), in_mixture)),
         ("shards", "500 of 1.3 MB", (500, 2500, (256, 512)), (5000, 25_000, (256, 512))),
     ]:
         results = []
