@@ -24,7 +24,8 @@ struct SideJob {
 
   const std::uint16_t* patterns = nullptr;  // as many as there are values
   std::uint32_t* counters = nullptr;        // null for no job
-  bool is_light = false;  // only one for every `light_ratio` values, of which there are a multiple of 256
+  // Only one pattern for every `light_ratio` values. The number of values must then be a multiple of 256.
+  bool is_light = false;
 };
 
 // Writes the patterns of the BF16s nearest to the values, in any order. `count` is at least 1.

@@ -6,6 +6,7 @@
 namespace lens::alignment {
 namespace {
 
+// Each must end in "mod" or "module", by which `without_wrappers` passes over most names.
 constexpr std::string_view wrappers =
     "module _orig_mod _fsdp_wrapped_module _checkpoint_wrapped_module _fpw_module _forward_module";
 constexpr std::string_view containers = "state_dict model_state_dict model_state model app";
@@ -40,7 +41,7 @@ bool natural_less(std::string_view a, std::string_view b) {
 }
 
 std::string without_wrappers(std::string_view name) {
-  if (name.find("mod.") == name.npos && name.find("module.") == name.npos) return std::string(name);  // as they all end
+  if (name.find("mod.") == name.npos && name.find("module.") == name.npos) return std::string(name);
   std::string kept;
   for (std::size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.')) {
     if (!has_word(wrappers, name.substr(0, dot))) kept += name.substr(0, dot + 1);

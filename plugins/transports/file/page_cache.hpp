@@ -2,7 +2,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/vfs.h>
@@ -28,7 +27,9 @@ class PageCache {
     if (!was_cold_ && is_cached(file, end - 1)) return;
     const long waits_before = waits();
     // POSIX_FADV_WILLNEED would use single pages, which cost several times the CPU time of a read's large folios.
-    for (auto at = static_cast<off_t>(offset); at<end&& ::sendfile(discard_, file, &at, end - at)> 0;) continue;
+    for (auto at = static_cast<off_t>(offset); at != end;) {
+      if (::sendfile(discard_, file, &at, end - at) <= 0) break;
+    }
     was_cold_ = waits() != waits_before;
     if (is_cached(file, end - 1)) {
       loads_in_vain_ = 0;
@@ -43,8 +44,9 @@ class PageCache {
 
   // Mounts of object stores do, and take reads that are out of order for random access.
   static bool has_own_read_ahead(int file) {
+    constexpr long fuse_magic = 0x65735546;  // Kernel headers before 5.17 lack it.
     struct statfs mount {};
-    return ::fstatfs(file, &mount) != 0 || mount.f_type == FUSE_SUPER_MAGIC;
+    return ::fstatfs(file, &mount) != 0 || mount.f_type == fuse_magic;
   }
 
   // How often this thread has slept.

@@ -64,8 +64,9 @@ typedef struct lens_block {
   const float* (*as_f32)(const struct lens_block* self);
   const double* (*as_f64)(const struct lens_block* self);
   const struct lens_block* other; /* for a two-input analyzer */
-  /* What `compute` gives for this block, worked out only for the first analyzer that asks for it by this name. So a
-   * name, such as "my-team.row-sum/1", must mean the same to all. It lives as long as the plugin. */
+  /* What `compute` gives for this block. It is seldom called again for a name that any analyzer has asked for, so a
+   * name, such as "my-team.row-sum/1", must mean the same to all. The host keeps the pointer: use a literal. Older
+   * hosts lack this field, as `struct_size` tells. */
   uint64_t (*shared)(const struct lens_block* self, const char* name, uint64_t (*compute)(void* context),
                      void* context);
 } lens_block;

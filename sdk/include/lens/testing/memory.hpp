@@ -78,7 +78,7 @@ class MemoryBlock {
             [](const lens_block* self) { return static_cast<const MemoryBlock*>(self->host_data)->floats_.data(); },
             [](const lens_block* self) { return static_cast<const MemoryBlock*>(self->host_data)->doubles_.data(); },
             other_ ? other_->abi() : nullptr,
-            nullptr};
+            [](const lens_block*, const char*, uint64_t (*compute)(void*), void* context) { return compute(context); }};
   }
   MemoryBlock(const MemoryBlock&) = delete;
   MemoryBlock& operator=(const MemoryBlock&) = delete;
