@@ -16,7 +16,9 @@ class Environment {
   // A word in the address picks the source of AWS credentials.
   explicit Environment(std::string_view address) {
     const std::string origin(trusted_origin);
-    for (const char* name : {"HF_ENDPOINT", "API_ENDPOINT_OVERRIDE", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"}) set(name, origin);
+    for (const char* name :
+         {"HF_ENDPOINT", "API_ENDPOINT_OVERRIDE", "AWS_ENDPOINT_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"})
+      set(name, origin);
     set("GCE_METADATA_HOST", origin.substr(origin.rfind('/') + 1));
     set("HOME", "/nonexistent");
     set("HF_TOKEN", std::string(secret));

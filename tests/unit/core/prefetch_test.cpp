@@ -22,8 +22,7 @@ class Disk {
     const auto in_scan = [&](std::uint64_t offset, std::size_t length) {
       if (length >= LENS_MAX_BLOCK_ELEMENTS) before_read(offset);
     };
-    const Hooks hooks{.before_read = in_scan,
-                      .prefetch = std::bind_front(&Disk::note, this)};
+    const Hooks hooks{.before_read = in_scan, .prefetch = std::bind_front(&Disk::note, this)};
     const Checkpoint checkpoint = scan_memory({zeros_.get(), file_mib * mib}, describe, 1, Distance::local, &hooks);
     return std::ranges::count(checkpoint.tensors, TensorState::read, &Tensor::state);
   }
