@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inputs import COMMON, OTHER_FORMATS, TUNED, made
-from timing import LENS, evict, measure, plain_read, print_heading, print_row
+from timing import LENS, busy_cores, evict, measure, plain_read, print_heading, print_row
 
 PAIRS = 5
 COLD_PAIRS = 11
@@ -71,15 +71,22 @@ def time_lens(*targets: Path) -> Own:
 
 def cold_cells(target: Path) -> list[str]:
     """A virtual disk's rate wanders, and depends on the run before. So this shuffles, and compares both ways."""
-    runs = {"plain": lambda: plain_read(target), "lens": lambda: measure(LENS, "analyze", target).seconds}
+    runs = {
+        "plain": lambda: plain_read(target),
+        "lens": lambda: measure(LENS, "analyze", target).seconds,
+        # Where the cores also serve a virtual disk, any computing slows it.
+        "busy": busy_cores()(lambda: plain_read(target)),
+    }
     seconds = {name: [] for name in runs}
     shuffler = random.Random(0)
     for _ in range(COLD_PAIRS):
         for name in shuffler.sample(list(runs), len(runs)):
             evict(target)
             seconds[name].append(runs[name]())
-    spreads = [f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})" for times in seconds.values()]
-    return [*spreads, *(f"{of(seconds['plain']) / of(seconds['lens']):.0%}" for of in (statistics.median, sum))]
+    plain, own, busy = seconds.values()
+    spreads = [f"{statistics.median(times):.2f} ({min(times):.2f} to {max(times):.2f})" for times in (plain, own)]
+    shares = [of(plain) / of(times) for of, times in [(statistics.median, own), (sum, own), (statistics.median, busy)]]
+    return [*spreads, *(f"{share:.0%}" for share in shares)]
 
 
 def time_weightlens(program: Path, target: Path, own: Own) -> str:
@@ -121,7 +128,8 @@ def run_cases(cases: list[str], folder: Path) -> None:
         own = time_lens(*sides)
         print_row("`diff` of two BF16 safetensors", *own_cells(own), "", time_torch(own, *sides))
     if "cold" in cases:
-        print_heading("Input", "Plain read, seconds", "lens, seconds", "Share of the rate, by medians", "By totals")
+        shares = "Share of the rate, by medians", "By totals", "Plain read on busy cores"
+        print_heading("Input", "Plain read, seconds", "lens, seconds", *shares)
         for name in COLD_CASES:
             title, write = COMMON[name]
             print_row(title, *cold_cells(made(folder, name, write)))

@@ -4,6 +4,8 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,6 +39,19 @@ def plain_read(*targets: Path) -> float:
     files = files_of(*targets)
     large = [file for file in files if file.stat().st_size > 1 << 20] or files
     return sum(measure("dd", f"if={file}", "of=/dev/null", "bs=256K").seconds for file in large)
+
+
+@contextmanager
+def busy_cores() -> Iterator[None]:
+    """Keeps every core busy, with loops that give way to any other process."""
+    loop = ["chrt", "--idle", "0", "sh", "-c", "while :; do :; done"]
+    loops = [subprocess.Popen(loop) for _ in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for process in loops:
+            process.kill()
+            process.wait()
 
 
 def evict(*targets: Path) -> None:
