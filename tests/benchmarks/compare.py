@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from inputs import COMMON, OTHER_FORMATS, TUNED, made
-from timing import LENS, busy_cores, evict, measure, plain_read, print_heading, print_row
+from timing import LENS, evict, measure, plain_read, plain_read_on_busy_cores, print_heading, print_row
 
 PAIRS = 5
 COLD_PAIRS = 11
@@ -74,8 +74,7 @@ def cold_cells(target: Path) -> list[str]:
     runs = {
         "plain": lambda: plain_read(target),
         "lens": lambda: measure(LENS, "analyze", target).seconds,
-        # Where the cores also serve a virtual disk, any computing slows it.
-        "busy": busy_cores()(lambda: plain_read(target)),
+        "busy": lambda: plain_read_on_busy_cores(target),
     }
     seconds = {name: [] for name in runs}
     shuffler = random.Random(0)

@@ -4,8 +4,6 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,13 +39,12 @@ def plain_read(*targets: Path) -> float:
     return sum(measure("dd", f"if={file}", "of=/dev/null", "bs=256K").seconds for file in large)
 
 
-@contextmanager
-def busy_cores() -> Iterator[None]:
-    """Keeps every core busy, with loops that give way to any other process."""
+def plain_read_on_busy_cores(target: Path) -> float:
+    """Where the cores also serve a virtual disk, computing slows it, even in loops that give way to any process."""
     loop = ["chrt", "--idle", "0", "sh", "-c", "while :; do :; done"]
     loops = [subprocess.Popen(loop) for _ in os.sched_getaffinity(0)]
     try:
-        yield
+        return plain_read(target)
     finally:
         for process in loops:
             process.kill()
