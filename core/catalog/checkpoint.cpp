@@ -41,7 +41,7 @@ std::uint64_t Checkpoint::parameter_count() const {
   std::uint64_t total = 0;
   for (std::size_t i = 0; i < tensors.size() + derived.size(); ++i) {
     const Tensor& tensor = at(i);
-    if (tensor.is_alias() || tensor.bucket == "optimizer" || tensor.part_of != no_tensor) continue;
+    if (tensor.is_alias() || tensor.is_side || tensor.bucket == "optimizer" || tensor.part_of != no_tensor) continue;
     total += std::min(tensor.element_count, unknown - total);
   }
   return total;
@@ -89,6 +89,7 @@ void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info,
   if (tensor.included) member.flags |= LENS_MEMBER_INCLUDED;
   if (tensor.excluded) member.flags |= LENS_MEMBER_EXCLUDED;
   if (tensor.state == TensorState::lost) member.flags |= LENS_MEMBER_LOST;
+  if (checkpoint.at(checkpoint.roots_of(index).front()).is_side) member.flags |= LENS_MEMBER_SIDE;
   std::memcpy(&out, &member, std::min<std::size_t>(out.struct_size, sizeof member));
 }
 

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "catalog/finding.hpp"
+#include "catalog/inventory.hpp"
 #include "catalog/tensor.hpp"
 #include "io/target.hpp"
 
@@ -50,9 +51,11 @@ struct Checkpoint {
   std::vector<Tensor> tensors;
   std::deque<Tensor> derived;  // quantized weights and then views, numbered after the stored tensors
   std::vector<Fact> facts;
+  Inventory inventory;
   std::vector<LeftOut> left_out;
   std::vector<Finding> findings;
   std::vector<Error> failures;  // why something could not be checked
+  bool is_side = false;         // a file that is whole without a model
   bool keeps_histograms = false;
 
   std::uint64_t bytes_checksummed = 0;
@@ -86,7 +89,7 @@ struct Checkpoint {
   [[nodiscard]] std::uint64_t size_bytes() const;
   // Of a quantized weight, those of all its parts.
   [[nodiscard]] std::uint64_t stored_bytes(std::size_t index) const;
-  // Without optimizer state, tied tensors once, and quantized weights by their true shapes.
+  // Without optimizer state and side files, tied tensors once, and quantized weights by their true shapes.
   [[nodiscard]] std::uint64_t parameter_count() const;
 };
 

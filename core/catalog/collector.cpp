@@ -1,6 +1,7 @@
 #include "catalog/collector.hpp"
 
 #include "catalog/limits.hpp"
+#include "catalog/peek.hpp"
 #include "support/interrupt.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -61,7 +62,7 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
             return guard(error, [&] { *out = from(self).open_nested(Source::from(source)); });
           },
           [](const lens_catalog* self, const lens_part* part, lens_str prefix, const lens_sink* error) {
-            return guard(error, [&] { from(self).adopt(*static_cast<Part*>(part->host_data), view(prefix)); });
+            return guard(error, [&] { from(self).adopt(from(part), view(prefix)); });
           },
           [](const lens_catalog* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
              void* job_context, const lens_sink* error) {
@@ -73,6 +74,29 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
               if (file == nullptr) throw plugin_error("a SHA-256 is given for something that is not a whole file");
               file->expect_sha256(copied(hex));
             });
+          },
+          [](const lens_catalog* self, lens_str message, const lens_sink* error) {
+            return guard(error, [&] { from(self).description_.content.add_failure(unsupported(copied(message))); });
+          },
+          [](const lens_catalog* self, const lens_part* part) {
+            if (part == nullptr) {
+              from(self).description_.content.is_side = true;
+            } else if (std::optional<Description>& theirs = from(part).description) {
+              theirs->content.is_side = true;
+            }
+          },
+          [](const lens_catalog* self, lens_str path, uint32_t kind, lens_str reason, const lens_sink* error) {
+            return guard(error, [&] { from(self).add_file(view(path), kind, view(reason)); });
+          },
+          [](const lens_catalog* self, lens_str path, const lens_part** out, const lens_sink* error) {
+            return guard(error, [&] { *out = from(self).open_folder(view(path)); });
+          },
+          [](const lens_catalog* self, lens_str path) -> int {
+            return from(self).description_.content.inventory.has(view(path));
+          },
+          [](const lens_catalog* self, const lens_part* part, size_t tensor, double* values, size_t* count,
+             const lens_sink* error) {
+            return guard(error, [&] { *count = from(self).peek(from(part), tensor, {values, *count}); });
           }};
 }
 
@@ -90,6 +114,7 @@ void Collector::add_tensor(const lens_tensor& declared) {
                 .state = state_from(declared.state),
                 .shape = Shape(declared.shape, declared.shape + declared.rank),
                 .note = copied(declared.note)};
+  tensor.format = format_.table.id;
   if (tensor.dtype_name.empty()) tensor.dtype_name = tensor.dtype != 0 ? traits(tensor.dtype).name : "unknown";
   if (tensor.state == TensorState::stored && tensor.dtype == 0) {
     throw plugin_error(fmt::format("the tensor '{}' has no valid dtype", tensor.name));
@@ -126,6 +151,8 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
     Part& part = parts_[first + i];
     const std::string address = target_.address_of(view(paths[i]));
     part.name = context_.targets.transport().display(address);
+    part.path = copied(paths[i]);
+    part.folder = part.path.substr(0, part.path.find('/') == std::string::npos ? 0 : part.path.rfind('/'));
     const Target* target = nullptr;
     try {
       target = &context_.targets.file(address);
@@ -152,11 +179,36 @@ const lens_part* Collector::open_nested(Source& source) {
   return &part.abi;
 }
 
+const lens_part* Collector::open_folder(std::string_view path) {
+  Part& part = parts_.emplace_back();
+  const Target& folder = path.empty() ? target_ : context_.targets.folder(target_.address_of(path));
+  part.name = folder.name();
+  part.folder = path;
+  DescribeContext inside = context_;
+  inside.has_inventory = true;
+  const std::vector<FileSource*> before = context_.targets.open_files();
+  describe_part(part, &folder, inside);
+  if (!part.description) return &part.abi;
+  // What its format has opened is accounted for, with the rest of any subfolder that holds it.
+  const std::unordered_set<const FileSource*> known(before.begin(), before.end());
+  const std::string start = folder.name().ends_with('/') ? folder.name() : folder.name() + '/';
+  for (const FileSource* file : context_.targets.open_files()) {
+    if (known.contains(file) || !file->name().starts_with(start)) continue;
+    const std::string_view below = file->name().substr(start.size());
+    part.description->content.inventory.add(std::string(below.substr(0, below.find('/'))), {});
+  }
+  return &part.abi;
+}
+
 void Collector::describe_part(Part& part, const Target* target, const DescribeContext& context) {
-  part.abi = {sizeof(lens_part), target != nullptr, 0, &part, to_c(part.name), nullptr, 0};
+  part.abi = {sizeof(lens_part), target != nullptr, 0, &part, to_c(part.name), nullptr, 0, 0};
   if (target == nullptr) return;
   try {
     part.description = describe_target(*target, context);
+    if (!part.description && target->source() == nullptr) {
+      part.abi.exists = 0;
+      return;
+    }
     if (!part.description) {
       part.description.emplace().content.findings.push_back(
           {.rule = rule_id::malformed,
@@ -175,6 +227,19 @@ void Collector::describe_part(Part& part, const Target* target, const DescribeCo
   part.abi.damaged = !content.findings.empty() || !content.failures.empty();
   part.abi.tensor_names = part.tensor_name_views.data();
   part.abi.tensor_count = part.tensor_names.size();
+  part.abi.is_side = content.is_side;
+}
+
+void Collector::add_file(std::string_view path, std::uint32_t kind, std::string_view reason) {
+  if (kind > LENS_FILE_UNRELATED) throw plugin_error(fmt::format("the file '{}' is of no known kind", path));
+  description_.content.inventory.add(std::string(path), {static_cast<FileKind>(kind), std::string(reason)});
+}
+
+std::size_t Collector::peek(const Part& part, std::size_t tensor, std::span<double> values) const {
+  if (!part.description || tensor >= part.description->content.tensors.size()) {
+    throw plugin_error("a part has no such tensor, or was adopted already");
+  }
+  return context_.options.reads_weights ? peek_values(part.description->content.tensors[tensor], values) : 0;
 }
 
 void Collector::adopt(Part& part, std::string_view prefix) {
@@ -182,12 +247,17 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   Checkpoint& theirs = part.description->content;
   Checkpoint& ours = description_.content;
   check_tensor_count(ours.tensors.size() + theirs.tensors.size(), target_);
-  for (Tensor& tensor : theirs.tensors) tensor.name.insert(0, prefix);
+  for (Tensor& tensor : theirs.tensors) {
+    tensor.name.insert(0, prefix);
+    tensor.is_side |= theirs.is_side;
+  }
   for (Finding& finding : theirs.findings) {
     for (std::string& name : finding.tensors) name.insert(0, prefix);
   }
   for (Fact& fact : theirs.facts) fact.key.insert(0, prefix);
   if (ours.format.empty()) ours.format = theirs.format;
+  if (!part.path.empty()) ours.inventory.add(part.path, {});
+  ours.inventory.adopt(theirs.inventory, part.folder);
   ours.file_sizes.merge(theirs.file_sizes);
   move_all(theirs.tensors, ours.tensors);
   move_all(theirs.findings, ours.findings);

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <span>
 
 #include "catalog/describe.hpp"
 
@@ -20,6 +21,7 @@ struct DescribeContext {
   Targets& targets;
   OpenOptions options;
   std::size_t depth = 0;
+  bool has_inventory = false;  // a format that takes the inventory has passed this folder on
 };
 
 // Nothing if no format recognises the target.
@@ -37,6 +39,8 @@ class Collector {
  private:
   struct Part {
     std::string name;
+    std::string path;    // of a file, for the inventory
+    std::string folder;  // that the paths in its own inventory count from
     std::optional<Description> description;
     std::vector<std::string> tensor_names;  // copies, since adopting a part moves its tensors
     std::vector<lens_str> tensor_name_views;
@@ -44,13 +48,17 @@ class Collector {
   };
 
   static Collector& from(const lens_catalog* abi) { return *static_cast<Collector*>(abi->host_data); }
+  static Part& from(const lens_part* abi) { return *static_cast<Part*>(abi->host_data); }
 
   std::uint64_t add_storage(const lens_storage& storage);
   void add_tensor(const lens_tensor& declared);
   [[nodiscard]] Piece piece_from(const lens_piece& declared, std::size_t rank) const;
   void open_parts(const lens_str* paths, std::size_t count, const lens_part** out);
   const lens_part* open_nested(Source& source);
+  const lens_part* open_folder(std::string_view path);
   static void describe_part(Part& part, const Target* target, const DescribeContext& context);
+  void add_file(std::string_view path, std::uint32_t kind, std::string_view reason);
+  [[nodiscard]] std::size_t peek(const Part& part, std::size_t tensor, std::span<double> values) const;
   void adopt(Part& part, std::string_view prefix);
   void for_each(std::size_t count, const std::function<void(std::size_t)>& job) const;
 

@@ -8,6 +8,7 @@ namespace lens::core {
 struct OpenOptions {
   const FormatOffer* format = nullptr;  // null to recognise it by content
   unsigned workers = 1;
+  bool reads_weights = true;
 };
 
 // Damage comes back as findings. Anything that prevents a catalog is thrown.

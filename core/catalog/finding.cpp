@@ -36,7 +36,9 @@ Finding Finding::from(const lens_finding* reported) {
                   .offset = plain.offset_bytes,
                   .length = plain.length_bytes,
                   .advice = copied(plain.advice),
-                  .element = plain.element};
+                  .element = plain.element,
+                  .key = copied(plain.key),
+                  .size = plain.size};
   for (std::size_t i = 0; i < plain.tensor_count; ++i) finding.tensors.push_back(copied(plain.tensors[i]));
   return finding;
 }

@@ -33,6 +33,8 @@ struct Finding {
   std::uint64_t element = unknown;            // flat, in the first tensor
   std::optional<Shape> index = std::nullopt;  // the same as coordinates, once the finding has been judged
   Severity severity = Severity::error;
+  std::string key = {};  // see `lens_finding`
+  double size = 0;
 
   // Whether it is of a rule that says that a file could not be read whole.
   [[nodiscard]] bool means_loss() const;

@@ -90,6 +90,8 @@ struct Tensor {
   std::string_view tags = {};
   std::uint64_t layer = unknown;
 
+  std::string_view format = {};  // of the file that holds it
+  bool is_side = false;          // see LENS_MEMBER_SIDE
   bool included = true;
   bool excluded = false;
   bool selected = true;

@@ -280,7 +280,7 @@ void validate(Checkpoint& checkpoint) {
   find_truncated_files(checkpoint);
   find_aliases(checkpoint.tensors);
   limit_expansion(checkpoint);
-  if (checkpoint.tensors.empty() && checkpoint.findings.empty() && checkpoint.failures.empty()) {
+  if (checkpoint.tensors.empty() && !checkpoint.is_side && checkpoint.findings.empty() && checkpoint.failures.empty()) {
     checkpoint.findings.push_back({.rule = rule_id::no_tensors,
                                    .message = fmt::format("the checkpoint is well formed, but its {} hold no tensor",
                                                           byte_size(checkpoint.size_bytes())),

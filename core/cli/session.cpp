@@ -173,7 +173,7 @@ Session::Session(const Arguments& arguments, Registry& registry, Cluster& cluste
       registry_(registry),
       cluster_(cluster),
       config_(configure(arguments, registry)),
-      open_options_{forced_format(arguments, registry), worker_count(arguments)},
+      open_options_{forced_format(arguments, registry), worker_count(arguments), !arguments.has("headers-only")},
       selection_(selection_from(arguments)),
       destinations_(arguments, cluster.is_first() ? writer_flags() : std::vector<std::string>()),
       transports_(registry, transport_settings(arguments)) {

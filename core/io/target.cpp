@@ -61,6 +61,10 @@ const Target& Targets::file(const std::string& address) {
   return keep(std::make_unique<Target>(*this, address, std::string(source.name()), &source));
 }
 
+const Target& Targets::folder(const std::string& address) {
+  return keep(std::make_unique<Target>(*this, address, transport_.display(address), nullptr));
+}
+
 const Target& Targets::nested(const Target& container, Source& member) {
   return keep(std::make_unique<Target>(*this, container.address(), std::string(member.name()), &member));
 }

@@ -50,6 +50,7 @@ class Targets {
   [[nodiscard]] bool root_is_doubtful() const { return root_is_doubtful_; }
 
   const Target& file(const std::string& address);
+  const Target& folder(const std::string& address);
   const Target& nested(const Target& container, Source& member);
   FileSource& open(const std::string& address);
   const std::vector<Entry>& list(const std::string& address);

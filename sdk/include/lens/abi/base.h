@@ -86,6 +86,12 @@ typedef struct lens_finding {
   uint64_t offset_bytes; /* the bytes at fault, or LENS_UNKNOWN */
   uint64_t length_bytes;
   uint64_t element; /* row-major index of the first bad element of the first tensor, or LENS_UNKNOWN */
+
+  /* For baselines, which accept a finding only while its rule, subject and key are the same and its size has not
+   * grown. The key tells apart the causes that one rule can find in one tensor or file, such as "trailing-bytes". It
+   * holds no wording and no path, and may be empty. */
+  lens_str key;
+  double size; /* how much is wrong, in any unit, where more is worse: bytes, values, a distance. 0 if it has none. */
 } lens_finding;
 
 enum {
@@ -121,7 +127,8 @@ enum {
   LENS_MEMBER_READABLE = 1u << 0, /* its data is there, as far as is known so far */
   LENS_MEMBER_INCLUDED = 1u << 1, /* it matches --include, or there is none */
   LENS_MEMBER_EXCLUDED = 1u << 2, /* by --exclude or --skip-optimizer */
-  LENS_MEMBER_LOST = 1u << 3      /* a finding says why, and not even its shape need be known */
+  LENS_MEMBER_LOST = 1u << 3,     /* a finding says why, and not even its shape need be known */
+  LENS_MEMBER_SIDE = 1u << 4      /* from a side file: kept beside the model, as optimizer and RNG state are */
 };
 
 /* A tensor of an open checkpoint. Allocated by the caller with `struct_size` set, and filled by the host. */

@@ -33,6 +33,9 @@ typedef struct lens_classifier {
    * from --plugin-dir come before the bundled ones. */
   lens_status (*classify)(const lens_tensor_info* const* tensors, size_t count, const lens_class_sink* results,
                           const lens_sink* error);
+  /* Every tag that it can give, separated by spaces, so that a misspelt one in a config is caught. NULL if it does
+   * not say: any tag may then be its own. */
+  const char* tags;
 } lens_classifier;
 
 #ifdef __cplusplus

@@ -130,7 +130,15 @@ typedef struct lens_part {
   lens_str name;
   const lens_str* tensor_names;
   size_t tensor_count;
+  uint32_t is_side; /* its format called `mark_side` */
 } lens_part;
+
+/* What a file of a folder is to the checkpoint. */
+enum {
+  LENS_FILE_PART = 0,        /* a loader uses it, so it is read */
+  LENS_FILE_ALTERNATIVE = 1, /* the same model in another form, or another save, which the loader does not take */
+  LENS_FILE_UNRELATED = 2
+};
 
 /* Collects a format's description. Lives until `describe` returns. Functions are [exclusive] and copy their inputs;
  * `context` pointers must stay valid until the format's `close`. */
@@ -145,7 +153,7 @@ typedef struct lens_catalog {
   lens_status (*add_finding)(const struct lens_catalog* self, const lens_finding* finding, const lens_sink* error);
   /* Metadata for the report, such as "epoch". `json` is one JSON value. */
   lens_status (*add_fact)(const struct lens_catalog* self, lens_str key, lens_str json, const lens_sink* error);
-  /* A file that could be taken for a part of the checkpoint, but was not read. */
+  /* Something inside a file that was not read, and that holds no weights. For whole files, see `add_file`. */
   lens_status (*add_left_out)(const struct lens_catalog* self, lens_str path, lens_str reason, const lens_sink* error);
 
   /* Catalogs files (paths as for `lens_target.open`) side by side, and fills `parts[0..count)`. */
@@ -165,6 +173,26 @@ typedef struct lens_catalog {
   /* What the checkpoint says the SHA-256 of one of its files is, in hexadecimal. */
   lens_status (*add_sha256)(const struct lens_catalog* self, const lens_source* file, lens_str hex,
                             const lens_sink* error);
+
+  /* Something that a loader would use cannot be checked. The rest goes on, and the exit code is 2. */
+  lens_status (*add_unchecked)(const struct lens_catalog* self, lens_str message, const lens_sink* error);
+  /* Says that a part, or with NULL this target, is a side file: it belongs beside a model, as a scheduler's state
+   * does, and is whole without any tensor. Before `adopt`. */
+  void (*mark_side)(const struct lens_catalog* self, const lens_part* part);
+  /* Enters a file, or a folder with all that is in it, in the inventory. `kind` is LENS_FILE_... A file that is read
+   * through `open_parts` and adopted, or that holds a storage, is a part without this call. */
+  lens_status (*add_file)(const struct lens_catalog* self, lens_str path, uint32_t kind, lens_str reason,
+                          const lens_sink* error);
+  /* Catalogs this folder (an empty path) or one below it, if a format that is not auxiliary recognises it. Otherwise
+   * the part does not exist. */
+  lens_status (*open_folder)(const struct lens_catalog* self, lens_str path, const lens_part** part,
+                             const lens_sink* error);
+  /* Whether the inventory has this path already, by itself or through a folder above it. */
+  int (*is_in_inventory)(const struct lens_catalog* self, lens_str path);
+  /* Reads the first values of one of a part's tensors, before `adopt`. `*count` is the room in `values`, and becomes
+   * the number read: 0 unless they are plain floating-point values that can be read, in a run that reads weights. */
+  lens_status (*peek)(const struct lens_catalog* self, const lens_part* part, size_t tensor, double* values,
+                      size_t* count, const lens_sink* error);
 } lens_catalog;
 
 enum {
@@ -179,7 +207,10 @@ enum {
 enum {
   /* Holds no tensors itself but picks files, or explains why there are none. It is still asked under --format, and
    * the report names the format of its parts. */
-  LENS_FORMAT_AUXILIARY = 1u << 0
+  LENS_FORMAT_AUXILIARY = 1u << 0,
+  /* Takes the inventory of folders. It gets every folder that its probe accepts at all, ahead of other formats, and
+   * hands theirs to them with `open_folder`. */
+  LENS_FORMAT_INVENTORY = 1u << 1
 };
 
 /* Every function is mandatory. */

@@ -1,6 +1,7 @@
 // A classifier is a class with
 //   static std::vector<std::optional<lens::Class>> classify(std::span<const lens::Tensor> tensors);
-// which returns one entry per tensor: nothing for those that it leaves to other classifiers.
+// which returns one entry per tensor: nothing for those that it leaves to other classifiers. It should also have
+//   static constexpr const char* tags = "mask codes";  // all that it can give
 #pragma once
 
 #include <optional>
@@ -23,6 +24,8 @@ struct Class {
 
 template <class Classifier>
 lens_extension classifier() {
+  const char* tags = nullptr;
+  if constexpr (requires { Classifier::tags; }) tags = Classifier::tags;
   static const lens_classifier table{
       sizeof(lens_classifier),
       [](const lens_tensor_info* const* infos, size_t count, const lens_class_sink* results, const lens_sink* error) {
@@ -37,7 +40,8 @@ lens_extension classifier() {
             }
           }
         });
-      }};
+      },
+      tags};
   return {LENS_EXT_CLASSIFIER, &table};
 }
 

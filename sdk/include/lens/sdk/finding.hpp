@@ -18,6 +18,8 @@ struct Finding {
   std::uint64_t offset_bytes = unknown;
   std::uint64_t length_bytes = unknown;
   std::uint64_t element = unknown;
+  std::string key = {};
+  double size = 0;
 };
 
 namespace detail {
@@ -35,7 +37,7 @@ void with_c(const Finding& finding, Use use) {
   const lens_finding plain{
       sizeof(lens_finding), lens::to_c(finding.rule), lens::to_c(finding.message), lens::to_c(finding.advice),
       tensors.data(),       tensors.size(),           lens::to_c(finding.file),    finding.offset_bytes,
-      finding.length_bytes, finding.element};
+      finding.length_bytes, finding.element,          lens::to_c(finding.key),     finding.size};
   use(&plain);
 }
 

@@ -84,6 +84,7 @@ class Part {
   [[nodiscard]] const lens_part* get() const { return part_; }
   [[nodiscard]] bool exists() const { return part_->exists != 0; }
   [[nodiscard]] bool is_damaged() const { return part_->damaged != 0; }
+  [[nodiscard]] bool is_side() const { return part_->is_side != 0; }
   [[nodiscard]] std::string name() const { return std::string(view(part_->name)); }
 
   [[nodiscard]] std::vector<std::string_view> tensor_names() const {
@@ -213,6 +214,26 @@ class Catalog {
     call(catalog_->add_left_out, catalog_, to_c(path), to_c(reason));
   }
 
+  void add_unchecked(std::string_view message) { call(catalog_->add_unchecked, catalog_, to_c(message)); }
+  void mark_side() { catalog_->mark_side(catalog_, nullptr); }
+  void mark_side(const Part& part) { catalog_->mark_side(catalog_, part.get()); }
+
+  // `kind` is LENS_FILE_...
+  void add_file(std::string_view path, std::uint32_t kind, std::string_view reason = {}) {
+    call(catalog_->add_file, catalog_, to_c(path), kind, to_c(reason));
+  }
+
+  [[nodiscard]] bool is_in_inventory(std::string_view path) const {
+    return catalog_->is_in_inventory(catalog_, to_c(path)) != 0;
+  }
+
+  [[nodiscard]] std::vector<double> peek(const Part& part, std::size_t tensor, std::size_t count) const {
+    std::vector<double> values(count);
+    call(catalog_->peek, catalog_, part.get(), tensor, values.data(), &count);
+    values.resize(count);
+    return values;
+  }
+
   void add_sha256(const Source& file, std::string_view hex) {
     call(catalog_->add_sha256, catalog_, file.get(), to_c(hex));
   }
@@ -222,6 +243,12 @@ class Catalog {
     std::vector<const lens_part*> parts(paths.size());
     call(catalog_->open_parts, catalog_, views.data(), views.size(), parts.data());
     return {parts.begin(), parts.end()};
+  }
+
+  Part open_folder(std::string_view path) {
+    const lens_part* part = nullptr;
+    call(catalog_->open_folder, catalog_, to_c(path), &part);
+    return Part(part);
   }
 
   Part open_nested(const Source& source) {

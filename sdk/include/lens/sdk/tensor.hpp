@@ -60,6 +60,7 @@ class Member : public Tensor {
   [[nodiscard]] bool is_included() const { return (member_.flags & LENS_MEMBER_INCLUDED) != 0; }
   [[nodiscard]] bool is_excluded() const { return (member_.flags & LENS_MEMBER_EXCLUDED) != 0; }
   [[nodiscard]] bool is_lost() const { return (member_.flags & LENS_MEMBER_LOST) != 0; }
+  [[nodiscard]] bool is_side() const { return (member_.flags & LENS_MEMBER_SIDE) != 0; }
   [[nodiscard]] std::uint64_t stored_bytes() const { return member_.stored_bytes; }
   [[nodiscard]] std::uint64_t alias_of() const { return member_.alias_of; }
   [[nodiscard]] std::string_view scheme() const { return view(member_.scheme); }

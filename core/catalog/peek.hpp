@@ -1,0 +1,12 @@
+#pragma once
+
+#include <span>
+
+#include "catalog/tensor.hpp"
+
+namespace lens::core {
+
+// See `lens_catalog.peek`. The tensor need not have been validated. Returns how many values it wrote.
+std::size_t peek_values(const Tensor& tensor, std::span<double> values);
+
+}  // namespace lens::core
