@@ -1,68 +1,79 @@
 #include "json_walk.hpp"
 
 #include <fmt/core.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <charconv>
 #include <vector>
 
 namespace json_walk {
 namespace {
 
-// The library's message is "... while parsing X - CAUSE; last read: 'TEXT'".
-std::string cause_in(std::string_view message) {
-  const std::size_t start = message.find(" - ");
-  if (message.find("syntax error") == std::string_view::npos || start == std::string_view::npos) {
-    return "a number is out of range";
+constexpr const char* not_a_value = "text that is not a JSON value, such as a comment or a word without quotes";
+
+bool is_constant(std::string_view text) { return text == "NaN" || text == "Infinity" || text == "-Infinity"; }
+
+// The library encodes a lone second half of a pair as if it were a character.
+bool has_surrogate(std::string_view utf8) {
+  for (auto at = utf8.find('\xED'); at != std::string_view::npos; at = utf8.find('\xED', at + 1)) {
+    if (at + 1 < utf8.size() && static_cast<unsigned char>(utf8[at + 1]) >= 0xA0) return true;
   }
-  message.remove_prefix(start + 3);
-  if (message.starts_with("invalid literal")) return "text that is not a JSON value, such as NaN or a comment";
-  return std::string(message.substr(0, message.find("; last read")));
+  return false;
 }
 
 // The library's SAX interface.
-class Events {
+class Events : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Events> {
  public:
-  Events(std::string_view text, Visitor& visitor) : text_(text), visitor_(visitor) {}
+  Events(Visitor& visitor, Dialect dialect) : visitor_(visitor), is_strict_(dialect == Dialect::strict) {}
 
-  bool null() { return emit(Type::null, "null"); }
-  bool boolean(bool value) { return emit(Type::boolean, value ? "true" : "false"); }
-  bool number_unsigned(std::uint64_t value) { return emit(Type::natural, {}, value); }
-  bool number_integer(std::int64_t value) { return emit(Type::number, std::to_string(value)); }
-  bool number_float(double /*value*/, const std::string& text) { return emit(Type::number, text); }
-  bool string(const std::string& text) { return emit(Type::string, text); }
-  static bool binary(const nlohmann::json::binary_t& /*bytes*/) { return false; }
-  bool start_object(std::size_t /*size*/) { return enter(Type::object); }
-  bool start_array(std::size_t /*size*/) { return enter(Type::array); }
-  bool end_object() { return leave(); }
-  bool end_array() { return leave(); }
+  bool Null() { return emit(Type::null, "null"); }
+  bool Bool(bool value) { return emit(Type::boolean, value ? "true" : "false"); }
+  bool StartObject() { return enter(Type::object); }
+  bool StartArray() { return enter(Type::array); }
+  bool EndObject(unsigned /*members*/) { return leave(); }
+  bool EndArray(unsigned /*members*/) { return leave(); }
 
-  bool key(const std::string& text) {
-    key_ = text;
-    return true;
+  bool RawNumber(const char* data, unsigned size, bool /*copy*/) {
+    std::uint64_t natural = 0;
+    const auto [end, error] = std::from_chars(data, data + size, natural);
+    if (error == std::errc() && end == data + size) return emit(Type::natural, {}, natural);
+    const std::string_view text(data, size);
+    // The library also takes spellings such as "Inf" and "-NaN".
+    if (text.find_first_of("IN") != text.npos && (is_strict_ || !is_constant(text))) {
+      return refuse(is_strict_ ? "text that is not a JSON value, such as NaN" : not_a_value);
+    }
+    return emit(Type::number, text);
   }
 
-  bool parse_error(std::size_t bytes_read, const std::string& /*token*/, const std::exception& failure) {
-    const bool ends_early = bytes_read > text_.size();
-    error = {ends_early ? "the text stops before it is complete" : cause_in(failure.what()),
-             std::min(bytes_read - 1, text_.size()), ends_early};
+  bool String(const char* data, unsigned size, bool /*copy*/) {
+    return accepts({data, size}) && emit(Type::string, {data, size});
+  }
+
+  bool Key(const char* data, unsigned size, bool /*copy*/) { return accepts(key_.assign(data, size)); }
+
+  std::string refusal;
+  bool is_too_deep = false;
+
+ private:
+  bool accepts(std::string_view text) { return !is_strict_ || !has_surrogate(text) || refuse("half a surrogate pair"); }
+
+  bool refuse(std::string cause) {
+    refusal = std::move(cause);
     return false;
   }
 
-  std::optional<SyntaxError> error;
-
- private:
   bool emit(Type type, std::string_view text = {}, std::uint64_t natural = 0) {
     visitor_.visit({type, counts_.size(), counts_.empty() ? 0 : counts_.back()++, key_, text, natural});
     key_.clear();
     return true;
   }
 
+  // This also bounds the library's recursion.
   bool enter(Type type) {
-    if (counts_.size() == max_nesting) {
-      error = {fmt::format("it nests more than {} levels deep", max_nesting), 0, false};
-      return false;
-    }
+    is_too_deep = counts_.size() == max_nesting;
+    if (is_too_deep) return refuse(fmt::format("it nests more than {} levels deep", max_nesting));
     emit(type);
     counts_.push_back(0);
     return true;
@@ -74,29 +85,76 @@ class Events {
     return true;
   }
 
-  std::string_view text_;
   Visitor& visitor_;
+  bool is_strict_;
   std::string key_;
   std::vector<std::size_t> counts_;  // of the members seen in each open container
 };
 
+std::string cause_of(rapidjson::ParseErrorCode code, std::string_view text, std::size_t offset) {
+  const std::size_t before = offset == 0 ? text.npos : text.find_last_not_of(" \t\r\n", offset - 1);
+  const bool closes = offset < text.size() && (text[offset] == '}' || text[offset] == ']');
+  if (closes && before != text.npos && text[before] == ',') return "a trailing comma";
+  switch (code) {
+    case rapidjson::kParseErrorDocumentRootNotSingular: return "more text after its end";
+    case rapidjson::kParseErrorObjectMissName: return "a key in double quotes is expected";
+    case rapidjson::kParseErrorObjectMissColon: return "a colon is expected";
+    case rapidjson::kParseErrorObjectMissCommaOrCurlyBracket: return "a comma or '}' is expected";
+    case rapidjson::kParseErrorArrayMissCommaOrSquareBracket: return "a comma or ']' is expected";
+    case rapidjson::kParseErrorStringUnicodeSurrogateInvalid: return "half a surrogate pair";
+    case rapidjson::kParseErrorStringUnicodeEscapeInvalidHex:
+    case rapidjson::kParseErrorStringEscapeInvalid: return "a bad escape or a control character in a string";
+    case rapidjson::kParseErrorStringInvalidEncoding: return "bytes that are not UTF-8, or a control character";
+    case rapidjson::kParseErrorNumberTooBig: return "a number is out of range";
+    default: return not_a_value;
+  }
+}
+
+// Python keeps the first half of a pair that has no second one, which the library refuses. Nothing if there is none.
+std::optional<std::string> without_lone_surrogates(std::string_view text) {
+  const auto is_half = [&](std::size_t at, std::string_view digits) {
+    const std::string_view escape = text.substr(std::min(at, text.size()), 6);
+    return escape.size() == 6 && (escape.starts_with("\\ud") || escape.starts_with("\\uD")) &&
+           digits.find(escape[3]) != digits.npos;
+  };
+  std::optional<std::string> mended;
+  for (auto at = text.find('\\'); at != text.npos; at = text.find('\\', at + 2)) {
+    if (!is_half(at, "89abAB") || is_half(at + 6, "cdefCDEF")) continue;
+    if (!mended) mended = text;
+    mended->replace(at + 2, 2, "dc");
+  }
+  return mended;
+}
+
 }  // namespace
 
-std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor) {
-  // The library would skip a byte order mark, and take a NUL for the end of the text.
+std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor, Dialect dialect) {
   if (text.starts_with("\xEF\xBB\xBF")) return SyntaxError{"it begins with a byte order mark", 0, false};
-  const std::string_view before_nul = text.substr(0, text.find('\0'));
-  Events events(before_nul, visitor);
-  nlohmann::json::sax_parse(before_nul.begin(), before_nul.end(), &events);
-  if (before_nul.size() < text.size() && (!events.error || events.error->ends_early)) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return SyntaxError{"it is UTF-16", 0, false};
+  const std::optional<std::string> mended = dialect == Dialect::python ? without_lone_surrogates(text) : std::nullopt;
+  // The library takes a NUL for the end of the text.
+  const std::string_view before_nul = (mended ? std::string_view(*mended) : text).substr(0, text.find('\0'));
+  rapidjson::MemoryStream stream(before_nul.data(), before_nul.size());
+  Events events(visitor, dialect);
+  constexpr unsigned flags =
+      rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
+  const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, events);
+  const bool is_limit = events.is_too_deep || result.Code() == rapidjson::kParseErrorNumberTooBig;
+  const bool is_used_up = stream.Tell() >= before_nul.size() && !is_limit;
+  if (is_used_up && before_nul.size() < text.size()) {
     return SyntaxError{"it holds a zero byte", before_nul.size(), false};
   }
-  return events.error;
+  if (!result.IsError()) return std::nullopt;
+  if (is_used_up) return SyntaxError{"the text stops before it is complete", text.size(), true};
+  return SyntaxError{events.refusal.empty() ? cause_of(result.Code(), text, result.Offset()) : events.refusal,
+                     result.Offset(), false, is_limit};
 }
 
 std::string spelling(const Value& value) {
   if (value.type == Type::natural) return std::to_string(value.natural);
-  return value.type == Type::string ? quoted(value.text) : std::string(value.text);
+  if (value.type == Type::string) return quoted(value.text);
+  if (!is_constant(value.text)) return std::string(value.text);
+  return value.text == "NaN" ? "\"nan\"" : value.text == "Infinity" ? "\"inf\"" : "\"-inf\"";
 }
 
 std::string quoted(std::string_view text) {

@@ -1,4 +1,4 @@
-// Walks untrusted JSON value by value, without building a tree and without recursion.
+// Walks untrusted JSON value by value, without building a tree.
 #pragma once
 
 #include <cstddef>
@@ -35,13 +35,21 @@ class Visitor {
 struct SyntaxError {
   std::string cause;  // never quotes the text, which may hold a secret
   std::size_t offset_bytes;
-  bool ends_early;  // nothing is wrong but that the text stops
+  bool ends_early;        // nothing is wrong but that the text stops
+  bool is_limit = false;  // Python reads it, but it nests too deeply for lens, or has a number beyond any double
 };
 
-// Visits every value before the first error. Strict: UTF-8 without a byte order mark, and nothing after the root.
-std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor);
+// Both are UTF-8 without a byte order mark, and have nothing after the root.
+enum class Dialect {
+  strict,
+  python  // what `json.loads` takes: also NaN, Infinity, -Infinity and lone surrogates
+};
 
-// The JSON spelling of a value that is neither an array nor an object.
+// Visits every value before the first error.
+std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor, Dialect dialect = Dialect::strict);
+
+// The strict JSON spelling of a value that is neither an array nor an object. Python's constants become the strings
+// "nan", "inf" and "-inf".
 std::string spelling(const Value& value);
 
 // The JSON spelling of UTF-8 text.

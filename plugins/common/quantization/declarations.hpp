@@ -6,9 +6,11 @@
 #include <map>
 #include <unordered_map>
 
-#include "json.hpp"
+#include "common/json_walk/json.hpp"
 
 namespace lens::quantization {
+
+using json_walk::Json;
 
 // Results live as long as this object, and are absent where nothing is declared.
 class Declarations {

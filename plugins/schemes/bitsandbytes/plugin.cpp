@@ -2,8 +2,8 @@
 
 #include <lens/sdk/export.hpp>
 
+#include "common/quantization/declarations.hpp"
 #include "common/quantization/decoding.hpp"
-#include "common/quantization/json.hpp"
 #include "common/quantization/parts.hpp"
 #include "four_bit.hpp"
 #include "schemes/integer/candidate.hpp"

@@ -1,1 +1,1 @@
-lens_unit_test(float_schemes SOURCES json_test.cpp scaled_floats_test.cpp LIBRARIES scaled_floats)
+lens_unit_test(float_schemes SOURCES scaled_floats_test.cpp LIBRARIES scaled_floats)

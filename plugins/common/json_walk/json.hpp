@@ -1,4 +1,4 @@
-// A small JSON document that declares a scheme. Asking for what is not there gives an absent value, never an error.
+// A small JSON document that Python wrote. Asking for what is not there gives an absent value, never an error.
 #pragma once
 
 #include <cstdint>
@@ -9,16 +9,17 @@
 
 #include "common/json_walk/json_walk.hpp"
 
-namespace lens::quantization {
+namespace json_walk {
 
 class Json {
  public:
-  // Absent if the text is no JSON. Python's NaN and Infinity are read as null.
-  static Json parse(std::string_view text);
+  // Absent if Python would refuse the text, and `error` says why.
+  static Json parse(std::string_view text, std::optional<SyntaxError>* error = nullptr);
 
   // False if it is absent or null.
-  explicit operator bool() const { return type_ != json_walk::Type::null; }
+  explicit operator bool() const { return type_ != Type::null; }
 
+  [[nodiscard]] Type type() const { return type_; }
   const Json& operator[](std::string_view key) const;
   // Those of an array or an object.
   [[nodiscard]] const std::vector<Json>& members() const { return members_; }
@@ -33,10 +34,10 @@ class Json {
  private:
   class Builder;
 
-  json_walk::Type type_ = json_walk::Type::null;
+  Type type_ = Type::null;
   std::string key_;
   std::string text_;
   std::vector<Json> members_;
 };
 
-}  // namespace lens::quantization
+}  // namespace json_walk

@@ -4,30 +4,11 @@
 #include <charconv>
 #include <lens/sdk/error.hpp>
 
-namespace lens::quantization {
+namespace json_walk {
 namespace {
-
-using json_walk::Type;
 
 // A config that lists every layer of the largest models has about a tenth as many.
 constexpr std::size_t max_values = 1 << 20;
-
-std::string without_python_constants(std::string_view text) {
-  std::string strict;
-  bool is_in_string = false;
-  while (!text.empty()) {
-    for (const std::string_view constant : {"NaN", "Infinity", "-Infinity"}) {
-      if (is_in_string || !text.starts_with(constant)) continue;
-      strict += "null";
-      text.remove_prefix(constant.size());
-    }
-    const std::string_view next = text.substr(0, text.starts_with('\\') ? 2 : 1);
-    is_in_string ^= next == "\"";
-    strict += next;
-    text.remove_prefix(next.size());
-  }
-  return strict;
-}
 
 template <class Number>
 std::optional<Number> parsed(Type type, const std::string& text) {
@@ -39,12 +20,12 @@ std::optional<Number> parsed(Type type, const std::string& text) {
 
 }  // namespace
 
-class Json::Builder final : public json_walk::Visitor {
+class Json::Builder final : public Visitor {
  public:
   explicit Builder(Json& root) : root_(&root) {}
 
-  void visit(const json_walk::Value& value) override {
-    if (++count_ > max_values) throw unsupported("a quantization config has more than 1,048,576 values");
+  void visit(const Value& value) override {
+    if (++count_ > max_values) throw lens::unsupported("a JSON document has more than 1,048,576 values");
     path_.resize(value.depth);
     Json& node = path_.empty() ? *root_ : path_.back()->members_.emplace_back();
     node.type_ = value.type;
@@ -59,13 +40,12 @@ class Json::Builder final : public json_walk::Visitor {
   std::size_t count_ = 0;
 };
 
-Json Json::parse(std::string_view text) {
-  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+Json Json::parse(std::string_view text, std::optional<SyntaxError>* error) {
   Json root;
   Builder builder(root);
-  if (json_walk::walk(without_python_constants(text), builder)) return {};
-  return root;
+  const std::optional<SyntaxError> found = walk(text, builder, Dialect::python);
+  if (error != nullptr) *error = found;
+  return found ? Json() : std::move(root);
 }
 
 const Json& Json::operator[](std::string_view key) const {
@@ -82,4 +62,4 @@ std::optional<bool> Json::flag() const {
   return type_ == Type::boolean ? std::optional(text_ == "true") : std::nullopt;
 }
 
-}  // namespace lens::quantization
+}  // namespace json_walk
