@@ -15,6 +15,7 @@ rules:
     match: {bucket: [kernel, embedding]}
     params: {threshold: 0.9999}
     when: is_float && sparsity >= threshold
+    size: sparsity
     message: "the share of zeros is {sparsity}, at least {threshold}"
     unless: [non-finite]
 
@@ -27,6 +28,7 @@ rules:
     match: {bucket: [kernel, embedding]}
     params: {threshold: 100}
     when: is_float && p99_abs > 0 && max_abs / p99_abs >= threshold
+    size: max_abs / p99_abs
     message: "the largest magnitude, {max_abs}, is {max_abs / p99_abs} times the 99th percentile"
     at: max_abs_index
     unless: [non-finite]
@@ -41,6 +43,7 @@ rules:
     params: {threshold: 10}
     let: {typical: bucket_median(variance)}
     when: is_float && typical > 0 && variance / typical >= threshold
+    size: variance / typical
     message: "the variance is {variance / typical} times the median of its bucket"
     unless: [non-finite]
 
@@ -54,5 +57,6 @@ rules:
     params: {threshold: 5}
     let: {typical: bucket_median(l2_norm), spread: bucket_iqr(l2_norm)}
     when: is_float && spread > 0 && abs(l2_norm - typical) / spread >= threshold
+    size: abs(l2_norm - typical) / spread
     message: "the norm, {l2_norm}, is {abs(l2_norm - typical) / spread} interquartile ranges from the median, {typical}"
     unless: [non-finite]

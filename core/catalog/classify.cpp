@@ -1,7 +1,5 @@
 #include "catalog/classify.hpp"
 
-#include "support/console.hpp"
-
 namespace lens::core {
 namespace {
 
@@ -51,12 +49,18 @@ void classify_parts(Checkpoint& checkpoint) {
   }
 }
 
+// A folder mixes formats, so that of the tensor's own file counts.
+bool is_in_format(const Checkpoint& checkpoint, std::size_t index, const std::vector<std::string>& formats) {
+  const Tensor& tensor = checkpoint.at(index);
+  return contains(formats, (tensor.derivation ? checkpoint.at(checkpoint.roots_of(index).front()) : tensor).format);
+}
+
 // Backwards, so that the first entry to give a field has the last word on it.
 void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& overrides) {
   for (auto entry = overrides.rbegin(); entry != overrides.rend(); ++entry) {
-    if (!entry->formats.empty() && !contains(entry->formats, checkpoint.format)) continue;
     for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
       Tensor& tensor = checkpoint.at(i);
+      if (!entry->formats.empty() && !is_in_format(checkpoint, i, entry->formats)) continue;
       if (!any_matches(entry->names, tensor.name)) continue;
       if (entry->bucket) tensor.bucket = checkpoint.intern(*entry->bucket);
       if (entry->component) tensor.component = checkpoint.intern(*entry->component);
@@ -136,12 +140,6 @@ void settle_selection(Checkpoint& checkpoint, const Selection& selection) {
         fmt::format("no tensor of {} is selected, so nothing would be checked. Its names are like '{}'; in a "
                     "glob, * stops at a dot and ** does not.",
                     checkpoint.target, tensors[tensors.size() / 2].name));
-  }
-  for (const Glob& glob : selection.include) {
-    const auto fits = [&](const Tensor& tensor) { return glob.matches(tensor.name); };
-    if (std::ranges::none_of(tensors, fits) && std::ranges::none_of(checkpoint.derived, fits)) {
-      print_note(fmt::format("--include '{}' matches no tensor of {}", glob.pattern(), checkpoint.target));
-    }
   }
 }
 

@@ -3,6 +3,8 @@
 #include "support/text.hpp"
 
 #include <array>
+#include <cfloat>
+#include <cmath>
 
 namespace lens::core {
 
@@ -14,6 +16,11 @@ bool Finding::means_loss() const {
   constexpr std::array<std::string_view, 5> rules{"empty-file", "not-a-checkpoint", "missing-shard", rule_id::malformed,
                                                   rule_id::truncated};
   return contains(rules, rule);
+}
+
+Sizes Finding::sizes_of(const std::string* tensor) const {
+  const auto own = tensor != nullptr ? sizes_by_tensor.find(*tensor) : sizes_by_tensor.end();
+  return own != sizes_by_tensor.end() ? own->second : Sizes{{"size", size}};
 }
 
 std::string Finding::subject() const {
@@ -38,7 +45,7 @@ Finding Finding::from(const lens_finding* reported) {
                   .advice = copied(plain.advice),
                   .element = plain.element,
                   .key = copied(plain.key),
-                  .size = plain.size};
+                  .size = std::isnan(plain.size) ? 0 : std::clamp(plain.size, -DBL_MAX, DBL_MAX)};
   for (std::size_t i = 0; i < plain.tensor_count; ++i) finding.tensors.push_back(copied(plain.tensors[i]));
   return finding;
 }

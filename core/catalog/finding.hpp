@@ -22,6 +22,9 @@ inline constexpr const char* undecoded_scheme = "undecoded-scheme";
 inline constexpr const char* unread_tensor = "unread-tensor";
 }  // namespace rule_id
 
+// How much is wrong, by the name of each measure. More is worse.
+using Sizes = std::map<std::string, double>;
+
 struct Finding {
   std::string rule;
   std::string message;
@@ -35,6 +38,11 @@ struct Finding {
   Severity severity = Severity::error;
   std::string key = {};  // see `lens_finding`
   double size = 0;
+  std::map<std::string, Sizes> sizes_by_tensor = {};  // for those that have their own
+  std::vector<Finding> consequences = {};             // errors that it explains, and that are not shown
+
+  // Of one of its tensors, or with null of a finding that has none.
+  [[nodiscard]] Sizes sizes_of(const std::string* tensor) const;
 
   // Whether it is of a rule that says that a file could not be read whole.
   [[nodiscard]] bool means_loss() const;

@@ -1,4 +1,5 @@
 #include "cli/command.hpp"
+#include "cli/gates.hpp"
 #include "cli/session.hpp"
 #include "proof/manifest.hpp"
 #include "proof/sha256.hpp"
@@ -38,24 +39,39 @@ const DigestOffer* requested_sha256(const Arguments& arguments, Registry& regist
   throw plugin_error("no plugin computes SHA-256. Reinstall lens; `lens plugins` shows what it has.");
 }
 
-// A manifest of what could not all be read, or is proven damaged, would later vouch for the damage.
-void save_manifest(const std::string& path, Report& report) {
+// Empty if it may be written.
+std::string objection_to_manifest(const std::string& path, const Report& report) {
   const auto is_whole = [](const Checkpoint& checkpoint) {
     const Coverage coverage(checkpoint);
     const auto is_damage = [](const Finding& finding) {
       return finding.rule == rule_id::checksum_mismatch || finding.means_loss();
     };
-    return coverage.read > 0 && coverage.lost + coverage.unchecked == 0 && checkpoint.failures.empty() &&
+    return coverage.read > 0 && coverage.lost + coverage.unchecked == 0 &&
            std::none_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_damage);
   };
-  if (!report.checkpoints.empty() && is_whole(report.checkpoints.front())) {
+  // It would later vouch for the damage.
+  if (report.checkpoints.empty() || !is_whole(report.checkpoints.front()))
+    return "the checkpoint is damaged or was not read whole";
+  if (report.status() == Status::incomplete) return "the check is incomplete";
+  if (Output::is_stream(path) || !is_manifest(path)) return "";
+  if (report.status() != Status::pass)
+    return "the checkpoint fails, and the manifest that is there may be all that proves a good copy. Name another file";
+  if (Coverage(report.checkpoints.front()).unselected > 0 &&
+      !Manifest(path, report.analyzers).leaves_out_the_unselected(report.checkpoints.front()))
+    return "this run left out tensors that the manifest there does not. Name another file";
+  return "";
+}
+
+void save_manifest(const std::string& path, Report& report) {
+  const std::string objection = objection_to_manifest(path, report);
+  if (objection.empty()) {
     Output out(path);
     write_manifest(report, out);
     return out.commit();
   }
-  const std::string refusal =
-      fmt::format("{} was not written, because the checkpoint is damaged or was not read whole.", path);
-  report.exit_code() == ExitCode::pass ? report.failures.push_back(unsupported(refusal)) : print_note(refusal);
+  const std::string refusal = fmt::format("{} was not written, because {}.", path, objection);
+  report.exit_code() == ExitCode::pass ? report.checkpoints.front().add_failure(unsupported(refusal))
+                                       : print_note(refusal);
 }
 
 ExitCode analyze(const Arguments& arguments, Registry& registry, Cluster& cluster) {
@@ -64,6 +80,7 @@ ExitCode analyze(const Arguments& arguments, Registry& registry, Cluster& cluste
   if (arguments.has("manifest") || arguments.has("save-manifest")) session.require_analyzer(hashing_analyzer);
   const AnalyzerSet analyzers(session.config().analyzers);
   Judge judge(session.config(), analyzers, registry, "analyze", session.crew().workers);
+  judge.expect_analysis();
   const DigestOffer* sha256 = requested_sha256(arguments, registry);
   std::optional<Manifest> manifest;
   if (const auto path = arguments.text("manifest")) manifest.emplace(*path, analyzers);
@@ -87,6 +104,7 @@ ExitCode analyze(const Arguments& arguments, Registry& registry, Cluster& cluste
     }
   }
   throw_if_interrupted();
+  check_gates(report, judge, session.selection());
   if (!session.reaches_report()) return ExitCode::pass;
   if (const auto path = arguments.text("save-manifest")) save_manifest(*path, report);
   return session.publish(report);

@@ -1,33 +1,12 @@
 #include "cli/destinations.hpp"
 
-#include <sys/stat.h>
-
-#include <array>
 #include <filesystem>
 
-#include "proof/manifest.hpp"
+#include "cli/existing_file.hpp"
 #include "support/output.hpp"
 
 namespace lens::core {
 namespace {
-
-bool is_same_file(const std::string& a, const std::string& b) {
-  struct stat first {};
-  struct stat second {};
-  return ::stat(a.c_str(), &first) == 0 && ::stat(b.c_str(), &second) == 0 && S_ISREG(first.st_mode) &&
-         first.st_dev == second.st_dev && first.st_ino == second.st_ino;
-}
-
-// Reports are text. `lens analyze --json a.pth b.pth` is a slip that must not cost a.pth.
-bool holds_binary_data(const std::string& path) {
-  if (!is_same_file(path, path)) return false;
-  std::array<char, 512> head{};
-  std::FILE* file = std::fopen(path.c_str(), "rb");
-  if (file == nullptr) return false;
-  const std::size_t count = std::fread(head.data(), 1, head.size(), file);
-  std::fclose(file);
-  return std::any_of(head.begin(), head.begin() + count, [](char c) { return c >= 0 && c < '\t'; });
-}
 
 std::filesystem::path resolved(const std::string& path) {
   std::error_code ignored;
@@ -37,6 +16,17 @@ std::filesystem::path resolved(const std::string& path) {
 
 }  // namespace
 
+bool may_replace(std::string_view flag, const std::string& path) {
+  switch (existing_at(path)) {
+    case Existing::nothing: return true;
+    case Existing::report:
+    case Existing::baseline: return flag != "save-manifest";
+    case Existing::table: return flag == "csv";
+    case Existing::manifest: return flag == "save-manifest";
+    default: return false;
+  }
+}
+
 Destinations::Destinations(const Arguments& arguments, const std::vector<std::string>& flags) {
   for (const std::string& flag : flags) {
     const std::optional<std::string> path = arguments.text(flag);
@@ -45,10 +35,16 @@ Destinations::Destinations(const Arguments& arguments, const std::vector<std::st
       if (resolved(other) == resolved(*path))
         throw usage_error(fmt::format("two outputs go to '{}'. Give each its own file.", *path));
     }
-    if (*path != "-" && holds_binary_data(*path) && !(flag == "save-manifest" && is_manifest(*path))) {
+    if (!may_replace(flag, *path)) {
       throw usage_error(
-          fmt::format("--{0} would replace {1}, which lens did not write. --{0} takes the file to write, or - for "
-                      "standard output.",
+          fmt::format("--{0} would replace {1}, which is not an earlier output of its kind. --{0} takes the file to "
+                      "write, or - for standard output. Name another file, or remove this one first.",
+                      flag, *path));
+    }
+    if (!Output::is_stream(*path) && existing_at(*path) == Existing::nothing &&
+        (has_a_loaders_name(*path) || has_a_loaders_name(resolved(*path)))) {
+      throw usage_error(
+          fmt::format("--{} would write {}, which a loader would take for a file of a checkpoint. Name another file.",
                       flag, *path));
     }
     Output::check_writable(*path);

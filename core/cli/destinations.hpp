@@ -13,7 +13,8 @@ struct Refusal : Error {
 // scanning.
 class Destinations {
  public:
-  // Throws if one cannot be written, is given twice, or holds something other than text.
+  // Throws if one cannot be written, is given twice, or could be a file of a checkpoint. So an output replaces only an
+  // empty file, or one of its own kind that lens wrote.
   Destinations(const Arguments& arguments, const std::vector<std::string>& flags);
 
   // Throws a Refusal if one of them is this file.
@@ -24,5 +25,8 @@ class Destinations {
  private:
   std::map<std::string, std::string> path_by_flag_;
 };
+
+// Whether the flag may write over what is at this path.
+bool may_replace(std::string_view flag, const std::string& path);
 
 }  // namespace lens::core

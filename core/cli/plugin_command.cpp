@@ -1,5 +1,6 @@
 // A command that a plugin offers, and the host's side of `lens_session`.
 #include "cli/command.hpp"
+#include "cli/gates.hpp"
 #include "cli/session.hpp"
 #include "commands/comparison.hpp"
 #include "commands/instance.hpp"
@@ -61,6 +62,7 @@ class CommandRun {
     if (report_.body != nullptr) {
       for (Input& input : inputs_) report_.checkpoints.push_back(input.release());
     }
+    check_gates(report_, judge_, session_.selection());
     return session_.reaches_report() ? session_.publish(report_) : ExitCode::pass;
   }
 

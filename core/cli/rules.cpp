@@ -77,6 +77,7 @@ void write_definition(const Rule& rule, const Judge& judge, Screen& screen) {
   for (const Definition& definition : rule.definitions)
     add("let", definition.name + " = " + one_line(definition.expression.value));
   if (rule.when) add("when", one_line(rule.when->value));
+  if (rule.size) add("size", one_line(rule.size->value));
   for (const Override& override : rule.overrides) add("for", described(override));
   std::vector<std::string> causes;
   for (const Text& id : rule.unless) causes.push_back(id.value);

@@ -2,6 +2,7 @@
 
 #include "cli/command.hpp"
 #include "cli/generate.hpp"
+#include "cli/session.hpp"
 #include "config/bundled_documents.hpp"
 #include "plugins/blame.hpp"
 #include "support/console.hpp"
@@ -142,7 +143,10 @@ int run(const std::vector<std::string>& words) {
     if (cluster.is_first()) print_note("interrupted; the checkpoint was not fully checked");
     die_of_interrupt();
   }
-  if (cluster.is_first()) print_note(failure);
+  if (cluster.is_first()) {
+    print_note(failure);
+    withdraw_reports(words, unsupported(failure));
+  }
   return cluster.conclude(static_cast<int>(code), failure);
 }
 

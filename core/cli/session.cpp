@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "cli/existing_file.hpp"
 #include "cluster/wire.hpp"
 #include "commands/instance.hpp"
 #include "config/rules.hpp"
@@ -168,6 +169,40 @@ Config configure(const Arguments& arguments, Registry& registry) {
   return config;
 }
 
+void withdraw_reports(const std::vector<std::string>& words, const Error& failure) {
+  std::vector<std::string> tokens;
+  for (const std::string& word : words) {
+    const std::size_t equals = word.starts_with("--") ? word.find('=') : std::string::npos;
+    tokens.push_back(word.substr(0, equals));
+    if (equals != std::string::npos) tokens.push_back(word.substr(equals + 1));
+  }
+  if (tokens.empty()) return;
+  const Config config;
+  const AnalyzerSet analyzers(config.analyzers);
+  // What is no command may be an address, and hold a secret.
+  Report report{tokens.front().find('/') == std::string::npos ? tokens.front() : "", config, analyzers};
+  report.failures.push_back(failure);
+  for (std::size_t i = 0; i + 1 < tokens.size() && tokens[i] != "--"; ++i) {
+    const auto* writer =
+        std::ranges::find(writers, tokens[i], [](const Writer& w) { return fmt::format("--{}", w.flag); });
+    const std::string& path = tokens[i + 1];
+    if (writer == writers.end() || writer->write == write_baseline) continue;
+    const auto is_baseline = [&](const std::string& flag, const std::string& value) {
+      return flag == "--baseline" && is_same_file(value, path);
+    };
+    try {
+      if (existing_at(path) != (writer->write == write_csv ? Existing::table : Existing::report) ||
+          std::ranges::adjacent_find(tokens, is_baseline) != tokens.end())
+        continue;
+      Output out(path);
+      writer->write(report, out);
+      out.commit();
+    } catch (const Error&) {
+      print_note(fmt::format("{} could not be replaced, and is still the report of an earlier run", path));
+    }
+  }
+}
+
 Session::Session(const Arguments& arguments, Registry& registry, Cluster& cluster)
     : arguments_(arguments),
       registry_(registry),
@@ -210,7 +245,10 @@ bool Session::reaches_report() {
 Checkpoint Session::open_here(const std::string& address) {
   destinations_.protect(address);
   Checkpoint checkpoint = open_checkpoint(address, registry_, transports_, open_options_);
-  for (const FileSource* file : checkpoint.open->targets.open_files()) destinations_.protect(std::string(file->name()));
+  // Any other file is safe already, or is an earlier output that lies in the checkpoint's folder.
+  for (const FileSource* file : checkpoint.open->targets.open_files()) {
+    if (file->size() == 0) destinations_.protect(std::string(file->name()));
+  }
   checkpoint.keeps_histograms = arguments_.has("html");
   recognise_schemes(checkpoint, registry_, open_options_.workers);
   classify(checkpoint, registry_, config_.buckets);
@@ -219,6 +257,7 @@ Checkpoint Session::open_here(const std::string& address) {
 }
 
 ExitCode Session::publish(const Report& report) const {
+  for (const std::string& note : report.notes) print_note(note);
   for (const Error& failure : report.failures) print_note(failure.what());
   for (const Checkpoint& checkpoint : report.checkpoints) {
     for (const Error& failure : checkpoint.failures) print_note(failure.what());
@@ -231,9 +270,14 @@ ExitCode Session::publish(const Report& report) const {
   }
   for (const Writer& writer : writers) {
     if (!arguments_.has(writer.flag)) continue;
+    const std::string path = *arguments_.text(writer.flag);
     // A baseline from a run that stopped short would replace a whole one.
-    if (writer.write == write_baseline && !report.failures.empty()) continue;
-    Output out(*arguments_.text(writer.flag));
+    if (writer.write == write_baseline && report.status() == Status::incomplete &&
+        (!report.failures.empty() || existing_at(path) != Existing::nothing)) {
+      print_note(fmt::format("{} was not written, because the check is incomplete.", path));
+      continue;
+    }
+    Output out(path);
     writer.write(report, out);
     out.commit();
   }

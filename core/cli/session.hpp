@@ -19,6 +19,10 @@ std::vector<std::string> format_choices(const Registry& registry);
 // The config that --config names, with the other flags of `rule_flags` applied.
 Config configure(const Arguments& arguments, Registry& registry);
 
+// For a run that ended without a report: replaces the earlier reports that its command line names by ones that say why.
+// The words need not make a valid command.
+void withdraw_reports(const std::vector<std::string>& words, const Error& failure);
+
 class Session {
  public:
   Session(const Arguments& arguments, Registry& registry, Cluster& cluster);

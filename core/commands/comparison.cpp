@@ -27,6 +27,8 @@ Comparison::Comparison(Input& base, Input& other, const AnalyzerOffer& analyzer,
   for (const lens_pair* pair : pairs) add_pair(widened(pair));
   const bool for_rules = (flags & LENS_COMPARE_FOR_RULES) != 0;
   const AnalyzerSet analyzers(choices_for(analyzer, context.config, for_rules));
+  if (for_rules) context.judge.expect_pair_metrics(analyzers.tensor_metrics());
+  if ((flags & (LENS_COMPARE_ANALYZE_BASE | LENS_COMPARE_ANALYZE_OTHER)) != 0) context.judge.expect_analysis();
   if (!context.headers_only) {
     const ScanSide first = base.begin_pass((flags & LENS_COMPARE_ANALYZE_BASE) != 0);
     const ScanSide second = other.begin_pass((flags & LENS_COMPARE_ANALYZE_OTHER) != 0 ||
@@ -67,6 +69,7 @@ void Comparison::gather_metrics(const AnalyzerSet& analyzers) {
     if (scan.tensors[1] != no_tensor) row.metrics = other_.tensor(scan.tensors[1]).metrics;
     row.metrics.resize(context_.judge.metrics().size(), NAN);
     for (std::size_t m = 0; m < scan.results.metrics.size(); ++m) row.metrics[positions[m]] = scan.results.metrics[m];
+    if (scan.was_compared) row.state = TensorState::read;
     // A tensor that stands on both sides equals itself, which is nothing for a rule to judge.
     row.selected = scan.tensors[0] != no_tensor && scan.tensors[1] != no_tensor;
     scan.results.metrics = std::vector<double>();

@@ -107,6 +107,7 @@ ScanSide Input::begin_pass(bool analyze) {
 }
 
 void Input::analyze() {
+  context_.judge.expect_analysis();
   if (context_.headers_only || begin_pass(true).analyzers == nullptr) return;
   scan(checkpoint_, context_.analyzers, context_.crew);
 }

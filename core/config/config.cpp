@@ -63,6 +63,7 @@ std::string option_value(const Node& entry, const lens_analyzer& analyzer) {
 BucketOverride read_bucket_override(const Node& node) {
   node.allow_keys({"match", "format", "bucket", "component", "tags"});
   BucketOverride entry{read_globs(node.require("match")), {}, {}, {}};
+  entry.origin = node.origin;
   if (const Node* formats = node.find("format")) entry.formats = read_texts(*formats);
   if (const Node* bucket = node.find("bucket")) entry.bucket = bucket_names.at(bucket->choice(bucket_names));
   if (const Node* component = node.find("component"))
@@ -112,6 +113,7 @@ class Loader {
     apply(name, nullptr);
     check_rule_references(config_);
     check_commands_of_rules();
+    check_tags(config_, registry_);
     return std::move(config_);
   }
 

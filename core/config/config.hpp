@@ -19,6 +19,7 @@ struct Match {
   std::vector<std::string> components;
   std::vector<std::string> dtypes;
   std::vector<std::string> tags;
+  Origin origin;
 };
 
 struct Param {
@@ -49,6 +50,8 @@ struct Rule {
   bool enabled = true;
   bool reported = false;  // a plugin or the host proves it, so it has no `when`
   bool group = false;
+  bool is_users = false;  // the user wrote its `when` or its `match`, so it has to judge something
+  bool optional = false;
   Severity severity = Severity::error;
   std::vector<Match> match = {};  // any of them; none for every tensor
   std::vector<Match> except = {};
@@ -58,6 +61,7 @@ struct Rule {
   std::optional<Text> message = {};
   std::vector<Remark> remarks = {};
   std::optional<Text> at = {};
+  std::optional<Text> size = {};
   std::vector<Text> unless = {};
   std::vector<std::string> commands = {};  // none for every command
   std::vector<Override> overrides = {};
@@ -78,6 +82,7 @@ struct BucketOverride {
   std::optional<std::string> component;
   std::optional<std::string> tags;
   std::vector<std::string> formats = {};  // empty for any
+  Origin origin = {};
 };
 
 struct AnalyzerChoice {

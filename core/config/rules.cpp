@@ -73,6 +73,7 @@ std::vector<std::string> read_dtypes(const Node& node) {
 
 Match read_match(const Node& node) {
   Match match;
+  match.origin = node.origin;
   if (node.kind == Node::Kind::scalar) {
     match.names = read_globs(node);
     return match;
@@ -116,7 +117,8 @@ Override read_override(const Node& node, Rule& rule) {
 
 bool mentions(const Rule& rule, std::string_view name) {
   std::string words;
-  for (const std::optional<Text>& text : {rule.when, rule.message, rule.at}) words += text ? text->value + ' ' : "";
+  for (const std::optional<Text>& text : {rule.when, rule.message, rule.at, rule.size})
+    words += text ? text->value + ' ' : "";
   for (const Definition& definition : rule.definitions) words += definition.expression.value + ' ';
   std::replace_if(
       words.begin(), words.end(), [](unsigned char c) { return !is_name_letter(c); }, ' ');
@@ -139,7 +141,13 @@ void read_condition(const Node& node, Rule& rule) {
     for (const Node& entry : definitions->entries())
       merge_named(rule.definitions, {identifier(entry), entry.located_text()});
   }
-  if (const Node* when = node.find("when")) rule.when = when->located_text();
+  if (const Node* when = node.find("when")) {
+    rule.when = when->located_text();
+    // An inherited size measures the inherited condition.
+    rule.size.reset();
+  }
+  if (const Node* size = node.find("size")) rule.size = size->located_text();
+  if (node.find("when") != nullptr || node.find("match") != nullptr) rule.is_users = node.origin.is_users();
   if (const Node* message = node.find("message")) rule.message = message->located_text();
   if (node.find("message") != nullptr || node.find("remarks") != nullptr) rule.remarks.clear();
   if (const Node* remarks = node.find("remarks")) {
@@ -174,6 +182,7 @@ void read_rule(const Node& node, Rule& rule) {
   }
   read_condition(node, rule);
   if (const Node* enabled = node.find("enabled")) rule.enabled = enabled->boolean();
+  if (const Node* optional = node.find("optional")) rule.optional = optional->boolean();
   if (const Node* severity = node.find("severity")) rule.severity = Severity(severity->choice(severity_names));
   if (const Node* commands = node.find("commands")) rule.commands = read_texts(*commands);
   if (const Node* unless = node.find("unless")) {
@@ -223,9 +232,9 @@ std::vector<Glob> read_globs(const Node& node) {
 void read_rules(const Node& section, Config& config) {
   for (Node node : section.entries()) {
     node.set_rule(node.key);
-    node.allow_keys({"when", "severity", "message", "match", "except", "params", "let", "at", "unless", "overrides",
-                     "group", "remarks", "commands", "enabled", "reported", "summary", "explanation", "false_alarms",
-                     "advice"});
+    node.allow_keys({"when",     "severity", "message",     "match",        "except",  "params",   "let",
+                     "at",       "unless",   "overrides",   "group",        "remarks", "commands", "enabled",
+                     "reported", "summary",  "explanation", "false_alarms", "advice",  "size",     "optional"});
     const bool defines = node.find("when") != nullptr || node.find("reported") != nullptr;
     Rule* rule = config.find_rule(node.key);
     if (rule == nullptr && !defines) {

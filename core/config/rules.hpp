@@ -12,6 +12,12 @@ void read_rules(const Node& section, Config& config);
 // What can only be checked once everything is merged: that ids refer to rules, and `unless` has no cycle.
 void check_rule_references(const Config& config);
 
+// A misspelt tag would match nothing, on any checkpoint.
+void check_tags(const Config& config, const Registry& registry);
+
+// Those of `match`, `except` and `overrides`.
+std::vector<const Match*> matches_of(const Rule& rule);
+
 std::vector<Glob> read_globs(const Node& node);
 std::vector<std::string> read_texts(const Node& node);
 

@@ -166,7 +166,8 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
   }
   Finding changed{.rule = rule_id::checksum_mismatch,
                   .message = "",
-                  .advice = "Restore the checkpoint from a good copy. If it was meant to change, save a new manifest."};
+                  .advice = "Restore the checkpoint from a good copy. If it was meant to change, save a new manifest.",
+                  .key = "manifest"};
   std::vector<std::string> unverified;
   std::uint64_t proven_bytes = 0;
   for (const Tensor& tensor : checkpoint.tensors) {
@@ -186,6 +187,9 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
       }
       if (changed.file != locate_element(tensor, 0).file) changed.file.clear();
       changed.tensors.push_back(tensor.name);
+      // Any other content is another change.
+      changed.sizes_by_tensor[tensor.name] = {
+          {fmt::format("{} {} {}", tensor.dtype_name, bracketed(tensor.shape), tensor.hash), 1}};
     }
   }
   checkpoint.bytes_checksummed = std::max(checkpoint.bytes_checksummed, proven_bytes);
@@ -208,7 +212,8 @@ void Manifest::report_lost(Checkpoint& checkpoint, const Selection& selection) c
   }
   Finding lost{.rule = rule_id::missing_tensor,
                .message = fmt::format("recorded in {}, but not in the checkpoint", path_),
-               .advice = "Check that this is the same checkpoint, under the same names, and that it was copied whole."};
+               .advice = "Check that this is the same checkpoint, under the same names, and that it was copied whole.",
+               .key = "manifest"};
   for (const Entry& entry : entries_) {
     if (selection.covers(entry.name, entry.bucket) && !present.contains(entry.name) &&
         !verified.contains(root_of(entry)))
@@ -222,12 +227,21 @@ void Manifest::report_added(Checkpoint& checkpoint) const {
   for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
     if (find(checkpoint.tensors[i].name) != nullptr) recorded.insert(checkpoint.untied(i));
   }
-  Finding added{.rule = unexpected_tensor, .message = fmt::format("in the checkpoint, but not recorded in {}", path_)};
+  Finding added{.rule = unexpected_tensor,
+                .message = fmt::format("in the checkpoint, but not recorded in {}", path_),
+                .key = "manifest"};
   for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
     if (checkpoint.tensors[i].selected && !recorded.contains(checkpoint.untied(i)))
       added.tensors.push_back(checkpoint.tensors[i].name);
   }
   if (!added.tensors.empty()) checkpoint.findings.push_back(std::move(added));
+}
+
+bool Manifest::leaves_out_the_unselected(const Checkpoint& checkpoint) const {
+  return std::ranges::all_of(checkpoint.tensors, [&](const Tensor& tensor) {
+    const Entry* entry = find(tensor.name);
+    return tensor.selected || (entry != nullptr && (entry->hash.empty() || entry->hash == tensor.hash));
+  });
 }
 
 void Manifest::verify(Checkpoint& checkpoint, const Selection& selection) const {

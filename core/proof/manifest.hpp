@@ -25,6 +25,9 @@ class Manifest {
   // Adds a finding for changed, for lost and for added tensors, among those that the selection covers.
   void verify(Checkpoint& checkpoint, const Selection& selection) const;
 
+  // Whether it too lists, without a hash, each tensor that this run did not select.
+  [[nodiscard]] bool leaves_out_the_unselected(const Checkpoint& checkpoint) const;
+
  private:
   struct Entry {
     std::string name;

@@ -118,7 +118,8 @@ void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, const Crew
          .message = fmt::format("the file's SHA-256 is {}, and should be {}", digests[i], files[i]->expected_sha256()),
          .file = std::string(files[i]->name()),
          .offset = 0,
-         .length = files[i]->size()});
+         .length = files[i]->size(),
+         .key = "sha256:" + digests[i]});
   }
   std::uint64_t proven_bytes = 0;
   for (const Tensor& tensor : checkpoint.tensors) {

@@ -121,6 +121,7 @@ void write_finding(JsonWriter& json, const Checkpoint& checkpoint, const Finding
   json.key("length").integer_or_null(finding.length);
   json.key("index");
   finding.index ? json.integers(*finding.index) : json.null();
+  write_identity(json, finding);
   json.end();
 }
 
@@ -142,6 +143,9 @@ void write_json(const Report& report, Output& out) {
   for (const Checkpoint& checkpoint : report.checkpoints) {
     for (const Error& failure : checkpoint.failures) json.text(failure.what());
   }
+  json.end();
+  json.key("notes").begin_array();
+  for (const std::string& note : report.notes) json.text(note);
   json.end();
   if (report.body != nullptr) report.body->write_json(json);
   json.key("checkpoints").begin_array();

@@ -57,7 +57,8 @@ struct Report {
   const AnalyzerSet& analyzers;
   bool headers_only = false;
   std::vector<Checkpoint> checkpoints = {};
-  std::vector<Error> failures = {};  // of targets that have no checkpoint here
+  std::vector<Error> failures = {};     // of targets that have no checkpoint here
+  std::vector<std::string> notes = {};  // about the config and the flags; they change no verdict
 
   const Body* body = nullptr;  // of a command plugin that ran to its end
 

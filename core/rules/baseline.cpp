@@ -1,19 +1,54 @@
 #include "rules/baseline.hpp"
 
+#include <cfloat>
+#include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "report/json_writer.hpp"
 #include "report/report.hpp"
+#include "support/text.hpp"
 
 namespace lens::core {
 namespace {
 
 constexpr int baseline_schema = 1;
 
-// A finding without tensors is known by its words. Folders are left out, since each checkpoint of a run has its own.
-std::string subject_of(const std::string& file, const std::string& message) {
-  return file.substr(file.rfind('/') + 1) + '\n' + message;
+// Another processor may round the last digits of a metric differently.
+constexpr double size_tolerance = 1e-12;
+
+// Folders are left out, since each checkpoint of a run has its own.
+std::string name_of_file(const std::string& file) { return file.substr(file.rfind('/') + 1); }
+
+std::string subject_of(const std::string& file, const std::string* tensor) {
+  return tensor != nullptr ? *tensor : '\n' + name_of_file(file);
+}
+
+// Its decimal and hexadecimal numbers.
+std::vector<std::string> figures_in(const std::string& message) {
+  std::vector<std::string> figures;
+  for (std::string word : split(message, ' ')) {
+    std::erase_if(word, [](char c) { return contains(std::string_view("()[],;:%"), c); });
+    if (word.ends_with('.')) word.pop_back();
+    if (word.find_first_of("0123456789") != std::string::npos &&
+        word.find_first_not_of("0123456789abcdefx.+-") == std::string::npos)
+      figures.push_back(std::move(word));
+  }
+  return figures;
+}
+
+bool covers(const Baseline::Entry& entry, const Finding& finding, const std::string* tensor) {
+  if (finding.severity > entry.severity) return false;
+  if (entry.sizes.empty()) {
+    // Nothing says which way is worse, so only the same is accepted.
+    if (!entry.message) return true;
+    return tensor != nullptr ? figures_in(*entry.message) == figures_in(finding.message)
+                             : *entry.message == finding.message;
+  }
+  return entry.key == finding.key && std::ranges::all_of(finding.sizes_of(tensor), [&](const auto& size) {
+           const auto seen = entry.sizes.find(size.first);
+           return seen != entry.sizes.end() && size.second - seen->second <= size_tolerance * std::abs(seen->second);
+         });
 }
 
 Severity severity_named(const std::string& name) {
@@ -21,6 +56,44 @@ Severity severity_named(const std::string& name) {
     if (name == name_of(severity)) return severity;
   }
   return Severity::info;
+}
+
+void add_entries(const nlohmann::json& stored, Baseline::Entries& entries) {
+  const Finding finding{.rule = stored.at("rule"),
+                        .message = stored.at("message"),
+                        .tensors = stored.at("tensors").get<std::vector<std::string>>(),
+                        .file = stored.at("file").is_null() ? "" : stored.at("file").get<std::string>(),
+                        .severity = severity_named(stored.at("severity")),
+                        .key = stored.value("key", ""),
+                        .size = stored.value("size", 0.0),
+                        .sizes_by_tensor = stored.value("sizes", std::map<std::string, Sizes>())};
+  const auto add = [&](const std::string* tensor, bool is_first) {
+    Baseline::Entry entry{finding.severity, finding.key, {}, {}};
+    if (!finding.key.empty() || finding.size != 0 || (tensor != nullptr && finding.sizes_by_tensor.contains(*tensor))) {
+      entry.sizes = finding.sizes_of(tensor);
+    } else if (is_first) {
+      entry.message = finding.message;
+    }
+    entries.emplace(std::pair(finding.rule, subject_of(finding.file, tensor)), std::move(entry));
+  };
+  if (finding.tensors.empty()) add(nullptr, true);
+  for (const std::string& tensor : finding.tensors) add(&tensor, &tensor == &finding.tensors.front());
+  const auto consequences = stored.find("explains");
+  if (consequences == stored.end()) return;
+  for (const nlohmann::json& consequence : *consequences) add_entries(consequence, entries);
+}
+
+void write_entry(JsonWriter& json, const Finding& finding) {
+  json.begin_object(JsonWriter::Style::compact);
+  json.key("rule").text(finding.rule);
+  json.key("severity").text(name_of(finding.severity));
+  json.key("tensors").begin_array();
+  for (const std::string& name : finding.tensors) json.text(name);
+  json.end();
+  json.key("file").text_or_null(name_of_file(finding.file));
+  json.key("message").text(finding.message);
+  write_identity(json, finding);
+  json.end();
 }
 
 }  // namespace
@@ -33,22 +106,14 @@ Baseline::Baseline(const std::string& path) {
   try {
     // A report's tensor table can be huge, and is of no use here.
     const auto is_needed = [](int depth, nlohmann::json::parse_event_t event, nlohmann::json& key) {
-      return depth <= 4 &&
+      return depth <= 7 &&
              (depth != 1 || event != nlohmann::json::parse_event_t::key || key == "schema" || key == "findings");
     };
     const auto stored = nlohmann::json::parse(file, is_needed);
     if (stored.at("schema") != baseline_schema)
       throw usage_error(fmt::format("{} is of a later version of lens. Upgrade lens.", path));
     for (const nlohmann::json& finding : stored.at("findings").get_ref<const nlohmann::json::array_t&>()) {
-      auto subjects = finding.at("tensors").get<std::vector<std::string>>();
-      if (subjects.empty()) {
-        subjects.push_back(subject_of(finding.at("file").is_null() ? "" : finding.at("file").get<std::string>(),
-                                      finding.at("message")));
-      }
-      for (std::string& subject : subjects) {
-        Severity& accepted = severity_by_rule_and_subject_[{finding.at("rule"), std::move(subject)}];
-        accepted = std::max(accepted, severity_named(finding.at("severity")));
-      }
+      add_entries(finding, by_rule_and_subject_);
     }
   } catch (const nlohmann::json::parse_error& error) {
     throw usage_error(
@@ -64,10 +129,48 @@ Baseline::Baseline(const std::string& path) {
 }
 
 bool Baseline::accepts(const Finding& finding, const std::string* tensor) const {
-  if (severity_by_rule_and_subject_.empty()) return false;
-  const auto accepted = severity_by_rule_and_subject_.find(
-      {finding.rule, tensor != nullptr ? *tensor : subject_of(finding.file, finding.message)});
-  return accepted != severity_by_rule_and_subject_.end() && finding.severity <= accepted->second;
+  if (by_rule_and_subject_.empty()) return false;
+  const auto [first, end] = by_rule_and_subject_.equal_range({finding.rule, subject_of(finding.file, tensor)});
+  return std::any_of(first, end, [&](const auto& entry) { return covers(entry.second, finding, tensor); });
+}
+
+void add_up_sizes(std::vector<Finding>& findings) {
+  std::map<std::array<std::string, 3>, double> totals;
+  const auto total_of = [&](const Finding& finding, const std::string* tensor) -> double& {
+    return totals[{finding.rule, finding.key, subject_of(finding.file, tensor)}];
+  };
+  for (const Finding& finding : findings) {
+    if (finding.size <= 0) continue;
+    if (finding.tensors.empty()) total_of(finding, nullptr) += finding.size;
+    for (const std::string& tensor : finding.tensors) total_of(finding, &tensor) += finding.size;
+  }
+  for (Finding& finding : findings) {
+    if (finding.size <= 0) continue;
+    if (finding.tensors.empty()) finding.size = std::min(total_of(finding, nullptr), DBL_MAX);
+    for (const std::string& tensor : finding.tensors) {
+      const double total = std::min(total_of(finding, &tensor), DBL_MAX);
+      if (total > finding.size) finding.sizes_by_tensor[tensor]["size"] = total;
+    }
+  }
+}
+
+void write_identity(JsonWriter& json, const Finding& finding) {
+  json.key("key").text(finding.key);
+  json.key("size").number(finding.size);
+  const Sizes shared = finding.sizes_of(nullptr);
+  json.key("sizes").begin_object(JsonWriter::Style::compact);
+  for (const std::string& tensor : finding.tensors) {
+    const auto own = finding.sizes_by_tensor.find(tensor);
+    if (own == finding.sizes_by_tensor.end() || (own->second == shared && finding.size != 0)) continue;
+    json.key(tensor).begin_object();
+    for (const auto& [name, size] : own->second) json.key(name).number(size);
+    json.end();
+  }
+  json.end();
+  if (finding.consequences.empty()) return;
+  json.key("explains").begin_array();
+  for (const Finding& consequence : finding.consequences) write_entry(json, consequence);
+  json.end();
 }
 
 void write_baseline(const Report& report, Output& out) {
@@ -76,17 +179,7 @@ void write_baseline(const Report& report, Output& out) {
   json.key("schema").integer(baseline_schema);
   json.key("findings").begin_array();
   for (const Checkpoint& checkpoint : report.checkpoints) {
-    for (const Finding& finding : checkpoint.findings) {
-      json.begin_object(JsonWriter::Style::compact);
-      json.key("rule").text(finding.rule);
-      json.key("severity").text(name_of(finding.severity));
-      json.key("tensors").begin_array();
-      for (const std::string& name : finding.tensors) json.text(name);
-      json.end();
-      json.key("file").text_or_null(finding.file.substr(finding.file.rfind('/') + 1));
-      json.key("message").text(finding.message);
-      json.end();
-    }
+    for (const Finding& finding : checkpoint.findings) write_entry(json, finding);
   }
   json.end();
   json.end();

@@ -1,4 +1,4 @@
-// Findings that a team has accepted, so that only new ones fail a run.
+// Findings that a team has accepted, so that only new or worse ones fail a run.
 #pragma once
 
 #include <map>
@@ -7,6 +7,7 @@
 
 namespace lens::core {
 
+class JsonWriter;
 class Output;
 struct Report;
 
@@ -16,13 +17,27 @@ class Baseline {
   // A file that --save-baseline wrote, or any JSON report.
   explicit Baseline(const std::string& path);
 
-  // One of a finding's tensors, or with null a finding that has none. What has become more severe is new.
+  // One of a finding's tensors, or with null a finding that has none.
   [[nodiscard]] bool accepts(const Finding& finding, const std::string* tensor) const;
 
+  // What was recorded of one tensor or file.
+  struct Entry {
+    Severity severity;
+    std::string key;
+    Sizes sizes;                         // empty if the finding had neither a key nor a size
+    std::optional<std::string> message;  // then all that is known, if it speaks of this tensor
+  };
+  using Entries = std::multimap<std::pair<std::string, std::string>, Entry>;
+
  private:
-  std::map<std::pair<std::string, std::string>, Severity> severity_by_rule_and_subject_;
+  Entries by_rule_and_subject_;
 };
 
+// Several findings of one cause in one tensor or file, such as two holes, each take the size of them all.
+void add_up_sizes(std::vector<Finding>& findings);
+
+// The keys of a finding's object by which a baseline knows it, besides its rule, severity, tensors and file.
+void write_identity(JsonWriter& json, const Finding& finding);
 void write_baseline(const Report& report, Output& out);
 
 }  // namespace lens::core

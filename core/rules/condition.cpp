@@ -1,6 +1,7 @@
 #include "rules/condition.hpp"
 
 #include <array>
+#include <cfloat>
 #include <cmath>
 
 #include <lens/sdk/tensor.hpp>
@@ -44,6 +45,9 @@ bool any_fits(const std::vector<Match>& matches, const Tensor& tensor) {
   return std::any_of(matches.begin(), matches.end(), [&](const Match& match) { return fits(match, tensor); });
 }
 
+// JSON has no infinity.
+double finite_size(double size) { return std::clamp(size, -DBL_MAX, DBL_MAX); }
+
 }  // namespace
 
 Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const Registry& registry)
@@ -57,7 +61,9 @@ Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const
     }
     definitions_.emplace_back(&variables_.emplace_back(Variable{definition.name}), std::move(expression));
   }
-  when_.emplace(compile(*rule.when));
+  if (rule.size) size_.emplace(compile(*rule.size));
+  if (!rule.when) return;
+  add_inputs(when_.emplace(compile(*rule.when)));
   if (rule.at) at_.emplace(compile(*rule.at));
   if (rule.message) {
     message_ = compile_message(*rule.message);
@@ -65,6 +71,17 @@ Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const
     add_default_message();
   }
   for (const Remark& remark : rule.remarks) remarks_.emplace_back(compile(remark.when), compile_message(remark.text));
+}
+
+void Condition::add_inputs(const Expression& expression) {
+  std::vector<const double*> read = expression.variables();
+  for (auto definition = definitions_.rbegin(); definition != definitions_.rend(); ++definition) {
+    const std::vector<const double*>& more = definition->second.variables();
+    if (contains(read, &definition->first->value)) read.insert(read.end(), more.begin(), more.end());
+  }
+  for (Variable& variable : variables_) {
+    if (variable.load && contains(read, &variable.value)) inputs_.push_back(&variable);
+  }
 }
 
 Expression Condition::compile(const Text& source) {
@@ -102,9 +119,10 @@ Condition::Variable& Condition::resolve(const std::string& name, const std::stri
     }
     for (const Property& other : properties) others.emplace_back(other.name);
     variable.load = [metric = metric_named(name, origin, others)](const Tensor& tensor, Peers&) {
-      return tensor.metrics.empty() ? NAN : tensor.metrics[metric];
+      return metric < tensor.metrics.size() ? tensor.metrics[metric] : NAN;
     };
   }
+  variable.is_metric = property == properties.end();
   return variables_.emplace_back(std::move(variable));
 }
 
@@ -183,16 +201,83 @@ Evaluation Condition::evaluate(const Tensor& tensor, Peers& peers) {
   }
   // Not even the shape of a lost tensor need be known.
   if (tensor.state == TensorState::lost) return {Result::not_evaluated};
+  load(tensor, peers);
+  const double fires = verdict();
+  // What was not read has not passed, whatever fallback() puts in its place.
+  const bool is_unread = tensor.state != TensorState::read && std::ranges::any_of(inputs_, &Variable::is_metric);
+  if (std::isnan(fires) || (fires == 0 && is_unread)) return {Result::not_evaluated};
+  if (fires == 0) return {Result::passed};
+  const double element = at_ ? at_->evaluate() : NAN;
+  const bool is_located = element >= 0 && element < static_cast<double>(tensor.element_count);
+  Evaluation fired{Result::fired, severity, message(), is_located ? static_cast<std::uint64_t>(element) : unknown,
+                   stated_size()};
+  if (fired.sizes.empty()) fired.sizes = sizes_of_inputs();
+  return fired;
+}
+
+bool Condition::lacked_all_metrics() const {
+  return std::ranges::any_of(inputs_, &Variable::is_metric) &&
+         std::ranges::all_of(inputs_, [](const Variable* v) { return !v->is_metric || std::isnan(v->value); });
+}
+
+Sizes Condition::measure(const Tensor& tensor, Peers& peers) {
+  if (tensor.state == TensorState::lost) return {};
+  load(tensor, peers);
+  return stated_size();
+}
+
+void Condition::load(const Tensor& tensor, Peers& peers) {
   for (Variable& variable : variables_) {
     if (variable.load) variable.value = variable.load(tensor, peers);
   }
+}
+
+double Condition::verdict() {
   for (auto& [variable, expression] : definitions_) variable->value = expression.evaluate();
-  const double verdict = when_->evaluate();
-  if (std::isnan(verdict)) return {Result::not_evaluated};
-  if (verdict == 0) return {Result::passed};
-  const double element = at_ ? at_->evaluate_unchecked() : NAN;
-  const bool is_located = element >= 0 && element < static_cast<double>(tensor.element_count);
-  return {Result::fired, severity, message(), is_located ? static_cast<std::uint64_t>(element) : unknown};
+  return when_->evaluate();
+}
+
+Sizes Condition::stated_size() const {
+  const double size = size_ ? size_->evaluate() : NAN;
+  return std::isnan(size) ? Sizes() : Sizes{{"size", finite_size(size)}};
+}
+
+// Asks the condition itself: worse is away from the values at which it would be quiet.
+int Condition::worse_direction(Variable& input) {
+  const double value = input.value;
+  const auto truth_at = [&](double other) {
+    input.value = other;
+    const double fires = verdict();
+    input.value = value;
+    return std::isnan(fires) ? 1 : fires != 0 ? 2 : 0;
+  };
+  int below = truth_at(-1e100);
+  int above = truth_at(1e100);
+  // A magnitude or a ratio is least at zero.
+  if (value > 0) below = std::min(below, truth_at(0));
+  if (value < 0) above = std::min(above, truth_at(0));
+  return (above > below) - (above < below);
+}
+
+// Without a `size`, each value that the condition reads is one: `std > 1 && sparsity < 0.5` gives std and -sparsity.
+Sizes Condition::sizes_of_inputs() {
+  Sizes sizes;
+  std::vector<double> values;
+  for (const Variable* input : inputs_) values.push_back(input->value);
+  for (Variable* input : inputs_) {
+    const double value = input->value;
+    if (std::isnan(value)) continue;
+    int direction = worse_direction(*input);
+    if (direction == 0) {
+      // In `a > 1 || b > 1`, a true side hides what the other does.
+      for (Variable* other : inputs_) other->value = other == input ? value : NAN;
+      direction = worse_direction(*input);
+      for (std::size_t i = 0; i < inputs_.size(); ++i) inputs_[i]->value = values[i];
+    }
+    if (direction >= 0) sizes[input->name] = finite_size(value);
+    if (direction <= 0) sizes['-' + input->name] = finite_size(0 - value);
+  }
+  return sizes;
 }
 
 std::string Condition::message() const {
@@ -200,7 +285,7 @@ std::string Condition::message() const {
   const auto append = [&](const Message& message) {
     for (const MessagePart& part : message) {
       text += part.text;
-      if (part.value) text += (part.is_param ? exact_number : rounded_number)(part.value->evaluate_unchecked());
+      if (part.value) text += (part.is_param ? exact_number : rounded_number)(part.value->evaluate());
     }
   };
   append(message_);

@@ -17,6 +17,7 @@ struct Evaluation {
   Severity severity = Severity::error;
   std::string message = {};
   std::uint64_t element = unknown;
+  Sizes sizes = {};
 };
 
 class Condition {
@@ -30,12 +31,17 @@ class Condition {
   // Positions among `metrics`.
   [[nodiscard]] const std::vector<std::size_t>& used_metrics() const { return used_metrics_; }
   Evaluation evaluate(const Tensor& tensor, Peers& peers);
+  // Whether `when` reads metrics, and the tensor that was evaluated last had none of them.
+  [[nodiscard]] bool lacked_all_metrics() const;
+  // For a rule that a plugin reports: its `size` on this tensor, or nothing if that is undefined.
+  Sizes measure(const Tensor& tensor, Peers& peers);
 
  private:
   struct Variable {
     std::string name;
     std::function<double(const Tensor&, Peers&)> load = nullptr;  // null for parameters and definitions
     double value = 0;
+    bool is_metric = false;
   };
 
   struct MessagePart {
@@ -54,6 +60,13 @@ class Condition {
   void add_default_message();
   // Returns whether the rule is enabled for the tensor.
   bool apply_overrides(const Tensor& tensor, Severity& severity);
+  void add_inputs(const Expression& expression);
+  void load(const Tensor& tensor, Peers& peers);
+  double verdict();
+  // The sign of a change to the input that makes the finding worse, or 0 if either may.
+  int worse_direction(Variable& input);
+  [[nodiscard]] Sizes stated_size() const;
+  Sizes sizes_of_inputs();
   [[nodiscard]] std::string message() const;
 
   const Rule& rule_;
@@ -63,7 +76,9 @@ class Condition {
   std::deque<Variable> variables_;  // the parameters come first
   std::vector<std::pair<Variable*, Expression>> definitions_;
   std::optional<Expression> when_;
+  std::vector<Variable*> inputs_;  // what `when` reads of a tensor, also through `let`
   std::optional<Expression> at_;
+  std::optional<Expression> size_;
   Message message_;
   std::vector<std::pair<Expression, Message>> remarks_;
 };

@@ -4,8 +4,8 @@
 
 #include <array>
 #include <cctype>
-#include <cfenv>
 #include <cmath>
+#include <span>
 
 #include "support/text.hpp"
 
@@ -20,14 +20,18 @@ constexpr std::size_t max_length = 4000;
 
 bool is_word_letter(char c) { return std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_'; }
 
-// Compiles a part of an expression by itself, and gives the place of its value.
-using Isolate = std::function<double*(const Text& part)>;
+Error unreadable(const Text& source, std::string_view cause) {
+  return source.origin.error(
+      fmt::format("cannot read '{}': {}. The operators are + - * / ^ < <= > >= == != && || ! and ?:.",
+                  source.value.substr(0, 200), cause));
+}
 
-// Replaces each variable by a numbered one, and refuses what muParser would accept with another meaning.
+// Replaces each variable by a numbered one, and refuses what muParser would accept with another meaning. muParser's own
+// logic takes NaN for true or false, so `<` becomes `$<`, and `a ? b : c` becomes `choose(a, b, c)`.
 class Rewriter {
  public:
-  Rewriter(const Text& source, const Expression::Resolve& resolve, const Isolate& isolate)
-      : source_(source), resolve_(resolve), isolate_(isolate), rest_(source.value) {
+  Rewriter(const Text& source, const Expression::Resolve& resolve)
+      : source_(source), resolve_(resolve), rest_(source.value) {
     while (skip_spaces(), !rest_.empty()) {
       const char next = rest_.front();
       if (std::isdigit(static_cast<unsigned char>(next)) != 0 || next == '.') {
@@ -38,13 +42,20 @@ class Rewriter {
         add_operator();
       }
     }
+    end_choices();
   }
 
   std::string text;
   std::vector<double*> variables;
-  std::vector<const double*> required;  // those that are not in the first argument of fallback()
 
  private:
+  // The whole, a bracket, or a branch of `?:`.
+  struct Level {
+    char opener;
+    std::size_t start;  // in `text`, of the operand that a '?' would take for its condition
+    bool has_comparison = false;
+  };
+
   // muParser wants no space between a function and its bracket, and needs one between two words.
   void skip_spaces() {
     const std::size_t count = std::min(rest_.find_first_not_of(" \t\n"), rest_.size());
@@ -79,27 +90,10 @@ class Rewriter {
       text += word == "true" ? "1" : "0";
     } else if (is_call && contains(functions, word)) {
       text += word;
-      if (word == "fallback") add_optional_argument();
     } else {
-      add_variable(resolve_(word, is_call ? take_argument(word) : ""));
-      required.push_back(variables.back());
+      text += fmt::format("v{}", variables.size());
+      variables.push_back(resolve_(word, is_call ? take_argument(word) : ""));
     }
-  }
-
-  void add_variable(double* place) {
-    text += fmt::format("v{}", variables.size());
-    variables.push_back(place);
-  }
-
-  // By itself, because a comparison or max() within it would hide that it is undefined.
-  void add_optional_argument() {
-    skip_spaces();
-    add_operator();
-    std::size_t end = 0;
-    for (int depth = 0; end < rest_.size() && (depth > 0 || (rest_[end] != ',' && rest_[end] != ')')); ++end) {
-      depth += rest_[end] == '(' ? 1 : rest_[end] == ')' ? -1 : 0;
-    }
-    add_variable(isolate_({take(end), source_.origin}));
   }
 
   std::string take_argument(const std::string& function) {
@@ -116,33 +110,86 @@ class Rewriter {
     return name;
   }
 
+  void end_choices() {
+    for (; levels_.back().opener == ':'; levels_.pop_back()) text += ')';
+  }
+
   void add_operator() {
     constexpr std::array<std::string_view, 6> pairs{"<=", ">=", "==", "!=", "&&", "||"};
     const std::string token = take(contains(pairs, rest_.substr(0, 2)) ? 2 : 1);
     if (token == "=") throw source_.origin.error("'=' is not a comparison. Write '==', '<=' or '>='.");
-    if (token == "," && compared_.size() == 1)
-      throw source_.origin.error("unexpected ','. Write decimals with a point.");
-    if (token == "(") {
-      compared_.push_back(false);
-    } else if (token == ")" && compared_.size() > 1) {
-      compared_.pop_back();
-    } else if (token[0] == '<' || token[0] == '>' || token.ends_with('=')) {
-      // "0 < x < 1" would compare a truth value with 1.
-      if (compared_.back())
-        throw source_.origin.error("two comparisons follow each other. Join them with '&&', as in 'a < x && x < b'.");
-      compared_.back() = true;
-    } else if (std::string_view("&|?:,").find(token[0]) != std::string_view::npos) {
-      compared_.back() = false;
+    if (token == "$") throw unreadable(source_, "'$' is no operator");
+    if (token == "," || token == ")" || token == ":") {
+      end_choices();
+      if ((token == ":") != (levels_.back().opener == '?')) throw unreadable(source_, "its '?' and ':' do not pair up");
     }
-    text += token;
+    if (token == "," && levels_.size() == 1) throw source_.origin.error("unexpected ','. Write decimals with a point.");
+    if (token == "?") text.insert(levels_.back().start, "choose(");
+    if (token[0] == '<' || token[0] == '>' || token.ends_with('=')) {
+      // "0 < x < 1" would compare a truth value with 1.
+      if (std::exchange(levels_.back().has_comparison, true))
+        throw source_.origin.error("two comparisons follow each other. Join them with '&&', as in 'a < x && x < b'.");
+      text += '$';
+    } else if (token == "&&" || token == "||") {
+      levels_.back().has_comparison = false;
+      text += '$';
+    }
+    text += token == "?" || token == ":" ? "," : token;
+    if (token == "(" || token == "?") levels_.push_back({token[0], text.size()});
+    if (token == "," || token == ":") levels_.back() = {token == ":" ? ':' : '(', text.size()};
+    if (token == ")" && levels_.size() > 1) levels_.pop_back();
   }
 
   const Text& source_;
   const Expression::Resolve& resolve_;
-  const Isolate& isolate_;
   std::string_view rest_;
-  std::vector<bool> compared_{false};  // for each open bracket
+  std::vector<Level> levels_{{'(', 0}};
 };
+
+bool is_true(double x) { return x != 0 && !std::isnan(x); }
+
+template <class Comparison>
+double compared(double a, double b) {
+  return std::isunordered(a, b) ? double{NAN} : Comparison()(a, b);
+}
+
+template <class Order>
+double first_by(const double* values, int count) {
+  const std::span all(values, static_cast<std::size_t>(count));
+  return std::ranges::any_of(all, [](double x) { return std::isnan(x); }) ? NAN : std::ranges::min(all, Order());
+}
+
+double negated(double x) { return std::isnan(x) ? x : x == 0; }
+double either(double a, double b) { return is_true(a) || is_true(b) ? 1 : a == 0 && b == 0 ? 0 : NAN; }
+double both(double a, double b) { return negated(either(negated(a), negated(b))); }
+double chosen(double condition, double a, double b) {
+  return is_true(condition) || a == b ? a : condition == 0 ? b : NAN;
+}
+
+void define_operations(mu::Parser& parser) {
+  parser.DefineOprt("$<", compared<std::less<>>, mu::prCMP);
+  parser.DefineOprt("$<=", compared<std::less_equal<>>, mu::prCMP);
+  parser.DefineOprt("$>", compared<std::greater<>>, mu::prCMP);
+  parser.DefineOprt("$>=", compared<std::greater_equal<>>, mu::prCMP);
+  parser.DefineOprt("$==", compared<std::equal_to<>>, mu::prCMP);
+  parser.DefineOprt("$!=", compared<std::not_equal_to<>>, mu::prCMP);
+  parser.DefineOprt("$&&", both, mu::prLAND);
+  parser.DefineOprt("$||", either, mu::prLOR);
+  parser.DefineInfixOprt("!", negated);
+  parser.DefineFun("choose", chosen);
+  parser.DefineFun("min", first_by<std::less<>>);
+  parser.DefineFun("max", first_by<std::greater<>>);
+  parser.DefineFun(
+      "sign", +[](double x) { return x > 0   ? 1
+                                     : x < 0 ? -1
+                                             : x; });
+  parser.DefineFun(
+      "floor", +[](double x) { return std::floor(x); });
+  parser.DefineFun(
+      "ceil", +[](double x) { return std::ceil(x); });
+  parser.DefineFun(
+      "fallback", +[](double x, double other) { return std::isnan(x) ? other : x; });
+}
 
 std::string_view cause_of(const mu::ParserError& error) {
   switch (error.GetCode()) {
@@ -161,33 +208,18 @@ std::string_view cause_of(const mu::ParserError& error) {
 
 }  // namespace
 
-struct Expression::Part {
-  Expression expression;
-  double value = 0;
-};
-
 Expression::Expression(const Text& source, const Resolve& resolve) {
   if (source.value.size() > max_length) {
     throw source.origin.error(
         fmt::format("the expression is longer than the limit of {} characters. Split it with 'let'.", max_length));
   }
-  const Isolate isolate = [&](const Text& part) {
-    return &parts_.emplace_back(std::make_unique<Part>(Part{{part, resolve}}))->value;
-  };
-  const Rewriter rewritten(source, resolve, isolate);
-  variables_ = rewritten.required;
+  const Rewriter rewritten(source, resolve);
+  variables_.assign(rewritten.variables.begin(), rewritten.variables.end());
   // A parser is dear to build, and most placeholders of a message need none.
   if (rewritten.text == "v0") return;
   parser_ = std::make_unique<mu::Parser>();
   try {
-    parser_->DefineFun(
-        "floor", +[](double x) { return std::floor(x); });
-    parser_->DefineFun(
-        "fallback", +[](double x, double other) { return std::isnan(x) ? other : x; });
-    parser_->DefineFun(
-        "ceil", +[](double x) { return std::ceil(x); });
-    parser_->DefineInfixOprt(
-        "!", +[](double x) { return x == 0 ? 1.0 : 0.0; });
+    define_operations(*parser_);
     // It would rearrange the arithmetic, and a threshold could then be missed by a rounding.
     parser_->EnableOptimizer(false);
     for (std::size_t i = 0; i < rewritten.variables.size(); ++i)
@@ -195,27 +227,13 @@ Expression::Expression(const Text& source, const Resolve& resolve) {
     parser_->SetExpr(rewritten.text);
     parser_->Eval();
   } catch (const mu::ParserError& error) {
-    throw source.origin.error(
-        fmt::format("cannot read '{}': {}. The operators are + - * / ^ < <= > >= == != && || ! and ?:.",
-                    source.value.substr(0, 200), cause_of(error)));
+    throw unreadable(source, cause_of(error));
   }
 }
 
 Expression::Expression(Expression&&) noexcept = default;
 Expression::~Expression() = default;
 
-double Expression::evaluate() const {
-  if (std::any_of(variables_.begin(), variables_.end(), [](const double* value) { return std::isnan(*value); }))
-    return NAN;
-  const double value = evaluate_unchecked();
-  return value == 0 && std::fetestexcept(FE_INVALID) != 0 ? NAN : value;
-}
-
-double Expression::evaluate_unchecked() const {
-  for (const auto& part : parts_) part->value = part->expression.evaluate();
-  // From here on, the flag tells of this expression's own steps.
-  if (std::fetestexcept(FE_INVALID) != 0) std::feclearexcept(FE_INVALID);
-  return parser_ ? parser_->Eval() : *variables_.front();
-}
+double Expression::evaluate() const { return parser_ ? parser_->Eval() : *variables_.front(); }
 
 }  // namespace lens::core

@@ -22,18 +22,13 @@ class Expression {
   Expression(Expression&&) noexcept;
   ~Expression();
 
-  // NaN if any variable in it is undefined, or if it is false only because some step was not a number, as 0 / 0 is not.
+  // NaN stands for undefined, and spreads to all that depends on it: `true || NaN` is true, and `false || NaN` is NaN.
   [[nodiscard]] double evaluate() const;
-  // Whatever the arithmetic gives, for choosing among variables of which some are undefined.
-  [[nodiscard]] double evaluate_unchecked() const;
 
   [[nodiscard]] const std::vector<const double*>& variables() const { return variables_; }
   [[nodiscard]] bool is_one_variable() const { return parser_ == nullptr; }
 
  private:
-  struct Part;
-
-  std::vector<std::unique_ptr<Part>> parts_;  // the first arguments of fallback()
   std::vector<const double*> variables_;
   std::unique_ptr<mu::Parser> parser_;
 };

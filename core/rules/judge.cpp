@@ -34,6 +34,13 @@ bool is_ignored(const Config& config, const Finding& finding, const std::string*
          });
 }
 
+// The finding's own size is that of its worst tensor.
+void set_sizes(Finding& finding, const std::string& tensor, Sizes sizes) {
+  if (sizes.empty()) sizes = {{"size", 0}};
+  if (sizes.size() == 1) finding.size = std::max(finding.size, sizes.begin()->second);
+  finding.sizes_by_tensor[tensor] = std::move(sizes);
+}
+
 struct Verdicts {
   RuleCoverage coverage;
   std::vector<Finding> findings;
@@ -47,6 +54,7 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
   RuleCoverage coverage{rule.id};
   std::vector<Finding> findings;
   std::map<std::pair<std::size_t, bool>, std::size_t> finding_of;
+  bool has_had_a_metric = false;
   for (const bool aliases : {false, true}) {
     for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
       const Tensor& tensor = checkpoint.tensors[i];
@@ -54,20 +62,27 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
       Evaluation evaluation = condition.evaluate(tensor, peers);
       if (evaluation.result == Evaluation::Result::not_matched) continue;
       ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
+      if (evaluation.result != Evaluation::Result::not_evaluated && !has_had_a_metric)
+        has_had_a_metric = !condition.lacked_all_metrics();
       if (evaluation.result != Evaluation::Result::fired) continue;
       const std::size_t cause = rule.group ? no_tensor : aliases ? tensor.alias_of : i;
       Finding finding{.rule = rule.id,
                       .message = std::move(evaluation.message),
                       .element = evaluation.element,
                       .severity = evaluation.severity};
+      set_sizes(finding, tensor.name, evaluation.sizes);
       const auto [entry, is_new] =
           finding_of.try_emplace({cause, is_ignored(config, finding, &tensor.name)}, findings.size());
       if (is_new) findings.push_back(std::move(finding));
       Finding& shared = findings[entry->second];
       shared.tensors.push_back(tensor.name);
+      set_sizes(shared, tensor.name, std::move(evaluation.sizes));
       shared.severity = std::max(shared.severity, evaluation.severity);
     }
   }
+  // `is_float && x > 1` is false of integers, which hides that x was never defined.
+  if (rule.is_users && !has_had_a_metric && findings.empty() && coverage.not_evaluated > 0)
+    coverage.not_evaluated += std::exchange(coverage.evaluated, 0);
   return {std::move(coverage), std::move(findings)};
 }
 
@@ -90,9 +105,11 @@ std::size_t excuse(std::vector<Finding>& findings, Predicate is_excused) {
   return removed;
 }
 
-// One cause, one finding. A finding never hides a more severe one, and an ignored finding never hides an error.
+// One cause, one finding. A finding never hides a more severe one, and an ignored finding never hides an error. So a
+// cause keeps the errors that it hides, and a baseline that accepts it accepts those too.
 void drop_consequences(const Config& config, std::vector<Finding>& findings, const std::vector<Finding>& known) {
-  std::map<std::pair<std::string, std::string>, Severity> reported;
+  using Subject = std::pair<std::string, std::string>;  // a rule and a tensor
+  std::map<Subject, Severity> reported;
   const auto note = [&](const Finding& finding) {
     for (const std::string& tensor : finding.tensors) {
       Severity& severity = reported[{finding.rule, tensor}];
@@ -102,14 +119,34 @@ void drop_consequences(const Config& config, std::vector<Finding>& findings, con
   };
   std::for_each(findings.begin(), findings.end(), note);
   std::for_each(known.begin(), known.end(), note);
-  excuse(findings, [&](const Finding& finding, const std::string* tensor) {
+  std::map<std::string, std::vector<Finding>> hidden_by_tensor;
+  const auto is_explained = [&](const Finding& finding, const std::string* tensor) {
     const Rule* rule = config.find_rule(finding.rule);
     return rule != nullptr && tensor != nullptr &&
            std::any_of(rule->unless.begin(), rule->unless.end(), [&](const Text& id) {
              const auto cause = reported.find({id.value, *tensor});
              return cause != reported.end() && cause->second >= finding.severity;
            });
-  });
+  };
+  for (const Finding& finding : findings) {
+    for (const std::string& tensor : finding.tensors) {
+      if (finding.severity != Severity::error || !is_explained(finding, &tensor)) continue;
+      Finding& hidden = hidden_by_tensor[tensor].emplace_back(Finding{.rule = finding.rule,
+                                                                      .message = finding.message,
+                                                                      .tensors = {tensor},
+                                                                      .key = finding.key,
+                                                                      .size = finding.size});
+      if (finding.sizes_by_tensor.contains(tensor)) hidden.sizes_by_tensor[tensor] = finding.sizes_of(&tensor);
+    }
+  }
+  excuse(findings, is_explained);
+  for (Finding& finding : findings) {
+    for (const std::string& tensor : finding.tensors) {
+      if (finding.severity != Severity::error || is_ignored(config, finding, &tensor)) continue;
+      if (auto hidden = hidden_by_tensor.extract(tensor))
+        std::ranges::move(hidden.mapped(), std::back_inserter(finding.consequences));
+    }
+  }
 }
 
 void locate(Checkpoint& checkpoint) {
@@ -171,16 +208,22 @@ Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry&
   for (const AnalyzerOffer* offer : registry.analyzers()) {
     if (takes_pairs(*offer)) add_new(metrics_of(offer->table), metrics_);
   }
-  for (const CommandOffer* offer : registry.commands()) add_new(metrics_of(offer->table), metrics_);
+  for (const CommandOffer* offer : registry.commands()) {
+    add_new(metrics_of(offer->table), metrics_);
+    if (offer->table.id == command) expect_pair_metrics(metrics_of(offer->table));
+  }
   for (const Rule& rule : config.rules) {
     const bool applies = command.empty() || rule.commands.empty() || contains(rule.commands, command);
-    if (!rule.when || (!applies && !rule.when->origin.is_users())) continue;
+    const std::optional<Text>& expression = rule.when ? rule.when : rule.size;
+    if (!expression || (!applies && !expression->origin.is_users())) continue;
     auto condition = std::make_unique<Condition>(rule, metrics_, registry);
     const std::vector<std::size_t>& used = condition->used_metrics();
     const bool is_about_pairs =
         std::any_of(used.begin(), used.end(), [&](std::size_t i) { return i >= single_metric_count_; });
-    if (rule.enabled && applies) (is_about_pairs ? pair_conditions_ : conditions_).push_back(std::move(condition));
+    if (!rule.enabled || !applies) continue;
+    (!rule.when ? measures_ : is_about_pairs ? pair_conditions_ : conditions_).push_back(std::move(condition));
   }
+  watch_globs();
 }
 
 bool Judge::pairs_need_analysis() const {
@@ -197,6 +240,25 @@ void Judge::judge(Checkpoint& checkpoint) {
   note_silenced_losses(checkpoint, lacks_a_file);
 }
 
+// A plugin gives one size for all tensors of a finding. Its rule's `size` gives each tensor its own.
+void Judge::measure_reported(Checkpoint& checkpoint) {
+  std::unordered_map<std::string_view, const Tensor*> by_name;
+  Peers peers(checkpoint.tensors);
+  for (const auto& measure : measures_) {
+    for (Finding& finding : checkpoint.findings) {
+      if (finding.rule != measure->rule().id) continue;
+      if (by_name.empty()) {
+        for (const Tensor& tensor : checkpoint.tensors) by_name.emplace(tensor.name, &tensor);
+      }
+      for (const std::string& name : finding.tensors) {
+        const auto tensor = by_name.find(name);
+        Sizes sizes = tensor != by_name.end() ? measure->measure(*tensor->second, peers) : Sizes();
+        if (!sizes.empty()) finding.sizes_by_tensor[name] = std::move(sizes);
+      }
+    }
+  }
+}
+
 void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known) {
   std::vector<Finding>& findings = checkpoint.findings;
   std::erase_if(findings, [&](const Finding& finding) {
@@ -206,6 +268,11 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
   for (Finding& finding : findings) {
     if (const Rule* rule = config_.find_rule(finding.rule)) finding.severity = rule->severity;
   }
+
+  add_up_sizes(findings);
+  measure_reported(checkpoint);
+  std::erase_if(unmatched_globs_,
+                [&](const WatchedGlob& watched) { return matches_a_tensor(*watched.glob, checkpoint); });
 
   constexpr std::size_t tensors_per_thread = 1000;
   std::vector<Verdicts> by_rule(conditions.size());

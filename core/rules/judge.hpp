@@ -1,6 +1,8 @@
 // From metrics and proven damage to the findings of a report.
 #pragma once
 
+#include <set>
+
 #include "catalog/checkpoint.hpp"
 #include "rules/condition.hpp"
 
@@ -24,10 +26,26 @@ class Judge {
   // `known` findings count for `unless`.
   void judge_pairs(Checkpoint& pairs, const std::vector<Finding>& known) { apply_all(pair_conditions_, pairs, known); }
 
+  // The command has asked for the metrics of single tensors, or for these of pairs, even if it may read no weights.
+  void expect_analysis() { expects_analysis_ = true; }
+  void expect_pair_metrics(const std::vector<Metric>& metrics);
+  // The user's rules that this command owes a verdict: those that name it, and those whose metrics it asked for.
+  [[nodiscard]] std::vector<const Rule*> due_rules() const;
+  // What is to be said of the user's globs that matched no name in all that was judged.
+  [[nodiscard]] std::vector<std::string> dead_globs() const;
+
  private:
   using Conditions = std::vector<std::unique_ptr<Condition>>;
 
+  struct WatchedGlob {
+    const Glob* glob;
+    const Origin* origin;
+    const Rule* rule;  // null outside `rules`
+  };
+
+  void watch_globs();
   void apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known);
+  void measure_reported(Checkpoint& checkpoint);
 
   const Config& config_;
   unsigned workers_;
@@ -35,7 +53,14 @@ class Judge {
   std::size_t single_metric_count_;
   Conditions conditions_;
   Conditions pair_conditions_;
+  Conditions measures_;  // of reported rules that have a `size`
+  bool expects_analysis_ = false;
+  std::set<std::string> expected_pair_metrics_;
+  std::vector<WatchedGlob> unmatched_globs_;
 };
+
+// Whether a glob fits the name of a stored tensor or of a quantized weight.
+bool matches_a_tensor(const Glob& glob, const Checkpoint& checkpoint);
 
 void sort_by_severity(std::vector<Finding>& findings);
 

@@ -17,7 +17,7 @@ std::string_view group_of(Scope scope, const Tensor& tensor) {
 }
 
 bool is_member(Scope scope, std::size_t metric, const Tensor& tensor) {
-  return !tensor.is_alias() && !tensor.metrics.empty() && !std::isnan(tensor.metrics[metric]) &&
+  return !tensor.is_alias() && metric < tensor.metrics.size() && !std::isnan(tensor.metrics[metric]) &&
          !group_of(scope, tensor).empty() && (scope != Scope::model || tensor.in_global);
 }
 

@@ -44,7 +44,7 @@ std::vector<Use> uses_of(const Tensor& tensor, double start) {
   return uses;
 }
 
-// A checksum needs all of a storage, but only if every tensor in it is read.
+// A checksum needs all of a storage, unless some tensor in it is not to be fetched.
 bool is_read_whole(const Storage& storage, const StorageScan& scan) {
   return storage.declared().source->is_sequential() ||
          (!scan.has_unread_view() && (storage.is_deferred() || storage.declared().checksum_kind != LENS_CHECKSUM_NONE));

@@ -51,7 +51,8 @@ void report_checksums(Checkpoint& checkpoint, Tensor& tensor, const Complaints& 
                     .tensors = {tensor.name},
                     .file = checksum.file,
                     .offset = checksum.offset,
-                    .length = checksum.length});
+                    .length = checksum.length,
+                    .key = checksum.key});
     }
   }
 }
@@ -82,7 +83,8 @@ void Outcome::add_checksum(std::size_t position, const StorageScan& scan) {
                          result.computed, result.stored),
          .file = std::string(extent.source->name()),
          .offset = range.file != nullptr ? range.offset : unknown,
-         .length = range.file != nullptr ? range.length : unknown});
+         .length = range.file != nullptr ? range.length : unknown,
+         .key = fmt::format("crc:{:08x}", result.computed)});
   }
 }
 

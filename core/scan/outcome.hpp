@@ -27,8 +27,9 @@ struct Outcome {
     std::string file = {};
     std::uint64_t offset = unknown;
     std::uint64_t length = unknown;
+    std::string key = {};  // of a mismatch: what was read, so that a baseline accepts no other content
 
-    auto fields() { return std::tie(storage, verdict, covered_bytes, status, message, file, offset, length); }
+    auto fields() { return std::tie(storage, verdict, covered_bytes, status, message, file, offset, length, key); }
   };
 
   std::vector<std::size_t> tensors;  // that were to be read

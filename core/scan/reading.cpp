@@ -36,10 +36,12 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
     }
   }
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    // What an earlier pass has read may be read again for the checksum, so that the last pass verifies it.
-    if (is_read_[i] || tensors[i].state != TensorState::stored || tensors[i].is_alias()) continue;
+    // A checksum needs all of its storage. Only --include on a remote one goes without, to fetch no more than it names.
+    if (is_read_[i] || tensors[i].included || tensors[i].state != TensorState::stored || tensors[i].is_alias())
+      continue;
     for (const Piece& piece : tensors[i].pieces) {
-      if (const auto shared = storages_.find(piece.storage); shared != storages_.end()) shared->second.add_view(false);
+      const auto shared = storages_.find(piece.storage);
+      if (shared != storages_.end() && piece.storage->declared().source->is_remote()) shared->second.add_view(false);
     }
   }
   if (std::vector<Need> needs = remote_needs(tensors, roots, storages_); !needs.empty()) {

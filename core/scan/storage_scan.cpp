@@ -92,7 +92,7 @@ void StorageScan::settle_sole_view(Buffer& scratch) {
 void StorageScan::settle(Buffer& scratch) {
   if (extent_ == nullptr || std::exchange(is_settled_, true)) return;
   try {
-    // The checksum also covers tensors that were not selected, and those are not to be read.
+    // The checksum also covers tensors that are not to be fetched.
     if (extent_->checksum_kind != LENS_CHECKSUM_NONE && !has_unread_view_) verify(scratch);
   } catch (const Error& error) {
     result_.failure = std::make_unique<Error>(error);

@@ -14,12 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A device or a pipe is written in place: replacing /dev/null would be a disaster.
-bool is_stream(const std::string& path) {
-  std::error_code ignored;
-  return path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") || fs::is_other(path, ignored);
-}
-
 std::string temporary_beside(const fs::path& destination) {
   return destination.parent_path() / fmt::format(".lens-{:08x}.tmp", std::random_device()());
 }
@@ -43,8 +37,14 @@ Output::~Output() {
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
+bool Output::is_stream(const std::string& path) {
+  std::error_code ignored;
+  return path == "-" || path == "/dev/stdout" || path == "/dev/stderr" || path.starts_with("/dev/fd/") ||
+         fs::is_other(path, ignored);
+}
+
 void Output::check_writable(const std::string& path) {
-  if (path != "-" && !is_stream(path)) const Output trial(path);
+  if (!is_stream(path)) const Output trial(path);
 }
 
 void Output::open_replacement() {

@@ -12,6 +12,8 @@ class Output {
   Output& operator=(const Output&) = delete;
   ~Output();
 
+  // Standard output, a device or a pipe, which are written in place: replacing /dev/null would be a disaster.
+  static bool is_stream(const std::string& path);
   // Throws now what writing to `path` would throw after hours of scanning.
   static void check_writable(const std::string& path);
 

@@ -210,12 +210,13 @@ def test_long_work_shows_progress_and_erases_it(healthy, pausing):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_output(tmp_path, healthy, pausing, stop):
-    (tmp_path / "old.json").write_text("earlier")
+    run("analyze", healthy, "--json", tmp_path / "old.json")
+    earlier = (tmp_path / "old.json").read_text()
     outputs = ["--json", tmp_path / "old.json", "--csv", tmp_path / "new.csv"]
     code, stdout, stderr = run_with_pause([healthy, *pausing, *outputs], lambda process: process.send_signal(stop))
     assert (code, stdout) == (-stop, "") and "interrupted" in stderr
     assert {path.name for path in tmp_path.iterdir()} == {healthy.name, "old.json"}
-    assert (tmp_path / "old.json").read_text() == "earlier"
+    assert (tmp_path / "old.json").read_text() == earlier
 
 
 @pytest.mark.parametrize("change", [-100_000, 100])

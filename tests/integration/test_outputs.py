@@ -37,13 +37,18 @@ def run(*args, stdout=subprocess.PIPE, **options):
     return subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True, timeout=60, **options)
 
 
+def replacing(path, flag):
+    """The arguments of a run that may replace an earlier output. Only one that passes replaces a manifest."""
+    return [path, "--exclude", "extra.*", flag] if flag == "--save-manifest" else [path, flag]
+
+
 def files_in(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 @pytest.fixture(scope="module")
 def broken(tmp_path_factory):
-    """It has a finding for a baseline to hold, and is whole enough for a manifest."""
+    """It has a finding for a baseline to hold, and is whole enough for a first manifest."""
     path = tmp_path_factory.mktemp("model") / "m.safetensors"
     save_file(transformer(width=32) | {"extra.weight": torch.full((4, 4), torch.nan)}, path)
     return path
@@ -56,16 +61,19 @@ def killer(tmp_path_factory):
     return library
 
 
-@pytest.fixture(params=[{}, {"out": b"earlier"}], ids=["new", "replacing"])
-def before(request, tmp_path):
-    for name, content in request.param.items():
-        (tmp_path / name).write_bytes(content)
-    return request.param
+@pytest.fixture(params=[False, True], ids=["new", "replacing"])
+def before(request, tmp_path, broken, flag):
+    if request.param:
+        assert run(broken, flag, tmp_path / "out", "--include", "lm_head.*").returncode == 0
+    return files_in(tmp_path)
 
 
 @pytest.mark.parametrize("flag", WRITERS)
 def test_a_disk_that_fills_up_changes_no_file(tmp_path, broken, before, flag):
-    done = run(broken, flag, tmp_path / "out", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20)))
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
+
+    done = run(*replacing(broken, flag), tmp_path / "out", preexec_fn=fill_up)
     assert done.returncode == 2 and f"cannot write {tmp_path / 'out'}: File too large" in done.stderr
     assert files_in(tmp_path) == before
 
@@ -73,16 +81,16 @@ def test_a_disk_that_fills_up_changes_no_file(tmp_path, broken, before, flag):
 @pytest.mark.parametrize("flag", WRITERS)
 def test_a_kill_changes_no_file(tmp_path, broken, killer, before, flag):
     env = os.environ | {"LD_PRELOAD": str(killer), "KILL_WITH": str(signal.SIGKILL.value)}
-    assert run(broken, flag, tmp_path / "out", env=env).returncode == -signal.SIGKILL
+    assert run(*replacing(broken, flag), tmp_path / "out", env=env).returncode == -signal.SIGKILL
     assert files_in(tmp_path) == before
 
 
 @pytest.mark.parametrize("flag", WRITERS)
 def test_sigterm_drops_a_file_or_finishes_it(tmp_path, broken, killer, before, flag):
     env = os.environ | {"LD_PRELOAD": str(killer), "KILL_WITH": str(signal.SIGTERM.value)}
-    code = run(broken, flag, tmp_path / "out", env=env).returncode
+    code = run(*replacing(broken, flag), tmp_path / "out", env=env).returncode
     left = files_in(tmp_path)
-    verdict = run(broken, flag, tmp_path / "out").returncode
+    verdict = run(*replacing(broken, flag), tmp_path / "out").returncode
     whole = files_in(tmp_path)
     assert (code, left) in [(-signal.SIGTERM, before), (-signal.SIGTERM, whole), (verdict, whole)]
 

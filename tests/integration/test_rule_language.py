@@ -91,7 +91,7 @@ rules:
 )
 def test_what_is_undefined_is_counted_as_not_evaluated(judge, when, flags, expected):
     run = judge(f"rules: {{r: {{when: '{when}'}}}}", *flags)
-    assert (run.code, counts(run)) == (0, expected)
+    assert (run.code, counts(run)) == (0 if expected[0] else 2, expected)
 
 
 def test_at_gives_the_element_and_its_bytes(judge, tmp_path):

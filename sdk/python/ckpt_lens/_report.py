@@ -39,6 +39,8 @@ class Finding:
     offset: int | None
     length: int | None
     index: list[int] | None  # the coordinates of the first bad element
+    key: str = ""  # with `size`, what a baseline knows it by
+    size: float = 0
 
     def __str__(self) -> str:
         names = ", ".join(self.tensors[:TENSORS_SHOWN])

@@ -1,0 +1,47 @@
+#include <filesystem>
+
+#include "config/rules.hpp"
+#include "plugins/library.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+
+std::vector<const Match*> matches_of(const Rule& rule) {
+  std::vector<const Match*> all;
+  const auto add = [&](const std::vector<Match>& matches) {
+    for (const Match& match : matches) all.push_back(&match);
+  };
+  add(rule.match);
+  add(rule.except);
+  for (const Override& override : rule.overrides) add(override.match);
+  return all;
+}
+
+void check_tags(const Config& config, const Registry& registry) {
+  std::string declared;
+  for (const ClassifierOffer* classifier : registry.classifiers()) {
+    if (classifier->table.tags == nullptr) return;
+    declared += fmt::format(" {}", classifier->table.tags);
+  }
+  // Schemes give tags too, and cannot declare them. The bundled classifier speaks for the bundled ones.
+  std::error_code ignored;
+  const std::string bundled = std::filesystem::weakly_canonical(bundled_plugin_folder(), ignored);
+  const auto is_foreign = [&](const SchemeOffer* scheme) { return !scheme->plugin->path.starts_with(bundled); };
+  if (declared.empty() || std::ranges::any_of(registry.schemes(), is_foreign)) return;
+  for (const BucketOverride& entry : config.buckets) declared += ' ' + entry.tags.value_or("");
+  std::vector<std::string> known;
+  for (std::string& tag : split(declared, ' ')) {
+    if (!tag.empty() && !contains(known, tag)) known.push_back(std::move(tag));
+  }
+  for (const Rule& rule : config.rules) {
+    for (const Match* match : matches_of(rule)) {
+      for (const std::string& tag : match->tags) {
+        if (!match->origin.is_users() || contains(known, tag)) continue;
+        throw match->origin.error(fmt::format(
+            "unknown tag '{}': no plugin declares it, and 'buckets' does not give it.{}", tag, suggestion(tag, known)));
+      }
+    }
+  }
+}
+
+}  // namespace lens::core
