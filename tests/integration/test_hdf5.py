@@ -73,11 +73,11 @@ def test_random_chunks_with_unwritten_parts(tmp_path, version):
                 most = tuple(chance.choice([length, length + 5, None]) for length in shape)
                 options = options | {"chunks": tuple(chance.randint(1, length) for length in shape), "maxshape": most}
             dtype = chance.choice(["<f4", ">f8", "<i2"])
-            dataset = file.create_dataset(f"d{i}", shape, dtype, fillvalue=chance.choice([None, 7]), **options)
+            dataset = file.create_dataset(f"history/d{i}", shape, dtype, fillvalue=chance.choice([None, 7]), **options)
             for _ in range(chance.randint(0, 3)):
                 box = tuple(slice(chance.randrange(length), chance.randint(length // 2, length)) for length in shape)
                 dataset[box] = noise(*dataset[box].shape, std=100, seed=i).numpy()
-            arrays[f"d{i}"] = dataset[...]
+            arrays[f"history.d{i}"] = dataset[...]
     assert_holds(tmp_path / "m.h5", arrays)
 
 
@@ -132,7 +132,7 @@ def test_what_is_not_followed_or_decoded_is_unread_by_name(tmp_path):
         file["float, 16 bytes"] = VALUES.astype(np.longdouble)
         wide = file.create_dataset("256 MiB", (1 << 27,), "f4", chunks=(1 << 27,), compression="gzip")
         wide.id.write_direct_chunk((0,), zlib.compress(b"0"))
-        file.create_dataset("2 GiB", (1 << 32,), "f4", chunks=(1 << 16,), compression="gzip")[0] = 1
+        file.create_dataset("2 GiB", (1 << 32,), "i4", chunks=(1 << 16,), compression="gzip")[0] = 1
         file.create_dataset("4000000 chunks", (1 << 40,), "f4", chunks=(1,))
         names = set(file) - {"good"}
     run = lens("analyze", tmp_path / "m.h5")

@@ -167,7 +167,7 @@ def test_views(tmp_path):
 @pytest.mark.parametrize("options", [{}, {"chunks": (MIB,), "compression": "gzip"}], ids=["plain", "chunked"])
 def test_fill_values(tmp_path, options):
     with h5py.File(tmp_path / "m.h5", "w") as file:
-        dataset = file.create_dataset("a", (2**40,), "f4", fillvalue=1, **options)
+        dataset = file.create_dataset("history", (2**40,), "f4", fillvalue=1, **options)
         if options:
             dataset[0] = 2
     assert_ends("limit of 2", tmp_path / "m.h5")

@@ -66,14 +66,12 @@ lens::TensorSpec Tensors::describe(const std::shared_ptr<const Dataset>& dataset
   } else if (dataset->offset_bytes != lens::unknown) {
     tensor.pieces = {stored_piece(*dataset, dataset->offset_bytes, dataset->length_bytes)};
   } else if (dataset->chunks.empty()) {
-    // Without a fill value it has no piece, and the host reports it as missing.
-    if (dataset->fill.empty()) return tensor;
     tensor.pieces = {{in_memory(*dataset, dataset->fill), {0, lens::Shape(dataset->shape.size())}}};
   } else if (const std::uint64_t cells = product(grid_of(*dataset));
              dataset->filters.empty() && piece_count_ + cells <= max_pieces) {
     piece_count_ += cells;
     tensor.pieces = chunk_pieces(*dataset);
-  } else if (dataset->chunks.size() == cells || !dataset->fill.empty()) {
+  } else {
     check_limits(*dataset);
     tensor.read =
         chunk_reader(file_.source, file_.offset_bytes == lens::unknown ? 0 : file_.offset_bytes, dataset, cache_);
@@ -108,11 +106,9 @@ std::vector<lens::Piece> Tensors::chunk_pieces(const Dataset& dataset) {
       pieces.push_back(stored_piece(dataset, chunk->offset_bytes, chunk->length_bytes));
       pieces.back().layout.stride_elements = strides;
       ++chunk;
-    } else if (!dataset.fill.empty()) {
+    } else {
       if (!fill) fill = in_memory(dataset, dataset.fill);
       pieces.push_back({*fill, {0, lens::Shape(grid.size())}});
-    } else {
-      continue;
     }
     Box box = box_of(dataset, grid, cell);
     pieces.back().origin = std::move(box.origin);

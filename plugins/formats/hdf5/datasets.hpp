@@ -21,7 +21,7 @@ class Tensors {
  public:
   Tensors(const File& file, lens::Catalog& catalog) : file_(file), catalog_(catalog) {}
 
-  // Without a name. The dataset has a dtype and sound sizes, and lies within the file.
+  // Without a name. The dataset has a dtype and sound sizes, lies within the file, and has lost no values.
   // Throws an Error of LENS_UNSUPPORTED for one that cannot be decoded.
   lens::TensorSpec describe(const std::shared_ptr<const Dataset>& dataset);
 

@@ -8,6 +8,7 @@
 #include "common/folding/wording.hpp"
 #include "common/numbering/numbering.hpp"
 #include "formats/hdf5/datasets.hpp"
+#include "formats/hdf5/unwritten.hpp"
 #include "formats/hdf5/walk.hpp"
 
 namespace hdf5 {
@@ -152,6 +153,11 @@ class Description {
     if (object.kind == Object::Kind::no_numbers)
       return catalog_.add_left_out(dotted(entry.path), "it holds no numbers");
     if (object.kind != Object::Kind::dataset && object.unread_reason.empty()) return;
+    if (const std::uint64_t count = is_readable_dataset(object) ? lost_values(entry.path, object.dataset) : 0) {
+      unwritten_.push_back(add_lost(entry));
+      unwritten_count_ += static_cast<double>(count);
+      return;
+    }
     // Hard links get the same pieces, by which the host sees that they are tied.
     const bool is_shared = entry.object.use_count() > 1;
     const auto known = shared_.find(&object);
@@ -182,12 +188,18 @@ class Description {
     const Object& object = *entry.object;
     damaged_.push_back(&entry);
     if (object.kind == Object::Kind::group || entry.path.empty()) return;
+    add_lost(entry);
+  }
+
+  std::string add_lost(const Entry& entry) {
+    const Dataset& dataset = entry.object->dataset;
     lost_.push_back(name_for(entry.path));
-    const bool has_shape = product(object.dataset.shape, object.dataset.type.bytes) != lens::unknown;
+    const bool has_shape = product(dataset.shape, dataset.type.bytes) != lens::unknown;
     catalog_.add(lens::TensorSpec{.name = lost_.back(),
-                                  .dtype = object.dataset.type.dtype,
-                                  .shape = has_shape ? object.dataset.shape : lens::Shape(),
+                                  .dtype = dataset.type.dtype,
+                                  .shape = has_shape ? dataset.shape : lens::Shape(),
                                   .state = LENS_TENSOR_LOST});
+    return lost_.back();
   }
 
   // One finding for the file: a cut or an unfinished save explains whatever else is wrong.
@@ -206,15 +218,34 @@ class Description {
       }
       if (!unlisted.empty()) cut_->message += ". More may be lost under " + lens::numbering::listed(unlisted);
       cut_->tensors = lost_;
+      if (cut_->length_bytes != lens::unknown) cut_->size = static_cast<double>(cut_->length_bytes);
       catalog_.add(*cut_);
     } else if (!damaged_.empty()) {
       report_damage();
-    } else if (!contents_.absent_paths.empty()) {
+    } else {
+      report_absences();
+    }
+  }
+
+  void report_absences() {
+    if (!unwritten_.empty()) {
+      catalog_.add(lens::Finding{
+          .rule = "missing-tensor",
+          .message =
+              fmt::format("{:.0f} values were never written: the file has their shape, but no data", unwritten_count_),
+          .advice = "h5py reads them as a fill value, without a word. Save the model again, or go back one checkpoint.",
+          .tensors = unwritten_,
+          .file = file_.source.name(),
+          .key = "unwritten",
+          .size = unwritten_count_});
+    }
+    if (!contents_.absent_paths.empty()) {
       lens::Finding finding{
           .rule = "missing-tensor",
           .message = "Keras lists it among the model's layers or weights, but the file does not hold it",
           .advice = "Get a fresh copy, or save the model again.",
-          .file = file_.source.name()};
+          .file = file_.source.name(),
+          .key = "listed"};
       std::ranges::transform(contents_.absent_paths, std::back_inserter(finding.tensors), dotted);
       catalog_.add(finding);
     }
@@ -234,7 +265,9 @@ class Description {
                                              contents_.is_abandoned ? ". The rest of the file was not examined" : ""),
                       .tensors = lost_,
                       .file = file_.source.name(),
-                      .offset_bytes = in_file(address == root_address ? superblock_ : superblock_ + address)});
+                      .offset_bytes = in_file(address == root_address ? superblock_ : superblock_ + address),
+                      .key = "metadata",
+                      .size = static_cast<double>(damaged_.size())});
   }
 
   const File& file_;
@@ -249,6 +282,8 @@ class Description {
   std::unordered_set<std::string> names_;
   std::vector<const Entry*> damaged_;
   std::vector<std::string> lost_;
+  std::vector<std::string> unwritten_;  // those of them that only lack data
+  double unwritten_count_ = 0;
 };
 
 }  // namespace

@@ -41,6 +41,7 @@ struct Hdf5 {
     if (target.is_folder() || target.head().empty()) return LENS_MATCH_NONE;
     if (target.head().starts_with(signature) || is_shard_map(target)) return LENS_MATCH_CERTAIN;
     if (is_keras_archive(target) || has_signature_in(target.head())) return LENS_MATCH_LIKELY;
+    if (has_map_name(target)) return LENS_MATCH_BY_NAME;
     if (!has_hdf5_name(target)) return LENS_MATCH_NONE;
     const bool is_cut_archive =
         target.file_name().ends_with(".keras") && begins_like(target.head(), zip::local_signature);
@@ -53,7 +54,7 @@ struct Hdf5 {
     const lens::Source source = target.source();
     const std::string_view head = target.head();
     if (begins_like(head, signature)) return describe_file({source}, catalog);
-    if (is_shard_map(target)) return describe_shards(target, catalog);
+    if (is_shard_map(target) || has_map_name(target)) return describe_shards(target, catalog);
     if (begins_like(head, zip::local_signature) || is_keras_archive(target)) return describe_archive(source, catalog);
     if (has_root_group_in(head) || find_superblock(source)) return describe_file({source}, catalog);
     throw lens::unsupported(target.name() +

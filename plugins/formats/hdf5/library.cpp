@@ -9,6 +9,7 @@
 #include "formats/hdf5/channel.hpp"
 #include "formats/hdf5/driver.hpp"
 #include "formats/hdf5/handle.hpp"
+#include "formats/hdf5/python_json.hpp"
 #include "formats/hdf5/types.hpp"
 
 namespace hdf5 {
@@ -87,7 +88,19 @@ class Library {
     }
     if (const auto texts = texts_of(group, "keras_version"); !texts.empty())
       object_.group.keras_version = texts.front();
+    if (!object_.group.keras_version.empty()) check_configs(group);
     succeeded(cause_.empty() ? 0 : -1);
+  }
+
+  // Keras parses these before it reads a weight.
+  void check_configs(hid_t group) {
+    for (const char* name : {"model_config", "training_config"}) {
+      for (const std::string& text : texts_of(group, name)) {
+        if (const auto error = python_json_error(text)) {
+          holds(false, fmt::format("its attribute {} is not JSON: {}", name, error->cause));
+        }
+      }
+    }
   }
 
   bool add_link(hid_t group, const char* name, const H5L_info_t& link) {
@@ -117,7 +130,11 @@ class Library {
     const Handle space(H5Dget_space(id));
     if (!succeeded(type.id()) || !succeeded(space.id())) return;
     if (!may_hold_numbers(type.id()) || H5Sget_simple_extent_type(space.id()) == H5S_NULL) {
-      object_.kind = Object::Kind::no_numbers;
+      if (is_binary_string(id, type.id(), space.id())) {
+        object_.unread_reason = "it is a string of binary data, which may hold weights";
+      } else {
+        object_.kind = Object::Kind::no_numbers;
+      }
       return;
     }
     dataset.type = type_of(type.id());
@@ -156,6 +173,7 @@ class Library {
     H5D_fill_time_t time{};
     if (!succeeded(H5Pfill_value_defined(creation, &state)) || !succeeded(H5Pget_fill_time(creation, &time))) return;
     if (state == H5D_FILL_VALUE_UNDEFINED || time == H5D_FILL_TIME_NEVER) return;
+    object_.dataset.is_fill_chosen = state == H5D_FILL_VALUE_USER_DEFINED;
     object_.dataset.fill.resize(object_.dataset.type.bytes);
     succeeded(H5Pget_fill_value(creation, type, object_.dataset.fill.data()));
   }

@@ -67,10 +67,12 @@ struct Dataset {
   lens::Shape chunk_shape;
   std::vector<Chunk> chunks;  // those that were written, by cell
   std::vector<Filter> filters;
-  std::string fill;  // one element; empty if what was not written has no value
+  std::string fill;             // one element; empty if what was not written has no value
+  bool is_fill_chosen = false;  // by the writer, rather than the library's zero
 
   void transfer(auto& archive) {
-    archive(type, shape, layout, compact_bytes, offset_bytes, length_bytes, chunk_shape, chunks, filters, fill);
+    archive(type, shape, layout, compact_bytes, offset_bytes, length_bytes, chunk_shape, chunks, filters, fill,
+            is_fill_chosen);
   }
 };
 

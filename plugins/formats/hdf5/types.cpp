@@ -11,6 +11,7 @@ namespace hdf5 {
 namespace {
 
 constexpr std::uint64_t max_attribute_bytes = 16 << 20;
+constexpr std::size_t min_binary_bytes = 1024;
 
 bool uses_all_bits(hid_t type) {
   const H5T_order_t order = H5Tget_order(type);
@@ -91,6 +92,19 @@ std::pair<lens_dtype, const char*> dtype_and_class(hid_t type) {
 bool may_hold_numbers(hid_t type) {
   const H5T_class_t kind = H5Tget_class(type);
   return kind != H5T_STRING && kind != H5T_REFERENCE;
+}
+
+bool is_binary_string(hid_t dataset, hid_t type, hid_t space) {
+  const std::size_t width = H5Tget_size(type);
+  if (H5Tget_class(type) != H5T_STRING || width < min_binary_bytes || H5Sget_simple_extent_npoints(space) <= 0)
+    return false;
+  if (width > max_attribute_bytes) return true;
+  const std::array<hsize_t, H5S_MAX_RANK> first{};
+  const Handle one(H5Screate(H5S_SCALAR));
+  if (H5Sget_simple_extent_ndims(space) > 0) H5Sselect_elements(space, H5S_SELECT_SET, 1, first.data());
+  std::string bytes(width, '\0');
+  if (H5Dread(dataset, type, one.id(), space, H5P_DEFAULT, bytes.data()) < 0) return true;
+  return std::ranges::any_of(bytes, [](char byte) { return byte > 0 && byte < '\a'; });
 }
 
 Type type_of(hid_t type) {

@@ -10,6 +10,10 @@ namespace hdf5 {
 // False for text and references, which are no tensors.
 bool may_hold_numbers(hid_t type);
 
+// Whether the dataset's first string is long and not text, as a pickle that was stored as `np.bytes_` is. Changes the
+// selection of `space`.
+bool is_binary_string(hid_t dataset, hid_t type, hid_t space);
+
 Type type_of(hid_t type);
 
 // The strings of an attribute. None if it is absent, holds something else or cannot be read.

@@ -1,0 +1,165 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "common/file_names/file_names.hpp"
+#include "common/folding/wording.hpp"
+#include "common/zip/zip.hpp"
+#include "formats/hdf5/file.hpp"
+#include "formats/hdf5/keras.hpp"
+#include "formats/hdf5/python_json.hpp"
+
+namespace hdf5 {
+namespace {
+
+constexpr std::string_view weights_member = "model.weights.h5";
+constexpr std::string_view config_member = "config.json";
+constexpr std::uint64_t max_other_bytes = std::uint64_t{4} << 30;
+constexpr std::size_t max_members_before_weights = 64;
+
+// Nothing if the directory is lost or damaged.
+std::optional<std::vector<zip::Member>> directory_of(const lens::Source& source) {
+  try {
+    if (const auto end = zip::find_end(source)) return zip::read_directory(source, *end);
+  } catch (const lens::Error& error) {
+    if (error.status() != LENS_DAMAGED) throw;
+  }
+  return std::nullopt;
+}
+
+bool is_as_saved(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
+  lens::Finding finding{
+      .rule = "checksum-mismatch",
+      .message = fmt::format("{} in the archive is not what was saved: its CRC-32 differs", member.name),
+      .file = source.name(),
+      .offset_bytes = member.header_offset,
+      .length_bytes = member.end_offset - member.header_offset,
+      .key = member.name};
+  try {
+    const lens::Source content = zip::open(source, member);
+    const std::uint32_t crc = zip::crc32(content);
+    content.rest();
+    if (crc == member.crc) return true;
+    finding.key += fmt::format(":{:08x}", crc);
+  } catch (const lens::Error& error) {
+    if (error.status() != LENS_DAMAGED) throw;
+    finding.rule = "malformed";
+    finding.message = error.what();
+  }
+  catalog.add(finding);
+  return false;
+}
+
+void check_json(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
+  if (member.size_bytes > max_document_bytes) {
+    return catalog.add_unchecked(fmt::format("{} in {} is above the limit of {} MiB for JSON", member.name,
+                                             source.name(), max_document_bytes >> 20));
+  }
+  const lens::Source content = zip::open(source, member);
+  const std::string text = content.read(0, member.size_bytes);
+  content.rest();
+  // Keras hands the bytes to json.loads, which then skips a byte order mark.
+  const auto error = python_json_error(std::string_view(text).substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  if (!error) return;
+  catalog.add(lens::Finding{.rule = error->ends_early ? "truncated" : "malformed",
+                            .message = fmt::format("{} in the archive is not JSON: {}", member.name, error->cause),
+                            .file = source.name(),
+                            .offset_bytes = member.header_offset,
+                            .key = member.name});
+}
+
+// A layer may keep arrays of its own among its assets.
+void add_asset_weights(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
+  const lens::Source content = zip::open(source, member);
+  try {
+    std::string prefix = member.name.substr(0, member.name.rfind('.') + 1);
+    std::ranges::replace(prefix, '/', '.');
+    catalog.adopt(catalog.open_nested(content), prefix);
+  } catch (const lens::Error& error) {
+    if (error.status() != LENS_UNSUPPORTED) throw;
+    catalog.add_unchecked(fmt::format("{} in {} may hold weights: {}", member.name, source.name(), error.what()));
+  }
+  content.rest();
+}
+
+// Keras unpacks every member, and gives each layer its folder under assets/.
+void add_other_member(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
+  if (!is_as_saved(source, member, catalog)) return;
+  const bool is_asset = member.name.starts_with("assets/");
+  if (member.name == config_member || (is_asset && member.name.ends_with(".json"))) check_json(source, member, catalog);
+  if (is_asset && file_names::is_weights(member.name)) add_asset_weights(source, member, catalog);
+}
+
+File whole_member(const lens::Source& source, const zip::Member& member) {
+  return {zip::open(source, member), member.method == zip::stored ? zip::locate(source, member) : lens::unknown,
+          member.crc};
+}
+
+// Without the directory, the members are found one after the other.
+void describe_remains(const lens::Source& source, lens::Catalog& catalog) {
+  lens::Finding fault{.rule = "truncated",
+                      .message = fmt::format("the archive ends after {} bytes, without its ZIP directory",
+                                             lens::folding::with_commas(source.size())),
+                      .file = source.name(),
+                      .offset_bytes = source.size()};
+  if (source.read_some(source.size() - std::min<std::uint64_t>(source.size(), 22), 4) == zip::end_signature) {
+    fault = {.rule = "malformed", .message = "the archive's ZIP directory is damaged", .file = source.name()};
+  }
+  std::optional<zip::Member> member = zip::read_local_header(source, 0);
+  for (std::size_t i = 0; member && member->name != weights_member; ++i) {
+    if (i == max_members_before_weights || !zip::read_to_end(source, *member)) return catalog.add(fault);
+    member = zip::read_local_header(source, member->end_offset);
+  }
+  if (!member || member->method != zip::stored) return catalog.add(fault);
+  // The sizes in the header are written last, so a killed save has none.
+  const std::uint64_t rest = source.size() - member->data_offset;
+  const std::uint64_t length = member->stored_bytes == 0 ? rest : std::min(rest, member->stored_bytes);
+  describe_file({source.slice(member->data_offset, length), member->data_offset, std::nullopt, fault}, catalog);
+}
+
+}  // namespace
+
+bool is_keras_archive(const lens::Target& target) {
+  const std::string_view head = target.head();
+  if (head.starts_with(zip::local_signature) && head.find("{\"keras_version\"") != std::string_view::npos) return true;
+  if (!head.starts_with(zip::local_signature) && !target.file_name().ends_with(".keras")) return false;
+  if (target.source().size() == lens::unknown) return false;
+  const auto members = directory_of(target.source());
+  return members && std::ranges::find(*members, weights_member, &zip::Member::name) != members->end();
+}
+
+void describe_archive(const lens::Source& source, lens::Catalog& catalog) {
+  const auto members = directory_of(source);
+  if (!members) return describe_remains(source, catalog);
+  const auto has = [&](std::string_view name) { return std::ranges::count(*members, name, &zip::Member::name) > 0; };
+  if (!has(weights_member) && (has("model.weights.npz") || !(has("config.json") && has("metadata.json")))) {
+    throw lens::unsupported(
+        fmt::format("{} is a ZIP archive without {}. Save the model with Keras's default weights format.",
+                    source.name(), weights_member));
+  }
+  // Of two members with one name, Python takes the last.
+  std::map<std::string_view, const zip::Member*> by_name;
+  for (const zip::Member& member : *members) by_name[member.name] = &member;
+  std::uint64_t bytes_left = max_other_bytes;
+  for (const auto& [name, member] : by_name) {
+    if (name == weights_member) continue;
+    if (member->size_bytes > bytes_left) {
+      catalog.add_unchecked(
+          fmt::format("{} has more than the limit of {} GiB beside its weights", source.name(), max_other_bytes >> 30));
+      break;
+    }
+    bytes_left -= member->size_bytes;
+    add_other_member(source, *member, catalog);
+  }
+  for (const std::string_view name : {config_member, weights_member}) {
+    if (has(name)) continue;
+    catalog.add(lens::Finding{.rule = "malformed",
+                              .message = fmt::format("the archive has no {}", name),
+                              .file = source.name(),
+                              .key = std::string(name)});
+  }
+  if (has(weights_member)) describe_file(whole_member(source, *by_name.at(weights_member)), catalog);
+}
+
+}  // namespace hdf5
