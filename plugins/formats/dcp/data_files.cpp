@@ -141,7 +141,8 @@ void find_cuts(Plan& plan) {
          .message = fmt::format("the file ends after {} bytes, but its items need {}", size, file.needed_bytes),
          .file = file.source->name(),
          .offset_bytes = size,
-         .length_bytes = file.needed_bytes - size});
+         .length_bytes = file.needed_bytes - size,
+         .size = static_cast<double>(file.needed_bytes - size)});
   }
   for_each_sound_item(plan, [&](Item& item) {
     if (item.end() > plan.files[item.file].source->size()) item.fault = plan.files[item.file].cut;

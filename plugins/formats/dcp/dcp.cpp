@@ -24,10 +24,35 @@ enum class Writer { torch, hugging_face };
 struct Found {
   Writer writer;
   Folder folder;
-  std::string iteration = {};  // the subfolder that a Megatron run's tracker names
+  std::string iteration = {};    // the subfolder that a Megatron run's tracker names
+  bool has_bad_tracker = false;  // it names none, so that is the latest
 };
 
+// A folder with an index holds what the index lists.
+bool has_index(const Folder& folder) { return std::ranges::any_of(folder.files(), file_names::is_index); }
+
 bool has_shards(const Folder& folder) { return std::ranges::any_of(folder.files(), hugging_face::is_shard); }
+
+std::optional<Found> find_iteration(const Folder& run) {
+  const auto tracker = run.guess(megatron::tracker_name);
+  if (!tracker) return std::nullopt;
+  if (const auto iteration = megatron::named_iteration(*tracker)) {
+    const Folder latest = run.below(*iteration);
+    // verl has a tracker of the same name for folders of its own.
+    const auto is_verl_step = [](const std::string& name) { return name.starts_with("global_step_"); };
+    const bool is_gone = run.is_listed() && latest.files().empty() && latest.folders().empty() &&
+                         std::ranges::none_of(run.files(), file_names::is_weights) &&
+                         std::ranges::none_of(run.folders(), is_verl_step);
+    if (is_gone || holds_save(latest)) return Found{Writer::torch, latest, *iteration};
+    return std::nullopt;
+  }
+  std::string last;
+  for (const std::string& name : run.folders()) {
+    if (megatron::is_iteration(name)) last = std::max(last, name);
+  }
+  if (last.empty() || !holds_save(run.below(last))) return std::nullopt;
+  return Found{Writer::torch, run.below(last), last, true};
+}
 
 std::optional<Found> find_checkpoint(const Folder& top) {
   if (holds_save(top)) return Found{Writer::torch, top};
@@ -36,13 +61,7 @@ std::optional<Found> find_checkpoint(const Folder& top) {
   if (std::ranges::count(top.folders(), "sharded") > 0 && std::ranges::none_of(top.files(), file_names::is_weights)) {
     if (Folder sharded = top.below("sharded"); has_shards(sharded)) return Found{Writer::hugging_face, sharded};
   }
-  if (const auto iteration = megatron::latest_iteration(top)) {
-    const Folder latest = top.below(*iteration);
-    const bool is_gone = top.is_listed() && latest.files().empty() && latest.folders().empty() &&
-                         std::ranges::none_of(top.files(), file_names::is_weights);
-    if (is_gone || holds_save(latest)) return Found{Writer::torch, latest, *iteration};
-  }
-  return std::nullopt;
+  return find_iteration(top);
 }
 
 // A bytes item that is handed to the format of torch.save has the name of the data file around it.
@@ -63,14 +82,14 @@ bool is_one_object(const lens::Target& target) {
 }
 
 void add_plan(Plan plan, const Folder& folder, lens::Catalog& catalog) {
-  const bool is_megatron = !plan.files.empty() && megatron::wrote(folder);
+  const bool is_megatron = !plan.files.empty() && megatron::check_config(plan, folder, catalog);
   if (is_megatron) megatron::add_common_state(plan, folder);
   open_data_files(plan, folder, catalog);
   if (is_megatron) megatron::unstack(plan);
   add_tensors(plan, catalog);
   add_objects(plan, catalog);
   for (const lens::Finding& finding : plan.findings) catalog.add(finding);
-  name_unused_files(plan, folder, catalog);
+  enter_files(plan, folder, catalog);
   if (is_megatron) megatron::add_digests(folder, catalog);
 }
 
@@ -86,6 +105,19 @@ void describe_file(const lens::Target& target, lens::Catalog& catalog) {
   add_plan(rank_of(name, metadata_name) ? read_save(folder, catalog) : read_save(target.source()), folder, catalog);
 }
 
+void enter_run(const Folder& run, const Found& found, lens::Catalog& catalog) {
+  catalog.add_file(megatron::tracker_name, LENS_FILE_PART);
+  for (const std::string& other : run.folders()) {
+    if (!megatron::is_iteration(other) || other == found.iteration) continue;
+    catalog.add_file(other, LENS_FILE_ALTERNATIVE, fmt::format("{} is the iteration to load", found.iteration));
+  }
+  if (!found.has_bad_tracker) return;
+  catalog.add(lens::Finding{.rule = "malformed",
+                            .message = "the file holds neither an iteration's number nor 'release', so Megatron stops",
+                            .advice = "Write the number of the latest whole iteration into it.",
+                            .file = run.name_of(megatron::tracker_name)});
+}
+
 void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
   const Folder top(target);
   const auto found = find_checkpoint(top);
@@ -96,10 +128,7 @@ void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
   }
   const Folder& folder = found->folder;
   if (!found->iteration.empty()) {
-    for (const std::string& other : top.folders()) {
-      if (!other.starts_with("iter_") || other == found->iteration) continue;
-      catalog.add_left_out(other, fmt::format("{} names {}", megatron::tracker_name, found->iteration));
-    }
+    enter_run(top, *found, catalog);
     if (!holds_save(folder)) {
       return catalog.add(lens::Finding{
           .rule = "missing-shard",
@@ -107,6 +136,8 @@ void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
           .advice = "Restore that folder, or write the number of an iteration that exists into the file.",
           .file = top.name_of(found->iteration)});
     }
+    // As a folder of its own, so that what else lies in it is read as if it had been named.
+    if (folder.is_listed() && !has_index(folder)) return catalog.adopt(catalog.open_folder(found->iteration));
   }
   add_plan(found->writer == Writer::torch ? read_save(folder, catalog) : hugging_face::read_shards(folder, catalog),
            folder, catalog);
@@ -119,9 +150,7 @@ struct Dcp {
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) {
       const Folder top(target);
-      // A folder with an index holds what the index lists.
-      if (std::ranges::any_of(top.files(), file_names::is_index)) return LENS_MATCH_NONE;
-      return find_checkpoint(top) ? LENS_MATCH_LIKELY : LENS_MATCH_NONE;
+      return !has_index(top) && find_checkpoint(top) ? LENS_MATCH_LIKELY : LENS_MATCH_NONE;
     }
     if (begins_like_metadata(target.head())) return LENS_MATCH_CERTAIN;
     const std::string name = target.file_name();

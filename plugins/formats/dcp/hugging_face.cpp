@@ -7,7 +7,7 @@
 #include <set>
 
 #include "common/file_names/file_names.hpp"
-#include "common/json_walk/json_walk.hpp"
+#include "common/json_walk/json.hpp"
 #include "common/safetensors/header.hpp"
 #include "common/safetensors/tensors.hpp"
 #include "formats/dcp/data_files.hpp"
@@ -18,47 +18,38 @@ namespace {
 
 constexpr std::string_view shard_prefix = "shard-";
 
-// Reads {name: {"saved_offsets": [...]}}.
-class Origins final : public json_walk::Visitor {
- public:
-  explicit Origins(const safetensors::Header& header) {
-    const auto info = header.metadata.find("DCP_SHARDING_INFO");
-    if (info != header.metadata.end() && json_walk::walk(info->second, *this)) origins_.clear();
-  }
-
-  [[nodiscard]] std::optional<lens::Shape> of(const safetensors::Entry& entry) const {
-    const auto found = origins_.find(entry.name);
-    if (found == origins_.end() || found->second.size() != entry.shape.size()) return std::nullopt;
-    lens::Shape origin = found->second;
-    // Torch counts this type's bytes, and the header its values.
-    if (entry.dtype == "F4" && !origin.empty()) origin.back() *= 2;
-    return origin;
-  }
-
-  void visit(const json_walk::Value& value) override {
-    if (value.depth == 1) name_ = value.key;
-    if (value.depth == 2) current_ = value.key == "saved_offsets" ? &origins_[name_] : nullptr;
-    if (value.depth == 3 && current_ != nullptr && value.type == json_walk::Type::natural) {
-      current_->push_back(value.natural);
+// From {name: {"saved_offsets": [...]}}.
+std::map<std::string, lens::Shape> origins_in(const safetensors::Header& header) {
+  std::map<std::string, lens::Shape> origins;
+  const auto text = header.metadata.find("DCP_SHARDING_INFO");
+  if (text == header.metadata.end()) return origins;
+  const json_walk::Json info = json_walk::Json::parse(text->second);
+  for (const json_walk::Json& tensor : info.members()) {
+    if (!tensor["saved_offsets"]) continue;
+    lens::Shape origin;
+    for (const json_walk::Json& offset : tensor["saved_offsets"].members()) {
+      if (const std::int64_t index = offset.integer().value_or(-1); index >= 0)
+        origin.push_back(static_cast<std::uint64_t>(index));
     }
+    origins[std::string(tensor.key())] = std::move(origin);
   }
-
- private:
-  std::map<std::string, lens::Shape> origins_;
-  std::string name_;
-  lens::Shape* current_ = nullptr;
-};
+  return origins;
+}
 
 void add_entries(Plan& plan, const safetensors::Header& header) {
   DataFile& file = plan.files.front();
-  const Origins origins(header);
+  std::map<std::string, lens::Shape> origins = origins_in(header);
   for (const safetensors::Entry& entry : header.entries) {
     if (entry.is_lost) continue;
     const lens::Storage range = safetensors::storage_of(*file.source, header, entry);
     const Item item{0, Coding::raw, range.offset_bytes, range.length_bytes};
     file.needed_bytes = std::max(file.needed_bytes, item.end());
-    if (const auto origin = origins.of(entry)) {
-      plan.tensors.push_back({safetensors::tensor_of(entry), nullptr, {{*origin, entry.shape, item}}});
+    if (const auto found = origins.find(entry.name);
+        found != origins.end() && found->second.size() == entry.shape.size()) {
+      lens::Shape& origin = found->second;
+      // Torch counts this type's bytes, and the header its values.
+      if (entry.dtype == "F4" && !origin.empty()) origin.back() *= 2;
+      plan.tensors.push_back({safetensors::tensor_of(entry), nullptr, {{origin, entry.shape, item}}});
     } else if (plan.cause_of_gaps == nullptr) {
       plan.cause_of_gaps =
           plan.report({.rule = "malformed",

@@ -4,14 +4,15 @@
 
 #include <algorithm>
 
-#include "common/json_walk/json_walk.hpp"
+#include "common/json_walk/json.hpp"
 
 namespace dcp::megatron {
 namespace {
 
 constexpr std::size_t max_tracker_bytes = 32;
-constexpr std::size_t max_config_bytes = 4096;
-constexpr std::size_t max_integrity_bytes = 16 << 20;
+constexpr std::size_t max_json_bytes = 16 << 20;
+constexpr std::string_view config_name = "metadata.json";
+constexpr std::string_view common_name = "common.pt";
 // A stack may lack some of its slices, but its length is only a number in the file.
 constexpr std::uint64_t max_slices_per_chunk = 64;
 
@@ -60,19 +61,41 @@ void slice(Tensor tensor, const Stack& stack, std::vector<Tensor>& out) {
   }
 }
 
-// {"algorithm": "sha256", "files": {name: hash}}
-struct Integrity final : json_walk::Visitor {
-  void visit(const json_walk::Value& value) override {
-    if (value.depth == 1) in_files = value.key == "files";
-    if (value.depth == 1 && value.key == "algorithm") is_sha256 = value.text == "sha256";
-    if (value.depth == 2 && in_files && value.type == json_walk::Type::string)
-      files.emplace_back(value.key, value.text);
+// Reports what Python would refuse.
+json_walk::Json read_json(const Folder& folder, std::string_view name, const lens::Source& file,
+                          lens::Catalog& catalog) {
+  catalog.add_file(folder.path_of(name), LENS_FILE_PART);
+  if (file.size() > max_json_bytes) {
+    catalog.add_unchecked(fmt::format("{} is above the limit of {} MiB for JSON", file.name(), max_json_bytes >> 20));
+    return {};
   }
+  std::optional<json_walk::SyntaxError> error;
+  json_walk::Json json = json_walk::Json::parse(file.read(0, file.size()), &error);
+  if (error && error->is_limit) {
+    catalog.add_unchecked(fmt::format("{} is not read: {}", file.name(), error->cause));
+  } else if (error) {
+    catalog.add(lens::Finding{.rule = error->ends_early ? "truncated" : "malformed",
+                              .message = "the file is not JSON: " + error->cause,
+                              .file = file.name(),
+                              .offset_bytes = error->offset_bytes});
+  }
+  return json;
+}
 
-  bool in_files = false;
-  bool is_sha256 = false;
-  std::vector<std::pair<std::string, std::string>> files;
-};
+bool has_object(const Plan& plan, std::string_view part_of_name) {
+  return std::ranges::any_of(plan.objects,
+                             [&](const Object& object) { return object.name.find(part_of_name) != std::string::npos; });
+}
+
+bool has_common_object(const Plan& plan) { return has_object(plan, "common_state/shard_"); }
+
+// Other programs have a metadata.json too, so a lost or damaged one counts only beside what else Megatron writes.
+bool shows_megatron(const Plan& plan, const Folder& folder, const std::optional<lens::Source>& config) {
+  const std::string text = config ? config->read_some(0, max_json_bytes) : "";
+  if (text.find("\"sharded_backend\"") != std::string::npos || has_common_object(plan)) return true;
+  const bool is_damaged = config && folder.is_listed() && !json_walk::Json::parse(text);
+  return (is_damaged || has_object(plan, "/shard_")) && folder.guess(common_name);
+}
 
 bool is_flat_buffer(const Tensor& tensor) {
   return tensor.spec.shape.size() == 1 && !tensor.chunks.empty() &&
@@ -94,39 +117,49 @@ void close_gaps(Tensor& buffer) {
 
 }  // namespace
 
-std::optional<std::string> latest_iteration(const Folder& run) {
-  const auto tracker = run.guess(tracker_name);
-  if (!tracker) return std::nullopt;
-  std::string text = tracker->read_some(0, max_tracker_bytes);
-  text.erase(text.find_last_not_of(" \r\n") + 1);
+std::optional<std::string> named_iteration(const lens::Source& tracker) {
+  std::string text = tracker.read_some(0, max_tracker_bytes);
+  text.erase(text.find_last_not_of(" \t\r\n") + 1).erase(0, text.find_first_not_of(" \t\r\n"));
   if (const auto iteration = parse_number(text)) return fmt::format("iter_{:07}", *iteration);
   return text == "release" ? std::optional(text) : std::nullopt;
 }
 
-bool wrote(const Folder& folder) {
-  const auto config = folder.guess("metadata.json");
-  return config && config->read_some(0, max_config_bytes).find("\"sharded_backend\"") != std::string::npos;
+bool is_iteration(std::string_view name) {
+  return name == "release" || (name.starts_with("iter_") && parse_number(name.substr(5)));
+}
+
+bool check_config(const Plan& plan, const Folder& folder, lens::Catalog& catalog) {
+  const auto config = folder.guess(config_name);
+  if (!shows_megatron(plan, folder, config)) return false;
+  if (!config) {
+    catalog.add(lens::Finding{.rule = "unfinished-save",
+                              .message = fmt::format("there is no {}, which Megatron writes last", config_name),
+                              .file = folder.name_of(config_name)});
+  } else if (const auto json = read_json(folder, config_name, *config, catalog);
+             json && json["sharded_backend"].text().empty()) {
+    catalog.add(lens::Finding{.rule = "malformed", .message = "it names no sharded_backend", .file = config->name()});
+  }
+  return true;
 }
 
 void add_common_state(Plan& plan, const Folder& folder) {
-  if (std::ranges::any_of(plan.objects,
-                          [](const Object& object) { return object.name.starts_with("common_state/"); })) {
-    return;
-  }
-  const std::string path = "common.pt";
-  const auto source = folder.open(path);
+  if (has_common_object(plan)) return;
+  const auto source = folder.open(common_name);
   const std::uint64_t size = source ? source->size() : 0;
   plan.objects.push_back({"common", {static_cast<std::uint32_t>(plan.files.size()), Coding::archive, 0, size}});
-  plan.files.push_back({path, size, source});
+  plan.files.push_back({std::string(common_name), size, source});
 }
 
 void add_digests(const Folder& folder, lens::Catalog& catalog) {
-  const auto file = folder.guess("integrity.json");
-  Integrity integrity;
-  if (!file || json_walk::walk(file->read_some(0, max_integrity_bytes), integrity) || !integrity.is_sha256) return;
-  for (const auto& [name, digest] : integrity.files) {
-    if (name.find('/') != std::string::npos || name == "..") continue;
-    if (const auto listed = folder.guess(name)) catalog.add_sha256(*listed, digest);
+  constexpr std::string_view name = "integrity.json";
+  const auto file = folder.guess(name);
+  // Some servers answer every name with a page.
+  if (!file || (!folder.is_listed() && file->read_some(0, 1) == "<")) return;
+  const json_walk::Json integrity = read_json(folder, name, *file, catalog);
+  if (integrity["algorithm"].text() != "sha256") return;
+  for (const json_walk::Json& digest : integrity["files"].members()) {
+    if (digest.text().empty() || digest.key().find('/') != std::string::npos || digest.key() == "..") continue;
+    if (const auto listed = folder.guess(digest.key())) catalog.add_sha256(*listed, digest.text());
   }
 }
 

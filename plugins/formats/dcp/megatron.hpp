@@ -8,10 +8,13 @@ namespace dcp::megatron {
 
 inline constexpr std::string_view tracker_name = "latest_checkpointed_iteration.txt";
 
-// The subfolder that a run's tracker file names.
-std::optional<std::string> latest_iteration(const Folder& run);
+// The subfolder that a run's tracker file names. Nothing if Megatron would refuse the file.
+std::optional<std::string> named_iteration(const lens::Source& tracker);
 
-bool wrote(const Folder& folder);
+bool is_iteration(std::string_view name);
+
+// Whether Megatron wrote the save. If so, reports what is wrong with its metadata.json.
+bool check_config(const Plan& plan, const Folder& folder, lens::Catalog& catalog);
 
 // Adds common.pt to the plan, unless the common state is one of its objects already.
 void add_common_state(Plan& plan, const Folder& folder);

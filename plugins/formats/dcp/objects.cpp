@@ -134,6 +134,7 @@ class Inspector {
         report("checksum-mismatch", fmt::format("the object '{}' is not what was saved: its CRC-32 is {:08x}, and the "
                                                 "file recorded {:08x}",
                                                 object_.name, crc, member.crc));
+        result_.findings.back().key = fmt::format("{}:{:08x}", object_.name, crc);
         return false;
       }
       if (member.name.ends_with("/data.pkl")) pickled = std::move(content);
@@ -171,7 +172,9 @@ class Inspector {
                                 .message = std::move(message),
                                 .file = file_.name(),
                                 .offset_bytes = object_.item.offset_bytes,
-                                .length_bytes = object_.item.length_bytes});
+                                .length_bytes = object_.item.length_bytes,
+                                .key = object_.name,
+                                .size = static_cast<double>(object_.item.length_bytes)});
   }
 
   Inspection& result_;
@@ -203,6 +206,7 @@ void report(std::vector<Inspection>& inspections, Plan& plan) {
           finding.offset_bytes != lens::unknown &&
           previous->offset_bytes + previous->length_bytes == finding.offset_bytes) {
         previous->length_bytes += finding.length_bytes;
+        previous->size += finding.size;
       } else {
         previous = plan.report(std::move(finding));
       }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "common/file_names/file_names.hpp"
 #include "common/zip/zip.hpp"
 #include "formats/dcp/data_files.hpp"
 #include "formats/dcp/metadata.hpp"
@@ -124,22 +123,34 @@ Plan read_save(const Folder& folder, lens::Catalog& catalog) {
   return read_unfinished(folder);
 }
 
-void name_unused_files(const Plan& plan, const Folder& folder, lens::Catalog& catalog) {
+void enter_files(const Plan& plan, const Folder& folder, lens::Catalog& catalog) {
   std::set<std::string_view> used;
   for (const DataFile& file : plan.files) used.insert(file.path);
   std::vector<std::string> unused;
-  std::ranges::copy_if(folder.files(), std::back_inserter(unused), [&](const std::string& name) {
-    return (name.ends_with(data_suffix) || file_names::is_weights(name)) && !used.contains(name);
-  });
+  for (const std::string& name : folder.files()) {
+    if (rank_of(name, metadata_name) && folder.lists(metadata_name)) {
+      catalog.add_file(folder.path_of(name), LENS_FILE_ALTERNATIVE, "torch takes .metadata instead");
+    } else if (used.contains(name) || name == metadata_name || name == unfinished_metadata_name ||
+               rank_of(name, metadata_name)) {
+      catalog.add_file(folder.path_of(name), LENS_FILE_PART);
+    } else if (name.ends_with(data_suffix)) {
+      unused.push_back(name);
+    }
+  }
+  std::vector<std::uint64_t> sizes(unused.size());
   catalog.for_each(unused.size(), [&](std::size_t i) {
-    const auto file = unused[i].ends_with(data_suffix) ? folder.guess(unused[i]) : std::nullopt;
-    if (file && file->size() <= max_idle_file_bytes) unused[i].clear();
+    if (const auto file = folder.guess(unused[i])) sizes[i] = file->size();
   });
-  for (const std::string& name : unused) {
-    if (name.empty()) continue;
-    const bool is_stale = name.ends_with(data_suffix) && !plan.files.empty() && plan.cause_of_gaps == nullptr;
-    catalog.add_left_out(folder.path_of(name), is_stale ? "the metadata does not name it: an earlier save left it"
-                                                        : "no readable metadata of this checkpoint names it");
+  for (std::size_t i = 0; i < unused.size(); ++i) {
+    const std::string path = folder.path_of(unused[i]);
+    if (sizes[i] <= max_idle_file_bytes) {
+      catalog.add_file(path, LENS_FILE_UNRELATED);
+    } else if (!plan.files.empty() && plan.cause_of_gaps == nullptr) {
+      catalog.add_file(path, LENS_FILE_ALTERNATIVE, "the metadata does not name it: an earlier save left it");
+    } else {
+      // A finding says what is wrong with the metadata.
+      catalog.add_file(path, LENS_FILE_PART, "no readable metadata of this checkpoint names it");
+    }
   }
 }
 

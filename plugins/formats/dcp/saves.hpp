@@ -15,7 +15,7 @@ Plan read_save(const Folder& folder, lens::Catalog& catalog);
 // From one metadata file.
 Plan read_save(const lens::Source& metadata);
 
-// Names the data and weight files that the plan does not use.
-void name_unused_files(const Plan& plan, const Folder& folder, lens::Catalog& catalog);
+// Enters the metadata and the data files in the inventory, also those that the plan does not use.
+void enter_files(const Plan& plan, const Folder& folder, lens::Catalog& catalog);
 
 }  // namespace dcp
