@@ -150,6 +150,17 @@ def gguf_seeds():
     seed_path("gguf", "blocks.gguf")
 
 
+ORBAX_STEP = {
+    "_CHECKPOINT_METADATA": b'{"item_handlers": {"old": ".PyTreeHandler", "j": ".JsonHandler", "p": ".ProtoHandler"}}',
+    "j/metadata": b"[NaN]",
+    "p/proto.pbtxt": b'a {\n  b: "}\\""  # c\n}\n',
+    "old/_sharding": rb'{"dw==": "{\"sharding_type\": \"NamedSharding\"}"}',
+    "old/checkpoint": b"\x82\xa1a\x93\xcd\x01\x00\xd9\x01b\xc0\xa1t\xd4\x04\x90",
+    "old/w/.zarray": b'{"zarr_format": 2, "shape": [2], "chunks": [2], "dtype": "|u1", "order": "C"}',
+    "old/w/0": b"12",
+}
+
+
 def orbax_seeds():
     seed_written("orbax", "orbax-zarr2", "orbax-zarr3", "orbax-ocdbt-zarr2")
     # The same keys in a tree that is not compressed, and has inner nodes.
@@ -163,6 +174,7 @@ def orbax_seeds():
             plain[key] = packed[key]
     documents = {name: content for name, content in files_in(Path("packed")).items() if name.startswith("_")}
     seed("orbax", "plain-ocdbt", documents | files_in(Path("plain")))
+    seed("orbax", "other-items", ORBAX_STEP)
 
 
 def packed_object(dataset):
@@ -177,7 +189,7 @@ def packed_object(dataset):
     head = b"\2" + numbers(*[0] * 7) + bytes(4) + numbers(0, dataset.dtype.itemsize) + bytes(2)
     pipeline = b"".join(numbers(number, (*parameters, 0)[0]) for number, _, parameters, _ in filters)
     chunks = numbers(1, 0, 0, 0)
-    return head + shape + b"\2" + numbers(0, 0, 0) + shape + chunks + numbers(len(filters)) + pipeline + numbers(0)
+    return head + shape + b"\2" + numbers(0, 0, 0) + shape + chunks + numbers(len(filters)) + pipeline + bytes(9)
 
 
 def hdf5_seeds():

@@ -64,7 +64,8 @@ def save_deep_tree():
         with ts.Transaction(atomic=True) as transaction:
             part.experimental_copy_range_to(joined.with_transaction(transaction)).result()
     assert ts.ocdbt.dump(joined.base).result()["versions"][-1]["root_height"] >= 2
-    shutil.copy(ROOT / "ocdbt-zarr3/_METADATA", folder)
+    for name in ("_METADATA", "_strings.json"):
+        shutil.copy(ROOT / "ocdbt-zarr3" / name, folder)
 
 
 def save_without_keys():

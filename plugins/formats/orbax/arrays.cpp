@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "formats/orbax/absences.hpp"
 #include "formats/orbax/chunks.hpp"
 
 namespace orbax {
@@ -48,7 +49,12 @@ class Arrays {
  private:
   [[nodiscard]] Fault absence(const std::string& key, std::string message, const char* kind, const char* advice) const {
     if (settings_.unfinished != nullptr) return *settings_.unfinished;
-    return Fault({"missing-tensor", std::move(message), advice, {}, store_.file_of(key)}, settings_.prefix + kind);
+    return Fault({.rule = "missing-tensor",
+                  .message = std::move(message),
+                  .advice = advice,
+                  .file = store_.file_of(key),
+                  .key = kind},
+                 settings_.prefix + kind);
   }
 
   void read_metadata(Array& array) const {
@@ -104,12 +110,23 @@ class Arrays {
     }
   }
 
+  [[nodiscard]] Absence absence_in(const Array& array, const std::string& name) const {
+    std::uint64_t stored = 0;
+    std::uint64_t absent = 0;
+    for (const Cell& cell : array.cells) {
+      for (const Chunk& chunk : cell.chunks) ++(chunk.storage ? stored : absent);
+    }
+    if (absent == 0) return Absence::fill_value;
+    return settings_.may_omit_chunks ? judge_absence(name, array.zarr, stored == 0) : Absence::loss;
+  }
+
   void record_losses(const Array& array, lens::TensorSpec& spec) {
     record(array.trouble, spec);
+    const Absence meaning = absence_in(array, spec.name);
     for (const Cell& cell : array.cells) {
       record(cell.trouble, spec);
       for (const Chunk& chunk : cell.chunks) {
-        if (chunk.storage || settings_.may_omit_chunks) continue;
+        if (chunk.storage || meaning != Absence::loss) continue;
         const std::string message = fmt::format("the chunk {} of '{}' is absent", box_of(array.zarr, chunk), cell.key);
         record({std::make_shared<Fault>(
                    absence(cell.key, message, "chunk",
@@ -117,6 +134,9 @@ class Arrays {
                spec);
       }
     }
+    if (meaning != Absence::undecided) return;
+    record({nullptr, "chunks of it are absent, and this older save does not say whether they were zeros or are lost"},
+           spec);
   }
 
   void add_pieces(const Array& array, const lens::Source& metadata_file, lens::TensorSpec& spec) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstring>
 
 namespace orbax {
@@ -66,20 +65,20 @@ float e3m4(unsigned bits) {
   return (bits & 0x0F) != 0 ? NAN : std::copysign(INFINITY, value);
 }
 
-template <class Number>
-std::optional<Number> parsed(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+// zarr spells what JSON lacks as a string.
+std::optional<double> real_of(const Json& value) {
+  if (value.text() == "NaN") return NAN;
+  if (value.text() == "Infinity") return INFINITY;
+  if (value.text() == "-Infinity") return -INFINITY;
+  return value.number();
 }
 
 std::optional<std::uint64_t> bits_of(lens_dtype dtype, const Json& fill_value) {
-  const std::string& text = fill_value.spelling;
-  if (lens::traits(dtype).kind == lens::Kind::boolean) return text == "true" ? std::optional(1) : std::nullopt;
-  if (lens::traits(dtype).kind == lens::Kind::unsigned_integer) return parsed<std::uint64_t>(text);
-  if (lens::traits(dtype).kind == lens::Kind::signed_integer) return parsed<std::int64_t>(text);
-  const auto value = parsed<double>(text);
-  if (!value || lens::traits(dtype).kind == lens::Kind::complex) return std::nullopt;
+  const lens::Kind kind = lens::traits(dtype).kind;
+  if (kind == lens::Kind::boolean) return fill_value.flag();
+  if (kind == lens::Kind::unsigned_integer || kind == lens::Kind::signed_integer) return fill_value.integer();
+  const auto value = real_of(fill_value);
+  if (!value || kind == lens::Kind::complex) return std::nullopt;
   if (dtype == LENS_F64) return std::bit_cast<std::uint64_t>(*value);
   if (dtype == LENS_F32) return std::bit_cast<std::uint32_t>(static_cast<float>(*value));
   for (std::uint32_t bits = 0; bits >> (8 * lens::traits(dtype).bytes) == 0; ++bits) {
@@ -89,12 +88,12 @@ std::optional<std::uint64_t> bits_of(lens_dtype dtype, const Json& fill_value) {
   return std::nullopt;
 }
 
-bool is_zero(const Json& value) {
-  if (!value.members.empty()) return std::ranges::all_of(value.members, is_zero);
-  return value.is_null() || value.spelling == "false" || value.spelling == "0" || value.spelling == "0.0";
-}
-
 }  // namespace
+
+bool is_zero(const Json& value) {
+  if (!value.members().empty()) return std::ranges::all_of(value.members(), is_zero);
+  return !value || value.flag() == false || value.number() == 0.0;
+}
 
 ElementType element_type(std::string_view name) {
   for (const PlainType& type : plain_types) {

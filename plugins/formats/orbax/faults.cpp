@@ -14,7 +14,8 @@ Fault truncated(const lens::Source& file, std::uint64_t needed_bytes) {
                                        file.size(), needed_bytes),
                 .file = file.name(),
                 .offset_bytes = file.size(),
-                .length_bytes = needed_bytes - file.size()});
+                .length_bytes = needed_bytes - file.size(),
+                .size = static_cast<double>(needed_bytes - file.size())});
 }
 
 void Faults::add(const Fault& fault, const std::string& tensor) {
@@ -31,6 +32,7 @@ void Faults::report(lens::Catalog& catalog) {
   for (auto& [cause, group] : by_cause_) {
     if (group.places.size() > 1)
       group.finding.message += fmt::format(", and {} more likewise", group.places.size() - 1);
+    if (group.finding.size == 0) group.finding.size = static_cast<double>(group.places.size());
     catalog.add(group.finding);
   }
   by_cause_.clear();

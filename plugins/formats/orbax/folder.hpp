@@ -12,6 +12,10 @@ namespace orbax {
 
 inline constexpr std::string_view tree_file = "_METADATA";
 inline constexpr std::string_view step_file = "_CHECKPOINT_METADATA";
+inline constexpr std::string_view commit_file = "commit_success.txt";
+// Releases before 2024 put the tree's structure, and small arrays, into this msgpack file.
+inline constexpr std::string_view aggregate_file = "checkpoint";
+inline constexpr std::string_view sharding_file = "_sharding";
 inline constexpr std::string_view manifest_file = "manifest.ocdbt";
 inline constexpr std::string_view process_prefix = "ocdbt.process_";
 
@@ -24,6 +28,7 @@ class Folder {
   [[nodiscard]] bool is_listed() const { return is_listed_; }
   // Sorted, and empty unless the folder is listed.
   [[nodiscard]] const std::vector<std::string>& folders() const { return folders_; }
+  [[nodiscard]] const std::vector<std::string>& files() const { return files_; }
   [[nodiscard]] bool lists(std::string_view name) const;
 
   // From the target.
@@ -35,6 +40,8 @@ class Folder {
   [[nodiscard]] std::optional<lens::Source> open(std::string_view path) const;
   // A file that need not exist. Stores that may not be listed refuse the names that they lack.
   [[nodiscard]] std::optional<lens::Source> guess(std::string_view path) const;
+  // The same for a file that is no web page, which some servers give for every name, and that is no folder.
+  [[nodiscard]] std::optional<lens::Source> guess_document(std::string_view name) const;
 
  private:
   lens::Target target_;

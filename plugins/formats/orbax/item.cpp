@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
+#include "formats/orbax/documents.hpp"
+#include "formats/orbax/msgpack.hpp"
+
 namespace orbax {
 namespace {
-
-// Releases before 2024 put the tree's structure, and small arrays, into this msgpack file.
-constexpr std::string_view aggregate_file = "checkpoint";
 
 std::vector<std::string> process_bases(const Folder& folder) {
   std::vector<std::string> bases;
@@ -42,13 +42,6 @@ bool has_plain_array(const Folder& folder) {
                      });
 }
 
-// msgpack's extension 1, with an array's shape, dtype and bytes.
-bool may_hold_arrays(const lens::Source& aggregate) {
-  constexpr std::uint64_t max_searched_bytes = 16 << 20;
-  return aggregate.size() > max_searched_bytes ||
-         aggregate.read(0, aggregate.size()).find("\x01\x93") != std::string::npos;
-}
-
 class Item {
  public:
   Item(const Folder& folder, std::string prefix, Reading& reading)
@@ -63,6 +56,8 @@ class Item {
     if (unfinished_) reading_.faults.add(*unfinished_);
     add_arrays(wanted, *store, {prefix_, may_omit_chunks, unfinished_ ? &*unfinished_ : nullptr}, reading_.catalog,
                reading_.faults, reading_.chunks);
+    check_documents(folder_, tree_ ? &*tree_ : nullptr, reading_);
+    enter_files(wanted);
   }
 
  private:
@@ -79,19 +74,38 @@ class Item {
       const Trouble trouble = attempt(file->name(), [&] { tree_ = read_tree(*file); });
       if (!trouble.unsupported.empty()) throw lens::unsupported(trouble.unsupported);
       if (trouble.fault) unfinished_.emplace(*trouble.fault);
-    } else if (const auto aggregate = folder_.guess(aggregate_file)) {
-      if (!may_hold_arrays(*aggregate)) return;
+      // The two were written side by side for a while.
+      if (folder_.is_listed() || (tree_ && !tree_->stores_every_chunk)) read_aggregate();
+    } else if (!read_aggregate() && !is_bare_database()) {
+      lacks(tree_file, "to list the arrays");
+    }
+  }
+
+  bool read_aggregate() {
+    return reading_.check(folder_, aggregate_file, [&](const lens::Source& file) {
+      // A tree says itself which arrays lie there.
+      if (!holds_arrays(file) || tree_) return;
       reading_.catalog.add(lens::TensorSpec{.name = prefix_ + std::string(aggregate_file),
                                             .state = LENS_TENSOR_UNDECODABLE,
                                             .note = "this msgpack file holds arrays, and lens does not read it"});
-    } else if (!is_bare_database()) {
-      lacks(tree_file, "to list the arrays");
+    });
+  }
+
+  // A database keeps older versions of its index among its data, and no single file of it means anything.
+  void enter_files(const std::vector<WantedArray>& wanted) const {
+    std::set<std::string_view> arrays;
+    for (const WantedArray& array : wanted)
+      arrays.insert(std::string_view(array.leaf.path).substr(0, array.leaf.path.find('/')));
+    for (const std::string& name : folder_.folders()) {
+      if (name == "d" || name.starts_with(process_prefix) || arrays.contains(name)) {
+        reading_.catalog.add_file(folder_.path_of(name), LENS_FILE_PART);
+      }
     }
   }
 
   // TensorStore by itself writes a database of arrays, and nothing beside it.
   [[nodiscard]] bool is_bare_database() const {
-    return folder_.guess(manifest_file) && !folder_.guess(step_file) && !folder_.guess("_sharding") &&
+    return folder_.guess(manifest_file) && !folder_.guess(step_file) && !folder_.guess(sharding_file) &&
            process_bases(folder_).empty();
   }
 
@@ -146,7 +160,7 @@ class Item {
 bool is_item(const Folder& folder) {
   if (has_file(folder, tree_file, "{") || has_file(folder, manifest_file, "\x0c\xdb")) return true;
   if (!folder.is_listed()) return false;
-  if (!process_bases(folder).empty() || folder.lists("_sharding")) return true;
+  if (!process_bases(folder).empty() || folder.lists(sharding_file)) return true;
   return (folder.lists(aggregate_file) || folder.lists(step_file)) && has_plain_array(folder);
 }
 

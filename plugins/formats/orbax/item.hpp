@@ -1,17 +1,9 @@
 // An item: the folder of one saved tree.
 #pragma once
 
-#include "formats/orbax/arrays.hpp"
+#include "formats/orbax/reading.hpp"
 
 namespace orbax {
-
-// What the items of one checkpoint share while they are read.
-struct Reading {
-  lens::Catalog& catalog;
-  Faults faults = {};
-  ChunkTotals chunks = {};
-  std::optional<Fault> unfinished = {};
-};
 
 // Damaged or not.
 bool is_item(const Folder& folder);

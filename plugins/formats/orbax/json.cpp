@@ -8,112 +8,78 @@ namespace orbax {
 namespace {
 
 constexpr std::uint64_t max_json_bytes = 128 << 20;
-// _METADATA has about 20 for each array.
-constexpr std::size_t max_json_values = 3'000'000;
-
-class TreeBuilder final : public json_walk::Visitor {
- public:
-  void visit(const json_walk::Value& value) override {
-    if (++count_ > max_json_values) {
-      throw lens::unsupported(fmt::format("the metadata has more than {} values, which is the limit", max_json_values));
-    }
-    Json& node = value.depth == 0 ? root : path_[value.depth - 1]->members.emplace_back();
-    node = {value.type, std::string(value.key), std::string(value.text), value.natural};
-    if (value.type == json_walk::Type::natural) node.spelling = std::to_string(value.natural);
-    path_.resize(value.depth);
-    path_.push_back(&node);
-  }
-
-  Json root;
-
- private:
-  std::vector<Json*> path_;
-  std::size_t count_ = 0;
-};
-
-// Python writes NaN and Infinity bare, as in the metrics of a run that has diverged. Offsets stay as they are.
-void blank_non_finite_numbers(std::string& text) {
-  bool is_quoted = false;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') is_quoted = !is_quoted;
-    if (is_quoted) {
-      if (text[at] == '\\') ++at;
-      continue;
-    }
-    for (const std::string_view word : {"NaN", "Infinity"}) {
-      if (text.compare(at, word.size(), word) == 0)
-        text.replace(at, word.size(), fmt::format("{:<{}}", 0, word.size()));
-    }
-  }
-}
 
 lens::Error not_a(const char* kind, std::string_view name) {
   return lens::damaged(fmt::format("the metadata's '{}' is not {}", name, kind));
 }
 
-}  // namespace
-
-const Json& Json::operator[](std::string_view name) const {
-  static const Json absent;
-  for (const Json& member : members) {
-    if (member.key == name) return member;
-  }
-  return absent;
+std::string json_text_of(const lens::Source& file) {
+  if (file.size() > max_json_bytes) throw lens::unsupported(file.name() + " is above the limit of 128 MiB for JSON");
+  return file.read(0, file.size());
 }
 
-const Json& Json::require(std::string_view name) const {
-  const Json& member = (*this)[name];
-  if (member.is_null()) throw lens::damaged(fmt::format("the metadata lacks '{}'", name));
+[[noreturn]] void refuse(const json_walk::SyntaxError& error, std::uint64_t size, const std::string& file) {
+  if (error.is_limit) throw lens::unsupported(fmt::format("{} is not read: {}", file, error.cause));
+  if (!error.ends_early) throw malformed(file, "the file is not JSON: " + error.cause, error.offset_bytes);
+  throw Fault({.rule = "truncated",
+               .message = fmt::format("the file ends after {} bytes, before its JSON does", size),
+               .file = file,
+               .offset_bytes = size});
+}
+
+}  // namespace
+
+const Json& require(const Json& parent, std::string_view name) {
+  const Json& member = parent[name];
+  if (!member) throw lens::damaged(fmt::format("the metadata lacks '{}'", name));
   return member;
 }
 
-const std::vector<Json>& Json::list(std::string_view name) const {
-  const Json& member = require(name);
-  if (member.type != json_walk::Type::array) throw not_a("a list", name);
-  return member.members;
+const std::vector<Json>& list_in(const Json& parent, std::string_view name) {
+  const Json& member = require(parent, name);
+  if (member.type() != json_walk::Type::array) throw not_a("a list", name);
+  return member.members();
 }
 
-std::string Json::text(std::string_view name, const char* if_absent) const {
-  if (if_absent != nullptr && (*this)[name].is_null()) return if_absent;
-  const Json& member = require(name);
-  if (!member.is_text()) throw not_a("text", name);
-  return member.spelling;
+std::string text_in(const Json& parent, std::string_view name, const char* if_absent) {
+  if (if_absent != nullptr && !parent[name]) return if_absent;
+  const Json& member = require(parent, name);
+  if (member.type() != json_walk::Type::string) throw not_a("text", name);
+  return std::string(member.text());
 }
 
-bool Json::flag(std::string_view name, bool if_absent) const {
-  const Json& member = (*this)[name];
-  if (member.is_null()) return if_absent;
-  if (member.type != json_walk::Type::boolean) throw not_a("true or false", name);
-  return member.spelling == "true";
+bool flag_in(const Json& parent, std::string_view name, bool if_absent) {
+  const Json& member = parent[name];
+  if (member && !member.flag()) throw not_a("true or false", name);
+  return member.flag().value_or(if_absent);
 }
 
-lens::Shape Json::naturals(std::string_view name) const {
-  lens::Shape numbers;
-  for (const Json& member : list(name)) {
-    if (member.type != json_walk::Type::natural) throw not_a("a list of lengths", name);
-    numbers.push_back(member.natural);
+lens::Shape lengths_in(const Json& parent, std::string_view name) {
+  lens::Shape lengths;
+  for (const Json& member : list_in(parent, name)) {
+    const std::int64_t length = member.integer().value_or(-1);
+    if (length < 0) throw not_a("a list of lengths", name);
+    lengths.push_back(static_cast<std::uint64_t>(length));
   }
-  return numbers;
+  return lengths;
 }
 
-Json parse_object(std::string text, const std::string& file) {
-  blank_non_finite_numbers(text);
-  TreeBuilder builder;
-  if (const auto error = json_walk::walk(text, builder)) {
-    if (!error->ends_early) throw malformed(file, "the metadata is not JSON: " + error->cause, error->offset_bytes);
-    throw Fault({.rule = "truncated",
-                 .message = fmt::format("the metadata ends after {} bytes, before its JSON does", text.size()),
-                 .file = file,
-                 .offset_bytes = text.size()});
-  }
-  if (!builder.root.is_object()) throw malformed(file, "the metadata is not a JSON object");
-  return std::move(builder.root);
+Json parse_object(std::string_view text, const std::string& file) {
+  std::optional<json_walk::SyntaxError> error;
+  Json root = Json::parse(text, &error);
+  if (error) refuse(*error, text.size(), file);
+  if (root.type() != json_walk::Type::object) throw malformed(file, "the metadata is not a JSON object");
+  return root;
 }
 
-Json read_object(const lens::Source& file) {
-  if (file.size() > max_json_bytes)
-    throw lens::unsupported(file.name() + " is above the limit of 128 MiB for metadata");
-  return parse_object(file.read(0, file.size()), file.name());
+Json read_object(const lens::Source& file) { return parse_object(json_text_of(file), file.name()); }
+
+void check_json(const lens::Source& file) {
+  struct Ignore final : json_walk::Visitor {
+    void visit(const json_walk::Value& /*value*/) override {}
+  } ignore;
+  const auto error = json_walk::walk(json_text_of(file), ignore, json_walk::Dialect::python);
+  if (error) refuse(*error, file.size(), file.name());
 }
 
 }  // namespace orbax

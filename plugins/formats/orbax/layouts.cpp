@@ -6,38 +6,12 @@
 
 #include "formats/orbax/item.hpp"
 #include "formats/orbax/json.hpp"
+#include "formats/orbax/step.hpp"
 
 namespace orbax {
 namespace {
 
-using Names = std::vector<std::string>;
-
-constexpr std::string_view temporary_mark = ".orbax-checkpoint-tmp";
-constexpr std::string_view commit_file = "commit_success.txt";
 constexpr std::string_view run_file = "metadata/_ROOT_METADATA";
-constexpr std::size_t max_items = 256;
-// Any folder that no common format claims is searched, so not all of a large one.
-constexpr std::size_t max_searched = 16;
-
-std::string final_name(const std::string& name) { return name.substr(0, name.find(temporary_mark)); }
-
-std::string last_segments(std::string path, int count) {
-  path.erase(path.find_last_not_of('/') + 1);
-  std::size_t start = path.size();
-  while (count-- > 0 && start != 0 && start != std::string::npos) start = path.rfind('/', start - 1);
-  return path.substr(start == std::string::npos ? 0 : start);
-}
-
-// A closed folder, such as lost+found, must not stop the search beside it.
-template <class Test>
-bool passes_below(const Folder& folder, const std::string& name, Test test) {
-  try {
-    return test(folder.below(name));
-  } catch (const lens::Error& error) {
-    if (error.status() != LENS_UNAVAILABLE || folder.name().find("://") != std::string::npos) throw;
-    return false;
-  }
-}
 
 struct StepName {
   std::string folder;
@@ -57,27 +31,6 @@ std::vector<StepName> step_names(const Folder& run) {
   }
   std::ranges::stable_sort(steps, std::greater(), &StepName::number);
   return steps;
-}
-
-// Without a record of a step's items, they are the subfolders that look like one.
-Names found_items(const Folder& step, std::size_t most) {
-  Names names = step.folders();
-  if (!step.is_listed()) {
-    for (const char* name : {"items", "default", "state", "params", "pytree"}) {
-      if (step.guess(fmt::format("{}/{}", name, tree_file))) names.emplace_back(name);
-    }
-  }
-  names.resize(std::min(names.size(), most));
-  std::erase_if(names, [&](const std::string& name) { return !passes_below(step, name, is_item); });
-  return names;
-}
-
-bool is_save(const Folder& folder) {
-  if (is_item(folder) || has_step_file(folder)) return true;
-  // Every model folder on a web server gets here, and each guess costs a request.
-  const std::string name = last_segments(folder.name(), 1);
-  const bool may_be_step = folder.is_listed() || (!name.empty() && name.back() >= '0' && name.back() <= '9');
-  return may_be_step && !found_items(folder, max_searched).empty();
 }
 
 // The steps of each family of names in which one of the latest is a save.
@@ -101,103 +54,13 @@ std::optional<Folder> run_in(const Folder& folder) {
   return std::nullopt;
 }
 
-struct StepRecord {
-  std::map<std::string, std::string> handlers;  // by item
-  Trouble trouble;
-  std::optional<Fault> unfinished;
-};
-
-StepRecord read_step_record(const Folder& step) {
-  StepRecord record;
-  const auto unfinished = [&](const std::string& why) {
-    record.unfinished.emplace(
-        lens::Finding{.rule = "unfinished-save",
-                      .message = "the save was interrupted or is still running: " + why,
-                      .advice = "Orbax will not restore it. Wait for the save to end, or go back to the previous step.",
-                      .file = step.name()});
-  };
-  if (const auto file = step.guess(step_file)) {
-    record.trouble = attempt(file->name(), [&] {
-      const Json metadata = read_object(*file);
-      for (const Json& item : metadata["item_handlers"].members) record.handlers[item.key] = item.spelling;
-      if (!metadata["init_timestamp_nsecs"].is_null() && metadata["commit_timestamp_nsecs"].is_null() &&
-          !step.guess(commit_file)) {
-        unfinished(fmt::format("{} records no commit, and there is no {}", step_file, commit_file));
-      }
-    });
-    if (!record.trouble.unsupported.empty()) throw lens::unsupported(record.trouble.unsupported);
-  }
-  // An item's folder lies in its step's.
-  if (last_segments(step.name(), 2).find(temporary_mark) != std::string::npos) {
-    unfinished(fmt::format("the folder still has '{}' in its name", temporary_mark));
-  }
-  return record;
-}
-
-bool saves_a_tree(std::string_view handler) {
-  return std::ranges::any_of(std::array{"PyTreeCheckpointHandler", "StandardCheckpointHandler", "PyTreeHandler"},
-                             [&](const char* name) { return handler.ends_with(name); });
-}
-
-// The folders of a step's trees, whether or not they exist.
-Names items_of(const Folder& step, const StepRecord& record, lens::Catalog& catalog) {
-  if (std::max(record.handlers.size(), step.folders().size()) > max_items) {
-    throw lens::unsupported(fmt::format("{} has more than the limit of {} items. Name one.", step.name(), max_items));
-  }
-  Names items = step.is_listed() || record.handlers.empty() ? found_items(step, max_items) : Names();
-  for (const auto& [name, handler] : record.handlers) {
-    if (std::ranges::count(items, name, final_name) > 0) continue;
-    if (saves_a_tree(handler) || (!step.is_listed() && is_item(step.below(name)))) {
-      items.push_back(name);
-    } else {
-      catalog.add_left_out(step.path_of(name),
-                           "not a tree of arrays; saved by " + handler.substr(handler.rfind('.') + 1));
-    }
-  }
-  std::ranges::sort(items);
-  return items;
-}
-
-void refuse_rivals(const Folder& folder, const Names& rivals) {
-  if (rivals.size() < 2) return;
-  throw lens::unsupported(fmt::format("{} holds several checkpoints, such as {} and {}. Name the ones to check.",
-                                      folder.name(), rivals[0], rivals[1]));
-}
-
-void add_items(const Folder& step, const Names& items, Reading& reading) {
-  for (const std::string& name : items) {
-    const Folder item = step.below(name);
-    if (is_item(item) || !item.folders().empty()) {
-      add_item(item, items.size() > 1 ? final_name(name) + '.' : "", reading);
-    } else if (!reading.unfinished) {
-      reading.faults.add(Fault({.rule = "missing-shard",
-                                .message = fmt::format("{} names the item '{}', which is absent", step_file, name),
-                                .file = step.name_of(name)}));
-    }
-  }
-}
-
-void add_save(const Folder& folder, lens::Catalog& catalog) {
-  const StepRecord record = read_step_record(folder);
-  Reading reading{.catalog = catalog, .unfinished = record.unfinished};
-  if (record.trouble.fault) reading.faults.add(*record.trouble.fault);
-  if (record.unfinished) reading.faults.add(*record.unfinished);
-  const bool is_one_item = is_item(folder);
-  const Names items = is_one_item ? Names() : items_of(folder, record, catalog);
-  if (!is_one_item && !has_step_file(folder)) {
-    // Each save has one such record, so these are not the items of one.
-    Names saves = items;
-    std::erase_if(saves, [&](const std::string& name) { return !has_step_file(folder.below(name)); });
-    if (!saves.empty()) refuse_rivals(folder, items);
-    if (!saves.empty()) return add_save(folder.below(saves.front()), catalog);
-  }
-  if (!items.empty()) {
-    add_items(folder, items, reading);
-  } else if (record.handlers.empty()) {
-    add_item(folder, "", reading);
-  }
+// A CheckpointManager reads it as it opens the run.
+void check_run_metadata(const Folder& run, lens::Catalog& catalog) {
+  if (!std::ranges::binary_search(run.folders(), "metadata")) return;
+  const Folder folder = run.below("metadata");
+  Reading reading{.catalog = catalog};
+  for (const char* name : {"_ROOT_METADATA", "metadata"}) reading.check(folder, name, read_object);
   reading.faults.report(catalog);
-  if (reading.chunks.filled > 0) catalog.add_fact("chunks_of_fill_value", std::to_string(reading.chunks.filled));
 }
 
 void add_latest_step(const Folder& run, lens::Catalog& catalog) {
@@ -205,16 +68,20 @@ void add_latest_step(const Folder& run, lens::Catalog& catalog) {
   for (const StepName& step : steps) {
     if (step.family != steps.front().family) refuse_rivals(run, {steps.front().folder, step.folder});
   }
-  const auto finished = std::ranges::find_if(
-      steps, [&](const StepName& step) { return !read_step_record(run.below(step.folder)).unfinished; });
+  const auto finished =
+      std::ranges::find_if(steps, [&](const StepName& step) { return !is_unfinished(run.below(step.folder)); });
   const auto chosen = finished != steps.end() ? finished : steps.begin();
   for (auto step = steps.begin(); step != steps.end(); ++step) {
     if (step == chosen) continue;
-    catalog.add_left_out(run.path_of(step->folder),
-                         step < chosen ? "an unfinished save" : fmt::format("{} is the latest step", chosen->folder));
+    catalog.add_file(run.path_of(step->folder), LENS_FILE_ALTERNATIVE,
+                     step < chosen ? "an unfinished save" : fmt::format("{} is the latest step", chosen->folder));
   }
+  check_run_metadata(run, catalog);
   catalog.add_fact("step", std::to_string(chosen->number));
-  add_save(run.below(chosen->folder), catalog);
+  const Folder step = run.below(chosen->folder);
+  if (!is_save(step) || run_in(step)) return add_save(step, catalog);
+  // As a folder of its own, so that what else lies in it is read as if it had been named.
+  catalog.adopt(catalog.open_folder(run.path_of(chosen->folder)));
 }
 
 bool is_unlisted_run(const Folder& folder) {

@@ -1,4 +1,4 @@
-// The folders that Orbax puts around items: a step holds items, and a run holds steps.
+// Which save a folder stands for: a step holds items, and a run holds steps.
 #pragma once
 
 #include <lens/sdk/format.hpp>

@@ -19,8 +19,9 @@ struct Leaf {
 };
 
 struct Tree {
-  std::vector<Leaf> leaves;  // without text, None and empty containers
-  std::optional<bool> uses_ocdbt;
+  std::vector<Leaf> leaves = {};          // without text, None and empty containers
+  std::vector<std::string> strings = {};  // the paths of the text
+  std::optional<bool> uses_ocdbt = {};
   bool uses_zarr3 = false;
   bool stores_every_chunk = false;  // even one that holds only the fill value
 };
