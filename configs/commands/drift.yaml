@@ -2,6 +2,111 @@
 version: 1
 
 rules:
+  diverged:
+    summary: The whole model jumped, and no logged loss shows that it recovered
+    explanation: >-
+      The typical matrix moved by at least `share` of its norm, and far more than the run explains: `threshold` times
+      as far as in earlier steps, or less if the logged loss rose sharply too. Or the weights have nothing in common with
+      those before, as after a restart from scratch or with another run's save. It is reported once, and no checkpoint
+      that goes on from this one counts as healthy.
+    false_alarms: >-
+      A new phase of training with a much higher learning rate, if the saves record no loss or the loss is of another
+      kind. Steps that are far apart, if neither the names nor the saves give their numbers.
+    advice: >-
+      Resume from the last healthy checkpoint, with a lower learning rate or without the data that came next. If the
+      jump was meant, run drift on the checkpoints from this one on.
+    commands: [drift]
+    severity: error
+    # With a loss that rose sharply, a jump of `small_share` is enough. Below `cosine`, weights are unrelated.
+    params: {share: 0.2, threshold: 6, small_share: 0.01, cosine: 0.03}
+    let:
+      moved: fallback(typical_rel_l2, 0)
+      pace: fallback(model_pace, 0)
+      start: fallback(from_step, 0)
+      steps: fallback(step_count, 0)
+      # The steps up to the earlier checkpoint gave the model no more than its norm.
+      outgrows: start > 0 && steps > 0 && moved >= threshold * max(steps / max(start, 1), 1)^2
+      # Training slows down by itself, so a later step is a looser yardstick than an earlier one.
+      is_sudden: pace >= threshold || outgrows || (start > 0 && fallback(pace_over_next, 0) >= 4 * threshold)
+      before: fallback(loss_before, 0)
+      rise: fallback(loss_after - loss_before, 0)
+      # A save repeats the last logged loss until there is a new one, which then tells what this step did.
+      harm: "rise != 0 ? rise : fallback(later_loss - loss_before, 0)"
+      level: min(before, fallback(usual_loss, 0))
+      has_doubled: harm >= max(abs(before), 0.5)
+      has_exploded: harm > 0 && before + harm - level >= max(4 * abs(level), 2)
+      # The loss fell through the jump and stayed near there, or it is all but back from its rise.
+      has_recovered: >-
+        rise < 0 ? fallback(later_loss - loss_before, 0) <= abs(before) / 4
+        : fallback(later_loss - loss_before, 1e300) <= min(abs(before) / 4, rise / 20)
+      # The worse the loss, the less the weights have to show.
+      blew_up: >-
+        (moved >= share && (is_sudden || (has_doubled && fallback(model_pace, 2) >= 2))) ||
+        (moved >= share / 2 && has_exploded) ||
+        (moved >= small_share && ((is_sudden && has_doubled) || (pace >= 2 && has_exploded)))
+      # Long training forgets its start too, but does not leave the norm as it was.
+      is_long: steps >= max(1000, 10 * start) && abs(fallback(typical_growth, 1) - 1) > 0.1
+      left_no_trace: fallback(typical_cosine, 1) < cosine && !is_long
+      is_unrelated: left_no_trace && fallback(typical_growth, 1) < 3
+    when: "!follows_divergence && (is_unrelated || ((blew_up || left_no_trace) && !has_recovered))"
+    message: "the typical matrix moved by {rint(moved * 100)}% of its norm since the checkpoint before"
+    remarks:
+      - {when: is_unrelated, text: "the two have nothing in common, like models from different seeds"}
+      - {when: "!is_unrelated && pace >= 2", text: "that is about {rint(pace)} times as far as usual"}
+      - {when: rise > 0 && rise < 1e299, text: "the loss went from {before} to {before + rise}"}
+      - {when: rise >= 1e299, text: "the loss is no longer finite"}
+    size: moved
+    group: true
+
+  stalled-run:
+    summary: Training went on, and no weight changed
+    explanation: >-
+      The checkpoint has a higher step number than the one before, and the same weights, value for value. The learning
+      rate is 0, the optimizer holds other tensors than the model, every step is skipped for an overflow, or a stale
+      copy is saved.
+    false_alarms: >-
+      Saves of a frozen model beside the one that is trained. A short last stretch, in which a decayed learning rate
+      changes nothing, is allowed for: it is only `same-weights`.
+    advice: Check the learning rate, the gradient scaler, and that the model that is saved is the one that is trained.
+    commands: [drift]
+    severity: error
+    when: is_model_still && error_count == 0 && fallback(step_count, 0) > fallback(earlier_step_count, 0) / 2
+    message: "not one value changed since the checkpoint before, although the step number rose by {step_count}"
+    group: true
+
+  same-weights:
+    summary: A checkpoint has the same weights as the one before
+    explanation: Not one value changed, but the step numbers are unknown or too close to show that the run has stalled.
+    false_alarms: A final export of the last save, or the last few steps of a schedule that decays to 0.
+    advice: If training went on between the two, see `lens rules stalled-run`.
+    commands: [drift]
+    severity: warning
+    when: is_model_still && error_count == 0 && fallback(step_count, 1) > 0
+    unless: [stalled-run]
+    message: not one value changed since the checkpoint before
+    group: true
+
+  weights-lost:
+    reported: true
+    summary: A checkpoint lacks much of the model
+    explanation: >-
+      More than a quarter of the trained values of the checkpoint before are in tensors that this one lacks or holds
+      empty. Or it is the first, and has less than 40% of those of the next. One rank saved only its own part, or the
+      save was filtered. Later checkpoints are compared across it.
+    false_alarms: A run that drops a teacher or an averaged copy, or goes on to save only its adapters.
+    advice: Do not resume from it. If the part was dropped on purpose, leave it out with --exclude.
+    commands: [drift]
+    severity: error
+
+  weights-changed:
+    reported: true
+    summary: Some weights were removed or reshaped during the run
+    explanation: The checkpoint before has them, and this one lacks them or has other shapes, so they are not compared.
+    false_alarms: A vocabulary that was extended, pruned heads, or an auxiliary head that was dropped.
+    advice: If this was not meant, the checkpoint will not load into the model that the run started with.
+    commands: [drift]
+    severity: warning
+
   frozen-tensor:
     summary: A weight stays the same while the model moves
     explanation: >-
@@ -73,8 +178,10 @@ rules:
         fallback(abs((base_norm^2 - other_norm^2) / diff_norm^2 - 1), 1) < 0.05)
       factor: "pace >= threshold ? pace : own > 0 ? own : peers"
     when: >-
-      earlier_model_jump < threshold && !is_damage &&
+      earlier_model_jump < threshold && !follows_divergence && !is_damage &&
       (pace >= threshold ? own >= margin : is_sudden && is_large && is_ahead)
+    unless: [diverged]
+    size: factor
     message: >-
       moved about {rint(factor)} times as far as usual since the checkpoint before; the whole model moved by
       {model_rel_l2 * 100}%

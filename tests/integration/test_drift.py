@@ -11,7 +11,7 @@ from support import LENS, SEED, as_float64, lens, noise, transformer
 from torch import nn
 
 Q = "model.layers.1.self_attn.q_proj.weight"
-DRIFT_RULES = ("frozen-tensor", "drift-jump")
+DRIFT_RULES = ("frozen-tensor", "drift-jump", "diverged")
 WIDTH, VOCABULARY, USED_TOKENS = 32, 200, 24
 
 
@@ -72,7 +72,7 @@ def drift_findings(run):
 def test_names_the_frozen_layer_and_the_blow_up_once_each(tmp_path, kind, seed):
     train(tmp_path, kind, seed, frozen=1, blow_up=30)
     run = lens("drift", tmp_path)
-    assert drift_findings(run) == [("frozen-tensor", "step_10.pt"), ("drift-jump", "step_40.pt")]
+    assert drift_findings(run) == [("frozen-tensor", "step_10.pt"), ("diverged", "step_40.pt")]
     assert run.flagged("frozen-tensor") == {f"model.layers.1.{name}" for name in Block().state_dict()}
 
 
@@ -137,7 +137,7 @@ def test_finds_the_steps_of_a_run_folder(tmp_path, pattern):
     run = lens("drift", tmp_path)
     assert run.code == 0
     assert [step["to"] for step in run.report["drift"]["steps"]] == [str(step) for step in steps[1:]]
-    assert set(run.report["drift"]["left_out"]) == {*others, "logs", "last.ckpt"}
+    assert set(run.report["drift"]["left_out"]) == {*others, "logs"}
 
 
 def test_needs_two_checkpoints(tmp_path):
@@ -153,7 +153,7 @@ def test_compares_across_a_damaged_step(tmp_path, kept):
     paths = save(tmp_path, states)
     paths[2].write_bytes(paths[2].read_bytes()[: int(paths[2].stat().st_size * kept)])
     run = lens("drift", tmp_path)
-    assert (run.code, run.report["drift"]["last_healthy"], drift_findings(run)) == (1, str(paths[1]), [])
+    assert (run.code, run.report["drift"]["last_healthy"], drift_findings(run)) == (1, str(paths[3]), [])
     _, damaged, across = run.report["drift"]["steps"]
     assert damaged["rel_l2"] is None
     assert (across["from"], across["rel_l2"]) == (str(paths[1]), rel_l2(states[1], states[3], states[1]))
@@ -161,14 +161,15 @@ def test_compares_across_a_damaged_step(tmp_path, kept):
 
 def test_never_calls_healthy_what_it_did_not_read(tmp_path):
     paths = save(tmp_path, walk(3))
-    assert lens("drift", *paths, "--headers-only").report["drift"]["last_healthy"] is None
+    run = lens("drift", *paths, "--headers-only")
+    assert (run.code, run.report["status"], run.report["drift"]["last_healthy"]) == (2, "incomplete", None)
     run = lens("drift", *paths, "--include", "nothing")
     assert (run.code, run.report["drift"]["last_healthy"], run.stderr.count("no tensor is selected")) == (2, None, 1)
     paths[2].unlink()
     run = lens("drift", *paths)
     assert (run.code, run.report["drift"]["last_healthy"]) == (2, str(paths[1]))
     paths[0].write_bytes(b"")
-    assert lens("drift", *paths[:2]).report["drift"]["last_healthy"] is None
+    assert lens("drift", paths[0], paths[2]).report["drift"]["last_healthy"] is None
 
 
 def test_nan_is_neither_frozen_nor_a_jump(tmp_path):
@@ -215,22 +216,22 @@ def test_a_tensor_that_stops_is_reported_where_it_stops_and_the_config_decides(t
     config = tmp_path / "rules.yaml"
     config.write_text("version: 1\nrules: {frozen-tensor: {severity: error}}")
     run = lens("drift", *paths, "--config", config)
-    assert (run.code, run.report["drift"]["last_healthy"]) == (1, str(paths[2]))
+    assert (run.code, [finding["checkpoint"] for finding in run.alarms]) == (1, [str(paths[3])])
     config.write_text("version: 1\nignore: [{rule: frozen-tensor, name: '**.q_proj.*', reason: on purpose}]")
     assert lens("drift", *paths, "--config", config).alarms == []
 
 
-def test_the_verdict_warns_of_a_jump_and_a_config_can_stop_there(tmp_path):
+def test_the_verdict_warns_of_a_jump_and_a_config_can_make_it_a_divergence(tmp_path):
     states = walk(5)
-    shove = {name: noise(*t.shape, std=0.01, seed=9000 + i) for i, (name, t) in enumerate(states[0].items())}
+    shove = {name: noise(*t.shape, std=0.003, seed=9000 + i) for i, (name, t) in enumerate(states[0].items())}
     states[3:] = [{name: t + shove[name] for name, t in state.items()} for state in states[3:]]
     paths = save(tmp_path, states)
     text = subprocess.run([LENS, "drift", tmp_path], capture_output=True, text=True).stdout
     assert f"the last before that is {paths[2].name}" in " ".join(text.split())
     config = tmp_path / "rules.yaml"
     config.write_text(
-        "version: 1\nrules:\n  drift-jump: {severity: error}\n"
-        "  large-step: {commands: [drift], match: {bucket: kernel}, when: rel_l2 > 0.2, severity: warning, group: true}"
+        "version: 1\nrules:\n  diverged: {params: {share: 0.1}}\n"
+        "  large-step: {commands: [drift], match: {bucket: kernel}, when: rel_l2 > 0.1, severity: warning, group: true}"
     )
     run = lens("drift", tmp_path, "--config", config)
     assert run.report["drift"]["last_healthy"] == str(paths[2])

@@ -23,15 +23,6 @@ std::span<const Item> latest(const std::vector<Item>& items, std::size_t count) 
   return std::span(items).last(std::min(items.size(), count));
 }
 
-// How much further a healthy tensor may go in `now` than in `then`. More steps take it further at most in proportion,
-// and runs are saved at growing distances just while the learning rate warms up, in proportion to the step.
-double allowance(const Run& run, const Interval& then, const Interval& now) {
-  const auto length = [&](const Interval& it) { return run.steps[it.to].number - run.steps[it.from].number; };
-  const auto middle = [&](const Interval& it) { return (run.steps[it.to].number + run.steps[it.from].number) / 2; };
-  const double stretch = length(now) / length(then);
-  return stretch > 1 ? stretch * std::min(stretch, middle(now) / middle(then)) : 1;
-}
-
 // 1 within the range of what is usual.
 std::optional<double> jump_of(const Run& run, const Interval& now, const Move& move,
                               const std::vector<PastMove>& past) {
@@ -39,12 +30,21 @@ std::optional<double> jump_of(const Run& run, const Interval& now, const Move& m
   std::vector<double> earlier, allowed;
   for (const PastMove& then : latest(past, remembered_intervals)) {
     earlier.push_back(then.distance);
-    allowed.push_back(then.distance * allowance(run, *then.interval, now));
+    allowed.push_back(then.distance * run.allowance(*then.interval, now));
   }
   // A lone earlier move may be the start of a warm-up. And a run that gathers speed leaves its median behind.
   const double most = allowed.size() == 1 ? allowed.back() * 2 : std::max(*median(allowed), allowed.back() / 2);
   const double least = std::min(*median(earlier), most);
   return move.distance() / std::clamp(move.distance(), least, most);
+}
+
+// Unlike the jump, it stays high while a run gathers speed.
+double pace_of(const Run& run, const Interval& now, const Move& move, const std::vector<PastMove>& past) {
+  std::vector<double> allowed;
+  for (const PastMove& then : latest(past, remembered_intervals)) {
+    allowed.push_back(then.distance * run.allowance(*then.interval, now));
+  }
+  return move.distance() / (*median(allowed) * (allowed.size() == 1 ? 2 : 1));
 }
 
 void set_peer_metrics(const Run& run, const Interval& interval) {
@@ -69,10 +69,8 @@ void set_peer_metrics(const Run& run, const Interval& interval) {
   }
 }
 
-// Returns the median jump.
-std::optional<double> set_own_metrics(const Run& run, const Interval& interval,
-                                      std::vector<std::vector<PastMove>>& pasts) {
-  std::vector<double> jumps;
+void set_own_metrics(const Run& run, Interval& interval, std::vector<std::vector<PastMove>>& pasts) {
+  std::vector<double> jumps, paces;
   for (const Move& move : interval.moves) {
     if (!move.is_moving() || move.distance() == 0) continue;
     std::vector<PastMove>& past = pasts[move.track];
@@ -83,10 +81,12 @@ std::optional<double> set_own_metrics(const Run& run, const Interval& interval,
     if (jump) {
       interval.comparison->set_metric(move.pair, "jump", *jump);
       jumps.push_back(*jump);
+      paces.push_back(pace_of(run, interval, move, past));
     }
-    past.push_back({&interval, move.distance(), jump.value_or(0)});
+    if (!run.steps[interval.to].is_bypassed) past.push_back({&interval, move.distance(), jump.value_or(0)});
   }
-  return median(std::move(jumps));
+  interval.model_jump = median(std::move(jumps));
+  interval.model_pace = median(std::move(paces));
 }
 
 }  // namespace
@@ -96,7 +96,7 @@ void set_jump_metrics(Run& run) {
   std::vector<double> model_jumps;
   for (Interval& interval : run.intervals) {
     set_peer_metrics(run, interval);
-    interval.model_jump = set_own_metrics(run, interval, pasts);
+    set_own_metrics(run, interval, pasts);
     double earlier = 0;
     for (const double jump : latest(model_jumps, aftermath_intervals)) earlier = std::max(earlier, jump);
     for (const Move& move : interval.moves) {
@@ -106,7 +106,7 @@ void set_jump_metrics(Run& run) {
       set("model_jump", interval.model_jump);
       set("earlier_model_jump", earlier);
     }
-    if (interval.model_jump) model_jumps.push_back(*interval.model_jump);
+    if (interval.model_jump && !run.steps[interval.to].is_bypassed) model_jumps.push_back(*interval.model_jump);
   }
 }
 

@@ -5,7 +5,7 @@
 
 namespace lens::drift {
 
-// Also fills in `Interval::model_jump`.
+// Also fills in `Interval::model_jump` and `model_pace`.
 void set_jump_metrics(Run& run);
 
 }  // namespace lens::drift

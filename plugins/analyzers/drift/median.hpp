@@ -14,6 +14,14 @@ inline std::optional<double> median(std::vector<double> values) {
   return *middle;
 }
 
+// The lower of the middle two, for what is held against a yardstick.
+inline std::optional<double> low_median(std::vector<double> values) {
+  if (values.empty()) return std::nullopt;
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
 // The median of the `sorted` values without one of them, `own`.
 inline std::optional<double> median_of_others(const std::vector<double>& sorted, double own) {
   if (sorted.size() < 2) return std::nullopt;

@@ -1,13 +1,40 @@
+#include <fmt/core.h>
+
 #include <lens/sdk/command.hpp>
 #include <lens/sdk/export.hpp>
+#include <utility>
 
 #include "jumps.hpp"
+#include "names.hpp"
 #include "rules_yaml.hpp"
 #include "stillness.hpp"
 #include "views.hpp"
+#include "walk.hpp"
+#include "whole_model.hpp"
 
 namespace lens::drift {
 namespace {
+
+constexpr std::string_view usage = "Name two or more checkpoints of a run, or the folder that holds them";
+
+Saves saves_of(const Session& session) {
+  const std::vector<std::string> operands = session.operands();
+  if (operands.size() > 1) return order_saves(operands);
+  if (operands.empty()) throw unsupported(fmt::format("drift has nothing to compare. {}", usage));
+  Saves saves;
+  try {
+    saves = find_saves(session, operands.front());
+  } catch (const Error& error) {
+    if (error.status() != LENS_UNSUPPORTED) throw;
+    throw unsupported(fmt::format("{} is not a folder that can be listed. {}", printable(operands.front()), usage));
+  }
+  if (saves.in_order.size() < 2) {
+    throw unsupported(fmt::format("{} holds {} with a name such as checkpoint-500, step_1000.pt or last.ckpt. {}",
+                                  printable(operands.front()),
+                                  saves.in_order.empty() ? "no checkpoint" : "only one checkpoint", usage));
+  }
+  return saves;
+}
 
 class Drift {
  public:
@@ -37,16 +64,35 @@ class Drift {
                 {"role_changed_share", "In it, the median share that changed of the same role in other layers"},
                 {"is_module_moving", "1 if another tensor of the same module moved in it"},
                 {"are_adapters_moving", "1 if an adapter moved in it"},
+                {"typical_rel_l2", "The median rel_l2 of the matrices that moved"},
+                {"typical_cosine", "The median |cosine| of the matrices, less what chance gives"},
+                {"typical_growth", "The median of other_norm / base_norm over the matrices"},
+                {"model_pace", "The typical tensor's move over its median one in earlier steps, allowing for spacing"},
+                {"pace_over_next", "With no earlier step, the typical matrix's move over that in the next step"},
+                {"from_step", "The step number of the earlier checkpoint"},
+                {"step_count", "The steps from it to the later one"},
+                {"earlier_step_count", "The steps that led to it from the checkpoint before"},
+                {"loss_before", "The last loss logged up to the earlier checkpoint"},
+                {"usual_loss", "The median of the last seven such losses"},
+                {"loss_after", "The loss logged with the later checkpoint; 1e300 if it is not finite"},
+                {"later_loss", "The lowest loss logged with any checkpoint after that"},
+                {"follows_divergence", "1 if `diverged` is reported at the earlier checkpoint, or on the way to it"},
+                {"is_model_still", "1 if all weights were compared, and not one value changed"},
             },
         .rules_yaml = rules_yaml};
   }
 
   void run(const Session& session) {
     is_verbose_ = session.flags().flag("verbose");
-    run_ = measure(session);
+    run_ = measure(session, saves_of(session));
     set_jump_metrics(run_);
     set_stillness_metrics(run_);
-    for (const Interval& interval : run_.intervals) judge(interval);
+    for (std::size_t i = 0; i < run_.intervals.size(); ++i) judge(i);
+    if (session.flags().flag("headers-only")) {
+      session.add_failure(
+          unsupported("drift needs the weights to tell how they moved, and --headers-only reads none. Leave it out, "
+                      "or use `lens analyze --headers-only` to check the files alone"));
+    }
   }
 
   [[nodiscard]] std::string verdict() const { return verdict_of(run_); }
@@ -55,15 +101,20 @@ class Drift {
   void write_table(Json& rows) const { drift::write_table(run_, rows); }
 
  private:
-  void judge(const Interval& interval) {
-    if (!interval.comparison) return;
+  void judge(std::size_t index) {
+    const Interval& interval = run_.intervals[index];
+    const Step& from = run_.steps[interval.from];
     Step& step = run_.steps[interval.to];
-    for (const Move& move : interval.moves) {
-      interval.comparison->set_metric(move.pair, "model_rel_l2", interval.total.rel_l2().value_or(NAN));
-      interval.comparison->set_metric(move.pair, "error_count", static_cast<double>(step.error_count));
-    }
+    step.is_diverged = from.is_diverged;
+    step.is_unsafe = from.is_unsafe;
+    if (!interval.comparison) return;
+    set_model_metrics(run_, index);
     interval.comparison->judge();
-    step.error_count = step.input->error_count();  // a config can make errors of these rules too
+    const std::size_t own_error_count = std::exchange(step.error_count, step.input->error_count());
+    const auto is_reported = [&](const Move& move) { return interval.comparison->is_reported(move.pair, "diverged"); };
+    if (std::ranges::none_of(interval.moves, is_reported)) return;
+    step.is_diverged = true;
+    step.is_unsafe = step.is_unsafe || step.error_count > own_error_count;  // a config can make it a warning
   }
 
   Run run_;

@@ -50,6 +50,8 @@ std::string sparkline(const Series& values) {
 
 Span health_of(const Step& step) {
   if (step.error_count > 0) return {counted(step.error_count, "error"), LENS_RED};
+  if (step.is_unsafe) return {"after divergence", LENS_RED};
+  if (step.is_foreign) return {"not compared", LENS_YELLOW};
   return step.is_checked ? Span("no errors", LENS_GREEN) : Span("not checked", LENS_YELLOW);
 }
 
@@ -71,6 +73,7 @@ std::string notes_on(const Run& run, const Interval& interval) {
   const auto still = static_cast<std::size_t>(std::ranges::count_if(interval.moves, &Move::is_still));
   const auto broken = interval.moves.size() - std::ranges::count_if(interval.moves, &Move::is_finite);
   if (interval.from + 1 != interval.to) add("since " + run.steps[interval.from].label);
+  if (const auto loss = run.steps[interval.to].loss) add(fmt::format("loss {:.3g}", *loss));
   if (broken > 0) add(fmt::format("{} not finite", broken));
   if (still > 0) add(still == interval.moves.size() ? "the same weights" : fmt::format("{} unchanged", still));
   if (interval.unmatched_count > 0) add(fmt::format("{} added, removed or reshaped", interval.unmatched_count));
@@ -81,8 +84,9 @@ std::string notes_on(const Run& run, const Interval& interval) {
 void write_steps(const Run& run, Screen& screen) {
   std::vector<Row> rows{
       {{"checkpoint", LENS_DIM}, {"health", LENS_DIM}, {"moved", LENS_DIM}, {"pace", LENS_DIM}, {"tensors", LENS_DIM}}};
+  const Step* healthy = run.last_healthy();
   const auto start_row = [&](const Step& step) -> Row {
-    if (&step == run.last_healthy()) return {{step.label, LENS_BOLD}, {"last healthy", LENS_GREEN}};
+    if (&step == healthy) return {{step.label, LENS_BOLD}, {"last healthy", LENS_GREEN}};
     return {step.label, health_of(step)};
   };
   rows.push_back(start_row(run.steps.front()));
@@ -92,6 +96,12 @@ void write_steps(const Run& run, Screen& screen) {
     row.emplace_back(percent(interval.total.rel_l2()), colour);
     row.emplace_back(interval.model_jump ? times(*interval.model_jump) : "-", colour);
     row.emplace_back(notes_on(run, interval));
+  }
+  for (const Step& step : run.steps) {
+    if (!step.is_aside) continue;
+    Row& row = rows.emplace_back(start_row(step));
+    row.insert(row.end(), {"-", "-"});
+    row.emplace_back(step.twin ? "the same step as " + run.steps[*step.twin].label : "older than the newest");
   }
   screen.heading("Steps");
   screen.table(rows, "llrrl");
@@ -147,19 +157,23 @@ void write_left_out(const std::vector<std::string>& names, bool is_verbose, Scre
 
 std::string verdict_of(const Run& run) {
   const Step* healthy = run.last_healthy();
-  const Step* broken = run.first_with_error();
-  if (healthy == nullptr) {
-    return broken != nullptr ? "no healthy checkpoint comes before the errors in " + broken->label
-                             : "no checkpoint was checked in full, so none is known to be healthy";
-  }
-  std::string text = "the last healthy checkpoint is " + healthy->target;
-  // A run that blew up may have no error yet, and nobody should resume from its end unwarned.
-  const auto jump = std::ranges::find_if(run.intervals, is_fast);
-  if (jump != run.intervals.end() && &run.steps[jump->to] <= healthy) {
+  const auto diverged = std::ranges::find_if(run.steps, [](const Step& it) { return it.is_unsafe && !it.is_bypassed; });
+  const auto broken = std::ranges::find_if(run.steps, [](const Step& step) { return step.error_count > 0; });
+  std::string text = healthy != nullptr          ? "the last healthy checkpoint is " + healthy->target
+                     : broken != run.steps.end() ? "no checkpoint is known to be healthy"
+                                                 : "no checkpoint was checked in full, so none is known to be healthy";
+  // A jump that is no divergence may still have done harm, and nobody should resume after it unwarned.
+  const auto jump = std::ranges::find_if(
+      run.intervals, [&](const Interval& it) { return is_fast(it) && !run.steps[it.to].is_bypassed; });
+  if (healthy != nullptr && jump != run.intervals.end() && &run.steps[jump->to] <= healthy) {
     text += fmt::format(", but it comes after a jump ({} the usual pace); the last before that is {}",
                         times(*jump->model_jump), run.steps[jump->from].label);
   }
-  if (broken != nullptr) text += "; errors start at " + broken->label;
+  if (broken != run.steps.end() && broken != diverged) {
+    const auto more = std::count_if(broken + 1, run.steps.end(), [](const Step& it) { return it.error_count > 0; });
+    text += "; there are errors in " + broken->label + (more > 0 ? fmt::format(" and {} more", more) : "");
+  }
+  if (diverged != run.steps.end()) text += "; the run diverged at " + diverged->label;
   return text;
 }
 
