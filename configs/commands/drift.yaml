@@ -30,8 +30,8 @@ rules:
       is_sudden: pace >= threshold || outgrows || (start > 0 && fallback(pace_over_next, 0) >= 4 * threshold)
       before: fallback(loss_before, 0)
       rise: fallback(loss_after - loss_before, 0)
-      # A save repeats the last logged loss until there is a new one, which then tells what this step did.
-      harm: "rise != 0 ? rise : fallback(later_loss - loss_before, 0)"
+      # A save repeats the last logged loss until there is a new one, which then tells what a fast step did.
+      harm: "rise != 0 || pace < 2 ? rise : fallback(later_loss - loss_before, 0)"
       level: min(before, fallback(usual_loss, 0))
       has_doubled: harm >= max(abs(before), 0.5)
       has_exploded: harm > 0 && before + harm - level >= max(4 * abs(level), 2)

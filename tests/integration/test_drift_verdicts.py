@@ -194,6 +194,13 @@ def test_a_jump_before_the_second_save(tmp_path):
     assert verdict(tmp_path) == (1, "step_5", [("diverged", "step_10")])
 
 
+def test_a_long_first_step_before_the_end_of_a_schedule_is_no_jump(tmp_path):
+    first = small()
+    for step, state in zip((10, 90, 100), [first, *walk(2, shoved(first, 0.06))], strict=True):
+        save_file(state, tmp_path / f"step_{step}.safetensors")
+    assert verdict(tmp_path) == (0, "step_100", [])
+
+
 def test_a_divergence_that_is_made_a_warning_ends_nothing(tmp_path):
     states = walk(3)
     save(tmp_path, states + walk(2, shoved(states[-1])))

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <lens/sdk/tensor.hpp>
+#include <set>
 
 namespace lens::drift {
 namespace {
@@ -43,6 +44,12 @@ std::vector<std::optional<double>> rising(const std::vector<std::string>& names,
   const bool rises =
       !known.empty() && std::ranges::is_sorted(known) && known.front() < known.back() && known.back() <= largest_step;
   return rises ? numbers : std::vector<std::optional<double>>(names.size());
+}
+
+std::size_t distinct_count(const std::vector<std::optional<double>>& numbers) {
+  std::set<std::optional<double>> distinct(numbers.begin(), numbers.end());
+  distinct.erase(std::nullopt);
+  return distinct.size();
 }
 
 }  // namespace
@@ -119,9 +126,7 @@ std::vector<std::optional<double>> step_numbers(const std::vector<std::string>& 
       const std::vector<Token> tokens = tokens_of(name);
       return place < tokens.size() ? tokens[place].number : std::nullopt;
     });
-    if (std::ranges::count(numbers, std::optional<double>()) < std::ranges::count(best, std::optional<double>())) {
-      best = std::move(numbers);
-    }
+    if (distinct_count(numbers) > distinct_count(best)) best = std::move(numbers);
   }
   return best;
 }

@@ -88,6 +88,9 @@ class Drift {
     set_jump_metrics(run_);
     set_stillness_metrics(run_);
     for (std::size_t i = 0; i < run_.intervals.size(); ++i) judge(i);
+    for (Step& step : run_.steps) {
+      if (step.twin) step.is_unsafe = run_.steps[*step.twin].is_unsafe;
+    }
     if (session.flags().flag("headers-only")) {
       session.add_failure(
           unsupported("drift needs the weights to tell how they moved, and --headers-only reads none. Leave it out, "

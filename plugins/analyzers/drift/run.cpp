@@ -37,8 +37,7 @@ const Step* Run::last_healthy() const {
   const Step* last = nullptr;
   for (const Step& step : steps) {
     // last.ckpt stands in for a damaged save of its step.
-    const bool is_newest = !step.is_aside || (step.twin && !steps[*step.twin].is_healthy() &&
-                                              !steps[*step.twin].is_unsafe && !steps[*step.twin].is_foreign);
+    const bool is_newest = !step.is_aside || (step.twin && steps[*step.twin].error_count > 0);
     if (is_newest && step.is_healthy()) last = &step;
   }
   return last;
@@ -47,7 +46,6 @@ const Step* Run::last_healthy() const {
 // More steps take a tensor further at most in proportion, and runs are saved at growing distances just while the
 // learning rate warms up, in proportion to the step.
 double Run::allowance(const Interval& then, const Interval& now) const {
-  const auto length = [&](const Interval& it) { return steps[it.to].position - steps[it.from].position; };
   const auto middle = [&](const Interval& it) { return (steps[it.to].position + steps[it.from].position) / 2; };
   const double stretch = length(now) / length(then);
   return stretch > 1 ? stretch * std::min(stretch, middle(now) / middle(then)) : 1;

@@ -89,6 +89,7 @@ struct Run {
   std::vector<std::string> left_out;
 
   [[nodiscard]] const Step* last_healthy() const;
+  [[nodiscard]] double length(const Interval& it) const { return steps[it.to].position - steps[it.from].position; }
   // How much further a healthy tensor may go in `now` than in `then`.
   [[nodiscard]] double allowance(const Interval& then, const Interval& now) const;
   // Fills in each step's label, number and position.

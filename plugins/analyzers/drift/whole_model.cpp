@@ -43,6 +43,8 @@ std::optional<double> pace_over_next(const Run& run, std::size_t index, std::opt
   const auto next = std::ranges::find_if(
       run.intervals, [&](const Interval& later) { return later.from == now.to && later.has_movement(); });
   if (now.model_pace || !distance || next == run.intervals.end()) return std::nullopt;
+  // A short step may be the end of a schedule, where little moves.
+  if (run.length(*next) < run.length(now) / 2) return std::nullopt;
   const std::optional<double> usual = typical_of(run, *next).distance;
   return usual ? std::optional(*distance / (*usual * run.allowance(*next, now))) : std::nullopt;
 }
