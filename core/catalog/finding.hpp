@@ -39,7 +39,7 @@ struct Finding {
   std::string key = {};  // see `lens_finding`
   double size = 0;
   std::map<std::string, Sizes> sizes_by_tensor = {};  // for those that have their own
-  std::vector<Finding> consequences = {};             // errors that it explains, and that are not shown
+  std::vector<Finding> consequences = {};             // those that it explains, and that are not shown
 
   // Of one of its tensors, or with null of a finding that has none.
   [[nodiscard]] Sizes sizes_of(const std::string* tensor) const;

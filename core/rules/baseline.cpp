@@ -114,6 +114,7 @@ Baseline::Baseline(const std::string& path) {
       throw usage_error(fmt::format("{} is of a later version of lens. Upgrade lens.", path));
     for (const nlohmann::json& finding : stored.at("findings").get_ref<const nlohmann::json::array_t&>()) {
       add_entries(finding, by_rule_and_subject_);
+      lists_consequences_ = finding.contains("key");
     }
   } catch (const nlohmann::json::parse_error& error) {
     throw usage_error(

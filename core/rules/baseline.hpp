@@ -20,6 +20,9 @@ class Baseline {
   // One of a finding's tensors, or with null a finding that has none.
   [[nodiscard]] bool accepts(const Finding& finding, const std::string* tensor) const;
 
+  // Whether it also has the findings that its own ones explained. Those of release 0.1.0 do not.
+  [[nodiscard]] bool lists_consequences() const { return lists_consequences_; }
+
   // What was recorded of one tensor or file.
   struct Entry {
     Severity severity;
@@ -31,6 +34,7 @@ class Baseline {
 
  private:
   Entries by_rule_and_subject_;
+  bool lists_consequences_ = false;
 };
 
 // Several findings of one cause in one tensor or file, such as two holes, each take the size of them all.

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "catalog/geometry.hpp"
+#include "rules/excuses.hpp"
 #include "support/interrupt.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -23,15 +24,6 @@ void report_undecodable(Checkpoint& checkpoint) {
     if (weight.is_view() || weight.state != TensorState::undecodable || codes.metrics.empty()) continue;
     findings.add({.rule = rule_id::undecoded_scheme, .message = weight.note, .tensors = {codes.name}});
   }
-}
-
-bool is_ignored(const Config& config, const Finding& finding, const std::string* tensor) {
-  return config.baseline.accepts(finding, tensor) ||
-         std::any_of(config.ignore.begin(), config.ignore.end(), [&](const Ignore& ignore) {
-           return std::any_of(ignore.rules.begin(), ignore.rules.end(),
-                              [&](const Text& id) { return id.value == finding.rule; }) &&
-                  (ignore.names.empty() || (tensor != nullptr && any_matches(ignore.names, *tensor)));
-         });
 }
 
 // The finding's own size is that of its worst tensor.
@@ -84,69 +76,6 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
   if (rule.is_users && !has_had_a_metric && findings.empty() && coverage.not_evaluated > 0)
     coverage.not_evaluated += std::exchange(coverage.evaluated, 0);
   return {std::move(coverage), std::move(findings)};
-}
-
-// Removes the tensors that `is_excused` picks, and the findings that this leaves without any. Returns how many of
-// those.
-template <class Predicate>
-std::size_t excuse(std::vector<Finding>& findings, Predicate is_excused) {
-  std::vector<Finding> kept;
-  for (Finding& finding : findings) {
-    if (finding.tensors.empty() && is_excused(finding, nullptr)) continue;
-    if (!finding.tensors.empty()) {
-      if (is_excused(finding, &finding.tensors.front())) finding.element = unknown;
-      std::erase_if(finding.tensors, [&](const std::string& name) { return is_excused(finding, &name); });
-      if (finding.tensors.empty()) continue;
-    }
-    kept.push_back(std::move(finding));
-  }
-  const std::size_t removed = findings.size() - kept.size();
-  findings = std::move(kept);
-  return removed;
-}
-
-// One cause, one finding. A finding never hides a more severe one, and an ignored finding never hides an error. So a
-// cause keeps the errors that it hides, and a baseline that accepts it accepts those too.
-void drop_consequences(const Config& config, std::vector<Finding>& findings, const std::vector<Finding>& known) {
-  using Subject = std::pair<std::string, std::string>;  // a rule and a tensor
-  std::map<Subject, Severity> reported;
-  const auto note = [&](const Finding& finding) {
-    for (const std::string& tensor : finding.tensors) {
-      Severity& severity = reported[{finding.rule, tensor}];
-      const Severity most = is_ignored(config, finding, &tensor) ? Severity::warning : Severity::error;
-      severity = std::max(severity, std::min(finding.severity, most));
-    }
-  };
-  std::for_each(findings.begin(), findings.end(), note);
-  std::for_each(known.begin(), known.end(), note);
-  std::map<std::string, std::vector<Finding>> hidden_by_tensor;
-  const auto is_explained = [&](const Finding& finding, const std::string* tensor) {
-    const Rule* rule = config.find_rule(finding.rule);
-    return rule != nullptr && tensor != nullptr &&
-           std::any_of(rule->unless.begin(), rule->unless.end(), [&](const Text& id) {
-             const auto cause = reported.find({id.value, *tensor});
-             return cause != reported.end() && cause->second >= finding.severity;
-           });
-  };
-  for (const Finding& finding : findings) {
-    for (const std::string& tensor : finding.tensors) {
-      if (finding.severity != Severity::error || !is_explained(finding, &tensor)) continue;
-      Finding& hidden = hidden_by_tensor[tensor].emplace_back(Finding{.rule = finding.rule,
-                                                                      .message = finding.message,
-                                                                      .tensors = {tensor},
-                                                                      .key = finding.key,
-                                                                      .size = finding.size});
-      if (finding.sizes_by_tensor.contains(tensor)) hidden.sizes_by_tensor[tensor] = finding.sizes_of(&tensor);
-    }
-  }
-  excuse(findings, is_explained);
-  for (Finding& finding : findings) {
-    for (const std::string& tensor : finding.tensors) {
-      if (finding.severity != Severity::error || is_ignored(config, finding, &tensor)) continue;
-      if (auto hidden = hidden_by_tensor.extract(tensor))
-        std::ranges::move(hidden.mapped(), std::back_inserter(finding.consequences));
-    }
-  }
 }
 
 void locate(Checkpoint& checkpoint) {
@@ -287,9 +216,7 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
     std::ranges::move(verdicts.findings, std::back_inserter(findings));
   }
   drop_consequences(config_, findings, known);
-  checkpoint.findings_ignored = excuse(findings, [&](const Finding& finding, const std::string* tensor) {
-    return is_ignored(config_, finding, tensor);
-  });
+  checkpoint.findings_ignored = drop_ignored(config_, findings);
 
   locate(checkpoint);
   for (Finding& finding : findings) {

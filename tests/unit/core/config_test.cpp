@@ -144,6 +144,39 @@ TEST_CASE("what is undefined never passes") {
     CHECK_MESSAGE(std::isnan(value_of(text)), text);
 }
 
+TEST_CASE("logic is decided if it would be the same whatever the undefined values were") {
+  const std::array<std::string, 3> operands{"zero", "x", "none"};
+  const auto expect = [](const std::string& text, double expected) {
+    const double value = value_of(text);
+    CHECK_MESSAGE((value == expected || (std::isnan(value) && std::isnan(expected))), text);
+  };
+  const std::array<std::array<double, 3>, 3> either{{{0, 1, NAN}, {1, 1, 1}, {NAN, 1, NAN}}};
+  const std::array<std::array<double, 3>, 3> both{{{0, 0, 0}, {0, 1, NAN}, {0, NAN, NAN}}};
+  for (std::size_t a = 0; a < 3; ++a) {
+    for (std::size_t b = 0; b < 3; ++b) {
+      expect(fmt::format("{} > 1 || {} > 1", operands[a], operands[b]), either[a][b]);
+      expect(fmt::format("{} && {}", operands[a], operands[b]), both[a][b]);
+      expect(fmt::format("!(!{} && !{})", operands[a], operands[b]), either[a][b]);
+    }
+  }
+  expect("x ? 3 : none", 3);
+  expect("zero ? none : 4", 4);
+  expect("none ? 3 : 4", NAN);
+  expect("none ? x : 2", 2);
+  expect("none != 1", NAN);
+  expect("sign(none)", NAN);
+  expect("min(none, 1) < 5", NAN);
+}
+
+TEST_CASE("choices nest in either branch, and inside calls") {
+  CHECK(value_of("zero ? 1 : zero ? 2 : x > 1 ? 3 : 4") == 3);
+  CHECK(value_of("x ? zero ? 1 : 2 : 3") == 2);
+  CHECK(value_of("zero ? x ? 1 : 2 : 3") == 3);
+  CHECK(value_of("1 + max(zero ? 9 : 1, x < 1 || x > 1 ? -5 : 7) * (x ? 2 : 3)") == 3);
+  CHECK(value_of("(zero ? 1 : 0) ? 5 : 6") == 6);
+  CHECK(value_of("x>-1?-1:-2") == -1);
+}
+
 TEST_CASE("fallback replaces whatever is undefined in its first argument, and nothing else") {
   CHECK(value_of("fallback(x, 7)") == 2);
   CHECK(value_of("fallback (none, 7)") == 7);
@@ -164,8 +197,27 @@ TEST_CASE("an expression that would mean something else than it seems to is refu
   refuse("x > 1 and x < 3", "'&&'");
   refuse("sin(x + 1)", "not a function");
   refuse(std::string(5000, '('), "limit");
-  for (const char* text : {"", "x >", "(x", "x)", "x x", "1 2", "2x", "x & 1", "x % 2", "x > (0,5)", "x ? 1", "abs()",
-                           "fallback(x)", "fallback(", "fallback(, 1)", "fallback(x, 1, 2)"})
+  for (const char* text : {"",
+                           "x >",
+                           "(x",
+                           "x)",
+                           "x x",
+                           "1 2",
+                           "2x",
+                           "x & 1",
+                           "x % 2",
+                           "x > (0,5)",
+                           "x ? 1",
+                           "abs()",
+                           "fallback(x)",
+                           "fallback(",
+                           "fallback(, 1)",
+                           "fallback(x, 1, 2)",
+                           "x : 1",
+                           "x ? (1 : 2)",
+                           "x ? 1, 2",
+                           "x ? : 1",
+                           "x $< 1"})
     refuse(text, "f:1:1: cannot read");
 }
 
