@@ -5,3 +5,5 @@ extends: [lens:recommended]
 diff:
   atol: 0.01
   rtol: 1e-5
+  # Most weights are smaller than this atol, so it alone would accept a fine-tune.
+  max_rel_l2: rounding

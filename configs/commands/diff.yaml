@@ -5,8 +5,9 @@ rules:
     commands: [diff]
     summary: Values differ by more than the tolerance, and no known slip explains it
     explanation: >-
-      Some element has |base - other| > atol + rtol * |other|. Training changes nearly every element a little. A few
-      large mismatches point to damage, and a relative L2 near 1.4 to unrelated weights, such as a mixed-up layer.
+      Some element has |base - other| > atol + rtol * |other|, or the tensor's relative L2 is above `max_rel_l2`.
+      Training changes nearly every element a little. A few large mismatches point to damage, and a relative L2 near
+      1.4 to unrelated weights, such as a mixed-up layer.
     false_alarms: A conversion that computes with the weights, such as a merge, needs a wider tolerance than the default.
     advice: If the two should be equal, start with the largest change. For rounding noise, raise --atol or --rtol.
     severity: error
@@ -24,7 +25,7 @@ rules:
     commands: [diff]
     summary: A tensor of the base is missing from the other checkpoint
     explanation: No tensor of the other has its name or its content, and it is not tied to one that is there.
-    false_alarms: An export leaves out optimizer state, and a fine-tune may replace the head.
+    false_alarms: An export leaves out optimizer and RNG state, and a fine-tune may replace the head.
     advice: >-
       Map other names under `diff: rename:`, or with --config lens:gguf for a GGUF file. Leave out what is meant to go
       with --exclude or --skip-optimizer.
@@ -49,6 +50,17 @@ rules:
     false_alarms: Constant tensors, such as biases of zeros, can be equal by chance.
     advice: Check the new names, or accept them with --allow renamed.
     severity: warning
+
+  tensor-swapped:
+    reported: true
+    commands: [diff]
+    summary: A renamed tensor has the name that belongs to another
+    explanation: >-
+      Its content is there under a new name, but that name breaks the order of the layers, goes to another kind of
+      tensor in the other layers, or has the words of another tensor of its shape. Such a model loads, and is wrong.
+    false_alarms: Two libraries that number the same blocks in opposite directions.
+    advice: "Check the converter's table of names. If it is right, map the names under `diff: rename:`."
+    severity: error
 
   tensor-cast:
     reported: true

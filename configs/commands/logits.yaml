@@ -24,6 +24,33 @@ rules:
       Look at the worst positions. KL that grows along the sequence points to position encodings or the attention
       mask; KL that is high everywhere, to the weights.
 
+  mean-kl:
+    commands: [logits]
+    severity: error
+    summary: The predictions are too far apart on average
+    explanation: >-
+      The mean KL divergence is above `limit` nats, whatever the top tokens are. At 1, the other model finds the
+      reference's tokens nearly three times less likely. Half precision costs about 0.004.
+    false_alarms: Logits at padding positions mean nothing. Scores that only one side scaled by a temperature or cut to a top k.
+    advice: Check that both files hold raw logits of the same tokens, then compare the weights with `lens diff` or `lens quant`.
+    params: {limit: 1}
+    when: mean_floored_kl_div > limit
+    message: "the mean KL is {mean_floored_kl_div}; the limit is {limit}"
+
+  garbled-positions:
+    commands: [logits]
+    reported: true
+    severity: error
+    summary: At some positions the predictions have nothing in common
+    explanation: >-
+      KL is above 5 at two or more positions, which are more than 1% of all. A mean hides them, and so does the
+      tolerance for top tokens. --max-kl takes the place of this rule.
+    false_alarms: Logits at padding positions mean nothing and often differ. Leave them out when saving.
+    advice: >-
+      Look at the worst positions. One sequence of a batch points to padding or the attention mask; the end of each
+      sequence, to position encodings or a sliding window.
+    unless: [mean-kl]
+
   infinite-kl:
     commands: [logits]
     reported: true
@@ -58,5 +85,7 @@ rules:
     reported: true
     severity: warning
     summary: The vocabulary has one token, so any two files agree
-    explanation: The softmax of a single score is 1. Reward models and binary classifiers give such scores.
+    explanation: >-
+      The softmax of a single score is 1. Reward models and binary classifiers give such scores.
+      Nothing is compared, so the exit code is 2.
     advice: Compare the scores themselves with `lens diff`.

@@ -1,7 +1,7 @@
 # The rules of `lens quant`. Each judges a tensor of the quantized checkpoint against the base's.
 rules:
   weight-garbled:
-    summary: A decoded weight does not resemble the base's
+    summary: A weight does not resemble the base's
     explanation: >-
       Its cosine with the base is below `least_cosine`, or its error is about as large as the weight itself. Even two
       bits per value do better. The usual causes are a wrong or inverted scale, codes in another order than the declared
@@ -14,16 +14,55 @@ rules:
       again. If the weights were rotated, judge the model with `lens logits`.
     commands: [quant]
     severity: error
-    params: {least_cosine: 0.5, least_db: 1, least_rescaled_cosine: 0.1}
+    params: {least_cosine: 0.5, least_db: 1, least_rescaled_cosine: 0.1, is_learned: 1}
     let:
       # Only a tensor of zeros has no cosine.
       likeness: fallback(cosine, 0)
       is_unlike: >-
         is_rescaled ? likeness < least_rescaled_cosine
-        : likeness < least_cosine || fallback(sqnr_db, least_db) < least_db
-    when: is_quantized && !is_rotated && fallback(base_norm, 0) > 0 && is_unlike
+        : likeness < least_cosine || (is_quantized || ndim > 1) && fallback(sqnr_db, least_db) < least_db
+      # Rescaling can leave little of a norm.
+      is_judged: is_quantized || is_altered && is_learned && (ndim > 1 || !is_rescaled)
+    when: is_judged && !is_rotated && fallback(base_norm, 0) > 0 && is_unlike
     message: "does not resemble the base: cosine {likeness}, SQNR {sqnr_db} dB"
     group: true
+    overrides:
+      # Calibration may rewrite these.
+      - {match: {bucket: [bias, norm_shift, buffer, quant_scale, optimizer]}, params: {is_learned: 0}}
+
+  excess-error:
+    summary: A weight lost far more than its bit width costs
+    explanation: >-
+      `expected_sqnr_db` is what plain rounding gives with this type, this size of group and the base's own outliers.
+      The SQNR is `gap` dB below that and under `harmless_db`. Or it is `bias_gap` dB below, and one factor or one
+      constant explains most of the error, as with wrong scales or the other version of GPTQ's zero points. After AWQ or
+      SmoothQuant only a constant counts, or a layer that grew by more than `most_gain` while its norms did not shrink.
+    false_alarms: >-
+      A model that was also pruned or trained further. AWQ or SmoothQuant that no config declares, if --include or
+      --exclude leaves out the norms that show it.
+    advice: >-
+      Check that the base is the very model that was quantized, and that the config names the right scheme and version.
+      If the weights were changed on purpose, judge the model with `lens logits`.
+    commands: [quant]
+    severity: error
+    except: {bucket: [buffer, quant_scale, optimizer]}
+    params: {gap: 9, harmless_db: 30, bias_gap: 4, harmless_bias_db: 40, most_gain: 4, may_be_rescaled: 1}
+    let:
+      own: fallback(sqnr_db, 1000)
+      excess: fallback(expected_sqnr_db, own) - own
+      has_moved: is_rescaled && may_be_rescaled
+      is_scaled: "has_moved ? fallback(layer_gain, 1) > most_gain : factor_share > 0.5"
+      is_biased: (is_scaled || offset_share > 0.5) && excess > bias_gap && own < harmless_bias_db
+      is_noisy: "!has_moved && excess > gap && own < harmless_db"
+    when: (is_quantized || is_altered && ndim > 1) && !is_rotated && (is_noisy || is_biased)
+    message: "SQNR {sqnr_db} dB, where its type should give {expected_sqnr_db} dB"
+    remarks:
+      - {when: is_scaled, text: its scale is off}
+      - {when: offset_share > 0.5, text: "its values are shifted, as by a wrong zero point"}
+    unless: [weight-garbled]
+    group: true
+    overrides:
+      - {match: {bucket: embedding}, params: {may_be_rescaled: 0}}
 
   low-sqnr:
     summary: A weight lost far more than its peers
@@ -46,7 +85,7 @@ rules:
       is_quantized && !is_rotated &&
       (is_rescaled ? fallback(cosine, 1) < least_rescaled_cosine : is_behind && own < harmless_db)
     message: "SQNR {sqnr_db} dB, where its peers have {usual} dB and its scheme {scheme_sqnr_db} dB"
-    unless: [weight-garbled]
+    unless: [weight-garbled, excess-error]
     group: true
 
   kept-changed:
@@ -63,6 +102,7 @@ rules:
     params: {may_be_rescaled: 1, least_rescaled_cosine: 0.1}
     when: is_altered && !is_rotated && !(is_rescaled && may_be_rescaled && fallback(cosine, 0) >= least_rescaled_cosine)
     message: "not quantized, yet its values changed, by up to {max_abs_diff}"
+    unless: [weight-garbled, excess-error]
     group: true
     overrides:
       - {match: {bucket: [embedding, buffer, optimizer]}, params: {may_be_rescaled: 0}}
@@ -105,6 +145,6 @@ rules:
     summary: The weights were rotated, so their distance from the base's says nothing
     explanation: >-
       A rotation mixes columns to spread outliers, and leaves the model's outputs as they were. Only NaN, infinity,
-      missing weights and wrong shapes were judged.
+      missing weights and wrong shapes were judged, so the exit code is 2 at best.
     advice: Compare the outputs of the two models with `lens logits`.
     severity: warning

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/alignment/nothing_compared.hpp"
 #include "explain.hpp"
 #include "findings.hpp"
 #include "layouts.hpp"
@@ -38,6 +39,7 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
   alignment::MappedSide base(inputs.base);
   alignment::MappedSide other(inputs.other);
   const std::vector<alignment::Match> matches = settings.mapping.align(base, other);
+  settings.report_dead_globs(inputs.session, base);
 
   // A file that could not be listed has a finding of its own, and nobody knows which tensors it lacks.
   const bool are_both_listed = !base.items.empty() && !other.items.empty();
@@ -51,7 +53,8 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
     entry.component = tensor.component();
     entry.layer = tensor.layer();
     entry.may_be_infinite = tensor.has_tag("mask") || tensor.has_tag("sentinel");
-    entry.request = settings.tolerance_of(inputs.session, match.name);
+    entry.may_be_nan = tensor.has_tag("missing-values");
+    entry.tolerance = settings.tolerance_of(inputs.session, match.name);
     if (are_both_listed) entry.status = status_of(entry);
   }
   return entries;
@@ -66,7 +69,7 @@ void record(Entry& entry, const difference::Result& result) {
     entry.status = Status::identical;
     return;
   }
-  entry.status = result.mismatch_count == 0 ? Status::close : Status::changed;
+  entry.status = entry.tolerates(result) ? Status::close : Status::changed;
   if (result.is_cast) entry.explanation = {.slip = Slip::cast, .overflows = has_lone_infinity(result)};
 }
 
@@ -76,7 +79,7 @@ Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {
   for (Entry& entry : entries) {
     const bool has_both = entry.base && entry.other && !entry.base->is_lost && !entry.other->is_lost;
     if (!has_both || entry.status == Status::reshaped) continue;
-    difference::Request request = entry.request;
+    difference::Request request = entry.tolerance.request();
     request.wants_hints = true;
     paired.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index, difference::encode(request)});
@@ -146,6 +149,11 @@ Outcome compare(const Session& session, const Settings& settings) {
   }
   for (const Finding& finding : findings_of(outcome)) comparison.add(finding);
   comparison.judge();
+  const auto is_unjudged = [](const Entry& entry) { return !(entry.base && entry.other) && !entry.differs(); };
+  if (std::ranges::all_of(outcome.entries, is_unjudged)) {
+    const std::string& empty = base.tensor_count() == 0 ? outcome.base_name : outcome.other_name;
+    alignment::prevent_pass(session, base, other, empty + " has no tensors, so nothing was compared.");
+  }
   return outcome;
 }
 

@@ -51,6 +51,7 @@ std::string describe_slip(const Entry& entry) {
     case Slip::offset:
       return fmt::format("other = base {} {}", found.constant < 0 ? '-' : '+', std::abs(found.constant));
     case Slip::scaled: return fmt::format("other = base * {}", found.constant);
+    case Slip::swapped: return "its values are in " + entry.other->name;
     case Slip::renamed: break;
   }
   return "renamed to " + entry.other->name;

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/alignment/views.hpp"
-#include "common/difference/difference.hpp"
+#include "tolerance.hpp"
 
 namespace lens::diff {
 
@@ -22,9 +22,9 @@ enum class Status { identical, close, changed, reshaped, added, removed, not_com
 inline constexpr std::array<std::string_view, 7> status_names{"identical", "close",   "changed",     "reshaped",
                                                               "added",     "removed", "not_compared"};
 
-enum class Slip { cast, transposed, rotary_order, offset, scaled, renamed };
-inline constexpr std::array<std::string_view, 6> slip_names{"cast",   "transposed", "rotary-order",
-                                                            "offset", "scaled",     "renamed"};
+enum class Slip { cast, transposed, rotary_order, offset, scaled, renamed, swapped };
+inline constexpr std::array<std::string_view, 7> slip_names{"cast",   "transposed", "rotary-order", "offset",
+                                                            "scaled", "renamed",    "swapped"};
 
 inline std::string_view name_of(Status status) { return status_names.at(static_cast<std::size_t>(status)); }
 inline std::string_view name_of(Slip slip) { return slip_names.at(static_cast<std::size_t>(slip)); }
@@ -60,7 +60,8 @@ struct Entry {
   std::string component;
   std::uint64_t layer = unknown;
   bool may_be_infinite = false;  // as a mask may
-  difference::Request request;
+  bool may_be_nan = false;
+  Tolerance tolerance;
   Status status = Status::not_compared;
   std::optional<difference::Result> result;
   std::optional<Explanation> explanation;
@@ -69,6 +70,10 @@ struct Entry {
   [[nodiscard]] bool has_slip(Slip slip) const { return explanation && explanation->slip == slip; }
   [[nodiscard]] bool changes_dtype() const {
     return base && other && !base->is_lost && !other->is_lost && base->dtype_name != other->dtype_name;
+  }
+  // Second moments that underflow are lost, whereas a weight of 1e-9 is as good as zero.
+  [[nodiscard]] bool tolerates(const difference::Result& found) const {
+    return tolerance.accepts(found, bucket != "optimizer");
   }
   [[nodiscard]] bool differs() const {
     return status != Status::identical && status != Status::close && status != Status::not_compared;
@@ -81,7 +86,7 @@ struct Outcome {
   std::string base_name;
   std::string other_name;
   std::vector<Entry> entries;
-  difference::Request tolerance;
+  Tolerance tolerance;
   bool has_own_tolerances = false;  // for some globs
   std::set<Slip> allowed;
   bool is_headers_only = false;

@@ -35,7 +35,7 @@ std::vector<Explanation> guess_orders(const Entry& entry) {
 
 // A pair that is equal if the guess is right.
 Pair undo(const Inputs& inputs, const Entry& entry, const Explanation& guess) {
-  Pair pair{entry.name(), entry.base->index, entry.other->index, difference::encode(entry.request)};
+  Pair pair{entry.name(), entry.base->index, entry.other->index, difference::encode(entry.tolerance.request())};
   if (guess.slip == Slip::transposed) {
     pair.base = inputs.base.add(permuted(whole(pair.base, entry.base->shape), guess.axes));
   } else {
@@ -53,7 +53,7 @@ void accept_if_equal(Entry& entry, Explanation guess, const difference::Result& 
   constexpr double max_rel_l2 = 0.05;
   guess.overflows = has_lone_infinity(undone);
   guess.is_exact = undone.changed_count == 0 || undone.is_cast;
-  if (guess.is_exact || (undone.mismatch_count == 0 && undone.sums.rel_l2().value_or(1) <= max_rel_l2)) {
+  if (guess.is_exact || (entry.tolerates(undone) && undone.sums.rel_l2().value_or(1) <= max_rel_l2)) {
     entry.explanation = std::move(guess);
   }
 }

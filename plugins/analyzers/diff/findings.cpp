@@ -18,6 +18,7 @@ constexpr std::array<Cause, slip_names.size()> slip_causes{{
     {"tensor-offset", "a constant was added to every value"},
     {"tensor-scaled", "every value was multiplied by a constant"},
     {"tensor-renamed", "the same content under another name"},
+    {"tensor-swapped", "renamed, and its values are under the name that belongs to another tensor"},
 }};
 
 class Collector {
@@ -58,7 +59,7 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   const std::string& base = outcome.base_name;
   const std::string& other = outcome.other_name;
   findings.add("non-finite", "NaN in both checkpoints",
-               [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other); });
+               [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other) && !e.may_be_nan; });
   findings.add(
       "non-finite", "NaN in the base, " + base, [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); },
       base);

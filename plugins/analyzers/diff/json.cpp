@@ -132,6 +132,8 @@ void write_json(const Outcome& outcome, Json& json) {
   json.key("other").value(outcome.other_name);
   json.key("atol").value(outcome.tolerance.atol);
   json.key("rtol").value(outcome.tolerance.rtol);
+  const std::optional<RelativeLimit>& limit = outcome.tolerance.limit;
+  json.key("max_rel_l2").value(limit ? std::optional(limit->rel_l2) : std::nullopt);
   json.key("headers_only").value(outcome.is_headers_only);
   json.key("reread_count").value(outcome.reread_count);
   write_total(total_of(outcome.entries), json.key("total"));

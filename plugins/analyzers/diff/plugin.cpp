@@ -23,7 +23,7 @@ class Command {
         .options = {{"atol", LENS_OPTION_NUMBER, "X", "Absolute tolerance (default 1e-8)"},
                     {"rtol", LENS_OPTION_NUMBER, "X", "Tolerance relative to the other's value (default 1e-5)"},
                     {"allow", LENS_OPTION_TEXT, "EXPLANATION,...",
-                     "Differences to accept: cast, transposed, rotary-order, offset, scaled, renamed"}},
+                     "Differences to accept: cast, transposed, rotary-order, offset, scaled, renamed, swapped"}},
         .rules_yaml = rules_yaml,
     };
   }

@@ -5,6 +5,8 @@
 #include <tuple>
 
 #include "common/alignment/names.hpp"
+#include "common/folding/fold.hpp"
+#include "swapped.hpp"
 
 namespace lens::diff {
 namespace {
@@ -28,12 +30,31 @@ std::map<Content, Twins> by_content(std::vector<Entry>& entries) {
   return found;
 }
 
+// Equal tensors of several kinds, such as fresh norms, pair up by chance.
+bool are_of_one_kind(const std::vector<Entry*>& twins) {
+  const std::string family = folding::family_of(twins.front()->name());
+  return std::ranges::all_of(twins, [&](const Entry* entry) { return folding::family_of(entry->name()) == family; });
+}
+
+void mark_swaps(const std::vector<Entry*>& joined) {
+  std::vector<Renaming> renamings;
+  for (const Entry* entry : joined) renamings.push_back({entry->base->name, entry->other->name, entry->base->shape});
+  for (const std::size_t i : find_swaps(renamings)) {
+    joined[i]->status = Status::changed;
+    joined[i]->explanation = Explanation{Slip::swapped};
+    joined[i]->result.reset();  // it would say that nothing differs
+  }
+}
+
 }  // namespace
 
 void join_renamed(std::vector<Entry>& entries) {
   std::set<std::uint64_t> base_ties;
   std::set<std::uint64_t> other_ties;
+  std::vector<Entry*> certain;
   for (auto& [content, twins] : by_content(entries)) {
+    const bool is_certain =
+        twins.removed.size() == twins.added.size() && are_of_one_kind(twins.removed) && are_of_one_kind(twins.added);
     // Among several of the same content, such as fresh norms, the order of the layers is the best guide.
     std::ranges::sort(twins.removed, alignment::natural_less, &Entry::name);
     std::ranges::sort(twins.added, alignment::natural_less, &Entry::name);
@@ -43,10 +64,12 @@ void join_renamed(std::vector<Entry>& entries) {
       entry.result = *entry.base->alone;
       entry.status = Status::identical;
       entry.explanation = Explanation{Slip::renamed};
+      if (is_certain) certain.push_back(&entry);
       base_ties.insert(entry.base->tie);
       other_ties.insert(entry.other->tie);
     }
   }
+  mark_swaps(certain);
   // This takes the added half of each join, and whatever is tied to either half.
   std::erase_if(entries, [&](const Entry& entry) {
     return (entry.status == Status::added && other_ties.contains(entry.other->tie)) ||

@@ -1,6 +1,7 @@
 #include "settings.hpp"
 
 #include <algorithm>
+#include <lens/sdk/export.hpp>
 
 namespace lens::diff {
 namespace {
@@ -29,20 +30,29 @@ std::optional<double> read_tolerance(const ConfigNode& node, const std::string& 
   return number;
 }
 
-Tolerance read_glob_tolerance(const ConfigNode& node) {
-  node.allow_keys("match atol rtol");
-  Tolerance tolerance{{}, read_tolerance(node, "atol"), read_tolerance(node, "rtol")};
-  if (!tolerance.atol && !tolerance.rtol) throw node.error("a tolerance needs `atol`, `rtol` or both");
-  for (const ConfigNode& glob : node.require("match").items()) tolerance.globs.push_back(glob.text());
+ToleranceChange read_change(const ConfigNode& node) {
+  ToleranceChange change{read_tolerance(node, "atol"), read_tolerance(node, "rtol"), {}};
+  if (const auto limit = node.find("max_rel_l2")) {
+    change.limit = limit->text() == "rounding" ? rounding_limit : RelativeLimit{*read_tolerance(node, "max_rel_l2")};
+  }
+  return change;
+}
+
+GlobTolerance read_glob_tolerance(const ConfigNode& node) {
+  node.allow_keys("match atol rtol max_rel_l2");
+  const ToleranceChange change = read_change(node);
+  if (!change.atol && !change.rtol && !change.limit)
+    throw node.error("a tolerance needs `atol`, `rtol` or `max_rel_l2`");
+  GlobTolerance tolerance{node.require("match").items(), {}, change};
+  for (const ConfigNode& glob : tolerance.nodes) tolerance.globs.push_back(glob.text());
   return tolerance;
 }
 
 }  // namespace
 
 void Settings::read(const ConfigNode& section) {
-  section.allow_keys("atol rtol tolerances allow rename transforms");
-  tolerance.atol = read_tolerance(section, "atol").value_or(tolerance.atol);
-  tolerance.rtol = read_tolerance(section, "rtol").value_or(tolerance.rtol);
+  section.allow_keys("atol rtol max_rel_l2 tolerances allow rename transforms");
+  tolerance.apply(read_change(section));
   for (const ConfigNode& item : items_under(section, "tolerances")) tolerances.push_back(read_glob_tolerance(item));
   mapping.read(section);
   for (const ConfigNode& item : items_under(section, "allow")) {
@@ -53,8 +63,10 @@ void Settings::read(const ConfigNode& section) {
 }
 
 void Settings::read(const Options& flags) {
-  if (flags.find("atol")) tolerance.atol = flags.number("atol");
-  if (flags.find("rtol")) tolerance.rtol = flags.number("rtol");
+  ToleranceChange change;
+  if (flags.find("atol")) change.atol = flags.number("atol");
+  if (flags.find("rtol")) change.rtol = flags.number("rtol");
+  tolerance.apply(change);
   for (std::string_view list = flags.find("allow").value_or(""); !list.empty();) {
     const std::string_view name = list.substr(0, list.find(','));
     const auto slip = slip_named(name);
@@ -64,14 +76,26 @@ void Settings::read(const Options& flags) {
   }
 }
 
-difference::Request Settings::tolerance_of(const Session& session, std::string_view name) const {
-  difference::Request request = tolerance;
-  for (const Tolerance& own : tolerances) {
-    if (std::ranges::none_of(own.globs, [&](const std::string& glob) { return session.matches(glob, name); })) continue;
-    request.atol = own.atol.value_or(request.atol);
-    request.rtol = own.rtol.value_or(request.rtol);
+Tolerance Settings::tolerance_of(const Session& session, std::string_view name) const {
+  Tolerance result = tolerance;
+  for (const GlobTolerance& own : tolerances) {
+    const auto fits = [&](const std::string& glob) { return session.matches(glob, name); };
+    if (std::ranges::any_of(own.globs, fits)) result.apply(own.change);
   }
-  return request;
+  return result;
+}
+
+void Settings::report_dead_globs(const Session& session, const alignment::MappedSide& base) const {
+  if (base.items.empty()) return;
+  for (const GlobTolerance& own : tolerances) {
+    for (std::size_t i = 0; i < own.globs.size(); ++i) {
+      const auto fits = [&](const alignment::Item& item) { return session.matches(own.globs[i], item.name); };
+      if (std::ranges::any_of(base.items, fits)) continue;
+      const Error dead = own.nodes[i].error("the tolerance for '" + own.globs[i] + "' matches no tensor of " +
+                                            base.input.name() + ". `*` stays within a segment, and `**` crosses dots");
+      tolerance.is_tightened_by(own.change) ? session.add_failure(dead) : note(dead.what());
+    }
+  }
 }
 
 }  // namespace lens::diff

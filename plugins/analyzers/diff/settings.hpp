@@ -9,15 +9,15 @@
 
 namespace lens::diff {
 
-struct Tolerance {
+struct GlobTolerance {
+  std::vector<ConfigNode> nodes;  // of the globs
   std::vector<std::string> globs;
-  std::optional<double> atol;
-  std::optional<double> rtol;
+  ToleranceChange change;
 };
 
 struct Settings {
-  difference::Request tolerance;
-  std::vector<Tolerance> tolerances;
+  Tolerance tolerance;
+  std::vector<GlobTolerance> tolerances;
   std::set<Slip> allowed;
   alignment::Mapping mapping;
 
@@ -25,7 +25,10 @@ struct Settings {
   void read(const ConfigNode& section);
   void read(const Options& flags);
 
-  [[nodiscard]] difference::Request tolerance_of(const Session& session, std::string_view name) const;
+  [[nodiscard]] Tolerance tolerance_of(const Session& session, std::string_view name) const;
+
+  // One that would have been stricter is a gate that judged nothing, and makes the exit code 2.
+  void report_dead_globs(const Session& session, const alignment::MappedSide& base) const;
 };
 
 }  // namespace lens::diff

@@ -32,12 +32,20 @@ constexpr std::array<const char*, slip_names.size()> lessons{
     "A factor such as sqrt(width), 1/sqrt(head size) or LoRA's alpha/rank is folded into one side only. Apply it "
     "either in the weights or in the code.",
     "A loader finds tensors by name, so it will miss these. If the names are intended, map them under `diff: rename:`.",
+    "The other tensors show which new name belongs to which old one, and these break that pattern. Fix the "
+    "converter's table of names. If the order is intended, map the names under `diff: rename:`.",
 };
 
 std::string tensors(std::size_t count) { return folding::counted(count, "tensor"); }
 
 std::string type_of(const Operand& operand) {
   return operand.is_lost ? "lost" : operand.dtype_name + " " + text_of(operand.shape);
+}
+
+std::string text_of_limit(const Tolerance& tolerance) {
+  if (!tolerance.limit) return "";
+  return fmt::format(", relative L2 {}{}", tolerance.limit->rel_l2,
+                     tolerance.limit->allows_rounding ? " or rounding to half precision" : "");
 }
 
 // NaN and infinity come first, then whatever was zero in the base.
@@ -80,7 +88,8 @@ class Page {
            fmt::format("{} mismatching; relative L2 {}, largest difference {}", screen_.count(total.mismatch_count),
                        number(total.sums.rel_l2()), number(total.max_abs_diff))});
       screen_.line({{"  tolerance  ", LENS_DIM},
-                    fmt::format("atol {}, rtol {}{}", outcome_.tolerance.atol, outcome_.tolerance.rtol,
+                    fmt::format("atol {}, rtol {}{}{}", outcome_.tolerance.atol, outcome_.tolerance.rtol,
+                                text_of_limit(outcome_.tolerance),
                                 outcome_.has_own_tolerances ? ", and the config's own for some tensors" : "")});
     }
   }
@@ -130,6 +139,8 @@ class Page {
 
   [[nodiscard]] Row row_of_change(const Entry& entry) const {
     const difference::Result& result = *entry.result;
+    // Only the tensor as a whole is beyond the tolerance.
+    if (result.mismatch_count == 0) return {entry.name(), number(result.sums.rel_l2()), "0", "-", "-", "-"};
     const double share = static_cast<double>(result.mismatch_count) / static_cast<double>(result.element_count);
     // Rounded down, so that 100% means every element.
     const std::string mismatches =
@@ -244,7 +255,10 @@ std::string verdict_of(const Outcome& outcome) {
   const std::size_t unread = total.count(Status::not_compared);
 
   std::string verdict = fmt::format("{} of {} {}", with_commas(differing), all, differing == 1 ? "differs" : "differ");
-  if (outcome.is_headers_only) return verdict + " in name or shape; no values were read";
+  if (outcome.is_headers_only) {
+    const std::size_t retyped = outcome.where([](const Entry& entry) { return entry.changes_dtype(); }).size();
+    return fmt::format("{} in name or shape, and {} in dtype; no values were read", verdict, with_commas(retyped));
+  }
   if (allowed > 0)
     verdict += allowed == differing ? ", as allowed" : fmt::format(", {} as allowed", with_commas(allowed));
   if (unread > 0)

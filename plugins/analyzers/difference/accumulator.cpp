@@ -6,6 +6,7 @@
 #endif
 
 #include "cast.hpp"
+#include "elements.hpp"
 
 namespace lens::difference {
 namespace {
@@ -32,6 +33,13 @@ void add_hash(Hash& total, const Hash& more) {
   total.high += more.high;
 }
 
+// A cast may truncate, or pass through both BF16 and F16, so it gets a whole step of each.
+bool is_within_half_step(const Block& base, const Block& other) {
+  Distances steps;
+  steps.add(base, other, {.atol = 0x1p-24, .rtol = 0x1p-7 + 0x1p-10}, false);
+  return steps.result.mismatch_count == 0;
+}
+
 }  // namespace
 
 void Accumulator::add(const Block& base, const Block& other) {
@@ -42,16 +50,32 @@ void Accumulator::add(const Block& base, const Block& other) {
 
   const std::uint64_t changed_before = distances_.result.changed_count;
   distances_.add(base, other, request, is_same);
-  if (!is_same_dtype && distances_.result.changed_count > changed_before) {
+  const bool has_changed = distances_.result.changed_count > changed_before;
+  if (!is_same_dtype && has_changed) {
     is_other_rounded_ = is_other_rounded_ && is_rounded(base, other);
     is_base_rounded_ = is_base_rounded_ && is_rounded(other, base);
   }
+  if (request.wants_rounding && has_changed) {
+    is_within_half_step_ = is_within_half_step_ && is_within_half_step(base, other);
+  }
+  if (request.peak_group > 0 && base.size() > 0 && !is_complex(base.dtype())) add_peaks(base, request.peak_group);
   if (request.wants_hash) {
     const Hash hash = hash_of(base);
     add_hash(base_hash_, hash);
     add_hash(other_hash_, is_same ? hash : hash_of(other));
   }
   if (request.wants_hints) samples_.add(base, other);
+}
+
+void Accumulator::add_peaks(const Block& base, std::uint64_t group) {
+  const Operand values =
+      fits_in_float(base.dtype()) ? as_floats(base) : Operand{base.doubles().data(), Operand::Type::f64};
+  if (group <= base.tensor().row_length()) {
+    peak_squares_ += sum_peak_squares(values, base.size(), group);
+  } else {
+    const Wide square = Wide(sum_peak_squares(values, base.size(), base.size())) / base.size();
+    largest_peak_square_ = std::max(largest_peak_square_, square);
+  }
 }
 
 void Accumulator::append(const Accumulator& next) {
@@ -62,6 +86,9 @@ void Accumulator::append(const Accumulator& next) {
   have_same_bits_ = have_same_bits_ && next.have_same_bits_;
   is_other_rounded_ = is_other_rounded_ && next.is_other_rounded_;
   is_base_rounded_ = is_base_rounded_ && next.is_base_rounded_;
+  is_within_half_step_ = is_within_half_step_ && next.is_within_half_step_;
+  peak_squares_ += next.peak_squares_;
+  largest_peak_square_ = std::max(largest_peak_square_, next.largest_peak_square_);
 }
 
 Result Accumulator::result(const Tensor& base) const {
@@ -70,9 +97,13 @@ Result Accumulator::result(const Tensor& base) const {
   Result result = distances_.result;
   result.is_identical = is_same_dtype && have_same_bits_;
   result.is_cast = !is_same_dtype && (is_other_rounded_ || is_base_rounded_);
+  result.is_within_half_step = request.wants_rounding && is_within_half_step_;
+  result.peak_squares = peak_squares_ + largest_peak_square_ * result.element_count;
   result.base.hash = base_hash_;
   result.other.hash = other_hash_;
-  if (request.wants_hints && result.mismatch_count > 0) result.hints = samples_.hints(base, request, result.sums);
+  // Values below the tolerance match in any order.
+  const bool differs_clearly = result.mismatch_count > 0 || result.sums.rel_l2() > 0.1;
+  if (request.wants_hints && differs_clearly) result.hints = samples_.hints(base, request, result.sums);
   return result;
 }
 

@@ -128,6 +128,8 @@ class BlockPair {
   Tolerance tolerance_;
 };
 
+bool is_wide_integer(lens_dtype dtype) { return is_integer(dtype) && traits(dtype).bytes == 8; }
+
 void add_nans(Side& side, const Side& next) {
   side.nan_count += next.nan_count;
   side.first_nan = std::min(side.first_nan, next.first_nan);
@@ -136,11 +138,11 @@ void add_nans(Side& side, const Side& next) {
 }  // namespace
 
 void Distances::add(const Block& base, const Block& other, const Request& request, bool have_same_bits) {
-  const bool are_integers = is_integer(base.dtype()) && is_integer(other.dtype());
-  BlockPair pair(*this, base, other, are_integers ? Tolerance{0, 0} : Tolerance{request.atol, request.rtol});
+  const bool has_integers = is_integer(base.dtype()) || is_integer(other.dtype());
+  BlockPair pair(*this, base, other, has_integers ? Tolerance{0, 0} : Tolerance{request.atol, request.rtol});
   if (is_complex(base.dtype()) || is_complex(other.dtype())) {
     pair.add_complex();
-  } else if (are_integers && std::max(traits(base.dtype()).bytes, traits(other.dtype()).bytes) == 8) {
+  } else if (is_wide_integer(base.dtype()) || is_wide_integer(other.dtype())) {
     pair.add_wide_integers();
   } else if (fits_in_float(base.dtype()) && fits_in_float(other.dtype())) {
     const Operand floats = as_floats(base);

@@ -116,6 +116,29 @@ double sum_squares(Operand values, std::size_t begin, std::size_t end) {
   return with_values(values, values, [&](const auto* a, const auto*) { return sum_squares_of(a, begin, end); });
 }
 
+template <class Stored>
+double peak_of(const Stored* values, std::size_t i, std::size_t end) {
+  using Lane = std::conditional_t<std::is_same_v<Stored, double>, double, float>;
+  const hn::CappedTag<Lane, 8> tag;
+  auto peaks = hn::Zero(tag);
+  for (; i + hn::Lanes(tag) <= end; i += hn::Lanes(tag)) peaks = hn::Max(peaks, hn::Abs(load(tag, values + i)));
+  Lane peak = hn::GetLane(hn::MaxOfLanes(tag, peaks));
+  for (; i < end; ++i) peak = HWY_MAX(peak, hn::GetLane(hn::Abs(load(hn::CappedTag<Lane, 1>(), values + i))));
+  return peak;
+}
+
+double sum_peak_squares(Operand values, std::size_t count, std::size_t group) {
+  return with_values(values, values, [&](const auto* a, const auto*) {
+    double sum = 0;
+    for (std::size_t begin = 0; begin < count; begin += group) {
+      const std::size_t end = HWY_MIN(begin + group, count);
+      const double peak = peak_of(a, begin, end);
+      sum += peak * peak * static_cast<double>(end - begin);
+    }
+    return sum;
+  });
+}
+
 // Stops at the first vector that holds such a mismatch, or that would pass the end.
 template <class Tag, class Base, class Other>
 std::size_t skip_matches(Tag tag, const Base* base, const Other* other, std::size_t i, std::size_t end,
@@ -169,6 +192,7 @@ namespace lens::difference {
 
 HWY_EXPORT(compare_chunk);
 HWY_EXPORT(sum_squares);
+HWY_EXPORT(sum_peak_squares);
 HWY_EXPORT(find_mismatch);
 HWY_EXPORT(is_plainly_rounded);
 
@@ -180,6 +204,10 @@ ChunkSums compare_chunk(Operand base, Operand other, std::size_t begin, std::siz
 
 double sum_squares(Operand values, std::size_t begin, std::size_t end) {
   return HWY_DYNAMIC_DISPATCH(sum_squares)(values, begin, end);
+}
+
+double sum_peak_squares(Operand values, std::size_t count, std::size_t group) {
+  return HWY_DYNAMIC_DISPATCH(sum_peak_squares)(values, count, group);
 }
 
 std::size_t find_mismatch(Operand base, Operand other, std::size_t begin, std::size_t end, Tolerance tolerance,

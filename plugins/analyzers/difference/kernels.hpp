@@ -36,6 +36,9 @@ struct ChunkSums {
 ChunkSums compare_chunk(Operand base, Operand other, std::size_t begin, std::size_t end, Tolerance tolerance);
 double sum_squares(Operand values, std::size_t begin, std::size_t end);
 
+// The sum of squares of `count` values, if each were as large as the largest in its run of `group`.
+double sum_peak_squares(Operand values, std::size_t count, std::size_t group);
+
 // The first mismatch by `at_least` or more, or `end`. All values are finite.
 std::size_t find_mismatch(Operand base, Operand other, std::size_t begin, std::size_t end, Tolerance tolerance,
                           double at_least);

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <limits>
+
 namespace lens::logits {
 namespace {
 
@@ -10,36 +12,59 @@ std::string extent(const Outcome& outcome, const Occurrences& where) {
                      outcome.place(where.first_position));
 }
 
+Finding sized(Finding finding, double size) {
+  finding.size = std::min(size, std::numeric_limits<double>::max());
+  return finding;
+}
+
+Finding counted(Finding finding, const Occurrences& where) {
+  return sized(std::move(finding), static_cast<double>(where.count));
+}
+
+// A good quantization has a rare position that is far off, so one alone, or one in a hundred, proves nothing.
+bool has_garbled_share(const Totals& totals) {
+  return totals.garbled.count > 1 && totals.garbled.count * 100 > totals.compared;
+}
+
 void check_limits(const Outcome& outcome, std::vector<Finding>& findings) {
   const Summary& summary = *outcome.summary;
   const Limits& limits = outcome.limits;
   if (summary.totals.compared == 0) return;
   if (const double share = *summary.share(summary.totals.top1_differs); share > limits.tolerance) {
     findings.push_back(
-        {"top1-disagreement",
-         fmt::format("the top token differs at {} of {} positions, a share of {:.4g}; the tolerance is {}",
-                     summary.totals.top1_differs, summary.totals.compared, share, limits.tolerance)});
+        sized({"top1-disagreement",
+               fmt::format("the top token differs at {} of {} positions, a share of {:.4g}; the tolerance is {}",
+                           summary.totals.top1_differs, summary.totals.compared, share, limits.tolerance)},
+              share));
   }
   if (limits.max_kl && *summary.max_kl() > *limits.max_kl) {
-    findings.push_back({"kl-limit", fmt::format("KL is {:.4g} at position {}; the limit is {}", *summary.max_kl(),
-                                                outcome.place(summary.worst.front().index), *limits.max_kl)});
+    findings.push_back(sized({"kl-limit", fmt::format("KL is {:.4g} at position {}; the limit is {}", *summary.max_kl(),
+                                                      outcome.place(summary.worst.front().index), *limits.max_kl)},
+                             *summary.max_kl()));
+  }
+  if (const Occurrences& garbled = summary.totals.garbled; !limits.max_kl && has_garbled_share(summary.totals)) {
+    findings.push_back(counted(
+        {"garbled-positions", fmt::format("KL is above {} at {}", garbled_kl, extent(outcome, garbled))}, garbled));
   }
 }
 
 void check_side(const Outcome& outcome, const Side& side, const Occurrences& non_finite, const Occurrences& masked,
                 std::vector<Finding>& findings) {
   if (non_finite.count > 0) {
-    findings.push_back({"non-finite",
-                        fmt::format("{} holds NaN or +inf at {}, token {}", side.target, extent(outcome, non_finite),
-                                    non_finite.first_token),
-                        "These positions were not compared. Look for an overflow in the forward pass, as in F16, and "
-                        "check the model's weights with `lens analyze`.",
-                        {},
-                        side.target});
+    findings.push_back(
+        counted({"non-finite",
+                 fmt::format("{} holds NaN or +inf at {}, token {}", side.target, extent(outcome, non_finite),
+                             non_finite.first_token),
+                 "These positions were not compared. Look for an overflow in the forward pass, as in F16, and "
+                 "check the model's weights with `lens analyze`.",
+                 {},
+                 side.target},
+                non_finite));
   }
   if (masked.count > 0) {
-    findings.push_back(
-        {"missing-prediction", fmt::format("only {} masks every token at {}", side.target, extent(outcome, masked))});
+    findings.push_back(counted(
+        {"missing-prediction", fmt::format("only {} masks every token at {}", side.target, extent(outcome, masked))},
+        masked));
   }
 }
 
@@ -52,11 +77,14 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   check_side(outcome, outcome.other, totals.non_finite_in_other, totals.masked_in_other, findings);
   check_limits(outcome, findings);
   if (totals.infinite_kl.count > 0) {
-    findings.push_back({"infinite-kl", fmt::format("{} masks a token that the reference can predict at {}",
-                                                   outcome.other.target, extent(outcome, totals.infinite_kl))});
+    findings.push_back(counted({"infinite-kl", fmt::format("{} masks a token that the reference can predict at {}",
+                                                           outcome.other.target, extent(outcome, totals.infinite_kl))},
+                               totals.infinite_kl));
   }
   if (totals.masked_in_both.count > 0) {
-    findings.push_back({"masked-position", "both files mask every token at " + extent(outcome, totals.masked_in_both)});
+    findings.push_back(
+        counted({"masked-position", "both files mask every token at " + extent(outcome, totals.masked_in_both)},
+                totals.masked_in_both));
   }
   if (outcome.shape.back() == 1) {
     findings.push_back({"single-token", "the last axis has size 1, so every probability is 1 whatever the logits"});

@@ -3,6 +3,7 @@
 #include <lens/sdk/export.hpp>
 
 #include "analyzer.hpp"
+#include "common/alignment/nothing_compared.hpp"
 #include "findings.hpp"
 #include "outputs.hpp"
 #include "pairing.hpp"
@@ -51,7 +52,8 @@ class Logits {
     const Input reference = session.open(operands[0]);
     const Input other = session.open(operands[1]);
     if (const auto pair = choose_tensors(reference, other, tensor_names_)) compare(session, reference, other, *pair);
-    if (!outcome_.summary || outcome_.summary->totals.compared == 0) prevent_pass(session, reference, other);
+    if (const char* reason = why_nothing_was_compared(session))
+      alignment::prevent_pass(session, reference, other, reason);
   }
 
   [[nodiscard]] std::string verdict() const { return verdict_of(outcome_); }
@@ -85,15 +87,13 @@ class Logits {
     comparison.judge();
   }
 
-  // When nothing was compared, and no error or failure says so already.
-  static void prevent_pass(const Session& session, const Input& reference, const Input& other) {
-    reference.conclude();
-    other.conclude();
-    const auto is_clean = [](const Input& input) { return input.error_count() == 0 && input.is_fully_checked(); };
-    if (!is_clean(reference) || !is_clean(other)) return;
-    session.add_failure(unsupported(session.flags().flag("headers-only")
-                                        ? "the shapes fit, but --headers-only compares no logits. Run without it."
-                                        : "no position has usable logits in both files, so nothing was compared."));
+  [[nodiscard]] const char* why_nothing_was_compared(const Session& session) const {
+    if (session.flags().flag("headers-only"))
+      return "the shapes fit, but --headers-only compares no logits. Run without it.";
+    if (!outcome_.summary || outcome_.summary->totals.compared == 0) {
+      return "no position has usable logits in both files, so nothing was compared.";
+    }
+    return outcome_.shape.back() == 1 ? "single scores have no softmax to compare. Use `lens diff`." : nullptr;
   }
 
   Outcome outcome_;

@@ -24,6 +24,9 @@ std::vector<Metric> metrics_of(const Summary& summary) {
             totals.infinite_kl.count),
       {{"max_finite_kl_div", "The largest KL that is finite"}, summary.max_finite_kl()},
       {{"mean_finite_kl_div", "The mean of the KLs that are finite"}, summary.mean_finite_kl()},
+      {{"mean_floored_kl_div",
+        "The mean KL, in which a token that only the other file masks has a probability of 1e-12"},
+       summary.mean_floored_kl()},
   };
   for (std::size_t i = 0; i < percentiles.size(); ++i) {
     metrics.push_back({{percentiles[i].metric, "A percentile of KL over the positions, within 0.4%"},

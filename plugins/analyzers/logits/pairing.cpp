@@ -26,7 +26,8 @@ Members candidates(const Input& input) {
   if (members.empty() && input.tensor_count() > 0) {
     throw unsupported(fmt::format("{}: --include and --exclude leave no tensor to compare.", input.name()));
   }
-  return members;
+  if (std::ranges::all_of(members, &Member::is_side)) return members;
+  return those(members, [](const Member& m) { return !m.is_side(); });
 }
 
 Error cannot_choose(const Input& input, const Members& members, std::optional<std::string_view> name) {

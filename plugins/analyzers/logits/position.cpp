@@ -1,6 +1,7 @@
 #include "position.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace lens::logits {
@@ -43,6 +44,17 @@ Softmax normalize(std::span<const double> logits, Prediction& prediction, std::v
   return softmax;
 }
 
+// A mask costs what the reference puts on the masked tokens: nothing for a suppressed token, and much for a likely one.
+double floored_kl(const Softmax& reference, const Softmax& other) {
+  constexpr double least_probability = 1e-12;
+  double kl = 0;
+  for (std::size_t token = 0; token < reference.logits.size(); ++token) {
+    const double p = reference.probability(token);
+    if (p > least_probability) kl += p * std::log(p / std::max(other.probability(token), least_probability));
+  }
+  return std::max(kl, 0.0);
+}
+
 bool same_token(const Choice& a, const Choice& b) { return a.id == b.id; }
 
 }  // namespace
@@ -55,8 +67,10 @@ Position PositionComparer::compare(std::uint64_t index, std::span<const double> 
                                    std::span<const double> other) {
   Position position{index, rank(reference), rank(other)};
   if (position.is_compared()) {
-    position.divergence = diverge(normalize(reference, position.reference, reference_weights_),
-                                  normalize(other, position.other, other_weights_));
+    const Softmax p = normalize(reference, position.reference, reference_weights_);
+    const Softmax q = normalize(other, position.other, other_weights_);
+    position.divergence = diverge(p, q);
+    position.floored_kl = std::isinf(position.divergence.kl) ? floored_kl(p, q) : position.divergence.kl;
   }
   return position;
 }

@@ -36,6 +36,7 @@ struct Position {
   Prediction reference = {};
   Prediction other = {};
   Divergence divergence = {};
+  double floored_kl = 0;  // the KL; where that is infinite, with no probability of the other's below a floor
 
   // If not, only the flaws mean anything.
   [[nodiscard]] bool is_compared() const { return reference.flaw == Flaw::none && other.flaw == Flaw::none; }

@@ -55,6 +55,8 @@ void Totals::add(const Position& position) {
   top5_differs += !position.same_top5();
   top5_set_differs += !position.same_top5_set();
   abs_diff = std::max(abs_diff, position.divergence.abs_diff);
+  floored_kl_sum += position.floored_kl;
+  if (position.floored_kl > garbled_kl) garbled.merge({1, position.index});
   if (std::isinf(position.divergence.kl)) return infinite_kl.merge({1, position.index});
   finite_kl_sum += position.divergence.kl;
   finite_kl_max = std::max(finite_kl_max, position.divergence.kl);
@@ -69,6 +71,8 @@ void Totals::merge(const Totals& next) {
   abs_diff = std::max(abs_diff, next.abs_diff);
   finite_kl_sum += next.finite_kl_sum;
   finite_kl_max = std::max(finite_kl_max, next.finite_kl_max);
+  floored_kl_sum += next.floored_kl_sum;
+  garbled.merge(next.garbled);
   infinite_kl.merge(next.infinite_kl);
   non_finite_in_reference.merge(next.non_finite_in_reference);
   non_finite_in_other.merge(next.non_finite_in_other);
@@ -99,6 +103,11 @@ std::optional<double> Summary::share(std::uint64_t count) const {
 std::optional<double> Summary::max_kl() const { return totals.infinite_kl.count > 0 ? HUGE_VAL : max_finite_kl(); }
 
 std::optional<double> Summary::mean_kl() const { return totals.infinite_kl.count > 0 ? HUGE_VAL : mean_finite_kl(); }
+
+std::optional<double> Summary::mean_floored_kl() const {
+  if (totals.compared == 0) return std::nullopt;
+  return totals.floored_kl_sum / static_cast<double>(totals.compared);
+}
 
 std::optional<double> Summary::max_finite_kl() const {
   return totals.compared > totals.infinite_kl.count ? std::optional(totals.finite_kl_max) : std::nullopt;

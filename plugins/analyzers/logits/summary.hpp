@@ -11,6 +11,8 @@ namespace lens::logits {
 
 inline constexpr std::size_t max_worst_positions = 10;
 inline constexpr std::uint64_t max_listed_positions = 500'000;
+// At this KL, the other model finds the reference's tokens about 150 times less likely.
+inline constexpr double garbled_kl = 5;
 
 struct Percentile {
   const char* metric;
@@ -43,6 +45,8 @@ struct Totals {
   double abs_diff = 0;
   double finite_kl_sum = 0;
   double finite_kl_max = 0;
+  double floored_kl_sum = 0;
+  Occurrences garbled;
   Occurrences infinite_kl;
   // The rest were not compared.
   Occurrences non_finite_in_reference;
@@ -80,6 +84,7 @@ struct Summary {
   [[nodiscard]] std::optional<double> share(std::uint64_t count) const;
   [[nodiscard]] std::optional<double> max_kl() const;
   [[nodiscard]] std::optional<double> mean_kl() const;
+  [[nodiscard]] std::optional<double> mean_floored_kl() const;
   // Over the positions whose KL is finite.
   [[nodiscard]] std::optional<double> max_finite_kl() const;
   [[nodiscard]] std::optional<double> mean_finite_kl() const;

@@ -38,6 +38,12 @@ struct Operand {
   bool is_tied = false;
   bool is_lost = false;
   bool is_undecodable = false;
+  // Of a quantized weight.
+  double stored_bits = 0;        // for each value, with its share of the scales
+  std::uint64_t group_size = 0;  // how many values share a scale
+  bool is_rotated = false;       // as its scheme declares
+  bool is_rescaled = false;      // likewise
+  bool scales_input = false;     // its factors stay with it, and go into no neighbour
 
   [[nodiscard]] const std::string& type() const { return scheme.empty() ? dtype_name : scheme; }
 };

@@ -1,4 +1,5 @@
 #include "common/folding/wording.hpp"
+#include "cost.hpp"
 #include "output.hpp"
 #include "totals.hpp"
 
@@ -22,12 +23,13 @@ struct Record {
     if (entry.is_measured() && entry.result->sums.count > 0) {
       max_abs_diff = static_cast<double>(entry.result->max_abs_diff);
       cosine = entry.result->sums.cosine();
+      if (entry.status == Status::quantized) expected = expected_sqnr_db(*entry.other, *entry.result);
     }
   }
 
   std::optional<std::string_view> scheme, base_dtype, dtype;
   std::optional<std::uint64_t> base_bytes, bytes;
-  std::optional<double> max_abs_diff, cosine;
+  std::optional<double> max_abs_diff, cosine, expected;
 };
 
 void write_entry(const Entry& entry, Json& json) {
@@ -37,6 +39,7 @@ void write_entry(const Entry& entry, Json& json) {
   json.key("status").value(name_of(entry.status));
   json.key("scheme").value(record.scheme);
   json.key("sqnr_db").value(entry.sqnr_db());
+  json.key("expected_sqnr_db").value(record.expected);
   json.key("max_abs_diff").value(record.max_abs_diff);
   json.key("cosine").value(record.cosine);
   json.key("component").value(entry.component);

@@ -5,7 +5,10 @@
 #include <algorithm>
 #include <map>
 
+#include "common/alignment/nothing_compared.hpp"
 #include "common/folding/wording.hpp"
+#include "cost.hpp"
+#include "rescaling.hpp"
 
 namespace lens::quant {
 namespace {
@@ -42,49 +45,24 @@ class Peers {
   std::map<std::string, std::vector<double>> groups_;
 };
 
-// A scheme declares what else the quantizer did in the note of a weight that it decodes.
-bool declares(const std::vector<Entry>& entries, std::string_view method) {
-  return std::ranges::any_of(entries, [&](const Entry& entry) {
-    return entry.other && !entry.other->is_undecodable && entry.other->note.find(method) != std::string::npos;
-  });
-}
-
-// A factor that leaves a norm goes into the weights of its layer, and never into an embedding, which training and
-// rotations do change.
-bool looks_rescaled(const std::vector<Entry>& entries) {
-  constexpr double least_share_of_move = 0.25;
-  std::map<std::uint64_t, double> weight_moves;
-  for (const Entry& entry : entries) {
-    if (entry.bucket == "embedding" && entry.is_altered()) return false;
-    if (entry.status != Status::quantized || !entry.is_measured() || entry.layer == unknown) continue;
-    double& move = weight_moves[entry.layer];
-    move = std::max(move, entry.result->sums.rel_l2().value_or(0));
-  }
-  std::size_t layers = 0;
-  for (const Entry& entry : entries) {
-    if (entry.bucket != "norm_scale" || !entry.is_altered()) continue;
-    const auto layer = weight_moves.find(entry.layer);
-    if (layer == weight_moves.end() || layer->second < least_share_of_move * entry.result->sums.rel_l2().value_or(0))
-      continue;
-    ++layers;
-    weight_moves.erase(layer);
-  }
-  return layers >= 2 && layers > weight_moves.size();
-}
-
 void set_metrics(const Outcome& outcome, const Measurement& measurement) {
   const Peers roles(outcome.entries, true);
   const Peers schemes(outcome.entries, false);
+  const Factors factors(outcome);
   for (std::size_t pair = 0; pair < measurement.pairs.size(); ++pair) {
     const Entry& entry = *measurement.pairs[pair];
     if (!entry.is_measured()) continue;
     const auto set = [&](const char* name, double value) { measurement.comparison.set_metric(pair, name, value); };
     set("is_quantized", entry.status == Status::quantized ? 1 : 0);
     set("is_altered", entry.is_altered() ? 1 : 0);
-    set("is_rescaled", outcome.rescaling != Rescaling::none ? 1 : 0);
+    set("is_rescaled", factors.may_have_moved(entry) ? 1 : 0);
     set("is_rotated", outcome.rescaling == Rescaling::rotated ? 1 : 0);
     set("peer_sqnr_db", roles.median_beside(entry));
     set("scheme_sqnr_db", schemes.median_beside(entry));
+    set("expected_sqnr_db", expected_sqnr_db(*entry.other, *entry.result).value_or(NAN));
+    set("factor_share", factor_share(entry.result->sums));
+    set("offset_share", offset_share(entry.result->sums));
+    set("layer_gain", factors.layer_gain(entry).value_or(NAN));
   }
 }
 
@@ -143,6 +121,24 @@ void refuse_unknown_schemes(const Session& session, const Outcome& outcome) {
       outcome.other_name, folding::counted(names.size(), "weight"), names.front())));
 }
 
+void refuse_unjudged(const Inputs& inputs, const Outcome& outcome) {
+  const auto prevent_pass = [&](const std::string& reason) {
+    alignment::prevent_pass(inputs.session, inputs.base, inputs.other, reason);
+  };
+  const auto is_compared = [&](const Entry& e) { return outcome.is_headers_only ? e.is_paired() : e.is_measured(); };
+  if (std::ranges::none_of(outcome.entries, [](const Entry& e) { return e.has_unknown_scheme(); }) &&
+      std::ranges::none_of(outcome.entries, is_compared)) {
+    prevent_pass(
+        fmt::format("no selected tensor is in both {} and {}, so nothing was compared. Check the operands, "
+                    "and map other names under `quant: rename:`",
+                    outcome.base_name, outcome.other_name));
+  } else if (outcome.rescaling == Rescaling::rotated && !outcome.is_headers_only) {
+    prevent_pass(outcome.other_name +
+                 ": its weights were rotated, so they cannot be judged against the base's. "
+                 "Compare the outputs with `lens logits`");
+  }
+}
+
 }  // namespace
 
 std::vector<MetricSpec> metric_specs() {
@@ -153,13 +149,11 @@ std::vector<MetricSpec> metric_specs() {
       {"is_rotated", "1 if the quantizer declares rotations, after which no tensor need resemble the base's"},
       {"peer_sqnr_db", "The median SQNR of the same role and scheme in other layers, if there are two or more"},
       {"scheme_sqnr_db", "The median SQNR of all other weights of its scheme, if there are two or more"},
+      {"expected_sqnr_db", "The SQNR of plain rounding to its type, given the base's largest value under each scale"},
+      {"factor_share", "The share of the squared error that one factor explains, as a wrong scale does"},
+      {"offset_share", "The share of the squared error that one constant explains, as a wrong zero point does"},
+      {"layer_gain", "By how much all quantized weights of its layer grew, beyond what the layer's norms gave up"},
   };
-}
-
-Rescaling rescaling_of(const std::vector<Entry>& entries) {
-  if (declares(entries, "declares rotations")) return Rescaling::rotated;
-  if (declares(entries, "AWQ") || declares(entries, "SmoothQuant")) return Rescaling::declared;
-  return looks_rescaled(entries) ? Rescaling::inferred : Rescaling::none;
 }
 
 void judge(const Inputs& inputs, const Outcome& outcome, const Measurement& measurement) {
@@ -167,6 +161,7 @@ void judge(const Inputs& inputs, const Outcome& outcome, const Measurement& meas
   add_findings(inputs, outcome, measurement.comparison);
   refuse_unknown_schemes(inputs.session, outcome);
   measurement.comparison.judge();
+  refuse_unjudged(inputs, outcome);
 }
 
 }  // namespace lens::quant

@@ -9,8 +9,6 @@ namespace lens::quant {
 
 std::vector<MetricSpec> metric_specs();
 
-Rescaling rescaling_of(const std::vector<Entry>& entries);
-
 void judge(const Inputs& inputs, const Outcome& outcome, const Measurement& measurement);
 
 }  // namespace lens::quant

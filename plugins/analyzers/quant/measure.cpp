@@ -20,9 +20,10 @@ View transposed(const Operand& tensor) {
 
 // A cast may truncate, or pass through BF16, so it is allowed a whole step of the coarsest likely dtype.
 difference::Request request_for(const Entry& entry) {
-  if (entry.status == Status::kept) return {.atol = 0, .rtol = 0};
+  const std::uint64_t peak_group = entry.other->group_size;
+  if (entry.status == Status::kept) return {.atol = 0, .rtol = 0, .peak_group = peak_group};
   // Every decoded value differs, and only a lone infinity is of interest as a mismatch.
-  if (entry.status == Status::quantized) return {.atol = 1e30, .rtol = 0};
+  if (entry.status == Status::quantized) return {.atol = 1e30, .rtol = 0, .peak_group = peak_group};
   const bool is_one_byte = is_dtype(entry.other->dtype) && traits(entry.other->dtype).bytes == 1;
   return is_one_byte ? difference::Request{.atol = 0x1p-9, .rtol = 0x1p-2}
                      : difference::Request{.atol = 0x1p-24, .rtol = 0x1p-7};

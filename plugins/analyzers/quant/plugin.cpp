@@ -6,6 +6,7 @@
 #include "judgement.hpp"
 #include "output.hpp"
 #include "patterns.hpp"
+#include "rescaling.hpp"
 #include "rules_yaml.hpp"
 #include "sorting.hpp"
 
@@ -75,6 +76,13 @@ void require_gguf_mapping(const Input& base, const Input& other, const std::vect
   throw unsupported(other.name() + " has other names than its base. For a Hugging Face base, add --config lens:gguf");
 }
 
+// The training state beside a model is not the quantizer's business.
+alignment::MappedSide model_of(const Input& input) {
+  alignment::MappedSide side(input);
+  std::erase_if(side.items, [](const alignment::Item& item) { return item.is_side; });
+  return side;
+}
+
 class Command {
  public:
   static CommandSpec spec() {
@@ -108,8 +116,8 @@ class Command {
     outcome_.other_name = other.name();
     outcome_.is_headers_only = session.flags().flag("headers-only");
 
-    alignment::MappedSide ours(base);
-    alignment::MappedSide theirs(other);
+    alignment::MappedSide ours = model_of(base);
+    alignment::MappedSide theirs = model_of(other);
     outcome_.entries = sort_tensors(ours, theirs, mapping_.align(ours, theirs));
     if (mapping_.is_empty()) require_gguf_mapping(base, other, outcome_.entries);
     for (std::size_t status = 0; status < status_names.size(); ++status) {

@@ -22,7 +22,7 @@ class Side {
     const footprint::Share& share = counted->second;
     const double part = static_cast<double>(seen.element_count()) / static_cast<double>(tensor.element_count());
     const bool is_lost = tensor.is_lost() || std::ranges::any_of(ledger_.parts_of(tensor), &Member::is_lost);
-    return Operand{.index = index,
+    Operand result{.index = index,
                    .name = name,
                    .dtype_name = std::string(tensor.dtype_name()),
                    .dtype = tensor.dtype(),
@@ -35,9 +35,29 @@ class Side {
                    .is_tied = !share.tied_to.empty(),
                    .is_lost = is_lost,
                    .is_undecodable = !is_lost && !tensor.is_readable() && !tensor.note().empty()};
+    if (!result.scheme.empty() && !is_lost && tensor.element_count() > 0) describe_scheme(tensor, result);
+    return result;
   }
 
  private:
+  void describe_scheme(const Member& weight, Operand& operand) const {
+    const std::span<const Member> parts = ledger_.parts_of(weight);
+    std::uint64_t bytes = parts.empty() ? weight.stored_bytes() : 0;
+    std::uint64_t scales = 1;
+    for (const Member& part : parts) {
+      bytes += part.stored_bytes();
+      if (part.has_tag("block-scale") || part.name().ends_with(".absmax"))
+        scales = std::max(scales, part.element_count());
+      operand.is_rotated |= part.has_tag("rotated");
+      operand.is_rescaled |= part.has_tag("rescaled");
+      operand.scales_input |= part.name().ends_with("pre_quant_scale");
+    }
+    // A block type has its scales inside, mostly one for this many values.
+    constexpr std::uint64_t block_size = 32;
+    operand.group_size = parts.empty() ? block_size : (weight.element_count() + scales - 1) / scales;
+    operand.stored_bits = 8 * static_cast<double>(bytes) / static_cast<double>(weight.element_count());
+  }
+
   const alignment::MappedSide& mapped_;
   footprint::Ledger ledger_;
   std::unordered_map<std::uint64_t, footprint::Share> shares_;

@@ -22,7 +22,8 @@ struct Side {
   }
 
   [[nodiscard]] std::size_t weight_count() const {
-    return static_cast<std::size_t>(std::ranges::count(items, false, &Item::is_optimizer));
+    const auto is_weight = [](const Item& item) { return !item.is_optimizer && !item.is_side; };
+    return static_cast<std::size_t>(std::ranges::count_if(items, is_weight));
   }
 
   template <class Shorten>
@@ -81,7 +82,7 @@ std::map<std::string, std::size_t> count_prefixes(const Side& prefixed, const Si
   const auto wanted = claims_of(bare);
   std::map<std::string, std::size_t> counts;
   for (std::size_t i = 0; i < prefixed.keys.size(); ++i) {
-    if (prefixed.partners[i] != none || prefixed.items[i].is_excluded) continue;
+    if (prefixed.partners[i] != none || prefixed.items[i].is_excluded || prefixed.items[i].is_side) continue;
     const std::string_view key = prefixed.keys[i];
     std::size_t length = 0;
     for (int depth = 0; depth < max_prefix_segments; ++depth) {
@@ -173,7 +174,7 @@ std::vector<Item> items_of(const Input& input) {
   for (const Member& weight : input.weights()) {
     const std::string name(weight.name());
     items.push_back({name, name, weight.index(), weight.alias_of(), weight.is_included(), weight.is_excluded(),
-                     weight.bucket() == "optimizer"});
+                     weight.bucket() == "optimizer", weight.is_side()});
   }
   return items;
 }

@@ -39,6 +39,7 @@ struct Item {
   bool is_included = true;
   bool is_excluded = false;
   bool is_optimizer = false;
+  bool is_side = false;
 };
 
 std::vector<Item> items_of(const Input& input);

@@ -1,6 +1,7 @@
 #include "mapping.hpp"
 
 #include <algorithm>
+#include <lens/sdk/export.hpp>
 
 namespace lens::alignment {
 
@@ -9,7 +10,7 @@ void Mapping::read(const ConfigNode& section) {
     for (const ConfigNode& node : list->items()) {
       node.allow_keys("side if from to");
       const Pattern from(node.require("from"));
-      renames_.push_back({Scope(node), from, from.read_replacement(node.require("to"))});
+      renames_.push_back({node, Scope(node), from, from.read_replacement(node.require("to"))});
     }
   }
   if (const auto list = section.find("transforms")) {
@@ -19,13 +20,19 @@ void Mapping::read(const ConfigNode& section) {
 
 std::vector<Match> Mapping::align(MappedSide& base, MappedSide& other) const {
   for (const Transform& transform : transforms_) transform.apply(base, other);
-  for (MappedSide* side : {&base, &other}) rename(*side, base, other);
+  std::set<const Rename*> used;
+  for (MappedSide* side : {&base, &other}) rename(*side, base, other, used);
+  for (const Rename& rule : renames_) {
+    // A step with a condition is written for many models, and need not fit each.
+    if (!used.contains(&rule) && !rule.scope.is_conditional())
+      note(rule.node.error("this rename changes no name").what());
+  }
   std::vector<Match> matches = match(base.items, other.items);
   select(base.input, other.input, matches);
   return matches;
 }
 
-void Mapping::rename(MappedSide& side, MappedSide& base, MappedSide& other) const {
+void Mapping::rename(MappedSide& side, MappedSide& base, MappedSide& other, std::set<const Rename*>& used) const {
   std::vector<const Rename*> rules;
   for (const Rename& rule : renames_) {
     if (std::ranges::count(rule.scope.pick(base, other), &side) > 0) rules.push_back(&rule);
@@ -33,7 +40,11 @@ void Mapping::rename(MappedSide& side, MappedSide& base, MappedSide& other) cons
   if (rules.empty()) return;
   alignment::rename(side.items, [&](std::string_view name) {
     std::string result(name);
-    for (const Rename* rule : rules) result = rule->from.replace(std::move(result), rule->to);
+    for (const Rename* rule : rules) {
+      std::string next = rule->from.replace(result, rule->to);
+      if (next != result) used.insert(rule);
+      result = std::move(next);
+    }
     return result;
   });
 }

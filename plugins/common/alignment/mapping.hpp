@@ -1,6 +1,8 @@
 // The `transforms` and `rename` of a command's section, which show two checkpoints in one layout.
 #pragma once
 
+#include <set>
+
 #include "transform.hpp"
 
 namespace lens::alignment {
@@ -17,12 +19,14 @@ class Mapping {
 
  private:
   struct Rename {
+    ConfigNode node;
     Scope scope;
     Pattern from;
     std::string to;
   };
 
-  void rename(MappedSide& side, MappedSide& base, MappedSide& other) const;
+  // Adds the rules that changed a name to `used`.
+  void rename(MappedSide& side, MappedSide& base, MappedSide& other, std::set<const Rename*>& used) const;
 
   std::vector<Transform> transforms_;
   std::vector<Rename> renames_;

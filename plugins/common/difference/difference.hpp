@@ -19,13 +19,15 @@ namespace lens::difference {
 
 inline constexpr const char* analyzer_id = "difference";
 
-// Elements match when |base - other| <= atol + rtol * |other|. Two integer tensors take no tolerance.
+// Elements match when |base - other| <= atol + rtol * |other|. A pair with an integer tensor takes no tolerance.
 struct Request {
   double atol = 1e-8;
   double rtol = 1e-5;
   bool wants_hash = false;
   bool wants_hints = false;
-  std::array<char, 6> padding = {};  // so that equal requests have equal bytes
+  bool wants_rounding = false;
+  std::array<char, 5> padding = {};  // so that equal requests have equal bytes
+  std::uint64_t peak_group = 0;      // asks for `Result::peak_squares`
 };
 
 // Holds every 64-bit integer, and the square of every F64.
@@ -128,7 +130,7 @@ struct Rotary {
   bool operator==(const Rotary&) const = default;
 };
 
-// Guesses from a few samples, given on request and only if elements mismatch. Verify them on every element.
+// Guesses from a few samples, given on request and only if the tensors differ clearly. Verify them on every element.
 struct Hints {
   bool looks_transposed = false;  // in the last two axes, which are square
   std::size_t rotary_count = 0;
@@ -147,6 +149,11 @@ struct Result {
   bool is_identical = true;          // the same dtype and bits, which NaN can have too
   // The dtypes differ, and each element of one side is the other's, rounded to nearest-even. NaN stays NaN.
   bool is_cast = true;
+  // On request. No element moved by more than a step of BF16 or F16, in whatever dtypes the two are stored.
+  bool is_within_half_step = false;
+  // On request. The base's sum of squares, if each element were as large as the largest in its run of `peak_group`.
+  // A run that is longer than a row stands for the whole tensor.
+  Wide peak_squares = 0;
   Side base;
   Side other;
   Mismatch first;

@@ -41,7 +41,7 @@ Layout comfy_awq(Candidate& candidate, const std::optional<Taken>& scales, const
   for (const Taken& grid : {*scales, *offsets}) require(grid, grid.dtype(), {layout.groups, layout.rows});
   if (layout.columns % layout.groups != 0) throw Refusal(description(*scales) + ", which splits its rows unevenly");
   layout.group_columns = layout.columns / layout.groups;
-  candidate.weight().note = awq_note;
+  candidate.declare("rescaled", awq_note);
   return layout;
 }
 
@@ -77,7 +77,7 @@ void add_modelopt_int4(Survey& survey, const Tensor& codes) {
                   .packing = Packing::row_pairs};
     ConfigGroups(Json()).describe_scales(candidate, scales, std::nullopt, layout);
     // A pre_quant_scale brings a note of its own.
-    if (!sibling(survey, candidate.prefix(), "pre_quant_scale")) candidate.weight().note = awq_note;
+    if (!sibling(survey, candidate.prefix(), "pre_quant_scale")) candidate.declare("rescaled", awq_note);
     return layout;
   });
 }
@@ -89,7 +89,7 @@ void add_unpacked(Survey& survey, Declarations& declarations, const Tensor& code
   const std::optional<Taken> zero_points = candidate.take("weight_zero_point", tag::record);
   const std::optional<Taken> g_idx = candidate.take("weight_g_idx", tag::record);
   if (declarations.modelopt_algorithm(codes).find("_SQ") != std::string_view::npos) {
-    candidate.weight().note = "SmoothQuant rescales its columns, so it differs from the base by design";
+    candidate.declare("rescaled", "SmoothQuant rescales its columns, so it differs from the base by design");
   }
   candidate.add_layout([&] {
     if (declarations.is_comfy(candidate.prefix())) {

@@ -77,6 +77,12 @@ std::optional<Taken> Candidate::take_scales(std::string_view leaf) {
   return take(leaf, scales && scales->element_count() == 1 ? tag::tensor_scale : tag::block_scale);
 }
 
+void Candidate::declare(const char* tag, const char* note) {
+  std::string& tags = weight_.parts.front().tags;
+  (tags += tags.empty() ? "" : " ") += tag;
+  weight_.note = note;
+}
+
 void Candidate::add(const std::function<WeightSpec::Decode()>& make_decoder) {
   try {
     weight_.decode = make_decoder();

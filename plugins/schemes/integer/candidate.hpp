@@ -49,6 +49,10 @@ class Candidate {
   // The same, with the tag that suits its size.
   std::optional<Taken> take_scales(std::string_view leaf);
 
+  // Says that the quantizer changed the weight on purpose: in a tag of the codes for `lens quant`, in a note for
+  // people.
+  void declare(const char* tag, const char* note);
+
   // Adds the weight to the survey: with what `make_decoder` returns, or with the reason for its Refusal.
   void add(const std::function<WeightSpec::Decode()>& make_decoder);
   void add_layout(const std::function<Layout()>& find_layout, const std::shared_ptr<BandCache>& cache = nullptr);

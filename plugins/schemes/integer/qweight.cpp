@@ -97,7 +97,8 @@ class VersionHint {
 class QweightLayer {
  public:
   QweightLayer(Candidate& candidate, const Settings& settings, VersionHint& hint)
-      : weight_(candidate.weight()),
+      : candidate_(candidate),
+        weight_(candidate.weight()),
         settings_(settings),
         hint_(hint),
         qweight_(candidate.codes()),
@@ -188,7 +189,7 @@ class QweightLayer {
     layout_.columns = words.rows;
     weight_.scheme = scheme_name(4);
     weight_.shape = {layout_.rows, layout_.columns};
-    weight_.note = awq_note;
+    candidate_.declare("rescaled", awq_note);
   }
 
   void describe_groups() {
@@ -201,6 +202,7 @@ class QweightLayer {
     }
   }
 
+  Candidate& candidate_;
   WeightSpec& weight_;
   const Settings& settings_;
   VersionHint& hint_;
