@@ -3,9 +3,9 @@ rules:
   weight-garbled:
     summary: A weight does not resemble the base's
     explanation: >-
-      Its cosine with the base is below `least_cosine`, or its error is about as large as the weight itself. Even two
-      bits per value do better. The usual causes are a wrong or inverted scale, codes in another order than the declared
-      scheme has, tensors that changed places, and a base that is another model.
+      Its cosine with the base is below `least_cosine`, or its error is about as large as the weight itself and well
+      beyond what its type costs. The usual causes are a wrong, lost or inverted scale, codes in another order than the
+      declared scheme has, tensors that changed places, and a base that is another model.
     false_alarms: >-
       A quantizer that rotates the weights and does not declare it, as QuaRot and SpinQuant may. Rescaling, as by AWQ,
       is allowed for: only a cosine below `least_rescaled_cosine` counts then.
@@ -18,9 +18,11 @@ rules:
     let:
       # Only a tensor of zeros has no cosine.
       likeness: fallback(cosine, 0)
+      # GPTQ at two bits can leave an error as large as the weight.
+      is_drowned: fallback(sqnr_db, least_db) < min(least_db, fallback(expected_sqnr_db - 4, least_db))
       is_unlike: >-
         is_rescaled ? likeness < least_rescaled_cosine
-        : likeness < least_cosine || (is_quantized || ndim > 1) && fallback(sqnr_db, least_db) < least_db
+        : likeness < least_cosine || (is_quantized || ndim > 1) && is_drowned
       # Rescaling can leave little of a norm.
       is_judged: is_quantized || is_altered && is_learned && (ndim > 1 || !is_rescaled)
     when: is_judged && !is_rotated && fallback(base_norm, 0) > 0 && is_unlike
@@ -34,31 +36,33 @@ rules:
     summary: A weight lost far more than its bit width costs
     explanation: >-
       `expected_sqnr_db` is what plain rounding gives with this type, this size of group and the base's own outliers.
-      The SQNR is `gap` dB below that and under `harmless_db`. Or it is `bias_gap` dB below, and one factor or one
-      constant explains most of the error, as with wrong scales or the other version of GPTQ's zero points. After AWQ or
-      SmoothQuant only a constant counts, or a layer that grew by more than `most_gain` while its norms did not shrink.
+      The SQNR is under `harmless_db` and `gap` dB below that, or `typical_gap` dB if that holds for most weights. Or it
+      is `bias_gap` dB below, and one factor or one constant explains much of the error, as with wrong scales or the
+      other version of GPTQ's zero points. After AWQ or SmoothQuant only a constant counts, or a layer that grew by
+      more than `most_gain` while its norms did not shrink.
     false_alarms: >-
-      A model that was also pruned or trained further. AWQ or SmoothQuant that no config declares, if --include or
-      --exclude leaves out the norms that show it.
+      A model that was also pruned or trained further. AWQ or SmoothQuant that no config declares, if --exclude
+      leaves out the norms that show it.
     advice: >-
       Check that the base is the very model that was quantized, and that the config names the right scheme and version.
       If the weights were changed on purpose, judge the model with `lens logits`.
     commands: [quant]
     severity: error
     except: {bucket: [buffer, quant_scale, optimizer]}
-    params: {gap: 9, harmless_db: 30, bias_gap: 4, harmless_bias_db: 40, most_gain: 4, may_be_rescaled: 1}
+    # GPTQ gives up precision in the weights to keep it in the outputs: up to 10 dB in a single one.
+    params: {gap: 15, typical_gap: 9, harmless_db: 30, bias_gap: 4, harmless_bias_db: 40, most_gain: 4, may_be_rescaled: 1}
     let:
       own: fallback(sqnr_db, 1000)
       excess: fallback(expected_sqnr_db, own) - own
       has_moved: is_rescaled && may_be_rescaled
       is_scaled: "has_moved ? fallback(layer_gain, 1) > most_gain : factor_share > 0.5"
-      is_biased: (is_scaled || offset_share > 0.5) && excess > bias_gap && own < harmless_bias_db
-      is_noisy: "!has_moved && excess > gap && own < harmless_db"
+      is_biased: (is_scaled || offset_share > 0.2) && excess > bias_gap && own < harmless_bias_db
+      is_noisy: "!has_moved && own < harmless_db && excess > (fallback(typical_excess_db, 0) > typical_gap ? typical_gap : gap)"
     when: (is_quantized || is_altered && ndim > 1) && !is_rotated && (is_noisy || is_biased)
     message: "SQNR {sqnr_db} dB, where its type should give {expected_sqnr_db} dB"
     remarks:
       - {when: is_scaled, text: its scale is off}
-      - {when: offset_share > 0.5, text: "its values are shifted, as by a wrong zero point"}
+      - {when: offset_share > 0.2, text: "its values are shifted, as by a wrong zero point"}
     unless: [weight-garbled]
     group: true
     overrides:

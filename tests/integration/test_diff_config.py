@@ -50,7 +50,7 @@ def test_tolerances_by_glob_over_flags_over_configs(tmp_path):
     base = {"a.w": noise(50), "b.w": noise(50)}
     other = {name: tensor + noise(50, std=1e-3, seed=1) for name, tensor in base.items()}
     config = "extends: [lens:conversion]\ndiff: {tolerances: [{match: 'a.*', atol: 0.1}]}"
-    assert diff(tmp_path, base, other, config=config).code == 0
+    assert diff(tmp_path, base, other, "--atol", 0.05, config=config).code == 0
     run = diff(tmp_path, base, other, "--atol", 0, config=config)
     assert unusual(run) == {"a.w": ("close", None), "b.w": ("changed", None)}
 

@@ -82,7 +82,13 @@ def test_headers_only_reads_no_values(base, quant):
 
 @pytest.mark.parametrize(
     ("factor", "rule"),
-    [(1.1, "low-sqnr"), (0.5, "low-sqnr"), (3, "weight-garbled"), (0, "weight-garbled"), (-1, "weight-garbled")],
+    [
+        (1.1, "excess-error"),
+        (0.5, "excess-error"),
+        (3, "weight-garbled"),
+        (0, "weight-garbled"),
+        (-1, "weight-garbled"),
+    ],
 )
 def test_a_wrong_scale(base, quant, factor, rule):
     stored = to_fp8(base)
@@ -94,7 +100,12 @@ def test_a_wrong_scale(base, quant, factor, rule):
 
 def test_a_role_that_is_wrong_in_every_layer(base, quant):
     stored = {name: t * 0.5 if name.endswith("v_proj.weight_scale") else t for name, t in to_fp8(base).items()}
-    assert quant(base, stored).flagged("low-sqnr") == {name for name in base if "v_proj" in name}
+    assert quant(base, stored).flagged("excess-error") == {name for name in base if "v_proj" in name}
+
+
+def test_a_weight_that_lost_more_than_its_peers(base, quant):
+    run = quant(base, to_fp8(base | {UP: base[UP] + noise(128, 32, std=1.5e-3, seed=77)}))
+    assert (run.code, alarms(run)) == (0, [("low-sqnr", [UP])])
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16, torch.float64])

@@ -45,10 +45,23 @@ class Peers {
   std::map<std::string, std::vector<double>> groups_;
 };
 
+// The median of what the quantized weights lose beyond plain rounding.
+double typical_excess_db(const std::vector<Entry>& entries) {
+  std::vector<double> excesses;
+  for (const Entry& entry : entries) {
+    if (entry.status != Status::quantized || !entry.sqnr_db()) continue;
+    if (const auto expected = expected_sqnr_db(*entry.other, *entry.result))
+      excesses.push_back(*expected - *entry.sqnr_db());
+  }
+  std::ranges::sort(excesses);
+  return excesses.empty() ? NAN : excesses[(excesses.size() - 1) / 2];
+}
+
 void set_metrics(const Outcome& outcome, const Measurement& measurement) {
   const Peers roles(outcome.entries, true);
   const Peers schemes(outcome.entries, false);
   const Factors factors(outcome);
+  const double typical_excess = typical_excess_db(outcome.entries);
   for (std::size_t pair = 0; pair < measurement.pairs.size(); ++pair) {
     const Entry& entry = *measurement.pairs[pair];
     if (!entry.is_measured()) continue;
@@ -60,6 +73,7 @@ void set_metrics(const Outcome& outcome, const Measurement& measurement) {
     set("peer_sqnr_db", roles.median_beside(entry));
     set("scheme_sqnr_db", schemes.median_beside(entry));
     set("expected_sqnr_db", expected_sqnr_db(*entry.other, *entry.result).value_or(NAN));
+    set("typical_excess_db", typical_excess);
     set("factor_share", factor_share(entry.result->sums));
     set("offset_share", offset_share(entry.result->sums));
     set("layer_gain", factors.layer_gain(entry).value_or(NAN));
@@ -150,6 +164,7 @@ std::vector<MetricSpec> metric_specs() {
       {"peer_sqnr_db", "The median SQNR of the same role and scheme in other layers, if there are two or more"},
       {"scheme_sqnr_db", "The median SQNR of all other weights of its scheme, if there are two or more"},
       {"expected_sqnr_db", "The SQNR of plain rounding to its type, given the base's largest value under each scale"},
+      {"typical_excess_db", "The median of expected_sqnr_db - sqnr_db over all quantized weights"},
       {"factor_share", "The share of the squared error that one factor explains, as a wrong scale does"},
       {"offset_share", "The share of the squared error that one constant explains, as a wrong zero point does"},
       {"layer_gain", "By how much all quantized weights of its layer grew, beyond what the layer's norms gave up"},

@@ -83,6 +83,26 @@ alignment::MappedSide model_of(const Input& input) {
   return side;
 }
 
+// Only the norms show a rescaling that no config declares, so they are read even if --include leaves them out.
+std::vector<Entry> with_all_norms(const Inputs& inputs, alignment::MappedSide base, const alignment::MappedSide& other,
+                                  std::vector<Entry> entries) {
+  for (alignment::Item& item : base.items) item.is_included = true;
+  std::unordered_set<std::uint64_t> compared;
+  for (const Entry& entry : entries) {
+    if (entry.base) compared.insert(entry.base->index);
+  }
+  std::vector<alignment::Match> matches = alignment::match(base.items, other.items);
+  std::erase_if(matches, [&](const alignment::Match& match) {
+    return !match.has_both() || compared.contains(match.base) ||
+           alignment::classified(base, other, match).bucket() != "norm_scale";
+  });
+  Outcome norms;
+  norms.entries = sort_tensors(base, other, matches);
+  if (!norms.entries.empty()) measure(inputs, norms);
+  entries.insert(entries.end(), norms.entries.begin(), norms.entries.end());
+  return entries;
+}
+
 class Command {
  public:
   static CommandSpec spec() {
@@ -118,13 +138,18 @@ class Command {
 
     alignment::MappedSide ours = model_of(base);
     alignment::MappedSide theirs = model_of(other);
-    outcome_.entries = sort_tensors(ours, theirs, mapping_.align(ours, theirs));
+    const std::vector<alignment::Match> matches = mapping_.align(ours, theirs);
+    outcome_.entries = sort_tensors(ours, theirs, matches);
     if (mapping_.is_empty()) require_gguf_mapping(base, other, outcome_.entries);
     for (std::size_t status = 0; status < status_names.size(); ++status) {
       outcome_.patterns.at(status) = patterns_of(session, ours, outcome_.entries, static_cast<Status>(status));
     }
     const Measurement measurement = measure(inputs, outcome_);
     outcome_.rescaling = rescaling_of(outcome_.entries);
+    if (outcome_.rescaling == Rescaling::none && !std::ranges::all_of(ours.items, &alignment::Item::is_included)) {
+      outcome_.rescaling = rescaling_of(with_all_norms(inputs, ours, theirs, outcome_.entries));
+      alignment::select(base, other, matches);
+    }
     judge(inputs, outcome_, measurement);
   }
 
