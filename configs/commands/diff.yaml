@@ -10,6 +10,7 @@ rules:
       1.4 to unrelated weights, such as a mixed-up layer.
     false_alarms: A conversion that computes with the weights, such as a merge, needs a wider tolerance than the default.
     advice: If the two should be equal, start with the largest change. For rounding noise, raise --atol or --rtol.
+    size: fallback(rel_l2, diff_norm)
     severity: error
 
   tensor-reshaped:
@@ -68,6 +69,7 @@ rules:
     summary: A tensor was rounded to another dtype, by more than the tolerance
     explanation: Every element of one side is the other side's, rounded to the nearest value of its dtype.
     advice: If that is intended, pass --allow cast.
+    size: rel_l2
     severity: error
 
   tensor-transposed:
@@ -95,6 +97,7 @@ rules:
     summary: One constant was added to every element of a tensor
     explanation: The same constant fits every element, as exactly as the rounding of the two dtypes permits.
     advice: If that is intended, pass --allow offset.
+    size: fallback(rel_l2, diff_norm)
     severity: error
 
   tensor-scaled:
@@ -103,6 +106,7 @@ rules:
     summary: Every element of a tensor was multiplied by one constant
     explanation: The same factor fits every element, as exactly as the rounding of the two dtypes permits.
     advice: If that is intended, pass --allow scaled.
+    size: rel_l2
     severity: error
 
   dtype-changed:

@@ -35,6 +35,7 @@ rules:
     advice: Check that both files hold raw logits of the same tokens, then compare the weights with `lens diff` or `lens quant`.
     params: {limit: 1}
     when: mean_floored_kl_div > limit
+    size: mean_floored_kl_div
     message: "the mean KL is {mean_floored_kl_div}; the limit is {limit}"
 
   garbled-positions:

@@ -26,6 +26,7 @@ rules:
       # Rescaling can leave little of a norm.
       is_judged: is_quantized || is_altered && is_learned && (ndim > 1 || !is_rescaled)
     when: is_judged && !is_rotated && fallback(base_norm, 0) > 0 && is_unlike
+    size: rel_l2
     message: "does not resemble the base: cosine {likeness}, SQNR {sqnr_db} dB"
     group: true
     overrides:
@@ -59,6 +60,7 @@ rules:
       is_biased: (is_scaled || offset_share > 0.2) && excess > bias_gap && own < harmless_bias_db
       is_noisy: "!has_moved && own < harmless_db && excess > (fallback(typical_excess_db, 0) > typical_gap ? typical_gap : gap)"
     when: (is_quantized || is_altered && ndim > 1) && !is_rotated && (is_noisy || is_biased)
+    size: rel_l2
     message: "SQNR {sqnr_db} dB, where its type should give {expected_sqnr_db} dB"
     remarks:
       - {when: is_scaled, text: its scale is off}
@@ -88,6 +90,7 @@ rules:
     when: >-
       is_quantized && !is_rotated &&
       (is_rescaled ? fallback(cosine, 1) < least_rescaled_cosine : is_behind && own < harmless_db)
+    size: rel_l2
     message: "SQNR {sqnr_db} dB, where its peers have {usual} dB and its scheme {scheme_sqnr_db} dB"
     unless: [weight-garbled, excess-error]
     group: true
@@ -105,6 +108,7 @@ rules:
     severity: warning
     params: {may_be_rescaled: 1, least_rescaled_cosine: 0.1}
     when: is_altered && !is_rotated && !(is_rescaled && may_be_rescaled && fallback(cosine, 0) >= least_rescaled_cosine)
+    size: fallback(rel_l2, diff_norm)
     message: "not quantized, yet its values changed, by up to {max_abs_diff}"
     unless: [weight-garbled, excess-error]
     group: true

@@ -158,3 +158,17 @@ def test_a_live_tolerance_is_not_reported(tmp_path, model):
     config = "diff: {tolerances: {match: '**.q_proj.weight', atol: 0}}"
     run = diff(tmp_path, model, model, "--include", "lm_head.*", config=config)
     assert (run.code, run.stderr) == (0, "")
+
+
+def test_a_baseline_accepts_no_larger_change(tmp_path):
+    base = {"a": noise(50), "b": noise(50, seed=1), "c": noise(50, seed=2)}
+    known = tuned(base) | {"b": noise(50, seed=3)}
+    known["c"][0] = torch.nan
+    diff(tmp_path, base, known, "--save-baseline", tmp_path / "known.json")
+    worse = [
+        {"a": noise(50, seed=4)},
+        {"a": known["a"].index_fill(0, torch.tensor(3), torch.inf)},
+        {"c": base["c"] * torch.nan},
+    ]
+    codes = [diff(tmp_path, base, known | w, "--baseline", tmp_path / "known.json").code for w in ({}, *worse)]
+    assert codes == [0, 1, 1, 1]

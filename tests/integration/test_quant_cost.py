@@ -150,6 +150,7 @@ def test_a_fault_in_every_layer_fails(base, quant, case):
     assert run.code == 1 and run.findings("excess-error") + run.findings("weight-garbled")
 
 
+@pytest.mark.parametrize("base", ["normal"], indirect=True)
 def test_the_message_names_the_cause(base, quant):
     assert "scale is off" in quant(as_fp8(base, 1.5)).findings("excess-error")[0]["message"]
     assert "zero point" in quant(as_gptq(base, stored_zero=8), GPTQ).findings("excess-error")[0]["message"]
@@ -166,6 +167,11 @@ def test_error_compensation_may_cost_one_weight_much_but_not_all(base, quant):
         return as_fp8(base | {n: base[n] * (1 + noise(*base[n].shape, std=0.1, seed=77)) for n in names})
 
     assert [quant(noisy(names)).code for names in (projections(base)[:1], projections(base))] == [0, 1]
+
+
+def test_a_baseline_accepts_no_larger_error(base, quant, tmp_path):
+    quant(as_fp8(base, 1.2), None, "--save-baseline", tmp_path / "known.json")
+    assert [quant(as_fp8(base, f), None, "--baseline", tmp_path / "known.json").code for f in (1.2, 1.5)] == [0, 1]
 
 
 def test_judging_nothing_is_no_pass(base, quant):

@@ -53,7 +53,7 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
     entry.component = tensor.component();
     entry.layer = tensor.layer();
     entry.may_be_infinite = tensor.has_tag("mask") || tensor.has_tag("sentinel");
-    entry.may_be_nan = tensor.has_tag("missing-values");
+    entry.may_be_nan = tensor.has_tag("missing-values") || tensor.has_tag("logged");
     entry.tolerance = settings.tolerance_of(inputs.session, match.name);
     if (are_both_listed) entry.status = status_of(entry);
   }

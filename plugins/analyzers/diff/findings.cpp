@@ -21,13 +21,21 @@ constexpr std::array<Cause, slip_names.size()> slip_causes{{
     {"tensor-swapped", "renamed, and its values are under the name that belongs to another tensor"},
 }};
 
+std::uint64_t nans_in(const std::optional<Operand>& operand) { return operand ? operand->nan_count : 0; }
+bool holds_nan(const std::optional<Operand>& operand) { return nans_in(operand) > 0; }
+
 class Collector {
  public:
   explicit Collector(const Outcome& outcome) : outcome_(outcome) {}
 
   template <class Predicate>
-  void add(const std::string& rule, const std::string& message, Predicate applies, const std::string& file = {}) {
-    add_group({.rule = rule, .message = message, .file = file}, outcome_.where(applies));
+  void add(const std::string& rule, const std::string& message, Predicate applies) {
+    add({.rule = rule, .message = message}, applies);
+  }
+
+  template <class Predicate>
+  void add(Finding finding, Predicate applies) {
+    add_group(std::move(finding), outcome_.where(applies));
   }
 
   std::vector<Finding> take() { return std::move(findings_); }
@@ -35,7 +43,11 @@ class Collector {
  private:
   void add_group(Finding finding, const Group& group) {
     if (group.empty()) return;
-    for (const Entry* entry : group) finding.tensors.push_back(entry->name());
+    for (const Entry* entry : group) {
+      finding.tensors.push_back(entry->name());
+      if (finding.rule == "non-finite")
+        finding.size += static_cast<double>(nans_in(entry->base) + nans_in(entry->other));
+    }
 
     const auto& result = group.front()->result;
     if (result && finding.rule == "non-finite") {
@@ -50,29 +62,34 @@ class Collector {
   std::vector<Finding> findings_;
 };
 
-bool holds_nan(const std::optional<Operand>& operand) { return operand && operand->nan_count > 0; }
-
 }  // namespace
 
 std::vector<Finding> findings_of(const Outcome& outcome) {
   Collector findings(outcome);
   const std::string& base = outcome.base_name;
   const std::string& other = outcome.other_name;
-  findings.add("non-finite", "NaN in both checkpoints",
+  findings.add({.rule = "non-finite", .message = "NaN in both checkpoints", .key = "both"},
                [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other) && !e.may_be_nan; });
-  findings.add(
-      "non-finite", "NaN in the base, " + base, [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); },
-      base);
-  findings.add("non-finite", "NaN in " + other + ", where the base has none",
+  findings.add({.rule = "non-finite", .message = "NaN in the base, " + base, .file = base, .key = "base"},
+               [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); });
+  findings.add({.rule = "non-finite", .message = "NaN in " + other + ", where the base has none", .key = "other"},
                [](const Entry& e) { return !holds_nan(e.base) && holds_nan(e.other); });
-
-  findings.add("non-finite", "values beyond the range of the narrower dtype became infinite in the cast",
+  findings.add({.rule = "non-finite",
+                .message = "values beyond the range of the narrower dtype became infinite in the cast",
+                .key = "overflow"},
                [](const Entry& e) { return e.explanation && e.explanation->overflows && !e.may_be_infinite; });
 
   const auto unexplained = [](Status status) {
     return [status](const Entry& entry) { return entry.status == status && !entry.explanation; };
   };
-  findings.add("tensor-changed", "values differ by more than the tolerance", unexplained(Status::changed));
+  // No distance measures an infinity, so a baseline has to know it by its key.
+  for (const bool is_infinite : {false, true}) {
+    findings.add(
+        {.rule = "tensor-changed",
+         .message = is_infinite ? "values are infinite on one side only" : "values differ by more than the tolerance",
+         .key = is_infinite ? "infinity" : ""},
+        [&](const Entry& e) { return unexplained(Status::changed)(e) && has_lone_infinity(*e.result) == is_infinite; });
+  }
   findings.add("tensor-reshaped", "the shape differs from the base's", unexplained(Status::reshaped));
   findings.add("tensor-removed", "only in the base, " + base, unexplained(Status::removed));
   findings.add("tensor-added", "not in the base, " + base, unexplained(Status::added));

@@ -58,6 +58,7 @@ struct Entry {
   std::string role;
   std::uint64_t layer = unknown;
   bool may_be_infinite = false;
+  bool may_be_nan = false;
   std::string tied_to;                       // for a removed head: the embedding that takes its place
   std::optional<difference::Result> result;  // of an added tensor: against itself
 

@@ -94,20 +94,38 @@ bool gains_infinity(const Entry& entry) {
   return std::isinf(entry.result->worst.other.real) && !std::isinf(entry.result->worst.base.real);
 }
 
-void add_findings(const Inputs& inputs, const Outcome& outcome, const Comparison& comparison) {
-  const auto add = [&](const char* rule, std::string message, auto test, const char* advice = "",
-                       const std::string& file = {}) {
-    const Finding finding{rule, std::move(message), advice, names_where(outcome, test), file};
+void add_non_finite(const Outcome& outcome, const Comparison& comparison) {
+  const auto add = [&](Finding finding, auto test) {
+    for (const Entry& entry : outcome.entries) {
+      if (!test(entry)) continue;
+      finding.tensors.push_back(entry.name());
+      finding.size += static_cast<double>(entry.result->element_count - entry.result->sums.count);
+    }
     if (!finding.tensors.empty()) comparison.add(finding);
   };
   const auto base_has_nan = [](const Entry& e) { return e.is_measured() && e.result->base.nan_count > 0; };
-  add("non-finite", "NaN in the base, " + outcome.base_name, base_has_nan, "", outcome.base_name);
-  constexpr const char* look_at_scales =
-      "Run `lens analyze` on it to find the scale or value at fault, and quantize again.";
-  add(
-      "non-finite", "decoded values are NaN, where the base has none",
-      [&](const Entry& e) { return e.result && e.result->other.nan_count > 0 && !base_has_nan(e); }, look_at_scales);
-  add("non-finite", "decoded values are infinite, where the base's are finite", gains_infinity, look_at_scales);
+  const std::string& base = outcome.base_name;
+  constexpr const char* advice = "Run `lens analyze` on it to find the scale or value at fault, and quantize again.";
+  add({.rule = "non-finite", .message = "NaN in the base, " + base, .file = base, .key = "base"},
+      [&](const Entry& e) { return base_has_nan(e) && !e.may_be_nan; });
+  add({.rule = "non-finite",
+       .message = "decoded values are NaN, where the base has none",
+       .advice = advice,
+       .key = "other"},
+      [&](const Entry& e) { return e.result && e.result->other.nan_count > 0 && !base_has_nan(e) && !e.may_be_nan; });
+  add({.rule = "non-finite",
+       .message = "decoded values are infinite, where the base's are finite",
+       .advice = advice,
+       .key = "infinity"},
+      gains_infinity);
+}
+
+void add_findings(const Inputs& inputs, const Outcome& outcome, const Comparison& comparison) {
+  const auto add = [&](const char* rule, std::string message, auto test) {
+    const Finding finding{.rule = rule, .message = std::move(message), .tensors = names_where(outcome, test)};
+    if (!finding.tensors.empty()) comparison.add(finding);
+  };
+  add_non_finite(outcome, comparison);
 
   // A file that could not be listed has a finding of its own, and nobody knows which tensors it lacks.
   if (inputs.other.tensor_count() == 0) return;

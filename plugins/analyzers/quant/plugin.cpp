@@ -99,6 +99,10 @@ std::vector<Entry> with_all_norms(const Inputs& inputs, alignment::MappedSide ba
   Outcome norms;
   norms.entries = sort_tensors(base, other, matches);
   if (!norms.entries.empty()) measure(inputs, norms);
+  for (const alignment::Match& match : matches) {
+    inputs.base.select(base.stored(match.base), false);
+    inputs.other.select(other.stored(match.other), false);
+  }
   entries.insert(entries.end(), norms.entries.begin(), norms.entries.end());
   return entries;
 }
@@ -138,8 +142,7 @@ class Command {
 
     alignment::MappedSide ours = model_of(base);
     alignment::MappedSide theirs = model_of(other);
-    const std::vector<alignment::Match> matches = mapping_.align(ours, theirs);
-    outcome_.entries = sort_tensors(ours, theirs, matches);
+    outcome_.entries = sort_tensors(ours, theirs, mapping_.align(ours, theirs));
     if (mapping_.is_empty()) require_gguf_mapping(base, other, outcome_.entries);
     for (std::size_t status = 0; status < status_names.size(); ++status) {
       outcome_.patterns.at(status) = patterns_of(session, ours, outcome_.entries, static_cast<Status>(status));
@@ -148,7 +151,6 @@ class Command {
     outcome_.rescaling = rescaling_of(outcome_.entries);
     if (outcome_.rescaling == Rescaling::none && !std::ranges::all_of(ours.items, &alignment::Item::is_included)) {
       outcome_.rescaling = rescaling_of(with_all_norms(inputs, ours, theirs, outcome_.entries));
-      alignment::select(base, other, matches);
     }
     judge(inputs, outcome_, measurement);
   }

@@ -111,6 +111,7 @@ std::vector<Entry> sort_tensors(const alignment::MappedSide& base, const alignme
     entry.role = tensor.role();
     entry.layer = tensor.layer();
     entry.may_be_infinite = tensor.has_tag("mask") || tensor.has_tag("sentinel");
+    entry.may_be_nan = tensor.has_tag("missing-values") || tensor.has_tag("logged");
     if (entry.is_paired()) {
       entry.status = status_of(*entry.base, *entry.other);
       entry.fit = fit_of(*entry.base, *entry.other);
