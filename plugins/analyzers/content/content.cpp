@@ -56,6 +56,9 @@ class Content {
   void finish_checkpoint(Checkpoint& checkpoint) {
     // The parts of a quantized weight are judged in its place.
     std::erase_if(weights_, [&](const Weight& weight) { return weight.index >= checkpoint.tensors().size(); });
+    // What is kept beside a model may repeat it.
+    const std::vector<Member> members = checkpoint.members();
+    std::erase_if(weights_, [&](const Weight& weight) { return members[weight.index].is_side(); });
     std::sort(weights_.begin(), weights_.end());
     std::vector<Twins> sets;
     for (auto first = weights_.begin(), end = first; first != weights_.end(); first = end) {

@@ -22,17 +22,30 @@ bool by_name(const Tensor& a, const Tensor& b) { return natural_less(a.name(), b
 bool is_named_as_a_copy(const Tensor& tensor) {
   for (std::string_view rest = tensor.name(); !rest.empty();) {
     const std::size_t end = std::min(rest.find_first_of("._/"), rest.size());
-    if (has_word("ema EMA swa shadow master averaged", rest.substr(0, end))) return true;
+    if (has_word("ema EMA swa shadow master averaged target", rest.substr(0, end))) return true;
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   return false;
 }
 
 // What stays of a name under any prefix: all from its first numbered segment, and at least its module and itself.
-std::string_view local_name(std::string_view name) {
+std::string_view local_name(const Tensor& tensor) {
+  const std::string_view name = tensor.name();
   const std::size_t last_dot = name.rfind('.');
   if (last_dot == std::string_view::npos || last_dot == 0) return name;
-  return name.substr(name.rfind('.', std::min(name.find_first_of("0123456789"), last_dot - 1)) + 1);
+  // A number in the first segment tells models apart, as in `model_1`, unless the role shows that it counts layers.
+  const std::size_t first_dot = name.find('.');
+  const std::size_t from = first_dot < last_dot && tensor.role().starts_with(name.substr(0, first_dot)) ? first_dot : 0;
+  return name.substr(name.rfind('.', std::min(name.find_first_of("0123456789", from), last_dot - 1)) + 1);
+}
+
+// Whether one of the names is the tensor's own, less some prefix.
+bool extends_one_of(const std::unordered_set<std::string_view>& names, const Tensor& tensor) {
+  const std::string_view name = tensor.name();
+  for (std::size_t dot = name.find('.'); dot != std::string_view::npos; dot = name.find('.', dot + 1)) {
+    if (names.contains(name.substr(dot + 1))) return true;
+  }
+  return false;
 }
 
 // Leaves one of each group that is the same weight, stored more than once on purpose.
@@ -45,9 +58,17 @@ void drop_intended_copies(Twins& twins) {
       return tensor.layer() == unknown || tensor.component() == "head" || tensor.component() == "embedding";
     });
   }
+  // A layer that predicts a further token has its own copy of the head.
+  const auto is_head = [](const Tensor& tensor) { return tensor.component() == "head"; };
+  if (std::ranges::any_of(twins, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() == unknown; })) {
+    std::erase_if(twins, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() != unknown; });
+  }
+  std::unordered_set<std::string_view> names;
+  for (const Tensor& tensor : twins) names.insert(tensor.name());
+  std::erase_if(twins, [&](const Tensor& tensor) { return extends_one_of(names, tensor); });
   std::ranges::sort(twins, by_name);
   std::unordered_set<std::string_view> seen;
-  std::erase_if(twins, [&](const Tensor& tensor) { return !seen.insert(local_name(tensor.name())).second; });
+  std::erase_if(twins, [&](const Tensor& tensor) { return !seen.insert(local_name(tensor)).second; });
 }
 
 bool is_matrix(const Tensor& tensor) {

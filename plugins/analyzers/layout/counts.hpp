@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "config.hpp"
 #include "report.hpp"
 
@@ -86,6 +88,16 @@ inline std::vector<Run> evident_gaps(const List& list) {
   return gaps;
 }
 
+// A layer that predicts a further token brings an embedding or a head of its own.
+inline bool ends_with_a_further_kind(const List& list, std::uint64_t stated) {
+  if (list.last() != stated || !list.items.contains(stated - 1)) return false;
+  const auto& before = list.items.at(stated - 1).weights;
+  return std::ranges::any_of(list.items.at(stated).weights, [&](const auto& entry) {
+    const Member& weight = *entry.second;
+    return !before.contains(entry.first) && (weight.bucket() == "embedding" || weight.component() == "head");
+  });
+}
+
 // A count of layers describes the largest list that it can apply to, unless another of them bears it out.
 inline void expect_layers(const std::vector<List>& lists, const Config& config,
                           std::map<const List*, Expectation>& expected) {
@@ -98,7 +110,8 @@ inline void expect_layers(const std::vector<List>& lists, const Config& config,
     const List& largest = **std::ranges::max_element(candidates, {}, [](const List* list) { return size_of(*list); });
     const std::uint64_t stated = config.layer_count(largest).value_or(Setting{}).value;
     const auto agrees = [&](const List* list) {
-      return list->last() + 1 >= stated && list->last() + 1 - stated <= config.optional_layers(*list);
+      return (list->last() + 1 >= stated && list->last() + 1 - stated <= config.optional_layers(*list)) ||
+             ends_with_a_further_kind(*list, stated);
     };
     if (largest.is_in_stage() || !largest.is_called_layers() || largest.items.size() < 2) continue;
     if (!agrees(&largest) && std::ranges::any_of(candidates, agrees)) continue;
@@ -110,15 +123,19 @@ inline void expect_layers(const std::vector<List>& lists, const Config& config,
 inline void expect_experts(const std::vector<List>& lists, const Config& config,
                            std::map<const List*, Expectation>& expected) {
   std::map<std::string, std::vector<const List*>> by_role;
+  std::set<std::string_view> described;  // the models that bear the config out
   for (const List& list : lists) {
-    if (list.holds_experts) by_role[numbering::without_numbers(list.stem)].push_back(&list);
+    if (!list.holds_experts) continue;
+    by_role[std::string(list.model()) + numbering::without_numbers(list.stem)].push_back(&list);
+    if (config.expert_count(list).value_or(Setting{}).value == list.items.size()) described.insert(list.model());
   }
   for (const auto& [role, peers] : by_role) {
     std::map<std::uint64_t, std::size_t> votes;
     for (const List* list : peers) {
       if (list->items.size() == list->last() + 1) ++votes[list->items.size()];
     }
-    const auto setting = config.expert_count(*peers.front());
+    const bool is_described = described.empty() || described.contains(peers.front()->model());
+    const auto setting = is_described ? config.expert_count(*peers.front()) : std::nullopt;
     for (const List* list : peers) {
       if (setting) {
         expected[list] = {setting->value, fmt::format("config.json has {} = {}", setting->key, setting->value)};

@@ -16,7 +16,8 @@ constexpr std::size_t max_nesting = 8;
 
 // Buffers and scales come and go with the version of a library and with quantization, and adapters with the user.
 bool is_architecture(const Member& member) {
-  return member.part_of() == unknown && !has_word("buffer optimizer quant_scale adapter", member.bucket()) &&
+  return member.part_of() == unknown && !member.is_side() &&
+         !has_word("buffer optimizer quant_scale adapter", member.bucket()) &&
          !mentions(member.name(), {"adapter", "lora", "modules_to_save"});
 }
 

@@ -11,6 +11,7 @@
 namespace lens::layout {
 
 struct Report {
+  const char* key;
   const char* cause;
   std::vector<std::string> faults = {};
   std::vector<std::string> tensors = {};
@@ -20,15 +21,17 @@ struct Report {
     std::string text;
     for (std::size_t i = 0; i < std::min(faults.size(), most_spelled_out); ++i) text += (i > 0 ? "; " : "") + faults[i];
     if (faults.size() > most_spelled_out) text += fmt::format("; and {} more", faults.size() - most_spelled_out);
-    return {.rule = "irregular-structure", .message = fmt::format("{}. {}", text, cause), .tensors = tensors};
+    return {
+        .rule = "irregular-structure", .message = fmt::format("{}. {}", text, cause), .tensors = tensors, .key = key};
   }
 };
 
 struct Reports {
-  Report lost{"An export may have lost a shard, or saved only one rank's part. Loaders may fill the rest at random."};
-  Report excess{"The config may be another model's, and loaders will drop the excess."};
-  Report resized{"One rank's part of a sharded weight may have been saved for the whole."};
-  Report misstated{"The config may be stale or another model's, or only one rank's part was saved."};
+  Report lost{"lost",
+              "An export may have lost a shard, or saved only one rank's part. Loaders may fill the rest at random."};
+  Report excess{"excess", "The config may be another model's, and loaders will drop the excess."};
+  Report resized{"resized", "One rank's part of a sharded weight may have been saved for the whole."};
+  Report misstated{"misstated", "The config may be stale or another model's, or only one rank's part was saved."};
 };
 
 }  // namespace lens::layout

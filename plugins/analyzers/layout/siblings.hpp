@@ -101,6 +101,23 @@ inline bool is_an_end(const List& list, std::uint64_t number) {
   return !list.holds_experts && (number == list.first() || number == list.last());
 }
 
+// Blocks at the ends often do without some modules. Only a transformer's layers are known to need all of theirs,
+// apart from the keys and values that a last layer can take from an earlier one.
+inline bool does_without_modules(const Item& usual, const Item& item, const Departure& departure, bool is_last) {
+  const auto attends = [](const auto& entry) { return entry.second->component() == "attention"; };
+  const bool is_transformer = std::ranges::any_of(usual.weights, attends);
+  const auto is_key = [](const std::string& name) { return mentions(name, {".k_", ".key", "_k."}); };
+  const auto is_value = [](const std::string& name) { return mentions(name, {".v_", ".value", "_v."}); };
+  const bool shares =
+      is_last && std::ranges::any_of(departure.lacking, is_key) && std::ranges::any_of(departure.lacking, is_value);
+  return std::ranges::all_of(departure.lacking, [&](const std::string& name) {
+    const std::string module = name.substr(0, name.rfind('.') + 1);
+    const auto rest = item.weights.lower_bound(module);
+    if (rest != item.weights.end() && rest->first.starts_with(module)) return false;
+    return !is_transformer || (shares && (is_key(name) || is_value(name)));
+  });
+}
+
 inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Departure& departure) {
   if (departure.lacking.empty() || !departure.resized.empty()) return false;
   const Item& usual = *departure.usual->example;
@@ -109,6 +126,7 @@ inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Departu
   const auto is_table = [&](const std::string& name) { return odd.example->weights.at(name)->bucket() == "embedding"; };
   if (!std::ranges::all_of(departure.added, is_table)) return false;
   if (odd.numbers.size() > 1 || !is_an_end(list, odd.numbers.front())) return true;
+  if (does_without_modules(usual, *odd.example, departure, odd.numbers.front() == list.last())) return false;
   // The first layer's input may come normalized, and the last layer has no successor to resample for.
   if (odd.numbers.front() == list.first()) {
     return list.first() <= 1 && (lacks_matrix || std::ranges::any_of(departure.lacking, [&](const std::string& name) {
@@ -120,14 +138,29 @@ inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Departu
          });
 }
 
+// Whether each stands between two of the usual kind, or has one as its only neighbour.
+inline bool interrupts(const List& list, const Kind& odd, const Kind& usual) {
+  const auto is_usual = [&](const auto entry) { return std::ranges::binary_search(usual.numbers, entry->first); };
+  return std::ranges::all_of(odd.numbers, [&](std::uint64_t number) {
+    const auto own = list.items.find(number);
+    return (own == list.items.begin() || is_usual(std::prev(own))) &&
+           (std::next(own) == list.items.end() || is_usual(std::next(own)));
+  });
+}
+
 // A width that changes on purpose does so in the matrix that makes it and in the one that takes it.
 inline bool differs_for_no_reason(const List& list, const Kind& odd, const Departure& departure) {
   if (departure.resized.empty() || !departure.lacking.empty()) return false;
   const auto& weights = odd.example->weights;
   const auto matrices = matrices_among(*odd.example, departure.resized);
+  const auto has_matrix = [](const auto& entry) { return is_matrix(*entry.second); };
+  // A norm that is a layer by itself follows the width of the layers around it.
+  if (std::ranges::none_of(weights, has_matrix)) return interrupts(list, odd, *departure.usual);
+  const bool is_run = !list.holds_experts && odd.numbers.size() > 1 &&
+                      odd.numbers.back() - odd.numbers.front() + 1 == odd.numbers.size();
   if (matrices == 0) return matrices_among(*odd.example, departure.added) == 0;
   // The middle one of three layers may be every second one.
-  if (matrices > 1 || !departure.added.empty() || departure.usual->numbers.size() < 3) return false;
+  if (matrices > 1 || is_run || !departure.added.empty() || departure.usual->numbers.size() < 3) return false;
   const auto is_filter = [&](const std::string& name) { return weights.at(name)->rank() > 2; };
   if (std::ranges::any_of(departure.resized, is_filter)) return false;
   // The partner of a lone matrix lies in the next layer, and at either end it may lie outside the list.

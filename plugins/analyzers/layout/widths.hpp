@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <set>
 #include <unordered_set>
 
 #include "config.hpp"
@@ -61,29 +62,52 @@ inline bool is_in_main_model(std::string_view name) {
 struct Tally {
   std::uint64_t stated = 0;
   std::vector<const Member*> wrong;
+  std::map<std::uint64_t, std::set<std::uint64_t>> by_layer;  // the widths that each has
 };
+
+// The config states the usual width of an MLP. A run of layers, or a layer at either end, may have another throughout.
+inline bool is_widened_by_design(const Tally& tally, std::uint64_t layer) {
+  const auto own = tally.by_layer.find(layer);
+  const auto is_usual = [&](const auto& entry) { return entry.second == std::set{tally.stated}; };
+  if (own == tally.by_layer.end() || own->second.size() > 1 || std::ranges::none_of(tally.by_layer, is_usual))
+    return false;
+  if (own == tally.by_layer.begin() || std::next(own) == tally.by_layer.end()) return true;
+  return std::prev(own)->second == own->second || std::next(own)->second == own->second;
+}
 
 }  // namespace widths
 
 // Passes over the tensors that are reported as resized already.
 inline void find_wrong_widths(const std::vector<Member>& members, const Config& config, Reports& reports) {
   std::unordered_set<std::string_view> explained(reports.resized.tensors.begin(), reports.resized.tensors.end());
-  std::map<std::string, widths::Tally> by_key;
+  std::map<std::pair<std::string, std::string_view>, widths::Tally> by_key_and_model;
+  std::map<std::string, std::set<std::string_view>> described;  // the models that bear a key out
   for (const Member& weight : members) {
-    if (weight.part_of() != unknown || !has_width(weight) || weight.is_excluded() || !weight.is_included()) continue;
+    if (weight.part_of() != unknown || !has_width(weight) || weight.is_excluded() || !weight.is_included() ||
+        weight.is_side())
+      continue;
     for (const auto& [ending, axis, key, spare] : widths::known) {
       if (!widths::is_named(weight.name(), ending) || axis >= weight.rank()) continue;
       const auto setting = config.find(weight.name(), {key});
       if (!setting || !widths::is_in_main_model(weight.name())) continue;
-      widths::Tally& tally = by_key[setting->key];
+      widths::Tally& tally = by_key_and_model[{setting->key, model_of(weight)}];
       tally.stated = setting->value;
-      if (!widths::fits(weight.shape()[axis], setting->value, spare) && explained.emplace(weight.name()).second) {
+      if (weight.layer() != unknown && key == std::string_view("intermediate_size")) {
+        tally.by_layer[weight.layer()].insert(weight.shape()[axis]);
+      }
+      if (widths::fits(weight.shape()[axis], setting->value, spare)) {
+        described[setting->key].insert(model_of(weight));
+      } else if (explained.emplace(weight.name()).second) {
         tally.wrong.push_back(&weight);
       }
     }
   }
-  for (const auto& [key, tally] : by_key) {
-    if (tally.wrong.empty()) continue;
+  for (auto& entry : by_key_and_model) {
+    const auto& [key, model] = entry.first;
+    widths::Tally& tally = entry.second;
+    std::erase_if(tally.wrong,
+                  [&](const Member* weight) { return widths::is_widened_by_design(tally, weight->layer()); });
+    if (tally.wrong.empty() || (described.contains(key) && !described[key].contains(model))) continue;
     const Member& example = *tally.wrong.front();
     reports.misstated.faults.push_back(fmt::format(
         "config.json has {} = {}, but {} has the shape {}{}", key, tally.stated, example.name(), shape_text(example),
