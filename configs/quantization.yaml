@@ -18,6 +18,7 @@ rules:
     let: {is_blank: "max_abs > 0 && max_abs <= 2 ^ (-127)"}
     # Scales that are all zero are for dead-layer.
     when: is_blank || (fallback(erasing_scales, 0) > 0 && sparsity < 0.9999)
+    size: "is_blank ? numel : fallback(erasing_scales, 0)"
     message: "at least {is_blank ? numel : erasing_scales} of its {numel} scales erase the values of their blocks"
 
   negative-scale:
@@ -30,5 +31,6 @@ rules:
     severity: warning
     match: [{tag: block-scale, dtype: [F8_E4M3, U8]}, {tag: tensor-scale}]
     when: min < 0
+    size: abs(min)
     message: "the smallest scale is {min}"
     group: true

@@ -6,10 +6,14 @@ analyzers: {stats: {}, corruption: {}}
 
 rules:
   # One cause, one finding: how the inherited rules give way to each other and to those below.
-  constant-run: {unless: [checksum-mismatch, truncated, malformed, non-finite, zero-run, extreme-spike]}
+  constant-run: {unless: [checksum-mismatch, truncated, malformed, non-finite, zero-run, extreme-spike,
+                          implausible-weights]}
   zero-scale: {unless: [zero-run, dead-layer]}
   negative-scale: {unless: [checksum-mismatch, non-finite, extreme-spike]}
+  duplicate-tensor: {unless: [implausible-weights]}
+  dead-rows: {unless: [zero-run, checksum-mismatch, truncated, malformed, implausible-weights]}
   non-finite:
+    unless: [implausible-weights]
     remarks:
       # About half of all random bit patterns are huge, and only a few are not finite.
       - when: far_count >= max(4, 2 * (nan_count + inf_count)) && last_far_index - first_far_index < 16 * far_count
@@ -17,15 +21,62 @@ rules:
           they are among {far_count} wild values within {last_far_index - first_far_index + 1} elements, which looks
           like foreign bytes
 
+  implausible-weights:
+    summary: A model's weights are wrong everywhere
+    explanation: >-
+      The weight matrices of one network are judged together, since their peers are as wrong as they are. The typical
+      99th percentile reaches `huge` (or `huge_if_deep` with 16 matrices, or `huge_if_alone` with one), or no matrix's
+      reaches `tiny`, or nearly all matrices are constant. Or the magnitudes spread eight times too little or too
+      widely, as when BF16 bits are read as F16, or the reverse. Random bytes and a wrong byte order count as huge.
+    false_alarms: >-
+      Gradients or very small differences that are saved under the weights' names, and integer codes that are stored as
+      floats without their scales. Arrays that are not named as weights are never judged.
+    advice: Check the dtype, the byte order and the scales in the program that wrote or converted the model.
+    severity: error
+    except: [{tag: [packed, codes]}]
+    params: {huge: 400, huge_if_deep: 30, huge_if_alone: 1e4, tiny: 1e-4, is_bf16: 0, is_parameter: 1, may_be_huge: 0}
+    let:
+      is_constant: network_matrices >= 2 && network_constant_share >= 0.9
+      is_huge: "network_p99 >= (network_matrices >= 16 ? huge_if_deep : network_matrices >= 2 ? huge : huge_if_alone)"
+      # Weight decay can collapse one branch of a working model, but it leaves no even scale behind.
+      is_even: network_p99 > max(1e-20, network_peak_p99 / 1000)
+      is_tiny: network_matrices >= 2 && network_peak_p99 < tiny && (is_even || model_max(network_peak_p99) < tiny)
+      # The quartiles of drawn or trained weights lie about 2 octaves apart. BF16 has 3 more exponent bits than F16.
+      is_bf16_as_f16: network_octaves > 0.1 && network_octaves < 0.6 && network_p99 > 1.02 && network_p99 < 2.6
+      is_f16_as_bf16: >-
+        is_bf16 && network_octaves > 10 && network_octaves < 26 && (network_p99 < 0.1 || network_matrices >= 16)
+      is_wrong: fallback(is_constant || is_huge || is_tiny || is_bf16_as_f16 || is_f16_as_bf16, 0)
+      is_damaged_too: nan_count > 0 || (!may_be_huge && (inf_count > 0 || fallback(max_abs, 0) > 1e9))
+    when: is_wrong && (is_parameter || is_damaged_too)
+    size: abs(log10(network_p99))
+    message: "the model's weights are wrong throughout, judging by {network_matrices} of its matrices"
+    remarks:
+      - {when: is_constant, text: "each holds a single value, so they were allocated and never loaded"}
+      - when: is_huge && !is_constant && network_octaves < 10
+        text: "their values reach {network_p99}, as if a scale was lost or applied twice"
+      - when: is_huge && network_octaves >= 10 && !is_f16_as_bf16
+        text: "their magnitudes spread over the whole range of the dtype, as random bytes or a wrong byte order do"
+      - when: is_tiny && !is_constant && !is_f16_as_bf16
+        text: "their values stay within {network_peak_p99}, as if a scale was applied twice or the byte order is wrong"
+      - {when: is_bf16_as_f16, text: "nearly all magnitudes are close to 1, as when BF16 bits are labelled F16"}
+      - {when: is_f16_as_bf16, text: "the magnitudes spread eight times too widely, as when F16 bits are labelled BF16"}
+    unless: [checksum-mismatch]
+    group: true
+    overrides:
+      - {match: {dtype: BF16}, params: {is_bf16: 1}}
+      - {match: [{bucket: [buffer, optimizer, quant_scale]}, {tag: unknown-kind}], params: {is_parameter: 0}}
+      - {match: {component: norm}, params: {is_parameter: 1}}
+      - {match: {tag: [mask, sentinel]}, params: {may_be_huge: 1}}
+
   dead-layer:
     summary: A matrix or a scale is nearly all zeros
     explanation: >-
       The share of exact zeros is at least `threshold`, so the layer passes nothing on. Most often the tensor was
       allocated and never filled: a shard that was not gathered, or a copy that stopped early.
     false_alarms: >-
-      Some layers start at zero and stay there until they are trained. Those known by name are only noted, and
-      those that are zero in every layer of a live model are `zero-initialized`. Biases, and norm scales that are stored
-      as offsets from 1, are not judged.
+      Some layers start at zero and stay there until they are trained. Those known by name are only noted. New heads,
+      and layers that are zero in every block of a live model, are `zero-initialized`. Biases, and norm scales that are
+      stored as offsets from 1, are not judged.
     advice: >-
       Compare with an earlier checkpoint or another copy. If the layer is meant to be zero, list it under `ignore`.
     severity: error
@@ -46,9 +97,10 @@ rules:
         (is_batch_norm || fallback(bucket_min(sparsity), 0) == 1 || fallback(bucket_iqr(sparsity), 0) == 1)
       is_model_live: "(ndim == 1 ? fallback(model_min(sparsity), 1) : fallback(bucket_median(sparsity), 1)) < 0.99"
       is_initial: layers > 0 && sparsity == 1 && is_model_live && (is_zero_in_all_layers || are_scales_fresh)
-    when: sparsity >= threshold && !is_initial
+    when: sparsity >= threshold && !is_initial && !fallback(is_new_head, 0)
+    size: sparsity
     message: "{sparsity * 100}% of its {numel} values are zero"
-    unless: [zero-run]
+    unless: [zero-run, implausible-weights]
     overrides:
       - {match: {bucket: [kernel, norm_scale]}, params: {layers: 2}}
       - {match: {bucket: norm_scale, name: "**.bn*.weight"}, params: {is_batch_norm: 1}}
@@ -60,10 +112,11 @@ rules:
       - {match: {tag: zero-start}, severity: info}
 
   zero-initialized:
-    summary: The same matrix or scale is zero in every layer, as some are before training
+    summary: A head, or the same matrix or scale in every layer, is zero, as some are before training
     explanation: >-
       Many models start the last matrix or norm scale of each residual branch at zero, and some store norm scales as
       offsets from 1. Damage rarely picks one role in every layer and spares the rest, so this is no `dead-layer`.
+      Neither is the output layer of an untrained model, or a head for a new task whose bias has not learned either.
     false_alarms: None in a model that has not been trained yet.
     advice: If this model was trained, these tensors were frozen or lost in a conversion. Compare with its source.
     severity: info
@@ -71,7 +124,7 @@ rules:
     except: *may-be-zero
     when: sparsity == 1
     message: all values are zero, as they are in a freshly initialized model
-    unless: [zero-run, dead-layer]
+    unless: [zero-run, dead-layer, implausible-weights]
     group: true
 
   untrained-adapter:
@@ -83,6 +136,8 @@ rules:
     advice: Check that the adapter's parameters require gradients, and that the trained copy is the one that was saved.
     severity: warning
     match: {tag: lora-up}
+    # PEFT trains a copy of each module in `modules_to_save`, and never runs the original.
+    except: [{name: "**.original_module.**"}]
     when: sparsity == 1
     message: all values are zero, so the adapter has no effect there
     unless: [checksum-mismatch, zero-run]
@@ -104,9 +159,10 @@ rules:
       - name: ["**.codes", "**.qmap", "**.*zero_point", "**.log_*", "**.*_log", "**.*_error", "**.*_residual",
                "**.*_comp", "**.*compensation"]
     when: is_float && min < 0
+    size: abs(min)
     message: "a variance cannot be negative, but the lowest value is {min}"
     at: first_negative_index
-    unless: [non-finite, extreme-spike]
+    unless: [non-finite, extreme-spike, implausible-weights]
 
   extreme-spike:
     summary: A few values lie far outside the range of the rest
@@ -116,7 +172,9 @@ rules:
       stretch of a factor `gap`, or else reach `vast`. A weight that reaches `ceiling` needs no comparison. In F16, a
       lone value of 16 or more counts if a flipped bit explains it and the stretch is a factor `flip_gap`. The usual
       causes are a flipped exponent bit, and foreign bytes written over the tensor.
-    false_alarms: A parameter that holds a large constant on purpose, among small values.
+    false_alarms: >-
+      A parameter that holds a large constant on purpose, among small values. In a tensor that is not named as a
+      parameter, a fill such as -10000 and a whole column of large values are allowed.
     advice: &compare-element >-
       Compare the element with another copy or an earlier checkpoint. If only this copy has it, suspect the storage or
       the memory of the machine that wrote it.
@@ -124,15 +182,22 @@ rules:
     except: [{tag: [mask, sentinel, packed]}]
     # The outliers of trained weights reach the hundreds, and stand apart by a factor of about ten at most. A flipped
     # top exponent bit multiplies a small value by 65,536 in F16, and by 2^128 in F32 and BF16.
-    params: {threshold: 100, gap: 30, size: 16, vast: 1e4, ceiling: 1e9, flip_gap: 0}
+    params: {threshold: 100, gap: 30, size: 16, vast: 1e4, ceiling: 1e9, flip_gap: 0, is_unknown_kind: 0}
     let:
       # A burst in a short tensor reaches into its top 1%, and in a sparse tensor the 99th percentile is zero.
       bulk: &bulk "p99_abs > 0 ? min(p99_abs, gap_floor) : gap_floor"
       # Weight decay takes dead channels towards zero, so the live ones stand apart from those by any factor.
       is_apart: &is-apart gap_ratio >= gap && gap_floor > 1e-12
       is_flip: &is-flip flip_gap > 0 && gap_ratio >= flip_gap && max_abs >= 16 && fallback(flipped_bit, 0) > 0
+      # A table forbids choices with a round negative number or the lowest one, and data has a unit for each column.
+      digits: &digits log10(max(max_abs, 1))
+      is_round: &is-round abs(digits - rint(digits)) < 0.002 || max_abs == 65504 || max_abs > 3.389e38
+      is_fill: &is-fill is_round && -min == max_abs && max < size && (ndim < 2 || gap_count > 1 || gap_ratio < gap)
+      is_column: &is-column ndim == 2 && rows >= 32 && gap_count == rows && max_abs < 1e15
+      is_meant: &is-meant is_unknown_kind && (is_fill || is_column)
       is_spike: max_abs >= threshold * bulk && ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
-    when: is_float && (is_spike || (ceiling > 0 && max_abs >= ceiling))
+    when: is_float && !is_meant && (is_spike || (ceiling > 0 && max_abs >= ceiling))
+    size: max_abs * max(gap_count, 1)
     message: &spike "a magnitude of {max_abs}, where the bulk of the values stay within {bulk}"
     remarks: &spike-remarks
       - {when: burst_count > 1, text: "it is one of a burst of {burst_count} large values within {burst_length} elements"}
@@ -140,8 +205,9 @@ rules:
         text: "{gap_count} values in all stand apart from the rest"
       - {when: flipped_bit > 0, text: "one flipped bit would explain it: without bit {flipped_bit} it is {unflipped_value}"}
     at: max_abs_index
-    unless: [non-finite]
+    unless: [non-finite, implausible-weights]
     overrides:
+      - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1, ceiling: 1e15}}
       # Single channels of healthy norms and biases reach the hundreds.
       - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e5}}
       # Statistics, counters and scales have no natural unit, and span many orders of magnitude.
@@ -161,17 +227,26 @@ rules:
     advice: *compare-element
     severity: warning
     except: [{tag: [mask, sentinel, packed, codes]}]
-    params: {threshold: 100, gap: 15, size: 16, vast: 2000, flip_gap: 0}
+    params: {threshold: 100, gap: 15, size: 16, vast: 2000, flip_gap: 0, is_unknown_kind: 0}
     let:
       bulk: *bulk
       is_apart: *is-apart
       is_flip: *is-flip
-    when: is_float && max_abs >= threshold * bulk && ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
+      digits: *digits
+      is_round: *is-round
+      is_fill: *is-fill
+      is_column: *is-column
+      is_meant: *is-meant
+    when: >-
+      is_float && !is_meant && max_abs >= threshold * bulk &&
+      ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
+    size: max_abs * max(gap_count, 1)
     message: *spike
     remarks: *spike-remarks
     at: max_abs_index
-    unless: [checksum-mismatch, non-finite, extreme-spike, negative-variance, constant-run]
+    unless: [checksum-mismatch, non-finite, extreme-spike, negative-variance, constant-run, implausible-weights]
     overrides:
+      - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1}}
       - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e4}}
       - {match: {bucket: [buffer, optimizer, quant_scale, other]}, params: {size: 1e8, vast: 1e10}}
       # Most tensors of no known kind are learned parameters.
@@ -195,9 +270,10 @@ rules:
     # A lone number outside the weights is a counter or a loss scale.
     params: {least_elements: 1}
     when: max_abs >= 65520 && numel >= least_elements
+    size: max_abs
     message: "a magnitude of {max_abs} is past 65504, the largest that F16 holds"
     at: max_abs_index
-    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, exploding-variance]
+    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, exploding-variance, implausible-weights]
     overrides:
       - {match: {bucket: [buffer, other]}, params: {least_elements: 2}}
       - {match: {tag: variance}, params: {least_elements: 1}}
@@ -215,7 +291,7 @@ rules:
     severity: warning
     match: {bucket: [kernel, embedding, adapter]}
     except: [{tag: [mask, packed, codes]}]
-    params: {threshold: 10, beyond_doubt: 25, end_room: 4, lone_room: 0}
+    params: {threshold: 10, beyond_doubt: 25, end_room: 4, lone_room: 0, least_elements: 16}
     let:
       peers: role_count(variance)
       typical: "peers > 0 ? fallback(role_median(variance), 0) : fallback(bucket_median(variance), 0)"
@@ -228,15 +304,22 @@ rules:
       # A matrix with few inputs rightly has large weights.
       is_odd_alone: >-
         lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1, threshold * lone_room * typical)
-    when: "is_float && typical > 0 && (peers > 0 ? variance >= bar && !is_peer_odd : is_odd_alone)"
+      # A few large values can carry the whole variance of a small matrix. They are for the rules about spikes.
+      is_from_outliers: p99_abs > 0 && p99_abs < std
+    when: >-
+      is_float && numel >= least_elements && typical > 0 && !is_from_outliers &&
+      (peers > 0 ? variance >= bar && !is_peer_odd : is_odd_alone)
+    size: variance / typical
     message: "the variance is {variance / typical} times that of its peers (std {std} against {sqrt(typical)})"
     remarks:
       - {when: peers == 0, text: "no other layer has this tensor, so its peers are all the matrices"}
-    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, constant-run]
+    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, constant-run, implausible-weights]
     overrides:
       - {match: {bucket: kernel}, params: {lone_room: 50}}
       # An output layer is often drawn like an embedding, at a scale of its own.
       - {match: {component: head}, params: {lone_room: 200}}
+      # Data has a unit of its own.
+      - {match: {tag: unknown-kind}, params: {lone_room: 0}}
       # What starts at zero grows at a pace of its own in each layer.
       - {match: {tag: [zero-start, lora-up]}, severity: info}
 
@@ -253,7 +336,7 @@ rules:
     severity: warning
     match: {bucket: [kernel, embedding, adapter, norm_scale]}
     except: [{tag: [mask, packed, codes, centered-scale]}]
-    params: {threshold: 5, margin: 5, beyond_doubt: 4, end_room: 2}
+    params: {threshold: 5, margin: 5, beyond_doubt: 4, end_room: 2, least_elements: 16}
     let:
       typical: role_median(rms)
       trend: fallback(trend_rms, typical)
@@ -267,14 +350,15 @@ rules:
         role_count(rms) > 1 ||
         (bucket_count(rms) > 2 && abs(ln(rms / bucket_median(rms))) > abs(ln(typical / bucket_median(rms))) + ln(2))
       # A few large channels can carry the whole norm of a short tensor. They are for the rules about spikes.
-      is_from_outliers: rms > typical && rms > 3 * gap_floor
-    # A tensor of zeros is for dead-layer.
+      is_from_outliers: rms > typical && (rms > 3 * gap_floor || (p99_abs > 0 && p99_abs < 0.9 * rms))
+    # A tensor of zeros is for dead-layer, and a handful of values can be small by chance.
     when: >-
-      is_float && min(rms, typical) > 0 && is_the_odd_one && !is_from_outliers &&
+      is_float && numel >= least_elements && min(rms, typical) > 0 && is_the_odd_one && !is_from_outliers &&
       (is_far_off || is_beyond) && (factor - 1) * typical >= threshold * role_iqr(rms)
+    size: factor
     message: "the root mean square is {rms}, against {typical} for the same tensor in other layers"
     unless: [checksum-mismatch, non-finite, zero-run, constant-run, dead-layer, extreme-spike, possible-spike,
-             exploding-variance]
+             exploding-variance, implausible-weights]
     overrides:
       # A norm's scale makes up for whatever its layer's input and weights have become.
       - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5}}

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "extras.hpp"
 #include "optimizer.hpp"
 
 namespace lens::buckets {
@@ -19,7 +20,8 @@ bool is_quant_scale(const Subject& subject) {
 
 bool is_buffer(const Subject& subject) {
   if (subject.kind() == Kind::boolean || is_mask(subject) || is_statistic(subject) || is_sentinel(subject)) return true;
-  if (subject.leaf.any(buffer)) return true;
+  if (subject.leaf.any(buffer) || is_absent_parameter(subject)) return true;
+  if (is_logged(subject) || is_limit(subject) || is_data_statistic(subject)) return true;
   // GGUF ends every name in `weight`, as in `rope_factors_long.weight`.
   const Senses owner = subject.path.size() == 2 ? subject.owner : subject.owner_ending;
   if (owner.any(buffer) && subject.tensor.rank() == 1 && (subject.owner_ending.any(buffer) || !has_matrix(subject))) {

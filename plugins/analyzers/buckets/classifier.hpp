@@ -8,7 +8,7 @@ namespace lens::buckets {
 struct Classifier {
   // Only a config gives `missing-values`.
   static constexpr const char* tags =
-      "mask sentinel missing-values zero-start lora-up variance centered-scale packed codes";
+      "mask sentinel missing-values zero-start lora-up variance centered-scale packed codes logged unknown-kind";
 
   static std::vector<std::optional<Class>> classify(std::span<const Tensor> tensors);
 };

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <unordered_set>
 
+#include "common/numbering/numbering.hpp"
+#include "extras.hpp"
 #include "keras.hpp"
 
 namespace lens::buckets {
@@ -57,12 +60,14 @@ void record(const Subject& subject, Module& module) {
   module.leaves.add(subject.leaf);
   if (subject.leaf.any(weight) && !subject.leaf.any(quant_scale, zero_point, norm, mask)) {
     module.weight_rank = std::max(module.weight_rank, tensor.rank());
+    module.has_filled_weight |= tensor.element_count() > 0;
     // Flax and Keras put a kernel's window and inputs first, and torch its outputs.
     const bool has_outputs_last = subject.leaf.any(outputs_last);
     const auto shape = tensor.shape();
     module.widens |= shape.size() == 2 && (has_outputs_last ? shape[1] > shape[0] : shape[0] > shape[1]);
     module.lacks_window |= has_outputs_last && shape.size() >= 4 && shape[0] != shape[1];
   }
+  module.has_output_mask |= subject.path.back()->text == "output_mask";
   const bool narrow = subject.is_integer() || (subject.is_one_byte() && subject.kind() == Kind::floating);
   const bool holds_values = subject.leaf.any(weight, blocks, projection) && tensor.rank() >= 2;
   module.quantized |= subject.leaf.any(packed, zero_point) || (narrow && holds_values);
@@ -79,8 +84,12 @@ Survey::Survey(std::span<const Tensor> tensors) {
   modules_.reserve(tensors.size());
   for (const Tensor& tensor : tensors) add(tensor);
   name_keras_weights();
+  compare_empty_tensors();
 
   for (Subject& subject : subjects_) {
+    if (subject.tensor.rank() == 1 && is_named_as_logged(subject)) {
+      subject.module->logged_length = std::max(subject.module->logged_length, subject.tensor.element_count());
+    }
     if (!subject.leaf.any(weight) || !subject.is_vector()) continue;
     const auto below = modules_.find(subject.tensor.name());
     subject.has_quant_state = below != modules_.end() && below->second.leaves.any(quant_record, quant_scale);
@@ -98,6 +107,23 @@ void Survey::name_keras_weights() {
   }
 }
 
+void Survey::compare_empty_tensors() {
+  const auto is_empty = [](const Subject& subject) { return subject.tensor.element_count() == 0; };
+  if (std::ranges::none_of(subjects_, is_empty)) return;
+  std::unordered_set<std::string> filled;
+  bool has_matrices = false;
+  for (const Subject& subject : subjects_) {
+    if (is_empty(subject)) continue;
+    filled.insert(numbering::without_numbers(subject.tensor.name()));
+    has_matrices |= !subject.is_vector();
+  }
+  for (Subject& subject : subjects_) {
+    if (!is_empty(subject)) continue;
+    subject.has_filled_sibling = filled.contains(numbering::without_numbers(subject.tensor.name()));
+    subject.is_beside_matrices = has_matrices;
+  }
+}
+
 void Survey::add(Tensor tensor) {
   Subject& subject = subjects_.emplace_back(Subject{tensor, reader_.read(tensor.name())});
   subject.anywhere = senses_in(subject.path);
@@ -109,6 +135,12 @@ void Survey::add(Tensor tensor) {
   // torch's weight norm numbers its two parameters.
   if (subject.path.back()->text == "original0") subject.leaf.add(senses_of("=weight_g"));
   subject.leaf_ending = subject.path[leaf]->ending;
+  for (const Segment* segment : subject.path) {
+    subject.is_in_log |= segment != subject.path.back() && segment->ending.any(logbook);
+    if (segment->any(number)) continue;
+    subject.list = segment->senses;
+    subject.list_ending = segment->ending;
+  }
 
   Module& module = modules_[prefix_before(subject, module_end)];
   subject.module = &module;

@@ -19,7 +19,10 @@ struct Module {
   bool widens = false;          // a weight has more outputs than inputs
   bool lacks_window = false;    // a weight has a convolution's rank, but no square window
   bool quantized = false;       // it holds quantized values
-  bool adapted = false;         // a low-rank adapter hangs under it
+  bool has_filled_weight = false;
+  bool has_output_mask = false;
+  std::uint64_t logged_length = 0;  // of a series of losses or metrics
+  bool adapted = false;             // a low-rank adapter hangs under it
 };
 
 struct Subject {
@@ -30,11 +33,17 @@ struct Subject {
   Senses leaf_ending = {};
   Senses owner = {};  // the nearest module with a telling name, such as `q_proj`
   Senses owner_ending = {};
-  Senses parent = {};            // the segment before the owner
+  Senses parent = {};  // the segment before the owner
+  Senses list = {};    // the last segment that is no number, which names the list that the tensor is an entry of
+  Senses list_ending = {};
+  bool is_in_log = false;  // under a key such as `history`
+  // Only of an empty tensor: whether one that differs only in its numbers has values, and whether any matrix has.
+  bool has_filled_sibling = false;
+  bool is_beside_matrices = false;
   bool in_sequence = false;      // the owner is a list, as in `conv.1.weight`
   bool is_adapter = false;       // one of an adapter's own matrices
   bool has_quant_state = false;  // bitsandbytes keeps its tables under the weight's name
-  const Module* module = nullptr;
+  Module* module = nullptr;
 
   [[nodiscard]] Kind kind() const { return is_dtype(tensor.dtype()) ? traits(tensor.dtype()).kind : Kind::floating; }
   [[nodiscard]] bool is_integer() const { return kind() == Kind::signed_integer || kind() == Kind::unsigned_integer; }
@@ -56,6 +65,7 @@ class Survey {
  private:
   void add(Tensor tensor);
   void name_keras_weights();
+  void compare_empty_tensors();
 
   NameReader reader_;
   std::unordered_map<std::string_view, Module> modules_;

@@ -1,5 +1,6 @@
 #include "tags.hpp"
 
+#include "extras.hpp"
 #include "optimizer.hpp"
 
 namespace lens::buckets {
@@ -53,7 +54,8 @@ std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
     if (applies) tags.append(tags.empty() ? "" : " ").append(name);
   };
   tag("mask", bucket == Bucket::buffer && is_mask(subject));
-  tag("sentinel", is_sentinel(subject));
+  tag("sentinel", is_sentinel(subject) || (bucket == Bucket::buffer && (is_limit(subject) || is_logged(subject))));
+  tag("logged", bucket == Bucket::buffer && is_logged(subject));
   tag("zero-start", starts_at_zero(subject, bucket));
   tag("lora-up", bucket == Bucket::adapter && is_lora_up(subject));
   tag("variance", is_variance(subject, bucket));
@@ -62,6 +64,7 @@ std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
       bucket == Bucket::norm_scale && everywhere.any(offset_norms) && !subject.module->leaves.any(bias, shift));
   tag("packed", is_packed(subject, bucket));
   tag("codes", is_scaled(subject, bucket));
+  tag("unknown-kind", is_of_unknown_kind(subject, bucket));
   return tags;
 }
 

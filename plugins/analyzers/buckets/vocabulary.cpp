@@ -27,6 +27,9 @@ constexpr Entry entries[] = {
      "=a_log =ssm_a time_decay time_faaaa scale_shift_table =modulation =attn_sinks lerp time_mix_first "
      "=time_mix_decay"},
     {outputs_last, "kernel"},
+    {learned,
+     "w wq wk wv kernels param params parameter parameters coef coefs coefficients intercept =theta temperature =temp "
+     "=tau"},
     {token,
      "cls_token mask_token dist_token distillation_token reg_token register_tokens storage_tokens query_tokens "
      "detection_tokens class_token class_embedding masked_spec_embed mask_emb =cls"},
@@ -103,6 +106,17 @@ constexpr Entry entries[] = {
     {bound, "=min_val =max_val =min_vals =max_vals"},
     // fairseq's sinusoidal tables, and their ports, keep one uninitialized float to learn their device from.
     {never_set, "=float_tensor"},
+
+    {logbook, "history histories hist =log logs logbook train_log training_log metrics curve curves"},
+    {measure,
+     "loss losses metric acc accs accuracy accuracies auc ppl perplexity f_1 recall psnr ssim bleu iou miou wer mae "
+     "mse "
+     "rmse reward rewards val_error train_error test_error val_score val_scores current_score grad_norms"},
+    {data_split, "train training val valid validation test eval"},
+    {summary, "mean std var variance cov covariance"},
+    {summaries, "stats statistics"},
+    {logarithm, "log"},
+    {limit, "low high lower upper lb ub min max minimum maximum bound bounds limit limits"},
 
     {optimizer, "optimizer optimizers optimiser optim optims opt_state opt_states param_groups param_states"},
     {maybe_optimizer, "opt =state =states"},

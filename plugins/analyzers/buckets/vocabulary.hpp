@@ -1,6 +1,7 @@
 // What the words in tensor names mean.
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <string_view>
 
@@ -10,7 +11,7 @@ namespace lens::buckets {
 // clang-format off
 enum class Sense : std::uint8_t {
   // Parameters
-  weight, bias, gain, shift, magnitude, layer_scale, gate, token, not_a_kernel, outputs_last,
+  weight, bias, gain, shift, magnitude, layer_scale, gate, token, not_a_kernel, outputs_last, learned,
   // Modules
   norm, activation, projection, embedding, position, attention, mlp, mlp_part, expert, router, conv, head, output,
   wrapper, zero_start, offset_norms, batch_norm, optional_gain, spectral,
@@ -20,6 +21,8 @@ enum class Sense : std::uint8_t {
   packed, blocks, quant_scale, cache_scale, scale, zero_point, quant_record,
   // Buffers
   buffer, statistic, moment_of_batch, variance, mask, bookkeeping, best, best_list, bound, never_set,
+  // Logs and data
+  logbook, measure, data_split, summary, summaries, logarithm, limit,
   // Optimizers
   optimizer, maybe_optimizer, slot, maybe_slot, second_moment, step, target,
   // What a number after the word counts
@@ -32,16 +35,14 @@ enum class Sense : std::uint8_t {
 class Senses {
  public:
   template <class... Others>
-  [[nodiscard]] constexpr bool any(Others... senses) const {
-    return (bits_ & (bit(senses) | ...)) != 0;
+  [[nodiscard]] bool any(Others... senses) const {
+    return (bits_[static_cast<std::size_t>(senses)] || ...);
   }
-  constexpr void add(Sense sense) { bits_ |= bit(sense); }
-  constexpr void add(Senses others) { bits_ |= others.bits_; }
+  void add(Sense sense) { bits_[static_cast<std::size_t>(sense)] = true; }
+  void add(Senses others) { bits_ |= others.bits_; }
 
  private:
-  static_assert(static_cast<int>(Sense::number) < 64);
-  static constexpr std::uint64_t bit(Sense sense) { return std::uint64_t{1} << static_cast<int>(sense); }
-  std::uint64_t bits_ = 0;
+  std::bitset<static_cast<std::size_t>(Sense::number) + 1> bits_;
 };
 
 inline constexpr std::size_t max_phrase_words = 3;

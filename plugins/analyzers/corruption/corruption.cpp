@@ -1,6 +1,8 @@
 // Locates the values that rules complain about, so that a finding can name an element and a byte.
+#include <algorithm>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
+#include <limits>
 
 #include "first_negative.hpp"
 #include "first_non_finite.hpp"
@@ -34,6 +36,7 @@ struct Corruption {
     FirstNonFinite non_finite;
     FirstNegative negative;
     Peak peak;
+    std::uint64_t negative_infinities = 0;
   };
 
   static AnalyzerSpec spec() {
@@ -42,6 +45,7 @@ struct Corruption {
             .metrics = {
                 {"first_nan_index", "Index of the first NaN", LENS_METRIC_INDEX},
                 {"first_non_finite_index", "Index of the first NaN or infinity", LENS_METRIC_INDEX},
+                {"negative_inf_count", "Number of negative infinities, if there are any", LENS_METRIC_COUNT},
                 {"max_abs_index", "Index of the first value of the largest finite magnitude", LENS_METRIC_INDEX},
                 {"first_negative_index", "Index of the first negative value of a variance", LENS_METRIC_INDEX},
                 {"burst_count", "Number of large values around the largest, itself included", LENS_METRIC_COUNT},
@@ -60,6 +64,9 @@ struct Corruption {
     const FloatBlock values = real_values(block);
     state.non_finite.update(values);
     state.peak.update(values);
+    if (values.largest_magnitude > values.layout.largest_finite) {
+      state.negative_infinities += std::ranges::count(block.doubles(), -std::numeric_limits<double>::infinity());
+    }
     if (block.tensor().has_tag("variance")) state.negative.update(values);
   }
 
@@ -67,11 +74,13 @@ struct Corruption {
     state.non_finite.merge(next.non_finite);
     state.negative.merge(next.negative);
     state.peak.merge(next.peak);
+    state.negative_infinities += next.negative_infinities;
   }
 
   static void finish(const State& state, const Tensor& /*tensor*/, Metrics& metrics) {
     if (state.non_finite.nan_index) metrics.set("first_nan_index", *state.non_finite.nan_index);
     if (state.non_finite.index) metrics.set("first_non_finite_index", *state.non_finite.index);
+    if (state.negative_infinities > 0) metrics.set("negative_inf_count", state.negative_infinities);
     if (state.peak.index) metrics.set("max_abs_index", *state.peak.index);
     if (state.negative.index) metrics.set("first_negative_index", *state.negative.index);
     if (state.peak.burst) {

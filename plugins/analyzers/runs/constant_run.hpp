@@ -41,7 +41,9 @@ inline void report_constant_run(const Checkpoint& checkpoint, const Tensor& tens
                   run.bits, 2 * width_of(tensor));
   if (found.size() > 1) message += fmt::format(" (the longest of {} such runs)", found.size());
   message += ": a buffer was probably filled and never written";
-  reporter.add({.rule = "constant-run", .message = message, .element = run.begin}, {tensor},
+  double elements = 0;
+  for (const Run& each : found) elements += static_cast<double>(each.size());
+  reporter.add({.rule = "constant-run", .message = message, .element = run.begin, .size = elements}, {tensor},
                file_range(checkpoint, tensor, run));
 }
 

@@ -20,7 +20,8 @@ void report_dead_rows(const Tensor& tensor, const DeadRows& dead, Reporter& repo
   reporter.add({.rule = "dead-rows",
                 .message = fmt::format("{} of {} rows are zero or vanishingly small, so probably untrained: ids {}",
                                        dead.count, tensor.shape().front(), dead.ids()),
-                .element = dead.ranges.front().first * tensor.row_length()},
+                .element = dead.ranges.front().first * tensor.row_length(),
+                .size = static_cast<double>(dead.count)},
                {tensor});
 }
 

@@ -61,7 +61,7 @@ std::vector<Stretch> join(std::vector<Zeros> all, const Starts& starts) {
 // Which tensors have no business being all zeros.
 class Expectations {
  public:
-  explicit Expectations(const Checkpoint& checkpoint) {
+  explicit Expectations(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {
     Count kernels;
     for (const Tensor& tensor : checkpoint.tensors()) {
       const std::optional<double> sparsity = checkpoint.metric(tensor, "sparsity");
@@ -77,6 +77,7 @@ class Expectations {
     for (const char* tag : {"zero-start", "lora-up", "centered-scale", "mask", "packed"}) {
       if (tensor.has_tag(tag)) return false;
     }
+    if (checkpoint_.metric(tensor, "is_new_head") == 1.0) return false;
     const Count& role = roles_.at(tensor.role());
     const bool starts_at_zero = is_model_live_ && role.live == 0 && role.zero > 1;
     return !starts_at_zero;
@@ -90,6 +91,7 @@ class Expectations {
     void add(double sparsity) { ++(sparsity == 1 ? zero : live); }
   };
 
+  const Checkpoint& checkpoint_;
   std::map<std::string_view, Count> roles_;
   bool is_model_live_ = true;
 };
@@ -174,16 +176,20 @@ void report(const std::vector<Stretch>& holes, const Limits& limits, Reporter& r
       return hole->size() > 1 || other.size() > 1 || other.front().tensor.index() != hole->front().tensor.index();
     });
     std::string message = describe(*hole, keeps_to_pages(*hole, limits.page_bytes));
+    std::uint64_t bytes = 0;
+    for (auto other = hole; other != next; ++other) bytes += bytes_of(*other);
     if (next - hole > 1) {
-      std::uint64_t bytes = 0;
-      for (auto other = hole; other != next; ++other) bytes += bytes_of(*other);
       message += fmt::format(". It is the first of {} holes in this tensor, of {} bytes in all", next - hole, bytes);
     }
     std::vector<Tensor> tensors;
     for (const Zeros& zeros : *hole) tensors.push_back(zeros.tensor);
     std::optional<FileRange> range = hole->front().range;
     if (range) range->end = hole->back().range->end;
-    reporter.add({.rule = "zero-run", .message = message, .element = hole->front().run.begin}, tensors, range);
+    reporter.add({.rule = "zero-run",
+                  .message = message,
+                  .element = hole->front().run.begin,
+                  .size = static_cast<double>(bytes)},
+                 tensors, range);
     hole = next;
   }
 }

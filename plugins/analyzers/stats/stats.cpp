@@ -5,6 +5,8 @@
 #include <lens/sdk/export.hpp>
 
 #include "binning.hpp"
+#include "network.hpp"
+#include "new_head.hpp"
 #include "scanner.hpp"
 #include "summaries.hpp"
 #include "tail.hpp"
@@ -28,6 +30,7 @@ void set_finite_metrics(const Distribution& values, Metrics& metrics) {
   metrics.set("max", values.max);
   metrics.set("max_abs", std::max(std::abs(values.min), std::abs(values.max)));
   metrics.set("p99_abs", magnitude_quantile(values, 0.99));
+  if (values.zero_count() < moments.count) metrics.set("octaves", quartile_octaves(values));
   const Gap gap = widest_gap(values);
   metrics.set("gap_ratio", gap.ratio);
   metrics.set("gap_floor", gap.floor);
@@ -58,37 +61,45 @@ class Stats {
   using State = Distribution;
 
   static AnalyzerSpec spec() {
-    return {.id = "stats",
-            .description = "Moments, range, quantiles and counts of each tensor, bucket and component",
-            .metrics = {
-                {"mean", "Mean of the finite values", headline},
-                {"std", "Population standard deviation of the finite values", headline},
-                {"variance", "Square of std"},
-                {"min", "Lowest finite value", headline},
-                {"max", "Highest finite value", headline},
-                {"max_abs", "Largest finite magnitude"},
-                {"p99_abs", "Magnitude that 99% of the finite values do not exceed", headline},
-                {"l2_norm", "Euclidean norm of the finite values", headline},
-                {"rms", "Root mean square of the finite values: a norm that does not grow with the shape"},
-                {"sparsity", "Share of all elements that are zero", headline},
-                {"nan_count", "Number of NaNs", counted},
-                {"inf_count", "Number of infinities", counted},
-                {"gap_ratio", "Widest gap among the largest magnitudes, as the ratio of its edges; 1 if there is none"},
-                {"gap_floor", "Largest magnitude below that gap"},
-                {"gap_count", "Number of values above that gap", counted},
-                {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
-                {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
-                {"mean", "Mean of all finite values", of_group | headline},
-                {"std", "Population standard deviation of all finite values", of_group | headline},
-                {"p1", "1st percentile of the signed values", of_group | headline},
-                {"p5", "5th percentile of the signed values", of_group},
-                {"p50", "Median of the signed values", of_group | headline},
-                {"p95", "95th percentile of the signed values", of_group},
-                {"p99", "99th percentile of the signed values", of_group | headline},
-                {"median_layer_variance", "Median of the tensors' variances", of_group},
-                {"median_layer_norm", "Median of the tensors' L2 norms", of_group | headline},
-                {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", of_group},
-            }};
+    return {
+        .id = "stats",
+        .description = "Moments, range, quantiles and counts of each tensor, bucket and component",
+        .metrics = {
+            {"mean", "Mean of the finite values", headline},
+            {"std", "Population standard deviation of the finite values", headline},
+            {"variance", "Square of std"},
+            {"min", "Lowest finite value", headline},
+            {"max", "Highest finite value", headline},
+            {"max_abs", "Largest finite magnitude"},
+            {"p99_abs", "Magnitude that 99% of the finite values do not exceed", headline},
+            {"l2_norm", "Euclidean norm of the finite values", headline},
+            {"rms", "Root mean square of the finite values: a norm that does not grow with the shape"},
+            {"sparsity", "Share of all elements that are zero", headline},
+            {"nan_count", "Number of NaNs", counted},
+            {"inf_count", "Number of infinities", counted},
+            {"gap_ratio", "Widest gap among the largest magnitudes, as the ratio of its edges; 1 if there is none"},
+            {"gap_floor", "Largest magnitude below that gap"},
+            {"gap_count", "Number of values above that gap", counted},
+            {"octaves", "log2 of the upper over the lower quartile of the magnitudes that are not zero"},
+            {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
+            {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
+            {"is_new_head", "Of a matrix of zeros: 1 if it is an output layer that was started so, else 0", counted},
+            {"network_matrices", "Number of weight matrices in the tensor's network", counted},
+            {"network_p99", "Median of those matrices' p99_abs"},
+            {"network_peak_p99", "Largest of those matrices' p99_abs"},
+            {"network_octaves", "Median of those matrices' octaves"},
+            {"network_constant_share", "Share of those matrices that hold a single value"},
+            {"mean", "Mean of all finite values", of_group | headline},
+            {"std", "Population standard deviation of all finite values", of_group | headline},
+            {"p1", "1st percentile of the signed values", of_group | headline},
+            {"p5", "5th percentile of the signed values", of_group},
+            {"p50", "Median of the signed values", of_group | headline},
+            {"p95", "95th percentile of the signed values", of_group},
+            {"p99", "99th percentile of the signed values", of_group | headline},
+            {"median_layer_variance", "Median of the tensors' variances", of_group},
+            {"median_layer_norm", "Median of the tensors' L2 norms", of_group | headline},
+            {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", of_group},
+        }};
   }
 
   void update(State& slab, const Block& block) {
@@ -128,6 +139,8 @@ class Stats {
   void finish_checkpoint(Checkpoint& checkpoint) const {
     summarize(tally_, checkpoint);
     set_trends(checkpoint);
+    measure_networks(checkpoint);
+    find_new_heads(checkpoint);
   }
 
  private:

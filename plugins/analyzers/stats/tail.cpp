@@ -39,6 +39,19 @@ double magnitude_quantile(const Distribution& distribution, double share) {
   return bin.value;
 }
 
+double quartile_octaves(const Distribution& distribution) {
+  const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
+  Descent descent(distribution);
+  Bin bin = descent.next();
+  std::uint64_t seen = bin.count;
+  const auto log_of_rank = [&](std::uint64_t from_top) {
+    for (; seen <= from_top && !descent.done(); seen += bin.count) bin = descent.next();
+    return std::log2(bin.value);
+  };
+  const double upper = log_of_rank(nonzero / 4);
+  return upper - log_of_rank(nonzero - (nonzero + 3) / 4);
+}
+
 Gap widest_gap(const Distribution& distribution) {
   constexpr std::uint64_t longest_burst = 256;
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();

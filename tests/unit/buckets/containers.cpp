@@ -79,15 +79,43 @@ TEST_CASE("modules that only sound like optimizers") {
 TEST_CASE("bookkeeping") {
   check_table(R"(
     rng.torch 5056 U8 -> buffer other
-    loss - -> buffer other
+    loss - -> buffer other sentinel logged
     grad_norm - -> other other
     best_score - -> buffer other sentinel
     callbacks.ModelCheckpoint.kth_value - -> buffer other sentinel
-    callbacks.ModelCheckpoint.current_score - -> buffer other
+    callbacks.ModelCheckpoint.current_score - -> buffer other sentinel logged
     observer.min_val 8 -> buffer other sentinel
     decoder.embed_positions._float_tensor 1 -> buffer embedding sentinel
     best_model.out.weight 1x8 -> kernel other
     best_model.out.bias 1 -> bias other
     causal_mask 16x16 -> buffer other mask
+  )");
+}
+
+TEST_CASE("logs, bounds and data") {
+  check_table(R"(
+    history.dice 30 -> buffer other sentinel logged
+    run.val_acc 30 -> buffer other sentinel logged
+    run.dice 30 -> buffer other sentinel logged
+    run.center 8 -> other other unknown-kind
+    history_encoder.proj.weight 8x8 -> kernel other
+    loss.logit_scale - -> buffer other
+    action_space.low 3 -> buffer other sentinel
+    low_rank 8x2 -> kernel other unknown-kind
+    feature_mean 80 -> buffer other
+    log_std 4 -> other other
+    weights.0 8x8 -> kernel other
+    x_train 100x8 -> kernel other unknown-kind
+  )");
+}
+
+TEST_CASE("empty tensors") {
+  check_table(R"(
+    a.weight 8x8 -> kernel other
+    a.bias 0 -> buffer other
+    b.weight 0 -> kernel other
+    b.bias 0 -> bias other
+    c.weight 0 -> buffer other
+    c.output_mask 4 -> buffer other mask
   )");
 }

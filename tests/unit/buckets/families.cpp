@@ -160,7 +160,7 @@ TEST_CASE("GGUF") {
     blk.1.ffn_gate_exps.bias 4x32 -> bias expert
     blk.1.ffn_up_shexp.weight 32x8 -> kernel expert
     blk.2.ssm_a 16x4 -> other other
-    blk.2.ssm_d 16 -> other other
+    blk.2.ssm_d 16 -> other other unknown-kind
     blk.3.time_mix_lerp_k.weight 1x1x8 -> other other
     output_norm.weight 8 -> norm_scale norm
     output.weight 99x8 -> kernel head

@@ -1,0 +1,109 @@
+#include "network.hpp"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "trend.hpp"
+
+namespace lens::stats {
+namespace {
+
+// Fewer values have no distribution to speak of.
+constexpr std::uint64_t fewest_values = 32;
+// A smaller module may have a scale of its own, as StyleGAN's mapping network has.
+constexpr std::size_t fewest_matrices_of_a_module = 16;
+constexpr double next_to_subnormal = 1e-37;
+
+struct Network {
+  std::vector<double> p99s;
+  std::vector<double> octaves;
+  std::size_t constants = 0;
+  bool has_own_file = false;
+};
+
+struct Measures {
+  double matrices;
+  double p99;
+  double peak_p99;
+  double octaves;
+  double constant_share;
+};
+
+std::string_view top_level_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().find('.')); }
+
+std::string_view module_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().rfind('.') + 1); }
+
+// Codes are on no natural scale, and neither is what starts at zero.
+bool is_weight_matrix(const Tensor& tensor) {
+  if (!tensor.is_floating() || tensor.is_alias() || traits(tensor.dtype()).bytes == 1) return false;
+  if (tensor.bucket() != "kernel" && tensor.bucket() != "adapter") return false;
+  const auto is_tag = [&](const char* tag) { return tensor.has_tag(tag); };
+  return tensor.element_count() >= fewest_values &&
+         std::ranges::count_if(tensor.shape(), [](std::uint64_t length) { return length > 1; }) >= 2 &&
+         std::ranges::none_of(std::array{"unknown-kind", "zero-start", "mask", "packed", "codes"}, is_tag);
+}
+
+// The parts of a folder are listed under the names of their files or subfolders.
+bool is_named_after_its_file(const Checkpoint& checkpoint, const Tensor& tensor) {
+  const std::optional<Place> place = checkpoint.locate(tensor, 0);
+  if (!place) return false;
+  std::string_view path = place->file;
+  const std::string_view file = path.substr(path.rfind('/') + 1);
+  path.remove_suffix(std::min(path.size(), file.size() + 1));
+  const std::string_view name = top_level_of(tensor);
+  return name == file.substr(0, file.find('.')) || name == path.substr(path.rfind('/') + 1);
+}
+
+Measures measures_of(Network& network) {
+  const auto count = static_cast<double>(network.p99s.size());
+  return {count, detail::median(network.p99s), std::ranges::max(network.p99s), detail::median(network.octaves),
+          static_cast<double>(network.constants) / count};
+}
+
+}  // namespace
+
+void measure_networks(Checkpoint& checkpoint) {
+  std::unordered_set<std::string_view> scaled_modules;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (tensor.bucket() == "quant_scale") scaled_modules.insert(module_of(tensor));
+  }
+  Network whole;
+  std::map<std::string_view, Network> modules;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (!is_weight_matrix(tensor) || scaled_modules.contains(module_of(tensor))) continue;
+    const auto metric = [&](std::string_view name) { return checkpoint.metric(tensor, name).value_or(0); };
+    const double p99 = metric("p99_abs");
+    const double min = metric("min");
+    const double max = metric("max");
+    // Counts, probabilities and pruning masks have one sign. Widened values in the wrong byte order lose theirs.
+    const bool has_one_sign = min != max && (min >= 0 || max <= 0);
+    if (p99 == 0 || (has_one_sign && p99 > next_to_subnormal)) continue;
+    const auto [module, is_new] = modules.try_emplace(top_level_of(tensor));
+    if (is_new) module->second.has_own_file = is_named_after_its_file(checkpoint, tensor);
+    for (Network* network : {&whole, &module->second}) {
+      network->p99s.push_back(p99);
+      network->octaves.push_back(metric("octaves"));
+      network->constants += min == max ? 1 : 0;
+    }
+  }
+  if (modules.empty()) return;
+
+  const Measures of_whole = measures_of(whole);
+  std::map<std::string_view, Measures> apart;
+  for (auto& [name, module] : modules) {
+    if (module.has_own_file || module.p99s.size() >= fewest_matrices_of_a_module) apart[name] = measures_of(module);
+  }
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (!tensor.is_floating()) continue;
+    const auto own = apart.find(top_level_of(tensor));
+    const Measures& measures = own == apart.end() ? of_whole : own->second;
+    checkpoint.set_metric(tensor, "network_matrices", measures.matrices);
+    checkpoint.set_metric(tensor, "network_p99", measures.p99);
+    checkpoint.set_metric(tensor, "network_peak_p99", measures.peak_p99);
+    checkpoint.set_metric(tensor, "network_octaves", measures.octaves);
+    checkpoint.set_metric(tensor, "network_constant_share", measures.constant_share);
+  }
+}
+
+}  // namespace lens::stats
