@@ -19,11 +19,11 @@ rules:
 
   no-tensors:
     reported: true
-    summary: The checkpoint holds no tensor.
+    summary: The checkpoint holds no model.
     explanation: >
       The file is well formed, but what was saved was empty. A filter on parameter names that matches nothing does
-      this, as does saving from a rank that holds no weights.
-    false_alarms: Files that lie beside a model and are not one, such as training_args.bin.
+      this, as does saving from a rank that holds no weights. A save with optimizer or RNG state but no model counts too.
+    false_alarms: A file of settings that is named alone, and that no trainer writes.
     advice: Check what the training code passes to the save call, and that this is the file with the weights.
 
   truncated:
@@ -63,6 +63,17 @@ rules:
     explanation: Loaders that follow the index do not see the tensor, and may leave that weight at its random start.
     false_alarms: Tensors that were dropped from the index on purpose.
     advice: Rebuild the index from the shards, or check that the model does not need these tensors.
+
+  competing-weights:
+    reported: true
+    severity: warning
+    summary: A folder holds two sets of weights that are not copies of one model.
+    explanation: >
+      A loader takes one of them by its name, and that is the one that was checked. Saving into a used folder leaves
+      this: an old model.safetensors wins over new shards, so the new weights have no effect. The first values of up to
+      64 tensors are compared, to within rounding. An index whose shards are gone counts too.
+    false_alarms: Two models that were given a loader's names on purpose, to be chosen by an option.
+    advice: Delete the files of the older save, or save into an empty folder.
 
   unexpected-tensor:
     reported: true

@@ -37,6 +37,7 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
                      Description& description)
     : format_(format), target_(target), context_(context), description_(description) {
   ++context_.depth;
+  context_.is_named = false;
   abi_ = {sizeof(lens_catalog),
           this,
           [](const lens_catalog* self, const lens_storage* storage, uint64_t* id, const lens_sink* error) {
@@ -186,12 +187,14 @@ const lens_part* Collector::open_folder(std::string_view path) {
   part.folder = path;
   DescribeContext inside = context_;
   inside.has_inventory = true;
+  inside.is_named = path.empty();
   const std::vector<FileSource*> before = context_.targets.open_files();
   describe_part(part, &folder, inside);
   if (!part.description) return &part.abi;
   // What its format has opened is accounted for, with the rest of any subfolder that holds it.
   const std::unordered_set<const FileSource*> known(before.begin(), before.end());
-  const std::string start = folder.name().ends_with('/') ? folder.name() : folder.name() + '/';
+  std::string start = context_.targets.transport().display(folder.address_of("x"));
+  start.pop_back();
   for (const FileSource* file : context_.targets.open_files()) {
     if (known.contains(file) || !file->name().starts_with(start)) continue;
     const std::string_view below = file->name().substr(start.size());
@@ -218,7 +221,7 @@ void Collector::describe_part(Part& part, const Target* target, const DescribeCo
     }
   } catch (const Error& error) {
     // One part that cannot be decoded does not stop the others.
-    if (error.status() != LENS_UNSUPPORTED) throw;
+    if (error.status() != LENS_UNSUPPORTED || context.is_named) throw;
     part.description.emplace().content.add_failure(error);
   }
   const Checkpoint& content = part.description->content;

@@ -21,6 +21,7 @@ struct DescribeContext {
   Targets& targets;
   OpenOptions options;
   std::size_t depth = 0;
+  bool is_named = true;        // by the user, and not found by a format
   bool has_inventory = false;  // a format that takes the inventory has passed this folder on
 };
 

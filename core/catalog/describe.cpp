@@ -35,17 +35,36 @@ void probe_all(std::span<const FormatOffer* const> formats, const Target& target
   }
 }
 
-const FormatOffer* recognise(const Target& target, const DescribeContext& context) {
-  const FormatOffer* forced = context.options.format;
+Recognition recognise_by_content(const Target& target, Registry& registry) {
   Recognition best;
-  if (forced != nullptr) {
-    probe_all(context.registry.formats(), target, forced, best);
-    return best.match > LENS_MATCH_LAST_RESORT ? best.format : forced;
+  for (std::size_t round = 0; round < registry.format_rounds() && best.match < LENS_MATCH_POSSIBLE; ++round) {
+    probe_all(registry.formats_of_round(round), target, nullptr, best);
   }
-  for (std::size_t round = 0; round < context.registry.format_rounds() && best.match < LENS_MATCH_POSSIBLE; ++round) {
-    probe_all(context.registry.formats_of_round(round), target, nullptr, best);
+  return best;
+}
+
+const FormatOffer* best_format(const Target& target, const DescribeContext& context) {
+  const FormatOffer* forced = context.options.format;
+  if (forced == nullptr) return recognise_by_content(target, context.registry).format;
+  Recognition best;
+  probe_all(context.registry.formats(), target, forced, best);
+  if (best.match > LENS_MATCH_LAST_RESORT) return best.format;
+  if (context.is_named) return forced;
+  // --format speaks of the model, and not of the files beside it.
+  best = recognise_by_content(target, context.registry);
+  return best.match > LENS_MATCH_LAST_RESORT || target.source() == nullptr ? best.format : forced;
+}
+
+const FormatOffer* recognise(const Target& target, const DescribeContext& context) {
+  if (target.source() != nullptr) return best_format(target, context);
+  if (context.has_inventory) {
+    const FormatOffer* format = best_format(target, context);
+    return format == nullptr || is_auxiliary(*format) ? nullptr : format;
   }
-  return best.format;
+  for (const FormatOffer* format : context.registry.formats()) {
+    if ((format->table.flags & LENS_FORMAT_INVENTORY) != 0 && probe(*format, target) > LENS_MATCH_NONE) return format;
+  }
+  return best_format(target, context);
 }
 
 Error unrecognised(const Target& target, const Targets& targets, const Registry& registry) {
@@ -137,6 +156,9 @@ Checkpoint open_checkpoint(const std::string& address, Registry& registry, Trans
   open->storages = std::move(description->storages);
   checkpoint.open = std::move(open);
   add_file_sizes(checkpoint);
+  for (const auto& [path, entry] : checkpoint.inventory.entries()) {
+    if (!entry.reason.empty()) checkpoint.left_out.push_back({path, entry.reason});
+  }
   drop_repeated_facts(checkpoint.facts);
   validate(checkpoint);
   return checkpoint;

@@ -60,6 +60,14 @@ void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& ch
     json.end();
   }
   json.end();
+  json.key("files").begin_array();
+  for (const auto& [path, entry] : checkpoint.inventory.entries()) {
+    json.begin_object(compact);
+    json.key("file").text(path);
+    json.key("kind").text(name_of(entry.kind));
+    json.end();
+  }
+  json.end();
   json.key("left_out").begin_array();
   for (const LeftOut& file : checkpoint.left_out) {
     json.begin_object(compact);

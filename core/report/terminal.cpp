@@ -40,12 +40,30 @@ std::string outcome(const Report& report, const Checkpoint& checkpoint) {
   return checkpoint.tensors.empty() ? text : fmt::format("{} in {}", text, counted(coverage.read, "tensor"));
 }
 
+std::string unchecked_alternatives(std::size_t count) {
+  return count == 0 ? "" : fmt::format("; {} not checked", counted(count, "alternative"));
+}
+
+// How much a pass is worth.
+std::string evidence(const Report& report, const Checkpoint& checkpoint) {
+  std::string text;
+  const std::uint64_t read = Coverage(checkpoint).bytes_read;
+  if (report.status(checkpoint) == Status::pass && read > 0) {
+    const double share = static_cast<double>(checkpoint.bytes_checksummed) / static_cast<double>(read);
+    text = share >= 1     ? ", proven by checksums"
+           : share < 0.01 ? ", judged by values alone"
+                          : fmt::format(", {:.0f}% proven by checksums and the rest judged by values alone",
+                                        std::floor(100 * share));
+  }
+  return text + unchecked_alternatives(checkpoint.inventory.count(FileKind::alternative));
+}
+
 void write_verdict(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
   screen.line({status_word(report.status(checkpoint)),
                "  ",
                {checkpoint.target, Colour::bold},
                ": ",
-               outcome(report, checkpoint)});
+               outcome(report, checkpoint) + evidence(report, checkpoint)});
 }
 
 std::string reading_of(const Checkpoint& checkpoint) {
@@ -59,6 +77,20 @@ std::string reading_of(const Checkpoint& checkpoint) {
   add_if_any(parts, coverage.placeholders, "saved without data");
   add_if_any(parts, coverage.unchecked, "could not be checked");
   return joined(parts, ", ");
+}
+
+void write_inventory(const Inventory& inventory, bool verbose, Screen& screen) {
+  constexpr std::size_t shown_parts = 12;
+  std::vector<std::string> parts;
+  for (const auto& [path, entry] : inventory.entries()) {
+    if (entry.kind == FileKind::part && (verbose || parts.size() < shown_parts)) parts.push_back(path);
+  }
+  if (parts.empty()) return;
+  add_if_any(parts, inventory.count(FileKind::part) - parts.size(), "more");
+  const std::size_t unrelated = inventory.count(FileKind::unrelated);
+  screen.paragraph("parts: " + joined(parts, ", ") +
+                       (unrelated > 0 ? fmt::format("; {} ignored", counted(unrelated, "unrelated file")) : ""),
+                   2);
 }
 
 void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
@@ -100,6 +132,7 @@ void write_coverage(const Report& report, const Checkpoint& checkpoint, bool ver
       fmt::format("{}, {} in {}, {}", checkpoint.format, byte_size(checkpoint.size_bytes()),
                   counted(checkpoint.file_sizes.size(), "file"), counted(checkpoint.parameter_count(), "parameter")),
       2);
+  write_inventory(checkpoint.inventory, verbose, screen);
   screen.paragraph(reading_of(checkpoint), 2);
   if (!report.headers_only) {
     screen.paragraph(checkpoint.bytes_checksummed > 0
@@ -251,8 +284,12 @@ void write_idle_rules(const Report& report, Screen& screen) {
 
 void write_command(const Report& report, const Detail& detail, Screen& screen) {
   const std::string verdict = report.body != nullptr ? report.body->verdict() : "the command could not finish";
+  std::size_t alternatives = 0;
+  for (const Checkpoint& checkpoint : report.checkpoints)
+    alternatives += checkpoint.inventory.count(FileKind::alternative);
   if (!verdict.empty() || report.status() != Status::pass)
-    screen.line({status_word(report.status()), verdict.empty() ? "" : "  " + verdict});
+    screen.line(
+        {status_word(report.status()), verdict.empty() ? "" : "  " + verdict + unchecked_alternatives(alternatives)});
   write_new_findings(report, detail.verbose, screen);
   if (report.body != nullptr) report.body->write_text(screen);
   write_idle_rules(report, screen);
@@ -270,7 +307,8 @@ void write_terminal(const Report& report, const Detail& detail, Screen& screen) 
     screen.line({status_word(report.status()), fmt::format("  {} of {} checkpoints pass", passed, targets)});
     std::vector<Row> rows;
     for (const Checkpoint& checkpoint : report.checkpoints) {
-      rows.push_back({status_word(report.status(checkpoint)), checkpoint.target, outcome(report, checkpoint)});
+      rows.push_back({status_word(report.status(checkpoint)), checkpoint.target,
+                      outcome(report, checkpoint) + evidence(report, checkpoint)});
     }
     for (const Error& failure : report.failures) rows.push_back({status_word(Status::incomplete), failure.what()});
     screen.table(rows, "l");

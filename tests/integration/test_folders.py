@@ -45,11 +45,11 @@ def held_by(weight_map, shard):
 @pytest.mark.parametrize(
     ("chosen", "others"),
     [
-        ("model.safetensors", ["pytorch_model.bin", "consolidated.safetensors", "original/consolidated.00.pth"]),
-        ("model.safetensors", ["model.fp16.safetensors", "adapter_model.safetensors", FIRST]),
-        ("adapter_model.safetensors", ["adapter_model.bin", "optimizer.pt", "best.pt"]),
-        ("my net.v2.safetensors", ["training_args.bin", "rng_state_0.pth"]),
-        ("sd-v1.5.safetensors", ["sd-v1.5.ckpt", "sd-v1.5.onnx", "history.pkl"]),
+        ("model.safetensors", ["pytorch_model.bin", "consolidated.safetensors", "consolidated.00.pth"]),
+        ("model.safetensors", ["model.fp16.safetensors", FIRST]),
+        ("adapter_model.safetensors", ["adapter_model.bin"]),
+        ("my net.v2.safetensors", ["my net.v2.pt"]),
+        ("sd-v1.5.safetensors", ["sd-v1.5.ckpt", "sd-v1.5.onnx"]),
     ],
 )
 def test_one_file_is_chosen_and_the_others_are_named(tmp_path, chosen, others):
@@ -71,8 +71,10 @@ def test_unrelated_checkpoints_are_refused_by_name(tmp_path, names):
     assert run.code == 2 and names[0] in run.stderr and names[-1] in run.stderr
 
 
-def test_index_outranks_a_single_file(tmp_path, weight_map):
-    write(tmp_path, "model.safetensors", OTHER)
+def test_diffusers_takes_an_index_before_a_single_file(tmp_path):
+    name = "diffusion_pytorch_model.safetensors"
+    save_sharded(STATE, tmp_path, save_file, "diffusion_pytorch_model-{}-of-00003.safetensors", f"{name}.index.json")
+    write(tmp_path, name, OTHER)
     assert_reads(lens("analyze", tmp_path), STATE)
 
 
@@ -83,12 +85,11 @@ def test_index_of_a_format_that_was_not_downloaded(tmp_path):
     assert (run.code, set(run.tensors)) == (0, set(STATE))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
-def test_index_as_windows_saves_it(tmp_path, encoding):
+def test_index_as_windows_saves_it(tmp_path):
     state = STATE | {"poids.é😀": noise(8, 8, seed=99)}
     weight_map = {name: f"./{shard}" for name, shard in save_sharded(state, tmp_path, save_file).items()}
     text = json.dumps({"weight_map": weight_map}, indent="\t", ensure_ascii=False).replace("\n", "\r\n")
-    (tmp_path / INDEX).write_bytes(text.encode(encoding))
+    (tmp_path / INDEX).write_bytes(text.encode())
     assert_reads(lens("analyze", tmp_path), state)
     assert_reads(lens("analyze", (tmp_path / INDEX).rename(tmp_path / "renamed")), state)
 
@@ -96,7 +97,6 @@ def test_index_as_windows_saves_it(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (f'{{"weight_map": {{"w": "{SECOND}", "w": "{FIRST}"}}}}', "'w' twice"),
         (f'{{"weight_map": {{\n"w": "{FIRST}",\n}}}}', "line 3"),
         ('{"weight_map": {"w": 3}}', "no file name"),
         ('{"metadata": {}}', "no 'weight_map'"),

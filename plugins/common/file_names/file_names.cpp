@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 
 #include <lens/sdk/tensor.hpp>
@@ -44,6 +45,15 @@ bool is_index(std::string_view name) {
   // Older diffusers put the variant first: "model.safetensors.fp16.index.json".
   const std::string_view indexed = name.substr(0, mark);
   return is_weights(indexed) || is_weights(indexed.substr(0, indexed.rfind('.')));
+}
+
+bool is_trainer_state(std::string_view name) {
+  constexpr std::array<std::string_view, 13> stems{
+      "optimizer",     "scheduler", "lr_scheduler",  "scaler",      "training_args",     "trainer_state", "rng_state",
+      "random_states", "sampler",   "dl_state_dict", "extra_state", "custom_checkpoint", "optim"};
+  return std::ranges::any_of(stems, [&](std::string_view stem) {
+    return name.starts_with(stem) && (name.size() == stem.size() || consists_of(name.substr(stem.size(), 1), "._-"));
+  });
 }
 
 bool promises_checkpoint(std::string_view name) {

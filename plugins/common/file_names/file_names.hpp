@@ -14,6 +14,9 @@ bool is_weights(std::string_view name);
 // "model.safetensors.index.json", "model.safetensors.index.fp16.json"
 bool is_index(std::string_view name);
 
+// What a trainer saves beside the model: "optimizer.pt", "rng_state_3.pth", "training_args.bin", "optimizer_0".
+bool is_trainer_state(std::string_view name);
+
 // Also weights as downloaders leave them: "model.pth.1", "model.bin?download=true", or a Hub cache blob.
 bool promises_checkpoint(std::string_view name);
 

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include "common/file_names/file_names.hpp"
+
 namespace impostors {
 namespace {
 
 using namespace std::string_view_literals;
 
 constexpr std::string_view convert = "Export its weights as safetensors, or load a plugin for it with --plugin-dir.";
+constexpr std::string_view leave = "If it is no part of the model, name the model's own files instead of their folder.";
 constexpr std::string_view unpack = "Unpack it, and check what it holds.";
 
 struct Signature {
@@ -50,6 +53,11 @@ bool is_onnx(std::string_view head, std::string_view file_name) {
   return file_name.ends_with(".onnx") || (head[1] >= 3 && head[1] < 0x20 && (head[2] == '\x12' || head[2] == '\x3A'));
 }
 
+bool is_torch_name(std::string_view file_name) {
+  return file_name.find("pytorch_model") != file_name.npos || file_name.starts_with("adapter_model") ||
+         file_names::is_trainer_state(file_name) || file_names::as_shard(file_name);
+}
+
 bool is_tensorflow(std::string_view file_name) {
   return file_name.ends_with(".pb") || file_name.ends_with(".index") || file_name.find(".data-0") != file_name.npos;
 }
@@ -75,6 +83,8 @@ std::optional<Foreign> identify_foreign(std::string_view head, std::string_view 
   if (is_tensorflow(file_name)) return Foreign{"a TensorFlow file, by its name", convert};
   if (is_onnx(head, file_name)) return Foreign{"an ONNX model", convert};
   if (file_name.ends_with(".msgpack")) return Foreign{"a Flax file, by its name", convert};
+  // Token streams and runtimes' blobs are called that too.
+  if (file_name.ends_with(".bin") && !is_torch_name(file_name)) return Foreign{"raw data of no known format", leave};
   return std::nullopt;
 }
 

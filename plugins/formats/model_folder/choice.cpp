@@ -14,8 +14,8 @@ namespace {
 
 using Kind = Candidate::Kind;
 
-// In the order in which loaders try them.
-constexpr std::array<std::string_view, 7> standard_names{
+// In the order in which transformers, diffusers, PEFT and Mistral's loader try them.
+constexpr std::array<std::string_view, 7> loaders_names{
     "model.safetensors",           "pytorch_model.bin",         "diffusion_pytorch_model.safetensors",
     "diffusion_pytorch_model.bin", "adapter_model.safetensors", "adapter_model.bin",
     "consolidated.safetensors"};
@@ -29,23 +29,17 @@ std::size_t place_in(const Range& range, std::string_view text) {
   return static_cast<std::size_t>(std::ranges::find(range, text) - range.begin());
 }
 
-std::size_t standard_rank(const Candidate& candidate) {
-  return place_in(standard_names, candidate.stem + '.' + candidate.extension);
+std::string_view last_part(std::string_view file) { return file.substr(file.rfind('.') + 1); }
+
+std::size_t loaders_rank(const Candidate& candidate) {
+  return place_in(loaders_names, candidate.stem + '.' + candidate.extension);
 }
 
-bool is_standard(const Candidate& candidate) { return standard_rank(candidate) < standard_names.size(); }
-
-bool is_torch_or_safetensors(const Candidate& candidate) {
-  return place_in(preferred_extensions, candidate.extension) < preferred_extensions.size();
-}
+bool has_loaders_name(const Candidate& candidate) { return loaders_rank(candidate) < loaders_names.size(); }
 
 // Formats that no bundled plugin reads.
-bool is_export(const Candidate& candidate) { return lens::has_word("onnx msgpack", candidate.extension); }
-
-bool is_better_format(const Candidate& best, const Candidate& next) {
-  if (best.extension == "safetensors") return next.extension != best.extension;
-  if (is_torch_or_safetensors(best)) return !is_torch_or_safetensors(next);
-  return !is_export(best) && is_export(next);
+bool is_foreign(const Candidate& candidate) {
+  return lens::has_word("onnx msgpack", candidate.extension) || candidate.stem.starts_with("openvino_");
 }
 
 // Takes stem, variant and extension from the dot-separated parts of a name, which tools order differently.
@@ -67,34 +61,36 @@ Candidate candidate_named(Kind kind, std::string_view name) {
   return candidate;
 }
 
-int tier(const Candidate& candidate) {
-  if (is_trainer_state(candidate.files.front())) return 5;
-  if (is_sideline(candidate.extension)) return 4;
-  // llama.cpp keeps a model's image encoder in a file of its own.
-  if (candidate.extension == "gguf" && candidate.stem.find("mmproj") != std::string::npos) return 4;
-  return (candidate.kind == Kind::index ? 0 : 2) + (is_standard(candidate) ? 0 : 1);
+Standing standing_of(const Candidate& candidate) {
+  if (file_names::is_trainer_state(candidate.file())) return Standing::trainer_state;
+  if (holds_arrays(candidate.extension)) return Standing::arrays;
+  if (candidate.extension == "gguf" && candidate.stem.find("mmproj") != std::string::npos) return Standing::projector;
+  if (has_loaders_name(candidate)) {
+    return candidate.stem == "adapter_model" ? Standing::adapter : Standing::loaders_name;
+  }
+  return candidate.kind == Kind::index ? Standing::indexed : Standing::own_name;
 }
 
-auto sort_key(const Candidate& candidate) {
-  return std::make_tuple(tier(candidate), !candidate.variant.empty(), standard_rank(candidate),
-                         place_in(preferred_extensions, candidate.extension), is_export(candidate), candidate.kind,
-                         candidate.files.front());
+// Each framework puts its own name before "model".
+std::string subject_of(const Candidate& candidate) {
+  std::string_view stem = candidate.stem;
+  if (stem == "consolidated" && has_loaders_name(candidate)) return "model";
+  const std::size_t model = stem.find("model");
+  constexpr std::string_view frameworks = "pytorch_ tf_ flax_ openvino_ diffusion_pytorch_ diffusion_flax_";
+  if (model != std::string_view::npos && lens::has_word(frameworks, stem.substr(0, model))) stem.remove_prefix(model);
+  return std::string(stem);
 }
 
-}  // namespace
-
-bool is_sideline(std::string_view file) {
-  return lens::has_word("pkl joblib npy npz", file.substr(file.rfind('.') + 1));
+auto loaders_order(const Candidate& candidate) {
+  // transformers looks for the single file first, and diffusers for the index.
+  const bool wants_index = !has_loaders_name(candidate) || candidate.stem == "diffusion_pytorch_model";
+  return std::make_tuple(standing_of(candidate), candidate.kind == Kind::numbered, is_foreign(candidate),
+                         !candidate.variant.empty(), loaders_rank(candidate),
+                         place_in(preferred_extensions, candidate.extension), candidate.variant,
+                         (candidate.kind == Kind::index) != wants_index, candidate.file());
 }
 
-bool is_keras_map(std::string_view file) { return file.ends_with(keras_map_ending); }
-
-bool is_trainer_state(const std::string& file) {
-  constexpr std::array starts{"optimizer", "scheduler", "scaler", "training_args", "rng_state", "random_states"};
-  return std::ranges::any_of(starts, [&](const char* start) { return file.starts_with(start); });
-}
-
-std::vector<Candidate> rank_candidates(const std::vector<std::string>& files) {
+std::vector<Candidate> candidates_among(const std::vector<std::string>& files) {
   std::vector<Candidate> candidates;
   std::map<std::string, std::size_t> families;
   const auto add = [&](Kind kind, std::string_view name, const std::string& file) {
@@ -120,24 +116,56 @@ std::vector<Candidate> rank_candidates(const std::vector<std::string>& files) {
       candidates[family->second].files.push_back(file);
     }
   }
-  std::ranges::sort(candidates, {}, sort_key);
-  // A rival of another name goes second, where `clearly_beats` meets it.
-  if (!candidates.empty() && !is_standard(candidates.front())) {
-    std::stable_partition(candidates.begin() + 1, candidates.end(),
-                          [&](const Candidate& other) { return !clearly_beats(candidates.front(), other); });
-  }
   return candidates;
 }
 
-bool clearly_beats(const Candidate& best, const Candidate& next) {
-  if (tier(best) < tier(next) || is_standard(best)) return true;
-  return best.stem == next.stem && (best.variant != next.variant || is_better_format(best, next));
+}  // namespace
+
+Candidate candidate_of(const std::string& file) {
+  Candidate candidate = candidate_named(file_names::is_index(file) ? Kind::index : Kind::single, file);
+  candidate.files = {file};
+  return candidate;
 }
 
-bool may_stand_in_for(const Candidate& other, const Candidate& index) {
-  if (!is_standard(other)) return false;
-  return standard_rank(other) < standard_rank(index) ||
-         (standard_rank(other) == standard_rank(index) && other.variant != index.variant);
+std::vector<Copies> sort_into_copies(const std::vector<std::string>& files) {
+  std::vector<Candidate> candidates = candidates_among(files);
+  std::ranges::sort(candidates, {}, loaders_order);
+  std::vector<Copies> all;
+  std::map<std::string, std::size_t> places;
+  for (Candidate& candidate : candidates) {
+    const Standing standing = standing_of(candidate);
+    // "model.pkl" and "optimizer.bin" say nothing of what is in their namesakes.
+    const std::string subject = subject_of(candidate);
+    const bool stands_alone = standing >= Standing::arrays && candidate.kind == Kind::single;
+    const auto [place, is_new] = places.try_emplace(stands_alone ? candidate.file() + '/' : subject, all.size());
+    if (is_new) all.push_back({standing, subject, {}});
+    all[place->second].candidates.push_back(std::move(candidate));
+  }
+  return all;
+}
+
+bool is_torch_or_safetensors(const Candidate& candidate) {
+  return place_in(preferred_extensions, candidate.extension) < preferred_extensions.size() && !is_foreign(candidate);
+}
+
+bool is_export_of(const Candidate& model, const Copies& other) {
+  const Candidate& candidate = other.candidates.front();
+  // Exporters make "decoder_model_merged.onnx" and "net-int8.onnx" of a model. "vocoder.onnx" is something else.
+  if (is_foreign(candidate)) {
+    return candidate.stem.find("model") != std::string::npos ||
+           (!is_foreign(model) && candidate.stem.starts_with(model.stem));
+  }
+  return has_loaders_name(model) && (candidate.extension == "gguf" || candidate.stem.starts_with("consolidated."));
+}
+
+bool is_keras_map(std::string_view file) { return file.ends_with(keras_map_ending); }
+
+bool holds_arrays(std::string_view file) { return lens::has_word("pkl joblib npy npz", last_part(file)); }
+
+bool is_runtime_file(std::string_view file) {
+  return file.ends_with(".onnx.data") ||
+         lens::has_word("ot tflite pb mlmodel engine plan pte ort onnx_data nemo t7 pdparams caffemodel",
+                        last_part(file));
 }
 
 }  // namespace model_folder

@@ -1,4 +1,4 @@
-// The rule that picks one checkpoint among the files of a folder. docs/formats/folders.md states it for users.
+// Sorts a folder's weight files into sets of copies, in the order in which loaders try them. Only names are asked.
 #pragma once
 
 #include <string>
@@ -6,33 +6,53 @@
 
 namespace model_folder {
 
-// Files that together may be one checkpoint.
+// Files that together may be one set of weights.
 struct Candidate {
   enum class Kind { index, single, numbered };
 
   Kind kind;
   std::vector<std::string> files;  // one, unless they are numbered shards or files that the first leads to
-  std::string stem = {};           // "model"
+  std::string stem = {};           // "pytorch_model"
   std::string variant = {};        // "fp16"
-  std::string extension = {};      // "safetensors"
+  std::string extension = {};      // "bin"
+
+  [[nodiscard]] const std::string& file() const { return files.front(); }
 };
 
-// The best first.
-std::vector<Candidate> rank_candidates(const std::vector<std::string>& files);
+// Who has the better claim to be the folder's model.
+enum class Standing {
+  loaders_name,  // "model.safetensors"
+  adapter,
+  indexed,
+  own_name,
+  projector,  // llama.cpp keeps a model's image encoder in a file of its own
+  arrays,     // pickles and NumPy files. Beside a model, they usually hold its statistics or its training history.
+  trainer_state
+};
 
-// Whether the rule has a reason to prefer `best` to the candidate that follows it.
-bool clearly_beats(const Candidate& best, const Candidate& next);
+// One thing in several formats or precisions. A loader takes the first.
+struct Copies {
+  Standing standing;
+  std::string subject;  // "model", for "model.fp16.safetensors" and "pytorch_model.bin" alike
+  std::vector<Candidate> candidates;
+};
 
-// Downloads are often limited to "*.json" and one format or variant, which leaves the other indexes without shards.
-bool may_stand_in_for(const Candidate& other, const Candidate& index);
+Candidate candidate_of(const std::string& file);
+
+// By their standing.
+std::vector<Copies> sort_into_copies(const std::vector<std::string>& files);
+
+bool is_torch_or_safetensors(const Candidate& candidate);
+
+// Whether, beside `model`, it can only be that model converted for another runtime.
+bool is_export_of(const Candidate& model, const Copies& other);
 
 // Keras's map of sharded weights. Its own format reads it, and the files that it names.
 bool is_keras_map(std::string_view file);
 
-// Pickles and NumPy files. Beside a model, they usually hold its statistics or its training history.
-bool is_sideline(std::string_view file);
+bool holds_arrays(std::string_view file);
 
-// What a trainer saves beside the model: "optimizer.pt", "training_args.bin".
-bool is_trainer_state(const std::string& file);
+// Weights in a runtime's own format, such as "rust_model.ot".
+bool is_runtime_file(std::string_view file);
 
 }  // namespace model_folder

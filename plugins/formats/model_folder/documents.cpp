@@ -3,7 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
+#include <array>
+#include <memory>
 
 #include <lens/sdk/tensor.hpp>
 
@@ -19,57 +20,28 @@ using json_walk::Value;
 constexpr std::uint64_t max_document_bytes = 256 << 20;
 constexpr std::size_t max_indexed_tensors = 2'000'000;  // as many as the host takes
 
-// In JSON, anything but ASCII stands in a string, where an escape means the same.
-std::string ascii_of_utf16(std::string_view bytes, bool is_big_endian) {
-  std::string text;
-  for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) {
-    const auto first = static_cast<unsigned char>(bytes[i]);
-    const auto second = static_cast<unsigned char>(bytes[i + 1]);
-    const int unit = is_big_endian ? first << 8 | second : second << 8 | first;
-    if (unit < 0x80) {
-      text += static_cast<char>(unit);
-    } else if (unit != 0xFEFF || i > 0) {
-      text += fmt::format("\\u{:04x}", unit);
-    }
-  }
-  return text;
-}
-
-// Editors and shells on Windows add a byte order mark, or save as UTF-16.
-std::string as_utf8(std::string bytes) {
-  if (bytes.starts_with("\xEF\xBB\xBF")) return bytes.substr(3);
-  if (bytes.size() < 2) return bytes;
-  if (bytes.starts_with("\xFE\xFF") || (bytes[0] == '\0' && bytes[1] == '{')) return ascii_of_utf16(bytes, true);
-  if (bytes.starts_with("\xFF\xFE") || (bytes[0] == '{' && bytes[1] == '\0')) return ascii_of_utf16(bytes, false);
-  return bytes;
-}
-
-lens::Finding fault_in(const lens::Source& source, std::string message, const char* rule = "malformed") {
-  return {.rule = rule,
-          .message = std::move(message),
-          .advice = "Download or copy this file again, or save the model again.",
-          .file = source.name()};
-}
-
 std::optional<lens::Finding> walk(const lens::Source& source, std::string_view what, json_walk::Visitor& visitor) {
-  if (source.size() > max_document_bytes) {
-    throw lens::unsupported(fmt::format("{} is larger than {} MiB, the limit for {}. Name the weight files instead.",
-                                        source.name(), max_document_bytes >> 20, what));
-  }
-  const std::string text = as_utf8(source.read(0, source.size()));
-  const auto error = json_walk::walk(text, visitor);
+  const std::string text = read_whole(source);
+  if (auto stand_in = find_stand_in(source, text)) return stand_in;
+  const auto error = json_walk::walk(text, visitor, json_walk::Dialect::python);
   if (!error) return std::nullopt;
+  if (error->is_limit) {
+    throw lens::unsupported(
+        fmt::format("{} is past a limit of lens: {}. Name the weight files instead.", source.name(), error->cause));
+  }
   if (error->ends_early) {
-    lens::Finding cut = fault_in(
-        source, fmt::format("The JSON of {} stops unfinished after {} bytes.", what, source.size()), "truncated");
+    lens::Finding cut =
+        fault_in(source, "truncated", "json", fmt::format("{} stops unfinished after {} bytes.", what, source.size()));
     cut.offset_bytes = source.size();
     return cut;
   }
   const std::string_view before = std::string_view(text).substr(0, error->offset_bytes);
   const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
-  lens::Finding fault = fault_in(source, fmt::format("The JSON of {} is not valid at line {}, column {}: {}.", what,
-                                                     std::ranges::count(before, '\n') + 1, column, error->cause));
-  if (text.size() == source.size()) fault.offset_bytes = error->offset_bytes;
+  lens::Finding fault = fault_in(source, "malformed", "json",
+                                 fmt::format("{} is not JSON that Python reads, at line {}, column {}: {}.", what,
+                                             std::ranges::count(before, '\n') + 1, column, error->cause));
+  fault.advice = "If it was edited, correct it and save it as UTF-8 without a byte order mark. Otherwise get it again.";
+  fault.offset_bytes = error->offset_bytes;
   return fault;
 }
 
@@ -79,8 +51,12 @@ class IndexReader final : public json_walk::Visitor {
     if (value.depth == 1) {
       const bool is_map = value.key == "weight_map";
       in_map_ = is_map && value.type == Type::object;
-      if (is_map && !in_map_) refuse("has a 'weight_map' that is not an object");
-      if (is_map && std::exchange(has_map, true)) refuse("has 'weight_map' twice");
+      if (!is_map) return;
+      // Of two equal keys, Python keeps the last.
+      index.positions.clear();
+      index.promises.clear();
+      has_map = true;
+      fault = in_map_ ? "" : "has a 'weight_map' that is not an object";
     } else if (value.depth == 2 && in_map_) {
       add(value);
     }
@@ -104,8 +80,7 @@ class IndexReader final : public json_walk::Visitor {
     const auto [position, is_new] = index.positions.try_emplace(promise.tensor, index.promises.size() - 1);
     if (is_new) return;
     index.promises.pop_back();
-    if (std::exchange(index.promises[position->second].shard, shard) != shard)
-      refuse(fmt::format("lists '{}' twice, in different files", value.key));
+    index.promises[position->second].shard = shard;
   }
 
   void refuse(std::string_view why) {
@@ -115,18 +90,38 @@ class IndexReader final : public json_walk::Visitor {
   bool in_map_ = false;
 };
 
-// A component is "name": ["library", "Class"], or [null, null] when the pipeline goes without it.
-class PipelineReader final : public json_walk::Visitor {
+// Takes nothing from a document, but sees what kind of value it is.
+class DocumentReader : public json_walk::Visitor {
  public:
-  void visit(const Value& value) override {
-    if (value.depth == 1) name_ = value.type == Type::array && !value.key.starts_with('_') ? value.key : "";
-    const bool is_class = value.depth == 2 && value.index == 1 && value.type == Type::string;
-    if (is_class && !name_.empty() && has_weights(value.text)) components.push_back(name_);
+  void visit(const Value& value) final {
+    if (value.depth == 0) root = value.type;
+    take(value);
   }
 
-  std::vector<std::string> components;
+  Document document;
+  Type root = Type::null;
 
- private:
+ protected:
+  virtual void take(const Value& /*value*/) {}
+
+  void add_component(const std::string& path, bool has_weights, const char* file) {
+    constexpr std::size_t max_components = 256;
+    if (document.components.size() == max_components) {
+      throw lens::unsupported(fmt::format("{} names more than {} components, which is the limit. Name their folders.",
+                                          file, max_components));
+    }
+    document.components.push_back({path, has_weights, file});
+  }
+};
+
+// A component is "name": ["library", "Class"], or [null, null] when the pipeline goes without it.
+class PipelineReader final : public DocumentReader {
+  void take(const Value& value) override {
+    if (value.depth == 1) name_ = value.type == Type::array && !value.key.starts_with('_') ? value.key : "";
+    const bool is_class = value.depth == 2 && value.index == 1 && value.type == Type::string;
+    if (is_class && !name_.empty()) add_component(name_, has_weights(value.text), pipeline_file);
+  }
+
   static bool has_weights(std::string_view type) {
     if (type.ends_with("Model")) return true;
     constexpr std::array weightless{"Tokenizer", "Scheduler", "Processor", "FeatureExtractor", "Guidance", "Guider"};
@@ -136,24 +131,40 @@ class PipelineReader final : public json_walk::Visitor {
   std::string name_;
 };
 
-class ConfigReader final : public json_walk::Visitor {
- public:
-  void visit(const Value& value) override {
+// A module of sentence-transformers is {"path": "2_Dense", "type": "sentence_transformers.models.Dense"}.
+class ModulesReader final : public DocumentReader {
+  void take(const Value& value) override {
+    if (value.depth != 2 || value.type != Type::string) return;
+    if (value.key == "path") path_ = value.text;
+    if (value.key == "type") type_ = value.text.substr(value.text.rfind('.') + 1);
+  }
+
+  void leave(std::size_t depth) override {
+    if (depth != 1) return;
+    constexpr const char* weighted = "Transformer Dense LayerNorm CNN LSTM StaticEmbedding WordEmbeddings CLIPModel";
+    if (!path_.empty() && path_ != ".") add_component(path_, lens::has_word(weighted, type_), modules_file);
+    path_ = type_ = "";
+  }
+
+  std::string path_;
+  std::string type_;
+};
+
+class ConfigReader final : public DocumentReader {
+  static constexpr std::size_t max_facts = 128;
+  static constexpr std::size_t max_text_bytes = 64;
+
+  void take(const Value& value) override {
     if (value.depth == 1) {
       const bool is_tower = lens::has_word("text_config vision_config audio_config", value.key);
       tower_ = is_tower && value.type == Type::object ? std::string(value.key) + '.' : "";
+      if (value.key == "transformers_weights") document.weights_file = value.type == Type::string ? value.text : "";
     }
     const bool is_setting = value.depth == 1 || (value.depth == 2 && !tower_.empty() && value.type == Type::natural);
-    if (is_setting && facts.size() < max_facts && describes_architecture(value)) {
-      facts.insert_or_assign(tower_ + std::string(value.key), json_walk::spelling(value));
+    if (is_setting && document.facts.size() < max_facts && describes_architecture(value)) {
+      document.facts[fmt::format("config.{}{}", tower_, value.key)] = json_walk::spelling(value);
     }
   }
-
-  std::map<std::string, std::string> facts;
-
- private:
-  static constexpr std::size_t max_facts = 128;
-  static constexpr std::size_t max_text_bytes = 64;
 
   // Only known kinds of key pass: a config also holds paths, generation settings and whatever a script added.
   static bool describes_architecture(const Value& value) {
@@ -173,17 +184,27 @@ class ConfigReader final : public json_walk::Visitor {
   std::string tower_;  // a multimodal model describes each of its towers in an object of its own
 };
 
-class ProgressReader final : public json_walk::Visitor {
- public:
-  void visit(const Value& value) override {
-    const bool is_number = value.type == Type::natural || value.type == Type::number;
-    if (value.depth == 1 && is_number && lens::has_word("epoch global_step", value.key)) {
-      facts.insert_or_assign(std::string(value.key), json_walk::spelling(value));
+// The state of transformers' Trainer.
+class ProgressReader final : public DocumentReader {
+  void take(const Value& value) override {
+    if (value.depth == 1) in_log_ = value.key == "log_history";
+    if (value.type != Type::natural && value.type != Type::number) return;
+    if ((value.depth == 1 && lens::has_word("epoch global_step", value.key)) ||
+        (value.depth == 3 && in_log_ && value.key == "loss")) {
+      document.facts[std::string(value.key)] = json_walk::spelling(value);
     }
   }
 
-  std::map<std::string, std::string> facts;
+  bool in_log_ = false;
 };
+
+std::unique_ptr<DocumentReader> reader_of(std::string_view name) {
+  if (name == pipeline_file) return std::make_unique<PipelineReader>();
+  if (name == modules_file) return std::make_unique<ModulesReader>();
+  if (name == trainer_state_file) return std::make_unique<ProgressReader>();
+  if (name == "config.json" || name == "adapter_config.json") return std::make_unique<ConfigReader>();
+  return std::make_unique<DocumentReader>();
+}
 
 }  // namespace
 
@@ -199,33 +220,57 @@ Index read_index(const lens::Source& source) {
   // A table that grows is rebuilt each time, and an entry takes about this much text.
   constexpr std::size_t usual_entry_bytes = 80;
   reader.index.positions.reserve(std::min<std::uint64_t>(source.size() / usual_entry_bytes, max_indexed_tensors));
-  std::optional<lens::Finding> fault = walk(source, "the shard index", reader);
+  std::optional<lens::Finding> fault = walk(source, "The shard index", reader);
   if (!reader.has_map) reader.fault = "has no 'weight_map', which names the file of each tensor";
-  if (!fault && !reader.fault.empty()) fault = fault_in(source, fmt::format("The shard index {}.", reader.fault));
+  if (!fault && !reader.fault.empty())
+    fault = fault_in(source, "malformed", "weight-map", fmt::format("The shard index {}.", reader.fault));
   reader.index.fault = std::move(fault);
   return std::move(reader.index);
 }
 
-Pipeline read_pipeline(const lens::Source& model_index) {
-  PipelineReader reader;
-  std::optional<lens::Finding> fault = walk(model_index, "the list of components", reader);
-  std::ranges::sort(reader.components);
-  reader.components.erase(std::unique(reader.components.begin(), reader.components.end()), reader.components.end());
-  return {std::move(reader.components), std::move(fault)};
+Document read_document(const lens::Source& source, std::string_view name) {
+  const std::unique_ptr<DocumentReader> reader = reader_of(name);
+  Document& document = reader->document;
+  document.fault = walk(source, name, *reader);
+  // Only these two may be lists.
+  const bool is_list = reader->root == Type::array && (name == modules_file || name == "vocab.json");
+  if (!document.fault && reader->root != Type::object && !is_list) {
+    document.fault = fault_in(source, "malformed", "root", fmt::format("{} is JSON, but holds no settings.", name));
+  }
+  std::ranges::sort(document.components);
+  return std::move(document);
 }
 
-std::vector<std::pair<std::string, std::string>> read_architecture(const lens::Source& config) {
-  // Python writes Infinity and NaN into configs, so one that is not JSON is no finding. It gives fewer facts.
-  ConfigReader reader;
-  if (config.size() <= max_document_bytes) walk(config, "the config", reader);
-  return {reader.facts.begin(), reader.facts.end()};
+std::string read_whole(const lens::Source& source) {
+  if (source.size() > max_document_bytes) {
+    throw lens::unsupported(
+        fmt::format("{} is larger than {} MiB, the limit for a file beside the weights. Name the weight files instead.",
+                    source.name(), max_document_bytes >> 20));
+  }
+  return source.read(0, source.size());
 }
 
-std::vector<std::pair<std::string, std::string>> read_progress(const lens::Source& trainer_state) {
-  // A logged loss of NaN ends the walk, but these keys come before the log.
-  ProgressReader reader;
-  if (trainer_state.size() <= max_document_bytes) walk(trainer_state, "the trainer's state", reader);
-  return {reader.facts.begin(), reader.facts.end()};
+std::optional<lens::Finding> find_stand_in(const lens::Source& source, std::string_view bytes) {
+  if (bytes.empty()) return fault_in(source, "empty-file", "", "The file is empty.");
+  if (bytes.starts_with("version https://git-lfs")) {
+    lens::Finding pointer = fault_in(source, "not-a-checkpoint", "lfs", "The file is a Git LFS pointer.");
+    pointer.advice = "Run 'git lfs install' and 'git lfs pull' in the repository, or download the file itself.";
+    return pointer;
+  }
+  if (bytes.find_first_not_of('\0') == bytes.npos)
+    return fault_in(source, "not-a-checkpoint", "zeros", "The file holds only zeros.");
+  if (bytes.starts_with("<!DOCTYPE html") || bytes.starts_with("<!doctype html")) {
+    return fault_in(source, "not-a-checkpoint", "web-page", "The file is a web page.");
+  }
+  return std::nullopt;
+}
+
+lens::Finding fault_in(const lens::Source& source, const char* rule, std::string key, std::string message) {
+  return {.rule = rule,
+          .message = std::move(message),
+          .advice = "Download or copy this file again, or save the model again.",
+          .file = source.name(),
+          .key = std::move(key)};
 }
 
 }  // namespace model_folder

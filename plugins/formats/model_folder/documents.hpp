@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -15,6 +16,7 @@
 namespace model_folder {
 
 inline constexpr const char* pipeline_file = "model_index.json";
+inline constexpr const char* modules_file = "modules.json";
 inline constexpr const char* trainer_state_file = "trainer_state.json";
 
 struct Promise {
@@ -38,17 +40,32 @@ bool begins_like_an_index(std::string_view head);
 // Damage is returned, beside whatever could be read.
 Index read_index(const lens::Source& source);
 
-struct Pipeline {
-  std::vector<std::string> components;  // those that have weights
-  std::optional<lens::Finding> fault;
+// A subfolder that a pipeline or a sentence transformer loads.
+struct Component {
+  std::string path;
+  bool has_weights;
+  std::string declared_in;
+
+  auto operator<=>(const Component&) const = default;
 };
 
-Pipeline read_pipeline(const lens::Source& model_index);
+// What one JSON file beside the weights says.
+struct Document {
+  std::map<std::string, std::string> facts = {};  // JSON values by their keys
+  std::vector<Component> components = {};
+  std::string weights_file = {};  // that a config names in place of the usual one
+  std::optional<lens::Finding> fault = {};
+};
 
-// The keys and JSON values of the top-level scalars that describe the architecture.
-std::vector<std::pair<std::string, std::string>> read_architecture(const lens::Source& config);
+// Reads it as Python does. `name` says what to take from it.
+Document read_document(const lens::Source& source, std::string_view name);
 
-// The same for the epoch and the step in the state of transformers' Trainer.
-std::vector<std::pair<std::string, std::string>> read_progress(const lens::Source& trainer_state);
+// All of a file that lies beside the weights.
+std::string read_whole(const lens::Source& source);
+
+// For an empty file, and for what a failed download leaves.
+std::optional<lens::Finding> find_stand_in(const lens::Source& source, std::string_view bytes);
+
+lens::Finding fault_in(const lens::Source& source, const char* rule, std::string key, std::string message);
 
 }  // namespace model_folder

@@ -38,8 +38,7 @@ Folder::Folder(const lens::Target& target, lens::Catalog& catalog, const std::st
   is_listed_ = entries.has_value();
   if (!entries) return;
   for (const lens::Entry& entry : *entries) {
-    // Hidden entries are other programs' records, such as the "._model.safetensors" that macOS leaves.
-    if (!entry.name.starts_with('.')) (entry.is_folder ? subfolders_ : files_).push_back(entry.name);
+    (entry.name.starts_with('.') ? hidden_ : entry.is_folder ? subfolders_ : files_).push_back(entry.name);
   }
 }
 
@@ -49,51 +48,65 @@ std::vector<lens::Part> Folder::open_parts(const Names& names) const {
   return catalog_->open_parts(paths);
 }
 
+std::optional<lens::Part> Folder::open_as_part() const {
+  if (!target_.is_folder()) return std::nullopt;
+  const lens::Part part = catalog_->open_folder(path());
+  return part.exists() ? std::optional(part) : std::nullopt;
+}
+
 bool Folder::has(const std::string& name) const { return std::ranges::find(files_, name) != files_.end(); }
 
 void Folder::look_for(const Names& names) {
   if (is_listed_) return;
   struct Answer {
+    std::string name;
     bool exists = false;
-    std::string denial;
+    std::string denial = {};
   };
-  std::vector<Answer> answers(names.size());
-  catalog_->for_each(names.size(), [&](std::size_t i) {
+  std::vector<Answer> answers;
+  for (const std::string& name : names) {
+    if (std::ranges::count(asked_, name) == 0) answers.push_back({asked_.emplace_back(name)});
+  }
+  catalog_->for_each(answers.size(), [&](std::size_t i) {
     try {
-      answers[i].exists = open(names[i]).has_value();
+      answers[i].exists = open(answers[i].name).has_value();
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DENIED) throw;
       answers[i].denial = error.what();
     }
   });
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (answers[i].exists && !has(names[i])) files_.push_back(names[i]);
-    if (denial_.empty()) denial_ = answers[i].denial;
+  for (const Answer& answer : answers) {
+    if (answer.exists) files_.push_back(answer.name);
+    if (denial_.empty()) denial_ = answer.denial;
+    admits_absence_ |= !answer.exists && answer.denial.empty();
   }
+  std::ranges::sort(files_);
+  if (admits_absence_) throw_if_denied();
 }
 
 void Folder::throw_if_denied() const {
   if (!denial_.empty()) throw lens::denied(denial_);
 }
 
-Names Folder::files_one_level_down() const {
-  constexpr std::size_t max_subfolders = 32;
-  std::vector<std::vector<lens::Entry>> listings(std::min(subfolders_.size(), max_subfolders));
-  catalog_->for_each(listings.size(), [&](std::size_t i) {
+void Folder::list_ahead(const Names& subfolders) const {
+  catalog_->for_each(is_listed_ ? subfolders.size() : 0, [&](std::size_t i) {
     try {
-      if (auto entries = try_list(target_, path_of(subfolders_[i]))) listings[i] = std::move(*entries);
+      (void)try_list(target_, path_of(subfolders[i]));
     } catch (const lens::Error& error) {
-      // A closed folder, such as lost+found, must not stop the check of the model beside it.
+      // It is met again, and reported, in its turn.
       if (error.status() != LENS_UNAVAILABLE) throw;
     }
   });
-  Names paths;
-  for (std::size_t i = 0; i < listings.size(); ++i) {
-    for (const lens::Entry& entry : listings[i]) {
-      if (!entry.is_folder && !entry.name.starts_with('.')) paths.push_back(subfolders_[i] + '/' + entry.name);
-    }
-  }
-  return paths;
+}
+
+void Folder::enter(const std::string& name, std::uint32_t kind, std::string_view reason) const {
+  catalog_->add_file(path_of(name), kind, reason);
+}
+
+Names Folder::files_left() const {
+  Names left = files_;
+  std::erase_if(left, [&](const std::string& file) { return is_entered(file); });
+  return left;
 }
 
 }  // namespace model_folder

@@ -26,33 +26,45 @@ class Folder {
   [[nodiscard]] lens::Catalog& catalog() const { return *catalog_; }
   [[nodiscard]] std::string path_of(const std::string& name) const { return prefix_ + name; }
   [[nodiscard]] std::string name_of(const std::string& name) const { return target_.name_of(path_of(name)); }
-  [[nodiscard]] std::string name() const { return prefix_.empty() ? target_.name() : target_.name_of(prefix_); }
+  [[nodiscard]] std::string name() const { return prefix_.empty() ? target_.name() : target_.name_of(path()); }
   [[nodiscard]] std::optional<lens::Source> open(const std::string& name) const { return target_.open(path_of(name)); }
   [[nodiscard]] std::vector<lens::Part> open_parts(const Names& names) const;
+  // Nothing unless another format, such as DCP, reads the folder itself.
+  [[nodiscard]] std::optional<lens::Part> open_as_part() const;
 
   // Where the store cannot list, `files` holds what `look_for` has found, and `subfolders` nothing.
   [[nodiscard]] bool is_listed() const { return is_listed_; }
   [[nodiscard]] const Names& files() const { return files_; }
   [[nodiscard]] const Names& subfolders() const { return subfolders_; }
+  [[nodiscard]] const Names& hidden() const { return hidden_; }
   [[nodiscard]] bool has(const std::string& name) const;
 
   // Asks for files that may well be absent, side by side. Free where the folder is listed.
   void look_for(const Names& names);
-
-  // A store that hides its listing denies absent files too. A denial counts only when nothing could be read instead.
+  // A store that hides its listing denies absent files too, so there a denial counts only if nothing could be read.
   void throw_if_denied() const;
+  // Lists these subfolders side by side, so that `below` need not wait for each.
+  void list_ahead(const Names& subfolders) const;
 
-  // The files in the first subfolders, as paths from this folder.
-  [[nodiscard]] Names files_one_level_down() const;
+  // `kind` is LENS_FILE_...
+  void enter(const std::string& name, std::uint32_t kind, std::string_view reason = {}) const;
+  [[nodiscard]] bool is_entered(const std::string& name) const { return catalog_->is_in_inventory(path_of(name)); }
+  // The files that are not in the inventory yet.
+  [[nodiscard]] Names files_left() const;
 
  private:
+  [[nodiscard]] std::string path() const { return prefix_.substr(0, prefix_.size() - 1); }
+
   lens::Target target_;
   lens::Catalog* catalog_;
   std::string prefix_;
   bool is_listed_ = false;
   Names files_;
   Names subfolders_;
+  Names hidden_;  // other programs' records, such as the "._model.safetensors" that macOS leaves
+  Names asked_;
   std::string denial_;
+  bool admits_absence_ = false;
 };
 
 // As `Target::list`, and also nothing where listing is denied or the folder is absent.

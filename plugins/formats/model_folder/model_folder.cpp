@@ -3,36 +3,36 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "choice.hpp"
 #include "common/file_names/file_names.hpp"
-#include "layouts.hpp"
+#include "companions.hpp"
+#include "inventory.hpp"
 #include "shards.hpp"
 
 namespace model_folder {
 namespace {
 
-bool suggests_weights(const lens::Entry& entry) {
-  if (entry.is_folder) return entry.name == "snapshots";
-  return !entry.name.starts_with('.') &&
-         (file_names::is_weights(entry.name) || file_names::is_index(entry.name) || entry.name == pipeline_file);
+// Every folder comes here first. This only decides whether rarer formats are loaded to see if it is theirs.
+std::uint32_t match_folder(const lens::Target& target) {
+  const auto entries = try_list(target);
+  if (!entries) return LENS_MATCH_LAST_RESORT;
+  const auto is_usual = [](const lens::Entry& entry) {
+    if (entry.is_folder) return entry.name == "snapshots";
+    if (entry.name.starts_with('.') || holds_arrays(entry.name)) return false;
+    return file_names::is_weights(entry.name) || file_names::is_index(entry.name) || entry.name == pipeline_file;
+  };
+  // As "_METADATA" is.
+  const auto is_record = [](const lens::Entry& entry) { return !entry.is_folder && entry.name.starts_with('_'); };
+  const bool is_plain = std::ranges::any_of(*entries, is_usual) && std::ranges::none_of(*entries, is_record);
+  return is_plain ? LENS_MATCH_POSSIBLE : LENS_MATCH_BY_NAME;
 }
 
 struct ModelFolder {
   static constexpr const char* id = "model-folder";
   static constexpr const char* description = "A shard index, a model folder, a Hub cache or a diffusers pipeline";
-  static constexpr std::uint32_t flags = LENS_FORMAT_AUXILIARY;
+  static constexpr std::uint32_t flags = LENS_FORMAT_AUXILIARY | LENS_FORMAT_INVENTORY;
 
   static std::uint32_t probe(const lens::Target& target) {
-    if (target.is_folder()) {
-      const auto entries = try_list(target);
-      if (!entries) return LENS_MATCH_LAST_RESORT;
-      std::uint32_t match = LENS_MATCH_NONE;
-      for (const lens::Entry& entry : *entries) {
-        // Statistics beside a checkpoint must not keep its own format from being tried.
-        if (suggests_weights(entry)) match = std::max(match, LENS_MATCH_POSSIBLE - (is_sideline(entry.name) ? 1U : 0U));
-      }
-      return match;
-    }
+    if (target.is_folder()) return match_folder(target);
     const std::string name = target.file_name();
     if (is_keras_map(name)) return LENS_MATCH_NONE;
     if (begins_like_an_index(target.head())) return LENS_MATCH_LIKELY;
@@ -41,12 +41,13 @@ struct ModelFolder {
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {
     Folder folder(target, catalog);
-    if (target.is_folder()) return add_folder(std::move(folder));
-    if (target.file_name() == pipeline_file) return add_pipeline(folder, target.source());
+    if (target.is_folder() || target.file_name() == pipeline_file) return add_folder(std::move(folder));
     const Index index = read_index(target.source());
-    folder.look_for({"config.json"});
-    add_architecture(folder);
-    add_indexed(folder, target.name(), index, "");
+    if (!index.promises.empty()) {
+      folder.look_for({"config.json"});
+      for (const auto& [key, json] : add_companions(folder, folder.files()).facts) catalog.add_fact(key, json);
+    }
+    add_indexed(folder, target.name(), index, {});
   }
 };
 

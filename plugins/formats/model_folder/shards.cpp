@@ -12,6 +12,7 @@ namespace model_folder {
 namespace {
 
 constexpr std::size_t max_shards = 100'000;
+constexpr std::size_t head_bytes = 4096;
 
 std::string tensors_counted(std::size_t count) { return fmt::format("{} tensor{}", count, count == 1 ? "" : "s"); }
 
@@ -30,7 +31,6 @@ Names gaps_in_numbering(const Names& files, std::size_t limit) {
 
 // Indexes that name each other would be opened without end.
 bool can_be_shard(const Folder& folder, const std::string& path) {
-  constexpr std::size_t head_bytes = 4096;
   if (!stays_inside(path) || file_names::is_index(path) || path.ends_with(pipeline_file)) return false;
   const auto source = folder.open(path);
   return !source || !begins_like_an_index(source->read_some(0, head_bytes));
@@ -38,11 +38,11 @@ bool can_be_shard(const Folder& folder, const std::string& path) {
 
 class IndexCheck {
  public:
-  IndexCheck(Folder& folder, const std::string& index_name, const Index& index, const std::string& prefix)
+  IndexCheck(Folder& folder, const std::string& index_name, const Index& index, const Place& place)
       : folder_(folder),
         index_name_(index_name),
         index_(index),
-        prefix_(prefix),
+        place_(place),
         is_whole_(!index.fault),
         sightings_(index.promises.size(), Sighting::nowhere) {
     if (index.fault) folder_.catalog().add(*index.fault);
@@ -53,7 +53,7 @@ class IndexCheck {
     }
   }
 
-  Names run() {
+  void run() {
     Names files = readable_shards();
     const std::vector<lens::Part> parts = folder_.open_parts(files);
     std::vector<Positions> held(files.size());
@@ -65,8 +65,7 @@ class IndexCheck {
       }
     }
     for (std::size_t i = 0; i < files.size(); ++i) check_shard(files[i], parts[i], held[i]);
-    if (is_whole_) std::ranges::copy(report_omitted_shards(files), std::back_inserter(files));
-    return files;
+    add_omitted_shards(files);
   }
 
  private:
@@ -118,17 +117,18 @@ class IndexCheck {
     Positions absent = promised_.at(file);
     std::erase_if(absent, [&](std::size_t position) { return sightings_[position] == Sighting::at_home; });
     if (!part.exists()) {
+      if (folder_.has(file)) folder_.enter(file, LENS_FILE_PART);  // a link that leads nowhere
       report("missing-shard", folder_.name_of(file), names_at(absent),
              fmt::format("{} is absent. The index lists {} in it.", file, tensors_counted(absent.size())));
     } else if (part.is_damaged()) {
-      folder_.catalog().adopt(part, prefix_);
+      adopt(folder_.catalog(), part, place_);
     } else if (is_copy_of_others(file, held)) {
       report("missing-tensor", part.name(), names_at(absent),
              fmt::format("{} holds tensors of {} instead of the {} that the index lists in it.", file,
                          index_.promises[held.front()].shard, tensors_counted(absent.size())));
-      folder_.catalog().add_left_out(folder_.path_of(file), "it only repeats tensors of other shards");
+      folder_.enter(file, LENS_FILE_PART, "it only repeats tensors of other shards");
     } else {
-      folder_.catalog().adopt(part, prefix_);
+      adopt(folder_.catalog(), part, place_);
       report_absent(file, part, absent);
       if (is_whole_) report_unlisted(file, part, held);
     }
@@ -163,22 +163,21 @@ class IndexCheck {
   }
 
   // A shard that belongs to the set by its number, but that the index never names.
-  Names report_omitted_shards(const Names& named) {
+  void add_omitted_shards(const Names& named) {
     constexpr std::size_t max_looked_for = 64;
     Names files = gaps_in_numbering(named, max_looked_for);
     folder_.look_for(files);
     std::erase_if(files, [&](const std::string& file) { return !folder_.has(file); });
     const std::vector<lens::Part> parts = folder_.open_parts(files);
     for (std::size_t i = 0; i < files.size(); ++i) {
-      folder_.catalog().add_left_out(folder_.path_of(files[i]), "the index does not name it");
       Tensors extra = parts[i].tensor_names();
       std::erase_if(extra, [&](auto tensor) { return index_.positions.contains(tensor); });
-      if (extra.empty()) continue;
+      if (extra.empty() && !parts[i].is_damaged()) continue;
+      adopt(folder_.catalog(), parts[i], place_);
+      if (extra.empty() || !is_whole_) continue;
       report("unlisted-tensor", parts[i].name(), extra,
-             fmt::format("The index never names {}, which holds {}. They were not read.", files[i],
-                         tensors_counted(extra.size())));
+             fmt::format("The index never names {}, which holds {}.", files[i], tensors_counted(extra.size())));
     }
-    return files;
   }
 
   // The finding about a `damaged_shard` cannot know what the index promised from it.
@@ -186,37 +185,51 @@ class IndexCheck {
     for (const std::size_t position : positions) {
       if (sightings_[position] != Sighting::nowhere) continue;
       folder_.catalog().add(lens::TensorSpec{
-          .name = prefix_ + index_.promises[position].tensor, .state = LENS_TENSOR_LOST, .note = damaged_shard});
+          .name = place_.prefix + index_.promises[position].tensor, .state = LENS_TENSOR_LOST, .note = damaged_shard});
     }
   }
 
   void report(const char* rule, const std::string& file, const Tensors& tensors, const std::string& message,
               const char* advice = "") {
     lens::Finding finding{.rule = rule, .message = message, .advice = advice, .file = file};
-    for (const std::string_view tensor : tensors) finding.tensors.push_back(prefix_ + std::string(tensor));
+    for (const std::string_view tensor : tensors) finding.tensors.push_back(place_.prefix + std::string(tensor));
     folder_.catalog().add(finding);
   }
 
   Folder& folder_;
   const std::string& index_name_;
   const Index& index_;
-  const std::string& prefix_;
+  const Place& place_;
   bool is_whole_;                                   // a damaged index omits tensors for that reason alone
   std::map<std::string_view, Positions> promised_;  // by shard
   std::vector<Sighting> sightings_;                 // of each promised tensor
 };
 
-void add_files(const Folder& folder, const Names& files, const std::string& prefix) {
+Content add_files(const Folder& folder, const Names& files, const Place& place) {
   const std::vector<lens::Part> parts = folder.open_parts(files);
+  Content content = Content::nothing;
   for (std::size_t i = 0; i < files.size(); ++i) {
-    if (parts[i].exists()) {
-      folder.catalog().adopt(parts[i], prefix);
-    } else {
-      folder.catalog().add(lens::Finding{.rule = "missing-shard",
-                                         .message = files[i] + " is a link to a file that is absent.",
-                                         .file = folder.name_of(files[i])});
-    }
+    if (!parts[i].exists()) folder.catalog().add(broken_link(folder, files[i]));
+    content = std::max(content, adopt(folder.catalog(), parts[i], place));
   }
+  return content;
+}
+
+// Numbered shards that have no index.
+Content add_numbered(const Folder& folder, const Names& files, const Place& place) {
+  const std::string index = file_names::as_shard(files.front()).value().unsharded() + ".index.json";
+  folder.catalog().add(lens::Finding{
+      .rule = "unfinished-save",
+      .message = fmt::format("There are numbered shards but no {}, so loaders will not find them.", index),
+      .advice = "The index is written last. Download it too, or save the model again.",
+      .file = folder.name_of(index)});
+  if (const Names gaps = gaps_in_numbering(files, max_shards); !gaps.empty()) {
+    folder.catalog().add(lens::Finding{.rule = "missing-shard",
+                                       .message = fmt::format("The numbered shards lack {}.", listed(gaps)),
+                                       .file = folder.name_of(gaps.front()),
+                                       .size = static_cast<double>(gaps.size())});
+  }
+  return add_files(folder, files, place);
 }
 
 }  // namespace
@@ -227,27 +240,35 @@ Names shards_of(const Index& index) {
   return {files.begin(), files.end()};
 }
 
-Names add_indexed(Folder& folder, const std::string& index_name, const Index& index, const std::string& prefix) {
-  return IndexCheck(folder, index_name, index, prefix).run();
+Content add_indexed(Folder& folder, const std::string& index_name, const Index& index, const Place& place) {
+  IndexCheck(folder, index_name, index, place).run();
+  return index.promises.empty() && !index.fault ? Content::nothing : Content::weights;
 }
 
-void add_numbered(const Folder& folder, const Names& files, const std::string& prefix) {
-  const std::string index = file_names::as_shard(files.front()).value().unsharded() + ".index.json";
-  folder.catalog().add(lens::Finding{
-      .rule = "unfinished-save",
-      .message = fmt::format("There are numbered shards but no {}, so loaders will not find them.", index),
-      .advice = "The index is written last. Download it too, or save the model again.",
-      .file = folder.name_of(index)});
-  if (const Names gaps = gaps_in_numbering(files, max_shards); !gaps.empty()) {
-    folder.catalog().add(lens::Finding{.rule = "missing-shard",
-                                       .message = fmt::format("The numbered shards lack {}.", listed(gaps)),
-                                       .file = folder.name_of(gaps.front())});
+Content add_candidate(Folder& folder, const Candidate& candidate, const Place& place) {
+  for (const std::string& file : candidate.files) folder.enter(file, LENS_FILE_PART);
+  if (candidate.kind == Candidate::Kind::numbered) return add_numbered(folder, candidate.files, place);
+  if (const auto source = candidate.kind == Candidate::Kind::index ? folder.open(candidate.file()) : std::nullopt) {
+    // An index that yields nothing is opened as a file below, where a plugin may know what it really is.
+    const Index index = read_index(*source);
+    if (!index.promises.empty() || begins_like_an_index(source->read_some(0, head_bytes))) {
+      return add_indexed(folder, source->name(), index, place);
+    }
   }
-  add_files(folder, files, prefix);
+  return add_files(folder, {candidate.file()}, place);
 }
 
-void add_single(const Folder& folder, const std::string& file, const std::string& prefix) {
-  add_files(folder, {file}, prefix);
+Content adopt(lens::Catalog& catalog, const lens::Part& part, const Place& place) {
+  if (place.is_side) catalog.mark_side(part);
+  catalog.adopt(part, place.prefix);
+  if (!part.exists() || part.is_damaged()) return Content::weights;
+  if (part.is_side()) return Content::side_file;
+  return part.get()->tensor_count > 0 ? Content::weights : Content::nothing;
+}
+
+lens::Finding broken_link(const Folder& folder, const std::string& file) {
+  return {
+      .rule = "missing-shard", .message = file + " is a link to a file that is absent.", .file = folder.name_of(file)};
 }
 
 }  // namespace model_folder

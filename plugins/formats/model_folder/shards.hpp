@@ -1,20 +1,31 @@
-// Adds the files of one checkpoint to the catalog. `prefix` goes before each tensor's name.
+// Adds the files of one set of weights to the catalog.
 #pragma once
 
+#include "choice.hpp"
 #include "documents.hpp"
 #include "folder.hpp"
 
 namespace model_folder {
 
+// How a set of weights joins the checkpoint.
+struct Place {
+  std::string prefix = {};  // goes before each tensor's name
+  bool is_side = false;
+};
+
+// What its files turned out to be.
+enum class Content { nothing, side_file, weights };  // a damaged file counts as weights
+
 // The files that an index names, each once and sorted.
 Names shards_of(const Index& index);
 
-// Checks the index against its shards, both ways. Returns the files that it has accounted for.
-Names add_indexed(Folder& folder, const std::string& index_name, const Index& index, const std::string& prefix);
+// Checks the index against its shards, both ways.
+Content add_indexed(Folder& folder, const std::string& index_name, const Index& index, const Place& place);
 
-// Numbered shards that have no index.
-void add_numbered(const Folder& folder, const Names& files, const std::string& prefix);
+Content add_candidate(Folder& folder, const Candidate& candidate, const Place& place);
 
-void add_single(const Folder& folder, const std::string& file, const std::string& prefix);
+Content adopt(lens::Catalog& catalog, const lens::Part& part, const Place& place);
+
+lens::Finding broken_link(const Folder& folder, const std::string& file);
 
 }  // namespace model_folder

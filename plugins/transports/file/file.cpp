@@ -121,6 +121,13 @@ class LocalFile final : public lens::File {
   struct stat opened_ {};
 };
 
+// A link to a folder that holds it would be walked without end.
+bool leads_upwards(const std::filesystem::path& link) {
+  std::error_code error;
+  const std::string target = (std::filesystem::canonical(link, error) / "").string();
+  return !error && (std::filesystem::canonical(link.parent_path(), error) / "").string().starts_with(target);
+}
+
 class FileTransport {
  public:
   static constexpr const char* schemes = "file";
@@ -152,7 +159,9 @@ class FileTransport {
     for (std::filesystem::directory_iterator entry(path.empty() ? "." : path, error), end; !error && entry != end;
          entry.increment(error)) {
       std::error_code dangling;
-      entries.push_back({entry->path().filename().string(), entry->is_directory(dangling)});
+      const bool is_folder = entry->is_directory(dangling);
+      if (is_folder && entry->is_symlink(dangling) && leads_upwards(entry->path())) continue;
+      entries.push_back({entry->path().filename().string(), is_folder});
     }
     if (error) throw failure(path, error.value());
     return entries;

@@ -1,0 +1,87 @@
+#include "companions.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <lens/sdk/tensor.hpp>
+
+#include "shards.hpp"
+#include "tokenizer_files.hpp"
+
+namespace model_folder {
+namespace {
+
+// Other JSON files are results and logs, which are often one value to a line.
+bool is_settings(std::string_view file) {
+  if (!file.ends_with(".json")) return false;
+  file.remove_suffix(5);
+  return file.ends_with("_config") || file.starts_with("config_") ||
+         lens::has_word(
+             "config params model_index modules trainer_state tokenizer tekken vocab added_tokens "
+             "special_tokens_map chat_template normalizer",
+             file);
+}
+
+bool is_sentencepiece(std::string_view file) {
+  return file.starts_with("tokenizer.model") || file.ends_with(".spm") ||
+         (file.ends_with(".model") && (file.find("piece") != file.npos || file.find("spm") != file.npos));
+}
+
+std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, std::string_view name) {
+  const std::string bytes = read_whole(source);
+  // A tokenizer of bytes or characters has no merges.
+  if (bytes.empty() && name == "merges.txt") return std::nullopt;
+  if (auto stand_in = find_stand_in(source, bytes)) return stand_in;
+  constexpr std::size_t shortest_hole = 16;
+  if (const std::size_t hole = bytes.find(std::string(shortest_hole, '\0')); hole != bytes.npos) {
+    lens::Finding zeroed = fault_in(source, "malformed", "zeros", fmt::format("A stretch of {} is zeroed.", name));
+    zeroed.offset_bytes = hole;
+    return zeroed;
+  }
+  const bool is_cut =
+      name.ends_with(".jinja") ? is_cut_template(bytes) : is_sentencepiece(name) && is_cut_sentencepiece(bytes);
+  if (!is_cut) return std::nullopt;
+  return fault_in(source, "truncated", "",
+                  fmt::format("{} is still unfinished at its end, after {} bytes.", name, bytes.size()));
+}
+
+Document read_companion(const Folder& folder, const std::string& file) {
+  const auto source = folder.open(file);
+  if (!source) return {.fault = broken_link(folder, file)};
+  return is_settings(file) ? read_document(*source, file) : Document{.fault = check_tokenizer_file(*source, file)};
+}
+
+}  // namespace
+
+bool is_companion(std::string_view file) {
+  return is_settings(file) || is_sentencepiece(file) ||
+         lens::has_word("vocab.txt merges.txt chat_template.jinja", file);
+}
+
+Document add_companions(const Folder& folder, const Names& files) {
+  std::vector<Document> documents(files.size());
+  Names unchecked(files.size());
+  folder.catalog().for_each(files.size(), [&](std::size_t i) {
+    try {
+      documents[i] = read_companion(folder, files[i]);
+    } catch (const lens::Error& error) {
+      if (error.status() != LENS_UNSUPPORTED) throw;
+      unchecked[i] = error.what();
+    }
+  });
+  Document all;
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    Document& document = documents[i];
+    folder.enter(files[i], LENS_FILE_PART);
+    if (document.fault) folder.catalog().add(*document.fault);
+    if (!unchecked[i].empty()) folder.catalog().add_unchecked(unchecked[i]);
+    // Beside its base, an adapter's config does not describe the model.
+    if (files[i] != "adapter_config.json" || !folder.has("config.json")) all.facts.merge(document.facts);
+    if (files[i] == "config.json") all.weights_file = document.weights_file;
+    std::ranges::move(document.components, std::back_inserter(all.components));
+  }
+  return all;
+}
+
+}  // namespace model_folder

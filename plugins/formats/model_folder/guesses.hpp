@@ -1,0 +1,13 @@
+// Finds the files of a folder whose store cannot list it, by asking for the names that writers use.
+#pragma once
+
+#include "folder.hpp"
+
+namespace model_folder {
+
+void guess_files(Folder& folder);
+
+// For a folder that its model declares to hold no weights, such as a pipeline's tokenizer.
+void guess_companions(Folder& folder);
+
+}  // namespace model_folder

@@ -1,0 +1,298 @@
+#include "inventory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/file_names/file_names.hpp"
+#include "companions.hpp"
+#include "guesses.hpp"
+#include "subfolders.hpp"
+#include "weights.hpp"
+
+namespace model_folder {
+namespace {
+
+constexpr std::size_t max_folders = 10'000;
+constexpr std::size_t max_depth = 16;
+
+// How a folder stands to those above it.
+struct Visit {
+  Place place = {};
+  std::size_t depth = 0;
+  bool is_declared = false;  // or named like a folder of settings
+  bool has_model_above = false;
+};
+
+bool is_weights_or_index(const std::string& file) { return file_names::is_weights(file) || file_names::is_index(file); }
+
+bool has_rank_files(const Folder& folder) {
+  return std::ranges::any_of(folder.files(), [](const std::string& file) { return file.ends_with("_states.pt"); });
+}
+
+void report_missing(const Folder& folder, const std::string& name, const std::string& message) {
+  folder.catalog().add(lens::Finding{.rule = "missing-shard", .message = message, .file = folder.name_of(name)});
+}
+
+class Walk {
+ public:
+  Holdings add(Folder& folder, const Visit& visit) {
+    if (++folders_ > max_folders || visit.depth > max_depth) {
+      throw lens::unsupported(
+          fmt::format("{} lies past the limit of {} subfolders, {} deep. Name the folder of one checkpoint.",
+                      folder.name(), max_folders, max_depth));
+    }
+    const bool is_target = visit.depth == 0;
+    const std::optional<lens::Part> whole = folder.open_as_part();
+    if (whole) {
+      adopt(folder.catalog(), *whole, visit.place);
+    } else {
+      guess_files(folder);
+    }
+
+    Names companions = folder.files_left();
+    const bool is_used =
+        is_target || whole || visit.is_declared || std::ranges::any_of(companions, is_weights_or_index);
+    std::erase_if(companions, [&](const std::string& file) { return !is_used || !is_companion(file); });
+    const Document declared = add_companions(folder, companions);
+    if (is_target) {
+      for (const auto& [key, json] : declared.facts) folder.catalog().add_fact(key, json);
+    }
+
+    const bool is_pipeline =
+        folder.has(pipeline_file) && !whole && std::ranges::none_of(folder.files(), file_names::is_index);
+    Holdings holdings;
+    if (is_pipeline) {
+      holdings.model = true;
+    } else {
+      holdings = add_weights(folder, {visit.place, declared.weights_file, whole.has_value(), is_target});
+      check_adapter(folder, holdings);
+    }
+    holdings.trainer_state |= folder.has(trainer_state_file);
+    holdings |= add_components(folder, declared.components, visit);
+    if (is_pipeline) enter_undeclared(folder);
+    holdings |= add_subfolders(folder, visit, holdings, is_target && companions.empty() && !holdings.any());
+    for (const Names* names : {&folder.files(), &folder.hidden()}) {
+      for (const std::string& name : *names) {
+        if (!folder.is_entered(name)) folder.enter(name, LENS_FILE_UNRELATED);
+      }
+    }
+    return holdings;
+  }
+
+  // Those that were met where no model was.
+  [[nodiscard]] const Names& saves() const { return saves_; }
+
+ private:
+  static Visit below(const Visit& visit, std::string path, bool is_declared, bool has_model) {
+    const bool is_state = file_names::is_trainer_state(path) || (has_model && path.starts_with("pytorch_model_fsdp"));
+    std::ranges::replace(path, '/', '.');
+    return {{visit.place.prefix + path + '.', visit.place.is_side || is_state},
+            visit.depth + 1,
+            is_declared,
+            visit.has_model_above || has_model};
+  }
+
+  // transformers loads an adapter wherever it finds its config.
+  static void check_adapter(const Folder& folder, const Holdings& holdings) {
+    const auto is_adapter = [](const std::string& file) {
+      return file.starts_with("adapter_model") && is_weights_or_index(file);
+    };
+    if (holdings.model && folder.has("adapter_config.json") && folder.has("config.json") &&
+        std::ranges::none_of(folder.files(), is_adapter)) {
+      folder.catalog().add(lens::Finding{
+          .rule = "missing-shard",
+          .message =
+              "adapter_config.json makes transformers load an adapter, and there is no adapter_model.safetensors.",
+          .advice = "Fetch the adapter. If it was merged into the model, delete adapter_config.json.",
+          .file = folder.name_of("adapter_model.safetensors")});
+    }
+  }
+
+  Holdings add_components(const Folder& folder, const std::vector<Component>& components, const Visit& visit) {
+    Holdings holdings;
+    for (const auto& [path, has_weights, declared_in] : components) {
+      if (!stays_inside(path)) {
+        folder.catalog().add(lens::Finding{
+            .rule = "malformed",
+            .message = fmt::format("The component '{}' lies outside the model's folder. It was not read.", path),
+            .file = folder.name_of(declared_in),
+            .key = "component"});
+        continue;
+      }
+      if (!visited_.insert(folder.path_of(path)).second) continue;
+      const bool may_exist =
+          !folder.is_listed() || std::ranges::count(folder.subfolders(), path.substr(0, path.find('/'))) > 0;
+      Holdings found;
+      if (may_exist) {
+        Folder component = folder.below(path);
+        Visit inside = below(visit, path, true, false);
+        inside.place.is_side = visit.place.is_side;
+        if (has_weights || component.is_listed()) {
+          found = add(component, inside);
+        } else {
+          guess_companions(component);
+          add_companions(component, component.files());
+        }
+      }
+      if (has_weights && !found.model) {
+        report_missing(folder, path,
+                       fmt::format("{} names the component '{}', but its folder holds no weights.", declared_in, path));
+      }
+      holdings.model |= has_weights || found.model;
+    }
+    return holdings;
+  }
+
+  // A pipeline loads its components and nothing else. The rest is usually the same in one file, or a spare.
+  void enter_undeclared(const Folder& folder) const {
+    const std::string reason = fmt::format("not a component in {}", pipeline_file);
+    for (const std::string& file : folder.files_left()) {
+      if (is_weights_or_index(file)) folder.enter(file, LENS_FILE_ALTERNATIVE, reason);
+    }
+    const Names subfolders = subfolders_left(folder);
+    folder.list_ahead(subfolders);
+    for (const std::string& name : subfolders) {
+      const bool has_weights = std::ranges::any_of(folder.below(name).files(), is_weights_or_index);
+      folder.enter(name, has_weights ? LENS_FILE_ALTERNATIVE : LENS_FILE_UNRELATED, has_weights ? reason : "");
+    }
+  }
+
+  [[nodiscard]] Names subfolders_left(const Folder& folder) const {
+    Names left = folder.subfolders();
+    std::erase_if(left, [&](const std::string& name) {
+      return folder.is_entered(name) || visited_.contains(folder.path_of(name));
+    });
+    return left;
+  }
+
+  // `is_bare`: nothing in the folder says that its subfolders belong together.
+  Holdings add_subfolders(const Folder& folder, const Visit& visit, const Holdings& own, bool is_bare) {
+    Names names = subfolders_left(folder);
+    // Parts first: whether the others are alternatives depends on there being a model.
+    std::ranges::stable_sort(names, {}, kind_of_subfolder);
+    Names parts = names;
+    std::erase_if(parts, [](const std::string& name) { return kind_of_subfolder(name) != Subfolder::part; });
+    folder.list_ahead(parts);
+    Holdings holdings = own;
+    Names models;
+    for (const std::string& name : names) {
+      const Holdings found = add_subfolder(folder, name, visit, holdings);
+      if (found.model) models.push_back(name);
+      if (is_bare && models.size() > 1) {
+        throw lens::unsupported(
+            fmt::format("{} holds several checkpoints, such as {} and {}. Name the ones to check, each as a target.",
+                        folder.name(), models[0], models[1]));
+      }
+      holdings |= found;
+    }
+    return holdings;
+  }
+
+  Holdings add_subfolder(const Folder& folder, const std::string& name, const Visit& visit, const Holdings& so_far) {
+    const bool has_model = so_far.model || visit.has_model_above;
+    const Subfolder kind = kind_of_subfolder(name);
+    if (kind == Subfolder::logs && (has_model || so_far.any() || name == "lost+found")) {
+      folder.enter(name, LENS_FILE_UNRELATED);
+      return {};
+    }
+    if (kind == Subfolder::export_of_model && has_model) {
+      folder.enter(name, LENS_FILE_ALTERNATIVE, "the model in another format");
+      return {};
+    }
+    if (kind == Subfolder::other_save) return add_save(folder, name, visit, has_model);
+    std::optional<Folder> subfolder;
+    try {
+      subfolder = folder.below(name);
+    } catch (const lens::Error& error) {
+      if (error.status() != LENS_UNAVAILABLE) throw;
+      folder.enter(name, LENS_FILE_PART, "it cannot be listed");
+      folder.catalog().add_unchecked(error.what());
+      return {};
+    }
+    if (!subfolder->is_listed()) {
+      folder.catalog().add_unchecked(fmt::format(
+          "{} cannot be listed, and may hold a part of the model. Check your access to it.", subfolder->name()));
+    }
+    const Visit inside = below(visit, name, holds_companions(name), so_far.model);
+    Holdings found = add(*subfolder, inside);
+    if (inside.place.is_side) found = {.trainer_state = found.any()};
+    return found;
+  }
+
+  // DeepSpeed resumes from the rank files in "global_step500". Any other save is a checkpoint of its own.
+  Holdings add_save(const Folder& folder, const std::string& name, const Visit& visit, bool has_model) {
+    if (name.starts_with("global_step") && folder.has(trainer_state_file)) {
+      if (Folder ranks = folder.below(name); has_rank_files(ranks)) {
+        add_weights(ranks,
+                    {.place = {fmt::format("{}optimizer.{}.", visit.place.prefix, name), true}, .has_model = true});
+        return {.rank_files = true};
+      }
+    }
+    folder.enter(name, LENS_FILE_ALTERNATIVE, "another save");
+    if (!has_model) saves_.push_back(folder.path_of(name));
+    return {};
+  }
+
+  std::size_t folders_ = 0;
+  std::set<std::string> visited_;  // components
+  Names saves_;
+};
+
+bool is_hub_cache(const Folder& folder) {
+  return std::ranges::count(folder.subfolders(), "snapshots") > 0 &&
+         std::ranges::none_of(folder.files(), is_weights_or_index);
+}
+
+Folder current_snapshot(const Folder& cache) {
+  constexpr std::size_t max_ref_bytes = 256;
+  const Folder snapshots = cache.below("snapshots");
+  const Names& commits = snapshots.subfolders();
+  if (const auto ref = cache.open("refs/main")) {
+    std::string commit = ref->read_some(0, max_ref_bytes);
+    commit.erase(commit.find_last_not_of(" \r\n") + 1);
+    if (std::ranges::count(commits, commit) > 0) return snapshots.below(commit);
+  } else if (commits.size() == 1) {
+    return snapshots.below(commits.front());
+  }
+  throw lens::unsupported(
+      fmt::format("{} has no refs/main that names one of its snapshots ({}). Name a snapshot's folder.", cache.name(),
+                  commits.empty() ? "there is none" : listed(commits)));
+}
+
+}  // namespace
+
+void add_folder(Folder folder) {
+  if (is_hub_cache(folder)) folder = current_snapshot(folder);
+  Walk walk;
+  const Holdings holdings = walk.add(folder, {});
+  if (!walk.saves().empty()) {
+    throw lens::unsupported(
+        fmt::format("{} holds the saves of a run: {}. Name one, or check them all with `lens drift`.", folder.name(),
+                    listed(walk.saves())));
+  }
+  if (holdings.model) return;
+  if (holdings.rank_files) {
+    throw lens::unsupported(folder.name() +
+                            " has its weights only in DeepSpeed's rank files, which lens does not join. "
+                            "Convert them with zero_to_fp32.py, or name each file.");
+  }
+  // Without a listing, the model may lie there under a name of its own.
+  if (!folder.is_listed()) {
+    throw lens::not_found(
+        folder.name() +
+        " is not a file, and no weights of a usual name lie below it. Check the address, or name the file.");
+  }
+  if (!holdings.trainer_state) {
+    throw lens::unsupported(
+        folder.name() +
+        " holds no checkpoint: it has no weight files. Download them, or name the folder that has them.");
+  }
+  folder.catalog().add(lens::Finding{
+      .rule = "no-tensors",
+      .message = "The folder holds a trainer's state, but no model.",
+      .advice = "Look for the weights at the source. If they were never written, go back to the previous save.",
+      .file = folder.name()});
+}
+
+}  // namespace model_folder

@@ -1,0 +1,27 @@
+// Decides what each weight file of one folder is to the checkpoint, and reads the parts.
+#pragma once
+
+#include "shards.hpp"
+
+namespace model_folder {
+
+// What a folder, or all below it, has turned out to hold.
+struct Holdings {
+  bool model = false;
+  bool trainer_state = false;
+  bool rank_files = false;  // of DeepSpeed, which are read one by one
+
+  [[nodiscard]] bool any() const { return model || trainer_state || rank_files; }
+  Holdings& operator|=(const Holdings& other);
+};
+
+struct WeightsPlan {
+  Place place;
+  std::string declared_file = {};  // that the config names
+  bool has_model = false;          // another format has read it, so these are only its further parts
+  bool is_target = false;          // there, files with an equal claim to be the model are separate checkpoints
+};
+
+Holdings add_weights(Folder& folder, const WeightsPlan& plan);
+
+}  // namespace model_folder
