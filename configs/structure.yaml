@@ -53,7 +53,8 @@ rules:
     summary: A tensor, or a part of one, is promised but not stored.
     explanation: >
       The index or metadata lists it, and the file that it points to does not hold it. The files come from different
-      saves, one shard overwrote another, or a rank left out its part.
+      saves, one shard overwrote another, or a rank left out its part. In HDF5 and Orbax, chunks of the weight were never
+      written, and loaders read a fill value.
     advice: Fetch the index and every shard from one and the same save.
 
   unlisted-tensor:

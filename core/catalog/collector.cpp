@@ -2,6 +2,7 @@
 
 #include "catalog/limits.hpp"
 #include "catalog/peek.hpp"
+#include "catalog/validate.hpp"
 #include "support/interrupt.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -186,8 +187,8 @@ const lens_part* Collector::open_folder(std::string_view path) {
   part.name = folder.name();
   part.folder = path;
   DescribeContext inside = context_;
-  inside.has_inventory = true;
-  inside.is_named = path.empty();
+  inside.has_inventory = (format_.table.flags & LENS_FORMAT_INVENTORY) != 0;
+  inside.is_named = &folder == &target_ && context_.depth == 1;
   const std::vector<FileSource*> before = context_.targets.open_files();
   describe_part(part, &folder, inside);
   if (!part.description) return &part.abi;
@@ -224,10 +225,12 @@ void Collector::describe_part(Part& part, const Target* target, const DescribeCo
     if (error.status() != LENS_UNSUPPORTED || context.is_named) throw;
     part.description.emplace().content.add_failure(error);
   }
-  const Checkpoint& content = part.description->content;
+  Checkpoint& content = part.description->content;
+  // Whether there is a model is a question for the whole checkpoint.
+  if (content.is_side) std::erase_if(content.findings, [](const Finding& f) { return f.rule == rule_id::no_tensors; });
   for (const Tensor& tensor : content.tensors) part.tensor_names.push_back(tensor.name);
   for (const std::string& name : part.tensor_names) part.tensor_name_views.push_back(to_c(name));
-  part.abi.damaged = !content.findings.empty() || !content.failures.empty();
+  part.abi.damaged = is_damaged(content);
   part.abi.tensor_names = part.tensor_name_views.data();
   part.abi.tensor_count = part.tensor_names.size();
   part.abi.is_side = content.is_side;

@@ -8,7 +8,7 @@ namespace lens::core::limits {
 
 inline constexpr std::size_t tensors = 2'000'000;
 // A folder's index of archives that hold archives is three deep.
-inline constexpr std::size_t nesting = 6;
+inline constexpr std::size_t nesting = 8;
 // Views can repeat their storage without bound, and each repetition is read. The allowance for a whole checkpoint is
 // this much, plus a multiple of what it stores.
 inline constexpr std::uint64_t repeated_bytes = std::uint64_t{2} << 30;

@@ -274,13 +274,18 @@ void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& erro
   }
 }
 
+bool is_damaged(const Checkpoint& checkpoint) {
+  const auto is_damage = [](const Finding& finding) { return finding.rule != "unknown-call"; };
+  return !checkpoint.failures.empty() || std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_damage);
+}
+
 void validate(Checkpoint& checkpoint) {
   list_lost_tensors(checkpoint);
   check_tensors(checkpoint);
   find_truncated_files(checkpoint);
   find_aliases(checkpoint.tensors);
   limit_expansion(checkpoint);
-  if (checkpoint.tensors.empty() && !checkpoint.is_side && checkpoint.findings.empty() && checkpoint.failures.empty()) {
+  if (checkpoint.tensors.empty() && !checkpoint.is_side && !is_damaged(checkpoint)) {
     checkpoint.findings.push_back({.rule = rule_id::no_tensors,
                                    .message = fmt::format("the checkpoint is well formed, but its {} hold no tensor",
                                                           byte_size(checkpoint.size_bytes())),

@@ -17,4 +17,7 @@ void check_piece_bounds(const Tensor& tensor, const Piece& piece);
 void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& error, const Storage* storage,
                        FindingGroups& findings);
 
+// Whether its format found more than information.
+bool is_damaged(const Checkpoint& checkpoint);
+
 }  // namespace lens::core

@@ -7,8 +7,8 @@
 namespace json_walk {
 namespace {
 
-// A config that lists every layer of the largest models has about a tenth as many.
-constexpr std::size_t max_values = 1 << 20;
+// Orbax's metadata has about 20 for each array.
+constexpr std::size_t max_values = 3'000'000;
 
 template <class Number>
 std::optional<Number> parsed(Type type, const std::string& text) {
@@ -25,7 +25,7 @@ class Json::Builder final : public Visitor {
   explicit Builder(Json& root) : root_(&root) {}
 
   void visit(const Value& value) override {
-    if (++count_ > max_values) throw lens::unsupported("a JSON document has more than 1,048,576 values");
+    if (++count_ > max_values) throw lens::unsupported("a JSON document has more than 3,000,000 values");
     path_.resize(value.depth);
     Json& node = path_.empty() ? *root_ : path_.back()->members_.emplace_back();
     node.type_ = value.type;

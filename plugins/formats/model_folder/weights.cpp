@@ -67,13 +67,17 @@ class WeightFiles {
     }
     const Content content = add_copies(all.front(), plan_.place);
     model_ = all.front().candidates.front();
-    if (content == Content::nothing && (plan_.is_target || all.front().standing <= Standing::indexed)) {
+    const bool promises_weights = all.front().standing <= Standing::indexed && !plan_.place.is_side;
+    const bool is_empty =
+        promises_weights ? content != Content::weights : plan_.is_target && content == Content::nothing;
+    if (is_empty) {
       folder_.catalog().add(
           lens::Finding{.rule = "no-tensors",
-                        .message = fmt::format("{} is well formed, but holds no tensor.", model_->file()),
+                        .message = fmt::format("{} is well formed, but holds no weights.", model_->file()),
                         .file = folder_.name_of(model_->file())});
     }
-    (content == Content::side_file ? holdings_.trainer_state : holdings_.model) = true;
+    holdings_.model = is_empty || content == Content::weights;
+    holdings_.trainer_state = content == Content::side_file;
   }
 
   void add_beside(Copies& copies) {

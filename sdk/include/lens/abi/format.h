@@ -183,8 +183,8 @@ typedef struct lens_catalog {
    * through `open_parts` and adopted, or that holds a storage, is a part without this call. */
   lens_status (*add_file)(const struct lens_catalog* self, lens_str path, uint32_t kind, lens_str reason,
                           const lens_sink* error);
-  /* Catalogs this folder (an empty path) or one below it, if a format that is not auxiliary recognises it. Otherwise
-   * the part does not exist. */
+  /* Catalogs a folder below this one, whole. A format that takes the inventory may give an empty path too, and gets
+   * a part that exists only if a format that is not auxiliary recognises the folder. */
   lens_status (*open_folder)(const struct lens_catalog* self, lens_str path, const lens_part** part,
                              const lens_sink* error);
   /* Whether the inventory has this path already, by itself or through a folder above it. */
