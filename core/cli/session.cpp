@@ -6,6 +6,7 @@
 #include "cluster/wire.hpp"
 #include "commands/instance.hpp"
 #include "config/rules.hpp"
+#include "proof/seen_bytes.hpp"
 #include "report/csv.hpp"
 #include "report/html.hpp"
 #include "report/json.hpp"
@@ -249,6 +250,7 @@ Checkpoint Session::open_here(const std::string& address) {
   for (const FileSource* file : checkpoint.open->targets.open_files()) {
     if (file->size() == 0) destinations_.protect(std::string(file->name()));
   }
+  key_mismatches_by_content(checkpoint);
   checkpoint.keeps_histograms = arguments_.has("html");
   recognise_schemes(checkpoint, registry_, open_options_.workers);
   classify(checkpoint, registry_, config_.buckets);

@@ -1,10 +1,12 @@
 """A baseline accepts what it saw, and nothing worse."""
 
+import gzip
 import json
 import re
 import shutil
 from pathlib import Path
 
+import joblib
 import pytest
 import torch
 from builders import cut
@@ -103,6 +105,18 @@ def test_a_checksum_mismatch_is_accepted_for_one_content(gate):
     gate.accept("analyze", path)
     overwrite(path, start, noise(64, seed=5).numpy().tobytes())
     assert gate.check("analyze", path).flagged("checksum-mismatch") == {UP}
+
+
+def test_so_is_one_that_covers_a_whole_stream(gate):
+    def with_wrong_checksum(seed):
+        path = gate.folder / "m.joblib"
+        joblib.dump({"weight": noise(64, 64, seed=seed).numpy()}, path)
+        path.write_bytes(gzip.compress(path.read_bytes(), compresslevel=0, mtime=0))
+        overwrite(path, path.stat().st_size - 8, b"1234")
+        return path
+
+    gate.accept("analyze", with_wrong_checksum(1))
+    assert gate.check("analyze", with_wrong_checksum(2)).findings("checksum-mismatch")
 
 
 def test_a_change_against_a_manifest_is_accepted_for_one_content(gate):
