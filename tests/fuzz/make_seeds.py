@@ -10,6 +10,7 @@ import struct
 import subprocess
 import tempfile
 import zipfile
+from array import array as python_array
 from collections import OrderedDict
 from pathlib import Path
 
@@ -134,6 +135,13 @@ def joblib_seeds():
     seed_path("joblib", "mixed.joblib")
     for protocol, value in [(2, mixed[:-1]), (4, mixed[1:])]:
         seed("joblib", f"protocol{protocol}", {"m.pkl": pickle.dumps(value, protocol)}, "m.pkl")
+
+
+def pickled_value_seeds():
+    values = {"rows": [[0.5, np.float32(1), 2, 3.5]] * 4, "bias": [0.1], "losses": [0.5] * 16, "model": {}}
+    values |= {"array": python_array("f", [1, 2]), "inner": pickle.dumps({"w": np.ones(2)}), "booster": bytes(256)}
+    for target, protocol in [("pth", 2), ("joblib", 4)]:
+        seed(target, "values", {"m.pkl": pickle.dumps(values, protocol)}, "m.pkl")
 
 
 def gguf_seeds():
@@ -287,7 +295,7 @@ def manifest_seeds():
 if __name__ == "__main__":
     torch.manual_seed(0)
     makers = [safetensors_seeds, pth_seeds, dcp_seeds, numpy_seeds, joblib_seeds, gguf_seeds, orbax_seeds, hdf5_seeds]
-    for make in [*makers, folder_seeds, quantization_seeds, config_seeds, manifest_seeds]:
+    for make in [*makers, pickled_value_seeds, folder_seeds, quantization_seeds, config_seeds, manifest_seeds]:
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(scratch)
             make()

@@ -90,7 +90,7 @@ def test_salvage_is_not_misled_by_signatures(analyze):
     assert (rules(run), run.flagged("truncated")) == (["truncated"], {"b", "c"})
 
 
-def test_what_a_module_does_not_save_is_named_and_verified(analyze):
+def test_what_is_not_in_a_modules_state_dict_is_read_too(analyze):
     module = torch.nn.Linear(4, 4)
     module.register_buffer("kept", STATE["a"])
     module.register_buffer("cache", STATE["b"], persistent=False)
@@ -98,11 +98,14 @@ def test_what_a_module_does_not_save_is_named_and_verified(analyze):
     for protocol in (2, 4):
         data = saved(module, pickle_protocol=protocol)
         run = analyze(data)
-        assert (run.code, set(run.tensors)) == (0, set(module.state_dict()))
-        assert {entry["file"] for entry in run.checkpoint["coverage"]["left_out"]} == {"cache", "table"}
+        assert (run.code, set(run.tensors)) == (0, {*module.state_dict(), "_attributes.cache", "_attributes.table"})
     assert rules(analyze(flipped(data, place(data, STATE["b"])))) == ["checksum-mismatch"]
     absent = repacked(data, change=lambda name, old: None if old == STATE["c"].numpy().tobytes() else old)
-    assert analyze(absent).flagged("malformed") == {"table"}
+    assert analyze(absent).flagged("malformed") == {"_attributes.table"}
+    module.hidden, module.future = torch.zeros(2, 64, 64), torch.full((8, 8), -torch.inf).triu()
+    assert rules(analyze(saved(module))) == []
+    module.table = STATE["c"] * torch.nan
+    assert analyze(saved(module)).flagged("non-finite") == {"_attributes.table"}
 
 
 def test_broken_directory(analyze):

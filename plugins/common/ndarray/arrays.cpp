@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/torch/opaque.hpp"
 #include "common/torch/view.hpp"
+#include "formats/pth/payloads.hpp"
 
 namespace ndarray {
 namespace {
@@ -22,6 +24,19 @@ const char* reason_to_leave_out(Content content) {
     case Content::objects: return "an array of Python objects or strings, with no array among them";
     default: return nullptr;
   }
+}
+
+// NumPy saves a bytes object or a text as an array of one long string. Unlike a table of labels, that may be a model.
+bool is_opaque(const std::string& name, const Array& array, const lens::Storage& storage) {
+  if (array.dtype.fields.size() != 1 || array.dtype.fields[0].content != Content::text) return false;
+  if (array.bytes() == 0 || array.dtype.bytes < torch::min_named_model_bytes) return false;
+  std::string start = storage.source.read(storage.offset_bytes + array.offset_bytes,
+                                          std::min<std::uint64_t>(array.dtype.bytes, torch::sample_bytes));
+  // Shorter strings are padded with zeros.
+  const bool is_padded = array.bytes() > array.dtype.bytes && start.size() == array.dtype.bytes;
+  if (is_padded) start.resize(start.find_last_not_of('\0') + 1);
+  return torch::Opaque{name, torch::topic_of(name), is_padded ? start.size() : array.dtype.bytes, start}
+      .could_hold_weights();
 }
 
 std::string why_unknown(const Field& field) {
@@ -90,6 +105,10 @@ void Arrays::add(const std::string& name, const Array& array, Region& region) {
     lens::TensorSpec spec{field.name.empty() ? name : name + "." + field.name, field.dtype, array.shape};
     if ((name_bytes_ += spec.name.size() + bytes_beside_a_name) > max_name_bytes) {
       throw lens::unsupported("the arrays' names are above the limit of 128 MiB. Save them in several files.");
+    }
+    if (!is_lost && is_opaque(spec.name, array, region.storage)) {
+      list(pth::unread_bytes(spec.name, array.bytes()));
+      continue;
     }
     if (const char* reason = reason_to_leave_out(field.content)) {
       catalog_.add_left_out(spec.name, reason);

@@ -7,6 +7,8 @@
 #include "common/pickle/bytes.hpp"
 #include "common/torch/numpy.hpp"
 #include "formats/pth/contents.hpp"
+#include "formats/pth/imports.hpp"
+#include "formats/pth/saves.hpp"
 
 namespace ndarray {
 namespace {
@@ -78,7 +80,7 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
   const std::size_t first_guess = document_.node_count();
   if (root_ == nullptr) root_ = &document_.salvage();
   Placer placer(whole, dtypes_);
-  std::vector<torch::Leaf> of_torch;
+  std::vector<torch::Leaf> others;
   lens::Finding malformed{.rule = "malformed", .message = "", .file = source.name()};
   for (torch::Leaf& leaf : torch::find_tensors(document_, *root_, prefix, torch::Dialect::numpy)) {
     lens::throw_if_cancelled();
@@ -89,9 +91,10 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
       continue;
     }
     if (!pickled) {
-      of_torch.push_back(std::move(leaf));
+      others.push_back(std::move(leaf));
       continue;
     }
+    if (pickled->may_hold_numbers()) held_.push_back(leaf);
     std::optional<Placed> placed;
     try {
       placed.emplace(placer.place(*pickled));
@@ -106,12 +109,18 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
     }
     if (placed) arrays.add(leaf.name, placed->array, placed->region);
   }
-  for (std::string& name : pth::add_leaves({document_, *root_, source}, std::move(of_torch), arrays.catalog())) {
+  pth::Storages none;
+  for (std::string& name : pth::add_leaves({document_, *root_, source}, others, none, arrays.catalog())) {
     if (malformed.tensors.empty()) malformed.message = "the pickle refers to storages that are not in this file";
     malformed.tensors.push_back(std::move(name));
   }
   if (!malformed.tensors.empty()) arrays.catalog().add(malformed);
+  held_.insert(held_.end(), others.begin(), others.end());
   source.rest();
+}
+
+void Objects::judge_save(const lens::Source& source, lens::Catalog& catalog) const {
+  pth::judge_save({document_, root(), source}, held_, catalog);
 }
 
 }  // namespace ndarray

@@ -6,6 +6,7 @@
 
 #include "common/ndarray/arrays.hpp"
 #include "common/pickle/document.hpp"
+#include "common/torch/walk.hpp"
 
 namespace ndarray {
 
@@ -20,9 +21,12 @@ class Objects {
   // Adds `unsafe-pickle` if there is cause, and returns whether there was. `source` has the bytes that were loaded.
   bool check_imports(const lens::Source& source, lens::Catalog& catalog) const;
 
-  // Adds every array and torch tensor. Those that a failure cut off are lost, and the caller's finding says why.
-  // `whole` is all of that source.
+  // Adds every array, torch tensor and other payload. Those that a failure cut off are lost, and the caller's finding
+  // says why. `whole` is all of that source.
   void add_to(Arrays& arrays, const lens::Storage& whole, std::string_view prefix);
+
+  // After `add_to`, for a pickle that is a whole file. See `pth::judge_save`.
+  void judge_save(const lens::Source& source, lens::Catalog& catalog) const;
 
   [[nodiscard]] const std::optional<lens::Error>& failure() const { return failure_; }
   [[nodiscard]] bool ends_early() const { return ends_early_; }
@@ -34,6 +38,7 @@ class Objects {
   pickle::Document document_;
   PickledDtypes dtypes_;
   const pickle::Node* root_ = nullptr;
+  std::vector<torch::Leaf> held_;  // all that may be weights
   std::optional<lens::Error> failure_;
   bool ends_early_ = false;
 };

@@ -1,5 +1,6 @@
 #include "common/pickle/bytes.hpp"
 
+#include <algorithm>
 #include <memory>
 
 #include "common/codecs/codecs.hpp"
@@ -12,6 +13,8 @@ bool is_constructor(const Node& callable) {
          (callable.name() == "bytes" || callable.name() == "bytearray");
 }
 
+}  // namespace
+
 std::string from_latin1(std::string_view text) {
   std::string bytes(text.size(), '\0');
   lens_codec_step step{sizeof(lens_codec_step), text.data(), text.size(), bytes.data(), bytes.size(), 0, 0, 0};
@@ -23,8 +26,6 @@ std::string from_latin1(std::string_view text) {
   bytes.resize(step.produced_bytes);
   return bytes;
 }
-
-}  // namespace
 
 std::optional<Bytes> Bytes::of(const Node& node) {
   const bool is_wrapped = is_constructor(node.callable());
@@ -40,6 +41,18 @@ std::optional<Bytes> Bytes::of(const Node& node) {
 std::optional<std::string> Bytes::loaded() const {
   if (string_->text().size() != stored_bytes()) return std::nullopt;
   return is_text() ? from_latin1(string_->text()) : std::string(string_->text());
+}
+
+std::uint64_t Bytes::count(const lens::Source& pickle) const {
+  if (!is_text()) return stored_bytes();
+  if (const auto bytes = loaded()) return bytes->size();
+  constexpr std::uint64_t step_bytes = 1 << 20;
+  std::uint64_t count = 0;
+  for (std::uint64_t at = 0; at < stored_bytes(); at += step_bytes) {
+    const std::string text = pickle.read(string_->offset_bytes() + at, std::min(step_bytes, stored_bytes() - at));
+    count += static_cast<std::uint64_t>(std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; }));
+  }
+  return count;
 }
 
 lens::Source Bytes::open(const lens::Source& pickle, std::uint64_t expected_bytes) const {

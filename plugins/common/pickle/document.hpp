@@ -40,6 +40,7 @@ class Document {
   [[nodiscard]] const std::vector<const Node*>& persistent_ids() const { return persistent_ids_; }
 
   [[nodiscard]] std::size_t node_count() const { return arena_.node_count(); }
+  [[nodiscard]] std::uint64_t opcode_count() const { return opcode_count_; }
 
  private:
   class Machine;

@@ -1,2 +1,4 @@
-lens_plugin_library(torch SOURCES dtypes.cpp item.cpp names.cpp numpy.cpp unsafe.cpp view.cpp walk.cpp
+lens_plugin_library(torch
+  SOURCES buffers.cpp calls.cpp dtypes.cpp item.cpp lists.cpp names.cpp numpy.cpp opaque.cpp topics.cpp unsafe.cpp
+    values.cpp view.cpp walk.cpp
   LIBRARIES pickle zip fmt::fmt)

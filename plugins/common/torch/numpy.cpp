@@ -41,13 +41,6 @@ std::string_view numpy_name(const Node& object) {
   return object.callable().path().starts_with("numpy.") ? object.callable().name() : std::string_view();
 }
 
-std::optional<lens_dtype> find_dtype(const Node& node) {
-  // The types of ml_dtypes are given by class, and have torch's names.
-  const Node& type = node.arguments()[0];
-  if (const ElementType* named = type_named(type.name()); named != nullptr && named->label.empty()) return named->dtype;
-  return dtype_of_code(type.text());
-}
-
 template <class Value>
 double as_double(const std::string& bytes) {
   Value value{};
@@ -57,8 +50,12 @@ double as_double(const std::string& bytes) {
 
 std::optional<Array> pickled_array(const Node& node) {
   const std::string_view name = numpy_name(node);
-  if (name == "_reconstruct" || name == "_mareconstruct") {
-    const Node& state = node.state();
+  // JAX hands NumPy's function, its arguments and the state to a function of its own.
+  const Node& function = node.arguments()[0];
+  const bool is_handed_on = function.name() == "_reconstruct" && function.path().starts_with("numpy.") &&
+                            node.arguments()[2].items().size() == 5;
+  if (name == "_reconstruct" || name == "_mareconstruct" || is_handed_on) {
+    const Node& state = is_handed_on ? node.arguments()[2] : node.state();
     return Array{state[2], state[1], state[4], state[3].is_true(), Node::none()};
   }
   if (name != "_frombuffer") return std::nullopt;
@@ -122,19 +119,30 @@ Shape Array::read_strides() const {
   return ordered;
 }
 
+std::optional<Dtype> find_dtype(const Node& node) {
+  // The types of ml_dtypes are given by class, and have torch's names.
+  const Node& type = node.arguments()[0];
+  const ElementType* named = type_named(type.name());
+  const auto dtype = named != nullptr && named->label.empty() ? named->dtype : dtype_of_code(type.text());
+  return dtype ? std::optional(Dtype{*dtype, node.state()[1].text() == ">"}) : std::nullopt;
+}
+
 Dtype read_dtype(const Node& node) {
-  if (const auto dtype = find_dtype(node)) return {*dtype, node.state()[1].text() == ">"};
+  if (const auto dtype = find_dtype(node)) return *dtype;
   const Node& type = node.arguments()[0];
   throw lens::unsupported(fmt::format("its NumPy dtype '{}{}' is not supported", type.text(), type.path()));
 }
 
 std::optional<double> scalar_value(const Node& node) {
-  if (numpy_name(node) != "scalar" || node.arguments()[0].state()[1].text() == ">") return std::nullopt;
-  const auto dtype = find_dtype(node.arguments()[0]);
+  if (numpy_name(node) != "scalar") return std::nullopt;
+  const auto type = find_dtype(node.arguments()[0]);
   const auto stored = pickle::Bytes::of(node.arguments()[1]);
-  const auto bytes = stored ? stored->loaded() : std::nullopt;
-  if (!dtype || !bytes || bytes->size() != lens::traits(*dtype).bytes) return std::nullopt;
-  switch (*dtype) {
+  const auto bytes = stored && stored->stored_bytes() <= 2 * sizeof(double) ? stored->loaded() : std::nullopt;
+  if (!type || type->is_big_endian || !bytes || bytes->size() != lens::traits(type->dtype).bytes) return std::nullopt;
+  switch (type->dtype) {
+    case LENS_F16:
+    case LENS_BF16:
+      return lens::pattern_value(type->dtype, static_cast<std::uint16_t>(as_double<std::uint16_t>(*bytes)));
     case LENS_F64: return as_double<double>(*bytes);
     case LENS_F32: return as_double<float>(*bytes);
     case LENS_I64: return as_double<std::int64_t>(*bytes);

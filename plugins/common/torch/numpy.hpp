@@ -13,7 +13,7 @@ struct Dtype {
   bool is_big_endian;
 };
 
-// The parts of an array, in either of its pickled forms or in joblib's.
+// The parts of an array, in either of its pickled forms, in JAX's or in joblib's.
 struct Array {
   const pickle::Node& dtype;
   const pickle::Node& shape;
@@ -35,6 +35,9 @@ bool is_joblib_wrapper(const pickle::Node& node);
 
 // The type of a code such as "f4".
 std::optional<lens_dtype> dtype_of_code(std::string_view code);
+
+// Of a dtype object. Nothing for records and other types without a counterpart.
+std::optional<Dtype> find_dtype(const pickle::Node& node);
 
 // LENS_UNSUPPORTED for records and other types without a counterpart.
 Dtype read_dtype(const pickle::Node& node);

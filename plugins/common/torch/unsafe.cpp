@@ -1,11 +1,12 @@
 // A list of what is known to be harmful, since checkpoints are full of harmless classes that no list could name.
 #include "common/torch/unsafe.hpp"
 
-#include <array>
 #include <set>
+#include <unordered_set>
 
 #include "common/codecs/memory_source.hpp"
 #include "common/pickle/bytes.hpp"
+#include "common/torch/calls.hpp"
 
 namespace torch {
 namespace {
@@ -14,7 +15,6 @@ using pickle::Kind;
 using pickle::Node;
 
 constexpr int max_nesting = 4;
-constexpr int max_attribute_chain = 16;
 constexpr int legacy_pickles = 5;
 
 // Lists are words between spaces. An entry also covers everything below it. Where a project might give its own
@@ -42,6 +42,10 @@ constexpr std::string_view unsafe_paths =
     " builtins.open builtins.file io.open io.FileIO _io.open _io.FileIO codecs.open shutil socket _socket ssl"
     " urllib.request urllib2 urllib3 http.client httplib requests httpx aiohttp ftplib smtplib telnetlib"
     " urllib.urlopen urllib.urlretrieve"
+    // Writers of files, for which even a reference is no part of a model. `writes_files` knows more by their call.
+    " numpy.save numpy.savez numpy.savez_compressed numpy.savetxt torch.save torch.serialization.save joblib.dump"
+    " joblib.numpy_pickle.dump logging.FileHandler logging.basicConfig logging.handlers py_compile compileall"
+    " distutils.file_util distutils.dir_util"
     // Loaders of other files, whose content cannot be seen from here
     " shelve joblib.load joblib.numpy_pickle.load numpy.load pandas.read_pickle pandas.io.pickle yaml.load"
     " yaml.unsafe_load pickle.load pickle.Unpickler pickle._load pickle._Unpickler dill.load torch.load"
@@ -90,24 +94,6 @@ bool has_unsafe_attribute(std::string_view dotted) {
   return false;
 }
 
-// Protocol 2 writes Python 2's module names, and a C module stands for the one that wraps it.
-std::string modern(const Node& global) {
-  using Renaming = std::pair<std::string_view, std::string_view>;
-  constexpr auto renamed = std::to_array<Renaming>({
-      {"__builtin__", "builtins"},
-      {"__builtins__", "builtins"},
-      {"commands", "subprocess"},
-      {"thread", "_thread"},
-      {"cPickle", "pickle"},
-      {"_pickle", "pickle"},
-      {"_operator", "operator"},
-  });
-  for (const auto& [old_name, name] : renamed) {
-    if (global.module() == old_name) return std::string(name).append(".").append(global.name());
-  }
-  return std::string(global.path());
-}
-
 class Search {
  public:
   std::set<std::string> found;
@@ -120,6 +106,13 @@ class Search {
       const bool is_dotted = global->name().find('.') != std::string_view::npos || global->name().starts_with("__");
       if (is_unsafe(path) || (is_dotted && has_unsafe_attribute(global->name()))) found.insert(path);
       if (is_getter(path) || covers(nested_loaders, path)) indirect.insert(global);
+    }
+    std::unordered_set<const Node*> called;
+    for (const Node* object : document.objects()) {
+      // A class without arguments is how any instance is pickled, and it is given no file.
+      if (object->callable().is(Kind::global) && object->arguments().items().empty() && object->items().empty())
+        continue;
+      if (called.insert(&object->callable()).second && writes_files(*object)) found.insert(resolve(object->callable()));
     }
     if (indirect.empty()) return;
 
@@ -145,13 +138,6 @@ class Search {
     return lists(" builtins.getattr operator.attrgetter operator.methodcaller ", path);
   }
 
-  // The path of a global or of a chain of getattr calls on one. Any other owner is "object".
-  static std::string resolve(const Node& node, int chain = 0) {
-    if (node.is(Kind::global)) return modern(node);
-    if (chain == max_attribute_chain || modern(node.callable()) != "builtins.getattr") return "object";
-    return resolve(node.arguments()[0], chain + 1).append(".").append(node.arguments()[1].text());
-  }
-
   // Bound methods and nested classes are pickled with getattr, so it is judged by what it fetches.
   void check_getter(const Node& call, const std::string& getter) {
     const bool has_owner = getter == "builtins.getattr";
@@ -159,7 +145,8 @@ class Search {
     const std::string path = has_owner ? resolve(call) : "object." + std::string(attribute);
     if (attribute.empty()) {
       found.insert(getter);
-    } else if (is_unsafe(path) || covers(nested_loaders, path) || has_unsafe_attribute(attribute)) {
+    } else if (is_unsafe(path) || covers(nested_loaders, path) || has_unsafe_attribute(attribute) ||
+               (!has_owner && is_writing_method(attribute))) {
       found.insert(path);
     }
   }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <deque>
-#include <unordered_set>
+#include <utility>
 
+#include "common/torch/buffers.hpp"
 #include "common/torch/names.hpp"
 #include "common/torch/numpy.hpp"
+#include "common/torch/opaque.hpp"
+#include "common/torch/values.hpp"
 #include "common/torch/view.hpp"
 
 namespace torch {
@@ -21,6 +24,7 @@ constexpr std::size_t max_searched_items = 1 << 29;
 constexpr std::size_t min_repeated_steps = 10'000;
 
 bool is_container(const Node& node) { return node.kind() >= Kind::tuple; }
+bool is_searched(const Node& node) { return is_container(node) || node.size_bytes() >= min_opaque_bytes; }
 
 // Functions that return their first argument, as far as its values go.
 bool is_transparent(std::string_view name) {
@@ -36,8 +40,12 @@ Node::Items members_of(const Node& set) { return set.is(Kind::object) ? set.argu
 
 class Walker {
  public:
-  Walker(std::size_t node_count, std::string_view prefix, Dialect dialect)
-      : dialect_(dialect), marks_(node_count), spare_steps_(std::max(node_count, min_repeated_steps)), path_(prefix) {}
+  Walker(const pickle::Document& document, std::string_view prefix, Dialect dialect)
+      : dialect_(dialect),
+        marks_(document.node_count()),
+        spare_steps_(std::max(marks_.size(), min_repeated_steps)),
+        path_(prefix),
+        values_(document) {}
 
   std::vector<Leaf> run(const Node& root) {
     visit(root);
@@ -45,12 +53,14 @@ class Walker {
     for (; !postponed_.empty(); postponed_.pop_front()) {
       path_ = postponed_.front().name;
       role_ = postponed_.front().role;
+      owner_ = postponed_.front().topic;
       visit(*postponed_.front().node);
     }
-    // A module that keeps all of its tensors in attributes would otherwise seem empty.
-    if (std::ranges::all_of(leaves_, [](const Leaf& leaf) { return leaf.role == Role::attribute; })) {
-      for (Leaf& leaf : leaves_) leaf.role = Role::tensor;
+    // Most are caches and masks, which rules must be able to tell from weights, unless the module has nothing else.
+    if (!std::ranges::all_of(leaves_, [](const Leaf& leaf) { return leaf.role == Role::attribute; })) {
+      for (Leaf& leaf : leaves_) leaf.name.insert(0, leaf.role == Role::attribute ? "_attributes." : "");
     }
+    for (Leaf& leaf : values_.finish()) leaves_.push_back(std::move(leaf));
     disambiguate(leaves_);
     return std::move(leaves_);
   }
@@ -60,7 +70,7 @@ class Walker {
 
   // A container is walked again under another name only if it held tensors and led into no cycle.
   void visit(const Node& node) {
-    if (!is_container(node)) return;
+    if (!is_searched(node)) return;
     Mark& mark = marks_[node.id()];
     if (mark == Mark::open) ++cycles_;
     const bool is_repeat = mark != Mark::unseen;
@@ -81,6 +91,7 @@ class Walker {
 
   void look_into(const Node& node) {
     if (is_storage(node)) return emit(node);
+    if (repeating_ == 0 && role_ != Role::bookkeeping && values_.take(node, path_, owner_)) return;
     if (node.is(Kind::object)) return look_into_object(node);
     // The legacy format gives a module's class as a persistent id. Any other kind refers to data that is elsewhere.
     if (node.is(Kind::persistent) && node.persistent_id()[0].text() != "module") return emit(node);
@@ -89,6 +100,7 @@ class Walker {
 
   void look_into_object(const Node& object) {
     if (const auto array = numpy::Array::of(object)) return look_into_array(object, *array);
+    if (Buffer::of(object)) return emit(object);
     const Call call = Call::of(object);
     const std::string_view name = call.torch_name();
     const Node& attributes = &call.function == &object.callable() ? object.state() : object.arguments()[3];
@@ -116,10 +128,13 @@ class Walker {
 
   void look_into_array(const Node& object, const numpy::Array& array) {
     if (array.may_hold_numbers()) return emit(object);
-    if (dialect_ == Dialect::torch) return visit(array.data);
-    const std::size_t leaves = leaves_.size();
-    visit(array.shape.items().empty() ? array.data[0] : array.data);
-    if (leaves_.size() == leaves) emit(object);
+    const std::size_t leaves = leaves_.size() + values_.count();
+    if (array.data.is(Kind::list)) {
+      visit(dialect_ == Dialect::numpy && array.shape.items().empty() ? array.data[0] : array.data);
+    } else if (dialect_ == Dialect::torch && array.shape[0].integer().value_or(1) == 1) {
+      visit(array.data);  // One string, unlike a table of labels, may be a model.
+    }
+    if (dialect_ == Dialect::numpy && leaves_.size() + values_.count() == leaves) emit(object);
   }
 
   void look_into_estimator(const Node& object) {
@@ -185,12 +200,16 @@ class Walker {
 
   void look_into_instance(const Node& object) {
     const Node& arguments = object.arguments();
-    if (object.callable().name() == "OrderedDict" && arguments[0].is(Kind::list)) {
+    const Topic outer = std::exchange(owner_, std::max(owner_, topic_of(object)));
+    if (object.callable().path() == "array.array") {
+      visit(arguments[1]);  // Before protocol 3, its values are a list.
+    } else if (object.callable().name() == "OrderedDict" && arguments[0].is(Kind::list)) {
       // Python 2 gave the items as a list of pairs.
       const Node::Items pairs = arguments[0].items();
       for (std::size_t i = 0; i < pairs.size(); ++i) visit_entry((*pairs[i])[0], (*pairs[i])[1], i);
     } else {
-      visit(arguments.items().size() == 1 && !arguments[0].is(Kind::object) ? arguments[0] : arguments);
+      const bool is_plain = !arguments[0].is(Kind::object) || pickle::Bytes::of(arguments[0]);
+      visit(arguments.items().size() == 1 && is_plain ? arguments[0] : arguments);
     }
     visit_contents(object);
     if (is_container(object.callable())) postpone(object.callable(), role_);
@@ -204,15 +223,17 @@ class Walker {
     } else {
       visit_state(state);
     }
+    owner_ = outer;
   }
 
-  // Gives the names of `state_dict()`. Other attributes often only repeat those tensors, as an LSTM's flat list does.
+  // Gives the names of `state_dict()`. Other attributes come last, since they often only repeat those tensors, as an
+  // LSTM's flat list does.
   void visit_module(const Node& state) {
     ++open_modules_;
     const Node::Items entries = state.entries();
     for (std::size_t i = 0; i < entries.size(); i += 2) {
       const Node& value = *entries[i + 1];
-      if (!is_container(value)) continue;
+      if (!is_searched(value)) continue;
       const std::string_view key = entries[i]->text();
       const Segment segment(path_, is_module_table(key) ? "" : label(*entries[i], i / 2));
       if (key == "_buffers") {
@@ -251,7 +272,7 @@ class Walker {
     const Node::Items entries = state.entries();
     for (std::size_t i = 0; i < entries.size(); i += 2) {
       const Node& value = *entries[i + 1];
-      if (!is_container(value)) continue;
+      if (!is_searched(value)) continue;
       const Segment segment(path_, label(*entries[i], i / 2));
       if (value.is(Kind::object) && !is_transparent(value.callable().name())) {
         visit(value);
@@ -283,7 +304,7 @@ class Walker {
     const Node::Items entries = node.entries();
     if (repeating_ > 0) spare_steps_ -= std::min(spare_steps_, items.size() + entries.size());
     for (std::size_t i = 0; i < items.size(); ++i) {
-      if (!is_container(*items[i])) continue;
+      if (!is_searched(*items[i])) continue;
       if (is_named_step(*items[i])) {
         visit_named_step(*items[i]);
         continue;
@@ -295,7 +316,7 @@ class Walker {
   }
 
   void visit_entry(const Node& key, const Node& value, std::size_t position) {
-    if (!is_container(key) && !is_container(value)) return;
+    if (!is_container(key) && !is_searched(value)) return;
     const Segment segment(path_, label(key, position));
     visit(value);
     if (!is_container(key)) return;
@@ -305,13 +326,11 @@ class Walker {
 
   // To be searched at the end, for tensors that have no name by then.
   void postpone(const Node& node, Role role) {
-    if (is_container(node) && repeating_ == 0) postponed_.push_back({counted_path(), &node, role});
+    if (is_searched(node) && repeating_ == 0) postponed_.push_back({counted_path(), &node, role, Form::tensor, owner_});
   }
 
   void emit(const Node& node) {
-    if (path_.size() > max_name_bytes) {
-      throw lens::unsupported("a tensor's name is above the limit of 4096 bytes. Save it under shorter keys.");
-    }
+    check_name(path_);
     leaves_.push_back({role_ == Role::bookkeeping ? "" : path_.empty() ? "tensor" : counted_path(), &node, role_});
   }
 
@@ -327,9 +346,11 @@ class Walker {
   std::vector<Mark> marks_;
   std::size_t spare_steps_;  // for containers that were walked before
   std::string path_;
+  Values values_;
   std::vector<Leaf> leaves_;
   std::deque<Leaf> postponed_;
   Role role_ = Role::tensor;
+  Topic owner_ = Topic::unknown;  // of the objects that are open
   bool new_only_ = false;
   std::size_t depth_ = 0;
   std::size_t open_modules_ = 0;
@@ -342,9 +363,14 @@ class Walker {
 
 }  // namespace
 
+void check_name(std::string_view name) {
+  if (name.size() <= max_name_bytes) return;
+  throw lens::unsupported("a tensor's name is above the limit of 4096 bytes. Save it under shorter keys.");
+}
+
 std::vector<Leaf> find_tensors(const pickle::Document& document, const Node& root, std::string_view prefix,
                                Dialect dialect) {
-  return Walker(document.node_count(), prefix, dialect).run(root);
+  return Walker(document, prefix, dialect).run(root);
 }
 
 }  // namespace torch

@@ -1,4 +1,4 @@
-// Finds the tensors in a pickle's object graph, and names them.
+// Finds the tensors and other large values in a pickle's object graph, and names them.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/pickle/document.hpp"
+#include "common/torch/topics.hpp"
 
 namespace torch {
 
@@ -14,15 +15,27 @@ enum class Role : std::uint8_t {
   tensor,
   local_part,   // one rank's part of a distributed tensor
   bookkeeping,  // holds no weights, as a device mesh does not. It has no name.
-  attribute,    // held by a module, but not in its `state_dict()`
+  attribute,    // held by a module, but not in its `state_dict()`. Its name begins with "_attributes."
 };
 
-// A rebuild call, known or not, a bare storage or a NumPy array.
+enum class Form : std::uint8_t {
+  tensor,     // a rebuild call, known or not, a bare storage, a NumPy array or a `Buffer`
+  list,       // of numbers, to be read as a tensor
+  log,        // the same, but of a record or a schedule, and not to be read
+  string,     // bytes or text that may be a file or a model
+  scattered,  // stands for many floats or short strings in other objects, and has no node
+};
+
 struct Leaf {
   std::string name;
   const pickle::Node* node;
   Role role;
+  Form form = Form::tensor;
+  Topic topic = Topic::unknown;  // set only for the other forms
 };
+
+// LENS_UNSUPPORTED if it is too long for a leaf.
+void check_name(std::string_view name);
 
 enum class Dialect : std::uint8_t {
   torch,

@@ -35,6 +35,18 @@ std::optional<End> find_end_within(const lens::Source& source, std::uint64_t tai
   return end;
 }
 
+// No checksum covers these fields, and torch.load refuses an archive in which one of them has changed.
+void check_zip64_records(const lens::Source& source, const End& end) {
+  if (end.end_offset - end.records_offset < end64_bytes + locator_bytes + end_bytes) return;
+  const std::string records = source.read(end.records_offset, end64_bytes + locator_bytes);
+  if (!records.starts_with("PK\6\6")) return;
+  const std::string_view locator = std::string_view(records).substr(end64_bytes);
+  const bool is_one_disk = u64(records, 16) == 0 && u64(records, 24) == end.member_count && u32(locator, 16) <= 1;
+  constexpr std::uint64_t unsized_bytes = 12;  // its signature, and the size itself
+  if (is_one_disk && u64(records, 4) == end64_bytes - unsized_bytes && u64(locator, 8) == end.records_offset) return;
+  throw lens::damaged(fmt::format("the ZIP end records are broken at byte {}", end.records_offset));
+}
+
 // Takes one entry off the front of `entries`.
 Member take_entry(std::string_view& entries, std::uint64_t offset) {
   const auto broken = [&] { return lens::damaged(fmt::format("the ZIP directory is broken at byte {}", offset)); };
@@ -42,7 +54,8 @@ Member take_entry(std::string_view& entries, std::uint64_t offset) {
   const std::size_t name_bytes = u16(entries, 28);
   const std::size_t extra_bytes = u16(entries, 30);
   const std::size_t total_bytes = entry_bytes + name_bytes + extra_bytes + u16(entries, 32);
-  if (entries.size() < total_bytes) throw broken();
+  const bool is_on_another_disk = u16(entries, 34) != 0 && u16(entries, 34) != 0xFFFF;
+  if (entries.size() < total_bytes || is_on_another_disk) throw broken();
 
   Member member{.name = std::string(entries.substr(entry_bytes, name_bytes)),
                 .header_offset = u32(entries, 42),
@@ -92,6 +105,7 @@ std::vector<Member> read_directory(const lens::Source& source, const End& end) {
   if (end.directory_bytes > max_directory_bytes) {
     throw lens::unsupported(source.name() + " has a ZIP directory above the limit of 1 GiB. Save it in shards.");
   }
+  check_zip64_records(source, end);
   const std::string bytes = source.read(end.directory_offset, end.directory_bytes);
   std::vector<Member> members;
   members.reserve(std::min<std::uint64_t>(end.member_count, bytes.size() / entry_bytes));

@@ -7,6 +7,12 @@
 namespace lens::gguf {
 namespace {
 
+// What llama.cpp's converters write with --vocab-only. Data after the header would belong to a table that was lost.
+bool is_only_vocabulary(const Source& source, const Header& header) {
+  return header.has_vocabulary && header.entries.empty() && !header.fault && source.size() <= header.data_offset &&
+         header.split.tensor_count.value_or(0) == 0;
+}
+
 struct Gguf {
   static constexpr const char* id = "gguf";
   static constexpr const char* description = "A GGUF file, or any shard of a split one";
@@ -23,6 +29,7 @@ struct Gguf {
       describe_shards(target, header, catalog);
     } else {
       Model(catalog).add(target.source(), header);
+      if (is_only_vocabulary(target.source(), header)) catalog.mark_side();
     }
   }
 };

@@ -80,6 +80,7 @@ class HeaderReader {
         throw HeaderFault(value.json + " is not a 32-bit power of two", start);
       }
     }
+    if (key == "tokenizer.ggml.tokens") header_.has_vocabulary = true;
     if (key == "split.no") header_.split.index = value.natural;
     if (key == "split.count") header_.split.count = value.natural;
     if (key == "split.tensors.count") header_.split.tensor_count = value.natural;

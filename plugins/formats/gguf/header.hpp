@@ -31,6 +31,7 @@ struct Split {
 struct Header {
   std::vector<std::pair<std::string, std::string>> facts;  // with values in JSON
   Split split;
+  bool has_vocabulary = false;
   std::vector<TableEntry> entries;
   std::uint64_t alignment = 32;
   std::uint64_t data_offset = 0;

@@ -7,6 +7,7 @@
 #include "common/torch/numpy.hpp"
 #include "formats/joblib/stream.hpp"
 #include "formats/pth/facts.hpp"
+#include "formats/pth/payloads.hpp"
 
 namespace joblib {
 namespace {
@@ -36,6 +37,7 @@ class Dump {
     objects_.add_to(arrays_, storage, "");
     add_facts();
     if (damage_) return report_damage();
+    objects_.judge_save(content, catalog_);
     note_rest(content);
   }
 
@@ -50,7 +52,7 @@ class Dump {
     load(stream.forwards());
     const lens::Source content = stream.finish();
     damage_ = stream.damage();
-    if (!damage_) leave_out_rest(stream.consumed_bytes(), file_.size(), "they follow the compressed stream");
+    if (!damage_) pth::Payloads(catalog_).add_rest(file_, stream.consumed_bytes());
     if (damage_ || !compression_->has_checksum(head_)) return {content, 0, content.size()};
     // The stream's own checksum has proven the content. This one proves that the scan sees the same.
     return {content, 0, content.size(), LENS_CHECKSUM_CRC32, stream.crc()};
@@ -123,15 +125,10 @@ class Dump {
   }
 
   void note_rest(const lens::Source& content) {
-    if (!goes_on_)
-      return leave_out_rest(end_offset_, content.size(), "they follow the pickle, and loaders ignore them");
+    if (!goes_on_) return pth::Payloads(catalog_).add_rest(content, end_offset_);
     arrays_.add_unread(
         fmt::format("(from byte {})", end_offset_),
         "the file holds several pickles in a row, and only the first is read. Save each to a file of its own");
-  }
-
-  void leave_out_rest(std::uint64_t offset, std::uint64_t size, const char* reason) {
-    if (offset < size) catalog_.add_left_out(fmt::format("{} bytes from byte {} on", size - offset, offset), reason);
   }
 
   lens::Source file_;

@@ -6,6 +6,7 @@
 
 #include "common/ndarray/objects.hpp"
 #include "formats/numpy/header.hpp"
+#include "formats/pth/payloads.hpp"
 
 namespace npy {
 namespace {
@@ -22,8 +23,7 @@ class ArrayFile {
       lens::throw_if_cancelled();
       if (offset_ == file_.size()) return;
       if (!magic.starts_with(file_.read_some(offset_, magic.size()))) {
-        return catalog_.add_left_out(fmt::format("{} bytes from byte {} on", file_.size() - offset_, offset_),
-                                     "they follow the array, and np.load ignores them");
+        return pth::Payloads(catalog_).add_rest(file_, offset_);
       }
       if (count + 1 == max_arrays_in_a_row) {
         throw lens::unsupported("it holds more arrays in a row than the limit of 100,000. Save them with np.savez.");

@@ -6,6 +6,7 @@
 #include "formats/numpy/header.hpp"
 #include "formats/numpy/members.hpp"
 #include "formats/numpy/npy.hpp"
+#include "formats/pth/payloads.hpp"
 
 namespace npy {
 namespace {
@@ -46,7 +47,8 @@ Opened open_member(const lens::Source& file, const zip::Member& member) {
 
 class Archive {
  public:
-  Archive(const lens::Source& file, lens::Catalog& catalog) : file_(file), catalog_(catalog), arrays_(catalog) {}
+  Archive(const lens::Source& file, lens::Catalog& catalog)
+      : file_(file), catalog_(catalog), arrays_(catalog), payloads_(catalog) {}
 
   void describe() {
     Members members = read_members(file_);
@@ -74,8 +76,7 @@ class Archive {
     if (opened.failure) {
       finding = add_failed(member, opened.content, *opened.failure);
     } else if (!opened.header) {
-      if (!member.name.ends_with('/')) catalog_.add_left_out(member.name, "a member that is not an .npy file");
-      finding = verify_if_cheap(member, *opened.content);
+      finding = add_other(member, *opened.content);
     } else if (opened.header->dtype.has_objects()) {
       finding = add_objects(member, *opened.content, opened.header->data_offset);
     } else {
@@ -87,13 +88,26 @@ class Archive {
     catalog_.add(*finding);
   }
 
+  // np.load gives such a member as bytes.
+  std::optional<lens::Finding> add_other(const zip::Member& member, const lens::Source& content) {
+    std::optional<lens::Finding> finding = verify_if_cheap(member, content);
+    if (!member.name.ends_with('/') && (finding || !payloads_.add_member(member.name, content))) {
+      catalog_.add_left_out(member.name, "a member that is not an .npy file");
+    }
+    return finding;
+  }
+
   std::optional<lens::Finding> add_array(const zip::Member& member, const lens::Source& content, const Header& header) {
     ndarray::Region region{{content, 0, member.size_bytes, LENS_CHECKSUM_CRC32, member.crc}};
-    arrays_.add(array_name(member), header.array(), region);
-    if (header.end_offset < member.size_bytes) {
-      catalog_.add_left_out(fmt::format("the last {} bytes of {}", member.size_bytes - header.end_offset, member.name),
-                            "they follow the array, and np.load ignores them");
+    try {
+      arrays_.add(array_name(member), header.array(), region);
+      payloads_.add_rest(content, header.end_offset, member.name);
+    } catch (const lens::Error& error) {
+      if (error.status() != LENS_DAMAGED) throw;
+      content.rest();
+      return unreadable(member, error);
     }
+    if (content.is_sequential()) content.rest();
     return region.is_scanned() ? std::nullopt : verify_if_cheap(member, content);
   }
 
@@ -163,12 +177,14 @@ class Archive {
             .message = std::move(message),
             .file = file_.name(),
             .offset_bytes = member.header_offset,
-            .length_bytes = member.end_offset - member.header_offset};
+            .length_bytes = member.end_offset - member.header_offset,
+            .key = member.name};
   }
 
   lens::Source file_;
   lens::Catalog& catalog_;
   ndarray::Arrays arrays_;
+  pth::Payloads payloads_;
   std::uint64_t verified_bytes_ = 0;
 };
 

@@ -6,13 +6,17 @@
 
 #include "formats/pth/contents.hpp"
 #include "formats/pth/facts.hpp"
+#include "formats/pth/imports.hpp"
 #include "formats/pth/members.hpp"
+#include "formats/pth/payloads.hpp"
 
 namespace pth {
 namespace {
 
 constexpr std::uint64_t max_inflated_pickle_bytes = 64 << 20;
 constexpr std::uint64_t max_verified_extra_bytes = 16 << 20;
+// Such a file has been fetched whole by the time that its directory is read.
+constexpr std::uint64_t small_file_bytes = 64 << 10;
 
 class Archive {
  public:
@@ -113,19 +117,22 @@ class Archive {
     return false;
   }
 
-  // The version, the byte order and TorchScript's code. Remotely, each would cost a request.
+  // The version, the byte order, and TorchScript's code and extra files. Remotely, each would cost a request.
   void check_other_members() {
-    if (source_.is_remote()) return;
+    const bool is_cheap = !source_.is_remote() || source_.size() <= small_file_bytes;
+    Payloads payloads(catalog_);
     for (const zip::Member& member : members_.list) {
       const std::string_view name = inner_name(member);
-      if (name.empty() || name.starts_with("data/") || name.starts_with("constants/") || name == "data.pkl" ||
-          name == "constants.pkl" || member.crc == 0 || member.size_bytes > max_verified_extra_bytes) {
+      if (name.starts_with("data/") || name.starts_with("constants/") || name == "data.pkl" || name == "constants.pkl")
         continue;
-      }
+      const bool is_verified = is_cheap && member.size_bytes <= max_verified_extra_bytes;
+      const bool is_extra = name.starts_with("extra/");
+      if (!is_verified && !is_extra) continue;
       try {
         const lens::Source content = zip::open(source_, member);
-        check_crc(member, content, "so the file changed after it was saved");
+        if (is_verified) check_crc(member, content, "so the file changed after it was saved");
         content.rest();
+        if (is_extra) payloads.add_member(std::string(name), content);
       } catch (const lens::Error& error) {
         if (error.status() != LENS_DAMAGED) throw;
         catalog_.add(finding_on(member, "malformed", error.what()));
@@ -150,7 +157,8 @@ class Archive {
             .advice = "Copy or download the file again, or use another copy.",
             .file = source_.name(),
             .offset_bytes = member.header_offset,
-            .length_bytes = member.end_offset - member.header_offset};
+            .length_bytes = member.end_offset - member.header_offset,
+            .key = std::string(inner_name(member))};
   }
 
   lens::Source source_;

@@ -8,10 +8,13 @@
 #include <lens/sdk/export.hpp>
 
 #include "common/pickle/bytes.hpp"
+#include "common/torch/buffers.hpp"
 #include "common/torch/numpy.hpp"
-#include "common/torch/unsafe.hpp"
 #include "formats/pth/encodings.hpp"
+#include "formats/pth/imports.hpp"
 #include "formats/pth/legacy.hpp"
+#include "formats/pth/payloads.hpp"
+#include "formats/pth/saves.hpp"
 #include "formats/pth/sparse.hpp"
 
 namespace pth {
@@ -19,7 +22,6 @@ namespace {
 
 using pickle::Node;
 
-constexpr std::size_t max_named_imports = 10;
 constexpr std::uint64_t max_verified_part_bytes = 64 << 20;
 
 class AbsentStorage : public lens::Error {
@@ -32,12 +34,12 @@ class Describer {
   Describer(const Pickle& pickle, Storages& storages, lens::Catalog& catalog)
       : pickle_(pickle), storages_(storages), catalog_(catalog) {}
 
-  std::vector<std::string> run(std::vector<torch::Leaf> leaves) {
+  std::vector<std::string> run(const std::vector<torch::Leaf>& leaves) {
     std::size_t local_parts = 0;
-    for (torch::Leaf& leaf : leaves) {
+    for (const torch::Leaf& leaf : leaves) {
       lens::throw_if_cancelled();
       local_parts += leaf.role == torch::Role::local_part ? 1 : 0;
-      add(std::move(leaf));
+      if (leaf.form == torch::Form::tensor) add(leaf);
     }
     add_unused_storages();
     if (!malformed_.message.empty()) catalog_.add(malformed_);
@@ -50,12 +52,10 @@ class Describer {
 
  private:
   // One bad tensor does not stop the others.
-  void add(torch::Leaf leaf) {
-    const bool is_attribute = leaf.role == torch::Role::attribute;
-    const bool is_listed = leaf.role != torch::Role::bookkeeping && !is_attribute;
-    lens::TensorSpec spec{std::move(leaf.name)};
+  void add(const torch::Leaf& leaf) {
+    const bool is_listed = leaf.role != torch::Role::bookkeeping;
+    lens::TensorSpec spec{leaf.name};
     try {
-      if (is_attribute) catalog_.add_left_out(spec.name, "held by a module, but not in its state_dict()");
       describe(spec, *leaf.node);
       if (!is_listed && torch::read_view(torch::Call::of(*leaf.node))) bind(*leaf.node);
     } catch (const AbsentStorage&) {
@@ -81,6 +81,7 @@ class Describer {
 
   void describe(lens::TensorSpec& spec, const Node& node) {
     if (const auto array = torch::numpy::Array::of(node)) return describe_array(spec, *array);
+    if (const auto buffer = torch::Buffer::of(node)) return describe_buffer(spec, *buffer);
     if (torch::is_storage(node)) return describe_view(spec, whole(node));
     const torch::Call call = torch::Call::of(node);
     if (auto view = torch::read_view(call)) return describe_view(spec, std::move(*view));
@@ -135,6 +136,30 @@ class Describer {
       known = arrays_.emplace(identity, catalog_.add(storage)).first;
     }
     spec.pieces.push_back({known->second, {0, array.read_strides()}});
+  }
+
+  void describe_buffer(lens::TensorSpec& spec, const torch::Buffer& buffer) {
+    spec.dtype = buffer.type.dtype;
+    const std::uint64_t width = lens::traits(spec.dtype).bytes;
+    const std::uint64_t size = size_of(buffer.bytes);
+    const std::uint64_t rest = size - std::min(size, buffer.offset_bytes);
+    spec.shape = buffer.shape.value_or(torch::Shape{(rest + width - 1) / width});
+    const std::uint64_t needed = lens::checked_multiply(torch::element_count(spec.shape), width);
+    if (needed > rest || buffer.offset_bytes > size) {
+      throw lens::damaged(fmt::format("it needs {} bytes, and its buffer has {}", needed, rest));
+    }
+    const bool is_addressed = buffer.bytes.offset_bytes() != lens::unknown;
+    lens::Storage storage{is_addressed ? pickle_.source : buffer.bytes.open(pickle_.source, size),
+                          is_addressed ? buffer.bytes.offset_bytes() : 0, size};
+    if (buffer.type.is_big_endian) storage.flags |= LENS_STORAGE_BIG_ENDIAN;
+    spec.pieces.push_back({catalog_.add(storage), {buffer.offset_bytes}});
+  }
+
+  // Bytes that are written as text have to be counted.
+  std::uint64_t size_of(const pickle::Bytes& bytes) {
+    const auto [known, is_new] = byte_counts_.emplace(&bytes.string(), 0);
+    if (is_new) known->second = bytes.count(pickle_.source);
+    return known->second;
   }
 
   torch::View whole(const Node& storage) {
@@ -241,6 +266,7 @@ class Describer {
   const Bind bind_ = [this](const Node& tensor) { return bind(tensor); };
   std::map<std::pair<const Node*, const Node*>, lens::StorageId> arrays_;
   std::unordered_map<const Node*, std::unique_ptr<LegacyFile>> embedded_;
+  std::unordered_map<const Node*, std::uint64_t> byte_counts_;
   std::vector<std::string> lost_;
   std::uint64_t verified_part_bytes_ = 0;
   lens::Finding malformed_{"malformed", ""};
@@ -248,41 +274,20 @@ class Describer {
 
 }  // namespace
 
-bool check_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog) {
-  const std::vector<std::string> imports = torch::unsafe_imports(document, source);
-  if (imports.empty()) return false;
-  std::string names;
-  for (std::size_t i = 0; i < std::min(imports.size(), max_named_imports); ++i)
-    names += (i > 0 ? ", " : "") + imports[i];
-  if (imports.size() > max_named_imports) names += fmt::format(" and {} more", imports.size() - max_named_imports);
-  catalog.add(lens::Finding{
-      .rule = "unsafe-pickle",
-      .message =
-          fmt::format("the pickle imports {}, so loading it in Python can run a program. Nothing was run here", names),
-      .advice = "Do not load it with weights_only=False unless you trust its author. Ask for a safetensors copy.",
-      .file = source.name()});
-  return true;
-}
-
 std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, lens::Catalog& catalog,
                                      std::string_view prefix) {
-  return Describer(pickle, storages, catalog).run(torch::find_tensors(pickle.document, pickle.root, prefix));
+  std::vector<torch::Leaf> leaves = torch::find_tensors(pickle.document, pickle.root, prefix);
+  std::vector<std::string> lost = add_leaves(pickle, leaves, storages, catalog);
+  if (prefix.empty() && lost.empty()) judge_save(pickle, leaves, catalog);
+  return lost;
 }
 
-std::vector<std::string> add_leaves(const Pickle& pickle, std::vector<torch::Leaf> leaves, lens::Catalog& catalog) {
-  Storages none;
-  return Describer(pickle, none, catalog).run(std::move(leaves));
-}
-
-void load_checking_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog,
-                           const std::function<void()>& load) {
-  try {
-    load();
-  } catch (const lens::Error& error) {
-    if (error.status() == LENS_DAMAGED || error.status() == LENS_UNSUPPORTED) check_imports(document, source, catalog);
-    throw;
-  }
-  check_imports(document, source, catalog);
+std::vector<std::string> add_leaves(const Pickle& pickle, std::vector<torch::Leaf>& leaves, Storages& storages,
+                                    lens::Catalog& catalog) {
+  std::vector<std::string> lost = Describer(pickle, storages, catalog).run(leaves);
+  Payloads(catalog).add(pickle, leaves);
+  list_unknown_calls(pickle.document, pickle.source, catalog);
+  return lost;
 }
 
 }  // namespace pth

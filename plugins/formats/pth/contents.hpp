@@ -1,7 +1,6 @@
 // Turns the objects of a pickle into the tensors of a catalog.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,19 +17,13 @@ struct Pickle {
 };
 
 // Adds every tensor, and an undecodable one for each storage that none of them uses.
+// Without a prefix, the root is the whole save, and is judged as one.
 // Returns the names of those whose storage is absent. They are added as lost, and the caller's finding says why.
 std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, lens::Catalog& catalog,
                                      std::string_view prefix = {});
 
-// The same for leaves that the caller has found, in a pickle that has no storages beside it.
-std::vector<std::string> add_leaves(const Pickle& pickle, std::vector<torch::Leaf> leaves, lens::Catalog& catalog);
-
-// Adds `unsafe-pickle` if there is cause, and returns whether there was.
-bool check_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog);
-
-// Calls `load`, and adds `unsafe-pickle` if there is cause. Python runs a pickle as it reads it, so that is done even
-// if `load` fails.
-void load_checking_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog,
-                           const std::function<void()>& load);
+// The same for leaves that the caller has found. Removes those that turn out to hold no weights.
+std::vector<std::string> add_leaves(const Pickle& pickle, std::vector<torch::Leaf>& leaves, Storages& storages,
+                                    lens::Catalog& catalog);
 
 }  // namespace pth

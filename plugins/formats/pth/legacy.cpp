@@ -6,6 +6,8 @@
 
 #include "formats/pth/contents.hpp"
 #include "formats/pth/facts.hpp"
+#include "formats/pth/imports.hpp"
+#include "formats/pth/payloads.hpp"
 
 namespace pth {
 namespace {
@@ -34,8 +36,10 @@ bool load_whole(const pickle::Document& document, const lens::Source& source, le
   }
 }
 
-void refuse_more(const lens::Source& source, std::uint64_t offset) {
-  if (offset >= source.size() || source.read_some(offset, 1) != "\x80") return;
+// Python stops at the end of the first object, but its caller can go on.
+void check_rest(const lens::Source& source, std::uint64_t offset, lens::Catalog& catalog) {
+  if (offset >= source.size()) return;
+  if (source.read_some(offset, 1) != "\x80") return Payloads(catalog).add_rest(source, offset);
   throw lens::unsupported(
       fmt::format("{} holds several saved objects in a row, the second at byte {}. Save each to a file of its own.",
                   source.name(), offset));
@@ -83,7 +87,7 @@ void describe_legacy(const lens::Source& source, lens::Catalog& catalog) {
   LegacyFile file;
   lens::Finding finding = cut_pickle(source);
   const bool has_pickles = load_whole(file.document, source, catalog, [&] { file.load(source); });
-  if (has_pickles) refuse_more(source, file.expected_bytes);
+  if (has_pickles) check_rest(source, file.expected_bytes, catalog);
   if (file.root != nullptr) {
     add_facts(*file.root, catalog);
     finding.tensors = add_tensors({file.document, *file.root, source}, file.storages, catalog);
@@ -110,7 +114,7 @@ void describe_plain_pickle(const lens::Source& source, lens::Catalog& catalog) {
   if (!load_whole(document, source, catalog, [&] { root = &document.load(input, refuse_joblib); })) {
     return catalog.add(cut_pickle(source));
   }
-  refuse_more(source, input.position());
+  check_rest(source, input.position(), catalog);
   add_facts(*root, catalog);
   Storages none;
   std::vector<std::string> lost = add_tensors({document, *root, source}, none, catalog);

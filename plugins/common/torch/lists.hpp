@@ -1,0 +1,27 @@
+// Python's own containers of numbers, read as tensors.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/pickle/node.hpp"
+#include "common/torch/view.hpp"
+
+namespace torch {
+
+// A Python or NumPy float.
+std::optional<double> float_value(const pickle::Node& node);
+
+// The shape that a list, a tuple or a dict's values would have, by their first items. Lists and tuples may be nested.
+// Nothing if those lead to no number.
+std::optional<Shape> list_shape(const pickle::Node& node);
+
+enum class ListOf : std::uint8_t { other, integers, floats };
+
+// Looks at every item, of which shared rows can make very many: the caller limits `shape`.
+ListOf list_content(const pickle::Node& node, const Shape& shape);
+
+// The values in row-major order, as F64 or I64.
+std::string pack_list(const pickle::Node& node, const Shape& shape, ListOf content);
+
+}  // namespace torch

@@ -1,0 +1,60 @@
+#include "formats/pth/imports.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/torch/calls.hpp"
+#include "common/torch/unsafe.hpp"
+
+namespace pth {
+namespace {
+
+constexpr std::size_t max_named_imports = 10;
+constexpr std::size_t max_named_calls = 40;
+
+std::string listed(const std::vector<std::string>& paths, std::size_t most, std::string_view separator = ", ") {
+  std::string text;
+  for (std::size_t i = 0; i < std::min(paths.size(), most); ++i) text.append(i > 0 ? separator : "").append(paths[i]);
+  return paths.size() > most ? fmt::format("{} and {} more", text, paths.size() - most) : text;
+}
+
+// A baseline that accepts one import must not accept another.
+std::string key_of(const std::vector<std::string>& paths) { return listed(paths, paths.size(), " "); }
+
+}  // namespace
+
+bool check_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog) {
+  const std::vector<std::string> imports = torch::unsafe_imports(document, source);
+  if (imports.empty()) return false;
+  catalog.add(lens::Finding{
+      .rule = "unsafe-pickle",
+      .message = fmt::format("the pickle imports {}, so loading it in Python can run a program. Nothing was run here",
+                             listed(imports, max_named_imports)),
+      .advice = "Do not load it with weights_only=False unless you trust its author. Ask for a safetensors copy.",
+      .file = source.name(),
+      .key = key_of(imports)});
+  return true;
+}
+
+void list_unknown_calls(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog) {
+  const std::vector<std::string> calls = torch::unknown_calls(document);
+  if (calls.empty()) return;
+  catalog.add(lens::Finding{.rule = "unknown-call",
+                            .message = "loading it in Python calls " + listed(calls, max_named_calls),
+                            .file = source.name(),
+                            .key = key_of(calls)});
+}
+
+void load_checking_imports(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog,
+                           const std::function<void()>& load) {
+  try {
+    load();
+  } catch (const lens::Error& error) {
+    if (error.status() == LENS_DAMAGED || error.status() == LENS_UNSUPPORTED) check_imports(document, source, catalog);
+    throw;
+  }
+  check_imports(document, source, catalog);
+}
+
+}  // namespace pth

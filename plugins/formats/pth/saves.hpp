@@ -1,0 +1,14 @@
+// Whether a saved object is a model, a side file that belongs beside one, or a save that has lost its model.
+#pragma once
+
+#include <span>
+
+#include "formats/pth/contents.hpp"
+
+namespace pth {
+
+// Marks a side file, and reports `no-tensors` where only training state is left. `leaves` are all that may be weights.
+// For a pickle that was read to its end.
+void judge_save(const Pickle& pickle, std::span<const torch::Leaf> leaves, lens::Catalog& catalog);
+
+}  // namespace pth
