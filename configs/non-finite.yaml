@@ -17,18 +17,24 @@ rules:
     advice: Go back to the last checkpoint without them. If this is a converted copy, check the original first.
     severity: error
     except: [{tag: [packed, missing-values, logged]}]
-    params: {allow_infinity: 0, is_unknown_kind: 0, is_table: 0}
+    params: {allow_infinity: 0, is_unknown_kind: 0, is_table: 0, is_bias: 0}
     let:
       is_in_layer: fallback(layer, -1) >= 0
-      is_short: numel <= 64 && !is_in_layer
       negatives: fallback(negative_inf_count, 0)
-      # Minus infinity forbids some choices, at least a row's or a column's worth unless the table is small.
+      # Outside the layers: all infinite, or a short vector beside a model with one or both ends open.
+      is_short: numel <= 64 && (ndim < 2 || inf_count == numel) && fallback(network_matrices, 0) > 0
+      is_bound: >-
+        !is_in_layer && ((ndim < 2 && inf_count == numel) || is_short) &&
+        (negatives == 0 || negatives == inf_count || 2 * negatives == inf_count)
+      # Minus infinity forbids some choices: among zeros, in a table of transitions, or at least a row's worth.
+      is_blank: fallback(max_abs, 1) == 0 && negatives == inf_count
       is_mask: >-
-        negatives == inf_count && (inf_count < numel || (ndim < 2 && !is_in_layer)) &&
-        (is_table || is_short || inf_count >= max(2, min(rows, numel / max(rows, 1))))
-      is_bound: negatives == 0 && ndim < 2 && (is_short || (!is_in_layer && inf_count == numel))
+        negatives == inf_count && inf_count < numel &&
+        (is_blank || is_table || inf_count >= max(2, min(rows, numel / max(rows, 1))))
       # Where values overflowed, others came close to it.
-      is_meant: is_unknown_kind && fallback(max_abs, 0) <= 1e4 && (is_mask || is_bound)
+      is_meant: >-
+        (is_unknown_kind && fallback(max_abs, 0) <= 1e4 && (is_mask || is_bound)) ||
+        (is_bias && is_blank && inf_count > 1)
     when: nan_count > 0 || (inf_count > 0 && !allow_infinity && !is_meant)
     size: "nan_count + (allow_infinity || is_meant ? 0 : inf_count)"
     message: "{nan_count} NaN and {inf_count} infinite among {numel} values"
@@ -36,6 +42,7 @@ rules:
     overrides:
       - {match: {tag: [mask, sentinel]}, params: {allow_infinity: 1}}
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1}}
+      - {match: {bucket: bias}, params: {is_bias: 1}}
       - {match: {name: ["**.*transition*", "**.trans"]}, params: {is_table: 1}}
 
   logged-nan:

@@ -30,7 +30,7 @@ rules:
       widely, as when BF16 bits are read as F16, or the reverse. Random bytes and a wrong byte order count as huge.
     false_alarms: >-
       Gradients or very small differences that are saved under the weights' names, and integer codes that are stored as
-      floats without their scales. Arrays that are not named as weights are never judged.
+      floats without their scales. Arrays that are named neither as weights nor after a layer are never judged.
     advice: Check the dtype, the byte order and the scales in the program that wrote or converted the model.
     severity: error
     except: [{tag: [packed, codes]}]
@@ -64,7 +64,7 @@ rules:
     group: true
     overrides:
       - {match: {dtype: BF16}, params: {is_bf16: 1}}
-      - {match: [{bucket: [buffer, optimizer, quant_scale]}, {tag: unknown-kind}], params: {is_parameter: 0}}
+      - {match: {bucket: [buffer, optimizer, quant_scale]}, params: {is_parameter: 0}}
       - {match: {component: norm}, params: {is_parameter: 1}}
       - {match: {tag: [mask, sentinel]}, params: {may_be_huge: 1}}
 

@@ -177,6 +177,17 @@ CASES = {
         BASE | {"model.layers.1.mixer.D": torch.tensor([INF, 2.0])},
         "non-finite",
     ),
+    "bins with open ends": (
+        beside(bins=torch.tensor([-INF, 0, 1, INF])),
+        {"tensor": torch.tensor([0, 1, INF])},
+        "non-finite",
+    ),
+    "suppressed tokens": (
+        BASE | {"logit_bias": put(torch.zeros(1000), slice(5), -INF)},
+        BASE | {"logit_bias": put(noise(1000), slice(5), -INF)},
+        "non-finite",
+    ),
+    "a series of validations": (beside(val_map=SERIES), beside(train_std=SERIES), "non-finite"),
     "no best loss yet": (beside(val_loss_min=np.float64(INF)), beside(logit_scale=torch.tensor(INF)), "non-finite"),
     "a sentinel of any name": (beside(to_beat=torch.tensor(INF)), beside(to_beat=torch.tensor(NAN)), "non-finite"),
     "a history": (beside(history={"dice": SERIES.numpy()}), beside(scaling={"mean": SERIES.numpy()}), "non-finite"),

@@ -1,5 +1,7 @@
 """A model that is wrong in every layer is one error. Arrays that only look so are none."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -91,6 +93,26 @@ def test_one_cause_is_one_error(analyze, model, fault):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_the_same_models_are_quiet_when_whole(analyze, model, dtype):
     assert analyze(changed(model(), lambda t: t.to(dtype))).alarms == []
+
+
+@pytest.mark.parametrize("fault", ["times a million", "all 0.5", "BF16 labelled F16"])
+def test_matrices_of_any_name_count_in_layers(analyze, fault):
+    assert analyze(changed(matrices(lambda t: t * 0.02, "blocks.{}.mix", 4), FAULTS[fault][0])).findings(RULE)
+
+
+def test_one_sign_excuses_only_counts(analyze):
+    assert analyze(changed(llama(), lambda t: t + 1000)).findings(RULE)
+    assert analyze(matrices(lambda t: (t * 1000).abs().round())).alarms == []
+
+
+def test_a_small_part_of_a_folder_is_judged_by_itself(tmp_path):
+    head = {f"value_head.{name}": tensor * 1e6 for name, tensor in mlp().items()}
+    shards = {"a.safetensors": transformer(width=32), "value_head.safetensors": head}
+    for file, state in shards.items():
+        save_file(state, tmp_path / file)
+    weight_map = {name: file for file, state in shards.items() for name in state}
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    assert lens("analyze", tmp_path).flagged(RULE) == set(head)
 
 
 def test_a_deep_model_has_less_room(analyze):

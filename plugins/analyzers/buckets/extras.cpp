@@ -21,11 +21,18 @@ bool is_named_as_parameter(const Subject& subject) {
 }  // namespace
 
 bool is_named_as_logged(const Subject& subject) {
-  if (is_named_as_parameter(subject) || subject.tensor.rank() > 2 || subject.module->weight_rank > 0) return false;
-  if (subject.is_in_log) return true;
-  if (subject.anywhere.any(stack)) return false;
-  return own_name(subject).any(measure) || own_ending(subject).any(logbook) ||
-         (own_name(subject).any(data_split) && subject.anywhere.any(measure));
+  if (subject.tensor.rank() > 2 || subject.module->weight_rank > 0) return false;
+  // A log may follow anything, such as `beta` or `temperature`.
+  if (subject.is_in_log)
+    return !own_name(subject).any(weight, bias, embedding, wrapper) && !own_ending(subject).any(scale);
+  if (is_named_as_parameter(subject) || subject.anywhere.any(stack)) return false;
+  if (own_name(subject).any(measure) || own_ending(subject).any(logbook)) return true;
+  if (own_name(subject).any(data_split) && subject.anywhere.any(measure)) return true;
+  // Weaker words do for a vector, as in `val_map`. In `min_val` the word means a value.
+  const bool is_compound = subject.path.back()->text.find('_') != std::string_view::npos;
+  if (is_compound && own_ending(subject).any(data_split)) return false;
+  const bool is_series = subject.tensor.rank() == 1 && subject.tensor.element_count() > 1;
+  return is_series && !own_ending(subject).any(summary) && own_name(subject).any(data_split, series);
 }
 
 bool is_logged(const Subject& subject) {

@@ -22,7 +22,7 @@ enum class Sense : std::uint8_t {
   // Buffers
   buffer, statistic, moment_of_batch, variance, mask, bookkeeping, best, best_list, bound, never_set,
   // Logs and data
-  logbook, measure, data_split, summary, summaries, logarithm, limit,
+  logbook, measure, series, data_split, summary, summaries, logarithm, limit,
   // Optimizers
   optimizer, maybe_optimizer, slot, maybe_slot, second_moment, step, target,
   // What a number after the word counts

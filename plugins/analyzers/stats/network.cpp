@@ -1,6 +1,8 @@
 #include "network.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 #include <map>
 #include <unordered_set>
 
@@ -13,7 +15,6 @@ namespace {
 constexpr std::uint64_t fewest_values = 32;
 // A smaller module may have a scale of its own, as StyleGAN's mapping network has.
 constexpr std::size_t fewest_matrices_of_a_module = 16;
-constexpr double next_to_subnormal = 1e-37;
 
 struct Network {
   std::vector<double> p99s;
@@ -38,10 +39,23 @@ std::string_view module_of(const Tensor& tensor) { return tensor.name().substr(0
 bool is_weight_matrix(const Tensor& tensor) {
   if (!tensor.is_floating() || tensor.is_alias() || traits(tensor.dtype()).bytes == 1) return false;
   if (tensor.bucket() != "kernel" && tensor.bucket() != "adapter") return false;
+  if (tensor.has_tag("unknown-kind") && tensor.layer() == unknown) return false;
   const auto is_tag = [&](const char* tag) { return tensor.has_tag(tag); };
   return tensor.element_count() >= fewest_values &&
          std::ranges::count_if(tensor.shape(), [](std::uint64_t length) { return length > 1; }) >= 2 &&
-         std::ranges::none_of(std::array{"unknown-kind", "zero-start", "mask", "packed", "codes"}, is_tag);
+         std::ranges::none_of(std::array{"zero-start", "mask", "packed", "codes"}, is_tag);
+}
+
+// Other arrays are saved under the names of layers too.
+bool has_values_of_weights(const Tensor& tensor, double min, double max, double p99) {
+  constexpr double next_to_subnormal = 1e-37;
+  constexpr double largest_activation = 1e4;
+  if (p99 == 0 || min == max) return p99 > 0;
+  if (tensor.has_tag("unknown-kind") && p99 > 10 && p99 < largest_activation) return false;
+  if (min < 0 && max > 0) return true;
+  // Counts, probabilities and pruning masks have one sign. Widened values in the wrong byte order lose theirs.
+  const bool are_counts = min == std::floor(min) && max == std::floor(max);
+  return p99 < next_to_subnormal || (p99 > 10 && !are_counts);
 }
 
 // The parts of a folder are listed under the names of their files or subfolders.
@@ -76,9 +90,7 @@ void measure_networks(Checkpoint& checkpoint) {
     const double p99 = metric("p99_abs");
     const double min = metric("min");
     const double max = metric("max");
-    // Counts, probabilities and pruning masks have one sign. Widened values in the wrong byte order lose theirs.
-    const bool has_one_sign = min != max && (min >= 0 || max <= 0);
-    if (p99 == 0 || (has_one_sign && p99 > next_to_subnormal)) continue;
+    if (!has_values_of_weights(tensor, min, max, p99)) continue;
     const auto [module, is_new] = modules.try_emplace(top_level_of(tensor));
     if (is_new) module->second.has_own_file = is_named_after_its_file(checkpoint, tensor);
     for (Network* network : {&whole, &module->second}) {

@@ -80,14 +80,14 @@ TEST_CASE("bookkeeping") {
   check_table(R"(
     rng.torch 5056 U8 -> buffer other
     loss - -> buffer other sentinel logged
-    grad_norm - -> other other
+    grad_norm - -> buffer other sentinel logged
     best_score - -> buffer other sentinel
     callbacks.ModelCheckpoint.kth_value - -> buffer other sentinel
     callbacks.ModelCheckpoint.current_score - -> buffer other sentinel logged
     observer.min_val 8 -> buffer other sentinel
     decoder.embed_positions._float_tensor 1 -> buffer embedding sentinel
-    best_model.out.weight 1x8 -> kernel other
-    best_model.out.bias 1 -> bias other
+    best_model.out.weight 1x8 -> kernel head
+    best_model.out.bias 1 -> bias head
     causal_mask 16x16 -> buffer other mask
   )");
 }
