@@ -1,6 +1,7 @@
 """Each oddity of a healthy model is quiet, and the damage that looks most like it is still found."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -327,3 +328,24 @@ def test_very_uneven_shards(tmp_path):
     assert lens("analyze", tmp_path).alarms == []
     (tmp_path / first).write_bytes((tmp_path / first).read_bytes()[:-8])
     assert lens("analyze", tmp_path).findings("truncated")
+
+
+def test_other_models_and_side_files_of_a_folder(tmp_path):
+    other = transformer(layers=8, width=32, seed=1)
+    dense = {"linear.weight": noise(32, 64), "linear.bias": noise(32)}
+    files = {"model": BASE, "model_1": BASE, "model_2": other, "2_Dense/model": dense, "3_Dense/model": dense}
+    for name, state in (files | {"encoder/model": without("model.norm", state=other)}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        save_file(state, tmp_path / f"{name}.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps(SIZES))
+    torch.save({"shadow_params": list(BASE.values())}, tmp_path / "ema.pt")
+    (tmp_path / "history.pkl").write_bytes(pickle.dumps({"dice": [NAN] + [0.5] * 5000, "beta": SERIES.numpy()}))
+    np.savez(tmp_path / "stats.npz", mean=noise(80, std=3e4).numpy(), val_loss=SERIES.numpy())
+    run = lens("analyze", tmp_path)
+    assert (run.code, run.alarms) == (0, []) and {"history.beta", "stats.val_loss"} <= run.flagged("logged-nan")
+    np.savez(tmp_path / "stats.npz", mean=SERIES.numpy())
+    save_file({name: tensor * 1e6 for name, tensor in dense.items()}, tmp_path / "2_Dense/model.safetensors")
+    assert {(finding["rule"], *sorted(finding["tensors"])) for finding in lens("analyze", tmp_path).alarms} == {
+        ("non-finite", "stats.mean"),
+        ("implausible-weights", "2_Dense.linear.bias", "2_Dense.linear.weight"),
+    }

@@ -1,7 +1,5 @@
 """A model that is wrong in every layer is one error. Arrays that only look so are none."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -103,16 +101,6 @@ def test_matrices_of_any_name_count_in_layers(analyze, fault):
 def test_one_sign_excuses_only_counts(analyze):
     assert analyze(changed(llama(), lambda t: t + 1000)).findings(RULE)
     assert analyze(matrices(lambda t: (t * 1000).abs().round())).alarms == []
-
-
-def test_a_small_part_of_a_folder_is_judged_by_itself(tmp_path):
-    head = {f"value_head.{name}": tensor * 1e6 for name, tensor in mlp().items()}
-    shards = {"a.safetensors": transformer(width=32), "value_head.safetensors": head}
-    for file, state in shards.items():
-        save_file(state, tmp_path / file)
-    weight_map = {name: file for file, state in shards.items() for name in state}
-    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
-    assert lens("analyze", tmp_path).flagged(RULE) == set(head)
 
 
 def test_a_deep_model_has_less_room(analyze):
