@@ -55,7 +55,8 @@ void Accumulator::add(const Block& base, const Block& other) {
     is_other_rounded_ = is_other_rounded_ && is_rounded(base, other);
     is_base_rounded_ = is_base_rounded_ && is_rounded(other, base);
   }
-  if (request.wants_rounding && has_changed) {
+  const bool is_known_to_be_within = !is_same_dtype && is_other_rounded_ && traits(other.dtype()).bytes >= 2;
+  if (request.wants_rounding && has_changed && !is_known_to_be_within) {
     is_within_half_step_ = is_within_half_step_ && is_within_half_step(base, other);
   }
   if (request.peak_group > 0 && base.size() > 0 && !is_complex(base.dtype())) add_peaks(base, request.peak_group);
