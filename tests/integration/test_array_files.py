@@ -125,6 +125,15 @@ def test_a_lost_orbax_document(orbax_run, tmp_path, name):
     assert verdict(lens("analyze", step)) == (1, {"missing-shard"})
 
 
+def test_a_random_state_that_stays_is_no_frozen_weight(ocp, tmp_path):
+    with ocp.CheckpointManager(tmp_path) as manager:
+        for step in (1, 2, 3):
+            state = ocp.args.PyTreeSave({"kernel": KERNEL + noise(32, 24, std=1e-4, seed=step).numpy()})
+            key = ocp.args.NumpyRandomKeySave(np.random.RandomState(0).get_state())
+            manager.save(step, args=ocp.args.Composite(state=state, numbers=key))
+    assert verdict(lens("drift", tmp_path)) == (0, set())
+
+
 def change_handlers(step, change):
     record = json.loads((step / "_CHECKPOINT_METADATA").read_text())
     change(record["item_handlers"])
@@ -257,6 +266,20 @@ def test_each_file_of_a_megatron_run(tmp_path):
     for name in ("integrity.json", "metadata.json"):
         (root / "iter_0000020" / name).unlink()
     assert verdict(lens("analyze", root)) == (1, {"unfinished-save"})
+
+
+@pytest.mark.parametrize("step", ["2", "iter_0000020"])
+def test_what_else_lies_in_the_latest_step_of_a_run_is_read(orbax_run, tmp_path, step):
+    root = shutil.copytree(orbax_run if step == "2" else MEGATRON, tmp_path / "run")
+    torch.save({"step": 20, "loss_scale": torch.ones(1)}, root / step / "train_state.pt")
+    assert verdict(lens("analyze", root)) == (0, set())
+    os.truncate(root / step / "train_state.pt", 300)
+    assert verdict(lens("analyze", root)) == (1, {"truncated"})
+
+
+def test_opaque_bytes_in_a_dcp_are_no_pass(tmp_path):
+    dcp.save({"kernel": noise(32, 24), "booster": random.Random(SEED).randbytes(1 << 20)}, checkpoint_id=tmp_path)
+    assert lens("analyze", tmp_path).code == 2
 
 
 # HDF5 and Keras

@@ -52,7 +52,7 @@ class OtherItem {
     for (const std::string& name : folder.folders()) {
       const Folder below = folder.below(name);
       if (is_item(below)) {
-        add_item(below, prefix + name + '.', reading_);
+        add_tree(folder, name, prefix);
       } else {
         add(below, prefix + name + '.', depth + 1);
       }
@@ -62,6 +62,14 @@ class OtherItem {
   }
 
  private:
+  void add_tree(const Folder& folder, const std::string& name, const std::string& prefix) {
+    if (handler_ != Handler::random_key) return add_item(folder.below(name), prefix + name + '.', reading_);
+    // Only a part of its own can be marked as no weights.
+    const lens::Part key = reading_.catalog.open_folder(folder.path_of(name));
+    reading_.catalog.mark_side(key);
+    reading_.catalog.adopt(key, prefix + name + '.');
+  }
+
   void add_file(const Folder& folder, const std::string& name, const std::string& prefix) {
     if (name == step_file || name == commit_file || name.starts_with('.')) return;
     if (file_names::is_weights(name)) return add_weights(folder, name, prefix);
@@ -106,7 +114,7 @@ class OtherItem {
     if (handler_ != Handler::random_key) return cannot_list(folder);
     for (const std::string name : {"jax_random_key", "np_random_key"}) {
       if (!reading_.check(folder, name + "_metadata/metadata", check_json)) continue;
-      add_item(folder.below(name), prefix + name + '.', reading_);
+      add_tree(folder, name, prefix);
       return true;
     }
     return cannot_list(folder);
