@@ -26,7 +26,7 @@ from arrays import analyze_bytes, flipped, rules
 from servers import files_in
 from sklearn import linear_model, pipeline, preprocessing
 from support import SEED, lens, noise
-from test_pickled_values import Call
+from test_pickled_values import Call, as_npy
 
 TRAINER = pathlib.Path(__file__).parents[1] / "fixtures" / "trainers" / "transformers"
 NET = torch.nn.Linear(8, 4)
@@ -116,7 +116,7 @@ WITHOUT_MODEL = {
 
 
 @pytest.mark.parametrize("value", WITHOUT_MODEL.values(), ids=WITHOUT_MODEL)
-@pytest.mark.parametrize("save", [torch.save, joblib.dump])
+@pytest.mark.parametrize("save", [torch.save, joblib.dump, lambda value, path: path.write_bytes(as_npy(value))])
 def test_a_save_without_a_model_fails(analyze, value, save):
     run = analyze(value, save=save)
     assert (run.code, rules(run)) == (1, ["no-tensors"])

@@ -17,8 +17,9 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import torch
+import torch.distributed.checkpoint as dcp
 from arrays import Touches, analyze_bytes, assert_holds, left_out, rules
-from support import SEED, noise
+from support import SEED, lens, noise
 
 MATRIX = noise(40, 30).numpy()
 POISONED = np.where(np.arange(30) == 7, np.nan, MATRIX).astype(np.float32)
@@ -195,6 +196,13 @@ def test_a_nested_pickle_is_checked_like_any_other(tmp_path, analyze):
         value = pickle.dumps({"inner": value})
     run = analyze(value)
     assert run.code == 2 and "limit" in run.stderr
+
+
+def test_objects_of_a_distributed_checkpoint(tmp_path):
+    values = [pickle.dumps({"position": 3}), pickle.dumps({"w": POISONED}), b"\1" + MATRIX.tobytes()]
+    for code, value in enumerate(values):
+        dcp.save({"w": noise(8, 8), "loader": value}, checkpoint_id=tmp_path / str(code))
+        assert lens("analyze", tmp_path / str(code)).code == code
 
 
 def test_buffers_and_lists_that_cannot_be_built(analyze):

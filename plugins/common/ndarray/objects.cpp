@@ -120,7 +120,10 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
 }
 
 void Objects::judge_save(const lens::Source& source, lens::Catalog& catalog) const {
-  pth::judge_save({document_, root(), source}, held_, catalog);
+  // np.save puts a dict into an array without axes.
+  const auto box = torch::numpy::Array::of(root());
+  const bool is_boxed = box && box->data.items().size() == 1;
+  pth::judge_save({document_, is_boxed ? box->data[0] : root(), source}, held_, catalog);
 }
 
 }  // namespace ndarray

@@ -68,6 +68,7 @@ class ArrayFile {
     }
     objects.add_to(arrays_, region_.storage, prefix);
     offset_ = input.position();
+    if (!failure && prefix.empty() && offset_ == file_.size()) objects.judge_save(file_, catalog_);
     if (!failure) return true;
     if (!objects.ends_early()) return report("malformed", failure->what(), offset_);
     return report("truncated", fmt::format("the file ends at byte {}, inside its pickle", file_.size()), file_.size());
