@@ -47,7 +47,7 @@ rules:
       # Long training forgets its start too, but does not leave the norm as it was.
       is_long: steps >= max(1000, 10 * start) && abs(fallback(typical_growth, 1) - 1) > 0.1
       left_no_trace: fallback(typical_cosine, 1) < cosine && !is_long
-      is_unrelated: left_no_trace && fallback(typical_growth, 1) < 3
+      is_unrelated: left_no_trace && (fallback(typical_growth, 1) < 3 || rise < 0)
     when: "!follows_divergence && (is_unrelated || ((blew_up || left_no_trace) && !has_recovered))"
     message: "the typical matrix moved by {rint(moved * 100)}% of its norm since the checkpoint before"
     remarks:

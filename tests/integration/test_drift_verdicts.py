@@ -66,6 +66,23 @@ def test_early_training_with_large_steps_is_healthy(from_scratch):
         assert lens("drift", folder).report["drift"]["steps"][0]["rel_l2"] > 0.05
 
 
+def test_side_files_are_checked_and_are_no_movement(from_scratch, tmp_path):
+    folder = shutil.copytree(from_scratch[0], tmp_path / "run")
+    (folder / "checkpoint-20" / "optimizer.pt").write_bytes(b"")
+    (folder / "checkpoint-60" / "rng_state.pth").write_bytes(b"")
+    code, healthy, errors = verdict(folder)
+    assert (code, healthy, {name for _, name in errors}) == (1, "checkpoint-50", {"checkpoint-20", "checkpoint-60"})
+    for step in lens("drift", folder).report["drift"]["steps"]:
+        assert {tensor["name"].split(".")[0] for tensor in step["tensors"]} == {"model", "lm_head"}
+
+
+def test_another_model_at_another_scale_fails_although_the_loss_fell(tmp_path):
+    other = {name: t * 5 for name, t in small(seed=5).items()}
+    for step, (state, loss) in enumerate([(small(), 2.0), (other, 1.0)]):
+        torch.save({"model": state, "loss": loss}, tmp_path / f"step_{step}.pt")
+    assert verdict(tmp_path) == (1, "step_0", [("diverged", "step_1")])
+
+
 def test_adapters_that_start_at_zero_are_healthy(tmp_path):
     assert verdict(train(tmp_path, 1e-2, warm_up=30, steps=40, adapters=True)) == (0, "checkpoint-40", [])
 
