@@ -1,6 +1,6 @@
 # What the arrays of a fitted scikit-learn model are for. It ends the name of a fitted attribute with an underscore.
 version: 1
-extends: [lens:pickles]
+extends: []
 
 buckets:
   - {format: joblib, match: "**.coefs_.*", bucket: kernel, tags: []}

@@ -1,7 +1,7 @@
 # Damage that is proven while a checkpoint is read. These rules apply whatever a config extends.
 # `reported: true` marks a rule that a plugin or the host raises, so that a config gives only its severity and its texts.
 version: 1
-extends: []
+extends: [lens:pickles]
 rules:
   empty-file:
     reported: true

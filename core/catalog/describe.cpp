@@ -157,6 +157,8 @@ Checkpoint open_checkpoint(const std::string& address, Registry& registry, Trans
   checkpoint.open = std::move(open);
   add_file_sizes(checkpoint);
   for (const auto& [path, entry] : checkpoint.inventory.entries()) {
+    // It may have been opened for a comparison, and must not be read whole for its hash.
+    if (entry.kind != FileKind::part) checkpoint.open->targets.disown(target.address_of(path));
     if (!entry.reason.empty()) checkpoint.left_out.push_back({path, entry.reason});
   }
   drop_repeated_facts(checkpoint.facts);

@@ -11,7 +11,7 @@ enum class Severity { info, warning, error };
 
 std::string_view name_of(Severity severity);
 
-// Rules that the host itself reports.
+// Rules that the host itself reports or knows.
 namespace rule_id {
 inline constexpr const char* checksum_mismatch = "checksum-mismatch";
 inline constexpr const char* malformed = "malformed";
@@ -19,6 +19,7 @@ inline constexpr const char* missing_tensor = "missing-tensor";
 inline constexpr const char* no_tensors = "no-tensors";
 inline constexpr const char* truncated = "truncated";
 inline constexpr const char* undecoded_scheme = "undecoded-scheme";
+inline constexpr const char* unknown_call = "unknown-call";
 inline constexpr const char* unread_tensor = "unread-tensor";
 }  // namespace rule_id
 

@@ -66,7 +66,9 @@ void check_tensor(Tensor& tensor, FindingGroups& findings) {
     const double share = 1 - static_cast<double>(covered) / static_cast<double>(tensor.element_count);
     findings.add({.rule = rule_id::missing_tensor,
                   .message = fmt::format("{:.3g}% of the tensor is in none of its pieces", 100 * share),
-                  .tensors = {tensor.name}});
+                  .tensors = {tensor.name},
+                  .key = "pieces",
+                  .size = share});
   }
 }
 
@@ -106,7 +108,9 @@ void report_cut(Checkpoint& checkpoint, const std::string& file, Cut& cut) {
        .tensors = std::move(cut.tensors),
        .file = file,
        .offset = cut.size,
-       .length = cut.needed - cut.size});
+       .length = cut.needed - cut.size,
+       .key = "tensors",
+       .size = static_cast<double>(cut.needed - cut.size)});
 }
 
 void find_truncated_files(Checkpoint& checkpoint) {
@@ -275,7 +279,7 @@ void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& erro
 }
 
 bool is_damaged(const Checkpoint& checkpoint) {
-  const auto is_damage = [](const Finding& finding) { return finding.rule != "unknown-call"; };
+  const auto is_damage = [](const Finding& finding) { return finding.rule != rule_id::unknown_call; };
   return !checkpoint.failures.empty() || std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_damage);
 }
 

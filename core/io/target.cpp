@@ -90,11 +90,13 @@ const std::vector<Entry>& Targets::list(const std::string& address) {
   return *folder.entries;
 }
 
+void Targets::disown(const std::string& address) { slot(address).is_disowned = true; }
+
 std::vector<FileSource*> Targets::open_files() const {
   const std::lock_guard lock(mutex_);
   std::vector<FileSource*> files;
   for (const auto& [address, opened] : slots_) {
-    if (opened.file) files.push_back(opened.file.get());
+    if (opened.file && !opened.is_disowned) files.push_back(opened.file.get());
   }
   return files;
 }

@@ -55,6 +55,8 @@ class Targets {
   FileSource& open(const std::string& address);
   const std::vector<Entry>& list(const std::string& address);
 
+  // Leaves a file that is no part of the checkpoint out of `open_files`.
+  void disown(const std::string& address);
   [[nodiscard]] std::vector<FileSource*> open_files() const;
   [[nodiscard]] std::string address_of(const FileSource& file) const;
   // Small remote reads are bound by round trips, and not by CPUs.
@@ -67,6 +69,7 @@ class Targets {
     std::unique_ptr<FileSource> file;
     std::optional<Error> open_failure;
     std::optional<std::vector<Entry>> entries;
+    bool is_disowned = false;
   };
 
   Slot& slot(const std::string& address);

@@ -40,6 +40,11 @@ Shape shape_of(const Document& value) {
 
 std::string_view method_of(std::string_view hash) { return hash.substr(0, hash.find(':')); }
 
+// Null for values that a format had to put together, such as a pickled list.
+const FileSource* file_holding(const Tensor& tensor) {
+  return tensor.pieces.empty() ? nullptr : tensor.pieces.front().storage->declared().in_file().file;
+}
+
 bool is_header(std::string_view line) {
   return line.starts_with('{') && line.find(fmt::format("\"{}\"", format_name)) != std::string_view::npos;
 }
@@ -66,7 +71,8 @@ void write_manifest(const Report& report, Output& out) {
   for (const Tensor& tensor : checkpoint.tensors) sorted.push_back(&tensor);
   std::stable_sort(sorted.begin(), sorted.end(), [](const Tensor* a, const Tensor* b) { return a->name < b->name; });
   ZstdWriter zstd(out);
-  zstd.write(line_of({{"format", format_name}, {"version", format_version}, {"tensor_count", sorted.size()}}));
+  zstd.write(line_of(
+      {{"format", format_name}, {"version", format_version}, {"tensor_count", sorted.size()}, {"whole", true}}));
   for (const Tensor* tensor : sorted) {
     Document entry{{"name", stored_name(tensor->name)},
                    {"dtype", tensor->dtype_name},
@@ -91,6 +97,7 @@ Manifest::Manifest(std::string path, const AnalyzerSet& analyzers)
       throw usage_error(
           fmt::format("{} is a manifest of a later version than {}. Upgrade lens.", path_, format_version));
     }
+    is_whole_ = header.value("whole", false);
     promised = count_of(header.at("tensor_count"));
     if (*promised > limits::tensors)
       throw damaged(fmt::format("it declares more than the limit of {} tensors", with_commas(limits::tensors)));
@@ -224,15 +231,27 @@ void Manifest::report_lost(Checkpoint& checkpoint, const Selection& selection) c
 
 void Manifest::report_added(Checkpoint& checkpoint) const {
   std::set<std::size_t> recorded;
+  std::set<const FileSource*> recorded_files;
   for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
-    if (find(checkpoint.tensors[i].name) != nullptr) recorded.insert(checkpoint.untied(i));
+    if (find(checkpoint.tensors[i].name) == nullptr) continue;
+    recorded.insert(checkpoint.untied(i));
+    recorded_files.insert(file_holding(checkpoint.tensors[i]));
   }
   Finding added{.rule = unexpected_tensor,
                 .message = fmt::format("in the checkpoint, but not recorded in {}", path_),
                 .key = "manifest"};
   for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
-    if (checkpoint.tensors[i].selected && !recorded.contains(checkpoint.untied(i)))
-      added.tensors.push_back(checkpoint.tensors[i].name);
+    const Tensor& tensor = checkpoint.tensors[i];
+    if (!tensor.selected || recorded.contains(checkpoint.untied(i))) continue;
+    const FileSource* file = file_holding(tensor);
+    if (is_whole_ || recorded.empty() || (file != nullptr && recorded_files.contains(file))) {
+      added.tensors.push_back(tensor.name);
+    } else if (file != nullptr && !tensor.is_side) {
+      checkpoint.add_failure(
+          unsupported(fmt::format("{} records nothing of {}, and was saved before lens read every part of a folder. "
+                                  "Save it again from a good copy.",
+                                  path_, file->name())));
+    }
   }
   if (!added.tensors.empty()) checkpoint.findings.push_back(std::move(added));
 }

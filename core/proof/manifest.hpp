@@ -47,6 +47,7 @@ class Manifest {
   void report_added(Checkpoint& checkpoint) const;
 
   std::string path_;
+  bool is_whole_ = false;  // otherwise it may lack side files, further parts and pickled lists
   const std::vector<Metric>& metrics_;
   std::vector<Entry> entries_;
   std::unordered_map<std::string, std::size_t> position_by_name_;

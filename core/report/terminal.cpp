@@ -79,17 +79,26 @@ std::string reading_of(const Checkpoint& checkpoint) {
   return joined(parts, ", ");
 }
 
+// The folder that all the files lie in, such as a Hub cache's snapshot, with its slash.
+std::string common_folder(const Inventory::Entries& entries) {
+  const std::string& first = entries.begin()->first;
+  const auto end = std::ranges::mismatch(first, entries.rbegin()->first).in1;
+  return first.substr(0, std::string_view(first.begin(), end).rfind('/') + 1);
+}
+
 void write_inventory(const Inventory& inventory, bool verbose, Screen& screen) {
   constexpr std::size_t shown_parts = 12;
+  if (inventory.count(FileKind::part) == 0) return;
+  const std::string folder = common_folder(inventory.entries());
   std::vector<std::string> parts;
   for (const auto& [path, entry] : inventory.entries()) {
-    if (entry.kind == FileKind::part && (verbose || parts.size() < shown_parts)) parts.push_back(path);
+    if (entry.kind == FileKind::part && (verbose || parts.size() < shown_parts))
+      parts.push_back(path.substr(folder.size()));
   }
-  if (parts.empty()) return;
   add_if_any(parts, inventory.count(FileKind::part) - parts.size(), "more");
   const std::size_t unrelated = inventory.count(FileKind::unrelated);
-  screen.paragraph("parts: " + joined(parts, ", ") +
-                       (unrelated > 0 ? fmt::format("; {} ignored", counted(unrelated, "unrelated file")) : ""),
+  screen.paragraph(fmt::format("parts{}: {}{}", folder.empty() ? "" : " in " + folder, joined(parts, ", "),
+                               unrelated > 0 ? fmt::format("; {} ignored", counted(unrelated, "unrelated file")) : ""),
                    2);
 }
 
@@ -99,8 +108,7 @@ void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Scr
   for (const RuleCoverage& rule : checkpoint.rule_coverage) {
     if (rule.not_evaluated > 0)
       undefined.push_back(fmt::format("{} on {}", rule.rule, counted(rule.not_evaluated, "tensor")));
-    // In a rule of one's own, that is usually a mistyped glob.
-    const bool is_own = report.config.find_rule(rule.rule)->origin.is_users();
+    const bool is_own = report.config.find_rule(rule.rule)->is_users;
     if (is_own && rule.evaluated + rule.not_evaluated == 0) unmatched.push_back(rule.rule);
   }
   if (!undefined.empty() && !report.headers_only) {

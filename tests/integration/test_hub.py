@@ -145,6 +145,9 @@ def test_endpoint_with_a_path(box, hub):
 @pytest.mark.parametrize("lists", [True, False])
 def test_revisions_and_subfolders(box, hub, suffix, state, lists):
     hub.lists = lists
+    # In the later commit, a listing shows that the folder has a second part.
+    if lists and state is NEW and not suffix.endswith(".json"):
+        state = NEW | {f"step 1.ü.{name}": tensor for name, tensor in OLD.items()}
     assert_reads(box.analyze(ADDRESS + suffix), state)
 
 

@@ -1,11 +1,14 @@
 """A folder is checked whole: each file is a part, an alternative or unrelated. The loaders say which is which."""
 
+import hashlib
 import json
 import os
 import pickle
 import random
 import shutil
+import subprocess
 import zipfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import accelerate
@@ -19,7 +22,7 @@ import transformers as hf
 from builders import TOKENS, cut, edit_json, folder_with, in_shards, llama, mentions, quiet, train, write_gguf
 from safetensors.torch import load_file, save_file
 from servers import Reply, files_in
-from support import SEED, lens, noise, overwrite, safetensors_layout, save_sharded, transformer
+from support import LENS, SEED, lens, noise, overwrite, safetensors_layout, save_sharded, transformer
 
 STATE = transformer(layers=2, width=32)
 HEAD = {"linear.weight": noise(40, 32, seed=77)}
@@ -143,6 +146,42 @@ def test_a_part_is_analyzed_compared_and_proven(tmp_path, file):
     assert lens("analyze", bad).code == lens("diff", good, bad).code == 1
 
 
+def test_a_manifest_of_the_first_release_knows_only_the_model(tmp_path):
+    released = Path(__file__).parents[1] / "released" / "0.1.0"
+    shutil.copy(released / "model.safetensors", tmp_path)
+    torch.save({"cpu": torch.get_rng_state()}, tmp_path / "rng_state.pth")
+    assert quiet(lens("analyze", tmp_path, "--manifest", released / "model.manifest"))
+    write(tmp_path / "value_head.safetensors", HEAD)
+    run = lens("analyze", tmp_path, "--manifest", released / "model.manifest")
+    assert run.code == 2 and "value_head.safetensors" in run.stderr
+
+    state = load_file(released / "model.safetensors")
+    for extra, code in [({"losses": [1 / i for i in range(1, 2000)]}, 0), (HEAD, 1)]:
+        torch.save(state | extra, tmp_path / "m.pt")
+        run = lens("analyze", tmp_path / "m.pt", "--manifest", released / "model.manifest")
+        assert (run.code, set(run.tensors)) == (code, set(state | extra))
+
+
+def test_an_alternative_is_not_hashed(tmp_path):
+    (snapshot := tmp_path / "snapshots" / "aaaa").mkdir(parents=True)
+    (tmp_path / "blobs").mkdir()
+    for name in ("model.safetensors", "pytorch_model.bin"):
+        blob = hashlib.sha256(write(tmp_path / name, STATE).read_bytes()).hexdigest()
+        (snapshot / name).symlink_to((tmp_path / name).rename(tmp_path / "blobs" / blob))
+    run = lens("analyze", tmp_path, "--verify-sha256")
+    assert run.checkpoint["coverage"]["sha256_verified"] == [str(snapshot / "model.safetensors")]
+
+
+def test_the_verdict_line_gives_its_evidence(tmp_path):
+    def verdict(target):
+        return subprocess.run([LENS, "analyze", target], capture_output=True, text=True).stdout.splitlines()[0]
+
+    assert verdict(write(tmp_path / "pytorch_model.bin", STATE)).endswith("tensors, proven by checksums")
+    assert verdict(folder_with(tmp_path, STATE)).endswith("judged by values alone; 1 alternative not checked")
+    write(tmp_path / "ema.pt", transformer(layers=2, width=32, seed=1))
+    assert "50% proven by checksums" in verdict(tmp_path)
+
+
 def test_an_image_encoder_beside_a_gguf_is_a_part(tmp_path):
     write_gguf(tmp_path / "model-Q8_0.gguf", layers=1)
     write_gguf(tmp_path / "mmproj-f16.gguf", layers=1)
@@ -207,7 +246,7 @@ def test_dcp_folders_are_parts_and_have_parts(tmp_path):
 
 @pytest.mark.parametrize("stage", ["zero2", "zero3"])
 def test_deepspeeds_rank_files_in_a_trainer_save(tmp_path, stage):
-    shutil.copytree(os.path.join(os.path.dirname(__file__), "../fixtures/trainers/deepspeed", stage), tmp_path / "save")
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/trainers/deepspeed" / stage, tmp_path / "save")
     (tmp_path / "save/trainer_state.json").write_text('{"global_step": 6}')
     run = lens("analyze", tmp_path / "save")
     assert run.code == 2 and "zero_to_fp32.py" in run.stderr
