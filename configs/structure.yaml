@@ -105,7 +105,7 @@ rules:
     summary: Loading the file in Python would run a program.
     explanation: >
       A pickle can call any function as it loads, and this one imports something that starts processes, evaluates
-      code or reaches the network. lens itself executes nothing. A file without this finding is not thereby safe.
+      code, writes files or reaches the network. lens itself executes nothing. A file without this finding is not thereby safe.
     advice: Do not load it with weights_only=False. Get the weights as safetensors, or from a source that you trust.
 
   unread-tensor:

@@ -73,7 +73,7 @@ bool counts_globally(const Tensor& tensor, const Selection& selection) {
   // The codes of a quantized weight are not on the scale of the other weights.
   return tensor.is_floating() && tensor.part_of == no_tensor && !tensor.is_alias() && tensor.bucket != "buffer" &&
          tensor.bucket != "quant_scale" &&
-         (tensor.bucket != "optimizer" || selection.optimizer == OptimizerState::counted);
+         (tensor.bucket == "optimizer" ? selection.optimizer == OptimizerState::counted : !tensor.is_side);
 }
 
 // When only the second name of a tied pair is selected, that name stands for the data in this run.
@@ -119,8 +119,9 @@ void select(Checkpoint& checkpoint, const Selection& selection) {
   for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
     Tensor& tensor = checkpoint.at(i);
     tensor.included = selection.include.empty() || any_matches(selection.include, tensor.name);
-    tensor.excluded = any_matches(selection.exclude, tensor.name) ||
-                      (tensor.bucket == "optimizer" && selection.optimizer == OptimizerState::skipped);
+    tensor.excluded =
+        any_matches(selection.exclude, tensor.name) ||
+        ((tensor.bucket == "optimizer" || tensor.is_side) && selection.optimizer == OptimizerState::skipped);
     tensor.selected = tensor.included && !tensor.excluded;
     tensor.in_global = counts_globally(tensor, selection);
   }

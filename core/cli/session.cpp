@@ -129,7 +129,7 @@ FlagGroup reading_flags() {
             "read only these tensors; * stays within a dot-separated segment, ** crosses them"},
            {"exclude", Kind::repeated, "GLOB", "do not read these tensors"},
            {"include-optimizer", Kind::toggle, "", "count optimizer state in the global statistics"},
-           {"skip-optimizer", Kind::toggle, "", "do not read optimizer state"},
+           {"skip-optimizer", Kind::toggle, "", "do not read optimizer state, or other tensors kept beside the model"},
            {"headers-only", Kind::toggle, "", "check the structure, and read no weights"},
            {"format", Kind::once, "ID", "override recognition by content; `lens plugins` lists the formats"},
            {"num-workers", Kind::once, "N", "threads, or auto (default) for the CPUs that this process may use"},

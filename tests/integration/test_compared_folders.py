@@ -41,7 +41,7 @@ def test_saves_whose_state_differs_are_not_identical(save, tmp_path, damage):
 def test_an_export_lacks_the_training_state(save, tmp_path):
     export = folder_with(tmp_path / "export", MODEL)
     assert lens("diff", save, export).code == 1
-    assert quiet(lens("diff", save, export, "--skip-optimizer", "--exclude", "rng_state.**"))
+    assert quiet(lens("diff", save, export, "--skip-optimizer"))
 
 
 def test_quant_and_logits_pass_over_side_files(save, tmp_path):

@@ -93,6 +93,11 @@ void add_plan(Plan plan, const Folder& folder, lens::Catalog& catalog) {
   if (is_megatron) megatron::add_digests(folder, catalog);
 }
 
+// A pickle or an array in an object's bytes has the data file's name too. No data file begins like either.
+bool is_inside_an_object(std::string_view head) {
+  return head.starts_with("\x93NUMPY") || (head.size() > 8 && head[0] == '\x80' && head[2] != '\0' && head[8] != '{');
+}
+
 void describe_file(const lens::Target& target, lens::Catalog& catalog) {
   const std::string name = target.file_name();
   if (!name.ends_with(metadata_name) && !begins_like_metadata(target.head())) {
@@ -154,7 +159,9 @@ struct Dcp {
     }
     if (begins_like_metadata(target.head())) return LENS_MATCH_CERTAIN;
     const std::string name = target.file_name();
-    if (name.ends_with(data_suffix)) return is_one_object(target) ? LENS_MATCH_NONE : LENS_MATCH_CERTAIN;
+    if (name.ends_with(data_suffix)) {
+      return is_one_object(target) || is_inside_an_object(target.head()) ? LENS_MATCH_NONE : LENS_MATCH_CERTAIN;
+    }
     return name == metadata_name || rank_of(name, metadata_name) ? LENS_MATCH_POSSIBLE : LENS_MATCH_NONE;
   }
 
