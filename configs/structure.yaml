@@ -131,7 +131,9 @@ rules:
     explanation: >
       The weight has a zero in its shape, or is a meta tensor. DeepSpeed ZeRO-3 and FSDP leave such placeholders when a
       model is saved without first gathering its weights from all ranks.
-    false_alarms: The model_states files of a ZeRO-3 run, whose weights are in the optim_states files beside them.
+    false_alarms: >
+      The model_states files of a ZeRO-3 run, whose weights are in the optim_states files beside them. An empty tensor
+      for a parameter that the layer does not have, such as a bias, is a buffer and is not judged.
     advice: Gather the full state dict before saving. For ZeRO-3, convert the checkpoint with zero_to_fp32.py.
     match:
       - bucket: [kernel, bias, norm_scale, norm_shift, embedding, adapter]

@@ -139,7 +139,7 @@ def joblib_seeds():
 
 def pickled_value_seeds():
     values = {"rows": [[0.5, np.float32(1), 2, 3.5]] * 4, "bias": [0.1], "losses": [0.5] * 16, "model": {}}
-    values |= {"array": python_array("f", [1, 2]), "inner": pickle.dumps({"w": np.ones(2)}), "booster": bytes(256)}
+    values |= {"array": python_array("f", [1, 2]), "inner": pickle.dumps({"w": np.ones(2)})}
     for target, protocol in [("pth", 2), ("joblib", 4)]:
         seed(target, "values", {"m.pkl": pickle.dumps(values, protocol)}, "m.pkl")
 
@@ -246,6 +246,14 @@ def folder_seeds():
         "adapter",
         adapter | {name: document(f"peft/{name}") for name in ["adapter_config.json", "trainer_state.json"]},
     )
+    pieces = b"\n\3\n\1a" * 4 + b"\x12\2\x18\2"
+    template = b"{# c #}{% for m in messages %}{%- if m['a'] %}{{ '%}' }}{% endif %}{% endfor %}"
+    modules = json.dumps([{"path": "", "type": "m.Transformer"}, {"path": "2_Dense", "type": "m.Dense"}]).encode()
+    parts = {
+        name: weights("a", "b") for name in ["model.safetensors", "model.fp16.safetensors", "2_Dense/model.safetensors"]
+    }
+    texts = {"tokenizer.model": pieces, "chat_template.jinja": template, "modules.json": modules}
+    seed("folder", "parts", parts | texts | {"config.json": rb'{"a": [NaN, -Infinity, "\ud800"], "n_layer": 1}'})
     pipeline = {
         name: document(f"diffusers/{name}")
         for name in ["model_index.json", "scheduler/scheduler_config.json", "unet/config.json"]

@@ -53,8 +53,9 @@ def text(record):
 
 @pytest.mark.parametrize("case", SCHEMES)
 def test_agrees_with_its_library(case):
-    assert_decodes_to(FIXTURES / case, FIXTURES / case / "expected.safetensors", ROUNDING.get(case, 0))
-    run = lens("analyze", FIXTURES / case)
+    index = FIXTURES / case / "model.safetensors.index.json"
+    assert_decodes_to(index, FIXTURES / case / "expected.safetensors", ROUNDING.get(case, 0))
+    run = lens("analyze", index)
     assert (run.code, run.alarms) == (0, [])
     schemes = {name[0]: tensor["scheme"] for name, tensor in sorted(run.tensors.items())}
     assert " ".join(schemes.values()) == SCHEMES[case]

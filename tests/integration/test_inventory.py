@@ -156,7 +156,7 @@ def test_a_manifest_of_the_first_release_knows_only_the_model(tmp_path):
     assert run.code == 2 and "value_head.safetensors" in run.stderr
 
     state = load_file(released / "model.safetensors")
-    for extra, code in [({"losses": [1 / i for i in range(1, 2000)]}, 0), (HEAD, 1)]:
+    for extra, code in [({"table": [1 / i for i in range(1, 2000)]}, 0), (HEAD, 1)]:
         torch.save(state | extra, tmp_path / "m.pt")
         run = lens("analyze", tmp_path / "m.pt", "--manifest", released / "model.manifest")
         assert (run.code, set(run.tensors)) == (code, set(state | extra))

@@ -106,7 +106,7 @@ function structureView(title, value) {
 function commandSections() {
   const views = new Map([["diff comparison", comparisonView], ["quant quantization", quantizationView],
     ["drift drift", driftView], ["logits logits", logitsView], ["tree tree", treeView]]);
-  const { schema, command, status, findings, errors, checkpoints, ...added } = report;
+  const { schema, command, status, findings, errors, notes, checkpoints, ...added } = report;
   return Object.entries(added).map(([key, value]) =>
     guarded(() => views.get(`${command} ${key}`)?.(value) ?? section("Results", structureView(key, value))));
 }

@@ -34,7 +34,7 @@ function findingItem(finding, withAdvice) {
 const adviceOf = ({ advice }) => advice && el("p", { class: "advice" }, el("b", {}, "What to do "), advice);
 
 function findingsSection() {
-  if (report.findings.length + report.errors.length === 0) return null;
+  if (report.findings.length + report.errors.length + report.notes.length === 0) return null;
   const groups = [...groupBy(report.findings, ({ severity, rule }) => `${severity} ${rule}`).values()];
   const group = (findings) => {
     const [{ severity, rule, advice }] = findings, isShared = findings.every((finding) => finding.advice === advice);
@@ -45,7 +45,9 @@ function findingsSection() {
   return section("Findings",
     report.errors.length > 0 && el("div", { class: "card edged incomplete" }, el("h3", {}, "Could not be checked"),
       shortList(report.errors, 5, (error) => el("p", {}, error))),
-    groups.map(group));
+    groups.map(group),
+    report.notes.length > 0 && el("div", { class: "card edged info" }, el("h3", {}, "Notes"),
+      shortList(report.notes, 5, (note) => el("p", {}, note))));
 }
 
 function gapsOf({ tensors, coverage, isMeasured }) {
