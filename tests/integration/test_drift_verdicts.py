@@ -7,7 +7,7 @@ import lightning
 import pytest
 import torch
 import transformers as hf
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from support import SEED, lens, noise, transformer
 from test_drift import Q, save, walk
 
@@ -64,6 +64,16 @@ def test_early_training_with_large_steps_is_healthy(from_scratch):
         assert verdict(folder) == (0, "checkpoint-60", [])
         assert verdict(*(folder / f"checkpoint-{step}" for step in (10, 20, 60))) == (0, "checkpoint-60", [])
         assert lens("drift", folder).report["drift"]["steps"][0]["rel_l2"] > 0.05
+
+
+@pytest.mark.parametrize(("step", "healthy"), [(10, 60), (30, 60), (60, 50)])
+def test_a_note_does_not_hide_lost_weights(from_scratch, tmp_path, step, healthy):
+    """Each Trainer save has a note about the classes in its training_args.bin."""
+    folder = shutil.copytree(from_scratch[0], tmp_path / "run")
+    path = folder / f"checkpoint-{step}" / "model.safetensors"
+    save_file({Q: load_file(path)[Q].clone()}, path)
+    code, last, errors = verdict(folder)
+    assert (code, last) == (1, f"checkpoint-{healthy}") and ("weights-lost", f"checkpoint-{step}") in errors
 
 
 def test_side_files_are_checked_and_are_no_movement(from_scratch, tmp_path):

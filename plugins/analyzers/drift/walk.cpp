@@ -169,13 +169,10 @@ class Walk {
                     base.name(), other.name()));
   }
 
-  // Reports a change in the set of weights, unless damage explains it. Returns whether that is an error of `next`.
+  // Reports a change in the set of weights. Returns whether that is an error of `next`.
   bool lacks_weights(Open& next, const Pairing& pairing) {
     const std::vector<Finding> findings = findings_of(pairing, held_->input, !has_moved_on_);
     if (findings.empty()) return false;
-    const bool is_against_base = !findings.front().file.empty();
-    if (is_against_base && held_->header_error_count > 0) return false;
-    if (!is_against_base && !pairing.base.own_names.empty() && next.header_error_count > 0) return true;
     const std::size_t before = next.input.error_count();
     const Comparison names = session_.compare(held_->input, next.input, difference::analyzer_id, {});
     for (const Finding& finding : findings) names.add(finding);
