@@ -121,6 +121,7 @@ def swapped(state, first, second):
         ("layers.1.mlp.up", "layers.2.mlp.up", [("up_proj", "fc1"), ("_2.", "_3."), ("_1.", "_2."), ("_0.", "_1.")]),
         ("1.self_attn.q_proj", "1.self_attn.k_proj", [("q_proj", "wq"), ("k_proj", "wk")]),
         ("k_proj", "v_proj", []),
+        ("k_proj", "v_proj", [("k_proj", "wk"), ("v_proj", "wv")]),
         ("q_proj", "k_proj", [("q_proj", "query"), ("k_proj", "key")]),
     ],
 )
@@ -130,6 +131,13 @@ def test_renamed_tensors_that_changed_places(tmp_path, model, first, second, rep
     expected = {name: ("changed", "swapped") for name in model if first in name or second in name}
     assert (run.code, unusual(run), run.flagged("tensor-swapped")) == (1, expected, set(expected))
     assert "its values are in blocks_" in text(tmp_path / "base.pth", tmp_path / "other.pth")
+
+
+def test_a_number_inside_a_word_keeps_its_order(tmp_path):
+    first, second = noise(16, 16), noise(16, 16, seed=1)
+    base = {"fc1.weight": first, "fc2.weight": second}
+    assert rules(diff(tmp_path, base, {"dense0.weight": first, "dense1.weight": second})) == ["tensor-renamed"]
+    assert rules(diff(tmp_path, base, {"dense0.weight": second, "dense1.weight": first})) == ["tensor-swapped"]
 
 
 def test_equal_tensors_and_shared_words_are_no_swap(tmp_path):

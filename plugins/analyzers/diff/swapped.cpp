@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "common/alignment/names.hpp"
 #include "common/folding/fold.hpp"
+#include "common/numbering/numbering.hpp"
 
 namespace lens::diff {
 namespace {
@@ -52,6 +54,22 @@ void find_exceptions(const Routes& routes, std::set<std::size_t>& swaps) {
   }
 }
 
+// As in `fc1` and `fc2`, whose number is part of a word and so of their family.
+void find_reordered_siblings(const std::vector<Renaming>& renamings, std::set<std::size_t>& swaps) {
+  const auto without_last_number = [](std::string name) {
+    const std::size_t end = name.find_last_of("0123456789") + 1;
+    std::size_t begin = end;
+    while (begin > 0 && numbering::is_digit(name[begin - 1])) --begin;
+    return name.replace(begin, end - begin, "*");
+  };
+  std::map<std::tuple<alignment::Shape, std::string, std::string>, Positions> siblings;
+  for (std::size_t i = 0; i < renamings.size(); ++i) {
+    const Renaming& one = renamings[i];
+    siblings[{one.shape, without_last_number(one.from), without_last_number(one.to)}].push_back(i);
+  }
+  for (const auto& [key, positions] : siblings) find_reordered(renamings, positions, swaps);
+}
+
 Words words_of(std::string_view name) {
   Words words;
   std::string word;
@@ -59,6 +77,7 @@ Words words_of(std::string_view name) {
     if (std::isalpha(static_cast<unsigned char>(c)) != 0) {
       word += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     } else if (!word.empty()) {
+      if (word.size() == 2 && word.front() == 'w') word.erase(0, 1);  // `wq` is the weight of q
       words.insert(std::exchange(word, {}));
     }
   }
@@ -107,6 +126,7 @@ std::set<std::size_t> find_swaps(const std::vector<Renaming>& renamings) {
     by_shape[one.shape][{folding::family_of(one.from), folding::family_of(one.to)}].push_back(i);
   }
   std::set<std::size_t> swaps;
+  find_reordered_siblings(renamings, swaps);
   for (const auto& [shape, routes] : by_shape) {
     for (const auto& [families, positions] : routes) find_reordered(renamings, positions, swaps);
     find_exceptions(routes, swaps);
