@@ -45,6 +45,10 @@ def lora():
     return {f"layers.{i}.q.{half}.weight": noise(*shape, seed=i) for i in range(3) for half, shape in pairs.items()}
 
 
+def recommender():
+    return {"user_embedding.weight": noise(90, 32), "item_embedding.weight": noise(70, 32, seed=1)}
+
+
 def llama():
     return transformer(layers=3, width=64)
 
@@ -78,7 +82,7 @@ for kind in (torch.float32, torch.bfloat16, torch.float16):
     FAULTS[f"swapped {kind}"] = (swapped(kind), "byte order")
 
 
-@pytest.mark.parametrize("model", [llama, mlp, cnn, flax, lora])
+@pytest.mark.parametrize("model", [llama, mlp, cnn, flax, lora, recommender])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_cause_is_one_error(analyze, model, fault):
     change, words = FAULTS[fault]
@@ -87,7 +91,7 @@ def test_one_cause_is_one_error(analyze, model, fault):
     assert words in run.alarms[0]["message"]
 
 
-@pytest.mark.parametrize("model", [llama, mlp, cnn, flax, lora])
+@pytest.mark.parametrize("model", [llama, mlp, cnn, flax, lora, recommender])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_the_same_models_are_quiet_when_whole(analyze, model, dtype):
     assert analyze(changed(model(), lambda t: t.to(dtype))).alarms == []
@@ -128,6 +132,7 @@ def with_dead_units(tensor):
 HEALTHY = {
     "statistics": lambda: llama() | {"cmvn_stats": noise(2, 81, std=3e4), "cov": noise(64, 64, std=5e4)},
     "a data set": lambda: {"x_train": noise(500, 40, std=5e4), "x_test": noise(99, 40, std=5e4, seed=1)},
+    "embedded data": lambda: {"train_embeddings": noise(99, 40, std=5e4), "embeddings": noise(9, 40, std=5e4)},
     "timestamps": lambda: {"times": noise(50, 2).double() + 1.7e9},
     "logits": lambda: matrices(lambda t: t * 30, "logits.{}"),
     "activations": lambda: matrices(lambda t: t * 300, "layers.{}.output"),

@@ -36,9 +36,11 @@ std::string_view top_level_of(const Tensor& tensor) { return tensor.name().subst
 std::string_view module_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().rfind('.') + 1); }
 
 // Codes are on no natural scale, and neither is what starts at zero.
-bool is_weight_matrix(const Tensor& tensor) {
+bool is_weight_matrix(const Tensor& tensor, bool has_kernels) {
   if (!tensor.is_floating() || tensor.is_alias() || traits(tensor.dtype()).bytes == 1) return false;
-  if (tensor.bucket() != "kernel" && tensor.bucket() != "adapter") return false;
+  // A recommender may be nothing but tables. Embeddings that are not named as weights may be data.
+  const bool is_table = !has_kernels && tensor.bucket() == "embedding" && tensor.name().ends_with("weight");
+  if (tensor.bucket() != "kernel" && tensor.bucket() != "adapter" && !is_table) return false;
   if (tensor.has_tag("unknown-kind") && tensor.layer() == unknown) return false;
   const auto is_tag = [&](const char* tag) { return tensor.has_tag(tag); };
   return tensor.element_count() >= fewest_values &&
@@ -82,10 +84,12 @@ void measure_networks(Checkpoint& checkpoint) {
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (tensor.bucket() == "quant_scale") scaled_modules.insert(module_of(tensor));
   }
+  const bool has_kernels =
+      std::ranges::any_of(checkpoint.tensors(), [](const Tensor& tensor) { return is_weight_matrix(tensor, true); });
   Network whole;
   std::map<std::string_view, Network> modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (!is_weight_matrix(tensor) || scaled_modules.contains(module_of(tensor))) continue;
+    if (!is_weight_matrix(tensor, has_kernels) || scaled_modules.contains(module_of(tensor))) continue;
     const auto metric = [&](std::string_view name) { return checkpoint.metric(tensor, name).value_or(0); };
     const double p99 = metric("p99_abs");
     const double min = metric("min");
