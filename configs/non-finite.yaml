@@ -34,7 +34,7 @@ rules:
       # Where values overflowed, others came close to it.
       is_meant: >-
         (is_unknown_kind && fallback(max_abs, 0) <= 1e4 && (is_mask || is_bound)) ||
-        (is_bias && is_blank && inf_count > 1)
+        (is_bias && is_blank && (inf_count > 1 || is_table))
     when: nan_count > 0 || (inf_count > 0 && !allow_infinity && !is_meant)
     size: "nan_count + (allow_infinity || is_meant ? 0 : inf_count)"
     message: "{nan_count} NaN and {inf_count} infinite among {numel} values"
@@ -43,7 +43,7 @@ rules:
       - {match: {tag: [mask, sentinel]}, params: {allow_infinity: 1}}
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1}}
       - {match: {bucket: bias}, params: {is_bias: 1}}
-      - {match: {name: ["**.*transition*", "**.trans"]}, params: {is_table: 1}}
+      - {match: {name: ["**.*transition*", "**.trans", "**.*logit*_bias"]}, params: {is_table: 1}}
 
   logged-nan:
     summary: A logged loss or metric holds NaN

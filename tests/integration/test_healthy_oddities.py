@@ -188,6 +188,23 @@ CASES = {
         BASE | {"logit_bias": put(noise(1000), slice(5), -INF)},
         "non-finite",
     ),
+    "one suppressed token": (
+        BASE | {"final_logits_bias": put(torch.zeros(1000), 5, -INF)},
+        BASE | {"fc.bias": put(torch.zeros(1000), 5, -INF)},
+        "non-finite",
+    ),
+    "no clipping": (beside(clip_value=torch.tensor(INF)), beside(clip_value=torch.tensor(NAN)), "non-finite"),
+    "a logger": (beside(logger={"kl": SERIES}), beside(logger={"weight": SERIES}), "non-finite"),
+    "a log among statistics": (
+        beside(stats={"loss": SERIES.nan_to_num(), "dice": SERIES}),
+        beside(stats={"loss": SERIES.nan_to_num(), "mean": SERIES}),
+        "non-finite",
+    ),
+    "a new regressor": (
+        BASE | {"regressor.weight": torch.zeros(4, 64), "regressor.bias": torch.zeros(4)},
+        BASE | {"regressor.weight": torch.zeros(4, 64), "regressor.bias": noise(4)},
+        "dead-layer",
+    ),
     "a series of validations": (beside(val_map=SERIES), beside(train_std=SERIES), "non-finite"),
     "no best loss yet": (beside(val_loss_min=np.float64(INF)), beside(logit_scale=torch.tensor(INF)), "non-finite"),
     "a sentinel of any name": (beside(to_beat=torch.tensor(INF)), beside(to_beat=torch.tensor(NAN)), "non-finite"),

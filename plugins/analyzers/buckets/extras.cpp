@@ -38,7 +38,7 @@ bool is_named_as_logged(const Subject& subject) {
 bool is_logged(const Subject& subject) {
   if (is_named_as_logged(subject)) return true;
   return subject.tensor.rank() == 1 && subject.tensor.element_count() == subject.module->logged_length &&
-         subject.module->logged_length > 1 && !is_named_as_parameter(subject) && !is_data_statistic(subject);
+         subject.module->logged_length > 1 && !is_named_as_parameter(subject) && !own_ending(subject).any(summary);
 }
 
 bool is_data_statistic(const Subject& subject) {
@@ -62,7 +62,9 @@ bool is_absent_parameter(const Subject& subject) {
 
 bool is_of_unknown_kind(const Subject& subject, Bucket bucket) {
   if (bucket != Bucket::kernel && bucket != Bucket::other) return false;
-  return !is_named_as_parameter(subject) && !own_name(subject).any(projection, mlp_part, conv, norm, summary, blocks);
+  if (is_named_as_parameter(subject) || own_name(subject).any(summary)) return false;
+  // One number is no layer, whatever the words of `clip_value` or `max_norm` suggest.
+  return subject.is_scalar() || !own_name(subject).any(projection, mlp_part, conv, norm, blocks);
 }
 
 }  // namespace lens::buckets

@@ -56,7 +56,7 @@ constexpr Entry entries[] = {
     {conv, "conv convs convolution dwconv depthwise pointwise"},
     {head,
      "head heads lmhead classifier predictions =cls =score logits embed_out unembed qa_outputs "
-     "vocab_projector class_embed bbox_embed bbox_predictor output_projection"},
+     "vocab_projector class_embed bbox_embed bbox_predictor output_projection =regressor"},
     {output, "=output =output_layer =proj_out =final_layer =fc =out =fc_out =out_layer"},
     {wrapper,
      "=base_layer =default =original_module =modules_to_save =parametrizations =packed_params =module "
@@ -107,17 +107,19 @@ constexpr Entry entries[] = {
     // fairseq's sinusoidal tables, and their ports, keep one uninitialized float to learn their device from.
     {never_set, "=float_tensor"},
 
-    {logbook, "history histories hist =log logs logbook train_log training_log metrics curve curves =records =losses"},
+    {logbook,
+     "history histories hist =log logs logbook train_log training_log metrics curve curves =records =losses =logger "
+     "=meters"},
     {measure,
      "loss losses metric acc accs accuracy accuracies auc ppl perplexity f_1 recall psnr ssim bleu iou miou wer mae "
-     "mse "
-     "rmse reward rewards val_error train_error test_error val_score val_scores current_score grad_norm grad_norms"},
+     "mse rmse reward rewards val_error train_error test_error val_score val_scores current_score grad_norm "
+     "grad_norms"},
     {series, "scores returns errors"},
     {data_split, "train training val valid validation test eval"},
     {summary, "mean std var variance cov covariance"},
     {summaries, "stats statistics"},
     {logarithm, "log"},
-    {limit, "low high lower upper lb ub min max minimum maximum bound bounds limit limits"},
+    {limit, "low high lower upper lb ub min max minimum maximum bound bounds boundaries limit limits"},
 
     {optimizer, "optimizer optimizers optimiser optim optims opt_state opt_states param_groups param_states"},
     {maybe_optimizer, "opt =state =states"},
