@@ -39,8 +39,8 @@ rules:
       `expected_sqnr_db` is what plain rounding gives with this type, this size of group and the base's own outliers.
       The SQNR is under `harmless_db` and `gap` dB below that, or `typical_gap` dB if that holds for most weights. Or it
       is `bias_gap` dB below, and one factor or one constant explains much of the error, as with wrong scales or the
-      other version of GPTQ's zero points. After AWQ or SmoothQuant only a constant counts, or a layer that grew by
-      more than `most_gain` while its norms did not shrink.
+      other version of GPTQ's zero points. Under 20 dB, such a factor needs no gap if the cosine is above 0.9. After AWQ
+      or SmoothQuant only a constant counts, or a layer that grew by more than `most_gain` while its norms did not shrink.
     false_alarms: >-
       A model that was also pruned or trained further. AWQ or SmoothQuant that no config declares, if --exclude
       leaves out the norms that show it.
@@ -57,7 +57,10 @@ rules:
       excess: fallback(expected_sqnr_db, own) - own
       has_moved: is_rescaled && may_be_rescaled
       is_scaled: "has_moved ? fallback(layer_gain, 1) > most_gain : factor_share > 0.5"
-      is_biased: (is_scaled || offset_share > 0.2) && excess > bias_gap && own < harmless_bias_db
+      # Q2_K is far better than plain rounding, which leaves room for wrong scales. But no rounding keeps a weight's
+      # direction and changes its length by this much.
+      is_stretched: "!has_moved && is_scaled && fallback(cosine, 0) > 0.9 && own < 20"
+      is_biased: is_stretched || (is_scaled || offset_share > 0.2) && excess > bias_gap && own < harmless_bias_db
       is_noisy: "!has_moved && own < harmless_db && excess > (fallback(typical_excess_db, 0) > typical_gap ? typical_gap : gap)"
     when: (is_quantized || is_altered && ndim > 1) && !is_rotated && (is_noisy || is_biased)
     size: rel_l2

@@ -116,6 +116,19 @@ def test_healthy_gguf_types_are_quiet(tmp_path, base, kind):
     assert quiet(lens("quant", tmp_path / "f32.gguf", tmp_path / "q.gguf"))
 
 
+@pytest.mark.parametrize("base", ["normal"], indirect=True)
+@pytest.mark.parametrize(("factor", "code"), [(1, 0), (0.5, 1), (0.7, 1)])
+def test_wrong_scales_do_not_hide_in_the_cost_of_two_bits(base, quant, factor, code):
+    """With the best even step for normal values, two bits lose far less than plain rounding does."""
+    stored = dict(base)
+    for name in projections(base):
+        step = torch.full((len(base[name]), 1), 0.02)
+        stored |= {name: (base[name] / step).round().clamp(-2, 1).to(torch.int8), f"{name}_scale": step * factor}
+    groups = {"group_0": {"weights": {"num_bits": 2, "type": "int", "symmetric": True, "strategy": "channel"}}}
+    config = {"quantization_config": {"quant_method": "compressed-tensors", "config_groups": groups}}
+    assert quant(stored, config).code == code
+
+
 def sibling(state):
     return {name: t + noise(*t.shape, std=0.004, seed=300 + i) for i, (name, t) in enumerate(state.items())}
 
