@@ -4,6 +4,7 @@ In the environment of the Python tests: PYTHONPATH=tests/integration:tests/accep
 It leaves alone the inputs that were written by hand or found by a fuzzer.
 """
 
+import json
 import os
 import pickle
 import struct
@@ -204,7 +205,8 @@ def hdf5_seeds():
     seed_written("hdf5", "checked.h5")
     with h5py.File("m.h5", "w") as file:
         file.attrs.update(keras_version="2.15.0", layer_names=["w"])
-        file.create_dataset("w", (4, 4), ">f4", chunks=(3, 3), compression="lzf", fillvalue=1)[0] = 2
+        file.create_dataset("losses", (4, 4), ">f4", chunks=(3, 3), compression="lzf", fillvalue=1)[0] = 2
+        file.create_dataset("w", data=np.ones((2, 2)), dtype=">f4")
         file["tied"] = file["w"]
     seed_path("hdf5", "m.h5")
     with h5py.File("small.h5", "w", libver=("v110", "v110")) as file:

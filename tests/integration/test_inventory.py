@@ -272,12 +272,32 @@ def test_a_save_without_a_model_fails(written, tmp_path, remains):
     assert run.code == 1 and [finding["rule"] for finding in run.alarms] == ["no-tensors"]
 
 
+@pytest.mark.parametrize("file", ["value_head.safetensors", "model_1.safetensors", "stats.npz"])
+def test_what_goes_with_a_model_does_not_stand_in_for_it(written, tmp_path, file):
+    np.savez(tmp_path / file, **HEAD) if file.endswith("npz") else write(tmp_path / file, HEAD)
+    assert quiet(lens("analyze", tmp_path))
+    shutil.copy(written["peft"] / "optimizer.pt", tmp_path)
+    assert lens("analyze", tmp_path).findings("no-tensors")
+    write(tmp_path / "mm_projector.bin", STATE)
+    assert quiet(lens("analyze", tmp_path))
+
+
+def test_a_further_part_without_tensors(tmp_path):
+    write(folder_with(tmp_path, STATE) / "args.pt", {"lr": 0.1})
+    assert quiet(lens("analyze", tmp_path))
+    write(tmp_path / "value_head.safetensors", {})
+    assert mentions(lens("analyze", tmp_path), "value_head.safetensors")
+
+
 def test_a_declared_module_that_is_absent(tmp_path):
     modules = [{"path": "", "type": "m.Transformer"}, {"path": "2_Normalize", "type": "m.Normalize"}]
     (folder_with(tmp_path, STATE) / "modules.json").write_text(json.dumps(modules))
     assert quiet(lens("analyze", tmp_path))
     (tmp_path / "modules.json").write_text(json.dumps([*modules, {"path": "3_Dense", "type": "m.Dense"}]))
     assert mentions(lens("analyze", tmp_path), "3_Dense")
+    assert quiet(lens("analyze", folder_with(tmp_path / "3_Dense", HEAD).parent))
+    (tmp_path / "model.safetensors").unlink()
+    assert lens("analyze", tmp_path).findings("missing-shard")
 
 
 # Which copy the loader takes

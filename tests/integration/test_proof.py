@@ -48,7 +48,8 @@ def test_manifest_is_the_same_for_any_format_sharding_and_workers(tmp_path):
         assert lens("analyze", tmp_path / target, "--num-workers", workers, "--save-manifest", tmp_path / "m").code == 0
         written.add((tmp_path / "m").read_bytes())
     header, *entries = lines_of(tmp_path / "m")
-    assert len(written) == 1 and header == {"format": "lens-manifest", "version": 1, "tensor_count": len(state)}
+    assert len(written) == 1
+    assert header == {"format": "lens-manifest", "version": 1, "tensor_count": len(state), "whole": True}
     assert {entry["name"]: entry["metrics"]["max"] for entry in entries} == {n: t.max() for n, t in state.items()}
 
 

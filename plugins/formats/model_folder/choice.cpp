@@ -1,5 +1,7 @@
 #include "choice.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -61,10 +63,19 @@ Candidate candidate_named(Kind kind, std::string_view name) {
   return candidate;
 }
 
+bool is_attachment(const Candidate& candidate) {
+  const std::string_view stem = candidate.stem;
+  if (candidate.extension == "gguf") return stem.find("mmproj") != stem.npos;
+  const bool has_digit = !stem.empty() && stem.back() >= '1' && stem.back() <= '9';
+  return lens::has_word("value_head v_head", stem) ||
+         (has_digit && lens::has_word("model_.safetensors pytorch_model_.bin",
+                                      fmt::format("{}.{}", stem.substr(0, stem.size() - 1), candidate.extension)));
+}
+
 Standing standing_of(const Candidate& candidate) {
   if (file_names::is_trainer_state(candidate.file())) return Standing::trainer_state;
   if (holds_arrays(candidate.extension)) return Standing::arrays;
-  if (candidate.extension == "gguf" && candidate.stem.find("mmproj") != std::string::npos) return Standing::projector;
+  if (is_attachment(candidate)) return Standing::attachment;
   if (has_loaders_name(candidate)) {
     return candidate.stem == "adapter_model" ? Standing::adapter : Standing::loaders_name;
   }

@@ -25,8 +25,8 @@ enum class Standing {
   adapter,
   indexed,
   own_name,
-  projector,  // llama.cpp keeps a model's image encoder in a file of its own
-  arrays,     // pickles and NumPy files. Beside a model, they usually hold its statistics or its training history.
+  attachment,  // what goes with a model: llama.cpp's image encoder, TRL's value head, accelerate's second model
+  arrays,      // pickles and NumPy files. Beside a model, they usually hold its statistics or its training history.
   trainer_state
 };
 

@@ -142,7 +142,7 @@ class ModulesReader final : public DocumentReader {
   void leave(std::size_t depth) override {
     if (depth != 1) return;
     constexpr const char* weighted = "Transformer Dense LayerNorm CNN LSTM StaticEmbedding WordEmbeddings CLIPModel";
-    if (!path_.empty() && path_ != ".") add_component(path_, lens::has_word(weighted, type_), modules_file);
+    add_component(path_ == "." ? "" : path_, lens::has_word(weighted, type_), modules_file);
     path_ = type_ = "";
   }
 

@@ -69,7 +69,7 @@ class Walk {
       check_adapter(folder, holdings);
     }
     holdings.trainer_state |= folder.has(trainer_state_file);
-    holdings |= add_components(folder, declared.components, visit);
+    holdings |= add_components(folder, declared.components, visit, holdings);
     if (is_pipeline) enter_undeclared(folder);
     holdings |= add_subfolders(folder, visit, holdings, is_target && companions.empty() && !holdings.any());
     for (const Names* names : {&folder.files(), &folder.hidden()}) {
@@ -109,9 +109,15 @@ class Walk {
     }
   }
 
-  Holdings add_components(const Folder& folder, const std::vector<Component>& components, const Visit& visit) {
+  Holdings add_components(const Folder& folder, const std::vector<Component>& components, const Visit& visit,
+                          const Holdings& own) {
     Holdings holdings;
+    bool lacks_own = false;
     for (const auto& [path, has_weights, declared_in] : components) {
+      if (path.empty()) {
+        lacks_own |= has_weights && !own.model;
+        continue;
+      }
       if (!stays_inside(path)) {
         folder.catalog().add(lens::Finding{
             .rule = "malformed",
@@ -140,6 +146,10 @@ class Walk {
                        fmt::format("{} names the component '{}', but its folder holds no weights.", declared_in, path));
       }
       holdings.model |= has_weights || found.model;
+    }
+    if (lacks_own && holdings.model) {
+      report_missing(folder, "model.safetensors",
+                     fmt::format("{} names a module in the folder itself, which holds no weights.", modules_file));
     }
     return holdings;
   }

@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include <lens/sdk/tensor.hpp>
+
+#include "common/file_names/file_names.hpp"
 #include "rivals.hpp"
 
 namespace model_folder {
@@ -19,7 +22,7 @@ class WeightFiles {
   Holdings add() {
     std::vector<Copies> all = sort_into_copies(folder_.files_left());
     if (!plan_.declared_file.empty() && !plan_.has_model) put_declared_first(all);
-    if (!plan_.has_model && !all.empty() && all.front().standing != Standing::trainer_state) add_model(all);
+    if (!plan_.has_model && !all.empty() && may_be_the_model(all.front())) add_model(all);
     for (Copies& copies : all) add_beside(copies);
     for (const std::string& file : folder_.files_left()) {
       if (is_runtime_file(file)) add_runtime_file(file);
@@ -28,6 +31,24 @@ class WeightFiles {
   }
 
  private:
+  // What is left of a PyTorch trainer's save that has lost its model must not stand in for it.
+  [[nodiscard]] bool may_be_the_model(const Copies& copies) const {
+    if (copies.standing < Standing::attachment) return true;
+    if (copies.standing == Standing::trainer_state) return false;
+    if (copies.standing == Standing::arrays && lens::has_word("model weights params checkpoint", copies.subject))
+      return true;
+    return std::ranges::none_of(folder_.files(), [](const std::string& file) {
+      return file_names::is_trainer_state(file) && !holds_arrays(file) &&
+             (file_names::is_weights(file) || file == trainer_state_file);
+    });
+  }
+
+  void report_empty(const std::string& file) const {
+    folder_.catalog().add(lens::Finding{.rule = "no-tensors",
+                                        .message = fmt::format("{} is well formed, but holds no weights.", file),
+                                        .file = folder_.name_of(file)});
+  }
+
   void put_declared_first(std::vector<Copies>& all) {
     const std::string& file = plan_.declared_file;
     const bool is_allowed =
@@ -61,6 +82,7 @@ class WeightFiles {
       if (!is_export_of(best, all[i])) rivals.push_back(all[i].candidates.front().file());
     }
     if (rivals.size() > 1 && all.front().standing != Standing::loaders_name) {
+      holdings_.model = true;
       if (!plan_.is_target) return;
       throw lens::unsupported(fmt::format("{} holds several checkpoints: {}. Name the ones to check, each as a target.",
                                           folder_.name(), listed(rivals)));
@@ -70,12 +92,7 @@ class WeightFiles {
     const bool promises_weights = all.front().standing <= Standing::indexed && !plan_.place.is_side;
     const bool is_empty =
         promises_weights ? content != Content::weights : plan_.is_target && content == Content::nothing;
-    if (is_empty) {
-      folder_.catalog().add(
-          lens::Finding{.rule = "no-tensors",
-                        .message = fmt::format("{} is well formed, but holds no weights.", model_->file()),
-                        .file = folder_.name_of(model_->file())});
-    }
+    if (is_empty) report_empty(model_->file());
     holdings_.model = is_empty || content == Content::weights;
     holdings_.trainer_state = content == Content::side_file;
   }
@@ -98,7 +115,9 @@ class WeightFiles {
     const Content content = add_copies(
         copies, {plan_.place.prefix + (is_free ? first.stem : first.file()) + '.', plan_.place.is_side || is_side});
     holdings_.trainer_state |= is_state;
-    holdings_.model |= !is_state && content == Content::weights;
+    holdings_.model |= copies.standing < Standing::attachment && content == Content::weights;
+    // A pickle may hold settings instead.
+    if (content == Content::nothing && !is_side && first.extension == "safetensors") report_empty(first.file());
   }
 
   // Reads the copy that a loader takes, and leaves it first.
