@@ -75,7 +75,7 @@ bool fuzz_manifest(const Files& files) {
   if (const std::string* text = files.find("baseline")) {
     const core::Baseline baseline(ScratchFile(*text).path());
     const std::string tensor = "norm.bias";
-    const core::Finding finding{.rule = "non-finite", .message = "1 NaN"};
+    const core::Finding finding{.rule = "non-finite", .message = "1 NaN and 0 infinite among 4 values"};
     return baseline.accepts(finding, nullptr) || baseline.accepts(finding, &tensor);
   }
   const std::string* bytes = files.find("manifest");

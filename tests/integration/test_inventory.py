@@ -117,6 +117,8 @@ def test_a_trainer_save_is_read_whole_under_a_users_config(written, tmp_path):
     assert kinds(run) == dict.fromkeys(os.listdir(written["trainer"]), "part")
     assert {name.split(".")[0] for name in run.tensors} == {"model", "lm_head", "optimizer", "rng_state"}
     assert run.checkpoint["parameter_count"] == llama().num_parameters()
+    tree = subprocess.run([LENS, "tree", written["trainer"]], capture_output=True, text=True).stdout
+    assert f"{llama().num_parameters():,} parameters" in tree
     history = json.loads((written["trainer"] / "trainer_state.json").read_text())["log_history"]
     assert run.checkpoint["metadata"]["loss"] == history[-1]["loss"]
 
