@@ -21,7 +21,8 @@ bool may_replace(std::string_view flag, const std::string& path) {
     case Existing::nothing: return true;
     case Existing::report:
     case Existing::baseline: return flag != "save-manifest";
-    case Existing::table: return flag == "csv";
+    case Existing::table:
+    case Existing::other_table: return flag == "csv";
     case Existing::manifest: return flag == "save-manifest";
     default: return false;
   }

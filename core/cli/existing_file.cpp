@@ -66,6 +66,18 @@ bool begins_like(const std::string& head, const char* pattern) {
   return RE2::PartialMatch(head, RE2(pattern, RE2::Latin1));
 }
 
+bool lies_with_a_checkpoint(const std::string& path) {
+  std::error_code failure;
+  for (const std::filesystem::path& file :
+       {std::filesystem::absolute(path, failure), std::filesystem::canonical(path, failure)}) {
+    for (std::filesystem::directory_iterator entry(file.parent_path(), failure), end; entry != end;
+         entry.increment(failure)) {
+      if (has_a_loaders_name(entry->path())) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 Existing existing_at(const std::string& path) {
@@ -79,8 +91,10 @@ Existing existing_at(const std::string& path) {
       begins_like(head, R"(^<\?xml [^>]*>\s*<testsuites name="lens )"))
     return Existing::report;
   if (begins_like(head, R"(^\{\s*"schema":\s*\d+,\s*"findings":)")) return Existing::baseline;
-  // Commands from plugins choose their own columns.
-  if (begins_like(head, R"(^\w[\w .-]*(,[\w .-]*)+(\n|$))")) return Existing::table;
+  if (begins_like(head, R"(^(\w+,)+(dtype|max_abs_diff|kl_div)(,[\w.-]+){2,}(\n|$))")) return Existing::table;
+  // Commands from plugins choose their own columns, but so do labels, logs and vocabularies.
+  if (begins_like(head, R"(^\w[\w .-]*(,[\w .-]*)+(\n|$))") && !lies_with_a_checkpoint(path))
+    return Existing::other_table;
   return is_manifest(path) ? Existing::manifest : Existing::foreign;
 }
 

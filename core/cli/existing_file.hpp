@@ -5,7 +5,7 @@
 
 namespace lens::core {
 
-enum class Existing { nothing, report, table, baseline, manifest, foreign };
+enum class Existing { nothing, report, table, other_table, baseline, manifest, foreign };
 
 // By its first bytes. An empty file and a stream are `nothing`, and what lens did not write is `foreign`.
 Existing existing_at(const std::string& path);

@@ -43,6 +43,18 @@ def test_no_file_of_a_checkpoint_is_replaced_or_made(tmp_path, run, flag):
     assert contents(tmp_path) == before
 
 
+def test_a_table_that_lens_did_not_write(tmp_path, run):
+    (tmp_path / "tables").mkdir()
+    for name in ["model/vocab.txt", "model/labels.csv", "tables/plugin.csv"]:
+        (tmp_path / name).write_text("id,label\n1,cat\n")
+    (tmp_path / "tables/link").symlink_to("../model/labels.csv")
+    before = contents(tmp_path)
+    for path in ["model/vocab.txt", "model/labels.csv", "tables/link", "tables/plugin.csv --config bad.yaml"]:
+        assert run(f"analyze good.safetensors --csv {path}").returncode == 2
+    assert contents(tmp_path) == before
+    assert run("analyze good.safetensors --csv tables/plugin.csv").returncode == 0
+
+
 @pytest.mark.parametrize("flag", WRITERS)
 def test_a_run_can_be_repeated(tmp_path, run, flag):
     (tmp_path / "empty").touch()
