@@ -308,6 +308,7 @@ def test_written_zeros_and_room_to_spare_are_healthy(tmp_path):
         file.create_dataset("dense/bias", data=np.zeros(24, "f4"), chunks=(8,), compression="gzip")
         file.create_dataset("norm/gamma", (24,), "f4", fillvalue=1)
         file.create_dataset("history/loss", (1000,), "f4", chunks=(100,))[:50] = np.linspace(2, 1, 50)
+        file.create_dataset("train/accuracy", (1000,), "f4", chunks=(10,))[:25] = np.linspace(0, 1, 25)
         file.create_dataset("step", (), "i8")
     assert verdict(lens("analyze", tmp_path / "m.h5")) == (0, set())
 

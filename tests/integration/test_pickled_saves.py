@@ -81,7 +81,6 @@ SIDE_CONTENT = {
     "numpy": np.random.default_rng(0).bit_generator.state,
     "optimizer": OPTIMIZER.state_dict(),
     "fresh-optimizer": torch.optim.SGD(NET.parameters()).state_dict(),
-    "several": STATE | {"lr_scheduler": SCHEDULER.state_dict()},
 }
 
 
@@ -107,6 +106,7 @@ WITHOUT_MODEL = {
     "empty": {"model": {}} | STATE,
     "none": {"model_state_dict": None, "optimizer_state_dict": OPTIMIZER.state_dict()},
     "nested": {"state": {"net": torch.nn.Identity().state_dict(), "counts": torch.arange(9)}},
+    "only-state": STATE | {"lr_scheduler": SCHEDULER.state_dict()},
     "no-key": STATE | {"epoch": torch.tensor(3)},
     "score": {"best_acc": torch.tensor(0.9), "epoch": 3},
     "history": {"model": {"params": {}}, "losses": np.ones(50), "rng": np.random.get_state()},
@@ -129,6 +129,7 @@ WITH_MODEL = {
     "scalar": STATE | {"log_alpha": torch.tensor([0.1])},
     "old-flax": {"optimizer": {"target": {"kernel": noise(8, 8).numpy()}}, "step": 3},
     "head": STATE | {"score.weight": noise(2, 8), "epoch": 1},
+    "image-tokenizer": {"tokenizer": {"codebook": noise(16, 8)}, "epoch": 3},
     "predictions": {"scores": noise(50)},
     "lone": torch.tensor(3.0),
 }

@@ -3,6 +3,7 @@
 import argparse
 import array
 import base64
+import collections
 import inspect
 import io
 import json
@@ -76,6 +77,8 @@ def forms_of(matrix):
         (matrix.reshape(4, 10, 30).tolist(), "", matrix.reshape(4, 10, 30)),
         (np.array(flat.tolist(), object), "", flat),
         ({f"feature {i}": value for i, value in enumerate(flat.tolist())}, "", flat),
+        (collections.OrderedDict(enumerate(flat.tolist())), "", flat),
+        (collections.defaultdict(float, enumerate(flat.tolist())), "", flat),
         (Call(np.frombuffer, raw, "float32"), "", flat),
         (Call(np.frombuffer, raw, np.float32, 100, 8), "", flat[2:102]),
         (Call(np.frombuffer, flat.astype(">f4").tobytes(), np.dtype(">f4")), "", flat),
@@ -158,6 +161,7 @@ def test_logs_settings_and_random_state_are_quiet(analyze, write):
     curve = [np.inf, *(CHANCE.random() for _ in range(300)), np.nan]
     logs = {"loss_history": curve, "val_losses": list(curve), "stats": {"trainAcc": list(curve)}}
     quiet = {
+        "per_class_ap": dict(enumerate(curve)),
         "val_loss_min": np.inf,
         "best": np.float64(np.inf),
         "steps": [{"step": i, "x": CHANCE.random(), "y": [CHANCE.random()]} for i in range(5000)],

@@ -20,7 +20,7 @@ std::optional<double> any_number(const Node& node) {
 template <class Use>
 bool for_each_element(const Node& node, std::span<const std::uint64_t> shape, Use& use) {
   if (shape.empty()) return use(node);
-  if (node.is(Kind::dict) && shape.size() == 1 && node.entries().size() == 2 * shape[0]) {
+  if (is_mapping(node) && shape.size() == 1 && node.entries().size() == 2 * shape[0]) {
     for (std::size_t i = 0; i < shape[0]; ++i) {
       if (!use(*node.entries()[2 * i + 1])) return false;
     }
@@ -40,6 +40,11 @@ void append_bytes(std::string& bytes, Value value) {
 
 }  // namespace
 
+bool is_mapping(const Node& node) {
+  return !node.entries().empty() &&
+         (node.is(Kind::dict) || (node.callable().module() == "collections" && node.state().is(Kind::none)));
+}
+
 std::optional<double> float_value(const Node& node) {
   if (node.is(Kind::real)) return node.number();
   const bool is_integer = node.arguments()[0].arguments()[0].text().starts_with('i');
@@ -47,8 +52,8 @@ std::optional<double> float_value(const Node& node) {
 }
 
 std::optional<Shape> list_shape(const Node& node) {
-  if (node.is(Kind::dict)) {
-    if (node.entries().empty() || !any_number(*node.entries()[1])) return std::nullopt;
+  if (is_mapping(node)) {
+    if (!any_number(*node.entries()[1])) return std::nullopt;
     return Shape{node.entries().size() / 2};
   }
   const Node* first = &node;

@@ -9,6 +9,9 @@
 
 namespace torch {
 
+// A dict, or one of its kin in `collections`, that is not empty.
+bool is_mapping(const pickle::Node& node);
+
 // A Python or NumPy float.
 std::optional<double> float_value(const pickle::Node& node);
 

@@ -23,7 +23,8 @@ constexpr auto topic_words = std::to_array<TopicWords>({
     {Topic::schedule, "scheduler schedulers sampler dataloader data_loader grad_scaler loss_scaler", "lrs momentums"},
     {Topic::record,
      "history histories loss losses logs logger metric metrics scores accuracy accuracies acc accs perplexity ppl "
-     "rewards results train_stats training_stats grad_norm grad_norms learning_rates meters message_hub callbacks "
+     "rewards results per_class train_stats training_stats grad_norm grad_norms learning_rates meters message_hub "
+     "callbacks "
      "loops args hparams hyper_parameters hyperparameters config cfg param_grid param_distributions",
      "log hist curve curves score result lr"},
 });

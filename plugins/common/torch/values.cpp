@@ -80,7 +80,7 @@ bool Values::take_list(const Node& node, const std::string& path, Topic owner) {
   if (!shape) return false;
   std::uint64_t count = 1;
   for (const std::uint64_t length : *shape) count = std::min(count * length, max_steps + 1);
-  const bool is_dict = node.is(Kind::dict);
+  const bool is_dict = is_mapping(node);
   if (is_dict && count < min_floats_by_key) return false;
   spend(count);
   const ListOf content = list_content(node, *shape);

@@ -2,6 +2,8 @@
 
 #include <lens/sdk/tensor.hpp>
 
+#include "common/torch/topics.hpp"
+
 namespace hdf5 {
 namespace {
 
@@ -16,13 +18,12 @@ std::uint64_t unwritten_values(const Dataset& dataset) {
 }
 
 // What training appends to is made at its full size, and filled as it goes.
-bool is_record(std::string_view path) {
-  for (std::size_t slash = path.find('/'); slash != std::string_view::npos; slash = path.find('/')) {
-    if (lens::has_word("history logs metrics replay_buffer", path.substr(0, slash))) return true;
-    path.remove_prefix(slash + 1);
-  }
-  return lens::has_word("history logs metrics replay_buffer loss losses", path) || path.ends_with("_history") ||
-         path.ends_with("_loss");
+bool is_record(std::string_view path, bool is_matrix) {
+  const std::string words = torch::words_of(path);
+  if (torch::names_weights(path)) return false;
+  // A layer may be called `score`, but a score has one axis.
+  return torch::has_phrase(words, "history logs metrics replay_buffer") ||
+         (!is_matrix && torch::topic_of(path) == torch::Topic::record);
 }
 
 }  // namespace
@@ -32,7 +33,7 @@ std::uint64_t lost_values(std::string_view path, const Dataset& dataset) {
   if (unwritten == 0 || dataset.fill.empty()) return unwritten;
   const bool is_matrix = std::ranges::count_if(dataset.shape, [](std::uint64_t length) { return length > 1; }) > 1;
   const lens::Kind kind = lens::traits(dataset.type.dtype).kind;
-  if (kind == lens::Kind::boolean || is_record(path)) return 0;
+  if (kind == lens::Kind::boolean || is_record(path, is_matrix)) return 0;
   if (kind == lens::Kind::floating || kind == lens::Kind::complex) {
     const bool is_constant_vector = dataset.is_fill_chosen && !is_matrix && dataset.chunks.empty();
     return is_constant_vector ? 0 : unwritten;

@@ -73,7 +73,6 @@ bool is_side_object(const Node& root) {
 // The keys of a dict at the root.
 struct Keys {
   bool has_state = false;  // of an optimizer, a scheduler or a random generator
-  bool has_other = false;  // that is not state or settings
   std::string empty_model;
   bool is_surely_empty = false;  // None may be a part that the model does without, and `params` may be settings
 
@@ -94,17 +93,13 @@ struct Keys {
 
   void look(const Node& dict, const std::string& prefix) {
     const Node::Items entries = dict.entries();
-    if (entries.size() > 2 * max_slot_entries) {
-      has_other = true;
-      return;
-    }
+    if (entries.size() > 2 * max_slot_entries) return;
     for (std::size_t i = 0; i < entries.size(); i += 2) {
       const std::string key(entries[i]->text());
       const Node& value = *entries[i + 1];
       const Topic topic = torch::topic_of(key);
       has_state = has_state || is_state_of_training(topic);
       if (topic != Topic::unknown || key == "scaler") continue;
-      has_other = true;
       if (torch::ends_with_phrase(torch::words_of(key), model_keys) && is_hollow(value, 2)) {
         if (!is_surely_empty) empty_model = prefix + key;
         is_surely_empty = is_surely_empty || (is_dict(value) && !key.ends_with("params"));
@@ -146,8 +141,9 @@ bool may_be_model(const torch::Leaf& leaf, bool needs_matrix) {
   if (torch::names_weights(leaf.name)) return true;
   const auto shape = shape_of(leaf);
   if (!shape) return topic != Topic::random;
-  // A module may be called `score` or `loss`, but a trainer's logs have one axis.
-  if (topic != Topic::unknown) return topic == Topic::record && shape->size() > 1 && !needs_matrix;
+  // A module may be called `score`, `loss` or `tokenizer`, but a trainer's logs have one axis.
+  if (topic != Topic::unknown)
+    return (topic == Topic::record || topic == Topic::tokenizer) && shape->size() > 1 && !needs_matrix;
   return !needs_matrix || shape->size() > 1;
 }
 
@@ -164,9 +160,8 @@ void judge_save(const Pickle& pickle, std::span<const torch::Leaf> leaves, lens:
 
   const std::string words = words_of_file(pickle.source);
   const bool may_be_side = !keys.is_surely_empty && !torch::has_phrase(words, "model");
-  const bool is_only_state = is_side_content || (keys.has_state && !keys.has_other);
   if (may_be_side &&
-      (has_side_name(words, pickle.source) || (is_only_state && !torch::has_phrase(words, save_names)))) {
+      (has_side_name(words, pickle.source) || (is_side_content && !torch::has_phrase(words, save_names)))) {
     return catalog.mark_side();
   }
 
