@@ -145,8 +145,14 @@ void Input::add_verdicts(Checkpoint& pairs) {
 }
 
 std::size_t Input::error_count() const {
-  return released_ ? released_->errors
-                   : count_findings(checkpoint_, Severity::error) + count_findings(verdicts_, Severity::error);
+  if (released_) return released_->errors;
+  // A finding gets its rule's severity only when the checkpoint is judged.
+  const auto is_error = [&](const Finding& finding) {
+    const Rule* rule = checkpoint_.open ? context_.config.find_rule(finding.rule) : nullptr;
+    return (rule != nullptr ? rule->severity : finding.severity) == Severity::error;
+  };
+  return static_cast<std::size_t>(std::ranges::count_if(checkpoint_.findings, is_error)) +
+         count_findings(verdicts_, Severity::error);
 }
 
 bool Input::is_fully_checked() const {

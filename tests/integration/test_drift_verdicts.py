@@ -76,6 +76,13 @@ def test_a_note_does_not_hide_lost_weights(from_scratch, tmp_path, step, healthy
     assert (code, last) == (1, f"checkpoint-{healthy}") and ("weights-lost", f"checkpoint-{step}") in errors
 
 
+def test_a_note_does_not_hide_that_the_first_save_is_damaged(from_scratch, tmp_path):
+    folder = shutil.copytree(from_scratch[0], tmp_path / "run")
+    path = folder / "checkpoint-10" / "model.safetensors"
+    save_file({name: torch.full_like(t, 0.5) for name, t in load_file(path).items()}, path)
+    assert verdict(folder) == (1, "checkpoint-60", [("implausible-weights", "checkpoint-10")])
+
+
 def test_side_files_are_checked_and_are_no_movement(from_scratch, tmp_path):
     folder = shutil.copytree(from_scratch[0], tmp_path / "run")
     (folder / "checkpoint-20" / "optimizer.pt").write_bytes(b"")
