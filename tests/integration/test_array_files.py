@@ -277,6 +277,24 @@ def test_what_else_lies_in_the_latest_step_of_a_run_is_read(orbax_run, tmp_path,
     assert verdict(lens("analyze", root)) == (1, {"truncated"})
 
 
+@pytest.mark.parametrize("writer", ["dcp", "orbax"])
+def test_a_save_of_only_training_state_has_no_model(ocp, tmp_path, writer):
+    def judged(name, tree):
+        if writer == "dcp":
+            dcp.save(jax.tree.map(torch.tensor, tree), checkpoint_id=tmp_path / name)
+        else:
+            ocp.PyTreeCheckpointer().save(tmp_path / name, tree)
+        return verdict(lens("analyze", tmp_path / name))
+
+    state = {"optimizer": {"dense": {"exp_avg": KERNEL}}, "step": 3}
+    assert judged("step_3", state) == (1, {"no-tensors"})
+    assert judged("optimizer_0", state) == (0, set())
+    assert judged("whole", state | {"dense": {"kernel": KERNEL * 2}}) == (0, set())
+    assert judged("inside", {"optimizer": {"model": {"kernel": KERNEL}}}) == (0, set())
+    torch.save({"dense.weight": noise(32, 24)}, tmp_path / "step_3/model.pt")
+    assert verdict(lens("analyze", tmp_path / "step_3")) == (0, set())
+
+
 def test_opaque_bytes_in_a_dcp_are_no_pass(tmp_path):
     dcp.save({"kernel": noise(32, 24), "booster": random.Random(SEED).randbytes(1 << 20)}, checkpoint_id=tmp_path)
     assert lens("analyze", tmp_path).code == 2

@@ -6,6 +6,7 @@
 #include <lens/sdk/export.hpp>
 
 #include "common/file_names/file_names.hpp"
+#include "common/torch/census.hpp"
 #include "common/torch/item.hpp"
 #include "common/zip/zip.hpp"
 #include "formats/dcp/data_files.hpp"
@@ -86,6 +87,10 @@ void add_plan(Plan plan, const Folder& folder, lens::Catalog& catalog) {
   if (is_megatron) megatron::add_common_state(plan, folder);
   open_data_files(plan, folder, catalog);
   if (is_megatron) megatron::unstack(plan);
+  torch::Census census;
+  for (const Tensor& tensor : plan.tensors) census.add(tensor.spec.name);
+  for (const Object& object : plan.objects) census.add(object.name);
+  census.judge(folder.name_of(""), catalog);
   add_tensors(plan, catalog);
   add_objects(plan, catalog);
   for (const lens::Finding& finding : plan.findings) catalog.add(finding);

@@ -44,6 +44,7 @@ class Walk {
     }
     const bool is_target = visit.depth == 0;
     const std::optional<lens::Part> whole = folder.open_as_part();
+    const bool is_only_state = whole && whole->is_side();
     if (whole) {
       adopt(folder.catalog(), *whole, visit.place);
     } else {
@@ -65,7 +66,8 @@ class Walk {
     if (is_pipeline) {
       holdings.model = true;
     } else {
-      holdings = add_weights(folder, {visit.place, declared.weights_file, whole.has_value(), is_target});
+      holdings = add_weights(folder, {visit.place, declared.weights_file, whole && !is_only_state, is_target});
+      holdings.trainer_state |= is_only_state;
       check_adapter(folder, holdings);
     }
     holdings.trainer_state |= folder.has(trainer_state_file);

@@ -54,6 +54,7 @@ class Item {
     const bool may_omit_chunks = !unfinished_ && !(tree_ && tree_->stores_every_chunk);
     const std::vector<WantedArray> wanted = wanted_arrays(*store);
     if (unfinished_) reading_.faults.add(*unfinished_);
+    for (const WantedArray& array : wanted) reading_.census.add(prefix_ + array.leaf.path);
     add_arrays(wanted, *store, {prefix_, may_omit_chunks, unfinished_ ? &*unfinished_ : nullptr}, reading_.catalog,
                reading_.faults, reading_.chunks);
     check_documents(folder_, tree_ ? &*tree_ : nullptr, reading_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/torch/census.hpp"
 #include "formats/orbax/arrays.hpp"
 
 namespace orbax {
@@ -10,6 +11,7 @@ struct Reading {
   Faults faults = {};
   ChunkTotals chunks = {};
   std::optional<Fault> unfinished = {};
+  torch::Census census = {};
 
   // Takes note of what came of reading a file that holds no array.
   void record(const std::string& path, const Trouble& trouble) {

@@ -125,6 +125,7 @@ void add_other_items(const Folder& step, const StepRecord& record, const Names& 
   for (const auto& [name, handler] : record.handlers) {
     if (std::ranges::count(trees, name, final_name) > 0) continue;
     may_hold_weights = may_hold_weights || handler == Handler::custom;
+    if (handler == Handler::custom) reading.census.add(name);
     const bool is_there =
         (!step.is_listed() || step.lists(name)) && add_other_item(step.below(name), handler, name + '.', reading);
     // A custom handler need not write anything, and an object store has no empty folders.
@@ -181,6 +182,7 @@ void add_save(const Folder& folder, lens::Catalog& catalog) {
     add_trees(folder, trees, reading);
     add_other_items(folder, record, trees, reading);
   }
+  reading.census.judge(folder.name(), catalog);
   reading.faults.report(catalog);
   if (reading.chunks.filled > 0) catalog.add_fact("chunks_of_fill_value", std::to_string(reading.chunks.filled));
 }
