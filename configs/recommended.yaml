@@ -182,7 +182,7 @@ rules:
     except: [{tag: [mask, sentinel, packed]}]
     # The outliers of trained weights reach the hundreds, and stand apart by a factor of about ten at most. A flipped
     # top exponent bit multiplies a small value by 65,536 in F16, and by 2^128 in F32 and BF16.
-    params: {threshold: 100, gap: 30, size: 16, vast: 1e4, ceiling: 1e9, flip_gap: 0, is_unknown_kind: 0}
+    params: {threshold: 100, gap: 30, size: 16, vast: 1e4, ceiling: 1e6, flip_gap: 0, is_unknown_kind: 0}
     let:
       # A burst in a short tensor reaches into its top 1%, and in a sparse tensor the 99th percentile is zero.
       bulk: &bulk "p99_abs > 0 ? min(p99_abs, gap_floor) : gap_floor"
@@ -197,7 +197,7 @@ rules:
       is_meant: &is-meant is_unknown_kind && (is_fill || is_column)
       is_spike: max_abs >= threshold * bulk && ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
     when: is_float && !is_meant && (is_spike || (ceiling > 0 && max_abs >= ceiling))
-    size: max_abs * max(gap_count, 1)
+    size: l2_norm
     message: &spike "a magnitude of {max_abs}, where the bulk of the values stay within {bulk}"
     remarks: &spike-remarks
       - {when: burst_count > 1, text: "it is one of a burst of {burst_count} large values within {burst_length} elements"}
@@ -209,13 +209,13 @@ rules:
     overrides:
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1, ceiling: 1e15}}
       # Single channels of healthy norms and biases reach the hundreds.
-      - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e5}}
+      - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e5, ceiling: 1e9}}
       # Statistics, counters and scales have no natural unit, and span many orders of magnitude.
       - {match: {bucket: [buffer, optimizer, quant_scale, other]}, params: {size: 1e8, vast: 1e10, ceiling: 0}}
       # A running variance is the square of an activation that no norm has tamed yet.
       - {match: {bucket: buffer, tag: variance}, params: {size: 1e10, vast: 1e14}}
       # A quantizer stretches the values until the largest fills the dtype, so their size says nothing.
-      - {match: {tag: codes}, params: {gap: 100, vast: 1e9}}
+      - {match: {tag: codes}, params: {gap: 100, vast: 1e9, ceiling: 1e9}}
       - {match: {dtype: F16, bucket: [bias, norm_scale, norm_shift, optimizer]}, params: {flip_gap: 1000}}
 
   possible-spike:
@@ -240,7 +240,7 @@ rules:
     when: >-
       is_float && !is_meant && max_abs >= threshold * bulk &&
       ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
-    size: max_abs * max(gap_count, 1)
+    size: l2_norm
     message: *spike
     remarks: *spike-remarks
     at: max_abs_index

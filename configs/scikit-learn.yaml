@@ -15,6 +15,6 @@ buckets:
     tags: [sentinel, missing-values]
   # The rest are statistics, samples and tables, of any size. A tree splits off missing values at infinity.
   - format: joblib
-    match: ["**.*_", "**.*_.*", "**._*", "**.tree_.**", "**._predictors.**"]
+    match: ["**.*_", "**.*_.*", "**._*", "**.tree_.**", "**._predictors.**", "**.alphas", "**.Cs"]
     bucket: buffer
     tags: sentinel

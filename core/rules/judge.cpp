@@ -123,7 +123,8 @@ void note_silenced_losses(Checkpoint& checkpoint, bool lacks_a_file) {
   const auto lost = std::count_if(checkpoint.tensors.begin(), checkpoint.tensors.end(), [](const Tensor& tensor) {
     return tensor.selected && tensor.state == TensorState::lost;
   });
-  if (lost == 0 && !lacks_a_file && (!checkpoint.tensors.empty() || checkpoint.is_side)) return;
+  const bool is_explained = !checkpoint.tensors.empty() || checkpoint.is_side || !checkpoint.failures.empty();
+  if (lost == 0 && !lacks_a_file && is_explained) return;
   checkpoint.add_failure(unsupported(fmt::format(
       "{}: {} could not be read, and the config makes no error of that. Use --exclude for tensors that need no check.",
       checkpoint.target, lost > 0 ? counted(lost, "tensor") : "weights")));

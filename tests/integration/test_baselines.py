@@ -128,6 +128,17 @@ def test_a_change_against_a_manifest_is_accepted_for_one_content(gate):
     assert run.flagged("checksum-mismatch") == {UP}
 
 
+def test_one_spike_does_not_accept_thousands(gate):
+    gate.accept("analyze", gate.save(with_values(UP, [1e30])))
+    assert gate.check("analyze", gate.save(with_values(UP, [1e30] * 5000))).code == 1
+
+
+def test_one_change_of_shape_does_not_accept_another(gate):
+    base = gate.save({}, "base.safetensors")
+    gate.accept("diff", base, gate.save({UP: STATE[UP][:250]}))
+    assert gate.check("diff", base, gate.save({UP: STATE[UP][:5]})).flagged("tensor-reshaped") == {UP}
+
+
 def test_a_tiny_change_does_not_accept_a_replaced_tensor(gate):
     base = gate.save({}, "base.safetensors")
     changes = {UP: STATE[UP] + noise(256, 64, std=1e-4, seed=70), DOWN: noise(64, 256, std=0.04, seed=71)}

@@ -384,3 +384,11 @@ def test_rules_that_run_side_by_side_give_the_same_report(tmp_path):
     )
     one, many = (lens("analyze", tmp_path / "m.safetensors", "--num-workers", count) for count in (1, 3))
     assert len({finding["rule"] for finding in one.alarms}) > 1 and one.stdout == many.stdout
+
+
+@pytest.mark.parametrize(("factor", "rule"), [(100, "exploding-variance"), (1e8, "extreme-spike")])
+def test_one_matrix_at_an_absurd_scale_is_an_error(tmp_path, factor, rule):
+    state, name = transformer(), "model.layers.1.mlp.up_proj.weight"
+    save_file(state | {name: state[name] * factor}, tmp_path / "m.safetensors")
+    run = lens("analyze", tmp_path / "m.safetensors")
+    assert (run.code, [finding["rule"] for finding in run.alarms]) == (int(factor > 100), [rule])

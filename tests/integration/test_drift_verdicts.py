@@ -66,10 +66,21 @@ def test_early_training_with_large_steps_is_healthy(from_scratch):
         assert lens("drift", folder).report["drift"]["steps"][0]["rel_l2"] > 0.05
 
 
+class Settings:
+    pass
+
+
+def with_notes(run, copy):
+    """A copy in which each save has the note `unknown-call`."""
+    for path in shutil.copytree(run, copy).glob("*/training_args.bin"):
+        torch.save(Settings(), path)
+    assert lens("analyze", copy / "checkpoint-10").findings("unknown-call")
+    return copy
+
+
 @pytest.mark.parametrize(("step", "healthy"), [(10, 60), (30, 60), (60, 50)])
 def test_a_note_does_not_hide_lost_weights(from_scratch, tmp_path, step, healthy):
-    """Each Trainer save has a note about the classes in its training_args.bin."""
-    folder = shutil.copytree(from_scratch[0], tmp_path / "run")
+    folder = with_notes(from_scratch[0], tmp_path / "run")
     path = folder / f"checkpoint-{step}" / "model.safetensors"
     save_file({Q: load_file(path)[Q].clone()}, path)
     code, last, errors = verdict(folder)
@@ -77,7 +88,7 @@ def test_a_note_does_not_hide_lost_weights(from_scratch, tmp_path, step, healthy
 
 
 def test_a_note_does_not_hide_that_the_first_save_is_damaged(from_scratch, tmp_path):
-    folder = shutil.copytree(from_scratch[0], tmp_path / "run")
+    folder = with_notes(from_scratch[0], tmp_path / "run")
     path = folder / "checkpoint-10" / "model.safetensors"
     save_file({name: torch.full_like(t, 0.5) for name, t in load_file(path).items()}, path)
     assert verdict(folder) == (1, "checkpoint-60", [("implausible-weights", "checkpoint-10")])

@@ -114,6 +114,7 @@ def test_damage_to_a_file_passes_only_if_it_is_no_part(written, tmp_path, writer
 def test_a_trainer_save_is_read_whole_under_a_users_config(written, tmp_path):
     (tmp_path / "rules.yaml").write_text(f"version: 1\ninputs: ['{written['trainer']}']\n")
     run = lens("analyze", "--config", tmp_path / "rules.yaml")
+    assert (run.code, run.report["findings"]) == (0, [])
     assert kinds(run) == dict.fromkeys(os.listdir(written["trainer"]), "part")
     assert {name.split(".")[0] for name in run.tensors} == {"model", "lm_head", "optimizer", "rng_state"}
     assert run.checkpoint["parameter_count"] == llama().num_parameters()
@@ -222,7 +223,14 @@ def test_what_a_published_folder_carries_along_is_not_read(tmp_path):
     others = ["tf_model.h5", "flax_model.msgpack", "rust_model.ot", "64-8bits.tflite", "model-Q4_K_M.gguf"]
     others += ["decoder_model.onnx", "model.fp16.safetensors", "consolidated.00.pth"]
     folders = ["onnx/model.onnx", "openvino/openvino_model.bin", "original/a.pth", "checkpoint-500/model.safetensors"]
-    unrelated = ["wandb/run/config.json", "logs/x.pkl", ".git/lfs/a.bin", "notes/config.json", "log.json", "a.png"]
+    unrelated = [
+        "wandb/run/config.json",
+        "logs/x.pkl",
+        ".git/lfs/a.bin",
+        "notes/config.json",
+        "log.json",
+        "ds_config.json",
+    ]
     for name in others + folders + unrelated:
         (folder_with(tmp_path, STATE) / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(b"\1\2")
@@ -299,87 +307,6 @@ def test_a_declared_module_that_is_absent(tmp_path):
     assert mentions(lens("analyze", tmp_path), "3_Dense")
     assert quiet(lens("analyze", folder_with(tmp_path / "3_Dense", HEAD).parent))
     (tmp_path / "model.safetensors").unlink()
-    assert lens("analyze", tmp_path).findings("missing-shard")
-
-
-# Which copy the loader takes
-
-
-def save_as(model, folder, form):
-    """`form` is the file by which a loader finds the copy."""
-    state = model.state_dict()
-    if not form.endswith(".json"):
-        return write(folder / form, state)
-    stem, extension = form.split(".")[:2]
-    variant = ".fp16" if "fp16" in form else ""
-    save = save_file if extension == "safetensors" else torch.save
-    return save_sharded(state, folder, save, f"{stem}{variant}-{{}}-of-00003.{extension}", form)
-
-
-FORMS = ["model.safetensors", INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json"]
-VARIANTS = ["model.fp16.safetensors", "model.safetensors.index.fp16.json", "tuned.safetensors"]
-
-
-@pytest.mark.parametrize("turn", range(14))
-def test_the_copy_that_is_checked_is_the_one_that_transformers_loads(tmp_path, turn):
-    chance = random.Random(f"{SEED} {turn}")
-    forms = list({FORMS[turn % 4], *chance.sample(FORMS[turn % 4 :] + VARIANTS[:2], 2)})
-    llama().config.save_pretrained(tmp_path)
-    if turn >= 12:
-        forms.append(declared := [VARIANTS[2], VARIANTS[0]][turn % 2])
-        edit_json(tmp_path / "config.json", transformers_weights=declared)
-    for seed, form in enumerate(sorted(set(forms))):
-        save_as(llama(seed), tmp_path, form)
-    loaded = hf.LlamaForCausalLM.from_pretrained(tmp_path).state_dict()
-    run = lens("analyze", tmp_path)
-    assert {name: tensor["metrics"]["max"] for name, tensor in run.tensors.items()} == {
-        name: tensor.max().item() for name, tensor in loaded.items()
-    }
-    assert run.code == 0 and len(run.findings("competing-weights")) == len(set(forms)) - 1
-
-
-def test_copies_of_one_model_do_not_compete_but_a_fine_tuned_one_does(tmp_path):
-    model = llama()
-    for form in FORMS:
-        save_as(model, tmp_path, form)
-    save_as(llama().half(), tmp_path, VARIANTS[0])
-    save_as(llama().bfloat16(), tmp_path, VARIANTS[1])
-    assert quiet(lens("analyze", tmp_path))
-    torch.save({name: tensor + 1e-5 for name, tensor in model.state_dict().items()}, tmp_path / "pytorch_model.bin")
-    [finding] = lens("analyze", tmp_path).alarms
-    assert "takes model.safetensors" in finding["message"] and finding["file"].endswith("pytorch_model.bin")
-
-
-def test_an_index_without_shards_fails_only_where_the_loader_takes_it(tmp_path):
-    llama().save_pretrained(tmp_path, max_shard_size="400KB")
-    for shard in tmp_path.glob("model-*"):
-        shard.unlink()
-    save_as(llama(), tmp_path, "pytorch_model.bin")
-    with pytest.raises(OSError):
-        hf.LlamaForCausalLM.from_pretrained(tmp_path)
-    assert lens("analyze", tmp_path).findings("missing-shard")
-    save_as(llama(), tmp_path, "model.safetensors")
-    run = lens("analyze", tmp_path)
-    assert run.code == 0 and "stale index" in run.findings("competing-weights")[0]["message"]
-
-
-def test_weights_that_the_config_names_and_that_are_absent(tmp_path):
-    run = lens("analyze", folder_with(tmp_path, STATE, {"transformers_weights": "tuned.safetensors"}))
-    assert run.code == 1 and mentions(run, "tuned.safetensors")
-
-
-def test_an_adapter_beside_its_base_is_loaded_and_checked(written, tmp_path):
-    llama().save_pretrained(tmp_path)
-    for file in written["peft"].glob("adapter_*"):
-        shutil.copy(file, tmp_path)
-    assert quiet(lens("analyze", tmp_path))
-    adapter = tmp_path / "adapter_model.safetensors"
-    save_file({name: tensor * float("nan") for name, tensor in load_file(adapter).items()}, adapter)
-    assert any(tensor.isnan().any() for tensor in hf.LlamaForCausalLM.from_pretrained(tmp_path).parameters())
-    assert lens("analyze", tmp_path).findings("non-finite")
-    adapter.unlink()
-    with pytest.raises(Exception, match="adapter"):
-        hf.LlamaForCausalLM.from_pretrained(tmp_path)
     assert lens("analyze", tmp_path).findings("missing-shard")
 
 

@@ -16,7 +16,7 @@ import scipy.sparse
 import torch
 from arrays import STATE, Touches, analyze_bytes, assert_holds, flipped, left_out, records, rules
 from servers import files_in
-from sklearn import compose, datasets, ensemble, feature_selection, impute, pipeline, preprocessing, svm
+from sklearn import compose, datasets, ensemble, feature_selection, impute, linear_model, pipeline, preprocessing, svm
 from support import SEED, assert_metrics, noise
 
 METHODS = ["zlib", "gzip", "bz2", "xz", "lzma", "lz4"]
@@ -98,6 +98,12 @@ def test_scikit_learn(analyze, model, write):
     }
     for name, array in expected.items():
         assert_metrics(run.tensors[name], torch.from_numpy(array.copy()))
+
+
+def test_a_grid_of_penalties_may_span_any_range(analyze):
+    model = linear_model.RidgeCV(alphas=np.logspace(-10, 10, 30)).fit(*datasets.load_diabetes(return_X_y=True))
+    run = analyze(dumped(model))
+    assert (run.code, run.alarms) == (0, []) and "alphas" in run.tensors
 
 
 def test_scikit_learn_faults_are_still_found(analyze):

@@ -1,6 +1,10 @@
 #include "findings.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "common/folding/wording.hpp"
 
 namespace lens::diff {
 namespace {
@@ -23,6 +27,14 @@ constexpr std::array<Cause, slip_names.size()> slip_causes{{
 
 std::uint64_t nans_in(const std::optional<Operand>& operand) { return operand ? operand->nan_count : 0; }
 bool holds_nan(const std::optional<Operand>& operand) { return nans_in(operand) > 0; }
+
+// Any other shape is another change, which a baseline has not seen.
+std::string changes_of_shape(const Group& reshaped) {
+  std::set<std::string> changes;
+  for (const Entry* entry : reshaped)
+    changes.insert(folding::bracketed(entry->base->shape) + folding::bracketed(entry->other->shape));
+  return std::accumulate(changes.begin(), changes.end(), std::string());
+}
 
 class Collector {
  public:
@@ -90,7 +102,10 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
          .key = is_infinite ? "infinity" : ""},
         [&](const Entry& e) { return unexplained(Status::changed)(e) && has_lone_infinity(*e.result) == is_infinite; });
   }
-  findings.add("tensor-reshaped", "the shape differs from the base's", unexplained(Status::reshaped));
+  findings.add({.rule = "tensor-reshaped",
+                .message = "the shape differs from the base's",
+                .key = changes_of_shape(outcome.where(unexplained(Status::reshaped)))},
+               unexplained(Status::reshaped));
   findings.add("tensor-removed", "only in the base, " + base, unexplained(Status::removed));
   findings.add("tensor-added", "not in the base, " + base, unexplained(Status::added));
 

@@ -175,7 +175,7 @@ Saves order_saves(const std::vector<std::string>& addresses) {
   for (Save& save : saves) {
     if (std::ranges::count(numbered, save.address, &Save::address) > 0) save = *next++;
   }
-  std::ranges::stable_partition(saves, [](const Save& save) { return !save.is_last; });
+  std::stable_partition(saves.begin(), saves.end(), [](const Save& save) { return !save.is_last; });
   return {saves, {}};
 }
 

@@ -48,6 +48,10 @@ constexpr std::string_view building_functions =
     "torch.storage._load_from_bytes jax._src.array._reconstruct_array jax._src.device_array.reconstruct_device_array";
 constexpr std::string_view building_packages =
     "collections argparse types pathlib decimal fractions uuid random numpy scipy sklearn joblib torch __torch__";
+// The settings in every Trainer's training_args.bin.
+constexpr std::string_view settings_modules =
+    "transformers.training_args transformers.training_args_seq2seq transformers.trainer_utils "
+    "transformers.trainer_pt_utils accelerate.state accelerate.utils.dataclasses";
 // How NumPy, torch and Cython name the functions that their pickles call.
 constexpr std::string_view building_prefixes =
     "_rebuild_ _reconstruct _mareconstruct _frombuffer _convert_to_stringdtype scalar __randomstate_ctor "
@@ -79,9 +83,12 @@ bool is_builder(std::string_view path) {
   if (has_word(building_functions, path)) return true;
   const std::string_view name = last_name_of(path);
   const std::size_t first = name.find_first_not_of('_');
-  if (first == std::string_view::npos || !has_word(building_packages, package_of(path))) return false;
-  return std::isupper(static_cast<unsigned char>(name[first])) != 0 || name.ends_with("_matrix") ||
-         (path.starts_with("scipy.sparse.") && name.ends_with("_array")) ||
+  if (first == std::string_view::npos) return false;
+  const bool is_class = std::isupper(static_cast<unsigned char>(name[first])) != 0;
+  if (!has_word(building_packages, package_of(path))) {
+    return is_class && has_word(settings_modules, path.substr(0, path.rfind('.')));
+  }
+  return is_class || name.ends_with("_matrix") || (path.starts_with("scipy.sparse.") && name.ends_with("_array")) ||
          any_word(building_prefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
 }
 

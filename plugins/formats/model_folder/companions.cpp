@@ -12,15 +12,14 @@
 namespace model_folder {
 namespace {
 
-// Other JSON files are results and logs, which are often one value to a line.
+// Other JSON files are results, logs and the user's own settings, which no loader reads and which need not be strict.
 bool is_settings(std::string_view file) {
-  if (!file.ends_with(".json")) return false;
-  file.remove_suffix(5);
-  return file.ends_with("_config") || file.starts_with("config_") ||
-         lens::has_word(
-             "config params model_index modules trainer_state tokenizer tekken vocab added_tokens "
-             "special_tokens_map chat_template normalizer",
-             file);
+  constexpr std::string_view loaded =
+      "config params model_index modules trainer_state generation_config adapter_config scheduler_config "
+      "tokenizer tokenizer_config tekken vocab added_tokens special_tokens_map chat_template normalizer "
+      "processor_config preprocessor_config video_preprocessor_config quantize_config quant_config hf_quant_config "
+      "config_sentence_transformers sentence_bert_config router_config open_clip_config fsdp_config";
+  return file.ends_with(".json") && lens::has_word(loaded, file.substr(0, file.size() - 5));
 }
 
 bool is_sentencepiece(std::string_view file) {

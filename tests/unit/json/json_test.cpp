@@ -47,8 +47,8 @@ TEST_CASE("what Python refuses is refused, with its cause") {
                                                         {"{} {}", "after its end"},
                                                         {"[\"caf\xE9 au lait\"]", "UTF-8"},
                                                         {std::string("{}\0", 3), "zero byte"}}) {
-    CAPTURE(text);
     const SyntaxError error = error_in(text);
+    CAPTURE(error.cause);
     CHECK(error.cause.find(cause) != std::string::npos);
     CHECK_FALSE((error.ends_early || error.is_limit));
   }
