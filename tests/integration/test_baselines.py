@@ -130,7 +130,9 @@ def test_a_change_against_a_manifest_is_accepted_for_one_content(gate):
 
 def test_one_spike_does_not_accept_thousands(gate):
     gate.accept("analyze", gate.save(with_values(UP, [1e30])))
-    assert gate.check("analyze", gate.save(with_values(UP, [1e30] * 5000))).code == 1
+    worse = STATE[UP].clone()
+    worse.view(-1)[:15_000:3] = 1e30
+    assert gate.check("analyze", gate.save({UP: worse})).flagged("extreme-spike") == {UP}
 
 
 def test_one_change_of_shape_does_not_accept_another(gate):
