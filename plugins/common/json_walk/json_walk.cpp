@@ -1,7 +1,6 @@
 #include "json_walk.hpp"
 
 #include <fmt/core.h>
-#include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 
 #include <algorithm>
@@ -110,20 +109,16 @@ std::string cause_of(rapidjson::ParseErrorCode code, std::string_view text, std:
   }
 }
 
-// Python keeps the first half of a pair that has no second one, which the library refuses. Nothing if there is none.
-std::optional<std::string> without_lone_surrogates(std::string_view text) {
+// Python keeps the first half of a pair that has no second one. The library refuses that, but takes a lone second half.
+void mend_lone_surrogates(std::string& text) {
   const auto is_half = [&](std::size_t at, std::string_view digits) {
-    const std::string_view escape = text.substr(std::min(at, text.size()), 6);
+    const std::string_view escape = std::string_view(text).substr(std::min(at, text.size()), 6);
     return escape.size() == 6 && (escape.starts_with("\\ud") || escape.starts_with("\\uD")) &&
            digits.find(escape[3]) != digits.npos;
   };
-  std::optional<std::string> mended;
   for (auto at = text.find('\\'); at != text.npos; at = text.find('\\', at + 2)) {
-    if (!is_half(at, "89abAB") || is_half(at + 6, "cdefCDEF")) continue;
-    if (!mended) mended = text;
-    mended->replace(at + 2, 2, "dc");
+    if (is_half(at, "89abAB") && !is_half(at + 6, "cdefCDEF")) text[at + 3] = 'c';
   }
-  return mended;
 }
 
 }  // namespace
@@ -131,13 +126,17 @@ std::optional<std::string> without_lone_surrogates(std::string_view text) {
 std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor, Dialect dialect) {
   if (text.starts_with("\xEF\xBB\xBF")) return SyntaxError{"it begins with a byte order mark", 0, false};
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return SyntaxError{"it is UTF-16", 0, false};
-  const std::optional<std::string> mended = dialect == Dialect::python ? without_lone_surrogates(text) : std::nullopt;
   // The library takes a NUL for the end of the text.
-  const std::string_view before_nul = (mended ? std::string_view(*mended) : text).substr(0, text.find('\0'));
-  rapidjson::MemoryStream stream(before_nul.data(), before_nul.size());
+  const std::string_view before_nul = text.substr(0, text.find('\0'));
+  // In place, it allocates nothing, which it would not check. It reads a whole character even where that is cut.
+  constexpr std::size_t longest_character = 4;
+  std::string copy(before_nul.size() + longest_character, '\0');
+  before_nul.copy(copy.data(), before_nul.size());
+  if (dialect == Dialect::python) mend_lone_surrogates(copy);
+  rapidjson::InsituStringStream stream(copy.data());
   Events events(visitor, dialect);
-  constexpr unsigned flags =
-      rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
+  constexpr unsigned flags = rapidjson::kParseInsituFlag | rapidjson::kParseValidateEncodingFlag |
+                             rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
   const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, events);
   const bool is_limit = events.is_too_deep || result.Code() == rapidjson::kParseErrorNumberTooBig;
   const bool is_used_up = stream.Tell() >= before_nul.size() && !is_limit;
