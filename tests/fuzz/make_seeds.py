@@ -205,7 +205,7 @@ def hdf5_seeds():
     seed_written("hdf5", "checked.h5")
     with h5py.File("m.h5", "w") as file:
         file.attrs.update(keras_version="2.15.0", layer_names=["w"])
-        file.create_dataset("losses", (4, 4), ">f4", chunks=(3, 3), compression="lzf", fillvalue=1)[0] = 2
+        file.create_dataset("history", (4, 4), ">f4", chunks=(3, 3), compression="lzf", fillvalue=1)[0] = 2
         file.create_dataset("w", data=np.ones((2, 2)), dtype=">f4")
         file["tied"] = file["w"]
     seed_path("hdf5", "m.h5")

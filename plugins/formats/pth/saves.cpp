@@ -98,7 +98,9 @@ struct Keys {
       const std::string key(entries[i]->text());
       const Node& value = *entries[i + 1];
       const Topic topic = torch::topic_of(key);
-      has_state = has_state || is_state_of_training(topic);
+      // A save keeps an optimizer whole under one key. Moments under dotted names were picked out on purpose.
+      const bool is_picked = topic == Topic::optimizer && !is_dict(value) && key.find('.') != std::string::npos;
+      has_state = has_state || (is_state_of_training(topic) && !is_picked);
       if (topic != Topic::unknown || key == "scaler") continue;
       if (torch::ends_with_phrase(torch::words_of(key), model_keys) && is_hollow(value, 2)) {
         if (!is_surely_empty) empty_model = prefix + key;
