@@ -43,7 +43,7 @@ rules:
       - {match: {tag: [mask, sentinel]}, params: {allow_infinity: 1}}
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1}}
       - {match: {bucket: bias}, params: {is_bias: 1}}
-      - {match: {name: ["**.*transition*", "**.trans", "**.*logit*_bias"]}, params: {is_table: 1}}
+      - {match: {name: ["**.*transition*", "**.transitions.weight", "**.trans", "**.*logit*_bias"]}, params: {is_table: 1}}
 
   logged-nan:
     summary: A logged loss or metric holds NaN

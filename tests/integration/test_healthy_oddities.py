@@ -161,6 +161,11 @@ CASES = {
         {"crf.transitions": put(noise(12, 12), (1, 2), NAN)},
         "non-finite",
     ),
+    "transitions in a layer": (
+        BASE | {"crf.transitions.weight": put(noise(12, 12), (1, 2), -INF)},
+        BASE | {"transition.fc.weight": put(noise(12, 12), (1, 2), -INF)},
+        "non-finite",
+    ),
     "unlikely transitions": (crf(-1e4), crf(-3e10), "extreme-spike"),
     "masked logits": (
         {"logits": put(noise(8, 500, std=4), (slice(None), 7), -INF)},

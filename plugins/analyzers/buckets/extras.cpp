@@ -62,6 +62,8 @@ bool is_absent_parameter(const Subject& subject) {
 
 bool is_of_unknown_kind(const Subject& subject, Bucket bucket) {
   if (bucket != Bucket::kernel && bucket != Bucket::other) return false;
+  // A CRF may keep its table in an embedding or a linear layer.
+  if (subject.path.size() > 1 && subject.path.end()[-2]->text == "transitions") return true;
   if (is_named_as_parameter(subject) || own_name(subject).any(summary)) return false;
   // One number is no layer, whatever the words of `clip_value` or `max_norm` suggest.
   return subject.is_scalar() || !own_name(subject).any(projection, mlp_part, conv, norm, blocks);
