@@ -11,6 +11,7 @@ dependencies:
   - lz4
   - keras
   - pip:
+      - diffusers==0.44.0
       - gcp-storage-emulator==2026.7.19
       - gguf==0.19.0  # conda-forge's has no MXFP4
       - playwright==1.66.1

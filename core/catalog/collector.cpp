@@ -99,6 +99,9 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
           [](const lens_catalog* self, const lens_part* part, size_t tensor, double* values, size_t* count,
              const lens_sink* error) {
             return guard(error, [&] { *count = from(self).peek(from(part), tensor, {values, *count}); });
+          },
+          [](const lens_catalog* self, lens_str path, int* answer, const lens_sink* error) {
+            return guard(error, [&] { *answer = from(self).has_format(view(path)); });
           }};
 }
 
@@ -234,6 +237,10 @@ void Collector::describe_part(Part& part, const Target* target, const DescribeCo
   part.abi.tensor_names = part.tensor_name_views.data();
   part.abi.tensor_count = part.tensor_names.size();
   part.abi.is_side = content.is_side;
+}
+
+bool Collector::has_format(std::string_view path) const {
+  return is_recognised(context_.targets.file(target_.address_of(path)), context_.registry);
 }
 
 void Collector::add_file(std::string_view path, std::uint32_t kind, std::string_view reason) {

@@ -28,6 +28,9 @@ struct DescribeContext {
 // Nothing if no format recognises the target.
 std::optional<Description> describe_target(const Target& target, const DescribeContext& context);
 
+// Whether a format that reads tensors recognises it.
+bool is_recognised(const Target& target, Registry& registry);
+
 // The host's side of `lens_catalog`.
 class Collector {
  public:
@@ -58,6 +61,7 @@ class Collector {
   const lens_part* open_nested(Source& source);
   const lens_part* open_folder(std::string_view path);
   static void describe_part(Part& part, const Target* target, const DescribeContext& context);
+  [[nodiscard]] bool has_format(std::string_view path) const;
   void add_file(std::string_view path, std::uint32_t kind, std::string_view reason);
   [[nodiscard]] std::size_t peek(const Part& part, std::size_t tensor, std::span<double> values) const;
   void adopt(Part& part, std::string_view prefix);

@@ -142,6 +142,11 @@ std::optional<Description> describe_target(const Target& target, const DescribeC
   throw lacks_place ? unsupported(target.name() + ": " + message) : *failure;
 }
 
+bool is_recognised(const Target& target, Registry& registry) {
+  const FormatOffer* format = recognise_by_content(target, registry).format;
+  return format != nullptr && !is_auxiliary(*format);
+}
+
 Checkpoint open_checkpoint(const std::string& address, Registry& registry, Transports& transports,
                            const OpenOptions& options) {
   auto open = std::make_unique<OpenFiles>(transports.for_address(address));

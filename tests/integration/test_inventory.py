@@ -107,7 +107,9 @@ def test_damage_to_a_file_passes_only_if_it_is_no_part(written, tmp_path, writer
             else:
                 os.truncate(path, chance.randrange(len(whole.rstrip())) if turn else len(whole) // 2)
             run = lens("analyze", folder)
-            assert (run.code, mentions(run, path.name)) == (int(is_part), is_part), (path.name, turn, run.stderr)
+            assert run.code == int(is_part), (path.name, turn, run.stderr)
+            # A changed alternative is no longer a copy of the model.
+            assert mentions(run, path.name) if is_part else run.alarms == run.findings("competing-weights")
             path.write_bytes(whole)
 
 
@@ -128,6 +130,8 @@ PARTS = {
     "model_1.safetensors": "model_1.",
     "value_head.safetensors": "value_head.",
     "projector.bin": "projector.",
+    "head.weights": "head.weights.",
+    "extra/decoder": "extra.decoder.",
     "2_Dense/model.safetensors": "2_Dense.",
     "a/b/model.safetensors": "a.b.",
     "optimizer.pt": "optimizer.",
@@ -217,6 +221,28 @@ def test_a_part_without_a_reader_is_neither_passed_nor_failed(tmp_path, file):
     run = lens("analyze", tmp_path)
     assert (run.code, run.alarms, run.checkpoint["coverage"]["tensors_read"]) == (2, [], len(STATE))
     assert file in run.stderr
+
+
+def test_an_odd_name_is_a_part_only_if_a_format_knows_the_file(tmp_path):
+    folder_with(tmp_path, STATE)
+    for name in ("model.safetensors.corrupt", "model.safetensors_old", "model.bak", "head.pt~", "model.pt.part"):
+        torch.save(POISONED, tmp_path / name)
+    for name, content in {"latest": b"step9", "DONE": b"", "a.dat": random.Random(0).randbytes(999)}.items():
+        (tmp_path / name).write_bytes(content)
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        archive.writestr("train.py", "pass")
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link").symlink_to("nowhere")
+    run = lens("analyze", tmp_path)
+    assert quiet(run) and set(run.tensors) == set(STATE)
+    (tmp_path / "head.pickle").write_bytes(pickle.dumps({"weight": POISONED["linear.weight"].numpy()}))
+    assert lens("analyze", tmp_path).flagged("non-finite") == {"head.pickle.weight"}
+
+
+def test_an_odd_name_does_not_stand_in_for_the_model(tmp_path):
+    write(folder_with(tmp_path, STATE) / "head.weights", HEAD)
+    (tmp_path / "model.safetensors").unlink()
+    assert lens("analyze", tmp_path).code == 2
 
 
 def test_what_a_published_folder_carries_along_is_not_read(tmp_path):

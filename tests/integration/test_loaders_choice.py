@@ -1,7 +1,10 @@
 """Of several copies in a folder, lens checks the one that the real loader takes."""
 
+import json
 import random
+import shutil
 
+import diffusers
 import peft
 import pytest
 import torch
@@ -23,6 +26,10 @@ def save_as(model, folder, form):
     return save_sharded(state, folder, save, f"{stem}{variant}-{{}}-of-00003.{extension}", form)
 
 
+def maxima(run):
+    return {name: tensor["metrics"]["max"] for name, tensor in run.tensors.items()}
+
+
 FORMS = ["model.safetensors", INDEX, "pytorch_model.bin", "pytorch_model.bin.index.json"]
 VARIANTS = ["model.fp16.safetensors", "model.safetensors.index.fp16.json", "tuned.safetensors"]
 
@@ -39,10 +46,44 @@ def test_the_copy_that_is_checked_is_the_one_that_transformers_loads(tmp_path, t
         save_as(llama(seed), tmp_path, form)
     loaded = hf.LlamaForCausalLM.from_pretrained(tmp_path).state_dict()
     run = lens("analyze", tmp_path)
-    assert {name: tensor["metrics"]["max"] for name, tensor in run.tensors.items()} == {
-        name: tensor.max().item() for name, tensor in loaded.items()
-    }
+    assert maxima(run) == {name: tensor.max().item() for name, tensor in loaded.items()}
     assert run.code == 0 and len(run.findings("competing-weights")) == len(set(forms)) - 1
+
+
+def autoencoder(seed=0):
+    torch.manual_seed(seed)
+    return diffusers.AutoencoderKL(block_out_channels=(8,), norm_num_groups=2)
+
+
+SHARDED, PICKLED, HALF = {"max_shard_size": "20KB"}, {"safe_serialization": False}, {"variant": "fp16"}
+
+
+@pytest.mark.parametrize("other", [SHARDED, {}, PICKLED, PICKLED | SHARDED, HALF, HALF | SHARDED], ids=str)
+@pytest.mark.parametrize("form", [SHARDED, {}, PICKLED], ids=str)
+def test_the_copy_that_is_checked_is_the_one_that_diffusers_loads(tmp_path, form, other):
+    folder = tmp_path / "vae"
+    # Apart first, since a save deletes the shards that it finds.
+    for seed, options in enumerate([form, other]):
+        autoencoder(seed).save_pretrained(tmp_path / str(seed), **options)
+        shutil.copytree(tmp_path / str(seed), folder, dirs_exist_ok=True)
+    loaded = diffusers.AutoencoderKL.from_pretrained(folder).state_dict()
+    assert maxima(lens("analyze", folder)) == {name: tensor.max().item() for name, tensor in loaded.items()}
+
+
+@pytest.mark.parametrize("metadata", [{}, {"metadata": None}])
+@pytest.mark.parametrize("make", [llama, autoencoder])
+def test_an_index_needs_metadata_only_for_the_loaders_that_ask_for_it(tmp_path, make, metadata):
+    (model := make()).save_pretrained(tmp_path, max_shard_size="20KB")
+    assert quiet(lens("analyze", tmp_path))
+    [index] = tmp_path.glob("*.index.json")
+    index.write_text(json.dumps({"weight_map": json.loads(index.read_text())["weight_map"]} | metadata))
+    with pytest.raises((KeyError, TypeError)):
+        type(model).from_pretrained(tmp_path)
+    run = lens("analyze", tmp_path)
+    [finding] = run.alarms
+    assert run.code == 1 and finding["file"] == str(index) and "'metadata'" in finding["message"]
+    (tmp_path / "config.json").write_text('{"dim": 64}')
+    assert quiet(lens("analyze", tmp_path))
 
 
 def test_copies_of_one_model_do_not_compete_but_a_fine_tuned_one_does(tmp_path):

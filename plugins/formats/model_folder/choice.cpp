@@ -93,8 +93,9 @@ std::string subject_of(const Candidate& candidate) {
 }
 
 auto loaders_order(const Candidate& candidate) {
-  // transformers looks for the single file first, and diffusers for the index.
-  const bool wants_index = !has_loaders_name(candidate) || candidate.stem == "diffusion_pytorch_model";
+  // transformers looks for the single file first. So does diffusers, except with safetensors.
+  const bool wants_index = !has_loaders_name(candidate) ||
+                           (candidate.stem == "diffusion_pytorch_model" && candidate.extension == "safetensors");
   return std::make_tuple(standing_of(candidate), candidate.kind == Kind::numbered, is_foreign(candidate),
                          !candidate.variant.empty(), loaders_rank(candidate),
                          place_in(preferred_extensions, candidate.extension), candidate.variant,

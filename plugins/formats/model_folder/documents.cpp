@@ -49,6 +49,7 @@ class IndexReader final : public json_walk::Visitor {
  public:
   void visit(const Value& value) override {
     if (value.depth == 1) {
+      if (value.key == "metadata") index.has_metadata = value.type == Type::object;
       const bool is_map = value.key == "weight_map";
       in_map_ = is_map && value.type == Type::object;
       if (!is_map) return;
@@ -159,6 +160,7 @@ class ConfigReader final : public DocumentReader {
       const bool is_tower = lens::has_word("text_config vision_config audio_config", value.key);
       tower_ = is_tower && value.type == Type::object ? std::string(value.key) + '.' : "";
       if (value.key == "transformers_weights") document.weights_file = value.type == Type::string ? value.text : "";
+      document.names_a_class |= lens::has_word("model_type _class_name", value.key);
     }
     const bool is_setting = value.depth == 1 || (value.depth == 2 && !tower_.empty() && value.type == Type::natural);
     if (is_setting && document.facts.size() < max_facts && describes_architecture(value)) {

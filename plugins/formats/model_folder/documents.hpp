@@ -32,6 +32,7 @@ struct Index {
   std::deque<Promise> promises;                                 // each tensor once, in the order of the file
   std::unordered_map<std::string_view, std::size_t> positions;  // among the promises, by tensor
   std::set<std::string, std::less<>> shard_names;
+  bool has_metadata = false;
   std::optional<lens::Finding> fault;
 };
 
@@ -54,6 +55,7 @@ struct Document {
   std::map<std::string, std::string> facts = {};  // JSON values by their keys
   std::vector<Component> components = {};
   std::string weights_file = {};  // that a config names in place of the usual one
+  bool names_a_class = false;     // of transformers or diffusers
   std::optional<lens::Finding> fault = {};
 };
 

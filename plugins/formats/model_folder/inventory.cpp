@@ -7,6 +7,7 @@
 #include "common/file_names/file_names.hpp"
 #include "companions.hpp"
 #include "guesses.hpp"
+#include "odd_names.hpp"
 #include "subfolders.hpp"
 #include "weights.hpp"
 
@@ -66,7 +67,9 @@ class Walk {
     if (is_pipeline) {
       holdings.model = true;
     } else {
-      holdings = add_weights(folder, {visit.place, declared.weights_file, whole && !is_only_state, is_target});
+      holdings = add_weights(
+          folder, {visit.place, declared.weights_file, whole && !is_only_state, is_target, declared.names_a_class});
+      add_odd_names(folder, visit.place);
       holdings.trainer_state |= is_only_state;
       check_adapter(folder, holdings);
     }

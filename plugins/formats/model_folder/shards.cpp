@@ -45,7 +45,16 @@ class IndexCheck {
         place_(place),
         is_whole_(!index.fault),
         sightings_(index.promises.size(), Sighting::nowhere) {
-    if (index.fault) folder_.catalog().add(*index.fault);
+    if (index.fault) {
+      folder_.catalog().add(*index.fault);
+    } else if (place.has_hub_loader && !index.has_metadata) {
+      folder_.catalog().add(
+          lens::Finding{.rule = "malformed",
+                        .message = "The shard index has no object 'metadata', without which from_pretrained fails.",
+                        .advice = R"(Add "metadata": {} beside its "weight_map".)",
+                        .file = index_name,
+                        .key = "metadata"});
+    }
     for (std::size_t i = 0; i < index.promises.size(); ++i) promised_[index.promises[i].shard].push_back(i);
     if (promised_.size() > max_shards) {
       throw lens::unsupported(fmt::format("{} names more than {} files, which is the limit. Check them in groups.",

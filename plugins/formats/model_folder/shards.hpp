@@ -11,6 +11,7 @@ namespace model_folder {
 struct Place {
   std::string prefix = {};  // goes before each tensor's name
   bool is_side = false;
+  bool has_hub_loader = false;  // transformers or diffusers will read its index
 };
 
 // What its files turned out to be.

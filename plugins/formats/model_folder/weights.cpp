@@ -87,7 +87,10 @@ class WeightFiles {
       throw lens::unsupported(fmt::format("{} holds several checkpoints: {}. Name the ones to check, each as a target.",
                                           folder_.name(), listed(rivals)));
     }
-    const Content content = add_copies(all.front(), plan_.place);
+    Place place = plan_.place;
+    place.has_hub_loader =
+        plan_.has_hub_loader && all.front().standing == Standing::loaders_name && best.stem != "consolidated";
+    const Content content = add_copies(all.front(), place);
     model_ = all.front().candidates.front();
     const bool promises_weights = all.front().standing <= Standing::indexed && !plan_.place.is_side;
     const bool is_empty =

@@ -193,6 +193,8 @@ typedef struct lens_catalog {
    * the number read: 0 unless they are plain floating-point values that can be read, in a run that reads weights. */
   lens_status (*peek)(const struct lens_catalog* self, const lens_part* part, size_t tensor, double* values,
                       size_t* count, const lens_sink* error);
+  /* [concurrent] Whether a format that is not auxiliary takes this file for its own. It is only probed. */
+  lens_status (*has_format)(const struct lens_catalog* self, lens_str path, int* answer, const lens_sink* error);
 } lens_catalog;
 
 enum {

@@ -234,6 +234,12 @@ class Catalog {
     return values;
   }
 
+  [[nodiscard]] bool has_format(std::string_view path) const {
+    int answer = 0;
+    call(catalog_->has_format, catalog_, to_c(path), &answer);
+    return answer != 0;
+  }
+
   void add_sha256(const Source& file, std::string_view hex) {
     call(catalog_->add_sha256, catalog_, file.get(), to_c(hex));
   }

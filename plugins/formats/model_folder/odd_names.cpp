@@ -1,0 +1,64 @@
+#include "odd_names.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+#include <lens/sdk/tensor.hpp>
+
+#include "common/file_names/file_names.hpp"
+
+namespace model_folder {
+namespace {
+
+// A folder with more holds data.
+constexpr std::size_t max_odd_names = 64;
+
+std::string_view ending_of(std::string_view file) { return file.substr(file.rfind('.') + 1); }
+
+// These are not opened, which saves a request for each.
+bool is_text_or_media(std::string_view file) {
+  constexpr std::string_view endings =
+      "md rst txt pdf html css js xml json jsonl yaml yml toml ini cfg csv tsv log out err lock py ipynb sh jinja "
+      "tiktoken png jpg jpeg gif svg webp wav mp3 flac ogg mp4 webm parquet arrow license licence notice readme";
+  std::string ending(ending_of(file));
+  std::ranges::transform(ending, ending.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return lens::has_word(endings, ending) || file.find("tfevents") != file.npos;
+}
+
+// "model.safetensors.corrupt", "model.bak", or what a download has left.
+bool is_put_aside(std::string_view file) {
+  if (lens::has_word("gz z bz2 xz lzma lz4", ending_of(file))) return false;
+  const std::string_view before_ending = file.substr(0, file.rfind('.'));
+  const std::string_view before_mark = file.substr(0, file.find_first_of("_-~ ", before_ending.size()));
+  return lens::has_word("bak backup old orig", ending_of(file)) || file.ends_with('~') ||
+         file_names::is_weights(before_ending) || file_names::is_weights(before_mark) ||
+         file_names::promises_checkpoint(file);
+}
+
+bool has_format(const Folder& folder, const std::string& file) {
+  try {
+    return folder.catalog().has_format(folder.path_of(file));
+  } catch (const lens::Error& error) {
+    // A private key, a pipe or a link to nowhere is no sign of weights.
+    if (error.status() == LENS_DENIED || error.status() == LENS_UNSUPPORTED || error.status() == LENS_NOT_FOUND) {
+      return false;
+    }
+    throw;
+  }
+}
+
+}  // namespace
+
+void add_odd_names(Folder& folder, const Place& place) {
+  Names files = folder.files_left();
+  std::erase_if(files, [](const std::string& file) { return is_text_or_media(file) || is_put_aside(file); });
+  if (files.size() > max_odd_names) return;
+  std::vector<char> is_read(files.size());
+  folder.catalog().for_each(files.size(), [&](std::size_t i) { is_read[i] = has_format(folder, files[i]); });
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (is_read[i] == 0 || folder.is_entered(files[i])) continue;
+    add_candidate(folder, candidate_of(files[i]), {.prefix = place.prefix + files[i] + '.', .is_side = true});
+  }
+}
+
+}  // namespace model_folder
