@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import accelerate
+import h5py
 import numpy as np
 import peft
 import pytest
@@ -231,6 +232,8 @@ def test_an_odd_name_is_a_part_only_if_a_format_knows_the_file(tmp_path):
         (tmp_path / name).write_bytes(content)
     with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
         archive.writestr("train.py", "pass")
+    with h5py.File(tmp_path / "forecast.nc", "w") as data:
+        data["sea_temperature"] = np.full((8, 8), np.nan)
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "link").symlink_to("nowhere")
     run = lens("analyze", tmp_path)

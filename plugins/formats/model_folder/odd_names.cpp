@@ -15,11 +15,12 @@ constexpr std::size_t max_odd_names = 64;
 
 std::string_view ending_of(std::string_view file) { return file.substr(file.rfind('.') + 1); }
 
-// These are not opened, which saves a request for each.
-bool is_text_or_media(std::string_view file) {
+// These are not opened. That saves a request for each, and some data sets are HDF5, with NaN for missing values.
+bool is_text_or_data(std::string_view file) {
   constexpr std::string_view endings =
       "md rst txt pdf html css js xml json jsonl yaml yml toml ini cfg csv tsv log out err lock py ipynb sh jinja "
-      "tiktoken png jpg jpeg gif svg webp wav mp3 flac ogg mp4 webm parquet arrow license licence notice readme";
+      "tiktoken png jpg jpeg gif svg webp wav mp3 flac ogg mp4 webm parquet arrow nc nc4 cdf mat h5ad loom "
+      "license licence notice readme";
   std::string ending(ending_of(file));
   std::ranges::transform(ending, ending.begin(), [](unsigned char letter) { return std::tolower(letter); });
   return lens::has_word(endings, ending) || file.find("tfevents") != file.npos;
@@ -51,7 +52,7 @@ bool has_format(const Folder& folder, const std::string& file) {
 
 void add_odd_names(Folder& folder, const Place& place) {
   Names files = folder.files_left();
-  std::erase_if(files, [](const std::string& file) { return is_text_or_media(file) || is_put_aside(file); });
+  std::erase_if(files, [](const std::string& file) { return is_text_or_data(file) || is_put_aside(file); });
   if (files.size() > max_odd_names) return;
   std::vector<char> is_read(files.size());
   folder.catalog().for_each(files.size(), [&](std::size_t i) { is_read[i] = has_format(folder, files[i]); });
