@@ -10,6 +10,7 @@
 #include <lens/sdk/tensor.hpp>
 
 #include "common/file_names/file_names.hpp"
+#include "folder.hpp"
 
 namespace model_folder {
 namespace {
@@ -30,8 +31,6 @@ template <class Range>
 std::size_t place_in(const Range& range, std::string_view text) {
   return static_cast<std::size_t>(std::ranges::find(range, text) - range.begin());
 }
-
-std::string_view last_part(std::string_view file) { return file.substr(file.rfind('.') + 1); }
 
 std::size_t loaders_rank(const Candidate& candidate) {
   return place_in(loaders_names, candidate.stem + '.' + candidate.extension);

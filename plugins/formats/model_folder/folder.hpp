@@ -14,6 +14,11 @@ using Names = std::vector<std::string>;
 // "a, b, c and 4 more"
 std::string listed(const Names& names);
 
+// After the last dot, or the whole name if it has none.
+std::string_view last_part(std::string_view file);
+
+std::string lowered(std::string_view name);
+
 // Whether the text of a path keeps it inside its folder. Links are not resolved: a Hub snapshot consists of them.
 bool stays_inside(std::string_view path);
 

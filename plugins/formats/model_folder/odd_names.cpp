@@ -1,8 +1,5 @@
 #include "odd_names.hpp"
 
-#include <algorithm>
-#include <cctype>
-
 #include <lens/sdk/tensor.hpp>
 
 #include "common/file_names/file_names.hpp"
@@ -13,25 +10,21 @@ namespace {
 // A folder with more holds data.
 constexpr std::size_t max_odd_names = 64;
 
-std::string_view ending_of(std::string_view file) { return file.substr(file.rfind('.') + 1); }
-
 // These are not opened. That saves a request for each, and some data sets are HDF5, with NaN for missing values.
 bool is_text_or_data(std::string_view file) {
   constexpr std::string_view endings =
       "md rst txt pdf html css js xml json jsonl yaml yml toml ini cfg csv tsv log out err lock py ipynb sh jinja "
       "tiktoken png jpg jpeg gif svg webp wav mp3 flac ogg mp4 webm parquet arrow nc nc4 cdf mat h5ad loom "
       "license licence notice readme";
-  std::string ending(ending_of(file));
-  std::ranges::transform(ending, ending.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return lens::has_word(endings, ending) || file.find("tfevents") != file.npos;
+  return lens::has_word(endings, lowered(last_part(file))) || file.find("tfevents") != file.npos;
 }
 
 // "model.safetensors.corrupt", "model.bak", or what a download has left.
 bool is_put_aside(std::string_view file) {
-  if (lens::has_word("gz z bz2 xz lzma lz4", ending_of(file))) return false;
+  if (lens::has_word("gz z bz2 xz lzma lz4", last_part(file))) return false;
   const std::string_view before_ending = file.substr(0, file.rfind('.'));
   const std::string_view before_mark = file.substr(0, file.find_first_of("_-~ ", before_ending.size()));
-  return lens::has_word("bak backup old orig", ending_of(file)) || file.ends_with('~') ||
+  return lens::has_word("bak backup old orig", last_part(file)) || file.ends_with('~') ||
          file_names::is_weights(before_ending) || file_names::is_weights(before_mark) ||
          file_names::promises_checkpoint(file);
 }

@@ -1,10 +1,10 @@
 #include "subfolders.hpp"
 
-#include <algorithm>
-#include <cctype>
 #include <string>
 
 #include <lens/sdk/tensor.hpp>
+
+#include "folder.hpp"
 
 namespace model_folder {
 namespace {
@@ -22,8 +22,7 @@ bool is_numbered_save(std::string_view name) {
 }  // namespace
 
 Subfolder kind_of_subfolder(std::string_view name) {
-  std::string lower(name);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  const std::string lower = lowered(name);
   if (is_numbered_save(lower)) return Subfolder::other_save;
   if (lens::has_word("log logs runs wandb tensorboard tb_logs lightning_logs mlruns dataset datasets __pycache__ "
                      "node_modules venv lost+found",

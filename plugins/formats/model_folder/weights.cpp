@@ -89,7 +89,7 @@ class WeightFiles {
     }
     Place place = plan_.place;
     place.has_hub_loader =
-        plan_.has_hub_loader && all.front().standing == Standing::loaders_name && best.stem != "consolidated";
+        plan_.names_a_class && all.front().standing == Standing::loaders_name && best.stem != "consolidated";
     const Content content = add_copies(all.front(), place);
     model_ = all.front().candidates.front();
     const bool promises_weights = all.front().standing <= Standing::indexed && !plan_.place.is_side;

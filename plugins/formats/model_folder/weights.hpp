@@ -20,7 +20,7 @@ struct WeightsPlan {
   std::string declared_file = {};  // that the config names
   bool has_model = false;          // another format has read it, so these are only its further parts
   bool is_target = false;          // there, files with an equal claim to be the model are separate checkpoints
-  bool has_hub_loader = false;     // the config is one of transformers or diffusers
+  bool names_a_class = false;      // the config does, of transformers or diffusers
 };
 
 Holdings add_weights(Folder& folder, const WeightsPlan& plan);
