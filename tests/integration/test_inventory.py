@@ -109,8 +109,10 @@ def test_damage_to_a_file_passes_only_if_it_is_no_part(written, tmp_path, writer
                 os.truncate(path, chance.randrange(len(whole.rstrip())) if turn else len(whole) // 2)
             run = lens("analyze", folder)
             assert run.code == int(is_part), (path.name, turn, run.stderr)
-            # A changed alternative is no longer a copy of the model.
-            assert mentions(run, path.name) if is_part else run.alarms == run.findings("competing-weights")
+            if path.name == "pytorch_model.bin":  # once changed, it may no longer be a copy of the model
+                assert run.alarms == run.findings("competing-weights")
+            else:
+                assert mentions(run, path.name) == is_part, (path.name, turn)
             path.write_bytes(whole)
 
 
