@@ -68,6 +68,11 @@ typedef struct lens_transport {
   /* [concurrent] Optional, for files without `parallel_reads`. The range, of some MiB within `size_bytes`, will soon be
    * read: bring it into a cache. It is called on threads that do nothing else, so it may wait. It cannot fail. */
   void (*prefetch)(void* file, uint64_t offset_bytes, size_t length_bytes);
+
+  /* [concurrent] Optional. Sees each address of these schemes that a user names, and each path that does not exist,
+   * before it is opened. If it stands for another address, of any scheme, writes that one to `actual`: a web page's
+   * for the file that it shows, or a remote one's for a local copy. Otherwise writes nothing. Makes no request. */
+  lens_status (*locate)(void* transport, lens_str address, const lens_sink* actual, const lens_sink* error);
 } lens_transport;
 
 #ifdef __cplusplus

@@ -6,6 +6,7 @@
 //   std::vector<lens::Entry> list(std::string_view folder);
 //   std::string join(std::string_view base, bool base_is_folder, std::string_view path);
 //   std::string display(std::string_view address);
+//   std::string locate(std::string_view address);  // optional; empty if the address stands
 #pragma once
 
 #include <cstdint>
@@ -90,7 +91,15 @@ lens_extension transport() {
       [](void* self, lens_str address, const lens_sink* text, const lens_sink* error) {
         return guard(error, [&] { write(text, static_cast<Transport*>(self)->display(view(address))); });
       },
-      [](void* file, uint64_t offset, size_t length) { static_cast<File*>(file)->prefetch(offset, length); }};
+      [](void* file, uint64_t offset, size_t length) { static_cast<File*>(file)->prefetch(offset, length); },
+      []([[maybe_unused]] void* self, [[maybe_unused]] lens_str address, [[maybe_unused]] const lens_sink* actual,
+         const lens_sink* error) {
+        return guard(error, [&] {
+          if constexpr (requires { &Transport::locate; }) {
+            write(actual, static_cast<Transport*>(self)->locate(view(address)));
+          }
+        });
+      }};
   return {LENS_EXT_TRANSPORT, &table};
 }
 
