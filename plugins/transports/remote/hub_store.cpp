@@ -16,7 +16,6 @@ namespace {
 using text::first_of;
 
 constexpr int max_hub_redirects = 5;
-constexpr int max_pages = 1000;
 
 std::string next_page(const Response& response) {
   const std::string links = response.header("link");
@@ -51,30 +50,29 @@ class HubStore final : public Store {
     return LENS_ENTRY_MAYBE_FOLDER;
   }
 
-  std::vector<Entry> list(std::string_view folder) override {
+  Page page(std::string_view folder, const std::string& cursor) override {
     HubAddress address = HubAddress::parse(folder);
     while (address.path.ends_with('/')) address.path.pop_back();
     Url url = at(fmt::format("/api/{}/{}/tree/{}{}{}", address.kind, address.repository,
                              percent_encoded(revision_of(address)), address.path.empty() ? "" : "/",
                              percent_encoded(address.path, "/")));
-    std::vector<Entry> entries;
-    for (int page = 0; page < max_pages; ++page) {
-      const Response response = follow_within_hub("GET", url, std::string(folder));
-      const auto items = nlohmann::json::parse(response.body, nullptr, false);
-      // Mirrors often lack this interface.
-      if (!response.succeeded() || !items.is_array()) break;
-      for (const nlohmann::json& item : items) {
-        if (!item.contains("path") || !item["path"].is_string()) continue;
-        const std::string path = item["path"];
-        entries.push_back({path.substr(path.rfind('/') + 1), item.contains("type") && item["type"] == "directory"});
-      }
-      if (next_page(response).empty()) return entries;
-      // A mirror may pass on the Hub's own link, of which only the cursor is of use.
-      const Url next = url.follow(next_page(response));
+    if (!cursor.empty()) {
+      // A mirror may pass on the Hub's own link, of which only the query is of use.
+      const Url next = url.follow(cursor);
       if (next.origin() == url.origin()) url.path = next.path;
       url.query = next.query;
     }
-    throw unsupported(std::string(folder) + " cannot be listed");
+    const Response response = follow_within_hub("GET", url, std::string(folder));
+    const auto items = nlohmann::json::parse(response.body, nullptr, false);
+    // Mirrors often lack this interface.
+    if (!response.succeeded() || !items.is_array()) throw unsupported(std::string(folder) + " cannot be listed");
+    Page found{.entries = {}, .next = next_page(response)};
+    for (const nlohmann::json& item : items) {
+      if (!item.contains("path") || !item["path"].is_string()) continue;
+      const std::string path = item["path"];
+      found.entries.push_back({path.substr(path.rfind('/') + 1), item.contains("type") && item["type"] == "directory"});
+    }
+    return found;
   }
 
   std::string join(std::string_view base, bool base_is_folder, std::string_view path) override {

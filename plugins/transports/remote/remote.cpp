@@ -11,7 +11,7 @@ namespace {
 
 class RemoteTransport {
  public:
-  static constexpr const char* schemes = "http https hf s3 gs";
+  static constexpr const char* schemes = "http https hf s3 s3a gs gcs";
 
   explicit RemoteTransport(const Options& options) : options_{options.flag("anon"), options.flag("requester-pays")} {}
   RemoteTransport(const RemoteTransport&) = delete;
@@ -57,10 +57,10 @@ class RemoteTransport {
   // Each starts on first use, so that a run looks only for the credentials that it needs.
   Store& store_for(std::string_view address) {
     const std::string scheme = text::lowered(address.substr(0, address.find(':')));
-    const auto make = scheme == "hf"   ? make_hub_store
-                      : scheme == "s3" ? make_s3_store
-                      : scheme == "gs" ? make_gcs_store
-                                       : make_web_store;
+    const auto make = scheme == "hf"              ? make_hub_store
+                      : scheme.starts_with("s3")  ? make_s3_store
+                      : scheme.starts_with("http") ? make_web_store
+                                                  : make_gcs_store;
     const std::lock_guard lock(mutex_);
     std::unique_ptr<Store>& store = stores_[scheme];
     if (!store) store = make(client_, options_);

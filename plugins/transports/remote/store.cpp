@@ -3,6 +3,15 @@
 #include <fmt/core.h>
 
 namespace lens::remote {
+namespace {
+
+constexpr std::size_t max_pages = 1000;
+
+std::string_view without_final_slash(std::string_view folder) {
+  return folder.substr(0, folder.find_last_not_of('/') + 1);
+}
+
+}  // namespace
 
 Error Object::refusal(const std::string& name, const Response& answer) const {
   if (answer.status == 404 || answer.status == 410) return not_found(name + ": no such file. Check the address.");
@@ -23,6 +32,57 @@ std::optional<std::uint32_t> Store::folder_kind(std::string_view address) {
     if (error.status() != LENS_UNSUPPORTED) throw;
     return LENS_ENTRY_MAYBE_FOLDER;
   }
+}
+
+std::vector<Entry> Store::list(std::string_view folder) {
+  const std::string key(without_final_slash(folder));
+  std::unique_lock lock(listings_mutex_);
+  if (!listings_.contains(key)) {
+    lock.unlock();
+    try {
+      std::vector<Entry> entries = all_pages(folder);
+      lock.lock();
+      for (const Entry& entry : entries) listed_.insert(join(folder, true, entry.name));
+      listings_.emplace(key, std::move(entries));
+    } catch (const Error& error) {
+      if (!lock) lock.lock();
+      listings_.emplace(key, error);
+    }
+  }
+  if (const auto* error = std::get_if<Error>(&listings_.at(key))) throw *error;
+  return std::get<std::vector<Entry>>(listings_.at(key));
+}
+
+bool Store::has_listed(std::string_view address) {
+  const std::lock_guard lock(listings_mutex_);
+  return listed_.contains(without_final_slash(address));
+}
+
+std::vector<Entry> Store::all_pages(std::string_view folder) {
+  const auto partial = [&](const std::string& cause) {
+    return unavailable(fmt::format("cannot list all of {}: {}", display(folder), cause));
+  };
+  std::set<std::pair<std::string, bool>> found;
+  std::set<std::string> cursors;
+  for (std::string cursor; cursors.empty() || !cursor.empty();) {
+    if (!cursors.insert(cursor).second) throw partial("its pages lead in a circle. Check the endpoint.");
+    if (cursors.size() > max_pages) {
+      throw partial(fmt::format("it has more than {} pages of entries. Name a file or a smaller folder.", max_pages));
+    }
+    try {
+      Page next = page(folder, cursor);
+      for (Entry& entry : next.entries) found.emplace(std::move(entry.name), entry.is_folder);
+      cursor = next.next;
+    } catch (const Error& error) {
+      const bool has_begun = !cursor.empty() || has_listed(folder);
+      if (!has_begun || error.status() == LENS_UNAVAILABLE || error.status() == LENS_CANCELLED) throw;
+      throw partial(fmt::format("the store listed a part of it, and then failed. {}", error.what()));
+    }
+  }
+  std::vector<Entry> entries;
+  entries.reserve(found.size());
+  for (const auto& [name, is_folder] : found) entries.push_back({name, is_folder});
+  return entries;
 }
 
 std::string Store::join(std::string_view base, bool base_is_folder, std::string_view path) {

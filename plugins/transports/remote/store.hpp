@@ -4,6 +4,8 @@
 #include <lens/sdk/transport.hpp>
 #include <memory>
 #include <optional>
+#include <set>
+#include <variant>
 
 #include "http/client.hpp"
 
@@ -35,6 +37,11 @@ class Object {
   [[nodiscard]] virtual Error refusal(const std::string& name, const Response& answer) const;
 };
 
+struct Page {
+  std::vector<Entry> entries;
+  std::string next = {};  // what to ask for the next page by; empty on the last
+};
+
 // Safe on any thread. The defaults suit addresses of the form scheme://bucket/key, whose keys are literal.
 class Store {
  public:
@@ -46,11 +53,24 @@ class Store {
   // For an address that is no file, or was refused as one: LENS_ENTRY_FOLDER, LENS_ENTRY_MAYBE_FOLDER or nothing.
   virtual std::optional<std::uint32_t> folder_kind(std::string_view address);
 
-  // The names directly in a folder. LENS_UNSUPPORTED if listing is impossible or not permitted.
-  virtual std::vector<Entry> list(std::string_view folder) = 0;
+  // All names directly in a folder, or an error. LENS_UNSUPPORTED, which has the formats guess names, is kept for a
+  // store that declines from the start. Remembered, since the listing that finds a folder is wanted again to read it.
+  std::vector<Entry> list(std::string_view folder);
+  [[nodiscard]] bool has_listed(std::string_view address);
 
   virtual std::string join(std::string_view base, bool base_is_folder, std::string_view path);
   virtual std::string display(std::string_view address) { return std::string(address); }
+
+ protected:
+  // `cursor` is empty for the first page. LENS_UNSUPPORTED if listing is impossible or not permitted.
+  virtual Page page(std::string_view folder, const std::string& cursor) = 0;
+
+ private:
+  std::vector<Entry> all_pages(std::string_view folder);
+
+  std::mutex listings_mutex_;
+  std::map<std::string, std::variant<std::vector<Entry>, Error>, std::less<>> listings_;
+  std::set<std::string, std::less<>> listed_;  // the addresses of their entries
 };
 
 struct StoreOptions {

@@ -30,7 +30,7 @@ class WebStore final : public Store {
     return std::make_unique<WebObject>(std::move(request));
   }
 
-  std::vector<Entry> list(std::string_view folder) override {
+  Page page(std::string_view folder, const std::string& /*cursor*/) override {
     throw unsupported(display(folder) + " cannot be listed");
   }
 

@@ -13,7 +13,6 @@
 namespace lens::remote::gcs {
 namespace {
 
-constexpr int max_pages = 1000;
 constexpr std::string_view bearer = "Bearer ";
 
 struct Address {
@@ -21,7 +20,7 @@ struct Address {
   std::string name;
 
   explicit Address(std::string_view address) {
-    const std::string_view rest = address.substr(std::min(address.size(), std::string_view("gs://").size()));
+    const std::string_view rest = address.substr(address.find("://") + 3);
     bucket = rest.substr(0, rest.find('/'));
     name = rest.substr(std::min(rest.size(), bucket.size() + 1));
     if (bucket.empty() || percent_encoded(bucket) != bucket) {
@@ -71,27 +70,20 @@ class GcsStore final : public Store {
     return std::make_unique<GcsObject>(*this, std::move(url));
   }
 
-  std::vector<Entry> list(std::string_view folder) override {
+  Page page(std::string_view folder, const std::string& cursor) override {
     const Address address(folder);
     const std::string prefix = address.name.empty() || address.name.ends_with('/') ? address.name : address.name + '/';
+    Url url = objects_of(address);
+    add_parameter(url, "prefix", prefix);
+    add_parameter(url, "delimiter", "/");
+    add_parameter(url, "fields", "items(name),prefixes,nextPageToken");
+    add_parameter(url, "pageToken", cursor);
+    const Json answer = fetch_page(std::string(folder), url);
     std::set<std::string> names;
-    std::string page_token;
-    int pages = 0;
-    do {
-      if (++pages > max_pages) throw unsupported(fmt::format("{} has too many objects to list", folder));
-      Url url = objects_of(address);
-      add_parameter(url, "prefix", prefix);
-      add_parameter(url, "delimiter", "/");
-      add_parameter(url, "fields", "items(name),prefixes,nextPageToken");
-      add_parameter(url, "pageToken", page_token);
-      const Json page = fetch_page(std::string(folder), url);
-      add_names(page, prefix, names);
-      page_token = text_of(page, "nextPageToken");
-    } while (!page_token.empty());
-
-    std::vector<Entry> entries;
-    for (const std::string& name : names) entries.push_back({name.substr(0, name.find('/')), name.ends_with('/')});
-    return entries;
+    add_names(answer, prefix, names);
+    Page found{.entries = {}, .next = text_of(answer, "nextPageToken")};
+    for (const std::string& name : names) found.entries.push_back({name.substr(0, name.find('/')), name.ends_with('/')});
+    return found;
   }
 
  private:

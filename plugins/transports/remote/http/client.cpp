@@ -243,6 +243,9 @@ Response Client::send(const Request& request, Receiver* receiver) {
     throw network_error(code, request, tuning_);
   }
   transfer.begin();
+  if (!transfer.response.succeeded() && request.is_passing_fault != nullptr) {
+    transfer.response.is_passing_fault = request.is_passing_fault(transfer.response);
+  }
   if (!transfer.response.is_transient()) set_standing(origin, Standing::answering);
   return std::move(transfer.response);
 }

@@ -14,6 +14,8 @@ namespace lens::remote {
 // Names are in lower case.
 using Headers = std::map<std::string, std::string, std::less<>>;
 
+struct Response;
+
 struct Request {
   Url url;
   // All of them count as credentials: none follows a redirect to another origin.
@@ -23,12 +25,15 @@ struct Request {
   std::string ca_bundle = {};  // instead of the usual one
   // For a service on this machine's own link, such as instance metadata: no proxy, and this long for the whole request.
   std::chrono::milliseconds link_local_timeout = {};
+  // Tells a passing fault by its body, for a service that gives some of those the status of a lasting one.
+  bool (*is_passing_fault)(const Response& answer) = nullptr;
 };
 
 struct Response {
   long status = 0;
   Headers headers = {};
   std::string body = {};  // may hold secrets, so it is never printed as it is
+  bool is_passing_fault = false;  // in the view of its request
 
   [[nodiscard]] bool succeeded() const { return status >= 200 && status < 300; }
   [[nodiscard]] bool is_redirect() const {
@@ -36,7 +41,9 @@ struct Response {
            headers.contains("location");
   }
   // The server is busy or broken, and may not be in a moment.
-  [[nodiscard]] bool is_transient() const { return status == 408 || status == 429 || (status >= 500 && status != 501); }
+  [[nodiscard]] bool is_transient() const {
+    return is_passing_fault || status == 408 || status == 429 || (status >= 500 && status != 501);
+  }
 
   // Empty if there is none.
   [[nodiscard]] std::string header(std::string_view name) const {

@@ -11,6 +11,9 @@ std::string lowered(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::string base64(std::string_view bytes);
 
+// With $NAME, ${NAME} and a leading ~ replaced, as Python's clients do in the paths of their settings.
+std::string expanded_path(std::string_view path);
+
 // The first that is not empty, if any.
 std::string first_of(std::initializer_list<std::string> candidates);
 

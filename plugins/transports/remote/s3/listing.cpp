@@ -19,8 +19,8 @@ std::optional<Page> parse_page(std::string_view xml, std::string_view prefix) {
   if (xml_elements(xml, "ListBucketResult").empty()) return std::nullopt;
   Page page;
   if (xml_text(xml, "IsTruncated") == "true") {
-    page.next_token = xml_text(xml, "NextContinuationToken");
-    if (page.next_token.empty()) return std::nullopt;
+    page.next = xml_text(xml, "NextContinuationToken");
+    if (page.next.empty()) return std::nullopt;
   }
   // Some servers ignore the request to escape keys.
   const bool is_escaped = xml_text(xml, "EncodingType") == "url";

@@ -1,8 +1,6 @@
 // Amazon S3, and the servers that speak its protocol.
 #include <fmt/core.h>
 
-#include <set>
-
 #include "listing.hpp"
 #include "refusal.hpp"
 #include "session.hpp"
@@ -12,7 +10,6 @@ namespace s3 {
 namespace {
 
 constexpr int max_recoveries = 3;
-constexpr std::size_t max_pages = 1000;
 
 Address address_of(std::string_view text) {
   if (std::optional<Address> address = Address::parse(text)) return *address;
@@ -51,45 +48,24 @@ class S3Store final : public Store {
     return std::make_unique<S3Object>(session_, std::move(address));
   }
 
-  // Remembered, since the listing that shows a folder to exist is wanted again to read it.
-  std::vector<Entry> list(std::string_view text) override {
-    Address folder = address_of(text);
-    if (!folder.key.empty() && !folder.key.ends_with('/')) folder.key += '/';
-    const std::string name = fmt::format("s3://{}/{}", folder.bucket, folder.key);
-    std::unique_lock lock(mutex_);
-    if (const auto known = listings_.find(name); known != listings_.end()) return known->second;
-    lock.unlock();
-    std::vector<Entry> entries = list_all(folder, name);
-    lock.lock();
-    return listings_[name] = std::move(entries);
-  }
-
   // What stands where the bucket should may be a key and its secret.
   std::string display(std::string_view text) override { return std::string(Address::parse(text) ? text : "s3://..."); }
 
  private:
-  std::vector<Entry> list_all(const Address& folder, const std::string& name) {
+  Page page(std::string_view text, const std::string& cursor) override {
+    Address folder = address_of(text);
+    if (!folder.key.empty() && !folder.key.ends_with('/')) folder.key += '/';
+    const std::string name = fmt::format("s3://{}/{}", folder.bucket, folder.key);
     Parameters query{{"list-type", "2"}, {"prefix", folder.key}, {"delimiter", "/"}, {"encoding-type", "url"}};
-    std::vector<Entry> entries;
-    for (std::set<std::string> tokens; tokens.size() < max_pages;) {
-      const Response answer = ask_bucket(folder.bucket, query, name);
-      if (tokens.empty() && (lacks_permission(answer) || answer.status == 405 || answer.status == 501)) {
-        throw unsupported(
-            fmt::format("{} cannot be listed ({}). Grant s3:ListBucket, or name a file.", name, cause_of(answer)));
-      }
-      if (!answer.succeeded()) throw session_.refusal(name, answer);
-      const std::optional<Page> page = parse_page(answer.body, folder.key);
-      if (!page || !tokens.insert(page->next_token).second) {
-        throw unavailable(
-            fmt::format("cannot list {}: the answer is no complete S3 listing. Check the endpoint.", name));
-      }
-      entries.insert(entries.end(), page->entries.begin(), page->entries.end());
-      if (page->next_token.empty()) return entries;
-      query["continuation-token"] = page->next_token;
+    if (!cursor.empty()) query["continuation-token"] = cursor;
+    const Response answer = ask_bucket(folder.bucket, query, name);
+    if (lacks_permission(answer) || answer.status == 405 || answer.status == 501) {
+      throw unsupported(
+          fmt::format("{} cannot be listed ({}). Grant s3:ListBucket, or name a file.", name, cause_of(answer)));
     }
-    // Not LENS_UNSUPPORTED, which would have the formats guess names and overlook the rest.
-    throw unavailable(fmt::format(
-        "cannot list {}: it has more than {} pages of entries. Name a file or a smaller folder.", name, max_pages));
+    if (!answer.succeeded()) throw session_.refusal(name, answer);
+    if (std::optional<Page> parsed = parse_page(answer.body, folder.key)) return std::move(*parsed);
+    throw unavailable(fmt::format("cannot list {}: the answer is no complete S3 listing. Check the endpoint.", name));
   }
 
   Response ask_bucket(const std::string& bucket, const Parameters& query, const std::string& name) {
@@ -102,8 +78,6 @@ class S3Store final : public Store {
 
   Client& client_;
   Session session_;
-  std::mutex mutex_;
-  std::map<std::string, std::vector<Entry>> listings_;
 };
 
 }  // namespace
