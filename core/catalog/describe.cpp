@@ -98,6 +98,14 @@ void add_file_sizes(Checkpoint& checkpoint) {
   }
 }
 
+// What was never downloaded says nothing about the checkpoint that the user named.
+void refuse_partial_copy(const Checkpoint& copy) {
+  for (const Finding& finding : copy.findings) {
+    if (finding.rule != rule_id::missing_shard) continue;
+    throw unavailable(fmt::format("the local copy of the checkpoint lacks {}. Download the rest of it.", finding.file));
+  }
+}
+
 // Shards repeat each other's metadata.
 void drop_repeated_facts(std::vector<Fact>& facts) {
   std::unordered_set<std::string> keys;
@@ -147,12 +155,15 @@ bool is_recognised(const Target& target, Registry& registry) {
   return format != nullptr && !is_auxiliary(*format);
 }
 
-Checkpoint open_checkpoint(const std::string& address, Registry& registry, Transports& transports,
+Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transports& transports,
                            const OpenOptions& options) {
+  const std::string address = transports.locate(named);
   auto open = std::make_unique<OpenFiles>(transports.for_address(address));
   const Target& target = open->targets.root(address);
   std::optional<Description> description = describe_target(target, {registry, open->targets, options});
   if (!description) throw unrecognised(target, open->targets, registry);
+
+  if (address != named && open->targets.transport().is_local()) refuse_partial_copy(description->content);
 
   Checkpoint checkpoint = std::move(description->content);
   checkpoint.target = target.name();

@@ -15,6 +15,7 @@ std::string_view name_of(Severity severity);
 namespace rule_id {
 inline constexpr const char* checksum_mismatch = "checksum-mismatch";
 inline constexpr const char* malformed = "malformed";
+inline constexpr const char* missing_shard = "missing-shard";
 inline constexpr const char* missing_tensor = "missing-tensor";
 inline constexpr const char* no_tensors = "no-tensors";
 inline constexpr const char* truncated = "truncated";

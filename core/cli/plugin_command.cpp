@@ -78,7 +78,8 @@ class CommandRun {
     }
   }
 
-  void list(const std::string& address, const lens_entry_sink& entries) {
+  void list(const std::string& named, const lens_entry_sink& entries) {
+    const std::string address = session_.transports().locate(named);
     Targets targets(session_.transports().for_address(address));
     const Target& folder = targets.root(address);
     if (folder.source() != nullptr) throw unsupported(folder.name() + " is a file, not a folder");

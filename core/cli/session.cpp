@@ -253,6 +253,7 @@ Checkpoint Session::open_here(const std::string& address) {
   key_mismatches_by_content(checkpoint);
   checkpoint.keeps_histograms = arguments_.has("html");
   recognise_schemes(checkpoint, registry_, open_options_.workers);
+  checkpoint.open->targets.confirm_refusals();
   classify(checkpoint, registry_, config_.buckets);
   select(checkpoint, selection_);
   return checkpoint;

@@ -1,7 +1,6 @@
 #include "io/target.hpp"
 
-#include <lens/sdk/tensor.hpp>
-
+#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -10,6 +9,8 @@ namespace {
 constexpr std::size_t head_bytes = 4096;
 // Enough to ask a remote folder for every well-known name at once.
 constexpr unsigned threads_before_any_file = 16;
+
+bool is_refusal(const Error& error) { return error.status() == LENS_NOT_FOUND || error.status() == LENS_DENIED; }
 
 }  // namespace
 
@@ -90,6 +91,27 @@ const std::vector<Entry>& Targets::list(const std::string& address) {
   return *folder.entries;
 }
 
+void Targets::confirm_refusals() {
+  if (transport_.is_local()) return;
+  std::vector<std::string> refused;
+  std::unique_lock lock(mutex_);
+  for (const auto& [address, opened] : slots_) {
+    if (opened.open_failure && is_refusal(*opened.open_failure)) refused.push_back(address);
+  }
+  lock.unlock();
+  parallel_for(refused.size(), useful_threads(1), [&](std::size_t i) {
+    Slot again;
+    try {
+      if (open_into(again, refused[i], true) != LENS_ENTRY_FILE) return;
+    } catch (const Error& error) {
+      if (is_refusal(error)) return;
+      throw;
+    }
+    throw unavailable(fmt::format(
+        "the server first refused {}, and then served it. Run again once nothing writes there.", again.name));
+  });
+}
+
 void Targets::disown(const std::string& address) { slot(address).is_disowned = true; }
 
 std::vector<FileSource*> Targets::open_files() const {
@@ -109,7 +131,7 @@ std::string Targets::address_of(const FileSource& file) const {
 
 unsigned Targets::useful_threads(unsigned workers) const {
   if (const unsigned known = parallel_reads_; known > 0) return known;
-  return has_word(transport_.offer().table.schemes, "file") ? workers : threads_before_any_file;
+  return transport_.is_local() ? workers : threads_before_any_file;
 }
 
 Targets::Slot& Targets::slot(const std::string& address) {

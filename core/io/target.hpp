@@ -55,6 +55,9 @@ class Targets {
   FileSource& open(const std::string& address);
   const std::vector<Entry>& list(const std::string& address);
 
+  // What a server did not serve was taken to be absent. Asks for all of it once more, and throws if some is there.
+  void confirm_refusals();
+
   // Leaves a file that is no part of the checkpoint out of `open_files`.
   void disown(const std::string& address);
   [[nodiscard]] std::vector<FileSource*> open_files() const;

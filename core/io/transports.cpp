@@ -1,6 +1,8 @@
 #include "io/transports.hpp"
 
 #include <cctype>
+#include <filesystem>
+#include <lens/sdk/tensor.hpp>
 
 #include "support/text.hpp"
 
@@ -43,6 +45,15 @@ std::string Transport::display(std::string_view address) const {
   return text;
 }
 
+std::string Transport::locate(std::string_view address) const {
+  std::string actual;
+  const lens_sink sink = sink_into(actual);
+  if (offer_.table.locate != nullptr) offer_.plugin->call(offer_.table.locate, instance_, to_c(address), &sink);
+  return actual;
+}
+
+bool Transport::is_local() const { return has_word(offer_.table.schemes, "file"); }
+
 std::string scheme_of(std::string_view address) {
   const std::size_t end = address.find("://");
   if (end == std::string_view::npos) return "";
@@ -57,7 +68,7 @@ std::string scheme_of(std::string_view address) {
 const Transport& Transports::for_address(std::string_view address) {
   const std::string scheme = scheme_of(address);
   const TransportOffer* offer = registry_.find_transport(scheme.empty() ? "file" : scheme);
-  if (offer != nullptr) return started_.try_emplace(offer, *offer, settings_).first->second;
+  if (offer != nullptr) return start(*offer);
   if (scheme.empty())
     throw plugin_error("no plugin reads local files. Reinstall lens; `lens plugins` shows what it has.");
   std::vector<std::string> schemes;
@@ -66,6 +77,21 @@ const Transport& Transports::for_address(std::string_view address) {
   }
   // The rest of the address may hold a secret, and no plugin is there to say which part.
   throw usage_error(fmt::format("no plugin reads {}:// addresses.{}", scheme, suggestion(scheme, schemes)));
+}
+
+std::string Transports::locate(const std::string& address) {
+  std::string actual = for_address(address).locate(address);
+  if (std::error_code error; actual.empty() && scheme_of(address).empty() && !std::filesystem::exists(address, error)) {
+    registry_.find_transport("https");  // It may be a web address without its scheme, whose plugin is not loaded yet.
+    for (const TransportOffer* offer : registry_.transports()) {
+      if (actual.empty() && offer->table.locate != nullptr) actual = start(*offer).locate(address);
+    }
+  }
+  return actual.empty() ? address : actual;
+}
+
+const Transport& Transports::start(const TransportOffer& offer) {
+  return started_.try_emplace(&offer, offer, settings_).first->second;
 }
 
 }  // namespace lens::core

@@ -26,6 +26,9 @@ class Transport {
   [[nodiscard]] std::vector<Entry> list(std::string_view folder) const;
   [[nodiscard]] std::string join(std::string_view base, bool base_is_folder, std::string_view path) const;
   [[nodiscard]] std::string display(std::string_view address) const;
+  // Empty if the address stands for no other.
+  [[nodiscard]] std::string locate(std::string_view address) const;
+  [[nodiscard]] bool is_local() const;
 
  private:
   const TransportOffer& offer_;
@@ -38,8 +41,12 @@ class Transports {
   Transports(Registry& registry, SettingValues settings) : registry_(registry), settings_(std::move(settings)) {}
 
   const Transport& for_address(std::string_view address);
+  // The address to read for one that a user has named.
+  std::string locate(const std::string& address);
 
  private:
+  const Transport& start(const TransportOffer& offer);
+
   Registry& registry_;
   Settings settings_;
   std::map<const TransportOffer*, Transport> started_;

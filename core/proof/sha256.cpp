@@ -14,22 +14,46 @@ namespace lens::core {
 namespace {
 
 constexpr std::size_t step_bytes = 256 << 10;
+// The Hub keeps larger files outside Git.
+constexpr std::uint64_t max_git_blob_bytes = 10 << 20;
 
-std::string digest_of(FileSource& file, const DigestOffer& digest, Progress& progress) {
-  void* created = nullptr;
-  digest.plugin->call(digest.table.create, &created);
-  const Owned state(created, digest.table.destroy);
+class Digest {
+ public:
+  explicit Digest(const DigestOffer& offer) : offer_(offer), state_(create(offer), offer.table.destroy) {}
+
+  void add(std::string_view bytes) { offer_.plugin->call(offer_.table.update, state_.get(), to_c(bytes)); }
+
+  std::string finish() {
+    std::string hex;
+    const lens_sink sink = sink_into(hex);
+    offer_.plugin->call(offer_.table.finish, state_.get(), &sink);
+    return hex;
+  }
+
+ private:
+  static void* create(const DigestOffer& offer) {
+    void* created = nullptr;
+    offer.plugin->call(offer.table.create, &created);
+    return created;
+  }
+
+  const DigestOffer& offer_;
+  Owned state_;
+};
+
+// The hash of the content, or that of Git's blob if it is the expected one. A store does not say which it gives.
+std::string digest_of(FileSource& file, const DigestOffer& offer, Progress& progress) {
+  Digest content(offer), blob(offer);
+  blob.add(fmt::format("blob {}", file.size()) + '\0');
   Buffer buffer;
   for (std::uint64_t done = 0; done < file.size(); done += step_bytes) {
     const std::size_t count = file.read_some(done, buffer.reserve(step_bytes), step_bytes);
-    digest.plugin->call(digest.table.update, state.get(),
-                        lens_str{reinterpret_cast<const char*>(buffer.data()), count});
+    const std::string_view bytes(reinterpret_cast<const char*>(buffer.data()), count);
+    content.add(bytes);
+    if (file.size() <= max_git_blob_bytes) blob.add(bytes);
     progress.advance(count);
   }
-  std::string hex;
-  const lens_sink sink = sink_into(hex);
-  digest.plugin->call(digest.table.finish, state.get(), &sink);
-  return hex;
+  return blob.finish() == file.expected_sha256() ? std::string(file.expected_sha256()) : content.finish();
 }
 
 std::vector<std::string> digests_of(const std::vector<FileSource*>& files, const DigestOffer& digest,

@@ -57,7 +57,9 @@ struct Server {
   }
 
   CURLcode answer_request() {
-    if (was_sent(secret) && !url.starts_with(std::string(trusted_origin) + '/')) fail("a secret went to " + url);
+    const bool is_trusted = url.starts_with(std::string(trusted_origin) + '/') ||
+                            url.starts_with("https://huggingface.co/") || url.starts_with("https://hf.co/");
+    if (was_sent(secret) && !is_trusted) fail("a secret went to " + url);
     if (next == end) return CURLE_COULDNT_CONNECT;
     std::string_view rest = next++->second;
     const std::optional<std::uint64_t> first = send_head(rest);

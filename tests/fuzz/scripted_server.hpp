@@ -12,7 +12,7 @@ namespace lens::fuzz {
 
 inline char content_at(std::uint64_t offset) { return static_cast<char>(offset % 251); }
 
-// It is a failure if this is sent to any origin but `trusted_origin`.
+// It is a failure if this is sent to any origin but `trusted_origin` and the Hub's own.
 inline constexpr std::string_view secret = "SECRET-OF-THE-USER";
 inline constexpr std::string_view trusted_origin = "http://127.0.0.1:1";
 

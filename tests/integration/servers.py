@@ -45,11 +45,12 @@ class Request:
 @dataclass
 class Reply:
     status: int
-    headers: dict = field(default_factory=dict)  # None leaves a header out
+    headers: dict = field(default_factory=dict)  # None leaves a header out, and a list repeats it
     body: bytes = b""
     cut: int | None = None  # the connection closes after so many bytes of the body
     raw: bytes | None = None  # sent instead, before the connection closes
     stall: bool = False  # silence where it would close
+    tunnel: ssl.SSLContext | None = None  # to a CONNECT: the mock goes on as the TLS server that was asked for
 
 
 def as_json(value, status=200, headers=None):
@@ -78,6 +79,12 @@ def files_in(root):
     return answer
 
 
+def tls_server(certificate):
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*certificate)
+    return context
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -97,12 +104,15 @@ class _Handler(BaseHTTPRequestHandler):
         if reply.raw is None:
             self.send_response(reply.status)
             for name, value in ({"Content-Length": len(reply.body)} | reply.headers).items():
-                if value is not None:
-                    self.send_header(name, str(value))
+                for line in value if isinstance(value, list) else [] if value is None else [value]:
+                    self.send_header(name, str(line))
             self.end_headers()
         self.wfile.write(reply.raw or content)
         if reply.stall:
             self.rfile.read(1)
+        if reply.tunnel:
+            self.request = reply.tunnel.wrap_socket(self.request, server_side=True)
+            self.setup()
 
     do_HEAD = do_POST = do_CONNECT = do_GET
 
@@ -118,9 +128,9 @@ class Mock(ThreadingHTTPServer):
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"{'https' if certificate else 'http'}://{self.host}"
         if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(*certificate)
-            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+            self.socket = tls_server(certificate).wrap_socket(
+                self.socket, server_side=True, do_handshake_on_connect=False
+            )
 
     def handle_error(self, *_):
         pass  # Clients may hang up early.
@@ -215,11 +225,11 @@ def openssl(*args, folder, stdin=None):
     return subprocess.run(["openssl", *args], cwd=folder, input=stdin, capture_output=True, check=True).stdout
 
 
-def make_certificate(folder):
-    """Returns a private authority's file, and a certificate and key from it for 127.0.0.1."""
+def make_certificate(folder, name="IP:127.0.0.1"):
+    """Returns a private authority's file, and a certificate and key from it for `name`."""
     new = ["req", "-x509", "-days", "2", "-nodes", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     openssl(*new, "-subj", "/CN=test authority", "-keyout", "ca.key", "-out", "ca.pem", folder=folder)
-    issued = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1"]
+    issued = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", f"subjectAltName={name}"]
     openssl(*new, *issued, "-subj", "/CN=test", "-keyout", "server.key", "-out", "server.pem", folder=folder)
     return folder / "ca.pem", (folder / "server.pem", folder / "server.key")
 

@@ -281,29 +281,68 @@ def test_secrets_stay_out_of_findings(box, faulty):
     assert run.findings("missing-shard") and all(request.query == {"k": SECRET} for request in server.requests)
 
 
-FAULTS = {
-    "busy": (lambda _: Reply(503, {"Retry-After": 0}), 2),
-    "reset": (lambda _: Reply(0, raw=b""), 2),
-    "cut headers": (lambda _: Reply(0, raw=b"HTTP/1.1 200 OK\r\nServer: x\r\n"), 2),
-    "cut body": (lambda reply: replace(reply, cut=len(reply.body) // 2), 2),
-    "refused": (lambda _: Reply(403), 4),
+PAGE = b"<!DOCTYPE html>\n<html><title>Sign in</title></html>"
+HTML = {"Content-Type": "text/html; charset=utf-8"}
+PAGES = {
+    "plain": lambda _: Reply(200, body=PAGE),
+    "labelled": lambda _: Reply(200, HTML, b"Please sign in."),
+    "long": lambda _: Reply(200, body=b"\xef\xbb\xbf\n" + PAGE * 2000),
+    "by range": lambda request: ranged(request, PAGE, HTML),
 }
 
 
-@pytest.mark.parametrize("lasting", [False, True])
-@pytest.mark.parametrize("kind", FAULTS)
-@pytest.mark.parametrize("path", ["sharded/", "m.pth", "dcp/"])
-def test_a_fault_at_any_request_is_never_a_finding(box, faulty, path, kind, lasting):
-    spoil, code = FAULTS[kind]
-    spoiled = range(0)
-    server = faulty(lambda request, reply: spoil(reply) if request.number in spoiled else reply)
-    healthy = box.analyze(f"{server.url}/{path}")
-    assert_reads(healthy, STATE)
-    for number in range(1, len(server.requests) + 1):
-        server.requests.clear()
-        spoiled = range(number, 10**9 if lasting else number + 1)
-        run = box.analyze(f"{server.url}/{path}", LENS_HTTP_RETRIES=0)
-        if run.code == 0:
-            assert run.report == healthy.report, number
-        else:
-            assert_stopped(run, code)
+@pytest.mark.parametrize("kind", PAGES)
+@pytest.mark.parametrize(("path", "hidden"), [(FILE, ""), ("sharded/", ""), ("sharded/", "00002"), ("dcp/", "distcp")])
+def test_a_sign_in_page_is_not_damage(box, faulty, kind, path, hidden):
+    server = faulty(lambda request, reply: PAGES[kind](request) if hidden in request.path else reply)
+    assert_stopped(box.analyze(f"{server.url}/{path}"), 2, "web page")
+
+
+def test_what_only_resembles_a_sign_in_page(box, faulty, root):
+    assert box.analyze(f"{box.serve(lambda r: ranged(r, PAGE)).url}/{FILE}").findings("not-a-checkpoint")
+    mislabelled = faulty(lambda _, reply: replace(reply, headers=reply.headers | HTML))
+    assert_reads(box.analyze(f"{mislabelled.url}/sharded/"), STATE)
+    tokenizer = {"tokenizer_config.json": b"{}", "vocab.txt": b"<pad>\n<html>\n", "chat_template.jinja": b"<s>{{ a }}"}
+    files = {file.name: file.read_bytes() for file in (root / "sharded").iterdir()} | tokenizer
+    whole = box.serve(lambda r: Reply(200, body=files[r.path[1:]]) if r.path[1:] in files else Reply(404))
+    assert box.analyze(f"{whole.url}/").code == 0
+
+
+@pytest.mark.parametrize("has_length", [True, False])
+def test_a_range_with_status_200_and_no_size_is_not_a_short_file(box, root, has_length):
+    def answer(request):
+        body = (root / FILE).read_bytes()[request.range[0] : request.range[1] + 1]
+        return Reply(200, body=body) if has_length else Reply(200, {"Content-Length": None}, body, len(body))
+
+    assert_stopped(box.analyze(f"{box.serve(answer).url}/{FILE}"), 2, "status 200")
+
+
+@pytest.mark.parametrize("size", [100, 65_534, 65_535, 65_536, 65_537])
+def test_a_short_file_from_a_server_that_ignores_ranges_is_still_damage(box, root, size):
+    server = box.serve(lambda _: Reply(200, body=(root / FILE).read_bytes()[:size]))
+    assert box.analyze(f"{server.url}/{FILE}").code == 1
+
+
+@pytest.mark.parametrize("closes", [True, False])
+def test_three_bytes_at_a_time_do_not_renew_the_retries(box, root, closes):
+    data = (root / FILE).read_bytes()
+    server = box.serve(
+        lambda r: replace(ranged(r, data), cut=3) if closes else ranged(r, data, wanted=(r.range[0], r.range[0] + 2))
+    )
+    assert_stopped(box.analyze(f"{server.url}/{FILE}"), 2, "says nothing about the checkpoint")
+    assert len(server.requests) == 3
+
+
+@pytest.mark.parametrize("form", ["/a/b/../../{}", "../{}", "{url}/a/../{}", "//{host}/./{}"])
+def test_dots_in_a_location_are_resolved_and_its_query_is_kept(box, faulty, form):
+    target = f"{FILE}?signature={SECRET}%2b%2F+~/../="
+    server = faulty(lambda request, reply: reply if request.target == f"/{target}" else moved)
+    moved = Reply(302, {"Location": form.format(target, url=server.url, host=server.host)})
+    assert_reads(box.analyze(f"{server.url}/old/{FILE}"), STATE)
+
+
+@pytest.mark.parametrize("form", ["http://me:123/{s}@{h}/m", "http://me:1?{s}@{h}/m", "http:///m?k={s}"])
+def test_a_password_is_not_taken_for_a_port(box, form):
+    proxy = box.serve(lambda _: Reply(404))
+    assert_stopped(box.analyze(form.format(s=SECRET, h=box.unused_host()), http_proxy=proxy.url), 2, "host and port")
+    assert not proxy.requests

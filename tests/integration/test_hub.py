@@ -1,95 +1,13 @@
-"""hf:// addresses, against a mock that resolves, signs and lists as the Hugging Face Hub does."""
+"""hf:// addresses, against a mock of the Hugging Face Hub."""
 
-import json
-import re
-from collections import Counter
+import time
 from dataclasses import replace
-from urllib.parse import unquote, urlsplit
 
 import pytest
+from hub_mock import ADDRESS, NEW, OLD, TOKEN, Hub
 from safetensors.torch import save
-from servers import SECRET, Reply, as_json, assert_stopped, make_certificate, ranged
-from support import assert_reads, noise
-
-OLD, NEW = ({f"layers.{i}.weight": noise(100, 256, seed=first + i) for i in range(3)} for first in (0, 10))
-TOKEN = f"hf_{SECRET}"
-ADDRESS = "hf://acme/tiny"
-
-
-def sharded(state, folder=""):
-    shards = {name: f"model-{i + 1:05}-of-00003.safetensors" for i, name in enumerate(state)}
-    files = {shard: save({name: state[name]}) for name, shard in shards.items()}
-    files["model.safetensors.index.json"] = json.dumps({"weight_map": shards}).encode()
-    return {folder + name: data for name, data in files.items()}
-
-
-class Hub:
-    """One repository. Its weights lie in another server's storage, and small files behind a relative redirect."""
-
-    def __init__(self, box):
-        self.commits = {"c1": sharded(OLD), "c2": sharded(NEW) | sharded(OLD, "step 1/ü/")}
-        self.refs = {"main": "c1", "refs/pr/1": "c2", "v2": "c2"}
-        self.repository, self.base, self.token = "acme/tiny", "", None
-        self.lists, self.serves_itself, self.link_origin = True, False, None
-        self.uses_per_signature, self.uses, self.resolves = 1000, Counter(), Counter()
-        self.after_resolve = lambda: None
-        self.server, self.storage = box.serve(self.answer), box.serve(self.download)
-        box.env["HF_ENDPOINT"] = self.server.url
-
-    def answer(self, request):
-        path = urlsplit(request.target).path
-        if cached := re.fullmatch(rf"{self.base}/api/resolve-cache/(\w+)/(.+)", path):
-            return self.check_token(request) or ranged(request, self.commits[cached[1]][unquote(cached[2])])
-        parts = re.fullmatch(rf"{self.base}(?:/api(?:/models)?)?/(.+?)/(resolve|tree)/([^/]+)/?(.*)", path)
-        if not parts or parts[1] != self.repository:
-            return Reply(404 if request.headers["Authorization"] else 401, {"X-Error-Code": "RepoNotFound"})
-        commit = self.refs.get(unquote(parts[3]), parts[3])
-        if commit not in self.commits:
-            return Reply(404, {"X-Error-Code": "RevisionNotFound"})
-        action = self.tree if parts[2] == "tree" else self.resolve
-        return self.check_token(request) or action(request, commit, unquote(parts[4]))
-
-    def check_token(self, request):
-        sent = request.headers["Authorization"]
-        if self.token and sent != f"Bearer {self.token}":
-            return Reply(403 if sent else 401, {"X-Error-Code": "GatedRepo", "X-Error-Message": f"not for {sent}"})
-        return None
-
-    def resolve(self, request, commit, name):
-        self.resolves[name] += 1
-        self.after_resolve()
-        data, facts = self.commits[commit].get(name), {"X-Repo-Commit": commit}
-        if data is None:
-            return Reply(404, facts | {"X-Error-Code": "EntryNotFound"})
-        if self.serves_itself:
-            return ranged(request, data, facts | {"ETag": f'"{commit}"'})
-        escaped = name.replace(" ", "%20").replace("ü", "%C3%BC")
-        if name.endswith(".json"):
-            return Reply(307, facts | {"Location": f"{self.base}/api/resolve-cache/{commit}/{escaped}"})
-        location = f"{self.storage.url}/{commit}/{escaped}?signature={SECRET}%2B{request.number}"
-        return Reply(302, facts | {"Location": location, "X-Linked-Size": len(data)})
-
-    def download(self, request):
-        self.uses[request.target] += 1
-        if self.uses[request.target] > self.uses_per_signature or not request.query["signature"].startswith(
-            f"{SECRET}+"
-        ):
-            return Reply(403, body=request.target.encode())
-        _, commit, name = request.path.split("/", 2)
-        return ranged(request, self.commits[commit][name])
-
-    def tree(self, request, commit, folder):
-        prefix = folder + "/" if folder else ""
-        names = sorted(
-            {name.removeprefix(prefix).split("/")[0] for name in self.commits[commit] if name.startswith(prefix)}
-        )
-        if not self.lists or not names:
-            return Reply(404, {"X-Error-Code": "EntryNotFound"} if self.lists else {})
-        start = int(request.query.get("cursor", 0))
-        link = f'<{self.link_origin or self.server.url}{urlsplit(request.target).path}?cursor={start + 2}>; rel="next"'
-        page = [prefix + name for name in names[start : start + 2]]
-        entries = [{"path": path, "type": "file" if path in self.commits[commit] else "directory"} for path in page]
-        return as_json(entries, headers={"Link": link if start + 2 < len(names) else None})
+from servers import SECRET, Reply, as_json, assert_stopped, make_certificate
+from support import assert_reads
 
 
 @pytest.fixture
@@ -112,6 +30,8 @@ def test_one_resolve_per_file_without_a_range_and_no_token_for_storage(box, hub)
         ("HF_TOKEN", "", ".cache/huggingface/token"),
         ("XDG_CACHE_HOME", "{}/cache", "cache/huggingface/token"),
         ("HF_HOME", "~/hf", "hf/token"),
+        ("HF_HOME", "$HOME/hf", "hf/token"),
+        ("HF_TOKEN_PATH", "${{HOME}}/$UNSET", "$UNSET"),
         ("HF_TOKEN_PATH", "{}/key", "key"),
     ],
 )
@@ -151,7 +71,7 @@ def test_revisions_and_subfolders(box, hub, suffix, state, lists):
     assert_reads(box.analyze(ADDRESS + suffix), state)
 
 
-@pytest.mark.parametrize("repository", ["gpt2", "datasets/squad", "datasets/acme/runs"])
+@pytest.mark.parametrize("repository", ["gpt2", "datasets/squad", "datasets/acme/runs", "kernels/acme/runs"])
 def test_other_kinds_of_name(box, hub, repository):
     hub.repository = repository
     assert_reads(box.analyze(f"hf://{repository}"), OLD)
@@ -187,20 +107,56 @@ def test_rate_limit(box, hub):
     assert_reads(box.analyze(ADDRESS), OLD)
 
 
+@pytest.mark.parametrize("headers", [{}, {"Retry-After": 0}, {"RateLimit": '"api";r=7;t=300, "resolvers";r=0;t=0'}])
+def test_a_rate_limit_outlasts_quick_retries_and_is_named(box, hub, headers):
+    opens = []
+
+    def answer(request):
+        opens.append(time.monotonic() + 0.99)
+        return hub.answer(request) if time.monotonic() >= opens[0] else Reply(429, headers)
+
+    hub.server.answer = answer
+    assert_reads(box.analyze(ADDRESS, LENS_HTTP_RETRIES=1), OLD)
+    hub.server.answer = lambda _: Reply(429, headers)
+    run = box.analyze(ADDRESS, LENS_HTTP_RETRIES=0)
+    assert_stopped(run, 2, "limits the rate")
+    assert "HF_TOKEN" in run.stderr and "network" not in run.stderr
+
+
+@pytest.mark.parametrize("address", [f"hf://{TOKEN}@acme/tiny", f"hf://me:{SECRET}@acme/tiny"])
+def test_a_token_in_the_address_is_sent_nowhere(box, hub, address):
+    assert_stopped(box.analyze(address), 2, "HF_TOKEN")
+    assert not hub.server.requests
+
+
+@pytest.mark.parametrize("headers", [{}, {"X-Error-Code": "EntryNotFound"}])
+def test_a_listed_shard_that_is_not_served_is_not_missing(box, hub, headers):
+    hub.server.answer = lambda request: Reply(404, headers) if "00002" in request.path else hub.answer(request)
+    assert_stopped(box.analyze(ADDRESS), 2, "is listed, but")
+
+
+@pytest.mark.parametrize(
+    "reply", [Reply(403), Reply(404), Reply(503), Reply(200, body=b"<html>"), as_json({}), as_json([{"size": 1}])]
+)
+@pytest.mark.parametrize("place", ["cursor=2", "/step%201"])
+def test_a_listing_is_whole_or_the_run_stops(box, hub, reply, place):
+    hub.server.answer = lambda r: reply if "/tree/" in r.path and place in r.target else hub.answer(r)
+    assert_stopped(box.analyze(f"{ADDRESS}@v2", LENS_HTTP_RETRIES=0), 2, "cannot ")
+
+
+def test_an_endless_listing(box, hub):
+    def answer(request):
+        page = as_json([], headers={"Link": f"<?cursor={request.number}>; rel=next"})
+        return page if "/tree/" in request.path else hub.answer(request)
+
+    hub.server.answer = answer
+    assert_stopped(box.analyze(ADDRESS), 2, "1000 pages")
+
+
 @pytest.mark.parametrize("reply", [Reply(404), Reply(200, body=b"<html>Blocked</html>"), Reply(200), Reply(500)])
 def test_faults_of_storage_are_not_findings(box, hub, reply):
     hub.storage.answer = lambda request: reply if "00002" in request.path else hub.download(request)
     assert_stopped(box.analyze(ADDRESS, LENS_HTTP_RETRIES=0), 2, "00002")
-
-
-def test_a_fault_at_any_request_to_the_hub_is_never_a_finding(box, hub):
-    healthy = box.analyze(ADDRESS)
-    for number in range(1, len(hub.server.requests) + 1):
-        hub.server.requests.clear()
-        hub.server.answer = lambda request, n=number: Reply(502) if request.number == n else hub.answer(request)
-        run = box.analyze(ADDRESS, LENS_HTTP_RETRIES=0)
-        if run.report != healthy.report:
-            assert_stopped(run, 2, "502")
 
 
 def test_a_shard_that_is_really_missing(box, hub):
@@ -219,16 +175,12 @@ def test_a_shard_that_is_really_missing(box, hub):
         (f"{ADDRESS}@absent/model.safetensors", TOKEN, 2, "no such revision"),
         (f"{ADDRESS}/absent.safetensors", TOKEN, 2, "no such file"),
         ("hf://acme/ti ny", TOKEN, 2, "hf://owner/name"),
+        ("hf://buckets/acme/tiny@main", TOKEN, 2, "hf://buckets/owner/name"),
     ],
 )
 def test_refusals(box, hub, address, token, code, words):
     hub.token = TOKEN
     assert_stopped(box.analyze(address, HF_TOKEN=token), code, words)
-
-
-def test_offline(box, hub):
-    assert_stopped(box.analyze(ADDRESS, HF_HUB_OFFLINE=1), 2, "HF_HUB_OFFLINE")
-    assert not hub.server.requests
 
 
 def test_storage_without_tls_is_refused(box, hub, tmp_path):

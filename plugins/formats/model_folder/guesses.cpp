@@ -16,8 +16,8 @@ bool guess_model(Folder& folder) {
   const std::vector<Names> rounds{
       {"config.json", pipeline_file, "model.safetensors", "model.safetensors.index.json"},
       {"pytorch_model.bin", "pytorch_model.bin.index.json", "diffusion_pytorch_model.safetensors",
-       "diffusion_pytorch_model.safetensors.index.json", "adapter_config.json", modules_file, trainer_state_file},
-      {"diffusion_pytorch_model.bin", "diffusion_pytorch_model.bin.index.json", "consolidated.safetensors",
+       "diffusion_pytorch_model.safetensors.index.json", "adapter_config.json", modules_file, trainer_state_file,
+       "diffusion_pytorch_model.bin", "diffusion_pytorch_model.bin.index.json", "consolidated.safetensors",
        "model.fp16.safetensors", "diffusion_pytorch_model.fp16.safetensors", "adapter_model.safetensors",
        "adapter_model.bin"}};
   for (const Names& names : rounds) {
@@ -28,8 +28,13 @@ bool guess_model(Folder& folder) {
   return !folder.files().empty();
 }
 
-// Files that are numbered by rank or by object, for as long as they go on.
-void guess_series(Folder& folder) {
+Names usual_companions() {
+  return {"config.json",           "generation_config.json", "preprocessor_config.json",
+          "scheduler_config.json", "tokenizer.json",         "tokenizer_config.json"};
+}
+
+// Files that are numbered by rank or by object, for as long as they go on. `names` share the first round trip.
+void guess_series(Folder& folder, Names names) {
   struct Series {
     const char* pattern;
     int first;
@@ -43,13 +48,12 @@ void guess_series(Folder& folder) {
     return fmt::format(fmt::runtime(series.pattern), series.first + i);
   };
   for (int known = 0, next = 1; known < max_length; known = std::exchange(next, 2 * next)) {
-    Names names;
     for (const Series& series : all) {
       if (known > 0 && !folder.has(name(series, known - 1))) continue;
       for (int i = known; i < next; ++i) names.push_back(name(series, i));
     }
     if (names.empty()) return;
-    folder.look_for(names);
+    folder.look_for(std::exchange(names, {}));
   }
   throw lens::unsupported(
       fmt::format("{} has more than {} numbered files, the limit where a server cannot list. Check a "
@@ -61,19 +65,19 @@ void guess_series(Folder& folder) {
 
 void guess_files(Folder& folder) {
   if (folder.is_listed() || !guess_model(folder) || folder.has(pipeline_file)) return;
-  folder.look_for({"adapter_config.json", "adapter_model.safetensors", "value_head.safetensors", modules_file,
-                   trainer_state_file, "training_args.bin", "optimizer.pt", "optimizer.bin", "scheduler.pt",
-                   "scheduler.bin", "scaler.pt", "rng_state.pth"});
+  Names names = usual_companions();
+  names.insert(names.end(), {"adapter_config.json", "adapter_model.safetensors", "value_head.safetensors", modules_file,
+                             trainer_state_file, "training_args.bin", "optimizer.pt", "optimizer.bin", "scheduler.pt",
+                             "scheduler.bin", "scaler.pt", "rng_state.pth"});
+  guess_series(folder, std::move(names));
   if (folder.has("adapter_config.json") && !folder.has("adapter_model.safetensors")) {
     folder.look_for({"adapter_model.bin"});
   }
-  guess_series(folder);
   guess_companions(folder);
 }
 
 void guess_companions(Folder& folder) {
-  folder.look_for({"config.json", "generation_config.json", "preprocessor_config.json", "scheduler_config.json",
-                   "tokenizer.json", "tokenizer_config.json"});
+  folder.look_for(usual_companions());
   if (folder.has("tokenizer.json") || folder.has("tokenizer_config.json")) {
     folder.look_for({"special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "tokenizer.model",
                      "spiece.model", "vocab.json", "vocab.txt", "merges.txt"});

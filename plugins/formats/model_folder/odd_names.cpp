@@ -13,7 +13,7 @@ constexpr std::size_t max_odd_names = 64;
 // These are not opened. That saves a request for each, and some data sets are HDF5, with NaN for missing values.
 bool is_text_or_data(std::string_view file) {
   constexpr std::string_view endings =
-      "md rst txt pdf html css js xml json jsonl yaml yml toml ini cfg csv tsv log out err lock py ipynb sh jinja "
+      "md rst txt pdf html htm css js xml json jsonl yaml yml toml ini cfg csv tsv log out err lock py ipynb sh jinja "
       "tiktoken png jpg jpeg gif svg webp wav mp3 flac ogg mp4 webm parquet arrow nc nc4 cdf mat h5ad loom "
       "license licence notice readme";
   return lens::has_word(endings, lowered(last_part(file))) || file.find("tfevents") != file.npos;

@@ -50,8 +50,7 @@ std::optional<lens::Source> Folder::guess(std::string_view path) const {
 
 std::optional<lens::Source> Folder::guess_document(std::string_view name) const {
   if (is_listed_) return std::binary_search(files_.begin(), files_.end(), name) ? open(name) : std::nullopt;
-  const auto file = guess(name);
-  return file && file->read_some(0, 1) != "<" ? file : std::nullopt;
+  return guess(name);
 }
 
 }  // namespace orbax

@@ -40,7 +40,7 @@ class Folder {
   [[nodiscard]] std::optional<lens::Source> open(std::string_view path) const;
   // A file that need not exist. Stores that may not be listed refuse the names that they lack.
   [[nodiscard]] std::optional<lens::Source> guess(std::string_view path) const;
-  // The same for a file that is no web page, which some servers give for every name, and that is no folder.
+  // The same for a file that must be no folder.
   [[nodiscard]] std::optional<lens::Source> guess_document(std::string_view name) const;
 
  private:

@@ -12,32 +12,34 @@ namespace {
 
 using text::first_of;
 
-bool is_set(const char* name) {
-  const std::string value = text::lowered(environment(name));
+bool is_true(const std::string& setting) {
+  const std::string value = text::lowered(setting);
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 
 }  // namespace
 
 Url hub_endpoint() {
-  if (is_set("HF_HUB_OFFLINE")) {
-    throw unavailable(
-        "HF_HUB_OFFLINE forbids requests to the Hub. Unset it, or name the model's folder in the local cache.");
-  }
   Url endpoint = Url::parse(first_of({environment("HF_ENDPOINT"), "https://huggingface.co"}));
   while (endpoint.path.ends_with('/')) endpoint.path.pop_back();
   return endpoint;
 }
 
+bool is_public_hub(const Url& url) { return url.authority == "huggingface.co" || url.authority == "hf.co"; }
+
+bool is_hub_offline() {
+  return is_true(first_of({environment("HF_HUB_OFFLINE"), environment("TRANSFORMERS_OFFLINE")}));
+}
+
+std::string hub_home() {
+  return first_of({environment("HF_HOME"), first_of({environment("XDG_CACHE_HOME"), "~/.cache"}) + "/huggingface"});
+}
+
 std::string hub_token() {
-  if (is_set("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return "";
+  if (is_true(environment("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
   std::string token = first_of({environment("HF_TOKEN"), environment("HUGGING_FACE_HUB_TOKEN")});
   if (token.empty()) {
-    const std::string cache = first_of({environment("XDG_CACHE_HOME"), environment("HOME") + "/.cache"});
-    const std::string home = first_of({environment("HF_HOME"), cache + "/huggingface"});
-    std::string path = first_of({environment("HF_TOKEN_PATH"), home + "/token"});
-    if (path.starts_with("~/")) path.replace(0, 1, environment("HOME"));
-    std::ifstream(path) >> token;
+    std::ifstream(text::expanded_path(first_of({environment("HF_TOKEN_PATH"), hub_home() + "/token"}))) >> token;
   }
   std::erase_if(token, [](unsigned char c) { return std::isspace(c) != 0; });
   return token;

@@ -7,8 +7,12 @@
 
 namespace lens::remote {
 
-// Its path does not end in a slash. Throws if HF_HUB_OFFLINE forbids requests.
+// Its path does not end in a slash.
 Url hub_endpoint();
+bool is_public_hub(const Url& url);
+bool is_hub_offline();
+// Before its variables are expanded.
+std::string hub_home();
 
 // Empty if there is none, or it must not be sent.
 std::string hub_token();

@@ -1,43 +1,70 @@
 #include "hub_address.hpp"
 
-#include <lens/sdk/error.hpp>
+#include <fmt/core.h>
+#include <re2/re2.h>
 
-#include "http/url.hpp"
+#include <optional>
+
+#include "hub_access.hpp"
 
 namespace lens::remote {
 namespace {
 
-std::string take_segment(std::string_view& path) {
-  std::string segment(path.substr(0, path.find('/')));
-  path.remove_prefix(std::min(segment.size() + 1, path.size()));
-  return segment;
+// The path below the Hub's root, or below a mirror's.
+std::optional<std::string> route_of(std::string_view address) {
+  try {
+    const Url endpoint = hub_endpoint();
+    const bool has_scheme = address.substr(0, address.find('/')).ends_with(':');
+    const Url url = Url::parse(has_scheme ? std::string(address) : fmt::format("{}://{}", endpoint.scheme, address));
+    // Its own credentials would be lost.
+    if (!url.userinfo.empty() && url.userinfo != endpoint.userinfo) return std::nullopt;
+    if (url.authority == endpoint.authority && url.path.starts_with(endpoint.path + '/')) {
+      return url.path.substr(endpoint.path.size());
+    }
+    if (is_public_hub(url)) return url.path;
+  } catch (const Error&) {
+    // Whatever is wrong with it is reported when it is opened.
+  }
+  return std::nullopt;
 }
 
 }  // namespace
 
 HubAddress HubAddress::parse(std::string_view address) {
-  std::string_view rest = address.substr(address.find("://") + 3);
-  HubAddress parsed{"models", take_segment(rest), "main", ""};
-  if (parsed.repository == "datasets" || parsed.repository == "spaces" || parsed.repository == "models") {
-    parsed.kind = parsed.repository;
-    parsed.repository = take_segment(rest);
+  static const RE2 form(R"((?s)(?i:hf)://(?:(models|datasets|spaces|kernels|buckets)/)?([\w.-]+(?:/[\w.-]+)?))"
+                        R"((?:@(refs/pr/\d+|refs/convert/[\w.-]+|[^/]+))?(?:/(.*))?)",
+                        RE2::Latin1);
+  HubAddress parsed;
+  bool is_valid = RE2::FullMatch(address, form, &parsed.kind, &parsed.repository, &parsed.revision, &parsed.path);
+  const bool is_bucket = parsed.kind == "buckets";
+  // The oldest models, such as gpt2, can be named without an owner. A token in that place must not be sent as one.
+  if (parsed.repository.find('/') == std::string::npos) {
+    is_valid &=
+        !is_bucket && !parsed.repository.starts_with("hf_") && (parsed.path.empty() || !parsed.revision.empty());
   }
-  // The oldest models, such as gpt2, can be named without an owner.
-  if (!rest.empty() && parsed.repository.find('@') == std::string::npos) parsed.repository += '/' + take_segment(rest);
-  if (const std::size_t at = parsed.repository.find('@'); at != std::string::npos) {
-    parsed.revision = percent_decoded(parsed.repository.substr(at + 1));
-    parsed.repository.erase(at);
-    if (parsed.revision == "refs" && (rest.starts_with("pr/") || rest.starts_with("convert/"))) {
-      parsed.revision += '/' + take_segment(rest);
-      parsed.revision += '/' + take_segment(rest);
-    }
+  if (!is_valid || (is_bucket && !parsed.revision.empty())) {
+    throw unsupported(
+        "a Hub address has the form hf://owner/name[@revision][/path], or hf://buckets/owner/name[/path]. Check its "
+        "spelling. A token belongs in HF_TOKEN.");
   }
-  if (parsed.repository.empty() || parsed.revision.empty() ||
-      percent_encoded(parsed.repository, "/") != parsed.repository) {
-    throw unsupported("a Hub address has the form hf://owner/name[@revision][/path]. Check its spelling.");
-  }
-  parsed.path = rest;
+  if (parsed.kind.empty()) parsed.kind = "models";
+  parsed.revision = parsed.revision.empty() && !is_bucket ? "main" : percent_decoded(parsed.revision);
   return parsed;
+}
+
+std::string hub_address_of_page(std::string_view address) {
+  static const RE2 in_bucket(R"(/(buckets/[\w.-]+/[\w.-]+)(?:/(?:resolve|tree)(/.*)?|/?))");
+  static const RE2 in_repository(R"(/((?:(?:models|datasets|spaces|kernels)/)?[\w.-]+/[\w.-]+))"
+                                 R"((?:/(?:blob|resolve|raw|tree|blame)(?:/([^/]+)(/.*)?|/?)|/?))");
+  static const RE2 slashes("//+");
+  std::string route = route_of(address).value_or("");
+  RE2::GlobalReplace(&route, slashes, "/");
+  std::string repository, revision, path;
+  if (!RE2::FullMatch(route, in_bucket, &repository, &path) &&
+      !RE2::FullMatch(route, in_repository, &repository, &revision, &path)) {
+    return "";
+  }
+  return fmt::format("hf://{}{}{}{}", repository, revision.empty() ? "" : "@", revision, percent_decoded(path));
 }
 
 }  // namespace lens::remote

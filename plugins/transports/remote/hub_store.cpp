@@ -3,12 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "http/text.hpp"
 #include "hub_access.hpp"
 #include "hub_address.hpp"
-#include "store.hpp"
+#include "hub_listing.hpp"
 
 namespace lens::remote {
 namespace {
@@ -17,17 +16,10 @@ using text::first_of;
 
 constexpr int max_hub_redirects = 5;
 
-std::string next_page(const Response& response) {
-  const std::string links = response.header("link");
-  const std::size_t end = links.rfind('>', links.find("rel=\"next\""));
-  if (links.find("rel=\"next\"") == std::string::npos || end == std::string::npos) return "";
-  const std::size_t start = links.rfind('<', end) + 1;
-  return links.substr(start, end - start);
-}
-
-// Small files have a Git hash there, which is shorter.
-std::string linked_sha256(const Response& response) {
-  std::string tag = response.header("x-linked-etag");
+// In a SHA-1 repository, small files have a shorter hash there.
+std::string sha256_of(const Response& response) {
+  std::string tag = first_of({response.header("x-linked-etag"), response.succeeded() ? response.header("etag") : ""});
+  if (tag.starts_with("W/")) tag.erase(0, 2);
   std::erase(tag, '"');
   return tag.size() == 64 && tag.find_first_not_of("0123456789abcdef") == std::string::npos ? tag : "";
 }
@@ -35,7 +27,9 @@ std::string linked_sha256(const Response& response) {
 class HubStore final : public Store {
  public:
   HubStore(Client& client, const StoreOptions& options)
-      : client_(client), endpoint_(hub_endpoint()), token_(options.anonymous ? "" : hub_token()) {}
+      : client_(client), endpoint_(hub_endpoint()), token_(options.anonymous ? "" : hub_token()) {
+    if (options.anonymous) endpoint_.userinfo.clear();
+  }
 
   std::unique_ptr<Object> object(std::string_view address) override {
     const std::string path = HubAddress::parse(address).path;
@@ -53,9 +47,10 @@ class HubStore final : public Store {
   Page page(std::string_view folder, const std::string& cursor) override {
     HubAddress address = HubAddress::parse(folder);
     while (address.path.ends_with('/')) address.path.pop_back();
-    Url url = at(fmt::format("/api/{}/{}/tree/{}{}{}", address.kind, address.repository,
-                             percent_encoded(revision_of(address)), address.path.empty() ? "" : "/",
-                             percent_encoded(address.path, "/")));
+    const bool is_bucket = address.revision.empty();
+    Url url = at(fmt::format("/api/{}/{}/tree{}{}{}", address.kind, address.repository, revision_segment(address),
+                             address.path.empty() ? "" : "/", percent_encoded(address.path, is_bucket ? "" : "/")));
+    if (is_bucket) url.query = "recursive=false";
     if (!cursor.empty()) {
       // A mirror may pass on the Hub's own link, of which only the query is of use.
       const Url next = url.follow(cursor);
@@ -63,16 +58,13 @@ class HubStore final : public Store {
       url.query = next.query;
     }
     const Response response = follow_within_hub("GET", url, std::string(folder));
-    const auto items = nlohmann::json::parse(response.body, nullptr, false);
     // Mirrors often lack this interface.
-    if (!response.succeeded() || !items.is_array()) throw unsupported(std::string(folder) + " cannot be listed");
-    Page found{.entries = {}, .next = next_page(response)};
-    for (const nlohmann::json& item : items) {
-      if (!item.contains("path") || !item["path"].is_string()) continue;
-      const std::string path = item["path"];
-      found.entries.push_back({path.substr(path.rfind('/') + 1), item.contains("type") && item["type"] == "directory"});
+    if (!response.succeeded()) {
+      throw unsupported(fmt::format("{} cannot be listed (status {}). Run again later.", folder, response.status));
     }
-    return found;
+    if (std::optional<Page> found = parse_hub_page(response, address.path)) return std::move(*found);
+    throw unavailable(
+        fmt::format("cannot list {}: the answer is no listing. Check HF_ENDPOINT and any proxy.", folder));
   }
 
   std::string join(std::string_view base, bool base_is_folder, std::string_view path) override {
@@ -92,10 +84,14 @@ class HubStore final : public Store {
     std::string sha256 = {};
   };
 
+  struct Answer {
+    std::optional<Location> location = {};  // nothing if the repository has no such file
+    bool is_certain = false;                // a bare 404 may be a proxy's
+  };
+
   struct Resolution {
     std::mutex mutex;
-    bool is_known = false;
-    std::optional<Location> location;  // nothing if the repository has no such file
+    Answer answer;
   };
 
   class HubObject final : public Object {
@@ -151,8 +147,17 @@ class HubStore final : public Store {
 
   [[nodiscard]] Request request_for(const char* method, const Url& url) const {
     Request request{.url = url, .method = method};
-    if (!token_.empty() && url.origin() == endpoint_.origin()) request.headers["authorization"] = "Bearer " + token_;
+    // As in the Hub's client, a password in the endpoint takes the token's place.
+    std::string credentials =
+        first_of({url.basic_authorization(), url.origin() == endpoint_.origin() ? endpoint_.basic_authorization() : "",
+                  is_hub(url) && !token_.empty() ? "Bearer " + token_ : ""});
+    if (!credentials.empty()) request.headers["authorization"] = std::move(credentials);
     return request;
+  }
+
+  // A mirror sends on to the Hub what it does not have.
+  [[nodiscard]] bool is_hub(const Url& url) const {
+    return url.origin() == endpoint_.origin() || (url.scheme == "https" && is_public_hub(url));
   }
 
   static std::string key_of(const HubAddress& address) {
@@ -170,6 +175,11 @@ class HubStore final : public Store {
     return commit == commits_.end() || commit->second.empty() ? address.revision : commit->second;
   }
 
+  // With its leading slash. A bucket has none.
+  std::string revision_segment(const HubAddress& address) {
+    return address.revision.empty() ? "" : '/' + percent_encoded(revision_of(address));
+  }
+
   // Keeps the first commit that is named, and says whether `commit` agrees with it.
   bool pin(const HubAddress& address, const std::string& commit) {
     const std::lock_guard lock(mutex_);
@@ -178,28 +188,31 @@ class HubStore final : public Store {
     return commit.empty() || commit == pinned;
   }
 
-  // Leaves `url` at the last address asked. A redirect to another origin is returned, not followed.
+  // Leaves `url` at the last address asked. A redirect to a file's content is returned, not followed.
   Response follow_within_hub(const char* method, Url& url, const std::string& name) {
-    std::string commit;
+    Headers facts;
     for (int hops = 0; hops <= max_hub_redirects; ++hops) {
       Response response = client_.fetch(name, [&] { return request_for(method, url); });
-      commit = first_of({commit, response.header("x-repo-commit")});
-      if (!response.is_redirect() || url.follow(response.header("location")).origin() != endpoint_.origin()) {
-        response.headers["x-repo-commit"] = commit;
-        return response;
+      for (const char* fact : {"x-repo-commit", "x-linked-size"}) {
+        if (!response.header(fact).empty()) facts.try_emplace(fact, response.header(fact));
+        if (facts.contains(fact)) response.headers[fact] = facts[fact];
       }
-      url = url.follow(response.header("location"));
+      if (!response.is_redirect() || response.headers.contains("x-linked-etag")) return response;
+      Url next = url.follow_securely(response.header("location"));
+      // A listing has no content elsewhere, and may be handed on to any server.
+      if (!is_hub(next) && method == std::string_view("HEAD")) return response;
+      url = std::move(next);
     }
     throw unavailable(fmt::format("cannot read {}: the Hub redirects it in a circle. Check HF_ENDPOINT.", name));
   }
 
   // Without a Range header, because the signed address would then be valid for that range alone.
-  std::optional<Location> resolve(const HubAddress& address, const std::string& name) {
+  Answer resolve(const HubAddress& address, const std::string& name) {
     // Until the first answer, one request at a time: two could see different commits.
     std::unique_lock first(first_resolve_mutex_);
     if (has_answered(address)) first.unlock();
     const std::string revision = revision_of(address);
-    const std::string asked = fmt::format("/resolve/{}/", percent_encoded(revision));
+    const std::string asked = fmt::format("/resolve{}/", revision_segment(address));
     Url url = at(
         fmt::format("/{}{}{}{}", address.kind_prefix(), address.repository, asked, percent_encoded(address.path, "/")));
     const Response response = follow_within_hub("HEAD", url, name);
@@ -208,19 +221,24 @@ class HubStore final : public Store {
     const bool has_moved = is_informative && !pin(address, commit) && revision != revision_of(address);
     if (first) first.unlock();
     if (has_moved) return resolve(address, name);
+    Location found{url, response.number("x-linked-size").value_or(unknown), false, sha256_of(response)};
     if (response.is_redirect()) {
-      return Location{url.follow_securely(response.header("location")),
-                      response.number("x-linked-size").value_or(unknown), !commit.empty(), linked_sha256(response)};
+      found.url = url.follow_securely(response.header("location"));
+      found.is_immutable = !commit.empty();
+      return {found, true};
     }
     if (response.succeeded()) {
       // The Hub serves this file itself, and the branch may move between two ranges.
       if (const std::size_t place = url.path.find(asked); place != std::string::npos) {
-        url.path.replace(place, asked.size(), fmt::format("/resolve/{}/", percent_encoded(revision_of(address))));
+        found.url.path.replace(place, asked.size(), fmt::format("/resolve{}/", revision_segment(address)));
       }
-      return Location{.url = url, .sha256 = linked_sha256(response)};
+      if (found.size == unknown && !response.headers.contains("content-encoding")) {
+        found.size = response.number("content-length").value_or(unknown);
+      }
+      return {found, true};
     }
     const std::string code = response.header("x-error-code");
-    if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;
+    if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return {std::nullopt, !code.empty()};
     throw refusal(name, response);
   }
 
@@ -230,11 +248,13 @@ class HubStore final : public Store {
     Resolution& file = resolutions_[address];
     all.unlock();
     const std::lock_guard lock(file.mutex);
-    if (!file.is_known || (expired != nullptr && file.location && file.location->url.text() == expired->text())) {
-      file.location = resolve(HubAddress::parse(address), name);
-      file.is_known = true;
+    const std::optional<Location>& known = file.answer.location;
+    if (!file.answer.is_certain || (expired != nullptr && known && known->url.text() == expired->text())) {
+      Answer answer = resolve(HubAddress::parse(address), name);
+      // A file that was there a moment ago is not missing from the checkpoint.
+      if (answer.location || !known) file.answer = std::move(answer);
     }
-    return file.location;
+    return known;
   }
 
   [[nodiscard]] Error refusal(const std::string& name, const Response& response) const {

@@ -44,7 +44,6 @@ void RemoteFile::RangeReceiver::begin(const Response& head) {
   if (head.status != 200 && head.status != 206) {
     throw misbehaviour(fmt::format("answers with status {}, and no content", head.status));
   }
-  asked_from_ = next_;
   is_whole_ = head.status == 200 || stated_total(head) == 0;
   is_whole_ ? begin_whole(head) : begin_range(head);
 }
@@ -62,8 +61,7 @@ void RemoteFile::RangeReceiver::write(std::string_view bytes) {
 }
 
 void RemoteFile::RangeReceiver::finish() {
-  if (is_whole_) return finish_whole();
-  if (next_ == asked_from_) throw NetworkError(NetworkError::Kind::interrupted, "the answer was empty");
+  if (is_whole_) finish_whole();
 }
 
 void RemoteFile::RangeReceiver::narrow(const Response& answer) {

@@ -13,6 +13,8 @@ class RemoteFile::RangeReceiver final : public Receiver {
   [[nodiscard]] std::uint64_t next() const { return next_; }
   [[nodiscard]] bool is_complete() const { return next_ == end_; }
   [[nodiscard]] std::string header() const;
+  // Whether the last answer claimed to be the whole file.
+  [[nodiscard]] bool is_whole() const { return is_whole_; }
 
   void begin(const Response& head) override;
   void write(std::string_view bytes) override;
@@ -33,7 +35,6 @@ class RemoteFile::RangeReceiver final : public Receiver {
   char* out_;
 
   // Of the current answer.
-  std::uint64_t asked_from_ = 0;
   std::uint64_t position_ = 0;  // of the next byte that arrives
   std::uint64_t promised_end_ = 0;
   bool is_whole_ = false;

@@ -4,6 +4,9 @@
 #include <lens/sdk/export.hpp>
 
 #include "http/text.hpp"
+#include "hub_access.hpp"
+#include "hub_address.hpp"
+#include "hub_cache.hpp"
 #include "remote_file.hpp"
 
 namespace lens::remote {
@@ -33,6 +36,9 @@ class RemoteTransport {
         return {LENS_ENTRY_FILE, std::make_unique<RemoteFile>(client_, std::move(object), name)};
       } catch (const Error& error) {
         if (error.status() != LENS_NOT_FOUND && error.status() != LENS_DENIED) throw;
+        if (error.status() == LENS_NOT_FOUND && store.has_listed(address)) {
+          throw unavailable(name + " is listed, but the store does not serve it. Run again once nothing deletes it.");
+        }
         as_file = error;
       }
     }
@@ -53,14 +59,20 @@ class RemoteTransport {
 
   std::string display(std::string_view address) { return store_for(address).display(address); }
 
+  static std::string locate(std::string_view address) {
+    std::string on_hub = hub_address_of_page(address);
+    if (text::lowered(address).starts_with("hf://")) on_hub = address;
+    return !on_hub.empty() && is_hub_offline() ? path_in_hub_cache(on_hub) : on_hub;
+  }
+
  private:
   // Each starts on first use, so that a run looks only for the credentials that it needs.
   Store& store_for(std::string_view address) {
     const std::string scheme = text::lowered(address.substr(0, address.find(':')));
-    const auto make = scheme == "hf"              ? make_hub_store
-                      : scheme.starts_with("s3")  ? make_s3_store
+    const auto make = scheme == "hf"               ? make_hub_store
+                      : scheme.starts_with("s3")   ? make_s3_store
                       : scheme.starts_with("http") ? make_web_store
-                                                  : make_gcs_store;
+                                                   : make_gcs_store;
     const std::lock_guard lock(mutex_);
     std::unique_ptr<Store>& store = stores_[scheme];
     if (!store) store = make(client_, options_);

@@ -1,10 +1,12 @@
 #include "remote_file.hpp"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <utility>
 
 #include "http/backoff.hpp"
+#include "http/text.hpp"
 #include "range_receiver.hpp"
 
 namespace lens::remote {
@@ -12,6 +14,9 @@ namespace {
 
 constexpr int max_redirects = 10;
 constexpr int max_recoveries = 3;
+constexpr std::size_t max_doubts = 3;
+// A server that yields less for each attempt would take days over a model.
+constexpr std::uint64_t least_progress_bytes = 8 << 10;
 // Some signed addresses serve one range only.
 constexpr unsigned max_failed_shortcuts = 2;
 
@@ -25,9 +30,20 @@ Headers version_of(const Response& answer) {
 
 bool means_changed(long status) { return status == 404 || status == 410 || status == 412 || status == 416; }
 
+// A page that a store holds in a checkpoint's place is damage, and comes by range and without this label.
+bool is_web_page(const Response& answer, std::string_view start) {
+  static const RE2 prose(R"(^(\xEF\xBB\xBF)?\s*[^\s\x00-\x1F{\[][^\x00]*$)", RE2::Latin1);
+  static const RE2 markup(
+      R"((?i)^(\xEF\xBB\xBF)?\s*<(!doctype html|!--|\?xml|(html|head|body|meta|title|script|h1|div|p)[\s>]))",
+      RE2::Latin1);
+  if (text::lowered(answer.header("content-type")).starts_with("text/html")) return RE2::PartialMatch(start, prose);
+  return answer.status == 200 && RE2::PartialMatch(start, markup);
+}
+
 Request redirected(const Request& original, Url url) {
   Request request = original;
   if (url.origin() != original.url.origin()) request.headers.clear();
+  if (!url.userinfo.empty()) request.headers["authorization"] = url.basic_authorization();
   request.url = std::move(url);
   return request;
 }
@@ -35,16 +51,40 @@ Request redirected(const Request& original, Url url) {
 }  // namespace
 
 RemoteFile::RemoteFile(Client& client, std::unique_ptr<Object> object, std::string name)
-    : client_(client), object_(std::move(object)), name_(std::move(name)), head_(head_bytes, '\0') {
-  RangeReceiver range(*this, 0, head_.data(), head_.size());
-  fetch(range);
-  if (const std::uint64_t promised = object_->promised_size(); promised != unknown && promised != size_) {
+    : client_(client), object_(std::move(object)), name_(std::move(name)) {
+  fetch_head();
+  const std::uint64_t promised = object_->promised_size();
+  if (is_web_page(first_answer_, head_)) {
+    throw unavailable(
+        fmt::format("cannot read {}: the server answers with a web page, such as a proxy's sign-in page. Open the "
+                    "address in a browser to see it. If it is a folder, end its address with a slash.",
+                    name_));
+  }
+  if (promised != unknown && promised != size_) {
     throw unavailable(fmt::format("cannot read {}: it has {} bytes, but {} are served. Check any proxy or mirror.",
                                   name_, promised, size_));
   }
   sha256_ = object_->promised_sha256();
-  head_.resize(range.next());
-  head_.shrink_to_fit();
+  object_->pin(std::exchange(first_answer_, {}));
+}
+
+void RemoteFile::fetch_head() {
+  // A short answer with status 200 may be a small file, or only the range, or a proxy's notice. The file stays the
+  // same when another range is asked for.
+  for (std::size_t attempt = 0; attempt < max_doubts; ++attempt) {
+    const std::uint64_t earlier = std::exchange(size_, unknown);
+    version_.reset();
+    head_.resize(head_bytes - attempt);
+    RangeReceiver range(*this, 0, head_.data(), head_.size());
+    fetch(range);
+    if (!range.is_whole() || size_ > head_bytes || size_ == earlier || size_ == object_->promised_size()) {
+      head_.resize(range.next());
+      return head_.shrink_to_fit();
+    }
+  }
+  throw unavailable(fmt::format(
+      "cannot read {}: the server sends a range with status 200, and no size. Check any proxy or cache in between.",
+      name_));
 }
 
 void RemoteFile::read(std::uint64_t offset, void* out, std::size_t length) {
@@ -64,20 +104,24 @@ void RemoteFile::read(std::uint64_t offset, void* out, std::size_t length) {
 
 void RemoteFile::fetch(RangeReceiver& range) {
   Backoff backoff(client_, name_);
+  std::uint64_t last_progress = range.next();
   for (int recoveries = 0; !range.is_complete();) {
     Request request = object_->request();
-    const std::uint64_t before = range.next();
-    const auto forgive_if_advanced = [&] {
-      if (range.next() == before) return;
+    const auto has_advanced = [&] {
+      if (range.next() - last_progress < least_progress_bytes) return false;
+      last_progress = range.next();
       backoff.note_progress();
       recoveries = 0;
+      return true;
     };
     try {
       bool worth_repeating = false;
       const Response answer = send(request, range, worth_repeating);
       if (answer.succeeded()) {
         range.finish();
-        forgive_if_advanced();
+        if (!has_advanced() && !range.is_complete()) {
+          throw NetworkError(NetworkError::Kind::interrupted, "the server sends next to nothing for each request");
+        }
       } else if (answer.is_transient()) {
         backoff.wait_after(request, answer);
       } else if (worth_repeating && ++recoveries <= max_recoveries) {
@@ -90,7 +134,7 @@ void RemoteFile::fetch(RangeReceiver& range) {
         throw object_->refusal(name_, answer);
       }
     } catch (const NetworkError& error) {
-      forgive_if_advanced();
+      has_advanced();
       if (!range.is_complete() || error.kind() == NetworkError::Kind::lasting) backoff.wait_after(request, error);
     }
   }
@@ -146,7 +190,7 @@ Request RemoteFile::with_range(Request request, const RangeReceiver& range) cons
 
 void RemoteFile::check_version(const Response& answer, std::uint64_t total_bytes) {
   if (!version_) {
-    object_->pin(answer);
+    first_answer_ = answer;
     version_ = object_->is_immutable() ? Headers() : version_of(answer);
     size_ = total_bytes;
     return;

@@ -25,6 +25,7 @@ class RemoteFile final : public File {
 
   static constexpr std::size_t head_bytes = 64 << 10;
 
+  void fetch_head();
   void fetch(RangeReceiver& range);
   // One attempt, straight to where redirects last led if that works. Leaves `request` at the last address asked.
   Response send(Request& request, RangeReceiver& range, bool& worth_repeating);
@@ -38,6 +39,7 @@ class RemoteFile final : public File {
   std::unique_ptr<Object> object_;
   std::string name_;
   std::uint64_t size_ = unknown;
+  Response first_answer_;  // without its body, until the file is open
   std::optional<Headers> version_;
   std::string head_;
   std::string sha256_;

@@ -11,6 +11,10 @@ std::string_view without_final_slash(std::string_view folder) {
   return folder.substr(0, folder.find_last_not_of('/') + 1);
 }
 
+bool is_refusal(const Error& error) {
+  return error.status() == LENS_UNSUPPORTED || error.status() == LENS_DENIED || error.status() == LENS_NOT_FOUND;
+}
+
 }  // namespace
 
 Error Object::refusal(const std::string& name, const Response& answer) const {
@@ -42,7 +46,8 @@ std::vector<Entry> Store::list(std::string_view folder) {
     try {
       std::vector<Entry> entries = all_pages(folder);
       lock.lock();
-      for (const Entry& entry : entries) listed_.insert(join(folder, true, entry.name));
+      for (const Entry& entry : entries)
+        listed_.insert(join(folder, true, entry.is_folder ? entry.name + '/' : entry.name));
       listings_.emplace(key, std::move(entries));
     } catch (const Error& error) {
       if (!lock) lock.lock();
@@ -53,9 +58,19 @@ std::vector<Entry> Store::list(std::string_view folder) {
   return std::get<std::vector<Entry>>(listings_.at(key));
 }
 
-bool Store::has_listed(std::string_view address) {
+bool Store::has_listed(std::string_view file) {
   const std::lock_guard lock(listings_mutex_);
-  return listed_.contains(without_final_slash(address));
+  return listed_.contains(file);
+}
+
+// After a refusal, files with unusual names go unread, so it has to be repeated to be believed.
+Page Store::first_page(std::string_view folder) {
+  try {
+    return page(folder, "");
+  } catch (const Error& error) {
+    if (!is_refusal(error)) throw;
+  }
+  return page(folder, "");
 }
 
 std::vector<Entry> Store::all_pages(std::string_view folder) {
@@ -70,12 +85,12 @@ std::vector<Entry> Store::all_pages(std::string_view folder) {
       throw partial(fmt::format("it has more than {} pages of entries. Name a file or a smaller folder.", max_pages));
     }
     try {
-      Page next = page(folder, cursor);
+      Page next = cursor.empty() ? first_page(folder) : page(folder, cursor);
       for (Entry& entry : next.entries) found.emplace(std::move(entry.name), entry.is_folder);
       cursor = next.next;
     } catch (const Error& error) {
-      const bool has_begun = !cursor.empty() || has_listed(folder);
-      if (!has_begun || error.status() == LENS_UNAVAILABLE || error.status() == LENS_CANCELLED) throw;
+      const bool has_begun = !cursor.empty() || has_listed(std::string(without_final_slash(folder)) + '/');
+      if (!has_begun || !is_refusal(error)) throw;
       throw partial(fmt::format("the store listed a part of it, and then failed. {}", error.what()));
     }
   }

@@ -19,7 +19,7 @@ class Object {
   // A GET of the content with fresh credentials, built for every attempt. Range and If-Match are added afterwards.
   virtual Request request() = 0;
 
-  // Sees the first successful answer, before any other request is built.
+  // Sees the answer that opened the file, before any later range is asked for.
   virtual void pin(const Response& /*first*/) {}
   // Whether its address already fixes the content, so that its ETag may vary.
   [[nodiscard]] virtual bool is_immutable() const { return false; }
@@ -56,7 +56,7 @@ class Store {
   // All names directly in a folder, or an error. LENS_UNSUPPORTED, which has the formats guess names, is kept for a
   // store that declines from the start. Remembered, since the listing that finds a folder is wanted again to read it.
   std::vector<Entry> list(std::string_view folder);
-  [[nodiscard]] bool has_listed(std::string_view address);
+  [[nodiscard]] bool has_listed(std::string_view file);
 
   virtual std::string join(std::string_view base, bool base_is_folder, std::string_view path);
   virtual std::string display(std::string_view address) { return std::string(address); }
@@ -66,11 +66,12 @@ class Store {
   virtual Page page(std::string_view folder, const std::string& cursor) = 0;
 
  private:
+  Page first_page(std::string_view folder);
   std::vector<Entry> all_pages(std::string_view folder);
 
   std::mutex listings_mutex_;
   std::map<std::string, std::variant<std::vector<Entry>, Error>, std::less<>> listings_;
-  std::set<std::string, std::less<>> listed_;  // the addresses of their entries
+  std::set<std::string, std::less<>> listed_;  // the addresses of their entries; a folder's ends in a slash
 };
 
 struct StoreOptions {

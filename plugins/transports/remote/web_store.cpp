@@ -1,5 +1,4 @@
 // Any web server. It cannot list, so formats ask it for well-known names.
-#include "http/text.hpp"
 #include "store.hpp"
 
 namespace lens::remote {
@@ -23,9 +22,7 @@ class WebStore final : public Store {
     Request request{Url::parse(address)};
     if (request.url.path.ends_with('/')) return nullptr;
     if (!request.url.userinfo.empty() && !anonymous_) {
-      const std::string& userinfo = request.url.userinfo;
-      request.headers["authorization"] =
-          "Basic " + text::base64(percent_decoded(userinfo) + (userinfo.find(':') == userinfo.npos ? ":" : ""));
+      request.headers["authorization"] = request.url.basic_authorization();
     }
     return std::make_unique<WebObject>(std::move(request));
   }

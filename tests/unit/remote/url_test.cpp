@@ -11,7 +11,7 @@ using namespace lens::remote;
 
 TEST_CASE("an address is sent as written, and shown without secrets") {
   const Url url = Url::parse("HTTPS://me:p@ss@Host.test:443/a b/%2F/../c?sig=a%2Bb+c#part");
-  CHECK(url.userinfo == "me:p@ss");
+  CHECK(url.basic_authorization() == "Basic bWU6cEBzcw==");
   CHECK(url.text() == "https://host.test/a%20b/%2F/../c?sig=a%2Bb+c");
   CHECK(url.display() == "https://host.test/a%20b/%2F/../c");
   CHECK(Url::parse("http://[::1]:8080?x").text() == "http://[::1]:8080/?x");
@@ -19,10 +19,16 @@ TEST_CASE("an address is sent as written, and shown without secrets") {
 }
 
 TEST_CASE("invalid addresses are refused") {
-  for (const char* text :
-       {"", "host.test/a", "ftp://host.test", "http:///a", "http://me:pa/ss@host.test", "http://a b/"}) {
+  for (const char* text : {"", "host.test/a", "ftp://host.test", "http:///a", "http:/host.test",
+                           "http://me:pa/ss@host.test", "http://me:123/ss@host.test/a", "http://a b/"}) {
     CAPTURE(text);
     CHECK_THROWS_AS(Url::parse(text), lens::Error);
+  }
+}
+
+TEST_CASE("an @ after the host is not taken for the end of a password") {
+  for (const char* text : {"http://minio:9000/run@2/m", "http://10.0.0.1:81/m@v1.2/m", "https://a.test/m@v1.2/m"}) {
+    CHECK(Url::parse(text).text() == text);
   }
 }
 
@@ -33,6 +39,7 @@ TEST_CASE("redirects are resolved") {
   CHECK(base.follow("../../../g").text() == "https://a.test/g");
   CHECK(base.follow("?y").text() == "https://a.test/b/c/d?y");
   CHECK(base.follow("/g").text() == "https://a.test/g");
+  CHECK(base.follow("/a/../g%2f?s=%2b+/../").text() == "https://a.test/g%2f?s=%2b+/../");
   CHECK(base.follow("//e.test:8443/g").origin() == "https://e.test:8443");
   CHECK_THROWS_AS((void)base.follow_securely("http://a.test/b"), lens::Error);
   CHECK_THROWS_AS((void)base.follow("file:///a"), lens::Error);
@@ -56,5 +63,6 @@ TEST_CASE("the pause that an answer asks for") {
   CHECK(seconds(503, "retry-after", "Wed, 21 Oct 2015 07:28:00 GMT") == 0);
   CHECK(seconds(503, "retry-after", "soon") == -1);
   CHECK(seconds(429, "ratelimit", "\"resolvers\";r=0;t=55") == 55);
+  CHECK(seconds(429, "ratelimit", "\"api\";r=9;t=55") == -1);
   CHECK(seconds(500, "ratelimit", "\"resolvers\";r=9;t=55") == -1);
 }

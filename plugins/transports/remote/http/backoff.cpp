@@ -2,8 +2,8 @@
 
 #include <curl/curl.h>
 #include <fmt/core.h>
+#include <re2/re2.h>
 
-#include <charconv>
 #include <lens/sdk/export.hpp>
 #include <random>
 #include <thread>
@@ -18,12 +18,6 @@ constexpr std::chrono::milliseconds longest_own_pause = 15s;
 // The Hub counts requests in windows of five minutes.
 constexpr std::chrono::seconds longest_requested_pause = 330s;
 constexpr std::chrono::seconds announced_pause = 5s;
-
-std::optional<std::chrono::seconds> leading_seconds(std::string_view text) {
-  unsigned seconds = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), seconds).ec != std::errc{}) return std::nullopt;
-  return std::chrono::seconds(seconds);
-}
 
 // Spread out, so that many connections do not all come back at once.
 std::chrono::milliseconds own_pause(unsigned failures) {
@@ -41,16 +35,15 @@ void sleep_unless_cancelled(std::chrono::milliseconds pause) {
 }  // namespace
 
 std::optional<std::chrono::seconds> requested_pause(const Response& response) {
-  if (const std::string after = response.header("retry-after"); !after.empty()) {
-    if (const auto seconds = leading_seconds(after)) return seconds;
-    const std::time_t then = curl_getdate(after.c_str(), nullptr);
-    if (then >= 0) return std::chrono::seconds(std::max<std::time_t>(0, then - std::time(nullptr)));
+  static const RE2 used_up(R"(;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d+))");
+  if (unsigned reset = 0; response.status == 429 && RE2::PartialMatch(response.header("ratelimit"), used_up, &reset)) {
+    return std::chrono::seconds(reset);
   }
-  std::string limit = response.header("ratelimit");
-  std::erase(limit, ' ');
-  const std::size_t reset = limit.find(";t=");
-  if (response.status != 429 || reset == std::string::npos) return std::nullopt;
-  return leading_seconds(std::string_view(limit).substr(reset + 3));
+  if (const auto seconds = response.number("retry-after"))
+    return std::chrono::seconds(std::min<std::uint64_t>(*seconds, UINT_MAX));
+  const std::time_t then = curl_getdate(response.header("retry-after").c_str(), nullptr);
+  if (then < 0) return std::nullopt;
+  return std::chrono::seconds(std::max<std::time_t>(0, then - std::time(nullptr)));
 }
 
 void Backoff::wait_after(const Request& request, const NetworkError& error) {
@@ -59,32 +52,43 @@ void Backoff::wait_after(const Request& request, const NetworkError& error) {
   // A server that has never answered is more likely misspelt than restarting.
   const bool is_hopeless = error.kind() == NetworkError::Kind::unreachable &&
                            client_.standing(request.url.origin()) == Client::Standing::unknown;
-  wait(request, error.what(), std::min(client_.tuning().retries, is_hopeless ? 2 : UINT_MAX), std::nullopt);
+  wait(request, {error.what(), "check the address and the network, and run again"},
+       std::min(client_.tuning().retries, is_hopeless ? 2 : UINT_MAX));
 }
 
 void Backoff::wait_after(const Request& request, const Response& response) {
-  wait(request, fmt::format("{} answers with status {}", request.url.authority, response.status),
-       client_.tuning().retries, requested_pause(response));
+  const std::string& server = request.url.authority;
+  Fault fault{fmt::format("{} answers with status {}", server, response.status),
+              "the server is busy or broken, so run again later", requested_pause(response)};
+  if (response.status == 429) {
+    fault.cause = fmt::format("{} limits the rate of requests (status 429)", server);
+    fault.remedy = request.headers.contains("authorization")
+                       ? "run again later, or with fewer LENS_HTTP_CONNECTIONS"
+                       : "run again later, or with credentials such as HF_TOKEN, which usually raise the limit";
+    // The time to the end of its window is rounded down.
+    fault.shortest_pause = fault.pause.value_or(0s) + 1s;
+  }
+  wait(request, fault, client_.tuning().retries);
 }
 
-void Backoff::wait(const Request& request, const std::string& cause, unsigned retries,
-                   std::optional<std::chrono::seconds> pause) {
+void Backoff::wait(const Request& request, const Fault& fault, unsigned retries) {
   const std::string origin = request.url.origin();
   // Each of a hundred shards need not find out for itself that the server is gone.
   if (client_.standing(origin) == Client::Standing::given_up) retries = std::min(retries, 1U);
-  if (pause > longest_requested_pause) {
+  if (fault.pause > longest_requested_pause) {
     throw unavailable(fmt::format("cannot read {}: {}, and asks for a pause of {} s. Run again after that.", subject_,
-                                  cause, pause->count()));
+                                  fault.cause, fault.pause->count()));
   }
   if (++failures_ > retries) {
     client_.set_standing(origin, Client::Standing::given_up);
-    throw unavailable(
-        fmt::format("cannot read {}: {}. This says nothing about the checkpoint; check the address and the "
-                    "network, and run again.",
-                    subject_, cause));
+    throw unavailable(fmt::format("cannot read {}: {}. This says nothing about the checkpoint; {}.", subject_,
+                                  fault.cause, fault.remedy));
   }
-  if (pause >= announced_pause) note(fmt::format("{}; waiting {} s, as it asks", cause, pause->count()));
-  sleep_unless_cancelled(pause ? std::max<std::chrono::milliseconds>(*pause, own_pause(0)) : own_pause(failures_));
+  if (fault.pause >= announced_pause) {
+    note(fmt::format("{}; waiting {} s, as it asks", fault.cause, fault.pause->count()));
+  }
+  sleep_unless_cancelled(std::max<std::chrono::milliseconds>(
+      {fault.pause.value_or(0s), fault.shortest_pause, own_pause(fault.pause ? 0 : failures_)}));
 }
 
 }  // namespace lens::remote

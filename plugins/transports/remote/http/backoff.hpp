@@ -17,12 +17,18 @@ class Backoff {
   void wait_after(const Request& request, const NetworkError& error);
   void wait_after(const Request& request, const Response& response);
 
-  // An attempt that brought bytes does not count.
+  // Only attempts in a row that bring next to nothing count.
   void note_progress() { failures_ = 0; }
 
  private:
-  void wait(const Request& request, const std::string& cause, unsigned retries,
-            std::optional<std::chrono::seconds> pause);
+  struct Fault {
+    std::string cause;
+    const char* remedy;
+    std::optional<std::chrono::seconds> pause = {};  // that the server asks for
+    std::chrono::seconds shortest_pause = {};
+  };
+
+  void wait(const Request& request, const Fault& fault, unsigned retries);
 
   Client& client_;
   std::string subject_;

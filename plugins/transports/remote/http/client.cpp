@@ -46,7 +46,11 @@ struct Transfer {
     has_whole_head = line == "\r\n" || line == "\n";
     const std::size_t colon = line.find(':');
     if (colon == std::string_view::npos) return;
-    response.headers[text::lowered(line.substr(0, colon))] = text::trimmed(line.substr(colon + 1));
+    const std::string name = text::lowered(line.substr(0, colon));
+    std::string& value = response.headers[name];
+    // Of the headers that are read, only these are lists. Any other that a proxy repeats has one value.
+    const bool is_list = name == "link" || name == "ratelimit";
+    value = (is_list && !value.empty() ? value + ", " : "").append(text::trimmed(line.substr(colon + 1)));
   }
 
   void begin() {

@@ -1,81 +1,91 @@
 #include "url.hpp"
 
+#include <curl/curl.h>
 #include <fmt/core.h>
+#include <re2/re2.h>
 
-#include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <lens/sdk/error.hpp>
+#include <memory>
 
 #include "text.hpp"
 
 namespace lens::remote {
 namespace {
 
-using text::lowered;
+using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
 
-constexpr std::string_view sendable = "!$%&'()*+,/:;=?@[]^`{|}";
-
-// Removes and returns what comes before the first of `stops`.
-std::string_view take_until(std::string_view& text, std::string_view stops) {
-  const std::string_view taken = text.substr(0, text.find_first_of(stops));
-  text.remove_prefix(taken.size());
-  return taken;
-}
-
-std::string without_dot_segments(std::string_view path) {
-  std::string resolved;
-  while (!path.empty()) {
-    path.remove_prefix(1);
-    const std::string_view segment = take_until(path, "/");
-    if (segment == ".." && !resolved.empty()) resolved.erase(resolved.rfind('/'));
-    if (segment != "." && segment != "..") {
-      resolved.append("/").append(segment);
-    } else if (path.empty()) {
-      resolved += '/';
-    }
+class Parser {
+ public:
+  Parser() {
+    if (!handle_) throw std::bad_alloc();
   }
-  return resolved;
-}
+
+  // A relative address is resolved against the one before it.
+  Parser& take(std::string_view address, unsigned flags) {
+    std::string text = percent_encoded(address, "!#$%&'()*+,/:;=?@[]^`{|}");
+    // Browsers and Python end a password at its last @, and libcurl at the first.
+    static const RE2 inner_at("^([^/]*//[^/?#@]*)@([^/?#]*@)");
+    while (RE2::Replace(&text, inner_at, R"(\1%40\2)")) continue;
+    const CURLUcode code = curl_url_set(handle_.get(), CURLUPART_URL, text.c_str(), flags);
+    if (code == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
+    if (code == CURLUE_BAD_SCHEME || code == CURLUE_UNSUPPORTED_SCHEME ||
+        (code == CURLUE_OK && part(CURLUPART_SCHEME) != "http" && part(CURLUPART_SCHEME) != "https")) {
+      throw unavailable("an address or endpoint does not start with http:// or https://. Check its spelling.");
+    }
+    if (code != CURLUE_OK) throw without_host();
+    return *this;
+  }
+
+  [[nodiscard]] Url url() const {
+    const auto after_colon = [](const std::string& text) { return text.empty() ? text : ':' + text; };
+    return {.scheme = part(CURLUPART_SCHEME),
+            .userinfo = part(CURLUPART_USER) + after_colon(part(CURLUPART_PASSWORD)),
+            .authority = text::lowered(part(CURLUPART_HOST)) + after_colon(part(CURLUPART_PORT)),
+            .path = part(CURLUPART_PATH),
+            .query = part(CURLUPART_QUERY)};
+  }
+
+  static Error without_host() {
+    return unavailable(
+        "an address or endpoint has no valid host and port. Check its spelling. In a password, write / as %2F, ? as "
+        "%3F and # as %23; after the host, write @ as %40.");
+  }
+
+ private:
+  [[nodiscard]] std::string part(CURLUPart which) const {
+    char* text = nullptr;
+    if (curl_url_get(handle_.get(), which, &text, CURLU_NO_DEFAULT_PORT) == CURLUE_OUT_OF_MEMORY)
+      throw std::bad_alloc();
+    return text == nullptr ? "" : CurlText(text, curl_free).get();
+  }
+
+  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> handle_{curl_url(), curl_url_cleanup};
+};
 
 }  // namespace
 
 Url Url::parse(std::string_view text) {
-  Url url;
-  url.scheme = lowered(take_until(text, ":"));
-  if ((url.scheme != "http" && url.scheme != "https") || !text.starts_with("://")) {
-    throw unavailable("an address or endpoint does not start with http:// or https://. Check its spelling.");
+  // Each is valid to libcurl, and would send a secret to a host that nobody meant: "http:///model?key" to "model",
+  // and "http://me:123/abc@example.com/model" to port 123 of "me".
+  static const RE2 no_host("^[^/]*:(/[^/]|///)");
+  static const RE2 cut_password(R"(^[^/]*//([^/:@]+):\d*[/?#][^@]*@([\w-]+(\.[\w-]+)+|[\w-]+:\d+|localhost)[:/])");
+  static const RE2 surely_a_host(R"([\d.]+|localhost)");
+  std::string user;
+  if (RE2::PartialMatch(text, no_host) ||
+      (RE2::PartialMatch(text, cut_password, &user) && !RE2::FullMatch(user, surely_a_host))) {
+    throw Parser::without_host();
   }
-  text.remove_prefix(3);
-  std::string_view authority = take_until(text, "/?#");
-  if (const std::size_t at = authority.rfind('@'); at != std::string_view::npos) {
-    url.userinfo = authority.substr(0, at);
-    authority.remove_prefix(at + 1);
-  }
-  const std::string_view default_port = url.scheme == "https" ? ":443" : ":80";
-  if (authority.ends_with(default_port)) authority.remove_suffix(default_port.size());
-  url.authority = lowered(authority);
-  // A password with a slash in it leaves its first part where the port should be, and must not be printed as one.
-  const bool has_port = url.host().size() < url.authority.size();
-  if (url.host().empty() || percent_encoded(url.authority, ":[]") != url.authority ||
-      (has_port && url.authority.find_first_not_of("0123456789", url.host().size() + 1) != std::string::npos)) {
-    throw unavailable("an address or endpoint has no valid host and port. Check its spelling.");
-  }
-  url.path = percent_encoded(take_until(text, "?#"), sendable);
-  if (url.path.empty()) url.path = "/";
-  if (text.starts_with('?')) url.query = percent_encoded(take_until(text, "#").substr(1), sendable);
-  return url;
+  return Parser().take(text, CURLU_PATH_AS_IS).url();
 }
 
 Url Url::follow(std::string_view location) const {
-  const std::size_t colon = location.find_first_of(":/?#");
-  if (colon != std::string_view::npos && location[colon] == ':') return parse(location);
-  if (location.starts_with("//")) return parse(fmt::format("{}:{}", scheme, location));
-  if (location.starts_with('/')) return parse(origin().append(location));
-  const std::string base = location.starts_with('?') ? path : path.substr(0, path.rfind('/') + 1);
-  Url url = parse(origin().append(base).append(location));
-  url.path = without_dot_segments(url.path);
-  return url;
+  return Parser().take(text(), CURLU_PATH_AS_IS).take(location, 0).url();
+}
+
+std::string Url::basic_authorization() const {
+  if (userinfo.empty()) return "";
+  return "Basic " + text::base64(percent_decoded(userinfo) + (userinfo.find(':') == userinfo.npos ? ":" : ""));
 }
 
 Url Url::follow_securely(std::string_view location) const {
@@ -109,16 +119,11 @@ std::string percent_encoded(std::string_view text, std::string_view keep) {
 }
 
 std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    unsigned byte = 0;
-    const char* digits = text.data() + i + 1;
-    const bool is_escape =
-        text[i] == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2;
-    decoded += is_escape ? static_cast<char>(byte) : text[i];
-    if (is_escape) i += 2;
-  }
-  return decoded;
+  if (text.empty()) return "";  // libcurl would look for a NUL
+  int length = 0;
+  const CurlText decoded(curl_easy_unescape(nullptr, text.data(), static_cast<int>(text.size()), &length), curl_free);
+  if (!decoded) throw std::bad_alloc();
+  return {decoded.get(), static_cast<std::size_t>(length)};
 }
 
 }  // namespace lens::remote

@@ -16,13 +16,15 @@ struct Url {
   // Escapes only what cannot be sent at all, such as spaces. Its error does not quote the address.
   static Url parse(std::string_view text);
 
-  // Where a Location header leads from here.
+  // Where a Location header leads from here. Dot segments are resolved, as by Python's clients.
   [[nodiscard]] Url follow(std::string_view location) const;
   // The same, but throws rather than go from https to http.
   [[nodiscard]] Url follow_securely(std::string_view location) const;
 
   [[nodiscard]] std::string origin() const { return scheme + "://" + authority; }
   [[nodiscard]] std::string host() const;
+  // The value of the Authorization header for its userinfo, if it has any.
+  [[nodiscard]] std::string basic_authorization() const;
   // Without the userinfo, as it is requested.
   [[nodiscard]] std::string text() const { return origin() + path + (query.empty() ? "" : "?" + query); }
   // Without any secret.

@@ -1,0 +1,28 @@
+#include "hub_listing.hpp"
+
+#include <re2/re2.h>
+
+#include <nlohmann/json.hpp>
+
+namespace lens::remote {
+
+std::optional<Page> parse_hub_page(const Response& answer, const std::string& folder) {
+  const auto items = nlohmann::json::parse(answer.body, nullptr, false);
+  if (!items.is_array()) return std::nullopt;
+  Page page;
+  static const RE2 next(R"((?i)<([^>]+)>[^<]*;\s*rel\s*=\s*(?:["'][^"']*?\b)?next\b)", RE2::Latin1);
+  RE2::PartialMatch(answer.header("link"), next, &page.next);
+  const std::string prefix = folder.empty() ? "" : folder + '/';
+  for (const nlohmann::json& item : items) {
+    if (!item.contains("path") || !item["path"].is_string()) return std::nullopt;
+    const auto& path = item["path"].get_ref<const std::string&>();
+    // A bucket also lists the names that only begin like the folder's.
+    if (!path.starts_with(prefix) || path == prefix) continue;
+    const std::size_t slash = path.find('/', prefix.size());
+    page.entries.push_back({path.substr(prefix.size(), slash - prefix.size()),
+                            slash != path.npos || (item.contains("type") && item["type"] == "directory")});
+  }
+  return page;
+}
+
+}  // namespace lens::remote
