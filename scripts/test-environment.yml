@@ -13,5 +13,8 @@ dependencies:
   - pip:
       - diffusers==0.44.0
       - gcp-storage-emulator==2026.7.19
+      - gcsfs==2026.12.0
       - gguf==0.19.0  # conda-forge's has no MXFP4
+      - google-auth==2.63.7
       - playwright==1.66.1
+      - s3fs==0.4.2  # later ones need aiobotocore, which would replace the botocore of conda-forge

@@ -1,8 +1,10 @@
 // What the remote transport parses. Only pure functions are called: nothing is requested, resolved or started.
 #include "targets.hpp"
+#include "transports/remote/gcs/listing.hpp"
 #include "transports/remote/http/backoff.hpp"
 #include "transports/remote/hub_access.hpp"
 #include "transports/remote/hub_address.hpp"
+#include "transports/remote/hub_listing.hpp"
 #include "transports/remote/s3/endpoints.hpp"
 #include "transports/remote/s3/listing.hpp"
 #include "transports/remote/s3/notation.hpp"
@@ -34,8 +36,18 @@ bool parse_answer(const Files& files, const std::string& body) {
   s3::lacks_permission(answer);
   s3::refusal("name", answer, "");
   remote::hub_refusal("name", answer, true);
-  s3::parse_time(s3::xml_text(body, "Expiration"));
-  return s3::parse_page(body, files.path).has_value() || !s3::error_code(answer).empty();
+  const pugi::xml_document document = s3::parse_xml(body);
+  s3::parse_time(s3::xml_text(document, "Expiration"));
+  std::optional<remote::Page> page = s3::parse_page(document, files.path);
+  if (!page) page = remote::gcs::parse_page(body, files.path);
+  if (!page) page = remote::parse_hub_page(answer, files.path);
+  if (!page) return s3::is_passing_fault(answer) || !s3::error_code(answer).empty();
+  for (const Entry& entry : page->entries) {
+    if (entry.name.empty() || entry.name == ".." || entry.name.find('/') != std::string::npos) {
+      fail("a listed name leads out of its folder");
+    }
+  }
+  return true;
 }
 
 // The other files are its variables.
@@ -50,8 +62,7 @@ bool parse_aws_files(const Files& files) {
   s3::sts_url(settings);
   s3::container_url(settings);
   s3::instance_metadata_url(settings);
-  const auto address = s3::Address::parse(files.path);
-  return address && !s3::S3Endpoint(settings).url(*address, settings.region()).text().empty();
+  return !s3::S3Endpoint(settings).url(remote::BucketAddress::parse(files.path), settings.region()).text().empty();
 }
 
 }  // namespace
@@ -61,7 +72,8 @@ bool fuzz_remote(const Files& files) {
   if (const std::string* time = files.find("time")) return s3::parse_time(*time).has_value();
   if (const std::string* body = files.find("body")) return parse_answer(files, *body);
   if (files.path.starts_with("s3://")) return parse_aws_files(files);
-  return files.path.starts_with("hf://") && !remote::HubAddress::parse(files.path).repository.empty();
+  const std::string hub = files.path.starts_with("hf://") ? files.path : remote::hub_address_of_page(files.path);
+  return !hub.empty() && !remote::HubAddress::parse(hub).repository.empty();
 }
 
 }  // namespace lens::fuzz

@@ -4,7 +4,9 @@ import json
 import os
 import shutil
 import subprocess
+import threading
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
@@ -85,12 +87,18 @@ class Aws(BaseHTTPRequestHandler):
             return self.error(404, "NoSuchBucket")
         if not key:
             return self.listing() if self.server.may_list else self.error(403, "AccessDenied")
-        if key not in self.server.objects:
-            return self.error(404, "NoSuchKey") if self.server.may_list else self.error(403, "AccessDenied")
-        data = self.server.objects[key]
+        version = self.query.get("versionId")
+        data = self.server.versions.get((key, version)) if version else self.server.objects.get(key)
+        if data is None:
+            missing = "NoSuchVersion" if version else "NoSuchKey"
+            return self.error(404, missing) if self.server.may_list else self.error(403, "AccessDenied")
+        headers = [("ETag", '"1"'), ("Last-Modified", "Wed, 02 Jan 2030 03:04:05 GMT")]
+        headers += [("x-amz-version-id", version)] if version else []
+        if "Range" not in self.headers:
+            return 200, data, *headers
         first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
         last = min(last, len(data) - 1)
-        return 206, data[first : last + 1], ("Content-Range", f"bytes {first}-{last}/{len(data)}"), ("ETag", '"1"')
+        return 206, data[first : last + 1], ("Content-Range", f"bytes {first}-{last}/{len(data)}"), *headers
 
     def check_signature(self, path):
         fields = dict(field.rstrip(",").split("=") for field in self.headers["Authorization"].split()[1:])
@@ -120,7 +128,7 @@ class Aws(BaseHTTPRequestHandler):
         entries = [
             element("CommonPrefixes", Prefix=encode(name))
             if name.endswith("/") and name != prefix
-            else element("Contents", Key=encode(name))
+            else element("Contents", Key=encode(name), Size=len(self.server.objects[name]))
             for name in names[at : at + 1]
         ]
         fields = {"IsTruncated": "true", "NextContinuationToken": f"+/&={at + 1}"} if at + 1 < len(names) else {}
@@ -137,6 +145,7 @@ class World(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Aws)
         self.home, self.url = home, f"http://127.0.0.1:{self.server_port}"
         self.objects, self.services, self.paths, self.signers = {"m.safetensors": MODEL}, {}, [], []
+        self.versions = {}  # by key and id
         self.skew, self.may_list, self.encodes = 0, True, True
         self.policy = lambda request: None if request.key else request.error(403, "AccessDenied")
 
@@ -157,13 +166,15 @@ class World(ThreadingHTTPServer):
         save_sharded(STATE, self.home / "shards", save_file, pattern)
         self.objects |= {prefix + file.name: file.read_bytes() for file in (self.home / "shards").iterdir()}
 
-    def lens(self, address=ADDRESS, *options, **env):
+    def environment(self, **env):
         base = {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         base |= {"HOME": str(self.home), "PATH": str(self.home / "bin"), "LENS_HTTP_RETRIES": "1"}
         base |= {"AWS_ENDPOINT_URL": self.url, "AWS_EC2_METADATA_DISABLED": "true"}
-        base |= {"AWS_EC2_METADATA_SERVICE_ENDPOINT": self.url}
+        return base | {"AWS_EC2_METADATA_SERVICE_ENDPOINT": self.url} | env
+
+    def lens(self, address=ADDRESS, *options, **env):
         command = [shutil.which(LENS), "analyze", address, *options, "--json", "-"]
-        done = subprocess.run(command, env=base | env, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(command, env=self.environment(**env), capture_output=True, text=True, timeout=60)
         for secret in ("s3cr3t", "Signature="):
             assert secret not in done.stdout + done.stderr
         return Run(done.returncode, json.loads(done.stdout or "null"), done.stdout, done.stderr)
@@ -176,9 +187,10 @@ class World(ThreadingHTTPServer):
     def offer_web_identity(self):
         def sts(request):
             wanted = {"Action": "AssumeRoleWithWebIdentity", "RoleArn": "arn:aws:iam::1:role/r"}
-            if not (wanted | {"WebIdentityToken": "s3cr3t+jwt"}).items() <= request.form.items():
+            if not wanted.items() <= request.form.items() or request.form["WebIdentityToken"].strip() != "s3cr3t+jwt":
                 return request.error(400, "InvalidIdentityToken")
-            return 200, element("Result", element("Credentials", **temporary("temp-web")))
+            result = element("AssumeRoleWithWebIdentityResult", element("Credentials", **temporary("temp-web")))
+            return 200, element("AssumeRoleWithWebIdentityResponse", result)
 
         self.services["/sts"] = sts
         env = {
@@ -204,3 +216,13 @@ class World(ThreadingHTTPServer):
         role = json.dumps(temporary("temp-instance", "Token"))
         self.services |= {"/latest/api/token": issue, ROLES: guarded("trainer"), ROLES + "trainer": guarded(role)}
         return {"AWS_EC2_METADATA_DISABLED": "false"}
+
+
+@contextmanager
+def serving(home):
+    with World(home) as world:
+        threading.Thread(target=world.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield world
+        finally:
+            world.shutdown()

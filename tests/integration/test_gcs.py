@@ -26,6 +26,7 @@ class Google:
 
     def __init__(self, box):
         self.objects, self.generation = {NAME: save(STATE)}, 7
+        self.versions = {}  # by name and generation
         self.is_public, self.may_list, self.bills_reader = False, True, False
         self.lifetime, self.issued, self.valid = 3600, 0, set()
         self.before_read = lambda request: None
@@ -53,14 +54,20 @@ class Google:
             return as_json(
                 {"error": {"message": "Bucket is a requester pays bucket but no user project provided."}}, 400
             )
-        parts = re.fullmatch(r"/storage/v1/b/runs/o(?:/([^/]+))?", urlsplit(request.target).path)
+        parts = re.fullmatch(r"(?:/download)?/storage/v1/b/runs/o(?:/([^/]+))?/?", urlsplit(request.target).path)
         if parts and not parts[1]:
             return self.listing(request.query) if self.may_list else Reply(403)
-        if not parts or unquote(parts[1]) not in self.objects or request.query["alt"] != "media":
+        name, generation = parts and unquote(parts[1]), int(request.query.get("generation", self.generation))
+        data = self.objects.get(name) if generation == self.generation else self.versions.get((name, generation))
+        if data is None:
             return Reply(404 if self.may_list else 403)
-        if int(request.query.get("ifGenerationMatch", self.generation)) != self.generation:
+        if int(request.query.get("ifGenerationMatch", generation)) != generation:
             return Reply(412)
-        return ranged(request, self.objects[unquote(parts[1])], {"X-Goog-Generation": self.generation})
+        if request.query.get("alt") != "media":
+            return as_json(
+                {"kind": "storage#object", "name": name, "size": str(len(data)), "generation": str(generation)}
+            )
+        return ranged(request, data, {"X-Goog-Generation": generation})
 
     def listing(self, query):
         below = re.compile(re.escape(query.get("prefix", "")) + f"[^{query['delimiter']}]*.?")
@@ -69,7 +76,9 @@ class Google:
         page = names[start : start + 2]
         items, folders = [{"name": n} for n in page if n in self.objects], [n for n in page if n not in self.objects]
         more = {"nextPageToken": f"a+/={start + 2}"} if start + 2 < len(names) else {}
-        return as_json({"items": items, "prefixes": folders} | more)
+        answer = {"kind": "storage#objects", "items": items, "prefixes": folders} | more
+        # Google leaves out what is empty, and what was not asked for.
+        return as_json({key: value for key, value in answer.items() if value and key in query.get("fields", key)})
 
     def user(self, **more):
         keys = {"client_id": "id", "client_secret": f"{SECRET}&", "refresh_token": f"1//{SECRET}+"}

@@ -6,23 +6,20 @@ import shutil
 import socket
 import ssl
 import subprocess
-import threading
 import time
 import urllib.request
 from unittest import mock
 
 import boto3
 import pytest
-from aws_mock import ADDRESS, AWKWARD_KEYS, MODEL, STATE, World, element, keys, temporary, variables
+from aws_mock import ADDRESS, AWKWARD_KEYS, MODEL, ROLES, STATE, element, keys, serving, temporary, variables
 from support import assert_reads
 
 
 @pytest.fixture
 def aws(tmp_path):
-    with World(tmp_path) as world:
-        threading.Thread(target=world.serve_forever, args=(0.01,), daemon=True).start()
+    with serving(tmp_path) as world:
         yield world
-        world.shutdown()
 
 
 def assert_fails(run, code, *words):
@@ -57,10 +54,13 @@ def test_folder_without_permission_to_list(aws):
     assert_fails(aws.lens("s3://runs/step", **variables("env")), 4, "AccessDenied", "end in a slash")
 
 
-@pytest.mark.parametrize("page", ["<html>", element("ListBucketResult", IsTruncated="true", NextContinuationToken=1)])
-def test_broken_listing(aws, page):
-    aws.policy = lambda _: (200, page)
-    assert_fails(aws.lens("s3://runs/step/"), 2, "no complete S3 listing")
+def test_a_listing_that_breaks_off_is_asked_for_again(aws):
+    aws.add_shards("step/")
+    for fault in ["<ListBucketResult><Contents>", element("Error", Code="InternalError")]:
+        faults = [(200, fault)]
+        aws.policy = lambda request, left=faults: left.pop() if left and "prefix" in request.query else None
+        assert_reads(aws.lens("s3://runs/step/"), STATE)
+        assert not faults
 
 
 def test_variables(aws):
@@ -117,6 +117,18 @@ def test_web_identity(aws):
     assert_fails(aws.lens(**env), 4, "cannot be read")
 
 
+@pytest.mark.parametrize("page", ["<html>Sign in</html>", '{"AccessKeyId": "te', "<Credentials><AccessKeyId>a"])
+def test_an_unreadable_answer_is_no_refusal_of_credentials(aws, page):
+    sources = {
+        "/sts": aws.offer_web_identity(),
+        "/task": aws.offer_container(),
+        ROLES + "trainer": aws.offer_instance(),
+    }
+    for path, env in sources.items():
+        aws.services[path] = lambda _: (200, page)
+        assert_fails(aws.lens(**env), 2, "no readable answer")
+
+
 def test_container_role(aws):
     env = aws.offer_container()
     aws.assert_signed_by("temp-container", **env)
@@ -167,6 +179,20 @@ def test_no_credentials(aws):
     aws.policy = lambda _: None
     assert_reads(aws.lens(ADDRESS, "--anon", **variables("env")), STATE)
     assert set(aws.signers) == {None}
+
+
+def test_anon_needs_no_profile(aws):
+    aws.policy = lambda _: None
+    for env in [{"AWS_PROFILE": "typo"}, {"AWS_CONFIG_FILE": aws.write("broken", "s3cr3t\n"), "AWS_PROFILE": "team"}]:
+        assert aws.lens(**env).code == 4
+        run = aws.lens(ADDRESS, "--anon", **env)
+        assert_reads(run, STATE)
+        assert "ignored because of --anon" in run.stderr
+    aws.write(".aws/config", "[profile team]\ns3 =\n  addressing_style = virtual\n")
+    aws.write(".aws/credentials", "s3cr3t\n")
+    env = {"AWS_PROFILE": "team", "AWS_ENDPOINT_URL": f"http://localhost:{aws.server_port}", "http_proxy": aws.url}
+    assert_reads(aws.lens(ADDRESS, "--anon", **env), STATE)
+    assert aws.paths[-1].startswith("http://runs.localhost")
 
 
 def test_renewal_before_expiry(aws):
@@ -275,6 +301,18 @@ def test_minio(aws, minio):
     aws.url = minio
     for key in AWKWARD_KEYS:
         assert_reads(aws.lens(f"s3://runs/{key}", **variables("root")), STATE)
+
+    client.put_bucket_versioning(Bucket="runs", VersioningConfiguration={"Status": "Enabled"})
+    healthy, cut = (client.put_object(Bucket="runs", Key="v.safetensors", Body=body) for body in (MODEL, MODEL[:-9]))
+    deleted = client.delete_object(Bucket="runs", Key="v.safetensors")
+
+    def at(version):
+        return aws.lens(f"s3://runs/v.safetensors?versionId={version}", **variables("root"))
+
+    assert_reads(at(healthy["VersionId"]), STATE)
+    assert at(cut["VersionId"]).code == 1
+    for version in (deleted["VersionId"], "typo", "00000000-0000-4000-8000-000000000001"):
+        assert_fails(at(version), 2, f"no version {version}")
 
     role = session.client("sts", endpoint_url=minio).assume_role(
         RoleArn="arn:aws:iam::1:role/r", RoleSessionName="test"

@@ -119,20 +119,54 @@ TEST_CASE("times") {
   CHECK_FALSE(parse_time("tomorrow"));
 }
 
-TEST_CASE("listings") {
-  const std::string entries =
-      "<Prefix>p/</Prefix><KeyCount>3</KeyCount><Contents><Key>p/</Key></Contents>"
-      "<Contents><Key>p/a+%2B&amp;lt;&#233;&#x6A21;&#x1F642;&bad;</Key></Contents>"
-      "<CommonPrefixes><Prefix>p/sub/</Prefix></CommonPrefixes><CommonPrefixes><Prefix>p/../</Prefix></CommonPrefixes>";
-  const auto document = [&](const std::string& more) {
-    return "<ListBucketResult xmlns=\"http://s3.example/\">" + entries + more + "</ListBucketResult>";
+TEST_CASE("S3 listings") {
+  const auto read = [](const std::string& xml) { return parse_page(parse_xml(xml), "p/"); };
+  const auto document = [](const std::string& more) {
+    return "<?xml version=\"1.0\"?>\n<ListBucketResult xmlns=\"http://s3.example/\">"
+           "<Prefix>p/</Prefix><KeyCount>3</KeyCount><Contents><Key>p/</Key></Contents>"
+           "<Contents><Key>p/a+%2B&amp;lt;&#233;&#x6A21;&#x1F642;</Key></Contents>"
+           "<CommonPrefixes><Prefix>p/sub/</Prefix></CommonPrefixes>"
+           "<CommonPrefixes><Prefix>p/../</Prefix></CommonPrefixes>" +
+           more + "</ListBucketResult>";
   };
-  const Page plain = parse_page(document("<NextContinuationToken/>"), "p/").value();
+  const Page plain = read(document("<NextContinuationToken/>")).value();
   REQUIRE(plain.entries.size() == 2);
-  CHECK(plain.entries[0].name == "a+%2B&lt;é模🙂&bad;");
+  CHECK(plain.entries[0].name == "a+%2B&lt;é模🙂");
   CHECK((plain.entries[1].name == "sub" && plain.entries[1].is_folder));
-  CHECK(parse_page(document("<EncodingType>url</EncodingType>"), "p/")->entries[0].name == "a +&lt;é模🙂&bad;");
-  CHECK_FALSE(parse_page(document("<IsTruncated>true</IsTruncated>"), "p/"));
+  CHECK(read(document("<EncodingType>url</EncodingType>"))->entries[0].name == "a +&lt;é模🙂");
+  CHECK(read(document("<NextContinuationToken>n</NextContinuationToken>"))->next == "n");
+  CHECK(read(document("<Contents><Key>p/deep/er</Key></Contents>"))->entries[2].is_folder);
+  CHECK(read("<ListBucketResult/>")->entries.empty());
+  CHECK(parse_page(parse_xml("<ListBucketResult><Contents><Key>  </Key></Contents></ListBucketResult>"), "")
+            ->entries.at(0)
+            .name == "  ");
+  for (const char* flaw : {"<IsTruncated>true</IsTruncated>", "<IsTruncated>1</IsTruncated>", "<Contents/>",
+                           "<Contents><Key>q/a</Key></Contents>", "<CommonPrefixes>p/b/</CommonPrefixes>"}) {
+    CHECK_FALSE(read(document(flaw)));
+  }
   const std::string whole = document("");
-  for (std::size_t length = 0; length < whole.size(); ++length) CHECK_FALSE(parse_page(whole.substr(0, length), "p/"));
+  CHECK_FALSE(read(whole + "<ListBucketResult/>"));
+  CHECK_FALSE(read("<!DOCTYPE a [<!ENTITY e \"p/a\">]><ListBucketResult/>"));
+  for (std::size_t length = 0; length < whole.size(); ++length) CHECK_FALSE(read(whole.substr(0, length)));
+}
+
+TEST_CASE("XML that is nested deeply needs no deep stack") {
+  constexpr int depth = 200'000;
+  std::string xml;
+  for (int i = 0; i < depth; ++i) xml += "<a>";
+  xml += "<Code>x</Code>";
+  for (int i = 0; i < depth; ++i) xml += "</a>";
+  CHECK(xml_text(parse_xml(xml), "Code") == "x");
+}
+
+TEST_CASE("a line of an AWS file is read whole, or refused") {
+  for (std::size_t length = (64 << 10) - 10; length < (64 << 10) + 10; ++length) {
+    try {
+      const Sections sections = parse_ini("[a]\nk=" + std::string(length, '=') + "\n", "file");
+      CHECK(sections.at(0).second.at("k").size() == length);
+    } catch (const lens::Error& error) {
+      CHECK(std::string(error.what()).starts_with("file:2:"));
+    }
+  }
+  CHECK_THROWS_AS(parse_ini(std::string("[a]\nk=a\0b\n", 10), "file"), lens::Error);
 }

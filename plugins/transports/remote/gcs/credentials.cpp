@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <array>
 #include <fstream>
 
 #include "json.hpp"
@@ -29,6 +31,15 @@ std::optional<std::string> read_file(const std::string& path) {
   std::string content(max_file_bytes, '\0');
   file.read(content.data(), max_file_bytes);
   return content.substr(0, static_cast<std::size_t>(file.gcount()));
+}
+
+// As google-auth tells them. Their status may be 400.
+bool is_passing_token_fault(const Response& answer) {
+  const Json body = parse_json(answer.body);
+  return std::ranges::any_of(
+      std::array{text_of(body, "error"), text_of(body, "error_description")}, [](const auto& code) {
+        return code == "internal_failure" || code == "server_error" || code == "temporarily_unavailable";
+      });
 }
 
 Token token_in(const Response& answer, const std::string& source, const char* remedy) {
@@ -112,7 +123,8 @@ class CredentialsFile {
       return Request{.url = Url::parse(text::first_of({optional("token_uri"), google_token_endpoint})),
                      .headers = {{"content-type", "application/x-www-form-urlencoded"}},
                      .method = "POST",
-                     .body = form};
+                     .body = form,
+                     .is_passing_fault = is_passing_token_fault};
     };
     return token_in(client_->fetch("a token for " + path_, request), path_, remedy);
   }

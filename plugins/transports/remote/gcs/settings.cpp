@@ -38,7 +38,7 @@ std::optional<MetadataServer> metadata_server() {
 }
 
 std::string gcloud_credentials_path() {
-  return text::first_of({environment("CLOUDSDK_CONFIG"), environment("HOME") + "/.config/gcloud"}) +
+  return text::first_of({environment("CLOUDSDK_CONFIG"), text::expanded_path("~/.config/gcloud")}) +
          "/application_default_credentials.json";
 }
 

@@ -1,33 +1,17 @@
 // Google Cloud Storage, by its JSON API.
-#include "transports/remote/store.hpp"
-
 #include <fmt/core.h>
-
-#include <set>
+#include <re2/re2.h>
 
 #include "credentials.hpp"
-#include "json.hpp"
+#include "listing.hpp"
 #include "settings.hpp"
+#include "transports/remote/bucket_store.hpp"
 #include "transports/remote/http/text.hpp"
 
 namespace lens::remote::gcs {
 namespace {
 
 constexpr std::string_view bearer = "Bearer ";
-
-struct Address {
-  std::string bucket;
-  std::string name;
-
-  explicit Address(std::string_view address) {
-    const std::string_view rest = address.substr(address.find("://") + 3);
-    bucket = rest.substr(0, rest.find('/'));
-    name = rest.substr(std::min(rest.size(), bucket.size() + 1));
-    if (bucket.empty() || percent_encoded(bucket) != bucket) {
-      throw unsupported("a GCS address has the form gs://bucket[/path]. Check its spelling.");
-    }
-  }
-};
 
 void add_parameter(Url& url, std::string_view name, std::string_view value) {
   if (!value.empty()) url.query += fmt::format("{}{}={}", url.query.empty() ? "" : "&", name, percent_encoded(value));
@@ -37,19 +21,18 @@ bool mentions(const Response& answer, std::string_view words) {
   return text::lowered(answer.body).find(words) != std::string::npos;
 }
 
-// What is directly below `prefix`, where folders end in a slash. Emulators may list deeper names too.
-void add_names(const Json& page, const std::string& prefix, std::set<std::string>& names) {
-  const auto add = [&](const std::string& path) {
-    if (!path.starts_with(prefix)) return;
-    const std::string name = path.substr(prefix.size());
-    const std::size_t slash = name.find('/');
-    if (!name.empty() && slash != 0) names.insert(slash == std::string::npos ? name : name.substr(0, slash + 1));
+// What the address means if it ends in a generation, as gcsfs spells one.
+std::optional<BucketAddress> as_generation(const BucketAddress& literal) {
+  static const RE2 fragment(R"((?s)(.*)#0*(\d+))", RE2::Latin1);
+  static const RE2 query(R"(([^?]*)\?(?:[^#]*?&)??generation=0*(\d+)(?:&[^#]*)?#?)", RE2::Latin1);
+  BucketAddress address{literal.bucket, ""};
+  const auto matches = [&](const RE2& form) {
+    return RE2::FullMatch(literal.key, form, &address.key, &address.version);
   };
-  for (const Json& item : field(page, "items")) add(text_of(item, "name"));
-  for (const Json& folder : field(page, "prefixes")) add(text_of(folder));
+  return (matches(fragment) || matches(query)) && !address.is_folder() ? std::optional(address) : std::nullopt;
 }
 
-class GcsStore final : public Store {
+class GcsStore final : public BucketStore {
  public:
   GcsStore(Client& client, const StoreOptions& options)
       : client_(client),
@@ -61,52 +44,80 @@ class GcsStore final : public Store {
         quota_project_(text::first_of({environment("GOOGLE_CLOUD_QUOTA_PROJECT"), credentials_.quota_project})),
         token_(credentials_.obtain) {}
 
-  std::unique_ptr<Object> object(std::string_view address) override {
-    const Address parsed(address);
-    if (parsed.name.empty() || parsed.name.ends_with('/')) return nullptr;
-    Url url = objects_of(parsed);
-    url.path += '/' + percent_encoded(parsed.name);
-    add_parameter(url, "alt", "media");
-    return std::make_unique<GcsObject>(*this, std::move(url));
-  }
-
-  Page page(std::string_view folder, const std::string& cursor) override {
-    const Address address(folder);
-    const std::string prefix = address.name.empty() || address.name.ends_with('/') ? address.name : address.name + '/';
-    Url url = objects_of(address);
-    add_parameter(url, "prefix", prefix);
-    add_parameter(url, "delimiter", "/");
-    add_parameter(url, "fields", "items(name),prefixes,nextPageToken");
-    add_parameter(url, "pageToken", cursor);
-    const Json answer = fetch_page(std::string(folder), url);
-    std::set<std::string> names;
-    add_names(answer, prefix, names);
-    Page found{.entries = {}, .next = text_of(answer, "nextPageToken")};
-    for (const std::string& name : names) found.entries.push_back({name.substr(0, name.find('/')), name.ends_with('/')});
-    return found;
-  }
-
  private:
   class GcsObject final : public Object {
    public:
-    GcsObject(GcsStore& store, Url url) : store_(store), url_(std::move(url)) {}
+    GcsObject(GcsStore& store, BucketAddress address)
+        : store_(store), address_(std::move(address)), url_(store.url_of(address_)) {
+      add_parameter(url_, "alt", "media");
+    }
 
     Request request() override { return store_.request_for(url_); }
     void pin(const Response& first) override {
+      address_.check_served_version(first.header("x-goog-generation"));
       add_parameter(url_, "ifGenerationMatch", first.header("x-goog-generation"));
     }
     bool recover(const Request& sent, const Response& answer) override { return store_.renew_if_refused(sent, answer); }
     [[nodiscard]] Error refusal(const std::string& name, const Response& answer) const override {
+      if (answer.status == 404 && as_generation(address_)) {
+        return not_found(name +
+                         ": no such generation, and no file or folder of that name. List the generations with "
+                         "`gcloud storage ls --all-versions`.");
+      }
       return store_.refusal(name, answer).value_or(Object::refusal(name, answer));
     }
 
    private:
     GcsStore& store_;
+    BucketAddress address_;
     Url url_;
   };
 
-  [[nodiscard]] Url objects_of(const Address& address) const {
-    return Url::parse(fmt::format("{}/b/{}/o", endpoint_.api, address.bucket));
+  std::unique_ptr<Object> object_at(BucketAddress address) override {
+    return std::make_unique<GcsObject>(*this, std::move(address));
+  }
+
+  // "run#2" is as likely a name, so it selects a generation only if that exists.
+  BucketAddress split_version(BucketAddress literal) override {
+    const std::optional<BucketAddress> versioned = as_generation(literal);
+    if (!versioned) return literal;
+    const Url url = url_of(*versioned);
+    const std::lock_guard lock(mutex_);
+    if (!generation_exists_.contains(url.text())) {
+      const bool exists = ask(fmt::format("gs://{}/{}", literal.bucket, literal.key), url).succeeded();
+      generation_exists_[url.text()] = exists;
+    }
+    return generation_exists_[url.text()] ? *versioned : literal;
+  }
+
+  Page page(std::string_view text, const std::string& cursor) override {
+    const BucketAddress folder = BucketAddress::parse(text);
+    const std::string name = display(text);
+    Url url = url_of({folder.bucket, ""});
+    add_parameter(url, "prefix", folder.prefix());
+    add_parameter(url, "delimiter", "/");
+    add_parameter(url, "fields", "kind,items(name),prefixes,nextPageToken");
+    add_parameter(url, "pageToken", cursor);
+    const Response answer = ask(name, url);
+    if (auto found = parse_page(answer.body, folder.prefix()); found && answer.succeeded()) return std::move(*found);
+    // Reading and listing are separate permissions.
+    if (answer.status == 401 || answer.status == 403) {
+      throw unsupported(fmt::format("{} cannot be listed (status {}). Grant storage.objects.list, or name a file.",
+                                    name, answer.status));
+    }
+    if (answer.status == 404) throw not_found(name + ": no such bucket. Check its name.");
+    throw refusal(name, answer)
+        .value_or(unavailable(
+            fmt::format("cannot list {}: the answer (status {}) is no complete GCS listing. Check the endpoint.", name,
+                        answer.status)));
+  }
+
+  // An empty key gives the bucket's list of objects.
+  [[nodiscard]] Url url_of(const BucketAddress& address) const {
+    Url url = Url::parse(fmt::format("{}/b/{}/o", endpoint_.api, address.bucket));
+    if (!address.key.empty()) url.path += '/' + percent_encoded(address.key);
+    add_parameter(url, "generation", address.version);
+    return url;
   }
 
   Request request_for(const Url& url) {
@@ -131,18 +142,11 @@ class GcsStore final : public Store {
     return true;
   }
 
-  Json fetch_page(const std::string& folder, const Url& url) {
+  Response ask(const std::string& name, const Url& url) {
     Request sent;
     const auto build = [&] { return sent = request_for(url); };
-    Response answer = client_.fetch(folder, build);
-    if (renew_if_refused(sent, answer)) answer = client_.fetch(folder, build);
-    if (Json page = parse_json(answer.body); answer.succeeded() && page.is_object()) return page;
-    // Reading and listing are separate permissions.
-    if (answer.status == 401 || answer.status == 403) throw unsupported(folder + " may not be listed");
-    if (answer.status == 404) throw not_found(folder + ": no such bucket. Check its name.");
-    throw refusal(folder, answer)
-        .value_or(unavailable(fmt::format("cannot list {}: the answer (status {}) is no listing. Check the endpoint.",
-                                          folder, answer.status)));
+    const Response answer = client_.fetch(name, build);
+    return renew_if_refused(sent, answer) ? client_.fetch(name, build) : answer;
   }
 
   // Nothing if GCS has no more to say than any server.
@@ -180,6 +184,8 @@ class GcsStore final : public Store {
   Credentials credentials_;
   std::string quota_project_;
   Refreshing<std::string> token_;
+  std::mutex mutex_;
+  std::map<std::string, bool> generation_exists_;  // by address
 };
 
 }  // namespace

@@ -51,17 +51,8 @@ bool is_container_host(const std::string& host) {
 
 }  // namespace
 
-std::optional<Address> Address::parse(std::string_view text) {
-  const std::size_t start = text.find("://");
-  if (start == std::string_view::npos) return std::nullopt;
-  text.remove_prefix(start + 3);
-  const std::string_view bucket = text.substr(0, text.find('/'));
-  if (!is_word(bucket, "-._") || bucket.starts_with('.')) return std::nullopt;
-  return Address{std::string(bucket), std::string(text.substr(std::min(text.size(), bucket.size() + 1)))};
-}
-
 S3Endpoint::S3Endpoint(const Settings& settings)
-    : style_(settings.in_profile("s3.addressing_style")),
+    : style_(nested_value(settings.in_profile("s3"), "addressing_style")),
       service_(settings.is_on("AWS_USE_FIPS_ENDPOINT", "use_fips_endpoint") ? "s3-fips" : "s3") {
   if (settings.is_on("AWS_USE_DUALSTACK_ENDPOINT", "use_dualstack_endpoint")) service_ += ".dualstack";
   if (const std::string custom = settings.custom_endpoint("s3", "AWS_ENDPOINT_URL_S3"); !custom.empty()) {
@@ -69,7 +60,7 @@ S3Endpoint::S3Endpoint(const Settings& settings)
   }
 }
 
-Url S3Endpoint::url(const Address& address, const std::string& region) const {
+Url S3Endpoint::url(const BucketAddress& address, const std::string& region) const {
   Url url = custom_ ? *custom_ : aws_url(service_, region);
   while (url.path.ends_with('/')) url.path.pop_back();
   url.query.clear();

@@ -2,25 +2,16 @@
 #pragma once
 
 #include "settings.hpp"
-#include "transports/remote/http/url.hpp"
+#include "transports/remote/bucket_store.hpp"
 
 namespace lens::remote::s3 {
-
-// s3://bucket/key. The key is literal: nothing in it is unescaped or resolved.
-struct Address {
-  std::string bucket;
-  std::string key;
-
-  // Nothing if the bucket's name is impossible.
-  static std::optional<Address> parse(std::string_view text);
-};
 
 class S3Endpoint {
  public:
   explicit S3Endpoint(const Settings& settings);
 
   // An empty key gives the bucket itself.
-  [[nodiscard]] Url url(const Address& address, const std::string& region) const;
+  [[nodiscard]] Url url(const BucketAddress& address, const std::string& region) const;
 
  private:
   std::optional<Url> custom_;

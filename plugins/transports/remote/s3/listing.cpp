@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "notation.hpp"
-#include "transports/remote/http/url.hpp"
+#include "transports/remote/bucket_store.hpp"
+#include "transports/remote/http/text.hpp"
 
 namespace lens::remote::s3 {
 namespace {
@@ -15,25 +15,22 @@ std::string form_decoded(std::string text) {
 
 }  // namespace
 
-std::optional<Page> parse_page(std::string_view xml, std::string_view prefix) {
-  if (xml_elements(xml, "ListBucketResult").empty()) return std::nullopt;
+std::optional<Page> parse_page(const pugi::xml_document& answer, std::string_view prefix) {
+  const pugi::xml_node root = answer.document_element();
+  if (local_name(root) != "ListBucketResult") return std::nullopt;
   Page page;
-  if (xml_text(xml, "IsTruncated") == "true") {
-    page.next = xml_text(xml, "NextContinuationToken");
-    if (page.next.empty()) return std::nullopt;
+  if (const std::string more = text::lowered(text::trimmed(xml_text(root, "IsTruncated"))); more != "false") {
+    page.next = xml_text(root, "NextContinuationToken");
+    if (page.next.empty() && !more.empty()) return std::nullopt;
   }
   // Some servers ignore the request to escape keys.
-  const bool is_escaped = xml_text(xml, "EncodingType") == "url";
-  const auto add = [&](std::string key, bool is_folder) {
-    if (is_escaped) key = form_decoded(key);
-    if (!key.starts_with(prefix)) return;
-    key.erase(0, prefix.size());
-    if (is_folder && key.ends_with('/')) key.pop_back();
-    // An empty name is the marker that consoles leave for the folder itself.
-    if (!key.empty() && key != "." && key != "..") page.entries.push_back({key, is_folder});
-  };
-  for (const std::string_view file : xml_elements(xml, "Contents")) add(xml_text(file, "Key"), false);
-  for (const std::string_view folder : xml_elements(xml, "CommonPrefixes")) add(xml_text(folder, "Prefix"), true);
+  const bool is_escaped = xml_text(root, "EncodingType") == "url";
+  for (const pugi::xml_node entry : root) {
+    const bool is_file = local_name(entry) == "Contents";
+    if (!is_file && local_name(entry) != "CommonPrefixes") continue;
+    const std::string key = xml_text(entry, is_file ? "Key" : "Prefix");
+    if (!add_key(page, prefix, is_escaped ? form_decoded(key) : key)) return std::nullopt;
+  }
   return page;
 }
 

@@ -18,9 +18,4 @@ std::optional<std::vector<std::string>> shell_words(std::string_view command);
 // "2030-01-02T03:04:05Z", also with a fraction or an offset.
 std::optional<std::chrono::system_clock::time_point> parse_time(const std::string& text);
 
-// What each element of this name encloses. That suffices for S3 and STS, where no element holds one of its own name.
-std::vector<std::string_view> xml_elements(std::string_view xml, std::string_view name);
-// The unescaped text of the first one. Empty if there is none.
-std::string xml_text(std::string_view xml, std::string_view name);
-
 }  // namespace lens::remote::s3

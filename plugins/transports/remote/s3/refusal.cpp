@@ -6,6 +6,7 @@
 #include <array>
 
 #include "notation.hpp"
+#include "xml.hpp"
 
 namespace lens::remote::s3 {
 namespace {
@@ -56,13 +57,23 @@ Explanation explanation_of(const Response& answer) {
 }  // namespace
 
 std::string error_code(const Response& answer) {
-  const std::string code = xml_text(answer.body, "Code");
+  const std::string code = xml_text(parse_xml(answer.body), "Code");
   return is_word(code, ".") && code.size() <= 64 ? code : "";
 }
 
 std::string cause_of(const Response& answer) {
   const std::string code = error_code(answer);
   return code.empty() ? fmt::format("status {}", answer.status) : code;
+}
+
+bool is_passing_fault(const Response& answer) {
+  // The codes that botocore tries again.
+  constexpr auto codes = std::to_array<std::string_view>(
+      {"BandwidthLimitExceeded", "EC2ThrottledException", "IDPCommunicationError", "LimitExceededException",
+       "PriorRequestNotComplete", "ProvisionedThroughputExceededException", "RequestLimitExceeded", "RequestThrottled",
+       "RequestThrottledException", "RequestTimeout", "RequestTimeoutException", "SlowDown", "ThrottledException",
+       "Throttling", "ThrottlingException", "TooManyRequestsException", "TransactionInProgressException"});
+  return std::ranges::find(codes, error_code(answer)) != codes.end();
 }
 
 bool suggests_expiry(const Response& answer) {

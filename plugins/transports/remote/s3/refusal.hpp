@@ -12,6 +12,8 @@ std::string error_code(const Response& answer);
 // The code, or else the status.
 std::string cause_of(const Response& answer);
 
+// Whether S3 or STS is busy or has timed out, which they may say with status 400.
+bool is_passing_fault(const Response& answer);
 // Whether newer temporary credentials might be accepted.
 bool suggests_expiry(const Response& answer);
 // Whether it is the action that is not permitted, rather than the credentials that are wrong.

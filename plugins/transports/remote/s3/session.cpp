@@ -5,6 +5,7 @@
 #include "chain.hpp"
 #include "notation.hpp"
 #include "refusal.hpp"
+#include "xml.hpp"
 
 namespace lens::remote::s3 {
 namespace {
@@ -24,9 +25,13 @@ Session::Session(Client& client, const StoreOptions& options, const Settings& se
       ca_bundle_(settings.ca_bundle()),
       credentials_([this] { return obtain_credentials(); }) {}
 
-Request Session::request(const Address& address, const Parameters& query, const char* method) {
+Request Session::request(const BucketAddress& address, Parameters query, const char* method) {
   const std::string region = region_of(address.bucket);
-  Request request{.url = endpoint_.url(address, region), .method = method, .ca_bundle = ca_bundle_};
+  Request request{.url = endpoint_.url(address, region),
+                  .method = method,
+                  .ca_bundle = ca_bundle_,
+                  .is_passing_fault = is_passing_fault};
+  if (!address.version.empty()) query["versionId"] = address.version;
   request.url.query = canonical_query(query);
   if (options_.requester_pays) request.headers["x-amz-request-payer"] = "requester";
   if (const std::optional<Credentials> credentials = credentials_.get()) {
@@ -92,7 +97,7 @@ bool Session::correct_region(const std::string& bucket, const Request& sent, con
 }
 
 std::string Session::region_named_by(const std::string& bucket, const Response& answer) {
-  for (const std::string& region : {answer.header("x-amz-bucket-region"), xml_text(answer.body, "Region")}) {
+  for (const std::string& region : {answer.header("x-amz-bucket-region"), xml_text(parse_xml(answer.body), "Region")}) {
     if (!region.empty()) return region;
   }
   const std::string code = error_code(answer);

@@ -12,7 +12,7 @@ class Session {
  public:
   Session(Client& client, const StoreOptions& options, const Settings& settings);
 
-  Request request(const Address& address, const Parameters& query = {}, const char* method = "GET");
+  Request request(const BucketAddress& address, Parameters query = {}, const char* method = "GET");
 
   // Whether a request built anew may fare better.
   bool recover(const std::string& bucket, const Request& sent, const Response& answer);

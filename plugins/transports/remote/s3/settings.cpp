@@ -2,10 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
+#include <filesystem>
 #include <fstream>
-#include <lens/sdk/error.hpp>
-#include <sstream>
+#include <lens/sdk/export.hpp>
 
 #include "notation.hpp"
 #include "transports/remote/http/text.hpp"
@@ -15,53 +16,24 @@ namespace {
 
 constexpr std::size_t max_file_bytes = 16 << 20;
 
-using Sections = std::map<std::string, Section>;
-
 std::string value_in(const Section& section, const std::string& key) {
   const auto found = section.find(key);
   return found == section.end() ? "" : found->second;
 }
 
-// The dialect of Python's configparser, in which a line that is indented further continues the setting above it.
+// As in botocore, what is no regular file or cannot be opened counts as empty.
 Sections read_sections(const std::string& path) {
-  Sections sections;
-  Section* section = nullptr;
-  std::string outer;
-  std::size_t outer_indent = 0;
-  std::istringstream lines(read_small_file(path).value_or(""));
-  std::string whole_line;
-  for (int number = 1; std::getline(lines, whole_line); ++number) {
-    const std::string_view line = text::trimmed(whole_line);
-    if (line.empty() || line.starts_with('#') || line.starts_with(';')) continue;
-    const std::size_t indent = whole_line.find_first_not_of(" \t");
-    const std::size_t equals = line.find_first_of("=:");
-    const std::string key = text::lowered(text::trimmed(line.substr(0, equals)));
-    const std::string_view value = equals == line.npos ? "" : text::trimmed(line.substr(equals + 1));
-    if (!outer.empty() && indent > outer_indent) {
-      std::string& above = (*section)[outer];
-      if (above.empty()) {
-        (*section)[outer + '.' + key] = value;
-      } else {
-        above.append("\n").append(line);
-      }
-    } else if (line.starts_with('[') && line.rfind(']') != line.npos) {
-      section = &sections[std::string(line.substr(1, line.rfind(']') - 1))];
-      outer.clear();
-    } else if (section != nullptr && equals != line.npos) {
-      (*section)[key] = value;
-      outer = key;
-      outer_indent = indent;
-    } else {
-      throw denied(fmt::format("{}:{}: expected a [section], or 'name = value' within one. Correct it.", path, number));
-    }
-  }
-  return sections;
+  std::error_code ignored;
+  return parse_ini(std::filesystem::is_regular_file(path, ignored) ? read_small_file(path).value_or("") : "", path);
 }
 
-// The config file has headings such as [profile team] and [services "my endpoints"].
-std::optional<Section> find_section(const Sections& sections, const std::string& kind, const std::string& name) {
-  for (const auto& [heading, section] : sections) {
-    if (shell_words(heading) == std::vector{kind, name}) return section;
+// The config file has headings such as [default], [profile team] and [services "my endpoints"]. The last one counts.
+std::optional<Section> find_section(const Sections& config, std::string_view kind, const std::string& name) {
+  for (auto section = config.rbegin(); section != config.rend(); ++section) {
+    const std::string& heading = section->first;
+    const auto words = heading.starts_with(kind) ? shell_words(heading) : std::nullopt;
+    if (words && words->size() == 2 && words->back() == name) return section->second;
+    if (heading == "default" && kind == "profile" && name == heading) return section->second;
   }
   return std::nullopt;
 }
@@ -81,24 +53,34 @@ std::optional<std::string> read_small_file(const std::string& path) {
   return text;
 }
 
-Settings::Settings(Variables variables) : variables_(std::move(variables)) {
+Settings::Settings(Variables variables, bool is_anonymous) : variables_(std::move(variables)) {
+  const auto refuse = [&](const Error& error) {
+    if (!is_anonymous) throw error;
+    note(fmt::format("ignored because of --anon: {}", error.what()));
+  };
+  const auto read = [&](const char* name, const char* usual) -> std::pair<std::string, Sections> {
+    const std::string path = text::expanded_path(text::first_of({variable(name), usual}));
+    try {
+      return {path, read_sections(path)};
+    } catch (const Error& error) {
+      refuse(error);
+      return {path, {}};
+    }
+  };
+  const auto [config_path, config] = read("AWS_CONFIG_FILE", "~/.aws/config");
+  const auto [credentials_path, credentials] = read("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
+
   const std::string named = text::first_of({variable("AWS_DEFAULT_PROFILE"), variable("AWS_PROFILE")});
   profile_name_ = named.empty() ? "default" : named;
-  const std::string config_path = expanded(text::first_of({variable("AWS_CONFIG_FILE"), "~/.aws/config"}));
-  const std::string credentials_path =
-      expanded(text::first_of({variable("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials"}));
-  Sections config = read_sections(config_path);
-  Sections credentials = read_sections(credentials_path);
-
-  std::optional<Section> profile = find_section(config, "profile", profile_name_);
-  if (!profile && profile_name_ == "default" && config.contains("default")) profile = config["default"];
-  if (!named.empty() && !profile && !credentials.contains(named)) {
-    throw denied(
+  const std::optional<Section> profile = find_section(config, "profile", profile_name_);
+  const auto keys = std::ranges::find(credentials, profile_name_, &Sections::value_type::first);
+  if (!named.empty() && !profile && keys == credentials.end()) {
+    refuse(denied(
         fmt::format("the AWS profile '{}' is in neither {} nor {}. Check AWS_PROFILE, and that both can be read.",
-                    named, config_path, credentials_path));
+                    named, config_path, credentials_path)));
   }
   config_ = profile.value_or(Section());
-  credentials_ = credentials[profile_name_];
+  if (keys != credentials.end()) credentials_ = keys->second;
   services_ = find_section(config, "services", in_profile("services"));
 }
 
@@ -134,12 +116,10 @@ std::string Settings::custom_endpoint(const std::string& service, const char* na
     throw unavailable(fmt::format("the AWS profile '{}' names [services {}], which the config file lacks. Add it.",
                                   profile_name_, in_profile("services")));
   }
-  const std::string own = services_ ? value_in(*services_, service + ".endpoint_url") : "";
+  const std::string own = services_ ? nested_value(value_in(*services_, service), "endpoint_url") : "";
   return own.empty() ? in_profile("endpoint_url") : own;
 }
 
-std::string Settings::expanded(const std::string& path) const {
-  return path.starts_with("~/") ? variable("HOME") + path.substr(1) : path;
-}
+std::string Settings::ca_bundle() const { return text::expanded_path(get("AWS_CA_BUNDLE", "ca_bundle")); }
 
 }  // namespace lens::remote::s3

@@ -2,22 +2,21 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <optional>
 #include <string>
 
-namespace lens::remote::s3 {
+#include "ini.hpp"
 
-// A nested setting is named "outer.inner".
-using Section = std::map<std::string, std::string>;
+namespace lens::remote::s3 {
 
 // Every getter gives an empty text for what is not set.
 class Settings {
  public:
   using Variables = std::function<std::string(const char* name)>;
 
-  // Reads both files. LENS_DENIED if one is malformed, or if a profile was named that neither has.
-  explicit Settings(Variables variables);
+  // Reads both files. LENS_DENIED if one is malformed, or if a profile was named that neither has. An anonymous run
+  // needs neither, so it notes that and goes on.
+  explicit Settings(Variables variables, bool is_anonymous = false);
 
   [[nodiscard]] const std::string& profile_name() const { return profile_name_; }
   [[nodiscard]] std::string variable(const char* name) const { return variables_(name); }
@@ -30,12 +29,9 @@ class Settings {
   [[nodiscard]] bool is_on(const char* name, const std::string& key) const;
 
   [[nodiscard]] std::string region() const;
-  [[nodiscard]] std::string ca_bundle() const { return expanded(get("AWS_CA_BUNDLE", "ca_bundle")); }
+  [[nodiscard]] std::string ca_bundle() const;
   // For "s3" or "sts", with that service's own variable.
   [[nodiscard]] std::string custom_endpoint(const std::string& service, const char* name) const;
-
-  // With the home folder in place of a leading "~".
-  [[nodiscard]] std::string expanded(const std::string& path) const;
 
  private:
   Variables variables_;

@@ -10,6 +10,7 @@
 #include "refusal.hpp"
 #include "transports/remote/credentials/program.hpp"
 #include "transports/remote/http/text.hpp"
+#include "xml.hpp"
 
 namespace lens::remote::s3 {
 namespace {
@@ -42,6 +43,18 @@ Expiring<Credentials> from_json(const nlohmann::json& document, const char* toke
     return found != document.end() && found->is_string() ? found->get<std::string>() : "";
   };
   return from_fields(field, token_name, source);
+}
+
+// That is a fault of the service or of the way there, and not of the credentials.
+Error unreadable_answer(const std::string& source) {
+  return unavailable(fmt::format(
+      "the service for {} gave no readable answer. Check its endpoint and any proxy, and run again.", source));
+}
+
+Expiring<Credentials> from_service(const std::string& body, const std::string& source) {
+  const nlohmann::json document = parse_flat(body);
+  if (!document.is_object()) throw unreadable_answer(source);
+  return from_json(document, "Token", source);
 }
 
 Found from_program(const std::vector<std::string>& argv, const std::string& source) {
@@ -136,16 +149,20 @@ Found from_web_identity(const Settings& settings, Client& client) {
                                                  {"Version", "2011-06-15"},
                                                  {"RoleArn", role},
                                                  {"RoleSessionName", session.empty() ? "lens" : session},
-                                                 {"WebIdentityToken", token_in(settings.expanded(token_file))}}),
-                        .ca_bundle = settings.ca_bundle()};
+                                                 {"WebIdentityToken", token_in(text::expanded_path(token_file))}}),
+                        .ca_bundle = settings.ca_bundle(),
+                        .is_passing_fault = is_passing_fault};
   const Response answer = client.fetch("credentials from AWS STS", [&] { return request; });
-  if (!answer.succeeded()) {
+  const pugi::xml_document document = parse_xml(answer.body);
+  const bool is_refusal = !answer.succeeded() && (lacks_permission(answer) || !error_code(answer).empty());
+  if (is_refusal) {
     throw denied(
         fmt::format("AWS STS refuses the web identity token in {} ({}). Check that it is current, and that "
                     "the role trusts its issuer.",
                     token_file, cause_of(answer)));
   }
-  return from_fields([&](const char* name) { return xml_text(answer.body, name); }, "SessionToken",
+  if (xml_text(document, "AccessKeyId").empty()) throw unreadable_answer("the web identity role");
+  return from_fields([&](const char* name) { return xml_text(document, name); }, "SessionToken",
                      "the web identity role");
 }
 
@@ -164,7 +181,7 @@ Found from_container(const Settings& settings, Client& client) {
                     "AWS_CONTAINER_AUTHORIZATION_TOKEN or the file for it.",
                     url->authority, answer.status));
   }
-  return from_json(parse_flat(answer.body), "Token", "the container's role");
+  return from_service(answer.body, "the container's role");
 }
 
 Found from_instance(const Settings& settings, Client& client) {
@@ -182,8 +199,7 @@ Found from_instance(const Settings& settings, Client& client) {
   const std::optional<std::string> role = metadata.ask("GET", roles, headers);
   // Other clouds, and captive portals, answer at the same address.
   if (!role || !is_word(*role, "+=,.@_-")) return std::nullopt;
-  return from_json(parse_flat(metadata.ask("GET", roles + *role, headers).value_or("")), "Token",
-                   "the EC2 instance's role");
+  return from_service(metadata.ask("GET", roles + *role, headers).value_or(""), "the EC2 instance's role");
 }
 
 }  // namespace lens::remote::s3

@@ -4,6 +4,7 @@
 #include "listing.hpp"
 #include "refusal.hpp"
 #include "session.hpp"
+#include "transports/remote/http/backoff.hpp"
 
 namespace lens::remote {
 namespace s3 {
@@ -11,61 +12,76 @@ namespace {
 
 constexpr int max_recoveries = 3;
 
-Address address_of(std::string_view text) {
-  if (std::optional<Address> address = Address::parse(text)) return *address;
-  throw unavailable(
-      "an S3 address has no valid bucket name. Write s3://bucket/key, with an access point's alias rather "
-      "than its ARN, and without credentials.");
-}
-
 class S3Object final : public Object {
  public:
-  S3Object(Session& session, Address address) : session_(session), address_(std::move(address)) {}
+  S3Object(Session& session, BucketAddress address) : session_(session), address_(std::move(address)) {}
 
   Request request() override { return session_.request(address_); }
+
+  void pin(const Response& first) override { address_.check_served_version(first.header("x-amz-version-id")); }
 
   bool recover(const Request& sent, const Response& answer) override {
     return session_.recover(address_.bucket, sent, answer);
   }
 
   [[nodiscard]] Error refusal(const std::string& name, const Response& answer) const override {
-    return session_.refusal(name, answer);
+    if (address_.version.empty()) return session_.refusal(name, answer);
+    const std::string code = error_code(answer);
+    // The second is for an id of the wrong form, and the third for the marker that a deletion leaves.
+    if (code == "NoSuchVersion" || code == "InvalidArgument" || code == "MethodNotAllowed") {
+      return not_found(
+          fmt::format("{} has no version {} to read ({}). List them with `aws s3api list-object-versions`.", name,
+                      address_.version, code));
+    }
+    const Error usual = session_.refusal(fmt::format("version {} of {}", address_.version, name), answer);
+    return lacks_permission(answer) ? denied(fmt::format("{} A version needs s3:GetObjectVersion.", usual.what()))
+                                    : usual;
   }
 
  private:
   Session& session_;
-  Address address_;
+  BucketAddress address_;
 };
 
-class S3Store final : public Store {
+class S3Store final : public BucketStore {
  public:
   S3Store(Client& client, const StoreOptions& options)
-      : client_(client), session_(client, options, Settings(environment)) {}
+      : client_(client), session_(client, options, Settings(environment, options.anonymous)) {}
 
-  std::unique_ptr<Object> object(std::string_view text) override {
-    Address address = address_of(text);
-    if (address.key.empty() || address.key.ends_with('/')) return nullptr;
+ private:
+  std::unique_ptr<Object> object_at(BucketAddress address) override {
     return std::make_unique<S3Object>(session_, std::move(address));
   }
 
-  // What stands where the bucket should may be a key and its secret.
-  std::string display(std::string_view text) override { return std::string(Address::parse(text) ? text : "s3://..."); }
+  // As s3fs spells it.
+  BucketAddress split_version(BucketAddress literal) override {
+    constexpr std::string_view mark = "?versionId=";
+    const std::size_t at = literal.key.find(mark);
+    if (at == std::string::npos) return literal;
+    return {literal.bucket, literal.key.substr(0, at), literal.key.substr(at + mark.size())};
+  }
 
- private:
   Page page(std::string_view text, const std::string& cursor) override {
-    Address folder = address_of(text);
-    if (!folder.key.empty() && !folder.key.ends_with('/')) folder.key += '/';
-    const std::string name = fmt::format("s3://{}/{}", folder.bucket, folder.key);
-    Parameters query{{"list-type", "2"}, {"prefix", folder.key}, {"delimiter", "/"}, {"encoding-type", "url"}};
+    const BucketAddress folder = BucketAddress::parse(text);
+    const std::string name = display(text);
+    Parameters query{{"list-type", "2"}, {"prefix", folder.prefix()}, {"delimiter", "/"}, {"encoding-type", "url"}};
     if (!cursor.empty()) query["continuation-token"] = cursor;
-    const Response answer = ask_bucket(folder.bucket, query, name);
-    if (lacks_permission(answer) || answer.status == 405 || answer.status == 501) {
-      throw unsupported(
-          fmt::format("{} cannot be listed ({}). Grant s3:ListBucket, or name a file.", name, cause_of(answer)));
+    for (Backoff backoff(client_, name);;) {
+      const Response answer = ask_bucket(folder.bucket, query, name);
+      if (lacks_permission(answer) || answer.status == 405 || answer.status == 501) {
+        throw unsupported(
+            fmt::format("{} cannot be listed ({}). Grant s3:ListBucket, or name a file.", name, cause_of(answer)));
+      }
+      if (!answer.succeeded()) throw session_.refusal(name, answer);
+      const pugi::xml_document document = parse_xml(answer.body);
+      if (std::optional<Page> parsed = parse_page(document, folder.prefix())) return std::move(*parsed);
+      // S3 may fail after it has sent status 200: the document then breaks off, or is an error.
+      const bool may_pass = !document.document_element() || local_name(document.document_element()) == "Error";
+      backoff.wait_after(session_.request({folder.bucket, ""}),
+                         NetworkError(may_pass ? NetworkError::Kind::interrupted : NetworkError::Kind::lasting,
+                                      may_pass ? "the answer is no complete S3 listing"
+                                               : "the answer is no complete S3 listing. Check the endpoint"));
     }
-    if (!answer.succeeded()) throw session_.refusal(name, answer);
-    if (std::optional<Page> parsed = parse_page(answer.body, folder.key)) return std::move(*parsed);
-    throw unavailable(fmt::format("cannot list {}: the answer is no complete S3 listing. Check the endpoint.", name));
   }
 
   Response ask_bucket(const std::string& bucket, const Parameters& query, const std::string& name) {
