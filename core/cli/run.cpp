@@ -8,6 +8,7 @@
 #include "support/console.hpp"
 #include "support/interrupt.hpp"
 #include "support/output.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -114,7 +115,6 @@ ExitCode dispatch(const std::vector<std::string>& words, Cluster& cluster) {
     names.push_back(command.name);
   }
   registry.require_plugins();
-  // It may be a target, and an address may hold a secret.
   if (first.find_first_of("/.") != std::string::npos || first.starts_with('-')) {
     throw usage_error("the command comes first, as in `lens analyze model.safetensors`. See `lens --help`.");
   }
@@ -123,13 +123,15 @@ ExitCode dispatch(const std::vector<std::string>& words, Cluster& cluster) {
 
 }  // namespace
 
-int run(const std::vector<std::string>& words) {
+int run(const std::vector<std::string>& typed) {
   reserve_standard_streams();
   install_signal_handlers();
+  const std::vector<std::string> words = masked_words(typed);
   ExitCode code = ExitCode::could_not_check;
   std::string failure;
   Cluster cluster;
   try {
+    watch_memory();
     return cluster.conclude(static_cast<int>(dispatch(words, cluster)), "");
   } catch (const Error& error) {
     failure = error.what();
@@ -138,6 +140,10 @@ int run(const std::vector<std::string>& words) {
     failure = out_of_memory().what();
   } catch (const std::exception& error) {
     failure = fmt::format("internal error: {}. Please report it.", error.what());
+  }
+  if (stop_watching_memory()) {
+    failure = out_of_memory().what();
+    code = ExitCode::could_not_check;
   }
   if (is_interrupted()) {
     if (cluster.is_first()) print_note("interrupted; the checkpoint was not fully checked");

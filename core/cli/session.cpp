@@ -15,6 +15,7 @@
 #include "schemes/survey.hpp"
 #include "support/console.hpp"
 #include "support/parallel.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -180,7 +181,7 @@ void withdraw_reports(const std::vector<std::string>& words, const Error& failur
   if (tokens.empty()) return;
   const Config config;
   const AnalyzerSet analyzers(config.analyzers);
-  // What is no command may be an address, and hold a secret.
+  // A target may stand where the command should.
   Report report{tokens.front().find('/') == std::string::npos ? tokens.front() : "", config, analyzers};
   report.failures.push_back(failure);
   for (std::size_t i = 0; i + 1 < tokens.size() && tokens[i] != "--"; ++i) {
@@ -250,6 +251,9 @@ Checkpoint Session::open_here(const std::string& address) {
   for (const FileSource* file : checkpoint.open->targets.open_files()) {
     if (file->size() == 0) destinations_.protect(std::string(file->name()));
   }
+  // Addresses that differ only in their secrets are displayed alike, and a report must still tell them apart.
+  if (address_by_name_.try_emplace(checkpoint.target, address).first->second != address && revealed(address) != address)
+    checkpoint.target = address;
   key_mismatches_by_content(checkpoint);
   checkpoint.keeps_histograms = arguments_.has("html");
   recognise_schemes(checkpoint, registry_, open_options_.workers);

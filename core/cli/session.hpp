@@ -57,6 +57,7 @@ class Session {
   Selection selection_;
   Destinations destinations_;
   Transports transports_;
+  std::map<std::string, std::string> address_by_name_;
 };
 
 }  // namespace lens::core

@@ -10,6 +10,7 @@
 #include <set>
 #include <sstream>
 
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -90,7 +91,8 @@ class Builder final : public YAML::EventHandler {
         (value.starts_with("\u00A0") || value.ends_with("\u00A0") || value.find(":\u00A0") != value.npos)) {
       throw node.error("this text has a no-break space, which YAML does not read as a space. Retype the line.");
     }
-    node.scalar = value;
+    // A rule holds expressions and advice, and no address that lens reads.
+    node.scalar = node.origin.rule.empty() ? masked(value, std::filesystem::path(file_).parent_path()) : value;
     add(std::move(node), anchor);
   }
 

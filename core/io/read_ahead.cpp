@@ -2,8 +2,6 @@
 
 #include <sys/mman.h>
 
-#include <system_error>
-
 #include "io/file_source.hpp"
 
 namespace lens::core {
@@ -32,7 +30,7 @@ ReadAhead::ReadAhead(std::vector<Need> needs, std::uint64_t budget_bytes, unsign
   for (const auto& [file, slots] : slot_by_end_) file->read_through(this);
   try {
     while (threads_.size() < std::min(thread_count, slots_.size())) threads_.emplace_back([this] { fetch_in_order(); });
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     // The system allows no more threads. Readers fetch what these do not get to.
   }
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <lens/sdk/tensor.hpp>
 
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -17,7 +18,12 @@ Transport::~Transport() { offer_.table.destroy(instance_); }
 lens_opened Transport::open(std::string_view address, bool file_only) const {
   lens_opened opened{};
   opened.struct_size = sizeof opened;
-  offer_.plugin->call(offer_.table.open, instance_, to_c(address), file_only ? 1 : 0, &opened);
+  const std::string actual = revealed_address(address);
+  try {
+    offer_.plugin->call(offer_.table.open, instance_, to_c(actual), file_only ? 1 : 0, &opened);
+  } catch (const Error& error) {
+    throw file_only ? error : with_address_mistake(address, error);
+  }
   return opened;
 }
 
@@ -26,7 +32,7 @@ std::vector<Entry> Transport::list(std::string_view folder) const {
   const lens_entry_sink sink{&entries, [](void* context, lens_str name, uint32_t kind) {
                                static_cast<std::vector<Entry>*>(context)->push_back({copied(name), kind});
                              }};
-  offer_.plugin->call(offer_.table.list, instance_, to_c(folder), &sink);
+  offer_.plugin->call(offer_.table.list, instance_, to_c(revealed_address(folder)), &sink);
   std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.name < b.name; });
   return entries;
 }

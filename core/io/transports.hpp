@@ -13,7 +13,8 @@ struct Entry {
   std::uint32_t kind;
 };
 
-// A started transport plugin. Safe on any thread.
+// A started transport plugin. Addresses are masked, and only `open` and `list` hand it their secrets. Safe on any
+// thread.
 class Transport {
  public:
   Transport(const TransportOffer& offer, const Settings& settings);

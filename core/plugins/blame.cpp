@@ -10,6 +10,7 @@
 #include <span>
 
 #include "support/console.hpp"
+#include "support/secrets.hpp"
 
 namespace lens::core {
 namespace {
@@ -55,6 +56,7 @@ std::string plugin_on_stack() {
 }
 
 void blame_and_exit() {
+  exit_if_out_of_memory();
   const std::string path = path_being_loaded != nullptr ? *path_being_loaded : plugin_on_stack();
   if (path.empty()) {
     suspects().previous_handler();
@@ -63,19 +65,14 @@ void blame_and_exit() {
   std::string cause = std::current_exception() ? "" : "it called std::terminate";
   const lens_sink sink = sink_into(cause);
   if (cause.empty()) guard(&sink, [] { throw; });
-  print_note(fmt::format("the plugin {} failed beyond recovery: {}. Report this to its author.", path, cause));
+  print_note(
+      fmt::format("the plugin {} failed beyond recovery: {}. Report this to its author.", path, scrubbed(cause)));
   std::_Exit(plugin_failure_exit_code);
 }
 
 }  // namespace
 
 bool is_out_of_memory(std::string_view cause) { return cause == std::bad_alloc().what(); }
-
-Error out_of_memory() {
-  return unavailable(
-      "out of memory. Raise the memory limit, use fewer workers (--num-workers), or check the checkpoint's files one "
-      "by one.");
-}
 
 void rethrow_with_blame(const Error& error, const void* function) {
   if (error.status() > LENS_OK && error.status() < LENS_FAILED) throw error;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "support/basics.hpp"
+#include "support/memory.hpp"
 
 namespace lens::core {
 
@@ -19,7 +20,6 @@ class BlameWhileLoading {
 
 // Whether a failure that crossed the C interface is std::bad_alloc, for which no plugin is to blame.
 bool is_out_of_memory(std::string_view cause);
-Error out_of_memory();
 
 [[noreturn]] void rethrow_with_blame(const Error& error, const void* function);
 

@@ -10,6 +10,7 @@
 #include "plugins/blame.hpp"
 #include "support/console.hpp"
 #include "support/interrupt.hpp"
+#include "support/secrets.hpp"
 
 namespace lens::core {
 namespace {
@@ -17,9 +18,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* entry_symbol = "lens_plugin_entry";
+// More than any bundled plugin maps with all of its libraries.
+constexpr std::size_t library_bytes = 64 << 20;
 
-const lens_host host{LENS_ABI_VERSION, sizeof(lens_host), LENS_VERSION, [](lens_str text) { print_note(view(text)); },
-                     []() -> int { return is_interrupted(); }};
+const lens_host host{LENS_ABI_VERSION, sizeof(lens_host), LENS_VERSION,
+                     [](lens_str text) { print_note(scrubbed(view(text))); }, []() -> int { return is_interrupted(); }};
 
 // A library built with -ffast-math turns subnormals off for the whole thread as it loads.
 class FloatingPointGuard {
@@ -60,6 +63,7 @@ std::vector<std::string> libraries_in(const std::string& folder) {
       if (entry.path().extension() == ".so") paths.push_back(fs::canonical(entry.path()));
     }
   } catch (const fs::filesystem_error& error) {
+    if (error.code() == std::errc::not_enough_memory) throw out_of_memory();
     throw plugin_error(fmt::format("cannot read {} in search of plugins: {}. Check the path and its permissions.",
                                    error.path1().string(), error.code().message()));
   }
@@ -76,6 +80,8 @@ const lens_plugin* enter_library(const std::string& path) {
   boost::dll::shared_library& library = loaded.emplace_back();
   load(library, path, failure);
   if (failure) {
+    // The loader gives no error number when it cannot map a library.
+    if (!has_room_for(library_bytes)) throw out_of_memory();
     const char* cause = dlerror();
     throw plugin_error(fmt::format("cannot load the plugin {}: {}. Rebuild it, or remove it.", path,
                                    cause != nullptr ? cause : failure.message()));

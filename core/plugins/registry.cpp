@@ -6,6 +6,7 @@
 
 #include "plugins/blame.hpp"
 #include "plugins/library.hpp"
+#include "support/secrets.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -52,6 +53,14 @@ void check_declarations(const Plugin& plugin, const Table& table) {
 }
 
 }  // namespace
+
+Error Plugin::reported(const Error& error) const {
+  // A C library reports a refusal of memory as it does a fault of the disk or the network.
+  constexpr std::size_t working_bytes = 2 << 20;
+  if (error.status() == LENS_UNAVAILABLE && !has_room_for(working_bytes)) return out_of_memory();
+  const std::string cause = is_transport ? scrubbed(error.what()) : error.what();
+  return error.status() > LENS_OK && error.status() < LENS_FAILED ? Error(error.status(), cause) : fault(cause);
+}
 
 Error Plugin::fault(std::string_view cause) const {
   if (is_out_of_memory(cause)) return out_of_memory();
@@ -166,6 +175,7 @@ void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
     require(plugin, name, t.schemes, t.create, t.destroy, t.open, t.read, t.check_unchanged, t.close, t.list, t.join,
             t.display);
     transports_.push_back({&plugin, t});
+    plugin.is_transport = true;
     plugin.offers.push_back(fmt::format("transport {}", t.schemes));
   } else if (name == LENS_EXT_FORMAT) {
     const auto t = widened(static_cast<const lens_format*>(extension.table));

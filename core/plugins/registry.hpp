@@ -16,17 +16,19 @@ struct Plugin {
   std::vector<std::string> offers = {};  // for people: "format safetensors"
   std::size_t round = 0;                 // see `Registry::formats_of_round`
 
+  bool is_transport = false;  // then it is given secrets
+
   // As lens::call. A fault of the plugin itself gets the plugin's name.
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) const {
     try {
       lens::call(function, arguments...);
     } catch (const Error& error) {
-      if (error.status() > LENS_OK && error.status() < LENS_FAILED) throw;
-      throw fault(error.what());
+      throw reported(error);
     }
   }
 
+  [[nodiscard]] Error reported(const Error& error) const;
   [[nodiscard]] Error fault(std::string_view cause) const;
 };
 

@@ -1,12 +1,14 @@
 #include "proof/zstd_lines.hpp"
 
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <array>
 #include <cstdio>
 #include <system_error>
 
 #include "support/interrupt.hpp"
+#include "support/memory.hpp"
 
 namespace lens::core {
 namespace {
@@ -19,8 +21,14 @@ constexpr std::uint64_t max_text_ratio = 200;
 using StreamBuffer = std::array<char, 32 << 10>;
 
 Error unreadable(const std::string& path) {
+  if (errno == ENOMEM) return out_of_memory();
   const std::string cause = std::generic_category().message(errno);
   return unavailable(fmt::format("cannot read {}: {}. Check the path.", path, cause));
+}
+
+bool has_failed(std::size_t result) {
+  if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
+  return ZSTD_isError(result) != 0;
 }
 
 }  // namespace
@@ -36,7 +44,7 @@ void ZstdWriter::compress(std::string_view text, bool is_last) {
   for (std::size_t unflushed = 1; in.pos < in.size || (is_last && unflushed > 0);) {
     ZSTD_outBuffer out{chunk.data(), chunk.size(), 0};
     unflushed = ZSTD_compressStream2(context_.get(), &out, &in, is_last ? ZSTD_e_end : ZSTD_e_continue);
-    if (ZSTD_isError(unflushed) != 0) throw std::runtime_error(ZSTD_getErrorName(unflushed));
+    if (has_failed(unflushed)) throw std::runtime_error(ZSTD_getErrorName(unflushed));
     out_.write({chunk.data(), out.pos});
   }
 }
@@ -55,13 +63,13 @@ void read_zstd_lines(const std::string& path, const std::function<bool(std::stri
   std::size_t still_expected = 1;
   while (const std::size_t count = std::fread(compressed.data(), 1, compressed.size(), file.get())) {
     compressed_total += count;
-    // zstd keeps back the last byte of a frame until all of its text is out.
-    for (ZSTD_inBuffer in{compressed.data(), count, 0}; in.pos < in.size;) {
+    bool may_hold_text = false;
+    for (ZSTD_inBuffer in{compressed.data(), count, 0}; in.pos < in.size || may_hold_text;) {
       throw_if_interrupted();
       ZSTD_outBuffer out{text.data(), text.size(), 0};
       still_expected = ZSTD_decompressStream(context.get(), &out, &in);
-      if (ZSTD_isError(still_expected) != 0)
-        throw damaged(fmt::format("zstd says \"{}\"", ZSTD_getErrorName(still_expected)));
+      if (has_failed(still_expected)) throw damaged(fmt::format("zstd says \"{}\"", ZSTD_getErrorName(still_expected)));
+      may_hold_text = out.pos == out.size && still_expected != 0;
       pending.append(text.data(), out.pos);
       std::string_view rest = pending;
       for (std::size_t end = rest.find('\n'); end != std::string_view::npos; end = rest.find('\n')) {

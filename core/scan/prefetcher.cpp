@@ -1,7 +1,5 @@
 #include "scan/prefetcher.hpp"
 
-#include <system_error>
-
 #include "io/file_source.hpp"
 #include "scan/needs.hpp"
 
@@ -37,7 +35,7 @@ Prefetcher::Prefetcher(const Pass& pass, std::uint64_t total_bytes, unsigned wor
     : pass_(pass), horizon_(lead_bytes + workers * usual_slab_bytes) {
   try {
     while (total_bytes > run_bytes && threads_.size() < prefetch_threads) threads_.emplace_back([this] { run(); });
-  } catch (const std::system_error&) {
+  } catch (const std::exception&) {
     // The system allows no more threads. The workers read what these do not get to.
   }
 }

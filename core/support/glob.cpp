@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include "support/secrets.hpp"
+
 namespace lens::core {
 namespace {
 
@@ -33,7 +35,7 @@ Glob::Glob(std::string pattern) : pattern_(std::move(pattern)) {
   RE2::Options options(RE2::Latin1);  // Names need not be UTF-8.
   options.set_dot_nl(true);
   options.set_log_errors(false);
-  regex_ = std::make_shared<const RE2>(to_regex(pattern_), options);
+  regex_ = std::make_shared<const RE2>(to_regex(revealed(pattern_)), options);
   if (!regex_->ok()) throw usage_error(fmt::format("the glob '{:.60}...' is too long. Shorten it.", pattern_));
 }
 

@@ -6,6 +6,8 @@
 
 #include <lens/sdk/error.hpp>
 
+#include "support/memory.hpp"
+
 namespace lens::core {
 namespace {
 
@@ -26,6 +28,7 @@ bool is_interrupted() { return received_signal.load(std::memory_order_relaxed) !
 
 void throw_if_interrupted() {
   if (is_interrupted()) throw Error(LENS_CANCELLED, "interrupted");
+  if (was_memory_refused()) throw out_of_memory();
 }
 
 void die_of_interrupt() {

@@ -5,6 +5,7 @@ namespace lens::core {
 
 void install_signal_handlers();
 bool is_interrupted();
+// Also once memory was refused: see memory.hpp.
 void throw_if_interrupted();
 
 // Ends the process by the signal that interrupted it, which is how a shell knows to stop its script too.

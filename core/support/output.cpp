@@ -8,6 +8,7 @@
 #include <random>
 
 #include "support/interrupt.hpp"
+#include "support/secrets.hpp"
 
 namespace lens::core {
 namespace {
@@ -49,7 +50,8 @@ void Output::check_writable(const std::string& path) {
 
 void Output::open_replacement() {
   std::error_code error;
-  const fs::path destination = fs::weakly_canonical(fs::absolute(path_, error), error);
+  // The name of a new file, such as "12:30@node.json", may have looked like an address.
+  const fs::path destination = fs::weakly_canonical(fs::absolute(revealed(path_), error), error);
   if (error || fs::is_directory(destination, error)) {
     errno = error ? error.value() : EISDIR;
     return;

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <fstream>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
 #include "support/basics.hpp"
@@ -57,7 +56,7 @@ void parallel_for(std::size_t count, unsigned threads, const std::function<void(
     std::vector<std::jthread> helpers;
     try {
       while (helpers.size() + 1 < std::min<std::size_t>(threads, count)) helpers.emplace_back(work);
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       // The system allows no more threads; those that started do all the work.
     }
     work();

@@ -1,7 +1,7 @@
 # One program for all targets. With libFuzzer it searches; without, it replays the corpus as a test.
 set(hdf5 "${PROJECT_SOURCE_DIR}/plugins/formats/hdf5")
 add_executable(lens_fuzz checkpoint.cpp documents.cpp files.cpp hdf5.cpp host.cpp mutations.cpp remote.cpp
-  scripted_server.cpp stores.cpp targets.cpp "${hdf5}/channel.cpp" "${hdf5}/filters.cpp")
+  scripted_server.cpp secrets.cpp stores.cpp targets.cpp "${hdf5}/channel.cpp" "${hdf5}/filters.cpp")
 target_include_directories(lens_fuzz PRIVATE ..)
 target_link_libraries(lens_fuzz PRIVATE lens_core remote_stores ZLIB::ZLIB PkgConfig::isal PkgConfig::zstd)
 target_compile_definitions(lens_fuzz PRIVATE LENS_PLUGINS="${PROJECT_BINARY_DIR}/${LENS_PLUGIN_SUBDIR}")

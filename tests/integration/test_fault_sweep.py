@@ -1,6 +1,6 @@
 """One fault at each request of a remote run. It is never damage, and never a pass with less read.
 
-Each request meets one kind of fault, chosen by the seed. With LENS_WHOLE_SWEEP=1 it meets all, and every format is read
+Each request meets one kind of fault, chosen by the seed. With WHOLE_SWEEP=1 it meets all, and every format is read
 from every store.
 """
 
@@ -21,7 +21,7 @@ from support import SEED, noise, save_sharded
 from test_gcs import Google
 from writers import WRITERS, as_tensors
 
-IS_WHOLE = os.environ.get("LENS_WHOLE_SWEEP") == "1"
+IS_WHOLE = os.environ.get("WHOLE_SWEEP") == "1"
 ARRAYS = {f"layers.{i}.weight": noise(100, 256, seed=i).numpy() for i in range(2)}
 
 

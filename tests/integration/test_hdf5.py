@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 import zstandard
+from preloads import preloading
 from servers import files_in
 from support import SEED, assert_reads, lens, noise, overwrite
 
@@ -87,6 +88,25 @@ def test_zstd_and_filters_that_a_chunk_skipped(tmp_path):
         zstd.id.write_direct_chunk((0, 0), zstandard.compress(VALUES[:35].tobytes()))
         zstd.id.write_direct_chunk((35, 0), VALUES[35:].tobytes(), filter_mask=1)
     assert_holds(tmp_path / "m.h5", {"w": VALUES})
+
+
+def test_the_library_gets_a_buffer_for_the_whole_chunk(tmp_path):
+    # The chunks grow, from a few bytes to a megabyte.
+    values = noise(1024, 1024).numpy()
+    values[:256], values[256:512, 8:] = 1, 1
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file.create_dataset("w", data=values, chunks=(256, 1024), compression="gzip")
+    run = lens("analyze", tmp_path / "m.h5", env=preloading("filling_hdf5", tmp_path, "hdf5"))
+    assert_reads(run, {"w": torch.from_numpy(values)})
+
+
+def test_a_chunk_may_be_larger_than_the_librarys_budget(tmp_path):
+    creation = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    creation.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        file.create_dataset("w", (1 << 28,), "f4", chunks=(1 << 28,), dcpl=creation, fill_time="never")
+    run = lens("analyze", tmp_path / "m.h5", "--headers-only")
+    assert (run.code, run.alarms, run.tensors["w"]["shape"]) == (0, [], [1 << 28])
 
 
 def test_large_tensors_for_any_workers_and_over_http(tmp_path, box):

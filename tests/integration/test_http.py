@@ -344,5 +344,5 @@ def test_dots_in_a_location_are_resolved_and_its_query_is_kept(box, faulty, form
 @pytest.mark.parametrize("form", ["http://me:123/{s}@{h}/m", "http://me:1?{s}@{h}/m", "http:///m?k={s}"])
 def test_a_password_is_not_taken_for_a_port(box, form):
     proxy = box.serve(lambda _: Reply(404))
-    assert_stopped(box.analyze(form.format(s=SECRET, h=box.unused_host()), http_proxy=proxy.url), 2, "host and port")
+    assert_stopped(box.analyze(form.format(s=SECRET, h=box.unused_host()), http_proxy=proxy.url), 2, "host")
     assert not proxy.requests

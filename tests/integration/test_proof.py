@@ -10,6 +10,7 @@ import pytest
 import torch
 import torch.distributed.checkpoint as dcp
 import zstandard
+from preloads import preloading
 from safetensors.torch import save_file
 from servers import Reply, Sandbox, ranged
 from support import SEED, flip_lowest_bit, lens, noise, overwrite, safetensors_layout, save_sharded, transformer
@@ -125,6 +126,15 @@ def test_a_damaged_manifest_is_refused_and_blames_no_checkpoint(manifest, tmp_pa
         manifest.write_bytes(content)
         run = lens("analyze", tmp_path / "m.safetensors", "--manifest", manifest)
         assert (run.code, run.report) == (2, None) and "m.manifest" in run.stderr
+
+
+@pytest.mark.parametrize("size", [(128 << 10) - 1, 128 << 10, (128 << 10) + 1])
+def test_a_manifest_is_read_whole_when_zstd_takes_its_input_early(manifest, tmp_path, size):
+    text = zstandard.open(manifest).read()
+    manifest.write_bytes(zstandard.compress(text[:-1].ljust(size - 1) + b"\n"))
+    for env in [None, preloading("greedy_zstd", tmp_path, "libzstd")]:
+        run = lens("analyze", tmp_path / "m.safetensors", "--manifest", manifest, env=env)
+        assert (run.code, run.alarms) == (0, []), run.stderr
 
 
 def test_a_manifest_replaces_only_a_manifest(manifest, tmp_path):

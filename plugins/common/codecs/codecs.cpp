@@ -56,6 +56,7 @@ class ZstdDecoder {
     ZSTD_inBuffer in{step.in, step.in_bytes, 0};
     ZSTD_outBuffer out{step.out, step.out_bytes, 0};
     const std::size_t result = ZSTD_decompressStream(context_.get(), &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
     if (ZSTD_getErrorCode(result) == ZSTD_error_frameParameter_windowTooLarge) {
       throw lens::unsupported("a zstd frame needs a window above the limit of 128 MiB. Compress it without --long.");
     }

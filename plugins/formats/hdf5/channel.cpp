@@ -9,8 +9,17 @@
 namespace hdf5 {
 namespace {
 
+constexpr std::size_t usual_bytes = 4096;  // of all but the chunks
+
+// Every pattern of their bits is a value, so a list of them crosses as its bytes.
+template <class List>
+concept PlainList = std::is_same_v<List, std::string> || std::is_same_v<List, std::vector<Chunk>>;
+static_assert(std::has_unique_object_representations_v<Chunk>);
+
 class Packer {
  public:
+  explicit Packer(std::size_t expected_bytes) { bytes_.reserve(expected_bytes); }
+
   void operator()(auto&... fields) { (put(fields), ...); }
   std::string take() { return std::move(bytes_); }
 
@@ -19,6 +28,10 @@ class Packer {
   void put(Field& field) {
     if constexpr (std::is_scalar_v<Field>) {
       bytes_.append(reinterpret_cast<const char*>(&field), sizeof field);
+    } else if constexpr (PlainList<Field>) {
+      std::uint64_t count = field.size();
+      put(count);
+      bytes_.append(reinterpret_cast<const char*>(field.data()), count * sizeof field[0]);
     } else if constexpr (requires { field.size(); }) {
       std::uint64_t count = field.size();
       put(count);
@@ -46,6 +59,13 @@ class Unpacker {
       if (!is_sound_) return;
       std::memcpy(&field, rest_.data(), sizeof field);
       rest_.remove_prefix(sizeof field);
+    } else if constexpr (PlainList<Field>) {
+      std::uint64_t count = 0;
+      get(count);
+      is_sound_ = is_sound_ && count <= rest_.size() / sizeof field[0];
+      if (!is_sound_) return;
+      field.resize(count);
+      rest_.remove_prefix(rest_.copy(reinterpret_cast<char*>(field.data()), count * sizeof field[0]));
     } else if constexpr (requires { field.size(); }) {
       std::uint64_t count = 0;
       get(count);
@@ -85,7 +105,7 @@ bool receive_all(int socket, void* out, std::size_t length) {
 }
 
 std::string pack(Object object) {
-  Packer packer;
+  Packer packer(object.dataset.chunks.size() * sizeof(Chunk) + usual_bytes);
   object.transfer(packer);
   return packer.take();
 }

@@ -13,6 +13,7 @@ namespace hdf5 {
 namespace {
 
 constexpr haddr_t highest_address = haddr_t{1} << 62;
+constexpr std::uint64_t block_bytes = 16 << 10;
 
 struct OpenFile {
   H5FD_t base;
@@ -20,6 +21,20 @@ struct OpenFile {
 };
 
 Driver& driver_of(const H5FD_t* file) { return *reinterpret_cast<const OpenFile*>(file)->driver; }
+
+void fetch(const Driver& driver, const Message& range, void* out) {
+  if (!send_all(driver.socket, &range, sizeof range) || !receive_all(driver.socket, out, range.length_bytes)) _exit(0);
+}
+
+const std::string& block_at(Driver& driver, std::uint64_t number) {
+  Driver::Block& block = driver.blocks[number % driver.blocks.size()];
+  if (block.bytes.empty() || block.number != number) {
+    block.bytes.resize(std::min(block_bytes, driver.file_bytes - number * block_bytes));
+    block.number = number;
+    fetch(driver, {number * block_bytes, block.bytes.size()}, block.bytes.data());
+  }
+  return block.bytes;
+}
 
 herr_t read_from_host(H5FD_t* file, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t offset, size_t length, void* out) {
   Driver& driver = driver_of(file);
@@ -29,8 +44,14 @@ herr_t read_from_host(H5FD_t* file, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t
     return 0;
   }
   if (offset > driver.file_bytes || length > std::min(driver.file_bytes - offset, max_message_bytes)) return -1;
-  const Message request{offset, length};
-  if (!send_all(driver.socket, &request, sizeof request) || !receive_all(driver.socket, out, length)) _exit(0);
+  if (length > block_bytes) {
+    fetch(driver, {offset, length}, out);
+    return 0;
+  }
+  for (std::size_t done = 0; done < length;) {
+    const std::string& block = block_at(driver, (offset + done) / block_bytes);
+    done += block.copy(static_cast<char*>(out) + done, length - done, (offset + done) % block_bytes);
+  }
   return 0;
 }
 

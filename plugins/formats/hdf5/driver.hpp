@@ -3,7 +3,9 @@
 
 #include <hdf5.h>
 
+#include <array>
 #include <cstdint>
+#include <string>
 
 namespace hdf5 {
 
@@ -12,6 +14,13 @@ struct Driver {
   int socket = -1;
   std::uint64_t file_bytes = 0;
   std::uint64_t declared_bytes = 0;  // by the superblock
+
+  // The library reads a few hundred bytes at a time, and each request to the host costs two switches of process.
+  struct Block {
+    std::uint64_t number = 0;
+    std::string bytes;
+  };
+  std::array<Block, 16> blocks = {};
 
   // While this is set, a read of a dataset's values only notes where they lie.
   bool is_locating = false;

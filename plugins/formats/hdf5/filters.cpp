@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <array>
 #include <cstring>
@@ -55,6 +56,7 @@ std::string inflated(std::string& bytes, std::size_t most) {
 std::string from_zstd(const std::string& bytes, std::size_t most) {
   std::string out(most, '\0');
   const std::size_t length = ZSTD_decompress(out.data(), most, bytes.data(), bytes.size());
+  if (ZSTD_getErrorCode(length) == ZSTD_error_memory_allocation) throw std::bad_alloc();
   if (ZSTD_isError(length) != 0) throw lens::damaged("its zstd stream is corrupt");
   out.resize(length);
   return out;

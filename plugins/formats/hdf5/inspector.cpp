@@ -13,35 +13,23 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <new>
 #include <system_error>
 
 #include <lens/sdk/export.hpp>
 
 #include "formats/hdf5/channel.hpp"
 #include "formats/hdf5/library.hpp"
+#include "formats/hdf5/memory.hpp"
 
 namespace hdf5 {
 namespace {
 
-constexpr rlim_t max_library_bytes = rlim_t{768} << 20;
 constexpr int max_crashes = 16;
 constexpr int max_loops = 2;
 constexpr int poll_milliseconds = 100;
 constexpr int max_silent_polls = 1200;
 constexpr int child_socket = 3;
-
-void lower_limit(decltype(RLIMIT_AS) resource, rlim_t value) {
-  const rlimit limit{value, value};
-  setrlimit(resource, &limit);
-}
-
-// The child starts with all of its parent's address space.
-void limit_memory() {
-  std::array<char, 64> text{};
-  const int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-  if (file < 0 || read(file, text.data(), text.size() - 1) <= 0) return;
-  lower_limit(RLIMIT_AS, std::strtoull(text.data(), nullptr, 10) * getpagesize() + max_library_bytes);
-}
 
 void close_all_but_the_socket() {
   for (int file = 0; file < child_socket; ++file) close(file);
@@ -50,21 +38,45 @@ void close_all_but_the_socket() {
   for (int file = child_socket + 1; file < end; ++file) close(file);
 }
 
+[[noreturn]] void give_up() {
+  exit_if_starved();
+  _exit(1);
+}
+
+void catch_crashes() {
+  // The library's hash tables call exit() when they are refused memory.
+  std::atexit(give_up);
+  // The library can overflow its stack while it reports a failed allocation.
+  static std::array<char, 64 << 10> handler_stack;
+  const stack_t stack{handler_stack.data(), 0, handler_stack.size()};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action {};
+  action.sa_handler = [](int number) {
+    exit_if_starved();
+    raise(number);
+  };
+  action.sa_flags = SA_RESETHAND | SA_NODEFER | SA_ONSTACK;
+  for (const int number : {SIGPROF, SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) sigaction(number, &action, nullptr);
+  sigset_t none;
+  sigemptyset(&none);
+  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
 [[noreturn]] void run_child(int socket, std::uint64_t file_bytes) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   limit_memory();
   prctl(PR_SET_DUMPABLE, 0);
   dup2(socket, child_socket);
   close_all_but_the_socket();
-  lower_limit(RLIMIT_NOFILE, 0);
-  for (const int number : {SIGPROF, SIGSEGV, SIGBUS, SIGFPE, SIGABRT}) std::signal(number, SIG_DFL);
-  sigset_t none;
-  sigemptyset(&none);
-  pthread_sigmask(SIG_SETMASK, &none, nullptr);
+  // The standard streams lead nowhere. If they were closed, a complaint of the library's would overwrite errno.
+  if (open("/dev/null", O_RDWR) == STDIN_FILENO) dup2(dup2(STDIN_FILENO, STDOUT_FILENO), STDERR_FILENO);
+  const rlimit no_files{0, 0};
+  setrlimit(RLIMIT_NOFILE, &no_files);
+  catch_crashes();
   try {
     serve_objects(child_socket, file_bytes);
   } catch (...) {
-    _exit(1);
+    give_up();
   }
   _exit(0);
 }
@@ -100,12 +112,17 @@ Object Inspector::inspect(std::uint64_t address) {
   if (child_ < 0) start();
   if (std::optional<Object> object = converse(address); object && is_consistent(*object)) return std::move(*object);
 
-  const bool has_looped = stop() == SIGPROF;
+  const int status = stop();
   lens::throw_if_cancelled();
-  ++(has_looped ? loops_ : crashes_);
+  const bool has_looped = WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF;
+  // To fill the budget takes about as long as a loop may.
+  const bool is_over_budget = WIFEXITED(status) && WEXITSTATUS(status) == over_budget_exit_code;
+  ++(has_looped || is_over_budget ? loops_ : crashes_);
   Object object;
   object.address = address;
-  object.damage = has_looped ? "libhdf5 loops on it" : "libhdf5 crashes on it";
+  object.damage = is_over_budget ? "libhdf5 needs more than the limit of 768 MiB for it"
+                  : has_looped   ? "libhdf5 loops on it"
+                                 : "libhdf5 crashes on it";
   return object;
 }
 
@@ -122,7 +139,7 @@ void Inspector::start() {
   if (child_ < 0) throw cannot_start(source_, error);
 }
 
-// Returns the signal that ended the child, or 0.
+// Returns the status of waitpid.
 int Inspector::stop() {
   if (socket_ >= 0) close(std::exchange(socket_, -1));
   if (child_ < 0) return 0;
@@ -131,26 +148,28 @@ int Inspector::stop() {
   while (waitpid(child_, &status, 0) < 0 && errno == EINTR) {
   }
   child_ = -1;
-  return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  return status;
 }
 
 std::optional<Object> Inspector::converse(std::uint64_t address) {
-  if (!send_all(socket_, &address, sizeof address)) return std::nullopt;
-  while (true) {
+  for (bool is_heard = send_all(socket_, &address, sizeof address); is_heard;) {
     await_message();
     Message message{};
     if (!receive_all(socket_, &message, sizeof message)) break;
     if (message.length_bytes > max_message_bytes) return std::nullopt;
     if (message.offset_bytes == lens::unknown) {
       std::string reply(message.length_bytes, '\0');
-      return receive_all(socket_, reply.data(), reply.size()) ? unpack(reply) : std::nullopt;
+      if (!receive_all(socket_, reply.data(), reply.size())) break;
+      return unpack(reply);
     }
     const std::string bytes = source_.read(message.offset_bytes, message.length_bytes);
-    if (!send_all(socket_, bytes.data(), bytes.size())) break;
+    is_heard = send_all(socket_, bytes.data(), bytes.size());
   }
-  // Only something else kills it so, which says nothing about the file.
   siginfo_t end{};
-  if (waitid(P_PID, child_, &end, WEXITED | WNOWAIT) == 0 && end.si_code == CLD_KILLED && end.si_status == SIGKILL) {
+  waitid(P_PID, child_, &end, WEXITED | WNOWAIT);
+  if (end.si_code == CLD_EXITED && end.si_status == starved_exit_code) throw std::bad_alloc();
+  // Only something else kills it so, which says nothing about the file.
+  if (end.si_code == CLD_KILLED && end.si_status == SIGKILL) {
     throw lens::unavailable(
         fmt::format("the process that lists {} was killed. Check the free memory.", source_.name()));
   }

@@ -15,7 +15,8 @@ class Inspector {
   Inspector& operator=(const Inspector&) = delete;
   ~Inspector() { stop(); }
 
-  // A crash or a loop is the object's damage, and the next object gets a new process.
+  // A crash or a loop is the object's damage, and the next object gets a new process. If the system refuses the
+  // process memory, that is std::bad_alloc.
   Object inspect(std::uint64_t address);
 
   // Whether so many objects have brought the library down that asking on would take too long.

@@ -2,13 +2,16 @@
 
 #include <fmt/core.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <unordered_set>
 
 #include "formats/hdf5/channel.hpp"
 #include "formats/hdf5/driver.hpp"
 #include "formats/hdf5/handle.hpp"
+#include "formats/hdf5/memory.hpp"
 #include "formats/hdf5/python_json.hpp"
 #include "formats/hdf5/types.hpp"
 
@@ -25,6 +28,7 @@ void begin_step() {
 
 // Keeps the innermost cause of the first failure, which the library's next call would erase.
 herr_t remember_cause(hid_t stack, void* cause) {
+  exit_if_starved();
   const auto keep = [](unsigned /*depth*/, const H5E_error2_t* error, void* kept) {
     auto& text = *static_cast<std::string*>(kept);
     if (text.empty() && error->desc != nullptr) text = error->desc;
@@ -36,6 +40,7 @@ herr_t remember_cause(hid_t stack, void* cause) {
 class Library {
  public:
   Library(int socket, std::uint64_t file_bytes) : driver_{socket, file_bytes} {
+    H5dont_atexit();
     H5Eset_auto2(H5E_DEFAULT, remember_cause, &cause_);
     H5PLset_loading_state(0);
     file_ = open_through(driver_);
@@ -229,18 +234,24 @@ class Library {
     Dataset& dataset = object_.dataset;
     const lens::Shape grid = grid_of(dataset);
     const std::uint64_t cells = product(grid);
+    std::array<hsize_t, H5S_MAX_RANK> origin{};
+    const auto advance = [&] {
+      for (std::size_t axis = grid.size(); axis-- > 0; origin[axis] = 0) {
+        origin[axis] += dataset.chunk_shape[axis];
+        if (origin[axis] < dataset.shape[axis]) return;
+      }
+    };
+    dataset.chunks.reserve(std::min(written, cells));
     driver_.is_locating = true;
-    for (std::uint64_t cell = 0; cell < cells && dataset.chunks.size() < written; ++cell) {
+    for (std::uint64_t cell = 0; cell < cells && dataset.chunks.size() < written; ++cell, advance()) {
       if (cell % items_per_step == 0) begin_step();
-      const Box box = box_of(dataset, grid, cell);
-      std::array<hsize_t, H5S_MAX_RANK> origin{};
-      std::ranges::copy(box.origin, origin.begin());
       std::uint32_t skipped = 0;
-      char untouched = 0;
+      hsize_t bytes = 0;
+      if (H5Dget_chunk_storage_size(id, origin.data(), &bytes) < 0 || bytes == 0) continue;
       driver_.located_bytes = 0;
-      if (H5Dread_chunk(id, H5P_DEFAULT, origin.data(), &skipped, &untouched) < 0 || driver_.located_bytes == 0)
-        continue;
-      if (has_raw_edges && box.extent != dataset.chunk_shape) skipped = UINT32_MAX;
+      void* buffer = chunk_buffer_.reserve(bytes);
+      if (H5Dread_chunk(id, H5P_DEFAULT, origin.data(), &skipped, buffer) < 0 || driver_.located_bytes == 0) continue;
+      if (has_raw_edges && box_of(dataset, grid, cell).extent != dataset.chunk_shape) skipped = UINT32_MAX;
       const auto length = static_cast<std::uint32_t>(std::min<std::uint64_t>(driver_.located_bytes, UINT32_MAX));
       dataset.chunks.push_back({cell, driver_.located_offset, length, skipped});
     }
@@ -248,6 +259,7 @@ class Library {
   }
 
   Driver driver_;
+  UntouchedBuffer chunk_buffer_;
   hid_t file_ = -1;
   std::string cause_;
   std::string refusal_;
@@ -264,6 +276,9 @@ void serve_objects(int socket, std::uint64_t file_bytes) {
     begin_step();
     if (!library) library.emplace(socket, file_bytes);
     Object object = library->inspect(address);
+    exit_if_starved();
+    if (errno == ENOMEM && !object.damage.empty()) _exit(over_budget_exit_code);
+    errno = 0;
     begin_step();
     std::string reply = pack(std::move(object));
     if (reply.size() > max_message_bytes) {

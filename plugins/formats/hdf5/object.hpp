@@ -32,8 +32,6 @@ struct Chunk {
   std::uint64_t offset_bytes = 0;
   std::uint32_t length_bytes = 0;
   std::uint32_t skipped_filters = 0;  // a bit for each
-
-  void transfer(auto& archive) { archive(cell, offset_bytes, length_bytes, skipped_filters); }
 };
 
 struct Type {

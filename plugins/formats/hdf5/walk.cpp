@@ -30,7 +30,7 @@ class Walker {
   void visit_next(bool is_root) {
     Link link = std::move(pending_.back());
     pending_.pop_back();
-    paths_.insert(link.name);
+    if (!contents_.keras_version.empty()) paths_.insert(link.name);
     if (!is_root && link.address == lens::unknown) {
       const auto outside = std::make_shared<Object>();
       outside->unread_reason = "it is an external link, which is not followed";
@@ -53,21 +53,22 @@ class Walker {
 
   void enter(const std::string& path, Group group) {
     if (contents_.keras_version.empty()) contents_.keras_version = group.keras_version;
-    if (!contents_.keras_version.empty()) {
-      for (const std::string& promised : group.promised_paths) contents_.absent_paths.push_back(below(path, promised));
-    }
+    if (contents_.keras_version.empty()) group.promised_paths.clear();
+    for (const std::string& promised : group.promised_paths) count_path(path, promised);
+    for (const Link& link : group.links) count_path(path, link.name);
+    const std::string prefix = path.empty() ? "" : path + '/';
+    for (const std::string& promised : group.promised_paths) contents_.absent_paths.push_back(prefix + promised);
     std::ranges::sort(group.links,
                       [](const Link& a, const Link& b) { return lens::alignment::natural_less(b.name, a.name); });
-    for (const Link& link : group.links) pending_.push_back({below(path, link.name), link.address});
+    for (const Link& link : group.links) pending_.push_back({prefix + link.name, link.address});
   }
 
-  std::string below(const std::string& path, const std::string& name) {
+  void count_path(const std::string& path, const std::string& name) {
     path_bytes_ += path.size() + name.size();
     if (path_bytes_ > max_path_bytes || ++path_count_ > max_links) {
       throw lens::unsupported(fmt::format("{} has more than {} paths, or {} MiB of them, which is the limit. Split it.",
                                           source_.name(), max_links, max_path_bytes >> 20));
     }
-    return path.empty() ? name : path + '/' + name;
   }
 
   lens::Source source_;
@@ -75,7 +76,7 @@ class Walker {
   Contents contents_;
   std::vector<Link> pending_;                                           // with whole paths for names
   std::unordered_map<std::uint64_t, std::shared_ptr<Object>> objects_;  // by address; null for groups
-  std::unordered_set<std::string> paths_;
+  std::unordered_set<std::string> paths_;                               // those that Keras may have promised
   std::size_t path_bytes_ = 0;
   std::size_t path_count_ = 0;
 };

@@ -129,6 +129,7 @@ class Lz4Decoder final : public Decoder {
     const std::size_t result = LZ4F_decompress(context_, step.out, &produced, step.in, &consumed, nullptr);
     if (LZ4F_isError(result) != 0) {
       const std::string cause = LZ4F_getErrorName(result);
+      if (cause == "ERROR_allocation_failed") throw std::bad_alloc();
       if (cause == "ERROR_contentChecksum_invalid") throw WrongChecksum("xxHash");
       throw lens::damaged(cause);
     }

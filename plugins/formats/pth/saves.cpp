@@ -118,8 +118,9 @@ std::optional<torch::Shape> shape_of(const torch::Leaf& leaf) {
   try {
     if (const auto array = torch::numpy::Array::of(*leaf.node)) return array->read_shape();
     if (auto view = torch::read_view(torch::Call::of(*leaf.node))) return std::move(view->shape);
-  } catch (const lens::Error&) {
-    // It has been reported with the tensor.
+  } catch (const lens::Error& error) {
+    // These have been reported with the tensor.
+    if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
   }
   return std::nullopt;
 }

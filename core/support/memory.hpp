@@ -1,0 +1,26 @@
+// Lack of memory ends a run with exit 2, whatever the code that met it made of it: a stream swallows std::bad_alloc,
+// and a format may pass over what it cannot read. So a refusal is remembered, and `throw_if_interrupted` throws it.
+#pragma once
+
+#include <cstddef>
+
+#include <lens/sdk/error.hpp>
+
+namespace lens::core {
+
+// From here on, each failure of operator new is remembered, in the host, the plugins and their libraries alike.
+void watch_memory();
+// Says whether memory was refused, and forgets it, so that the failure can be written out.
+bool stop_watching_memory();
+bool was_memory_refused();
+
+// The error for a refusal, which this remembers too. It is for those that operator new did not see, as in a C library.
+Error out_of_memory();
+
+// Whether the system would grant this much more.
+bool has_room_for(std::size_t bytes);
+
+// For a handler of std::terminate. It returns unless lack of memory is the cause, and allocates nothing.
+void exit_if_out_of_memory();
+
+}  // namespace lens::core
