@@ -1,5 +1,7 @@
 #include "catalog/collector.hpp"
 
+#include <atomic>
+
 #include "catalog/limits.hpp"
 #include "catalog/peek.hpp"
 #include "catalog/validate.hpp"
@@ -152,8 +154,8 @@ Piece Collector::piece_from(const lens_piece& declared, std::size_t rank) const 
 void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_part** out) {
   const std::size_t first = parts_.size();
   parts_.resize(first + count);
-  for_each(count, [&](std::size_t i) {
-    Part& part = parts_[first + i];
+  const auto open = [&](std::size_t i) -> Part& {
+    Part& part = parts_[first + i] = {};
     const std::string address = target_.address_of(view(paths[i]));
     part.name = context_.targets.transport().display(address);
     part.path = copied(paths[i]);
@@ -166,12 +168,27 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
     }
     describe_part(part, target, context_);
     out[i] = &part.abi;
+    return part;
+  };
+  // Many tensors are counted before they are all held, so that it takes little memory to refuse too many.
+  std::atomic<std::size_t> counted = description_.content.tensors.size();
+  for_each(count, [&](std::size_t i) {
+    Part& part = open(i);
+    const std::size_t so_far = counted += part.abi.tensor_count;
+    check_tensor_count(so_far, target_);
+    if (so_far <= limits::uncounted_tensors || count == 1) return;
+    part = {};
+    out[i] = nullptr;
   });
+  const std::size_t total = counted;
+  if (total > limits::uncounted_tensors) {
+    for_each(count, [&](std::size_t i) {
+      if (out[i] == nullptr) open(i);
+    });
+  }
   // Most parts are adopted, and a vector that grows moves all of its tensors each time.
   std::vector<Tensor>& tensors = description_.content.tensors;
-  std::size_t total = tensors.size();
-  for (std::size_t i = 0; i < count; ++i) total += out[i]->tensor_count;
-  if (total > 2 * tensors.capacity() && total <= limits::tensors) tensors.reserve(total);
+  if (total > 2 * tensors.capacity()) tensors.reserve(total);
 }
 
 const lens_part* Collector::open_nested(Source& source) {
@@ -192,7 +209,8 @@ const lens_part* Collector::open_folder(std::string_view path) {
   DescribeContext inside = context_;
   inside.has_inventory = (format_.table.flags & LENS_FORMAT_INVENTORY) != 0;
   inside.is_named = &folder == &target_ && context_.depth == 1;
-  const std::vector<FileSource*> before = context_.targets.open_files();
+  // The files of a subfolder are its format's, whoever opened them first. Those of the target may be another's.
+  const std::vector<FileSource*> before = path.empty() ? context_.targets.open_files() : std::vector<FileSource*>();
   describe_part(part, &folder, inside);
   if (!part.description) return &part.abi;
   // What its format has opened is accounted for, with the rest of any subfolder that holds it.

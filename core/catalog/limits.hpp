@@ -7,6 +7,8 @@
 namespace lens::core::limits {
 
 inline constexpr std::size_t tensors = 2'000'000;
+// Files that bring a checkpoint above this are described twice: first only to count their tensors.
+inline constexpr std::size_t uncounted_tensors = 600'000;
 // A folder's index of archives that hold archives is three deep.
 inline constexpr std::size_t nesting = 8;
 // Views can repeat their storage without bound, and each repetition is read. The allowance for a whole checkpoint is

@@ -1,17 +1,30 @@
 """Past each limit of docs/limits.md the refusal names it, and small files that expand stay within 1 GiB and 10 s."""
 
 import gzip
+import io
 import json
+import pickle
 import resource
 import struct
 import subprocess
 import zipfile
 
 import h5py
+import joblib
+import numpy as np
 import pytest
 import torch
 import zstandard
-from support import LENS
+from support import LENS, lens
+from torch.distributed.checkpoint.filesystem import _StorageInfo
+from torch.distributed.checkpoint.metadata import (
+    BytesStorageMetadata,
+    ChunkStorageMetadata,
+    Metadata,
+    MetadataIndex,
+    TensorProperties,
+    TensorStorageMetadata,
+)
 
 MIB = 1 << 20
 # A pickle of one F32 tensor with one value.
@@ -40,16 +53,50 @@ def written(path, data):
     return path
 
 
-def deflated(path, members):
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+def zipped(path, members, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(path, "w", method, compresslevel=1) as archive:
         for name, data in members.items():
             archive.writestr(name, data)
     return path
 
 
-def pth(folder, opcodes):
+def pth(folder, opcodes, method=zipfile.ZIP_DEFLATED):
     members = {"m/data.pkl": b"\x80\2" + opcodes + b".", "m/version": "3\n", "m/data/0": struct.pack("<f", 1)}
-    return deflated(folder / "m.pth", members)
+    return zipped(folder / "m.pth", members, method)
+
+
+def plain_pickle(folder, opcodes):
+    return written(folder / "m.pkl", b"\x80\4" + opcodes + b".")
+
+
+def string(content):
+    return b"X" + struct.pack("<I", len(content)) + content
+
+
+def binary(content):
+    return b"B" + struct.pack("<I", len(content)) + content
+
+
+def joblib_array():
+    """The opcodes that push an array, with its data between them."""
+    dump = io.BytesIO()
+    joblib.dump(np.ones(3), dump, protocol=3)
+    return dump.getvalue()[2:-1]
+
+
+def dcp(folder, items, sizes=None):
+    """`items` maps each name to the bytes of its file. Those in `sizes` are F32 tensors, and the others objects."""
+    entries, places = {}, {}
+    for number, (name, data) in enumerate(items.items()):
+        entries[name], origin = BytesStorageMetadata(), None
+        if name in (sizes or {}):
+            size, origin = torch.Size([sizes[name]]), torch.Size([0])
+            entries[name] = TensorStorageMetadata(TensorProperties(), size, [ChunkStorageMetadata(origin, size)])
+        transforms = ["stream.zstd/1"] if data.startswith(zstandard.FRAME_HEADER) else None
+        file = written(folder / f"__{number}_0.distcp", data)
+        places[MetadataIndex(name, origin)] = _StorageInfo(file.name, 0, len(data), transforms)
+    written(folder / ".metadata", pickle.dumps(Metadata(entries, storage_data=places)))
+    return folder
 
 
 def safetensors(folder, header):
@@ -63,6 +110,23 @@ def npy(descr, shape):
 
 def records(fields, count):
     return npy("[" + "".join(f"('{i:x}','u1')," for i in range(fields)) + "]", (count,)) + b"\1" * fields * count
+
+
+def broken_groups(folder, damage):
+    """`damage` is given the file, and where a group's B-tree lies in it. Its heap follows."""
+    with h5py.File(folder / "m.h5", "w") as file:
+        for i in range(20):
+            file.create_group(f"g{i}")
+    content = bytearray((folder / "m.h5").read_bytes())
+    for tree in [at for at in range(len(content)) if content.startswith(b"TREE", at)][1:]:
+        damage(content, tree)
+    struct.pack_into("<Q", content, 40, len(content))
+    return written(folder / "m.h5", content)
+
+
+def heap_without_end(content, tree):
+    free, data = struct.unpack_from("<QQ", content, content.index(b"HEAP", tree) + 16)
+    struct.pack_into("<Q", content, data + free, free)
 
 
 @pytest.fixture
@@ -96,6 +160,51 @@ def test_a_plain_pickle_is_refused_before_memory_runs_out(tmp_path):
     assert_ends("limit of 384 MiB", tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("start", "opcodes", "count", "words"),
+    [
+        (b"", b"]", 45_000_000, "limit of 2 GiB"),
+        (b"cm\nf\n", b"N\x85R", 32_000_000, "limit of 2 GiB"),
+        (joblib_array(), b"]", 45_000_000, "limit of 768 MiB"),
+    ],
+    ids=["lists", "calls", "after-an-array"],
+)
+def test_a_refusal_takes_little_memory_where_there_is_no_cap(tmp_path, start, opcodes, count, words):
+    command = [LENS, "analyze", plain_pickle(tmp_path, start + opcodes * count)]
+    done = subprocess.run(["/usr/bin/time", "-f%M", *command], capture_output=True, text=True)
+    assert done.returncode == 2 and words in done.stderr, done.stderr
+    assert int(done.stderr.split()[-1]) < 1024 * 1024
+
+
+def test_a_pickle_that_is_counted_is_then_read(tmp_path):
+    """Its objects pass the 384 MiB at which it is counted, and it has a line that the count cannot hold."""
+    weights = np.arange(MIB, dtype="f4")
+    opcodes = b"(" + b"]" * 12_000_000 + b"1" + pickle.dumps({"w": weights}, 0)[:-1]
+    run = lens("analyze", plain_pickle(tmp_path, opcodes))
+    assert run.code == 0 and run.tensors["w"]["metrics"]["max"] == MIB - 1
+
+
+def test_numpy_scalars_count_for_more_than_floats(tmp_path):
+    def rows(element):
+        return b"(" + element + b"2" * 2047 + b"lq\0" + b"0(" + b"h\0" * 1024 + b"l"
+
+    assert "limit" not in capped(plain_pickle(tmp_path, rows(b"G12345678")))[1]
+    assert_ends("limit of 2^27 numbers", plain_pickle(tmp_path, rows(pickle.dumps(np.float32(1), 2)[2:-1])))
+
+
+@pytest.mark.parametrize(
+    ("opcodes", "words"),
+    [
+        (b"N" + b"".join(b"r" + struct.pack("<I", 2**30 + i) for i in range(4097)), "out of order"),
+        ((b"cm\n" + b"a." * 2000 + b"\n") * 9000, "imports are above the limit"),
+        (b"cm\n" + b"a" * 4097 + b"\n", "name above the limit of 4096"),
+    ],
+    ids=["memo", "imports", "an-import"],
+)
+def test_what_no_pickler_writes(tmp_path, opcodes, words):
+    assert_ends(words, plain_pickle(tmp_path, opcodes))
+
+
 def test_a_tensor_under_countless_names_is_read_once(tmp_path):
     assert_ends("PASS", pth(tmp_path, TENSOR + b"2\x86" * 200), code=0)
     with h5py.File(tmp_path / "m.h5", "w") as file:
@@ -111,6 +220,17 @@ def test_tensor_count(tmp_path):
     assert_ends("limit of 2,000,000 tensors", safetensors(tmp_path, header))
     index = b'{"weight_map":{' + b'"":"a",' * 2_000_000 + b'"last":"a"}}'
     assert_ends("limit of 2,000,000 tensors", written(tmp_path / "model.safetensors.index.json", index))
+
+
+def test_shards_that_are_counted_first_are_all_read(tmp_path):
+    for shard in range(3):
+        header = b"{" + b",".join(b'"%d.%x":["U8",[0],[0,0]]' % (shard, i) for i in range(210_000)) + b"}"
+        written(tmp_path / f"model-0000{shard + 1}-of-00003.safetensors", struct.pack("<Q", len(header)) + header)
+    assert "630,000 tensors" in capped(tmp_path, "--headers-only", memory_mib=2048)[1]
+
+
+def test_a_group_that_takes_all_of_libhdf5s_memory(tmp_path):
+    assert_ends("limit of 768 MiB", broken_groups(tmp_path, heap_without_end), code=1, memory_mib=2048)
 
 
 def test_running_out_of_memory_blames_neither_the_file_nor_a_plugin(tmp_path):
@@ -179,20 +299,31 @@ def test_a_sparse_tensor_that_is_vast_when_dense(tmp_path):
 
 
 def test_fields_that_each_cross_the_whole_array(tmp_path):
-    path = deflated(tmp_path / "m.npz", {"a.npy": records(20_000, 1000)})
+    path = zipped(tmp_path / "m.npz", {"a.npy": records(20_000, 1000)})
     assert_ends("limit of 4.0 GiB plus 1,100 times", path)
 
 
-def test_a_zstd_bomb(tmp_path):
-    zeros = zstandard.compress(bytes(64 * MIB))
-    (tmp_path / "a").mkdir()
-    (tmp_path / "a/0").write_bytes(zeros * 500)
+def orbax(folder, shape, chunks, names=("a",), **more):
+    """An item whose arrays have no chunks yet."""
     zarray = {"zarr_format": 2, "dtype": "<f4", "order": "C", "fill_value": None, "filters": None}
-    zarray |= {"shape": [500 * 16 * MIB], "chunks": [500 * 16 * MIB], "compressor": {"id": "zstd"}}
-    (tmp_path / "a/.zarray").write_text(json.dumps(zarray))
-    leaf = {"key_metadata": [{"key": "a", "key_type": 2}], "value_metadata": {"value_type": "np.ndarray"}}
-    (tmp_path / "_METADATA").write_text(json.dumps({"tree_metadata": {"('a',)": leaf}, "use_zarr3": False}))
-    assert_ends("limit of 4.0 GiB plus 1,100 times", tmp_path)
+    zarray |= {"shape": shape, "chunks": chunks, "compressor": {"id": "zstd"}}
+    tree = {}
+    for name in names:
+        (folder / name).mkdir()
+        (folder / name / ".zarray").write_text(json.dumps(zarray))
+        tree[name] = {"key_metadata": [{"key": name, "key_type": 2}], "value_metadata": {"value_type": "np.ndarray"}}
+    (folder / "_METADATA").write_text(json.dumps({"tree_metadata": tree, "use_zarr3": False} | more))
+    return folder
+
+
+def zstd_bomb(folder):
+    orbax(folder, [500 * 16 * MIB], [500 * 16 * MIB])
+    (folder / "a/0").write_bytes(zstandard.compress(bytes(64 * MIB)) * 500)
+    return folder
+
+
+def test_a_zstd_bomb(tmp_path):
+    assert_ends("limit of 4.0 GiB plus 1,100 times", zstd_bomb(tmp_path))
 
 
 def test_a_gzip_bomb(tmp_path):
@@ -225,7 +356,11 @@ def test_config(tmp_path, tiny, text, words):
     [(2_000_001, 1, "limit of 2,000,000 tensors"), (4000, 2 * MIB, "limit of 1 MiB"), (4000, 10**6, "limit of 64 MiB")],
 )
 def test_manifest(tmp_path, tiny, count, name_bytes, words):
+    assert_ends(words, tiny, "--manifest", manifest(tmp_path, count, name_bytes))
+
+
+def manifest(folder, count, name_bytes):
     header = {"format": "lens-manifest", "version": 1, "tensor_count": count}
     entry = {"name": "a" * name_bytes, "dtype": "U8", "shape": [], "hash": None, "bucket": "other", "metrics": {}}
     first, line = (zstandard.compress(json.dumps(value).encode() + b"\n") for value in (header, entry))
-    assert_ends(words, tiny, "--manifest", written(tmp_path / "m.manifest", first + line * 4000))
+    return written(folder / "m.manifest", first + line * 4000)

@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::uint64_t max_name_bytes = 128 << 20;
 constexpr std::uint64_t bytes_beside_a_name = 64;
+// Each is a tensor, and a small file can have very many. A tree of scikit-learn has 8.
+constexpr std::uint64_t max_fields_in_all = 900'000;
 // The host reads whole records for a block of values.
 constexpr std::uint64_t max_packed_bytes_per_value = 256;
 
@@ -97,14 +99,22 @@ lens::Shape dense_strides(const lens::Shape& shape, bool is_fortran) {
   return strides;
 }
 
+void NameLimit::count(std::string_view name) {
+  bytes_ += name.size() + bytes_beside_a_name;
+  if (bytes_ <= max_name_bytes) return;
+  throw lens::unsupported("the arrays' names are above the limit of 128 MiB. Save them in several files.");
+}
+
 void Arrays::add(const std::string& name, const Array& array, Region& region) {
   const bool has_objects = array.dtype.has_objects();
   const bool is_lost =
       !has_objects && lens::checked_add(array.offset_bytes, array.bytes()) > region.storage.length_bytes;
   for (const Field& field : array.dtype.fields) {
     lens::TensorSpec spec{field.name.empty() ? name : name + "." + field.name, field.dtype, array.shape};
-    if ((name_bytes_ += spec.name.size() + bytes_beside_a_name) > max_name_bytes) {
-      throw lens::unsupported("the arrays' names are above the limit of 128 MiB. Save them in several files.");
+    name_limit_.count(spec.name);
+    if (!field.name.empty() && ++field_count_ > max_fields_in_all) {
+      throw lens::unsupported(
+          "its records have more fields in all than the limit of 900,000. Save them in several files.");
     }
     if (!is_lost && is_opaque(spec.name, array, region.storage)) {
       list(pth::unread_bytes(spec.name, array.bytes()));

@@ -37,6 +37,16 @@ struct Names {
   std::vector<std::string> lost;
 };
 
+// Sums up the names of arrays. A caller that knows them ahead can refuse too many before any is added.
+class NameLimit {
+ public:
+  // LENS_UNSUPPORTED past the limit.
+  void count(std::string_view name);
+
+ private:
+  std::uint64_t bytes_ = 0;
+};
+
 class Arrays {
  public:
   explicit Arrays(lens::Catalog& catalog) : catalog_(catalog) {}
@@ -61,7 +71,8 @@ class Arrays {
   lens::Catalog& catalog_;
   Names names_;
   std::unordered_map<std::string, std::size_t> uses_of_name_;
-  std::uint64_t name_bytes_ = 0;
+  NameLimit name_limit_;
+  std::uint64_t field_count_ = 0;
 };
 
 }  // namespace ndarray

@@ -82,7 +82,12 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
   Placer placer(whole, dtypes_);
   std::vector<torch::Leaf> others;
   lens::Finding malformed{.rule = "malformed", .message = "", .file = source.name()};
-  for (torch::Leaf& leaf : torch::find_tensors(document_, *root_, prefix, torch::Dialect::numpy)) {
+  std::vector<torch::Leaf> leaves = torch::find_tensors(document_, *root_, prefix, torch::Dialect::numpy);
+  NameLimit names;
+  for (const torch::Leaf& leaf : leaves) {
+    if (torch::numpy::Array::of(*leaf.node)) names.count(leaf.name);
+  }
+  for (torch::Leaf& leaf : leaves) {
     lens::throw_if_cancelled();
     const auto pickled = torch::numpy::Array::of(*leaf.node);
     if (leaf.role == torch::Role::bookkeeping) continue;

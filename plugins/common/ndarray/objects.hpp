@@ -13,7 +13,7 @@ namespace ndarray {
 // One pickle, as far as it can be read.
 class Objects {
  public:
-  explicit Objects(bool is_compressed) : document_(pickle::Arena::limit_for(is_compressed)) {}
+  explicit Objects(bool is_compressed) : document_(pickle::limits_for(is_compressed)) {}
 
   // Damage and limits do not throw, but are kept as `failure`.
   void load(pickle::Input& input, const pickle::Document::BuildHook& after_build = nullptr);

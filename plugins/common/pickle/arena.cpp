@@ -1,11 +1,11 @@
 #include "common/pickle/arena.hpp"
 
-#include <fmt/core.h>
 #include <sys/resource.h>
 
 #include <algorithm>
 #include <new>
 #include <string>
+#include <utility>
 
 namespace pickle {
 namespace {
@@ -14,27 +14,36 @@ constexpr std::int64_t shared_integers = 256;
 
 // Growing containers hold up to twice what is charged, and the rest of lens needs room too.
 std::uint64_t share_of_process_limit() {
-  rlimit data{RLIM_INFINITY, RLIM_INFINITY};
-  rlimit address_space = data;
-  getrlimit(RLIMIT_DATA, &data);
-  getrlimit(RLIMIT_AS, &address_space);
-  return std::min(data.rlim_cur, address_space.rlim_cur) / 8 * 3;
+  static const std::uint64_t share = [] {
+    rlimit data{RLIM_INFINITY, RLIM_INFINITY};
+    rlimit address_space = data;
+    getrlimit(RLIMIT_DATA, &data);
+    getrlimit(RLIMIT_AS, &address_space);
+    return std::min(data.rlim_cur, address_space.rlim_cur) / 8 * 3;
+  }();
+  return share;
 }
 
 }  // namespace
 
-Arena::Arena(std::uint64_t limit_bytes) {
-  static const std::uint64_t share = share_of_process_limit();
-  limit_bytes_ = std::min(limit_bytes, share);
+Arena::Arena(Limits limits)
+    : limits_{std::min(limits.uncounted_bytes, share_of_process_limit()),
+              std::min(limits.counted_bytes, share_of_process_limit())},
+      allowed_bytes_(limits_.uncounted_bytes) {}
+
+void Arena::begin(Count count) {
+  if (limits_.counted_bytes <= limits_.uncounted_bytes) return;
+  count_ = std::move(count);
+  allowed_bytes_ = limits_.uncounted_bytes / 2;
 }
 
-void Arena::charge(std::uint64_t bytes) {
-  used_bytes_ += bytes;
-  if (used_bytes_ <= limit_bytes_) return;
-  const bool is_whole_gib = limit_bytes_ % (1 << 30) == 0;
-  throw lens::unsupported(
-      fmt::format("the pickle's objects need more than the limit of {} {}. Save the weights on their own.",
-                  limit_bytes_ >> (is_whole_gib ? 30 : 20), is_whole_gib ? "GiB" : "MiB"));
+void Arena::allow_more(std::uint64_t total_bytes) {
+  if (const Count count = std::exchange(count_, nullptr)) {
+    // The count is an estimate, and what passes it must not be refused later, when that would cost more memory.
+    const std::uint64_t after_count = std::min(2 * limits_.counted_bytes, share_of_process_limit());
+    allowed_bytes_ = count(limits_.counted_bytes) ? after_count : limits_.uncounted_bytes;
+  }
+  if (total_bytes > allowed_bytes_) throw TooLarge::objects(allowed_bytes_);
 }
 
 void* Arena::allocate(std::size_t bytes) {
@@ -49,11 +58,17 @@ Node* Arena::make(Kind kind) {
   return node;
 }
 
-Node* Arena::none() { return make(Kind::none); }
+Node* Arena::none() {
+  if (none_ == nullptr) none_ = make(Kind::none);
+  return none_;
+}
 
 Node* Arena::boolean(bool value) {
-  Node* node = make(Kind::boolean);
-  node->integer_ = value ? 1 : 0;
+  Node*& node = booleans_[value ? 1 : 0];
+  if (node == nullptr) {
+    node = make(Kind::boolean);
+    node->integer_ = value ? 1 : 0;
+  }
   return node;
 }
 
@@ -96,7 +111,10 @@ Node* Arena::global(std::string_view module, std::string_view name) {
 }
 
 Node* Arena::container(Kind kind, Values values) {
+  const bool is_empty_tuple = kind == Kind::tuple && values.empty();
+  if (is_empty_tuple && empty_tuple_ != nullptr) return empty_tuple_;
   Node* node = make(kind);
+  if (is_empty_tuple) empty_tuple_ = node;
   node->capacity_ = 0;
   node->items_ = nullptr;
   extend(*node, values);
@@ -105,8 +123,9 @@ Node* Arena::container(Kind kind, Values values) {
 
 Node* Arena::object(const Node* callable, const Node* arguments) {
   Node* node = make(Kind::object);
-  node->object_ =
-      new (allocate(sizeof(Node::Object))) Node::Object{callable, arguments, &Node::none(), nullptr, nullptr};
+  node->callable_ = callable;
+  node->arguments_ = arguments;
+  node->filling_ = nullptr;
   return node;
 }
 
@@ -114,6 +133,13 @@ Node* Arena::persistent(const Node* id) {
   Node* node = make(Kind::persistent);
   node->target_ = id;
   return node;
+}
+
+Node::Filling& Arena::filling_of(Node& object) {
+  if (object.filling_ == nullptr) {
+    object.filling_ = new (allocate(sizeof(Node::Filling))) Node::Filling{&Node::none(), nullptr, nullptr};
+  }
+  return *object.filling_;
 }
 
 void Arena::extend(Node& container, Values values) {
@@ -128,7 +154,7 @@ void Arena::extend(Node& container, Values values) {
 
 bool Arena::append(Node& target, Values values) {
   if (target.is(Kind::object)) {
-    Node*& list = target.object_->appended;
+    Node*& list = filling_of(target).appended;
     if (list == nullptr) list = container(Kind::list, {});
     return append(*list, values);
   }
@@ -139,7 +165,7 @@ bool Arena::append(Node& target, Values values) {
 
 bool Arena::assign(Node& target, Values keys_and_values) {
   if (target.is(Kind::object)) {
-    Node*& dict = target.object_->assigned;
+    Node*& dict = filling_of(target).assigned;
     if (dict == nullptr) dict = container(Kind::dict, {});
     return assign(*dict, keys_and_values);
   }
@@ -152,7 +178,7 @@ bool Arena::build(Node& target, Node* state) {
   if (!target.is(Kind::object)) return false;
   // A second state does not hide the first.
   if (!target.state().is(Kind::none)) return append(target, {&state, 1});
-  target.object_->state = state;
+  filling_of(target).state = state;
   return true;
 }
 

@@ -2,43 +2,61 @@
 
 #include <fmt/core.h>
 
-#include <unordered_map>
+#include <deque>
+#include <map>
 
+#include "common/pickle/count.hpp"
 #include "common/pickle/literals.hpp"
 
 namespace pickle {
 namespace {
 
 constexpr unsigned highest_protocol = 5;
+constexpr std::size_t max_scattered_entries = 4096;
+// Picklers import a name once, and each import has to be judged.
+constexpr std::uint64_t max_import_bytes = 32 << 20;
+// Searching the calls of a pickle that is refused anyway must not take long.
+constexpr std::size_t max_refused_objects = 1 << 17;
 
-// Picklers number their entries from 0, but the format allows any number.
+// Picklers number their entries from 0 or 1, and may drop the unused ones. But the format allows any number.
 class Memo {
  public:
-  [[nodiscard]] std::uint64_t size() const { return dense_.size() + sparse_.size(); }
+  [[nodiscard]] std::uint64_t size() const { return size_; }
 
-  void put(std::uint64_t index, Node* node, Arena& arena) {
-    if (index < dense_.size()) {
-      dense_[index] = node;
-    } else if (index == dense_.size() && sparse_.empty()) {
-      arena.charge(sizeof(void*));
-      dense_.push_back(node);
-    } else {
-      arena.charge(4 * sizeof(void*));
-      sparse_[index] = node;
+  // An index from `reach` on gets no place in the table.
+  void put(std::uint64_t index, Node* node, std::uint64_t reach, Arena& arena) {
+    size_ += find(index) == nullptr ? 1 : 0;
+    if (index >= table_.size() && index < reach) {
+      arena.charge((index + 1 - table_.size()) * sizeof(void*));
+      while (table_.size() <= index) table_.push_back(nullptr);
+    }
+    (index < table_.size() ? table_[index] : scattered_[index]) = node;
+    if (scattered_.size() > max_scattered_entries) {
+      throw lens::unsupported(
+          "the pickle numbers more objects out of order than the limit of 4,096. Save it with Python's own pickler.");
     }
   }
 
   [[nodiscard]] Node* get(std::uint64_t index) const {
-    if (index < dense_.size()) return dense_[index];
-    const auto found = sparse_.find(index);
-    if (found == sparse_.end()) throw lens::damaged(fmt::format("memo entry {} was never set", index));
-    return found->second;
+    if (Node* node = find(index)) return node;
+    throw lens::damaged(fmt::format("memo entry {} was never set", index));
   }
 
  private:
-  std::vector<Node*> dense_;
-  std::unordered_map<std::uint64_t, Node*> sparse_;
+  [[nodiscard]] Node* find(std::uint64_t index) const {
+    if (index < table_.size() && table_[index] != nullptr) return table_[index];
+    const auto found = scattered_.find(index);
+    return found == scattered_.end() ? nullptr : found->second;
+  }
+
+  std::deque<Node*> table_;
+  std::map<std::uint64_t, Node*> scattered_;
+  std::uint64_t size_ = 0;
 };
+
+lens::Error long_import() {
+  return lens::unsupported("the pickle imports a name above the limit of 4096 bytes. Do not load it.");
+}
 
 void require(bool condition, const char* fault) {
   if (!condition) throw lens::damaged(fault);
@@ -58,9 +76,12 @@ class Document::Machine {
         position = input_.position();
         const auto op = static_cast<Op>(input_.byte());
         if (op == Op::STOP) return *pop();
-        count_opcode();
+        if (++document_.opcode_count_ > max_opcodes) throw TooLarge::opcodes();
         step(op);
       }
+    } catch (const TooLarge&) {
+      document_.objects_.resize(std::min(document_.objects_.size(), max_refused_objects));
+      throw;
     } catch (const EndsEarly&) {
       document_.unfinished_ = {std::move(stack_), std::move(marks_)};
       throw;
@@ -82,10 +103,10 @@ class Document::Machine {
       case Op::POP_MARK: return drop_from(marked());
       case Op::DUP: return push(top());
 
-      case Op::PUT: return memo_.put(decimal_index(), top(), arena_);
-      case Op::BINPUT: return memo_.put(input_.byte(), top(), arena_);
-      case Op::LONG_BINPUT: return memo_.put(input_.unsigned_integer(4), top(), arena_);
-      case Op::MEMOIZE: return memo_.put(memo_.size(), top(), arena_);
+      case Op::PUT: return memoize(decimal_index());
+      case Op::BINPUT: return memoize(input_.byte());
+      case Op::LONG_BINPUT: return memoize(input_.unsigned_integer(4));
+      case Op::MEMOIZE: return memoize(memo_.size());
       case Op::GET: return push(memo_.get(decimal_index()));
       case Op::BINGET: return push(memo_.get(input_.byte()));
       case Op::LONG_BINGET: return push(memo_.get(input_.unsigned_integer(4)));
@@ -123,27 +144,15 @@ class Document::Machine {
 
       case Op::NEXT_BUFFER: throw lens::unsupported("the pickle's buffers are kept outside it. Save it with them.");
       case Op::READONLY_BUFFER: return push(pop());
-      default: return literal(op);
+      default: return push(read_literal(op, input_, arena_));
     }
   }
 
-  // Real pickles run out of memory first. This bounds the time of one that makes nothing.
-  void count_opcode() {
-    const std::uint64_t limit = arena_.limit_bytes() / 3;
-    if (++document_.opcode_count_ <= limit) return;
-    throw lens::unsupported(
-        fmt::format("the pickle has more opcodes than the limit of {}. Save the weights on their own.", limit));
-  }
+  void memoize(std::uint64_t index) { memo_.put(index, top(), document_.opcode_count_, arena_); }
 
   static void check_protocol(unsigned protocol) {
     if (protocol <= highest_protocol) return;
     throw lens::unsupported(fmt::format("pickle protocol {} is unknown. Save with protocol 5 or lower.", protocol));
-  }
-
-  void literal(Op op) {
-    Node* value = read_literal(op, input_, arena_);
-    if (value == nullptr) throw lens::damaged(fmt::format("{:#04x} is not an opcode", static_cast<unsigned>(op)));
-    push(value);
   }
 
   std::uint64_t decimal_index() {
@@ -170,15 +179,8 @@ class Document::Machine {
     return start;
   }
 
-  void mark() {
-    if (marks_.size() == marks_.capacity()) arena_.charge(marks_.size() * sizeof(std::size_t));
-    marks_.push_back(stack_.size());
-  }
-
-  void push(Node* node) {
-    if (stack_.size() == stack_.capacity()) arena_.charge(stack_.size() * sizeof(void*));
-    stack_.push_back(node);
-  }
+  void mark() { arena_.push(marks_, stack_.size()); }
+  void push(Node* node) { arena_.push(stack_, node); }
 
   Node* pop() {
     Node* node = top();
@@ -199,8 +201,13 @@ class Document::Machine {
   }
 
   Node* global(std::string_view module, std::string_view name) {
+    if (std::max(module.size(), name.size()) > max_loaded_bytes) throw long_import();
+    document_.import_bytes_ += sizeof(Node) + module.size() + name.size();
+    if (document_.import_bytes_ > max_import_bytes) {
+      throw lens::unsupported("the pickle's imports are above the limit of 32 MiB. Save the weights on their own.");
+    }
     Node* node = arena_.global(module, name);
-    document_.globals_.push_back(node);
+    arena_.push(document_.globals_, node);
     return node;
   }
 
@@ -213,9 +220,7 @@ class Document::Machine {
     const Node* name = pop();
     const Node* module = pop();
     require(module->is_string() && name->is_string(), "an import is not named by text");
-    if (!module->is_loaded() || !name->is_loaded()) {
-      throw lens::unsupported("the pickle imports a name above the limit of 4096 bytes. Do not load it.");
-    }
+    if (!module->is_loaded() || !name->is_loaded()) throw long_import();
     return global(module->text(), name->text());
   }
 
@@ -226,7 +231,7 @@ class Document::Machine {
 
   void push_object(const Node* callable, const Node* arguments) {
     push(arena_.object(callable, arguments));
-    document_.objects_.push_back(top());
+    arena_.push(document_.objects_, top());
   }
 
   void call() {
@@ -257,7 +262,7 @@ class Document::Machine {
     Node* state = pop();
     // Python lets a pickle set the attributes of a class or function too. That is recorded as a call.
     if (top()->is(Kind::global) || top()->is(Kind::persistent)) {
-      document_.objects_.push_back(arena_.object(top(), state));
+      arena_.push(document_.objects_, arena_.object(top(), state));
       return;
     }
     require(arena_.build(*top(), state), "a state lacks its object");
@@ -266,7 +271,7 @@ class Document::Machine {
 
   void persist(const Node* id) {
     push(arena_.persistent(id));
-    document_.persistent_ids_.push_back(top());
+    arena_.push(document_.persistent_ids_, top());
   }
 
   Document& document_;
@@ -279,6 +284,9 @@ class Document::Machine {
 };
 
 const Node& Document::load(Input& input, const BuildHook& after_build) {
+  arena_.begin([source = input.source(), start = input.position(), used = arena_.used_bytes()](std::uint64_t limit) {
+    return count_ahead(Input(source, start), used, limit);
+  });
   return Machine(*this, input, after_build).run();
 }
 
@@ -287,7 +295,7 @@ void Document::splice_bytes(const Node& object, Input& input, std::uint64_t size
   input.skip(size_bytes);
 }
 
-void Document::splice_pickle(const Node& object, Input& input) { append(object, load(input)); }
+void Document::splice_pickle(const Node& object, Input& input) { append(object, Machine(*this, input, nullptr).run()); }
 
 // Nodes are constant only to those outside their document.
 void Document::append(const Node& object, const Node& item) {

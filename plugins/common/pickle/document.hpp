@@ -21,17 +21,18 @@ class Document {
   using BuildHook = std::function<void(const Node& object, Input& input)>;
 
   Document() = default;
-  explicit Document(std::uint64_t limit_bytes) : arena_(limit_bytes) {}
+  explicit Document(Limits limits) : arena_(limits) {}
 
   // Reads one pickle, with a memo of its own, and leaves `input` just past its STOP.
-  // After a failure, the lists below still hold what Python would have acted on before it failed.
+  // After a failure, the lists below still hold what Python would have acted on before it failed. After
+  // TooLarge, `objects` holds only the first of them.
   const Node& load(Input& input, const BuildHook& after_build = nullptr);
 
   // For a hook: these take what follows in `input`, and make it the last item of `object`.
   void splice_bytes(const Node& object, Input& input, std::uint64_t size_bytes);
   void splice_pickle(const Node& object, Input& input);
 
-  // After a failed `load`: a root that leads to what was read. The nodes that it adds are guesses.
+  // After a `load` that met damage: a root that leads to what was read. The nodes that it adds are guesses.
   const Node& salvage() { return close_containers(std::move(unfinished_), arena_); }
 
   // In the order of the pickle, whether or not the root leads to them.
@@ -50,6 +51,7 @@ class Document {
   Arena arena_;
   Stack unfinished_;
   std::uint64_t opcode_count_ = 0;
+  std::uint64_t import_bytes_ = 0;
   std::vector<const Node*> globals_;
   std::vector<const Node*> objects_;
   std::vector<const Node*> persistent_ids_;

@@ -10,6 +10,11 @@ namespace {
 constexpr std::size_t max_read_ahead = 256 << 10;
 constexpr std::size_t max_line_bytes = 256 << 20;
 
+void check_line(std::uint64_t length_bytes) {
+  if (length_bytes <= max_line_bytes) return;
+  throw lens::unsupported("a line of the pickle is above the limit of 256 MiB. Save it with protocol 4.");
+}
+
 }  // namespace
 
 void Input::fill(std::size_t count) {
@@ -30,10 +35,18 @@ std::string_view Input::line() {
       return text.substr(0, text.size() - 1);
     }
     searched = buffer_.size() - used_;
-    if (searched > max_line_bytes) {
-      throw lens::unsupported("a line of the pickle is above the limit of 256 MiB. Save it with protocol 4.");
-    }
+    check_line(searched);
   }
+}
+
+std::string_view Input::end_of_line() {
+  constexpr std::size_t kept_bytes = 4096;
+  for (const std::uint64_t start = position(); buffer_.find('\n', used_) == std::string::npos;) {
+    check_line(buffer_offset_ + buffer_.size() - start);
+    used_ = std::max(used_ + kept_bytes, buffer_.size()) - kept_bytes;
+    fill(buffer_.size() - used_ + 1);
+  }
+  return line();
 }
 
 void Input::skip(std::uint64_t count) {

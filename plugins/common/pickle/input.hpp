@@ -40,6 +40,8 @@ class Input {
 
   // Up to the next newline, which is dropped.
   std::string_view line();
+  // The same, but a long line loses its start, and so takes no memory.
+  std::string_view end_of_line();
   void skip(std::uint64_t count);
 
  private:

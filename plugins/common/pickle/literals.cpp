@@ -1,5 +1,8 @@
 #include "common/pickle/literals.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <string>
@@ -75,11 +78,18 @@ char take_escape(std::string_view& text) {
   return static_cast<char>(octal);
 }
 
-std::string unquoted(std::string_view text) {
+std::string buffer_for(std::size_t bytes, Arena& arena) {
+  arena.check_room(bytes);
+  std::string buffer;
+  buffer.reserve(bytes);
+  return buffer;
+}
+
+std::string unquoted(std::string_view text, Arena& arena) {
   if (text.size() < 2 || text.front() != text.back() || (text.front() != '\'' && text.front() != '"')) {
     throw lens::damaged("a string lacks its quotes");
   }
-  std::string bytes;
+  std::string bytes = buffer_for(text.size(), arena);
   for (text = text.substr(1, text.size() - 2); !text.empty();) {
     const char next = take_character(text);
     bytes += next == '\\' && !text.empty() ? take_escape(text) : next;
@@ -88,8 +98,9 @@ std::string unquoted(std::string_view text) {
 }
 
 // Python's raw-unicode-escape: Latin-1 with \uXXXX and \UXXXXXXXX.
-std::string unescaped_unicode(std::string_view text) {
-  std::string utf8;
+std::string unescaped_unicode(std::string_view text, Arena& arena) {
+  const auto takes_two_bytes = [](char letter) { return (letter & 0x80) != 0; };
+  std::string utf8 = buffer_for(text.size() + std::ranges::count_if(text, takes_two_bytes), arena);
   while (!text.empty()) {
     std::uint32_t code = static_cast<std::uint8_t>(take_character(text));
     if (code == '\\' && (text.starts_with('u') || text.starts_with('U'))) {
@@ -124,8 +135,8 @@ Node* read_literal(Op op, Input& input, Arena& arena) {
     case Op::LONG4: return binary_long(4, input, arena);
     case Op::FLOAT: return decimal_real(input.line(), arena);
     case Op::BINFLOAT: return arena.real(std::bit_cast<double>(__builtin_bswap64(input.unsigned_integer(8))));
-    case Op::STRING: return arena.string(Kind::bytes, unquoted(input.line()), lens::unknown);
-    case Op::UNICODE: return arena.string(Kind::text, unescaped_unicode(input.line()), lens::unknown);
+    case Op::STRING: return arena.string(Kind::bytes, unquoted(input.line(), arena), lens::unknown);
+    case Op::UNICODE: return arena.string(Kind::text, unescaped_unicode(input.line(), arena), lens::unknown);
     case Op::SHORT_BINSTRING:
     case Op::SHORT_BINBYTES: return counted_string(Kind::bytes, 1, input, arena);
     case Op::BINSTRING:
@@ -135,7 +146,7 @@ Node* read_literal(Op op, Input& input, Arena& arena) {
     case Op::SHORT_BINUNICODE: return counted_string(Kind::text, 1, input, arena);
     case Op::BINUNICODE: return counted_string(Kind::text, 4, input, arena);
     case Op::BINUNICODE8: return counted_string(Kind::text, 8, input, arena);
-    default: return nullptr;
+    default: throw lens::damaged(fmt::format("{:#04x} is not an opcode", static_cast<unsigned>(op)));
   }
 }
 

@@ -64,7 +64,8 @@ class Node {
 
   // The elements of a tuple, list or set, or what was appended to an object.
   [[nodiscard]] Items items() const {
-    if (is(Kind::object)) return object_->appended != nullptr ? object_->appended->items() : Items();
+    if (is(Kind::object))
+      return filling_ != nullptr && filling_->appended != nullptr ? filling_->appended->items() : Items();
     return is(Kind::tuple) || is(Kind::list) || is(Kind::set) ? Items(items_, size_) : Items();
   }
   [[nodiscard]] const Node& operator[](std::size_t index) const {
@@ -73,16 +74,19 @@ class Node {
 
   // Keys and values in turn, of a dict or of an object that was filled like one.
   [[nodiscard]] Items entries() const {
-    if (is(Kind::object)) return object_->assigned != nullptr ? object_->assigned->entries() : Items();
+    if (is(Kind::object))
+      return filling_ != nullptr && filling_->assigned != nullptr ? filling_->assigned->entries() : Items();
     return is(Kind::dict) ? Items(items_, size_) : Items();
   }
   // The value under a text key, by linear search.
   [[nodiscard]] const Node& find(std::string_view key) const;
 
   // An object: its class or function, the tuple given to that, and what BUILD gave it.
-  [[nodiscard]] const Node& callable() const { return is(Kind::object) ? *object_->callable : none(); }
-  [[nodiscard]] const Node& arguments() const { return is(Kind::object) ? *object_->arguments : none(); }
-  [[nodiscard]] const Node& state() const { return is(Kind::object) ? *object_->state : none(); }
+  [[nodiscard]] const Node& callable() const { return is(Kind::object) ? *callable_ : none(); }
+  [[nodiscard]] const Node& arguments() const { return is(Kind::object) ? *arguments_ : none(); }
+  [[nodiscard]] const Node& state() const {
+    return is(Kind::object) && filling_ != nullptr ? *filling_->state : none();
+  }
   // From the state, which is a dict, or a pair of them for a class with slots.
   [[nodiscard]] const Node& attribute(std::string_view key) const;
 
@@ -91,9 +95,8 @@ class Node {
  private:
   friend class Arena;
 
-  struct Object {
-    const Node* callable;
-    const Node* arguments;
+  // What is given to an object after it was made. Most get nothing.
+  struct Filling {
     const Node* state;
     Node* appended;
     Node* assigned;
@@ -109,14 +112,18 @@ class Node {
     double real_;
     std::uint64_t offset_;  // of a string in the source, or of the dot in a global's path
     std::uint64_t capacity_;
+    const Node* callable_;
   };
   union {
     const char* characters_ = nullptr;
     const Node** items_;
-    Object* object_;
+    const Node* arguments_;
     const Node* target_;
   };
-  std::uint64_t size_ = 0;
+  union {
+    std::uint64_t size_ = 0;
+    Filling* filling_;
+  };
 };
 
 }  // namespace pickle

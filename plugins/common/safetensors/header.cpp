@@ -68,6 +68,11 @@ class Reader {
     ParsedHeader parsed = parse_header(json);
     header_.data_offset = range.offset + range.length;
     header_.metadata = std::move(parsed.metadata);
+    // Past a limit, the file is refused and its tensors are not read.
+    if (parsed.syntax_error && parsed.syntax_error->is_limit) {
+      parsed.entries.clear();
+      parsed.faulty.clear();
+    }
     header_.entries = std::move(parsed.entries);
     std::ranges::stable_sort(header_.entries, {}, [](const Entry& entry) { return std::tie(entry.begin, entry.end); });
 

@@ -65,9 +65,10 @@ std::optional<Shape> list_shape(const Node& node) {
   return shape;
 }
 
-ListOf list_content(const Node& node, const Shape& shape) {
+ListOf list_content(const Node& node, const Shape& shape, const std::function<void()>& before_scalar) {
   bool has_float = false;
   auto look = [&](const Node& element) {
+    if (element.is(Kind::object) && before_scalar) before_scalar();
     has_float = has_float || float_value(element);
     return any_number(element).has_value();
   };

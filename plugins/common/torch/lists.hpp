@@ -1,6 +1,7 @@
 // Python's own containers of numbers, read as tensors.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -22,7 +23,8 @@ std::optional<Shape> list_shape(const pickle::Node& node);
 enum class ListOf : std::uint8_t { other, integers, floats };
 
 // Looks at every item, of which shared rows can make very many: the caller limits `shape`.
-ListOf list_content(const pickle::Node& node, const Shape& shape);
+// A NumPy scalar takes far longer to read than a number of Python's, so a caller may count them.
+ListOf list_content(const pickle::Node& node, const Shape& shape, const std::function<void()>& before_scalar = nullptr);
 
 // The values in row-major order, as F64 or I64.
 std::string pack_list(const pickle::Node& node, const Shape& shape, ListOf content);

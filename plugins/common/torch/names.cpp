@@ -10,6 +10,10 @@ namespace {
 using pickle::Kind;
 using pickle::Node;
 
+constexpr std::size_t max_total_name_bytes = 512 << 20;
+// A vector that grows holds its items twice for a moment.
+constexpr std::size_t bytes_beside_a_name = 2 * sizeof(Leaf);
+
 std::string plain_label(const Node& key) {
   if (key.is(Kind::boolean)) return key.is_true() ? "True" : "False";
   if (const auto integer = key.integer()) return std::to_string(*integer);
@@ -26,6 +30,12 @@ std::string label(const Node& key, std::size_t position) {
     for (const Node* part : key.items()) text.append(text.empty() ? "" : ".").append(plain_label(*part));
   }
   return text.empty() && !key.is_loaded() ? std::to_string(position) : text;
+}
+
+std::string NameBudget::spend(std::string path) {
+  spent_bytes_ += path.size() + bytes_beside_a_name;
+  if (spent_bytes_ <= max_total_name_bytes) return path;
+  throw lens::unsupported("the objects' names are above the limit of 512 MiB. Save the state dict on its own.");
 }
 
 void disambiguate(std::vector<Leaf>& leaves) {

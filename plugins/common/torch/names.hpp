@@ -15,6 +15,16 @@ std::string label(const pickle::Node& key, std::size_t position);
 // Gives a suffix to each name that an earlier leaf has.
 void disambiguate(std::vector<Leaf>& leaves);
 
+// Limits the memory of the leaves that a walk makes.
+class NameBudget {
+ public:
+  // Returns `path`. LENS_UNSUPPORTED if there is no room for a leaf with that name.
+  std::string spend(std::string path);
+
+ private:
+  std::size_t spent_bytes_ = 0;
+};
+
 // Extends the path while it lives.
 class Segment {
  public:

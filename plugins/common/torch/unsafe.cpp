@@ -2,7 +2,6 @@
 #include "common/torch/unsafe.hpp"
 
 #include <set>
-#include <unordered_set>
 
 #include "common/codecs/memory_source.hpp"
 #include "common/pickle/bytes.hpp"
@@ -15,6 +14,8 @@ using pickle::Kind;
 using pickle::Node;
 
 constexpr int max_nesting = 4;
+// For a pickle that another one loads, and half as much at each further level, since all are in memory at once.
+constexpr std::uint64_t max_nested_bytes = 64 << 20;
 constexpr int legacy_pickles = 5;
 
 // Lists are words between spaces. An entry also covers everything below it. Where a project might give its own
@@ -107,12 +108,14 @@ class Search {
       if (is_unsafe(path) || (is_dotted && has_unsafe_attribute(global->name()))) found.insert(path);
       if (is_getter(path) || covers(nested_loaders, path)) indirect.insert(global);
     }
-    std::unordered_set<const Node*> called;
+    std::vector<bool> is_called(document.node_count());
     for (const Node* object : document.objects()) {
       // A class without arguments is how any instance is pickled, and it is given no file.
       if (object->callable().is(Kind::global) && object->arguments().items().empty() && object->items().empty())
         continue;
-      if (called.insert(&object->callable()).second && writes_files(*object)) found.insert(resolve(object->callable()));
+      if (is_called[object->callable().id()]) continue;
+      is_called[object->callable().id()] = true;
+      if (writes_files(*object)) found.insert(resolve(object->callable()));
     }
     if (indirect.empty()) return;
 
@@ -155,7 +158,7 @@ class Search {
   bool check_nested(const Node& argument, const lens::Source& outer, int nesting) {
     const auto bytes = pickle::Bytes::of(argument);
     if (!bytes || nesting == max_nesting) return false;
-    pickle::Document inner;
+    pickle::Document inner(pickle::Limits{max_nested_bytes >> nesting});
     std::optional<codecs::MemorySource> memory;
     std::optional<lens::Source> source;
     bool is_whole = true;

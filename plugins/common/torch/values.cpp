@@ -28,6 +28,7 @@ constexpr std::size_t max_keys_of_a_log_entry = 64;
 constexpr std::uint64_t free_steps = 1 << 22;
 constexpr std::uint64_t steps_per_opcode = 8;
 constexpr std::uint64_t path_bytes_per_step = 16;
+constexpr std::uint64_t more_steps_per_scalar = 3;
 constexpr std::uint64_t max_steps = 1 << 27;
 
 bool may_be_weights(Topic topic) { return topic == Topic::unknown || topic == Topic::optimizer; }
@@ -51,8 +52,8 @@ bool has_key_of_weights(std::string_view path) {
 
 }  // namespace
 
-Values::Values(const pickle::Document& document)
-    : spare_steps_(std::min(free_steps + steps_per_opcode * document.opcode_count(), max_steps)) {}
+Values::Values(const pickle::Document& document, NameBudget& names)
+    : names_(names), spare_steps_(std::min(free_steps + steps_per_opcode * document.opcode_count(), max_steps)) {}
 
 bool Values::take(const Node& node, const std::string& path, Topic owner) {
   if (node.is_string() || pickle::Bytes::of(node)) {
@@ -83,7 +84,7 @@ bool Values::take_list(const Node& node, const std::string& path, Topic owner) {
   const bool is_dict = is_mapping(node);
   if (is_dict && count < min_floats_by_key) return false;
   spend(count);
-  const ListOf content = list_content(node, *shape);
+  const ListOf content = list_content(node, *shape, [&] { spend(more_steps_per_scalar); });
   if (content == ListOf::other) return false;
   // An optimizer numbers its parameters, and a vocabulary its words.
   if (content == ListOf::integers && (count < min_integers || is_dict)) return true;
@@ -160,7 +161,7 @@ Topic Values::topic_at(const std::string& path, Topic owner) {
 
 Leaf Values::leaf(const Node& node, const std::string& path, Form form, Topic topic) {
   check_name(path);
-  return {path.empty() ? "tensor" : path, &node, Role::tensor, form, topic};
+  return {names_.spend(path.empty() ? "tensor" : path), &node, Role::tensor, form, topic};
 }
 
 void Values::spend(std::uint64_t steps) {

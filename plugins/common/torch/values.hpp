@@ -6,13 +6,14 @@
 #include <unordered_set>
 #include <vector>
 
+#include "common/torch/names.hpp"
 #include "common/torch/walk.hpp"
 
 namespace torch {
 
 class Values {
  public:
-  explicit Values(const pickle::Document& document);
+  Values(const pickle::Document& document, NameBudget& names);
 
   // For each node of a walk, once. True if that takes care of all that is inside it.
   // `owner` is the topic of the objects that the node lies in.
@@ -30,9 +31,10 @@ class Values {
   void take_floats(const pickle::Node& container, const std::string& path, Topic owner);
   void note_scattered(const std::string& path);
   Topic topic_at(const std::string& path, Topic owner);
-  static Leaf leaf(const pickle::Node& node, const std::string& path, Form form, Topic topic);
+  Leaf leaf(const pickle::Node& node, const std::string& path, Form form, Topic topic);
   void spend(std::uint64_t steps);
 
+  NameBudget& names_;
   std::vector<Leaf> leaves_;
   std::vector<Leaf> short_lists_;
   std::unordered_set<const pickle::Node*> strings_;

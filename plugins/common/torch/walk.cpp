@@ -19,7 +19,6 @@ using pickle::Node;
 
 constexpr std::size_t max_depth = 1000;
 constexpr std::size_t max_name_bytes = 4096;
-constexpr std::size_t max_total_name_bytes = 512 << 20;
 constexpr std::size_t max_searched_items = 1 << 29;
 constexpr std::size_t min_repeated_steps = 10'000;
 
@@ -45,7 +44,7 @@ class Walker {
         marks_(document.node_count()),
         spare_steps_(std::max(marks_.size(), min_repeated_steps)),
         path_(prefix),
-        values_(document) {}
+        values_(document, names_) {}
 
   std::vector<Leaf> run(const Node& root) {
     visit(root);
@@ -326,26 +325,22 @@ class Walker {
 
   // To be searched at the end, for tensors that have no name by then.
   void postpone(const Node& node, Role role) {
-    if (is_searched(node) && repeating_ == 0) postponed_.push_back({counted_path(), &node, role, Form::tensor, owner_});
+    if (is_searched(node) && repeating_ == 0)
+      postponed_.push_back({names_.spend(path_), &node, role, Form::tensor, owner_});
   }
 
   void emit(const Node& node) {
     check_name(path_);
-    leaves_.push_back({role_ == Role::bookkeeping ? "" : path_.empty() ? "tensor" : counted_path(), &node, role_});
-  }
-
-  const std::string& counted_path() {
-    name_bytes_ += path_.size();
-    if (name_bytes_ > max_total_name_bytes) {
-      throw lens::unsupported("the objects' names are above the limit of 512 MiB. Save the state dict on its own.");
-    }
-    return path_;
+    const bool is_named = role_ != Role::bookkeeping;
+    if (is_named && ++tensors_ > pickle::max_tensors) throw pickle::TooLarge::tensors();
+    leaves_.push_back({names_.spend(!is_named ? "" : path_.empty() ? "tensor" : path_), &node, role_});
   }
 
   Dialect dialect_;
   std::vector<Mark> marks_;
   std::size_t spare_steps_;  // for containers that were walked before
   std::string path_;
+  NameBudget names_;
   Values values_;
   std::vector<Leaf> leaves_;
   std::deque<Leaf> postponed_;
@@ -357,7 +352,7 @@ class Walker {
   std::size_t open_estimators_ = 0;
   std::size_t repeating_ = 0;
   std::size_t cycles_ = 0;
-  std::size_t name_bytes_ = 0;
+  std::size_t tensors_ = 0;
   std::size_t searched_items_ = 0;
 };
 

@@ -13,7 +13,9 @@ constexpr std::size_t locator_bytes = 20;
 constexpr std::size_t end64_bytes = 56;
 constexpr std::size_t entry_bytes = 46;
 constexpr std::size_t max_comment_bytes = 0xFFFF;
-constexpr std::uint64_t max_directory_bytes = 1U << 30;
+// Enough for as many tensors as the host takes, with names of 100 bytes.
+constexpr std::uint64_t max_directory_bytes = 320 << 20;
+constexpr std::uint64_t max_members = 2'100'000;
 
 std::optional<End> find_end_within(const lens::Source& source, std::uint64_t tail_bytes) {
   const std::uint64_t start = source.size() - std::min(source.size(), tail_bytes);
@@ -103,13 +105,16 @@ std::vector<Member> read_directory(const lens::Source& source, const End& end) {
                                     end.directory_offset + end.directory_bytes, end.records_offset));
   }
   if (end.directory_bytes > max_directory_bytes) {
-    throw lens::unsupported(source.name() + " has a ZIP directory above the limit of 1 GiB. Save it in shards.");
+    throw lens::unsupported(source.name() + " has a ZIP directory above the limit of 320 MiB. Save it in shards.");
   }
   check_zip64_records(source, end);
   const std::string bytes = source.read(end.directory_offset, end.directory_bytes);
   std::vector<Member> members;
-  members.reserve(std::min<std::uint64_t>(end.member_count, bytes.size() / entry_bytes));
+  members.reserve(std::min<std::uint64_t>({end.member_count, bytes.size() / entry_bytes, max_members}));
   for (std::string_view entries = bytes; !entries.empty();) {
+    if (members.size() == max_members) {
+      throw lens::unsupported(source.name() + " has more ZIP members than the limit of 2,100,000. Save it in shards.");
+    }
     members.push_back(take_entry(entries, end.records_offset - entries.size()));
   }
   // Writers without ZIP64 let the count wrap.

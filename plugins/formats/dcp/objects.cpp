@@ -24,6 +24,8 @@ constexpr std::uint64_t run_bytes = 1 << 20;
 // A rank writes its objects in a row, so each file has one run unless they are large.
 constexpr std::size_t spare_remote_runs = 256;
 constexpr std::uint64_t max_remote_bytes = 256 << 20;
+// A longer member is read in place, since its objects need memory too. A remote one would be fetched twice.
+constexpr std::uint64_t max_held_bytes = max_remote_bytes;
 constexpr std::uint64_t max_decoded_bytes = 1 << 30;
 
 struct Inspection {
@@ -123,13 +125,20 @@ class Inspector {
   bool inspect_archive(const lens::Source& archive) {
     const auto end = zip::find_end(archive);
     if (!end) throw lens::damaged("it is not the ZIP archive that torch.save writes");
-    std::optional<std::string> pickled;
+    std::optional<codecs::MemorySource> held_pickle;
+    std::optional<lens::Source> pickled;
     for (const zip::Member& member : zip::read_directory(archive, *end)) {
       if (member.method != zip::stored) throw lens::damaged("a member of its archive is compressed");
       // Storages are verified as their tensors are scanned.
       if (member.name.find("/data/") != std::string::npos) continue;
       if (member.stored_bytes > max_decoded_bytes) throw lens::unsupported("it is above the limit of 1 GiB");
-      std::string content = archive.read(zip::locate(archive, member), member.stored_bytes);
+      const bool is_pickle = member.name.ends_with("/data.pkl");
+      std::optional<codecs::MemorySource> held_other;
+      const lens::Source content = member.stored_bytes > max_held_bytes
+                                       ? zip::open(archive, member)
+                                       : (is_pickle ? held_pickle : held_other)
+                                             .emplace(archive.read(zip::locate(archive, member), member.stored_bytes))
+                                             .source();
       if (const std::uint32_t crc = zip::crc32(content); member.crc != 0 && crc != member.crc) {
         report("checksum-mismatch", fmt::format("the object '{}' is not what was saved: its CRC-32 is {:08x}, and the "
                                                 "file recorded {:08x}",
@@ -137,14 +146,14 @@ class Inspector {
         result_.findings.back().key = fmt::format("{}:{:08x}", object_.name, crc);
         return false;
       }
-      if (member.name.ends_with("/data.pkl")) pickled = std::move(content);
+      if (is_pickle) pickled = content;
     }
     if (!pickled) throw lens::damaged("its archive has no data.pkl");
-    return inspect_pickle(codecs::MemorySource(std::move(*pickled)).source());
+    return inspect_pickle(*pickled);
   }
 
   bool inspect_pickle(const lens::Source& source) {
-    pickle::Document document(pickle::Arena::limit_for(object_.item.coding == Coding::zstd_archive));
+    pickle::Document document(pickle::limits_for(object_.item.coding == Coding::zstd_archive));
     try {
       pickle::Input input(source, 0);
       const pickle::Node& root = document.load(input);

@@ -27,7 +27,8 @@ std::uint64_t Cursor::count(std::uint64_t item_bytes) {
 std::string Cursor::name(std::uint64_t max_bytes) {
   const auto length = number<std::uint64_t>();
   if (length > max_bytes) {
-    throw HeaderFault(fmt::format("a name has a length of {} bytes", length), position_ - sizeof length);
+    throw HeaderFault(fmt::format("a name has a length of {} bytes, above the limit of {}", length, max_bytes),
+                      position_ - sizeof length);
   }
   return bytes(length);
 }

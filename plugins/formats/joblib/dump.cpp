@@ -87,7 +87,8 @@ class Dump {
 
   bool check_imports(const lens::Source& content) {
     if (objects_.check_imports(content, catalog_)) return true;
-    if (!has_spliced_data_) return false;
+    // A refused pickle does not pass anyway, and a second copy of its objects would double what the refusal costs.
+    if (!has_spliced_data_ || (objects_.failure() && objects_.failure()->status() == LENS_UNSUPPORTED)) return false;
     // pickle.load takes the first array's data for opcodes. In an honest file it fails there at once.
     ndarray::Objects plain(compression_ != nullptr);
     pickle::Input input(content, 0);

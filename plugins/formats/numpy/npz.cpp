@@ -52,6 +52,10 @@ class Archive {
 
   void describe() {
     Members members = read_members(file_);
+    ndarray::NameLimit names;
+    for (const zip::Member& member : members.whole) {
+      if (is_array(member)) names.count(array_name(member));
+    }
     for (std::size_t first = 0; first < members.whole.size(); first += members_at_once) {
       std::vector<Opened> batch(std::min(members_at_once, members.whole.size() - first));
       const auto open = [&](std::size_t i) { batch[i] = open_member(file_, members.whole[first + i]); };

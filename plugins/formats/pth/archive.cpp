@@ -95,7 +95,7 @@ class Archive {
 
   void describe_pickle(const lens::Source& content, bool is_compressed, const std::string& stem,
                        std::string_view prefix) {
-    pickle::Document document(pickle::Arena::limit_for(is_compressed));
+    pickle::Document document(pickle::limits_for(is_compressed));
     const pickle::Node* root = nullptr;
     load_checking_imports(document, content, catalog_, [&] {
       pickle::Input input(content, 0);

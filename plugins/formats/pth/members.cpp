@@ -48,7 +48,7 @@ bool follows_another_archive(const lens::Source& source, const zip::End& end) {
 Sizes storage_sizes(const lens::Source& source, const zip::Member& member) {
   Sizes sizes;
   try {
-    pickle::Document document(pickle::Arena::limit_for(member.method != zip::stored));
+    pickle::Document document(pickle::limits_for(member.method != zip::stored));
     pickle::Input input(zip::open(source, member), 0);
     document.load(input);
     const std::string_view folder = std::string_view(member.name).substr(0, member.name.rfind('.'));

@@ -15,7 +15,8 @@ namespace pth {
 namespace {
 
 constexpr std::size_t max_inner_files = 4096;
-constexpr std::uint64_t max_copied_bytes = 512 << 20;
+// A file is in memory twice while it is copied.
+constexpr std::uint64_t max_copied_bytes = 480 << 20;
 constexpr std::size_t inner_head_bytes = 64;
 
 // Of torch.save or np.savez, and not compressed, since archives within archives could then multiply without end.
@@ -106,15 +107,16 @@ std::optional<bool> Payloads::add_file(const std::string& name, const Range& ran
   if (file_count_ == max_inner_files || (is_copied && range.length_bytes > max_copied_bytes - copied_bytes_)) {
     catalog_.add(lens::TensorSpec{.name = name,
                                   .state = LENS_TENSOR_UNDECODABLE,
-                                  .note = "the files inside this one are above the limit of 4,096, or of 512 MiB where "
+                                  .note = "the files inside this one are above the limit of 4,096, or of 480 MiB where "
                                           "they are encoded. Save each on its own"});
     return true;
   }
   ++file_count_;
   copied_bytes_ += is_copied ? range.length_bytes : 0;
   const auto copy = [&] {
-    const std::string stored = range.source.read(range.offset_bytes, range.length_bytes);
-    return range.source.from_memory(range.is_latin1 ? pickle::from_latin1(stored) : stored);
+    std::string content = range.source.read(range.offset_bytes, range.length_bytes);
+    if (range.is_latin1) content = pickle::from_latin1(std::exchange(content, {}));
+    return range.source.from_memory(content);
   };
   const lens::Source file = is_copied ? copy() : range.source.slice(range.offset_bytes, range.length_bytes);
   if (head.starts_with(zip::local_signature) && !is_readable_archive(file)) return std::nullopt;
