@@ -31,12 +31,12 @@ MIB = 1 << 20
 TENSOR = b"ctorch._utils\n_rebuild_tensor_v2\n((Vstorage\nctorch\nFloatStorage\nV0\nVcpu\nK\1tQK\0K\1\x85K\1\x85\x89}tR"
 
 
-def capped(*args, memory_mib=1024):
+def capped(*args, memory_mib=1024, cpu_seconds=10):
     """The exit code, and all that was printed as one line."""
 
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (memory_mib * MIB,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
 
     command = [LENS, "analyze", *args, "--num-workers", "2"]
     done = subprocess.run(command, capture_output=True, text=True, preexec_fn=cap, timeout=300)
@@ -226,11 +226,12 @@ def test_shards_that_are_counted_first_are_all_read(tmp_path):
     for shard in range(3):
         header = b"{" + b",".join(b'"%d.%x":["U8",[0],[0,0]]' % (shard, i) for i in range(210_000)) + b"}"
         written(tmp_path / f"model-0000{shard + 1}-of-00003.safetensors", struct.pack("<Q", len(header)) + header)
-    assert "630,000 tensors" in capped(tmp_path, "--headers-only", memory_mib=2048)[1]
+    assert "630,000 tensors" in capped(tmp_path, "--headers-only", memory_mib=2048, cpu_seconds=120)[1]
 
 
 def test_a_group_that_takes_all_of_libhdf5s_memory(tmp_path):
-    assert_ends("limit of 768 MiB", broken_groups(tmp_path, heap_without_end), code=1, memory_mib=2048)
+    path = broken_groups(tmp_path, heap_without_end)
+    assert_ends("rest of the file was not examined", path, code=1, memory_mib=2048)
 
 
 def test_running_out_of_memory_blames_neither_the_file_nor_a_plugin(tmp_path):

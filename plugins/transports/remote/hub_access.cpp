@@ -20,7 +20,7 @@ bool is_true(const std::string& setting) {
 }  // namespace
 
 Url hub_endpoint() {
-  Url endpoint = Url::parse(first_of({environment("HF_ENDPOINT"), "https://huggingface.co"}));
+  Url endpoint = Url::parse_endpoint(first_of({environment("HF_ENDPOINT"), "https://huggingface.co"}));
   while (endpoint.path.ends_with('/')) endpoint.path.pop_back();
   return endpoint;
 }

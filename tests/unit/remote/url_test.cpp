@@ -20,10 +20,12 @@ TEST_CASE("an address is sent as written, and shown without secrets") {
 
 TEST_CASE("invalid addresses are refused") {
   for (const char* text : {"", "host.test/a", "ftp://host.test", "http:///a", "http:/host.test",
-                           "http://me:pa/ss@host.test", "http://me:123/ss@host.test/a", "http://a b/"}) {
+                           "http://me:pa/ss@host.test", "http://a b/"}) {
     CAPTURE(text);
     CHECK_THROWS_AS(Url::parse(text), lens::Error);
   }
+  CHECK_THROWS_AS(Url::parse_endpoint("http://me:123/ss@host.test/a"), lens::Error);
+  CHECK(Url::parse_endpoint("http://me:p@ss@host.test/a").text() == "http://host.test/a");
 }
 
 TEST_CASE("an @ after the host is not taken for the end of a password") {

@@ -160,13 +160,7 @@ TEST_CASE("XML that is nested deeply needs no deep stack") {
 }
 
 TEST_CASE("a line of an AWS file is read whole, or refused") {
-  for (std::size_t length = (64 << 10) - 10; length < (64 << 10) + 10; ++length) {
-    try {
-      const Sections sections = parse_ini("[a]\nk=" + std::string(length, '=') + "\n", "file");
-      CHECK(sections.at(0).second.at("k").size() == length);
-    } catch (const lens::Error& error) {
-      CHECK(std::string(error.what()).starts_with("file:2:"));
-    }
-  }
+  const std::string value = std::string(1 << 20, '=') + "%41";
+  CHECK(parse_ini("[a]\nk=" + value + "\n", "file").at(0).second.at("k") == value);
   CHECK_THROWS_AS(parse_ini(std::string("[a]\nk=a\0b\n", 10), "file"), lens::Error);
 }

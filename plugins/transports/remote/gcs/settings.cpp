@@ -7,7 +7,7 @@ namespace lens::remote::gcs {
 namespace {
 
 Url with_scheme(const std::string& address, const char* usual_scheme) {
-  return Url::parse(address.find("://") == std::string::npos ? usual_scheme + address : address);
+  return Url::parse_endpoint(address.find("://") == std::string::npos ? usual_scheme + address : address);
 }
 
 // gcloud's override includes the version, and the client libraries' do not.

@@ -32,7 +32,7 @@ struct Request {
 struct Response {
   long status = 0;
   Headers headers = {};
-  std::string body = {};  // may hold secrets, so it is never printed as it is
+  std::string body = {};          // may hold secrets, so it is never printed as it is
   bool is_passing_fault = false;  // in the view of its request
 
   [[nodiscard]] bool succeeded() const { return status >= 200 && status < 300; }

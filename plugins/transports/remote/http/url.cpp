@@ -15,73 +15,55 @@ namespace {
 
 using CurlText = std::unique_ptr<char, decltype(&curl_free)>;
 
-class Parser {
- public:
-  Parser() {
-    if (!handle_) throw std::bad_alloc();
-  }
+Error without_host() {
+  return unavailable(
+      "an address or endpoint has no valid host and port. Check its spelling. In a password, write / as %2F, ? as "
+      "%3F and # as %23; after the host, write @ as %40.");
+}
 
-  // A relative address is resolved against the one before it.
-  Parser& take(std::string_view address, unsigned flags) {
-    std::string text = percent_encoded(address, "!#$%&'()*+,/:;=?@[]^`{|}");
-    // Browsers and Python end a password at its last @, and libcurl at the first.
-    static const RE2 inner_at("^([^/]*//[^/?#@]*)@([^/?#]*@)");
-    while (RE2::Replace(&text, inner_at, R"(\1%40\2)")) continue;
-    const CURLUcode code = curl_url_set(handle_.get(), CURLUPART_URL, text.c_str(), flags);
-    if (code == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
-    if (code == CURLUE_BAD_SCHEME || code == CURLUE_UNSUPPORTED_SCHEME ||
-        (code == CURLUE_OK && part(CURLUPART_SCHEME) != "http" && part(CURLUPART_SCHEME) != "https")) {
-      throw unavailable("an address or endpoint does not start with http:// or https://. Check its spelling.");
-    }
-    if (code != CURLUE_OK) throw without_host();
-    return *this;
-  }
+std::string part_of(CURLU* url, CURLUPart which, const std::string& before = "") {
+  char* text = nullptr;
+  if (curl_url_get(url, which, &text, CURLU_NO_DEFAULT_PORT) == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
+  return text == nullptr ? "" : before + CurlText(text, curl_free).get();
+}
 
-  [[nodiscard]] Url url() const {
-    const auto after_colon = [](const std::string& text) { return text.empty() ? text : ':' + text; };
-    return {.scheme = part(CURLUPART_SCHEME),
-            .userinfo = part(CURLUPART_USER) + after_colon(part(CURLUPART_PASSWORD)),
-            .authority = text::lowered(part(CURLUPART_HOST)) + after_colon(part(CURLUPART_PORT)),
-            .path = part(CURLUPART_PATH),
-            .query = part(CURLUPART_QUERY)};
-  }
-
-  static Error without_host() {
-    return unavailable(
-        "an address or endpoint has no valid host and port. Check its spelling. In a password, write / as %2F, ? as "
-        "%3F and # as %23; after the host, write @ as %40.");
-  }
-
- private:
-  [[nodiscard]] std::string part(CURLUPart which) const {
-    char* text = nullptr;
-    if (curl_url_get(handle_.get(), which, &text, CURLU_NO_DEFAULT_PORT) == CURLUE_OUT_OF_MEMORY)
-      throw std::bad_alloc();
-    return text == nullptr ? "" : CurlText(text, curl_free).get();
-  }
-
-  std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> handle_{curl_url(), curl_url_cleanup};
-};
+// `address` may be relative, unless `base` is empty.
+Url resolved(const std::string& base, std::string_view address) {
+  std::string text = percent_encoded(address, "!#$%&'()*+,/:;=?@[]^`{|}");
+  // Browsers and Python end a password at its last @, and libcurl at the first.
+  static const RE2 inner_at("^([^/]*//[^/?#@]*)@([^/?#]*@)");
+  while (RE2::Replace(&text, inner_at, R"(\1%40\2)")) continue;
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> handle(curl_url(), curl_url_cleanup);
+  CURLU* url = handle.get();
+  CURLUcode code = base.empty() ? CURLUE_OK : curl_url_set(url, CURLUPART_URL, base.c_str(), CURLU_PATH_AS_IS);
+  if (code == CURLUE_OK) code = curl_url_set(url, CURLUPART_URL, text.c_str(), base.empty() ? CURLU_PATH_AS_IS : 0);
+  if (url == nullptr || code == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
+  if (code != CURLUE_OK && code != CURLUE_BAD_SCHEME && code != CURLUE_UNSUPPORTED_SCHEME) throw without_host();
+  const std::string scheme = code == CURLUE_OK ? part_of(url, CURLUPART_SCHEME) : "";
+  if (scheme != "http" && scheme != "https")
+    throw unavailable("an address or endpoint does not start with http:// or https://. Check its spelling.");
+  return {.scheme = scheme,
+          .userinfo = part_of(url, CURLUPART_USER) + part_of(url, CURLUPART_PASSWORD, ":"),
+          .authority = text::lowered(part_of(url, CURLUPART_HOST)) + part_of(url, CURLUPART_PORT, ":"),
+          .path = part_of(url, CURLUPART_PATH),
+          .query = part_of(url, CURLUPART_QUERY)};
+}
 
 }  // namespace
 
 Url Url::parse(std::string_view text) {
-  // Each is valid to libcurl, and would send a secret to a host that nobody meant: "http:///model?key" to "model",
-  // and "http://me:123/abc@example.com/model" to port 123 of "me".
+  // libcurl would send the key of "http:///model?key" to the host "model".
   static const RE2 no_host("^[^/]*:(/[^/]|///)");
-  static const RE2 cut_password(R"(^[^/]*//([^/:@]+):\d*[/?#][^@]*@([\w-]+(\.[\w-]+)+|[\w-]+:\d+|localhost)[:/])");
-  static const RE2 surely_a_host(R"([\d.]+|localhost)");
-  std::string user;
-  if (RE2::PartialMatch(text, no_host) ||
-      (RE2::PartialMatch(text, cut_password, &user) && !RE2::FullMatch(user, surely_a_host))) {
-    throw Parser::without_host();
-  }
-  return Parser().take(text, CURLU_PATH_AS_IS).url();
+  if (RE2::PartialMatch(text, no_host)) throw without_host();
+  return resolved("", text);
 }
 
-Url Url::follow(std::string_view location) const {
-  return Parser().take(text(), CURLU_PATH_AS_IS).take(location, 0).url();
+Url Url::parse_endpoint(std::string_view text) {
+  if (RE2::PartialMatch(text, "//[^/?#]*[/?#].*@")) throw without_host();
+  return parse(text);
 }
+
+Url Url::follow(std::string_view location) const { return resolved(text(), location); }
 
 std::string Url::basic_authorization() const {
   if (userinfo.empty()) return "";

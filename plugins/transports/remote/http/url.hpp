@@ -15,6 +15,8 @@ struct Url {
 
   // Escapes only what cannot be sent at all, such as spaces. Its error does not quote the address.
   static Url parse(std::string_view text);
+  // Also refuses an @ after the host, as in "http://me:123/abc@host", which would go to port 123 of "me".
+  static Url parse_endpoint(std::string_view text);
 
   // Where a Location header leads from here. Dot segments are resolved, as by Python's clients.
   [[nodiscard]] Url follow(std::string_view location) const;

@@ -26,7 +26,7 @@ Url aws_url(std::string_view service, std::string_view region) {
 // `setting` says where the text comes from. The text is not quoted, since it may hold a password.
 Url configured_url(const std::string& text, std::string_view setting) {
   try {
-    return Url::parse(text);
+    return Url::parse_endpoint(text);
   } catch (const Error&) {
     throw unavailable(fmt::format("{} is not of the form http(s)://host[:port][/path]. Correct it.", setting));
   }

@@ -1,92 +1,67 @@
 #include "ini.hpp"
 
 #include <fmt/core.h>
-#include <ini.h>
 #include <re2/re2.h>
 
+#include <boost/property_tree/ini_parser.hpp>
 #include <lens/sdk/error.hpp>
-#include <mutex>
-#include <set>
 
 #include "transports/remote/http/text.hpp"
+#include "transports/remote/http/url.hpp"
 
 namespace lens::remote::s3 {
 namespace {
 
-// Feeds inih, and takes its settings. It makes up for three differences from configparser: inih does not end lines at
-// CR, takes every indented line for a continuation, and cuts long headings and keeps quiet about empty sections.
-struct IniReader {
-  re2::StringPiece rest;
-  Sections sections = {};
-  Section defaults = {};
-  std::set<std::string> headings = {};
-  Section* section = nullptr;
-  std::string* value = nullptr;  // the last, which a line that is indented further than `indent` continues
-  std::size_t indent = 0;
-  std::size_t line_indent = 0;
-
-  [[nodiscard]] bool continues() const { return value != nullptr && line_indent > indent; }
-
-  bool open_section(const std::string& heading) {
-    value = nullptr;
-    section = heading == "DEFAULT" ? &defaults : &sections.emplace_back(heading, Section()).second;
-    return !heading.empty() && (section == &defaults || headings.insert(heading).second);
-  }
-
-  char* next_line(char* out, int size) {
-    // As UTF-8, and with all that Python takes for a space.
-    static const RE2 form(R"(([\pZ\t\f\v]*)((?:\[([^\r\n]*)\])?[^\r\n\x00]*?)[\pZ\t\f\v]*(?:\r\n?|\n|$))");
-    static const RE2 separator(R"(^([^=:]*?)[\pZ\t\f\v]*([=:])[\pZ\t\f\v]*)");
-    if (rest.empty()) return nullptr;
-    std::string spaces, line, heading;
-    bool is_valid = RE2::Consume(&rest, form, &spaces, &line, &heading) && std::ssize(line) + 2 < size;
-    line_indent = spaces.size();
-    if (!continues()) RE2::Replace(&line, separator, R"(\1\2)");
-    if (is_valid && line.starts_with('[') && !continues()) is_valid = open_section(heading);
-    if (!is_valid) rest = {};
-    // inih reports the number of a line that is no setting.
-    line = !is_valid ? "invalid" : continues() ? ' ' + line : line;
-    out[line.copy(out, line.size())] = '\0';
-    return out;
-  }
-
-  bool add(std::string_view name, std::string_view text) {
-    if (continues()) {
-      value->append("\n").append(text);
-      return !value->starts_with('\n') || text.find('=') != std::string_view::npos;
+// Boost's dialect has no CR, ':' or continued values, and drops empty sections, so each gets a setting named "%". Line
+// N becomes line 2N - 1. The text ends in a line that Boost refuses where configparser would.
+std::string in_boosts_dialect(re2::StringPiece rest) {
+  // As UTF-8, and with all that Python takes for a space.
+  static const RE2 form(
+      R"(([\pZ\t\f\v]*)(?:[#;][^\r\n]*|((?:\[([^\r\n]+)\])?[^\r\n\x00]*?))[\pZ\t\f\v]*(?:\r\n?|\n|$))");
+  static const RE2 setting(R"(([^=:]*?)[\pZ\t\f\v]*[=:][\pZ\t\f\v]*(.*))");
+  std::string plain, gap, spaces, line, heading, name, value;
+  for (std::size_t indent = std::string::npos; !rest.empty(); gap += heading.empty() ? "\n\n" : "\n") {
+    if (!RE2::Consume(&rest, form, &spaces, &line, &heading)) return plain + gap + '?';
+    if (line.empty()) continue;
+    if (spaces.size() > indent) {
+      if (value.empty() && line.find('=') == line.npos) return plain + gap + '?';
+      plain += percent_encoded('\n' + line);
+      heading.clear();
+    } else if (!heading.empty()) {
+      const std::string repeat = heading == "DEFAULT" ? fmt::format("/{}", plain.size()) : "";
+      plain += fmt::format("{}[{}{}]\n%=", std::exchange(gap, ""), percent_encoded(heading), repeat);
+      indent = std::string::npos;
+    } else {
+      if (plain.empty() || !RE2::FullMatch(line, setting, &name, &value)) return plain + gap + '?';
+      plain += std::exchange(gap, "") + percent_encoded(text::lowered(name)) + '=' + percent_encoded(value);
+      indent = spaces.size();
     }
-    if (section == nullptr || name.empty()) return false;
-    const auto [setting, is_new] = section->emplace(text::lowered(name), text);
-    value = &setting->second;
-    indent = line_indent;
-    return is_new;
   }
-};
+  return plain;
+}
 
 }  // namespace
 
 Sections parse_ini(const std::string& text, const std::string& path) {
-  static std::once_flag is_set_up;
-  std::call_once(is_set_up, [] {
-    ini_max_line = 64 << 10;
-    ini_allow_bom = ini_allow_inline_comments = false;
-    ini_stop_on_first_error = true;
-  });
-  IniReader reader{text};
-  const int bad_line = ini_parse_stream(
-      [](char* out, int size, void* self) { return static_cast<IniReader*>(self)->next_line(out, size); }, &reader,
-      [](void* self, const char*, const char* name, const char* value) -> int {
-        return static_cast<IniReader*>(self)->add(name, value);
-      },
-      &reader);
-  if (bad_line != 0) {
+  boost::property_tree::ptree tree;
+  try {
+    std::istringstream lines(in_boosts_dialect(text));
+    read_ini(lines, tree);
+  } catch (const boost::property_tree::ini_parser_error& error) {
     throw denied(
         fmt::format("{}:{}: expected a new [section], or a new 'name = value' within one, in UTF-8 without a byte "
                     "order mark. Correct it.",
-                    path, bad_line));
+                    path, (error.line() + 1) / 2));
   }
-  for (auto& [heading, section] : reader.sections) section.insert(reader.defaults.begin(), reader.defaults.end());
-  return std::move(reader.sections);
+  Sections sections;
+  Section defaults;
+  for (const auto& [heading, settings] : tree) {
+    Section& section =
+        heading.starts_with("DEFAULT/") ? defaults : sections.emplace_back(percent_decoded(heading), Section()).second;
+    for (const auto& [name, value] : settings) section[name] = percent_decoded(value.data());
+  }
+  for (auto& [heading, section] : sections) section.insert(defaults.begin(), defaults.end());
+  return sections;
 }
 
 std::string nested_value(const std::string& block, const std::string& name) {
