@@ -251,9 +251,9 @@ Checkpoint Session::open_here(const std::string& address) {
   for (const FileSource* file : checkpoint.open->targets.open_files()) {
     if (file->size() == 0) destinations_.protect(std::string(file->name()));
   }
-  // Addresses that differ only in their secrets are displayed alike, and a report must still tell them apart.
-  if (address_by_name_.try_emplace(checkpoint.target, address).first->second != address && revealed(address) != address)
-    checkpoint.target = address;
+  // Addresses that differ only in a secret or a version are displayed alike, and a report must still tell them apart.
+  const bool is_name_taken = address_by_name_.try_emplace(checkpoint.target, address).first->second != address;
+  if (is_name_taken && !checkpoint.open->targets.transport().is_local()) checkpoint.target = address;
   key_mismatches_by_content(checkpoint);
   checkpoint.keeps_histograms = arguments_.has("html");
   recognise_schemes(checkpoint, registry_, open_options_.workers);

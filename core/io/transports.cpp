@@ -8,6 +8,19 @@
 #include "support/text.hpp"
 
 namespace lens::core {
+namespace {
+
+// The address that `call` makes of another. It is given the secrets, since only a transport knows where a path ends.
+template <class Call>
+std::string derived_from(std::string_view address, Call call) {
+  const std::string actual = revealed_address(address);
+  std::string result;
+  const lens_sink sink = sink_into(result);
+  call(to_c(actual), &sink);
+  return actual == address ? result : masked(result);
+}
+
+}  // namespace
 
 Transport::Transport(const TransportOffer& offer, const Settings& settings) : offer_(offer) {
   offer_.plugin->call(offer_.table.create, settings.abi(), &instance_);
@@ -38,10 +51,9 @@ std::vector<Entry> Transport::list(std::string_view folder) const {
 }
 
 std::string Transport::join(std::string_view base, bool base_is_folder, std::string_view path) const {
-  std::string address;
-  const lens_sink sink = sink_into(address);
-  offer_.plugin->call(offer_.table.join, instance_, to_c(base), base_is_folder ? 1 : 0, to_c(path), &sink);
-  return address;
+  return derived_from(base, [&](lens_str actual, const lens_sink* sink) {
+    offer_.plugin->call(offer_.table.join, instance_, actual, base_is_folder ? 1 : 0, to_c(path), sink);
+  });
 }
 
 std::string Transport::display(std::string_view address) const {
@@ -52,10 +64,9 @@ std::string Transport::display(std::string_view address) const {
 }
 
 std::string Transport::locate(std::string_view address) const {
-  std::string actual;
-  const lens_sink sink = sink_into(actual);
-  if (offer_.table.locate != nullptr) offer_.plugin->call(offer_.table.locate, instance_, to_c(address), &sink);
-  return actual;
+  return derived_from(address, [&](lens_str actual, const lens_sink* sink) {
+    if (offer_.table.locate != nullptr) offer_.plugin->call(offer_.table.locate, instance_, actual, sink);
+  });
 }
 
 bool Transport::is_local() const { return has_word(offer_.table.schemes, "file"); }

@@ -28,10 +28,9 @@ struct Grammar {
   AddressPattern folder_start{R"(^([^:@?]*/)[^:@?/]+:.*@)" + host_and_slash};
   AddressPattern stray_start{R"(^(?:[^:@?/]*[/\\]{2,}|\W*))"};
   AddressPattern known_scheme{known};
-  AddressPattern literal_scheme{"s3a?|gc?s|hf|file"};
+  AddressPattern literal_scheme{"s3a?|gc?s|hf"};
   AddressPattern any_host{R"((?:\[[^\]]*\]|[\w.\x80-\xff-]+)(?::\d+)?)"};
   AddressPattern fixed_host{fixed};
-  AddressPattern domain_host{domain};
   AddressPattern leading_host{"^" + host_and_slash};
   AddressPattern at_before_host{"(@)" + host_and_slash};
   AddressPattern at_before_word{R"(@\D)"};
@@ -41,6 +40,10 @@ struct Grammar {
   AddressPattern secret_parameter{
       R"((?:[?&#]|%3f|%26) *([\w.-]*(?:sig|token|key|secret|cred|auth|pass|pwd|policy|jwt|x-amz-|x-goog-)[\w.-]*)"
       R"((?:\\?=|%3d)[^&]*))"};
+  // Stricter, for where it could be part of a name such as "lr=1&tokens=5B" or "sweep?design=a".
+  AddressPattern signed_query{
+      R"((?:(?:[?&#]|%3f|%26) *(?:x-amz-[\w-]+|x-goog-[\w-]+|signature)|(?:\?|%3f)(?:.*(?:&|%26))? *(?:\w+[_-])?)"
+      R"((?:sig|token|(?:api)?key|secret|credential|auth|password|policy|jwt))(?:\\?=|%3d))"};
 };
 
 const Grammar& grammar() {
@@ -76,9 +79,7 @@ std::size_t end_of_login(std::string_view rest) {
   const std::string_view authority = authority_of(rest);
   const std::size_t at = authority.rfind('@');
   const std::string_view host = authority.substr(at + 1);
-  if (authority.find(':') == nowhere || is_all(host, grammar().fixed_host) ||
-      (at != nowhere && is_all(host, grammar().domain_host)))
-    return at;
+  if (authority.find(':') == nowhere || is_all(host, grammar().fixed_host)) return at;
   std::string_view path = rest.substr(authority.size());
   if (!is_all(host, grammar().any_host) || !path.starts_with('/')) return rest.rfind('@');
   if (const Match query = match_in(path, grammar().path_then_query); !query.whole.empty()) path = query.group;
@@ -121,8 +122,10 @@ std::string_view login_in(std::string_view rest, std::string_view scheme) {
 
 std::string_view query_in(std::string_view rest, std::string_view scheme, bool has_host) {
   const std::size_t opening = rest.find_first_of("?#");
-  const std::size_t named = offset_in(rest, match_in(rest, grammar().secret_parameter).whole);
-  const bool is_query = scheme.empty() ? has_host && rest.find('=', opening) != nowhere : !has_literal_paths(scheme);
+  const std::size_t named = offset_in(rest, match_in(rest, grammar().signed_query).whole);
+  const bool has_pair = rest.find('=', opening) != nowhere;
+  const bool is_query =
+      is_all(scheme, grammar().known_scheme) ? !has_literal_paths(scheme) : has_pair && (has_host || !scheme.empty());
   const std::size_t start = is_query || named != nowhere ? std::min(opening, named) : nowhere;
   return start < rest.size() - 1 && !rest.empty() ? rest.substr(start) : std::string_view();
 }
@@ -131,11 +134,12 @@ std::string_view query_in(std::string_view rest, std::string_view scheme, bool h
 
 AddressParts parts_of_address(std::string_view text) {
   const Match start = match_in(text, grammar().scheme_start);
+  if (start.group == "file") return {start.group, {}, {}};
   std::string_view skipped = start.whole;
   if (skipped.empty()) skipped = match_in(text, grammar().folder_start).group;
   if (skipped.empty()) skipped = match_in(text, grammar().stray_start).whole;
   std::string_view rest = text.substr(skipped.size());
-  AddressParts parts{start.group, start.group == "file" ? std::string_view() : login_in(rest, start.group), {}};
+  AddressParts parts{start.group, login_in(rest, start.group), {}};
   const bool has_host = !parts.login.empty() || holds(rest, grammar().leading_host);
   // What was skipped as stray may have opened the query.
   rest = parts.scheme.empty() && parts.login.empty() ? text : rest.substr(parts.login.size());

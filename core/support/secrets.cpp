@@ -188,8 +188,15 @@ std::string revealed_address(std::string_view address) {
                     address));
   }
   std::string actual = revealed(address);
-  if (actual != address && !host_of(address).empty() &&
-      parts_of_address(actual).login.find_first_of("/?#") != std::string_view::npos) {
+  if (actual == address || host_of(address).empty()) return actual;
+  const AddressParts parts = parts_of_address(actual);
+  if (has_literal_paths(parts.scheme) && !parts.query.empty()) {
+    throw unavailable(
+        fmt::format("{}: a signed query works only in the https:// address that it was made for. Give that "
+                    "whole address, or leave the query out to use your own credentials.",
+                    address));
+  }
+  if (parts.login.find_first_of("/?#") != std::string_view::npos) {
     throw unavailable(
         fmt::format("{}: it is unclear where the host begins. Give the address once, and write '/', '?' "
                     "and '#' in a password as %2F, %3F and %23, and '@' in a web path as %40. A store's "
@@ -227,12 +234,7 @@ std::string scrubbed(std::string_view message) {
 
 Error with_address_mistake(std::string_view address, const Error& failure) {
   const AddressParts parts = parts_of_address(address);
-  if (!host_of(address).empty()) {
-    if (!has_literal_paths(parts.scheme) || parts_of_address(revealed(address)).query.empty()) return failure;
-    return {failure.status(),
-            fmt::format("{} A signed query works only in the https:// address that it was made for.", failure.what())};
-  }
-  if (failure.status() != LENS_NOT_FOUND || parts.scheme == "file") return failure;
+  if (!host_of(address).empty() || failure.status() != LENS_NOT_FOUND || parts.scheme == "file") return failure;
   if (address == first_mark) {
     return not_found(
         "a word after an address names no file, and is not shown since it may be the rest of a secret. "

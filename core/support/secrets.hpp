@@ -21,7 +21,7 @@ std::vector<std::string> masked_words(const std::vector<std::string>& words);
 std::string revealed(std::string_view text);
 
 // As `revealed`, but refuses an address in which a transport could take a part of the password for the host or the
-// path.
+// path, or a signed query for part of a name.
 std::string revealed_address(std::string_view address);
 
 // Takes every known secret out of a message, and any eight characters in a row of one, in any case or percent-coding.

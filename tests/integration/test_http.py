@@ -288,6 +288,9 @@ PAGES = {
     "labelled": lambda _: Reply(200, HTML, b"Please sign in."),
     "long": lambda _: Reply(200, body=b"\xef\xbb\xbf\n" + PAGE * 2000),
     "by range": lambda request: ranged(request, PAGE, HTML),
+    "empty": lambda _: Reply(200, HTML),
+    "UTF-16": lambda _: Reply(200, HTML, PAGE.decode().strip().encode("utf-16")),
+    "XHTML": lambda request: ranged(request, PAGE, {"Content-Type": "application/xhtml+xml"}),
 }
 
 

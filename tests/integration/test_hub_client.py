@@ -111,6 +111,10 @@ LINKS = {
     "spaced": lambda url: f"<{url}> ; title=\"more\" ; rel='next'",
     "first of two headers": lambda url: [f'<{url}>; rel="next"', '</first>; rel="first"'],
     "second of two headers": lambda url: ['</prev>; rel="prev"', f'<{url}>; rel="next"'],
+    "a bracket in a title": lambda url: f'<{url}>; title="a < b"; rel="next"',
+    "no brackets": lambda url: f'{url}; rel="next"',
+    "after a longer relation": lambda url: f'</a>; rel="next-archive", <{url}>; rel="next"',
+    "folded": lambda url: f'<{url}>;\r\n\trel="next"',
     "in a list": lambda url: f'</a>; rel="prev", <{url}>; rel="next", </b>; rel="last"',
 }
 
@@ -127,6 +131,39 @@ def test_a_damaged_file_on_a_later_page(box, hub, kind):
     hub.server.answer = answer
     assert client(box, "hub.list_repo_files('acme/tiny')") == sorted(hub.commits[COMMIT])
     assert box.analyze(ADDRESS).findings("truncated")
+
+
+def test_a_next_page_that_cannot_be_found_in_the_link(box, hub):
+    def answer(request):
+        reply = hub.answer(request)
+        return replace(reply, headers={"Link": '<>; rel="next"'}) if "/tree/" in request.path else reply
+
+    hub.server.answer = answer
+    assert_stopped(box.analyze(ADDRESS), 2, "cannot list")
+
+
+@pytest.mark.parametrize(("status", "code"), [(403, 0), (404, 0), (400, 2), (410, 2)])
+def test_only_a_listing_that_is_declined_gives_way_to_the_usual_names(box, hub, status, code):
+    hub.server.answer = lambda request: Reply(status) if "/tree/" in request.path else hub.answer(request)
+    run = box.analyze(ADDRESS)
+    assert run.code == code and ("only files with the usual names" in run.stderr) == (code == 0)
+
+
+def test_a_bare_404_for_a_shard_of_a_named_index(box, hub):
+    shard, index = "model-00002-of-00003.safetensors", f"{ADDRESS}/model.safetensors.index.json"
+    hub.server.answer = lambda request: Reply(404) if request.path.endswith(shard) else hub.answer(request)
+    assert_stopped(box.analyze(index), 2, "is listed")
+    del hub.commits[COMMIT][shard]
+    assert box.analyze(index).findings("missing-shard")
+
+
+def test_a_signed_address_on_the_mirrors_host_keeps_its_query(box, hub):
+    hub.server.answer = lambda request: ranged(request, DATA) if request.query == {"sig": SECRET} else Reply(403)
+    assert_reads(box.analyze(f"{hub.server.url}/exports/{FILE}?sig={SECRET}"), OLD)
+
+
+def test_a_doubled_slash(box, hub):
+    assert_reads(box.analyze(f"{ADDRESS}//model.safetensors.index.json"), OLD)
 
 
 def mirror(hub, way, copy, facts):
@@ -191,6 +228,7 @@ def test_a_password_in_the_endpoint(box, hub):
     assert {request.headers["Authorization"] for request in hub.server.requests} == {theirs}
     assert not any(request.headers["Authorization"] for request in hub.storage.requests)
     hub.server.requests.clear()
+    assert_stopped(box.analyze(ADDRESS, HF_ENDPOINT=f"{hub.server.url}/{SECRET}@{hub.server.host}"), 2, "%2F")
     box.analyze(ADDRESS, "--anon", HF_ENDPOINT=endpoint)
     assert {request.headers["Authorization"] for request in hub.server.requests} == {None}
 

@@ -124,7 +124,7 @@ def test_a_misspelt_scheme_gets_a_suggestion(site):
 @pytest.mark.parametrize("name", ["X-Amz-Signature", "X-Goog-Signature", "token"])
 def test_a_signed_query_on_a_stores_address(site, start, name):
     run = site.lens("analyze", f"{start}?Expires=1&{name}={SECRET}")
-    assert run.code == 2 and (start != "s3://b/k" or "signed query works only" in run.stderr)
+    assert run.code == 2 and "signed query works only" in run.stderr and not site.server.requests
 
 
 @pytest.mark.parametrize(
@@ -139,6 +139,18 @@ def test_a_password_that_hides_the_host_is_refused_before_any_request(site, pass
     run = site.lens("analyze", f"http://me:{password.format(SECRET)}@{site.host}/m.safetensors")
     assert run.code == 2 and f"http://***@{site.host}/m.safetensors: " in run.stderr and "%2F" in run.stderr
     assert not site.server.requests
+
+
+@pytest.mark.parametrize("login", ["me@corp.com:123/{}", "me:p@ss.word/{}"])
+def test_a_login_that_holds_a_domain(site, login):
+    run = site.lens("analyze", f"http://{login.format(SECRET)}@{site.host}/m.safetensors")
+    assert run.code == 2 and "%2F" in run.stderr and not site.server.requests
+
+
+def test_a_web_folder_that_only_looks_signed(site):
+    site.files["model.safetensors"] = site.files["m.safetensors"]
+    run = site.lens("analyze", f"{site.url}/lr=1&tokens=5B/")
+    assert run.code == 0 and "/lr=1&tokens=5B/model.safetensors" in [request.path for request in site.server.requests]
 
 
 @pytest.mark.parametrize("password", [f"a@b{SECRET}", f"123%2Fabc{SECRET}", "a", "model", "8"])

@@ -484,6 +484,22 @@ def test_keys_that_only_look_like_versions(store, client, key):
         assert f"runs/{path}" in run.stdout
 
 
+@pytest.mark.parametrize("folder", ["lr=1&tokens=5B", "r#sigma=0.1", "sweep?design=a"])
+def test_folders_that_only_look_signed(store, folder, tmp_path):
+    store.objects |= shards(tmp_path, f"{folder}/")
+    for path in ("", "/", "/model.safetensors.index.json"):
+        run = store.analyze(f"{store.scheme}://runs/{folder}{path}")
+        assert_reads(run, STATE)
+        assert run.code == 0 and f"runs/{folder}" in run.stdout
+
+
+def test_a_listed_file_with_an_odd_name_that_is_refused(store):
+    store.objects |= {"step/model.safetensors": MODEL, "step/head.weights": MODEL[:-9]}
+    assert store.analyze(f"{store.scheme}://runs/step/").code == 1
+    store.intercept = lambda path, _: (403, "") if path.endswith("head.weights") else None
+    assert_stopped(store.analyze(f"{store.scheme}://runs/step/"), 4, "head.weights")
+
+
 def test_a_listed_name_is_literal(store):
     name = f"step/a{store.selector}3.safetensors"
     store.objects[name] = MODEL
@@ -513,9 +529,9 @@ def test_two_versions_are_two_files(store):
     address = f"{store.scheme}://runs/m.safetensors"
     env = {name: str(value) for name, value in store.env.items()}
     for selector, is_same in [("", True), (f"{store.selector}3", False)]:
-        command = [shutil.which(LENS), "diff", address + selector, address]
+        command = [shutil.which(LENS), "diff", address, address + selector]
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
-        assert done.returncode == (0 if is_same else 1), done.stderr
+        assert done.returncode == (0 if is_same else 1) and address + selector in done.stdout, done.stderr
 
 
 def test_a_missing_version(store, client):

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <lens/sdk/export.hpp>
 
 #include "common/file_names/file_names.hpp"
 #include "companions.hpp"
@@ -50,6 +51,8 @@ class Walk {
       adopt(folder.catalog(), *whole, visit.place);
     } else {
       guess_files(folder);
+      if (is_target && !folder.is_listed() && !folder.files().empty())
+        lens::note(folder.name() + " cannot be listed, so only files with the usual names are checked");
     }
 
     Names companions = folder.files_left();

@@ -33,10 +33,8 @@ bool has_format(const Folder& folder, const std::string& file) {
   try {
     return folder.catalog().has_format(folder.path_of(file));
   } catch (const lens::Error& error) {
-    // A private key, a pipe or a link to nowhere is no sign of weights.
-    if (error.status() == LENS_DENIED || error.status() == LENS_UNSUPPORTED || error.status() == LENS_NOT_FOUND) {
-      return false;
-    }
+    // A pipe or a link to nowhere is no sign of weights.
+    if (error.status() == LENS_UNSUPPORTED || error.status() == LENS_NOT_FOUND) return false;
     throw;
   }
 }

@@ -17,17 +17,9 @@ std::string without_version(std::string_view scheme, const BucketAddress& addres
 }  // namespace
 
 BucketAddress BucketAddress::parse(std::string_view text) {
-  static const RE2 signed_query(
-      R"((?is)\?(.*&)?(x-(amz|goog)-(signature|credential|security-token)|signature|access_token)=)", RE2::Latin1);
   static const RE2 form(R"((?s)\w+://([\w-][\w.-]*)(?:/(.*))?)", RE2::Latin1);
-  const re2::StringPiece whole(text.data(), text.size());
-  if (RE2::PartialMatch(whole, signed_query)) {
-    throw unavailable(
-        "a bucket's address ends in a signed query, which is valid only on the https:// address that it was made "
-        "for. Give that whole address, or leave the query out to use your own credentials.");
-  }
   BucketAddress address;
-  if (!RE2::FullMatch(whole, form, &address.bucket, &address.key)) {
+  if (!RE2::FullMatch(text, form, &address.bucket, &address.key)) {
     throw unavailable(
         "an address has no valid bucket name. Write s3://bucket/key or gs://bucket/name, without credentials, and "
         "with an access point's alias rather than its ARN.");

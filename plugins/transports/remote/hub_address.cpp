@@ -10,6 +10,12 @@
 namespace lens::remote {
 namespace {
 
+std::string with_single_slashes(std::string path) {
+  static const RE2 slashes("//+", RE2::Latin1);
+  RE2::GlobalReplace(&path, slashes, "/");
+  return path;
+}
+
 // The path below the Hub's root, or below a mirror's.
 std::optional<std::string> route_of(std::string_view address) {
   try {
@@ -18,6 +24,8 @@ std::optional<std::string> route_of(std::string_view address) {
     const Url url = Url::parse(has_scheme ? std::string(address) : fmt::format("{}://{}", endpoint.scheme, address));
     // Its own credentials would be lost.
     if (!url.userinfo.empty() && url.userinfo != endpoint.userinfo) return std::nullopt;
+    // So would a signature, on a server that has other files too.
+    if (!is_public_hub(url) && !url.query.empty() && !url.query.starts_with("download=")) return std::nullopt;
     if (url.authority == endpoint.authority && url.path.starts_with(endpoint.path + '/')) {
       return url.path.substr(endpoint.path.size());
     }
@@ -48,6 +56,7 @@ HubAddress HubAddress::parse(std::string_view address) {
         "spelling. A token belongs in HF_TOKEN.");
   }
   if (parsed.kind.empty()) parsed.kind = "models";
+  parsed.path = with_single_slashes('/' + parsed.path).substr(1);
   parsed.revision = parsed.revision.empty() && !is_bucket ? "main" : percent_decoded(parsed.revision);
   return parsed;
 }
@@ -56,9 +65,7 @@ std::string hub_address_of_page(std::string_view address) {
   static const RE2 in_bucket(R"(/(buckets/[\w.-]+/[\w.-]+)(?:/(?:resolve|tree)(/.*)?|/?))");
   static const RE2 in_repository(R"(/((?:(?:models|datasets|spaces|kernels)/)?[\w.-]+/[\w.-]+))"
                                  R"((?:/(?:blob|resolve|raw|tree|blame)(?:/([^/]+)(/.*)?|/?)|/?))");
-  static const RE2 slashes("//+");
-  std::string route = route_of(address).value_or("");
-  RE2::GlobalReplace(&route, slashes, "/");
+  const std::string route = with_single_slashes(route_of(address).value_or(""));
   std::string repository, revision, path;
   if (!RE2::FullMatch(route, in_bucket, &repository, &path) &&
       !RE2::FullMatch(route, in_repository, &repository, &revision, &path)) {

@@ -10,8 +10,11 @@ std::optional<Page> parse_hub_page(const Response& answer, const std::string& fo
   const auto items = nlohmann::json::parse(answer.body, nullptr, false);
   if (!items.is_array()) return std::nullopt;
   Page page;
-  static const RE2 next(R"((?i)<([^>]+)>[^<]*;\s*rel\s*=\s*(?:["'][^"']*?\b)?next\b)", RE2::Latin1);
-  RE2::PartialMatch(answer.header("link"), next, &page.next);
+  static const std::string relation = R"((?i)\s*rel\s*=\s*(?:["'](?:[^"']*\s)?)?next(?:[\s"';,]|$))";
+  static const RE2 next(R"((?:^|<)([^<>\s]+?)(?:>(?:[^<",]|"[^"]*")*)?\s*;)" + relation, RE2::Latin1);
+  static const RE2 has_next(relation, RE2::Latin1);
+  const std::string links = answer.header("link");
+  if (RE2::PartialMatch(links, has_next) && !RE2::PartialMatch(links, next, &page.next)) return std::nullopt;
   const std::string prefix = folder.empty() ? "" : folder + '/';
   for (const nlohmann::json& item : items) {
     if (!item.contains("path") || !item["path"].is_string()) return std::nullopt;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "http/text.hpp"
 #include "hub_access.hpp"
@@ -58,9 +59,11 @@ class HubStore final : public Store {
       url.query = next.query;
     }
     const Response response = follow_within_hub("GET", url, std::string(folder));
-    // Mirrors often lack this interface.
     if (!response.succeeded()) {
-      throw unsupported(fmt::format("{} cannot be listed (status {}). Run again later.", folder, response.status));
+      // Mirrors often lack this interface.
+      const bool is_declined = std::ranges::count(std::array{401, 403, 404, 405, 501}, response.status) > 0;
+      throw Error(is_declined ? LENS_UNSUPPORTED : LENS_UNAVAILABLE,
+                  fmt::format("{} cannot be listed (status {}). Run again later.", folder, response.status));
     }
     if (std::optional<Page> found = parse_hub_page(response, address.path)) return std::move(*found);
     throw unavailable(
@@ -253,6 +256,8 @@ class HubStore final : public Store {
       Answer answer = resolve(HubAddress::parse(address), name);
       // A file that was there a moment ago is not missing from the checkpoint.
       if (answer.location || !known) file.answer = std::move(answer);
+      // The transport does not believe that a file is absent once it has been listed.
+      if (!file.answer.is_certain) (void)is_absent_from_its_parent(address);
     }
     return known;
   }

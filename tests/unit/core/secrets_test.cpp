@@ -17,7 +17,8 @@ std::string without_secrets(std::string text) {
 TEST_CASE("the secrets of an address are found however it is typed") {
   const std::vector<std::pair<std::string, std::string>> cases{
       {"https://me:pw@h/m?k=v#f", "https://<login>@h/m<query>"},
-      {"https://me:pw@h.com/run@corp.com/m", "https://<login>@h.com/run@corp.com/m"},
+      {"https://me@corp.com:123/abc@h.com/m", "https://<login>@h.com/m"},
+      {"https://me:p@ss.word/abc@h.com/m", "https://<login>@h.com/m"},
       {"https://me:pw@h/run@best/m", "https://<login>@h/run@best/m"},
       {"https://me:pw@h/m?to=a@b.com/&k=v", "https://<login>@h/m<query>"},
       {"https://token@h/m", "https://<login>@h/m"},
@@ -40,6 +41,8 @@ TEST_CASE("the secrets of an address are found however it is typed") {
       {"s3://KEY:/a+b//c@b/k", "s3://<login>@b/k"},
       {"s3://b/k?versionId=1&X-Amz-Signature=v", "s3://b/k<query>"},
       {"gs://b/k%3FX-Goog-Signature%3Dv", "gs://b/k<query>"},
+      {"hf://o/n/k?a=b&access_token=v", "hf://o/n/k<query>"},
+      {"plugin://h/m?k=v", "plugin://h/m<query>"},
       {"hf://word@o/n", "hf://<login>@o/n"},
       {"hf://hf_word@main/n", "hf://<login>@main/n"}};
   for (const auto& [typed, shown] : cases) CHECK(without_secrets(typed) == shown);
@@ -53,6 +56,12 @@ TEST_CASE("what only looks like a secret stays") {
                                  "hf://datasets/o/n@v1.2/a:b",
                                  "s3://b/run@2/epoch=1-step=2.ckpt",
                                  "s3://b/what?.pt",
+                                 "s3://b/lr=1&tokens=5B&key=a/m",
+                                 "gs://b/r#sigma=0.1/m",
+                                 "hf://o/n/sweep?design=a/m",
+                                 "http://h.com/lr=1&tokens=5B/m",
+                                 "plugin://h/what?.pt",
+                                 "file:///a?token=1",
                                  "s3://b/12:30@node/m",
                                  "s3://b/k?versionId=X",
                                  "gs://b/k#123",

@@ -36,6 +36,7 @@ struct Transfer {
   Receiver* receiver;
   Response response = {};
   bool has_whole_head = false;
+  std::string last_header = {};
   bool has_begun = false;
   std::uint64_t body_bytes = 0;
   std::exception_ptr failure = {};
@@ -44,12 +45,16 @@ struct Transfer {
     if (line.starts_with("HTTP/")) response.headers.clear();  // of an interim answer, or a proxy's
     if (has_begun) return;                                    // a trailer
     has_whole_head = line == "\r\n" || line == "\n";
+    if (line.starts_with(' ') || line.starts_with('\t')) {
+      response.headers[last_header].append(" ").append(text::trimmed(line));
+      return;
+    }
     const std::size_t colon = line.find(':');
     if (colon == std::string_view::npos) return;
-    const std::string name = text::lowered(line.substr(0, colon));
-    std::string& value = response.headers[name];
+    last_header = text::lowered(line.substr(0, colon));
+    std::string& value = response.headers[last_header];
     // Of the headers that are read, only these are lists. Any other that a proxy repeats has one value.
-    const bool is_list = name == "link" || name == "ratelimit";
+    const bool is_list = last_header == "link" || last_header == "ratelimit";
     value = (is_list && !value.empty() ? value + ", " : "").append(text::trimmed(line.substr(colon + 1)));
   }
 
