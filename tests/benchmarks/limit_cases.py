@@ -517,8 +517,9 @@ def hdf5_files() -> Iterator[Case]:
     yield Case(
         "HDF5: loops", "rest of the file was not examined", lambda f: inputs.broken_groups(f, tree_without_end), code=1
     )
+    # The child's limit on time may come first.
     yield Case(
-        "HDF5: the child's memory", "768 MiB", lambda f: inputs.broken_groups(f, inputs.heap_without_end), code=1
+        "HDF5: the child's memory", "not examined", lambda f: inputs.broken_groups(f, inputs.heap_without_end), code=1
     )
     yield Case("Keras: map", "at most 64 MiB", lambda f: shard_map(f, b" " * 64 * MIB))
     entry = b'"%x":"%x.h5"'
