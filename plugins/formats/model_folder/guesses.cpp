@@ -63,6 +63,19 @@ void guess_series(Folder& folder, Names names) {
 
 }  // namespace
 
+void ask_for_markers(const Folder& folder) {
+  if (folder.is_listed()) return;
+  const Names names{".metadata", "metadata.json",  "__0_0.distcp",         "latest_checkpointed_iteration.txt",
+                    "_METADATA", "manifest.ocdbt", "_CHECKPOINT_METADATA", "metadata/_ROOT_METADATA"};
+  folder.catalog().for_each(names.size(), [&](std::size_t i) {
+    try {
+      (void)folder.open(names[i]);
+    } catch (const lens::Error&) {
+      // The host keeps it for the format that needs the file.
+    }
+  });
+}
+
 void guess_files(Folder& folder) {
   if (folder.is_listed() || !guess_model(folder) || folder.has(pipeline_file)) return;
   Names names = usual_companions();

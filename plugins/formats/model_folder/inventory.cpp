@@ -45,6 +45,7 @@ class Walk {
                       folder.name(), max_folders, max_depth));
     }
     const bool is_target = visit.depth == 0;
+    ask_for_markers(folder);
     const std::optional<lens::Part> whole = folder.open_as_part();
     const bool is_only_state = whole && whole->is_side();
     if (whole) {
