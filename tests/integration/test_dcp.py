@@ -197,7 +197,7 @@ def test_http_needs_no_listing(copy, server, kind):
 def test_http_fetches_many_objects_together(tmp_path, server):
     dcp.save({"rows": STATE["rows"]} | {f"option{i}": i for i in range(1000)}, checkpoint_id=tmp_path / "many")
     assert server.analyze("many", "--headers-only").code == 0
-    assert len(server.requests) <= 15
+    assert 0 < server.requests.count("/many/__0_0.distcp") <= 10
 
 
 def test_http_refusal_of_a_guess_leaves_the_folder_to_others(tmp_path, server):
