@@ -79,7 +79,8 @@ std::string mark_for(std::vector<Secret>& secrets, std::string_view before, std:
 void remember_value(std::string_view pair, char separator) {
   const std::string text = Folded(pair).text;
   const std::size_t length = std::max(text.size() - (text.find(separator) + 1), telling_length);
-  vault().folded_values += text.substr(text.size() - std::min(length, text.size())) + '\n';
+  const std::string line = text.substr(text.size() - std::min(length, text.size())) + '\n';
+  if (vault().folded_values.find(line) == std::string::npos) vault().folded_values += line;
 }
 
 bool exists_here(const std::filesystem::path& path) {
