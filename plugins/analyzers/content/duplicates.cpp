@@ -6,8 +6,8 @@
 #include <map>
 #include <unordered_set>
 
-#include "common/alignment/names.hpp"
-#include "common/numbering/numbering.hpp"
+#include "lib/alignment/names.hpp"
+#include "lib/numbering/numbering.hpp"
 
 namespace lens::content {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <lens/sdk/analyzer.hpp>
 
-#include "common/difference/difference.hpp"
+#include "lib/difference/difference.hpp"
 
 namespace lens::difference {
 

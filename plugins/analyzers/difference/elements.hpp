@@ -3,8 +3,8 @@
 
 #include <lens/sdk/analyzer.hpp>
 
-#include "common/difference/difference.hpp"
 #include "kernels.hpp"
+#include "lib/difference/difference.hpp"
 
 namespace lens::difference {
 

@@ -4,7 +4,7 @@
 #include <lens/sdk/analyzer.hpp>
 #include <vector>
 
-#include "common/difference/difference.hpp"
+#include "lib/difference/difference.hpp"
 
 namespace lens::difference {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "common/numbering/numbering.hpp"
+#include "lib/numbering/numbering.hpp"
 #include "lists.hpp"
 
 namespace lens::layout {

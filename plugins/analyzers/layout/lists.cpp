@@ -2,10 +2,10 @@
 
 #include <unordered_map>
 
-#include "common/alignment/names.hpp"
-#include "common/numbering/numbering.hpp"
+#include "lib/alignment/names.hpp"
+#include "lib/numbering/numbering.hpp"
 
-#include "common/folding/wording.hpp"
+#include "lib/folding/wording.hpp"
 
 namespace lens::layout {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "common/numbering/numbering.hpp"
+#include "lib/numbering/numbering.hpp"
 #include "lists.hpp"
 #include "report.hpp"
 

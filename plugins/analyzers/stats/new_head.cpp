@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "common/numbering/numbering.hpp"
+#include "lib/numbering/numbering.hpp"
 
 namespace lens::stats {
 namespace {

@@ -6,9 +6,9 @@
 #include <tuple>
 #include <unordered_map>
 
-#include "common/safetensors/header.hpp"
-#include "common/safetensors/tensors.hpp"
-#include "common/torch/view.hpp"
+#include "lib/safetensors/header.hpp"
+#include "lib/safetensors/tensors.hpp"
+#include "lib/torch/view.hpp"
 
 namespace dcp {
 namespace {

@@ -5,10 +5,6 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/file_names/file_names.hpp"
-#include "common/torch/census.hpp"
-#include "common/torch/item.hpp"
-#include "common/zip/zip.hpp"
 #include "formats/dcp/data_files.hpp"
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/megatron.hpp"
@@ -16,6 +12,10 @@
 #include "formats/dcp/objects.hpp"
 #include "formats/dcp/saves.hpp"
 #include "formats/dcp/tensors.hpp"
+#include "lib/file_names/file_names.hpp"
+#include "lib/torch/census.hpp"
+#include "lib/torch/item.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace dcp {
 namespace {

@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "common/codecs/codecs.hpp"
-#include "common/zip/zip.hpp"
+#include "lib/codecs/codecs.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace dcp {
 namespace {

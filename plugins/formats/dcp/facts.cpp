@@ -7,7 +7,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "common/safetensors/secrets.hpp"
+#include "lib/safetensors/secrets.hpp"
 
 namespace dcp {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "common/pickle/node.hpp"
+#include "lib/pickle/node.hpp"
 
 namespace dcp {
 

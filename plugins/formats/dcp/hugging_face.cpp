@@ -6,12 +6,12 @@
 #include <map>
 #include <set>
 
-#include "common/file_names/file_names.hpp"
-#include "common/json_walk/json.hpp"
-#include "common/safetensors/header.hpp"
-#include "common/safetensors/tensors.hpp"
 #include "formats/dcp/data_files.hpp"
 #include "formats/dcp/metadata.hpp"
+#include "lib/file_names/file_names.hpp"
+#include "lib/json_walk/json.hpp"
+#include "lib/safetensors/header.hpp"
+#include "lib/safetensors/tensors.hpp"
 
 namespace dcp::hugging_face {
 namespace {

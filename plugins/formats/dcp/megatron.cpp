@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "common/json_walk/json.hpp"
+#include "lib/json_walk/json.hpp"
 
 namespace dcp::megatron {
 namespace {

@@ -7,10 +7,10 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/pickle/document.hpp"
-#include "common/small_floats/small_floats.hpp"
-#include "common/torch/unsafe.hpp"
-#include "common/torch/view.hpp"
+#include "lib/pickle/document.hpp"
+#include "lib/small_floats/small_floats.hpp"
+#include "lib/torch/unsafe.hpp"
+#include "lib/torch/view.hpp"
 
 namespace dcp {
 namespace {

@@ -8,13 +8,13 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/codecs/codecs.hpp"
-#include "common/codecs/memory_source.hpp"
-#include "common/torch/unsafe.hpp"
-#include "common/torch/walk.hpp"
-#include "common/zip/zip.hpp"
 #include "formats/dcp/facts.hpp"
 #include "formats/dcp/metadata.hpp"
+#include "lib/codecs/codecs.hpp"
+#include "lib/codecs/memory_source.hpp"
+#include "lib/torch/unsafe.hpp"
+#include "lib/torch/walk.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace dcp {
 namespace {

@@ -9,7 +9,7 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "common/torch/dtypes.hpp"
+#include "lib/torch/dtypes.hpp"
 
 namespace dcp {
 

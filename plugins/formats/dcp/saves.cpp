@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <set>
 
-#include "common/zip/zip.hpp"
 #include "formats/dcp/data_files.hpp"
 #include "formats/dcp/metadata.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace dcp {
 namespace {

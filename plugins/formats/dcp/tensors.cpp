@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/torch/item.hpp"
-#include "common/torch/view.hpp"
 #include "formats/dcp/ends.hpp"
+#include "lib/torch/item.hpp"
+#include "lib/torch/view.hpp"
 
 namespace dcp {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cmath>
 
-#include "common/json_walk/json_walk.hpp"
+#include "lib/json_walk/json_walk.hpp"
 
 namespace lens::gguf {
 namespace {

@@ -6,7 +6,7 @@
 #include <atomic>
 #include <charconv>
 
-#include "common/file_names/file_names.hpp"
+#include "lib/file_names/file_names.hpp"
 #include "tensors.hpp"
 
 namespace lens::gguf {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "common/file_names/file_names.hpp"
-#include "common/folding/wording.hpp"
-#include "common/zip/zip.hpp"
 #include "formats/hdf5/file.hpp"
 #include "formats/hdf5/keras.hpp"
 #include "formats/hdf5/python_json.hpp"
+#include "lib/file_names/file_names.hpp"
+#include "lib/folding/wording.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace hdf5 {
 namespace {

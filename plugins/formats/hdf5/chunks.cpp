@@ -7,8 +7,8 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/folding/wording.hpp"
 #include "formats/hdf5/filters.hpp"
+#include "lib/folding/wording.hpp"
 
 namespace hdf5 {
 namespace {

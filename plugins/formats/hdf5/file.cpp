@@ -5,11 +5,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "common/folding/wording.hpp"
-#include "common/numbering/numbering.hpp"
 #include "formats/hdf5/datasets.hpp"
 #include "formats/hdf5/unwritten.hpp"
 #include "formats/hdf5/walk.hpp"
+#include "lib/folding/wording.hpp"
+#include "lib/numbering/numbering.hpp"
 
 namespace hdf5 {
 namespace {

@@ -4,9 +4,9 @@
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
 
-#include "common/zip/zip.hpp"
 #include "formats/hdf5/file.hpp"
 #include "formats/hdf5/keras.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace hdf5 {
 namespace {

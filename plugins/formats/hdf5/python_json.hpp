@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/json_walk/json_walk.hpp"
+#include "lib/json_walk/json_walk.hpp"
 
 namespace hdf5 {
 

@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "common/folding/wording.hpp"
-#include "common/json_walk/json_walk.hpp"
 #include "formats/hdf5/keras.hpp"
+#include "lib/folding/wording.hpp"
+#include "lib/json_walk/json_walk.hpp"
 
 namespace hdf5 {
 namespace {

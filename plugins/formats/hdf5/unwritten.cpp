@@ -2,7 +2,7 @@
 
 #include <lens/sdk/tensor.hpp>
 
-#include "common/torch/topics.hpp"
+#include "lib/torch/topics.hpp"
 
 namespace hdf5 {
 namespace {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "common/alignment/names.hpp"
 #include "formats/hdf5/inspector.hpp"
+#include "lib/alignment/names.hpp"
 
 namespace hdf5 {
 namespace {

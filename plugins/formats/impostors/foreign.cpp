@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "common/file_names/file_names.hpp"
+#include "lib/file_names/file_names.hpp"
 
 namespace impostors {
 namespace {

@@ -4,8 +4,8 @@
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
 
-#include "common/file_names/file_names.hpp"
 #include "foreign.hpp"
+#include "lib/file_names/file_names.hpp"
 #include "text.hpp"
 
 namespace impostors {

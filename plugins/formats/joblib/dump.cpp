@@ -2,12 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "common/ndarray/objects.hpp"
-#include "common/pickle/opcodes.hpp"
-#include "common/torch/numpy.hpp"
 #include "formats/joblib/stream.hpp"
 #include "formats/pth/facts.hpp"
 #include "formats/pth/payloads.hpp"
+#include "lib/ndarray/objects.hpp"
+#include "lib/pickle/opcodes.hpp"
+#include "lib/torch/numpy.hpp"
 
 namespace joblib {
 namespace {

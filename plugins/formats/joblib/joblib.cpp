@@ -4,10 +4,10 @@
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/tensor.hpp>
 
-#include "common/ndarray/objects.hpp"
 #include "formats/joblib/dump.hpp"
 #include "formats/joblib/stream.hpp"
 #include "formats/pth/legacy.hpp"
+#include "lib/ndarray/objects.hpp"
 
 namespace joblib {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <lens/sdk/tensor.hpp>
 
-#include "common/file_names/file_names.hpp"
 #include "folder.hpp"
+#include "lib/file_names/file_names.hpp"
 
 namespace model_folder {
 namespace {

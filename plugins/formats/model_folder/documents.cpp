@@ -8,7 +8,7 @@
 
 #include <lens/sdk/tensor.hpp>
 
-#include "common/json_walk/json_walk.hpp"
+#include "lib/json_walk/json_walk.hpp"
 
 namespace model_folder {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <lens/sdk/export.hpp>
 
-#include "common/file_names/file_names.hpp"
 #include "companions.hpp"
 #include "guesses.hpp"
+#include "lib/file_names/file_names.hpp"
 #include "odd_names.hpp"
 #include "subfolders.hpp"
 #include "weights.hpp"

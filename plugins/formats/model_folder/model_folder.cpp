@@ -3,9 +3,9 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/file_names/file_names.hpp"
 #include "companions.hpp"
 #include "inventory.hpp"
+#include "lib/file_names/file_names.hpp"
 #include "shards.hpp"
 
 namespace model_folder {

@@ -2,7 +2,7 @@
 
 #include <lens/sdk/tensor.hpp>
 
-#include "common/file_names/file_names.hpp"
+#include "lib/file_names/file_names.hpp"
 
 namespace model_folder {
 namespace {

@@ -6,7 +6,7 @@
 #include <map>
 #include <set>
 
-#include "common/file_names/file_names.hpp"
+#include "lib/file_names/file_names.hpp"
 
 namespace model_folder {
 namespace {

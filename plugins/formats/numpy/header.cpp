@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "common/pickle/input.hpp"
-#include "common/torch/view.hpp"
 #include "formats/numpy/literal.hpp"
+#include "lib/pickle/input.hpp"
+#include "lib/torch/view.hpp"
 
 namespace npy {
 namespace {

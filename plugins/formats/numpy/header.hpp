@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "common/ndarray/arrays.hpp"
+#include "lib/ndarray/arrays.hpp"
 
 namespace npy {
 

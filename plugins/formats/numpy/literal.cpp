@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "common/pickle/literals.hpp"
+#include "lib/pickle/literals.hpp"
 
 namespace npy {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "common/pickle/arena.hpp"
+#include "lib/pickle/arena.hpp"
 
 namespace npy {
 

@@ -6,7 +6,7 @@
 
 #include <lens/sdk/finding.hpp>
 
-#include "common/zip/zip.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace npy {
 

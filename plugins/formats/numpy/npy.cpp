@@ -4,9 +4,9 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/ndarray/objects.hpp"
 #include "formats/numpy/header.hpp"
 #include "formats/pth/payloads.hpp"
+#include "lib/ndarray/objects.hpp"
 
 namespace npy {
 namespace {

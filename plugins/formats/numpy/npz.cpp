@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "common/ndarray/objects.hpp"
 #include "formats/numpy/header.hpp"
 #include "formats/numpy/members.hpp"
 #include "formats/numpy/npy.hpp"
 #include "formats/pth/payloads.hpp"
+#include "lib/ndarray/objects.hpp"
 
 namespace npy {
 namespace {

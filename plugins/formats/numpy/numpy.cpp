@@ -3,10 +3,10 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/codecs/memory_source.hpp"
 #include "formats/numpy/header.hpp"
 #include "formats/numpy/members.hpp"
 #include "formats/numpy/npy.hpp"
+#include "lib/codecs/memory_source.hpp"
 
 namespace npy {
 namespace {

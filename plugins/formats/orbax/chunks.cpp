@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "common/codecs/codecs.hpp"
 #include "formats/orbax/streams.hpp"
+#include "lib/codecs/codecs.hpp"
 
 namespace orbax {
 namespace {

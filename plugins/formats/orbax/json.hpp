@@ -6,7 +6,7 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "common/json_walk/json.hpp"
+#include "lib/json_walk/json.hpp"
 
 namespace orbax {
 

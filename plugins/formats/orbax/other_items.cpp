@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "common/file_names/file_names.hpp"
 #include "formats/orbax/item.hpp"
 #include "formats/orbax/json.hpp"
+#include "lib/file_names/file_names.hpp"
 
 namespace orbax {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "common/torch/census.hpp"
 #include "formats/orbax/arrays.hpp"
+#include "lib/torch/census.hpp"
 
 namespace orbax {
 

@@ -4,7 +4,7 @@
 
 #include <lens/sdk/source.hpp>
 
-#include "common/codecs/codecs.hpp"
+#include "lib/codecs/codecs.hpp"
 
 namespace orbax {
 namespace {

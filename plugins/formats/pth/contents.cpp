@@ -7,15 +7,15 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/pickle/bytes.hpp"
-#include "common/torch/buffers.hpp"
-#include "common/torch/numpy.hpp"
 #include "formats/pth/encodings.hpp"
 #include "formats/pth/imports.hpp"
 #include "formats/pth/legacy.hpp"
 #include "formats/pth/payloads.hpp"
 #include "formats/pth/saves.hpp"
 #include "formats/pth/sparse.hpp"
+#include "lib/pickle/bytes.hpp"
+#include "lib/torch/buffers.hpp"
+#include "lib/torch/numpy.hpp"
 
 namespace pth {
 namespace {

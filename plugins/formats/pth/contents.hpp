@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "common/pickle/document.hpp"
-#include "common/torch/walk.hpp"
 #include "formats/pth/storages.hpp"
+#include "lib/pickle/document.hpp"
+#include "lib/torch/walk.hpp"
 
 namespace pth {
 

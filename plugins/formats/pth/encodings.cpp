@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "common/small_floats/small_floats.hpp"
 #include "formats/pth/lazy.hpp"
+#include "lib/small_floats/small_floats.hpp"
 
 namespace pth {
 namespace {

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <initializer_list>
 
-#include "common/torch/numpy.hpp"
+#include "lib/torch/numpy.hpp"
 
 namespace pth {
 namespace {

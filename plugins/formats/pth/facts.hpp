@@ -2,7 +2,7 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "common/pickle/node.hpp"
+#include "lib/pickle/node.hpp"
 
 namespace pth {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "common/torch/calls.hpp"
-#include "common/torch/unsafe.hpp"
+#include "lib/torch/calls.hpp"
+#include "lib/torch/unsafe.hpp"
 
 namespace pth {
 namespace {

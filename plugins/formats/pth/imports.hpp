@@ -5,7 +5,7 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "common/pickle/document.hpp"
+#include "lib/pickle/document.hpp"
 
 namespace pth {
 

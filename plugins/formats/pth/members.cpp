@@ -7,9 +7,9 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/pickle/document.hpp"
-#include "common/torch/view.hpp"
-#include "common/zip/fields.hpp"
+#include "lib/pickle/document.hpp"
+#include "lib/torch/view.hpp"
+#include "lib/zip/fields.hpp"
 
 namespace pth {
 namespace {

@@ -6,10 +6,10 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/pickle/bytes.hpp"
-#include "common/torch/lists.hpp"
-#include "common/torch/opaque.hpp"
 #include "formats/pth/legacy.hpp"
+#include "lib/pickle/bytes.hpp"
+#include "lib/torch/lists.hpp"
+#include "lib/torch/opaque.hpp"
 
 namespace pth {
 namespace {

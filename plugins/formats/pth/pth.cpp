@@ -5,10 +5,10 @@
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
 
-#include "common/codecs/memory_source.hpp"
 #include "formats/pth/archive.hpp"
 #include "formats/pth/legacy.hpp"
 #include "formats/pth/members.hpp"
+#include "lib/codecs/memory_source.hpp"
 
 namespace pth {
 namespace {

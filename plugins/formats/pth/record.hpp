@@ -5,8 +5,8 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "common/torch/view.hpp"
-#include "common/zip/zip.hpp"
+#include "lib/torch/view.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace pth {
 

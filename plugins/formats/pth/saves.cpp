@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "common/torch/lists.hpp"
-#include "common/torch/numpy.hpp"
+#include "lib/torch/lists.hpp"
+#include "lib/torch/numpy.hpp"
 
 namespace pth {
 namespace {

@@ -4,10 +4,10 @@
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
 
-#include "common/json_walk/json_walk.hpp"
-#include "common/safetensors/header.hpp"
-#include "common/safetensors/secrets.hpp"
-#include "common/safetensors/tensors.hpp"
+#include "lib/json_walk/json_walk.hpp"
+#include "lib/safetensors/header.hpp"
+#include "lib/safetensors/secrets.hpp"
+#include "lib/safetensors/tensors.hpp"
 
 namespace {
 

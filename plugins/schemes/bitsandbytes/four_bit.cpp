@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::bitsandbytes {
 namespace {

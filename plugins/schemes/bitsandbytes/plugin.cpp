@@ -2,10 +2,10 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/quantization/declarations.hpp"
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
 #include "four_bit.hpp"
+#include "lib/quantization/declarations.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 #include "schemes/integer/candidate.hpp"
 
 namespace lens::bitsandbytes {

@@ -1,8 +1,8 @@
 // The weights whose values are E2M1. Each function gives nothing if `codes` are not the codes of such a weight.
 #pragma once
 
-#include "common/quantization/declarations.hpp"
-#include "common/quantization/scaled_floats.hpp"
+#include "lib/quantization/declarations.hpp"
+#include "lib/quantization/scaled_floats.hpp"
 
 namespace lens::quantization {
 

@@ -1,7 +1,7 @@
 // MXFP4: a power of two for each 32 values.
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
 #include "layouts.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::quantization {
 namespace {

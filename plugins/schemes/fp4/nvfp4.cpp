@@ -1,9 +1,9 @@
 // NVFP4: an E4M3 scale for each 16 values, and one more for the tensor.
 #include <fmt/core.h>
 
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
 #include "layouts.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::quantization {
 namespace {

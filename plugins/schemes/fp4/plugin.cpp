@@ -1,7 +1,7 @@
 #include <lens/sdk/export.hpp>
 
-#include "common/quantization/parts.hpp"
 #include "layouts.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::quantization {
 namespace {

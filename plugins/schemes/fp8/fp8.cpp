@@ -3,10 +3,10 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/quantization/declarations.hpp"
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
-#include "common/quantization/scaled_floats.hpp"
+#include "lib/quantization/declarations.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
+#include "lib/quantization/scaled_floats.hpp"
 #include "scales.hpp"
 
 namespace lens::quantization {

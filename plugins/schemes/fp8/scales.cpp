@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "common/quantization/parts.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::quantization {
 namespace {

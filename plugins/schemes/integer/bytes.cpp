@@ -1,9 +1,9 @@
 // Layouts that keep the name `weight` for a tensor of bytes.
 #include <fmt/core.h>
 
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
 #include "config_groups.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 #include "recognisers.hpp"
 
 namespace lens::integer {

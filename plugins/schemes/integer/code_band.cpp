@@ -1,6 +1,6 @@
 #include "code_band.hpp"
 
-#include "common/quantization/parts.hpp"
+#include "lib/quantization/parts.hpp"
 #include "transposition.hpp"
 
 namespace lens::integer {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "common/quantization/parts.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::integer {
 namespace {

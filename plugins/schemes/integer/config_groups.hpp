@@ -1,7 +1,7 @@
 #pragma once
 
 #include "candidate.hpp"
-#include "common/quantization/declarations.hpp"
+#include "lib/quantization/declarations.hpp"
 
 namespace lens::integer {
 

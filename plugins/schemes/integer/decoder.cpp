@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "code_band.hpp"
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
 #include "factor_band.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::integer {
 namespace {

@@ -1,7 +1,7 @@
 #include "factor_band.hpp"
 
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 #include "transposition.hpp"
 
 namespace lens::integer {

@@ -3,8 +3,8 @@
 
 #include <cstring>
 
-#include "common/quantization/parts.hpp"
 #include "config_groups.hpp"
+#include "lib/quantization/parts.hpp"
 #include "recognisers.hpp"
 
 namespace lens::integer {

@@ -1,6 +1,6 @@
 #include <lens/sdk/export.hpp>
 
-#include "common/quantization/parts.hpp"
+#include "lib/quantization/parts.hpp"
 #include "recognisers.hpp"
 
 namespace lens::integer {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "code_band.hpp"
-#include "common/quantization/parts.hpp"
 #include "kernels.hpp"
+#include "lib/quantization/parts.hpp"
 #include "recognisers.hpp"
 
 namespace lens::integer {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "candidate.hpp"
-#include "common/quantization/declarations.hpp"
+#include "lib/quantization/declarations.hpp"
 
 namespace lens::integer {
 

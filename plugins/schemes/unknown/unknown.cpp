@@ -4,10 +4,10 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "common/quantization/declarations.hpp"
-#include "common/quantization/decoding.hpp"
-#include "common/quantization/parts.hpp"
 #include "layers.hpp"
+#include "lib/quantization/declarations.hpp"
+#include "lib/quantization/decoding.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::quantization {
 namespace {

@@ -6,7 +6,7 @@
 #include <deque>
 #include <sstream>
 
-#include "analyzers/buckets/classifier.hpp"
+#include "classifiers/buckets/classifier.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "catalog/geometry.hpp"
-#include "common/codecs/codecs.hpp"
+#include "lib/codecs/codecs.hpp"
 #include "memory.hpp"
 #include "scan/slabs.hpp"
 #include "support.hpp"

@@ -1,7 +1,7 @@
 // Compressed streams: what they give, and how often they are decoded.
 #include <atomic>
 
-#include "common/codecs/codecs.hpp"
+#include "lib/codecs/codecs.hpp"
 #include "memory.hpp"
 #include "support.hpp"
 

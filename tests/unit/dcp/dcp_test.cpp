@@ -4,10 +4,10 @@
 #include <iterator>
 #include <memory>
 
-#include "common/codecs/memory_source.hpp"
 #include "formats/dcp/ends.hpp"
 #include "formats/dcp/megatron.hpp"
 #include "formats/dcp/metadata.hpp"
+#include "lib/codecs/memory_source.hpp"
 
 namespace {
 

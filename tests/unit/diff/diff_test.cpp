@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "analyzers/diff/constants.hpp"
-#include "common/alignment/alignment.hpp"
-#include "common/folding/fold.hpp"
+#include "commands/diff/constants.hpp"
+#include "lib/alignment/alignment.hpp"
+#include "lib/folding/fold.hpp"
 
 namespace lens::diff {
 namespace {

@@ -1,13 +1,13 @@
 // Any range of any layout against its definition. The libraries' own decoders are the measure in
 // tests/integration/test_float_schemes.py.
-#include "common/quantization/scaled_floats.hpp"
+#include "lib/quantization/scaled_floats.hpp"
 
 #include <doctest/doctest.h>
 
 #include <cstring>
 #include <random>
 
-#include "common/quantization/parts.hpp"
+#include "lib/quantization/parts.hpp"
 
 namespace lens::quantization {
 namespace {

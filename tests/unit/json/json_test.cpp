@@ -1,4 +1,4 @@
-#include "common/json_walk/json.hpp"
+#include "lib/json_walk/json.hpp"
 
 #include <doctest/doctest.h>
 

@@ -2,8 +2,8 @@
 #include <numeric>
 #include <random>
 
-#include "analyzers/logits/shapes.hpp"
-#include "analyzers/logits/tally.hpp"
+#include "commands/logits/shapes.hpp"
+#include "commands/logits/tally.hpp"
 #include "unit/stats/support.hpp"
 
 namespace {

@@ -2,10 +2,10 @@
 
 #include <random>
 
-#include "common/codecs/memory_source.hpp"
-#include "common/pickle/bytes.hpp"
-#include "common/pickle/document.hpp"
 #include "fixtures/pth/fixture.hpp"
+#include "lib/codecs/memory_source.hpp"
+#include "lib/pickle/bytes.hpp"
+#include "lib/pickle/document.hpp"
 
 namespace {
 

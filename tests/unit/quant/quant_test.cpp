@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "analyzers/quant/patterns.hpp"
-#include "analyzers/quant/sorting.hpp"
+#include "commands/quant/patterns.hpp"
+#include "commands/quant/sorting.hpp"
 
 namespace lens::quant {
 namespace {

@@ -1,4 +1,4 @@
-#include "common/safetensors/header.hpp"
+#include "lib/safetensors/header.hpp"
 
 #include <doctest/doctest.h>
 
@@ -6,7 +6,7 @@
 #include <iterator>
 #include <random>
 
-#include "common/safetensors/tensors.hpp"
+#include "lib/safetensors/tensors.hpp"
 
 namespace {
 

@@ -1,7 +1,7 @@
 #include <doctest/doctest.h>
 
-#include "common/file_names/file_names.hpp"
-#include "common/safetensors/secrets.hpp"
+#include "lib/file_names/file_names.hpp"
+#include "lib/safetensors/secrets.hpp"
 
 TEST_CASE("shard names") {
   const auto shard = file_names::as_shard("my-model.fp16-00002-of-000163.safetensors").value();

@@ -1,11 +1,11 @@
 #include <doctest/doctest.h>
 
-#include "common/codecs/memory_source.hpp"
-#include "common/torch/item.hpp"
-#include "common/torch/unsafe.hpp"
-#include "common/torch/walk.hpp"
-#include "common/zip/zip.hpp"
 #include "fixtures/pth/fixture.hpp"
+#include "lib/codecs/memory_source.hpp"
+#include "lib/torch/item.hpp"
+#include "lib/torch/unsafe.hpp"
+#include "lib/torch/walk.hpp"
+#include "lib/zip/zip.hpp"
 
 namespace {
 

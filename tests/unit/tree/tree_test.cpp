@@ -3,7 +3,7 @@
 #include <random>
 #include <utility>
 
-#include "analyzers/tree/hierarchy.hpp"
+#include "commands/tree/hierarchy.hpp"
 
 namespace lens::tree {
 namespace {

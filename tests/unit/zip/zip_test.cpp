@@ -1,12 +1,12 @@
-#include "common/zip/zip.hpp"
+#include "lib/zip/zip.hpp"
 
 #include <doctest/doctest.h>
 
 #include <memory>
 
-#include "common/codecs/codecs.hpp"
-#include "common/codecs/memory_source.hpp"
 #include "fixtures/pth/fixture.hpp"
+#include "lib/codecs/codecs.hpp"
+#include "lib/codecs/memory_source.hpp"
 
 namespace {
 

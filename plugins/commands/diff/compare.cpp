@@ -1,0 +1,160 @@
+#include "compare.hpp"
+
+#include <algorithm>
+
+#include "explain.hpp"
+#include "findings.hpp"
+#include "layouts.hpp"
+#include "lib/alignment/nothing_compared.hpp"
+#include "renamed.hpp"
+
+namespace lens::diff {
+namespace {
+
+std::optional<Operand> operand_of(const alignment::MappedSide& side, std::uint64_t index, const std::string& name) {
+  if (index == unknown) return std::nullopt;
+  const Member tensor = side.input.member(index);
+  const Member stored = side.input.member(side.stored(index));
+  Operand operand;
+  operand.index = index;
+  operand.name = name;
+  operand.stored_name = stored.name();
+  operand.dtype_name = stored.dtype_name();
+  operand.dtype = tensor.dtype();
+  operand.shape.assign(tensor.shape().begin(), tensor.shape().end());
+  operand.tie = index == stored.index() ? std::min(tensor.alias_of(), index) : index;
+  operand.is_lost = stored.is_lost();
+  return operand;
+}
+
+// As far as the headers tell.
+Status status_of(const Entry& entry) {
+  if (!entry.base) return Status::added;
+  if (!entry.other) return Status::removed;
+  const bool are_shapes_known = !entry.base->is_lost && !entry.other->is_lost;
+  return are_shapes_known && entry.base->shape != entry.other->shape ? Status::reshaped : Status::not_compared;
+}
+
+std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
+  alignment::MappedSide base(inputs.base);
+  alignment::MappedSide other(inputs.other);
+  const std::vector<alignment::Match> matches = settings.mapping.align(base, other);
+  settings.report_dead_globs(inputs.session, base);
+
+  // A file that could not be listed has a finding of its own, and nobody knows which tensors it lacks.
+  const bool are_both_listed = !base.items.empty() && !other.items.empty();
+  std::vector<Entry> entries;
+  for (const alignment::Match& match : matches) {
+    Entry& entry = entries.emplace_back();
+    entry.base = operand_of(base, match.base, match.name);
+    entry.other = operand_of(other, match.other, match.other_name);
+    const Member tensor = alignment::classified(base, other, match);
+    entry.bucket = tensor.bucket();
+    entry.component = tensor.component();
+    entry.layer = tensor.layer();
+    entry.may_be_infinite = tensor.has_tag("mask") || tensor.has_tag("sentinel");
+    entry.may_be_nan = tensor.has_tag("missing-values") || tensor.has_tag("logged");
+    entry.tolerance = settings.tolerance_of(inputs.session, match.name);
+    if (are_both_listed) entry.status = status_of(entry);
+  }
+  return entries;
+}
+
+void record(Entry& entry, const difference::Result& result) {
+  entry.result = result;
+  entry.base->nan_count = result.base.nan_count;
+  entry.other->nan_count = result.other.nan_count;
+  // A quantized tensor is read as its decoded values, whose bits are not the stored ones.
+  if (result.is_identical && !entry.changes_dtype()) {
+    entry.status = Status::identical;
+    return;
+  }
+  entry.status = entry.tolerates(result) ? Status::close : Status::changed;
+  if (result.is_cast) entry.explanation = {.slip = Slip::cast, .overflows = has_lone_infinity(result)};
+}
+
+Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {
+  std::vector<Entry*> paired;
+  std::vector<Pair> pairs;
+  for (Entry& entry : entries) {
+    const bool has_both = entry.base && entry.other && !entry.base->is_lost && !entry.other->is_lost;
+    if (!has_both || entry.status == Status::reshaped) continue;
+    difference::Request request = entry.tolerance.request();
+    request.wants_hints = true;
+    paired.push_back(&entry);
+    pairs.push_back({entry.name(), entry.base->index, entry.other->index, difference::encode(request)});
+  }
+  const Comparison comparison =
+      inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id, pairs, LENS_COMPARE_FOR_RULES);
+  for (std::size_t i = 0; i < paired.size(); ++i) {
+    if (comparison.was_compared(i)) record(*paired[i], difference::decode_result(comparison.detail(i)));
+  }
+  return comparison;
+}
+
+// What could be a transposition is read when that is verified.
+bool stands_alone(const Entry& entry) {
+  if (entry.status == Status::reshaped) return transpositions(entry.base->shape, entry.other->shape).empty();
+  return entry.differs() && !entry.result;
+}
+
+// For NaN and for equal content. No rule sees these pairs, in which a tensor would seem to equal its counterpart.
+void read_singles(const Inputs& inputs, std::vector<Entry>& entries) {
+  std::vector<Operand*> singles;
+  std::vector<Pair> pairs;
+  const std::string request = difference::encode(difference::Request{.wants_hash = true});
+  for (Entry& entry : entries) {
+    if (!stands_alone(entry)) continue;
+    if (entry.base && !entry.base->is_lost) {
+      singles.push_back(&*entry.base);
+      pairs.push_back({entry.name(), entry.base->index, unknown, request});
+    }
+    if (entry.other && !entry.other->is_lost) {
+      singles.push_back(&*entry.other);
+      pairs.push_back({entry.name(), unknown, entry.other->index, request});
+    }
+  }
+  if (pairs.empty()) return;
+  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id, pairs);
+  for (std::size_t i = 0; i < singles.size(); ++i) {
+    if (!comparison.was_compared(i)) continue;
+    singles[i]->alone = std::make_shared<difference::Result>(difference::decode_result(comparison.detail(i)));
+    singles[i]->nan_count = singles[i]->alone->base.nan_count;
+  }
+}
+
+}  // namespace
+
+Outcome compare(const Session& session, const Settings& settings) {
+  const std::vector<std::string> targets = session.operands();
+  if (targets.size() != 2) throw unsupported("diff compares exactly two checkpoints: lens diff BASE OTHER");
+  const Input base = session.open(targets[0]);
+  const Input other = session.open(targets[1]);
+  const Inputs inputs{session, base, other};
+
+  Outcome outcome;
+  outcome.base_name = base.name();
+  outcome.other_name = other.name();
+  outcome.tolerance = settings.tolerance;
+  outcome.has_own_tolerances = !settings.tolerances.empty();
+  outcome.allowed = settings.allowed;
+  outcome.is_headers_only = session.flags().flag("headers-only");
+  outcome.entries = line_up(inputs, settings);
+
+  const Comparison comparison = read_pairs(inputs, outcome.entries);
+  if (!outcome.is_headers_only) {
+    read_singles(inputs, outcome.entries);
+    join_renamed(outcome.entries);
+    explain(inputs, outcome);
+  }
+  for (const Finding& finding : findings_of(outcome)) comparison.add(finding);
+  comparison.judge();
+  const auto is_unjudged = [](const Entry& entry) { return !(entry.base && entry.other) && !entry.differs(); };
+  if (std::ranges::all_of(outcome.entries, is_unjudged)) {
+    const std::string& empty = base.tensor_count() == 0 ? outcome.base_name : outcome.other_name;
+    alignment::prevent_pass(session, base, other, empty + " has no tensors, so nothing was compared.");
+  }
+  return outcome;
+}
+
+}  // namespace lens::diff

@@ -1,0 +1,134 @@
+// What `lens diff` finds out. It holds no handle of the host's, so it outlives the checkpoints.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/alignment/views.hpp"
+#include "tolerance.hpp"
+
+namespace lens::diff {
+
+using alignment::element_count;
+using alignment::Shape;
+using alignment::text_of;
+
+enum class Status { identical, close, changed, reshaped, added, removed, not_compared };
+inline constexpr std::array<std::string_view, 7> status_names{"identical", "close",   "changed",     "reshaped",
+                                                              "added",     "removed", "not_compared"};
+
+enum class Slip { cast, transposed, rotary_order, offset, scaled, renamed, swapped };
+inline constexpr std::array<std::string_view, 7> slip_names{"cast",   "transposed", "rotary-order", "offset",
+                                                            "scaled", "renamed",    "swapped"};
+
+inline std::string_view name_of(Status status) { return status_names.at(static_cast<std::size_t>(status)); }
+inline std::string_view name_of(Slip slip) { return slip_names.at(static_cast<std::size_t>(slip)); }
+
+// It holds for every element.
+struct Explanation {
+  Slip slip;
+  Shape axes = {};  // other = base.transpose(axes)
+  difference::Rotary rotary = {};
+  double constant = 0;     // other = base + constant, or base * constant
+  bool is_exact = true;    // or only within the tolerance
+  bool overflows = false;  // a cast took a finite value to infinity
+};
+
+// A tensor of one side, as it is compared.
+struct Operand {
+  std::uint64_t index = unknown;
+  std::string name;
+  std::string stored_name;  // of the tensor that a transform made it from
+  std::string dtype_name;
+  lens_dtype dtype = 0;
+  Shape shape;
+  std::uint64_t tie = unknown;  // the same for tensors that are tied to each other
+  bool is_lost = false;
+  std::uint64_t nan_count = 0;
+  std::shared_ptr<const difference::Result> alone;  // against itself, if it has no counterpart
+};
+
+struct Entry {
+  std::optional<Operand> base;
+  std::optional<Operand> other;
+  std::string bucket;
+  std::string component;
+  std::uint64_t layer = unknown;
+  bool may_be_infinite = false;  // as a mask may
+  bool may_be_nan = false;
+  Tolerance tolerance;
+  Status status = Status::not_compared;
+  std::optional<difference::Result> result;
+  std::optional<Explanation> explanation;
+
+  [[nodiscard]] const std::string& name() const { return base ? base->name : other->name; }
+  [[nodiscard]] bool has_slip(Slip slip) const { return explanation && explanation->slip == slip; }
+  [[nodiscard]] bool changes_dtype() const {
+    return base && other && !base->is_lost && !other->is_lost && base->dtype_name != other->dtype_name;
+  }
+  // Second moments that underflow are lost, whereas a weight of 1e-9 is as good as zero.
+  [[nodiscard]] bool tolerates(const difference::Result& found) const {
+    return tolerance.accepts(found, bucket != "optimizer");
+  }
+  [[nodiscard]] bool differs() const {
+    return status != Status::identical && status != Status::close && status != Status::not_compared;
+  }
+};
+
+using Group = std::vector<const Entry*>;
+
+struct Outcome {
+  std::string base_name;
+  std::string other_name;
+  std::vector<Entry> entries;
+  Tolerance tolerance;
+  bool has_own_tolerances = false;  // for some globs
+  std::set<Slip> allowed;
+  bool is_headers_only = false;
+  std::size_t reread_count = 0;  // of pairs, to verify explanations
+
+  [[nodiscard]] bool allows(const Entry& entry) const {
+    return entry.explanation && allowed.contains(entry.explanation->slip);
+  }
+
+  template <class Predicate>
+  [[nodiscard]] Group where(Predicate is_wanted) const {
+    Group group;
+    for (const Entry& entry : entries) {
+      if (is_wanted(entry)) group.push_back(&entry);
+    }
+    return group;
+  }
+};
+
+// Over a group of entries.
+struct Total {
+  std::array<std::size_t, status_names.size()> counts{};
+  std::size_t tensor_count = 0;
+  std::uint64_t mismatch_count = 0;
+  difference::Sums sums;
+  std::optional<double> max_abs_diff;
+
+  void add(const Entry& entry);
+  [[nodiscard]] std::size_t count(Status status) const { return counts.at(static_cast<std::size_t>(status)); }
+};
+
+Total total_of(const std::vector<Entry>& entries);
+
+// Undefined if no pair of elements is finite.
+std::optional<double> max_abs_diff(const difference::Result& result);
+
+// Whether the worst mismatch is an infinity on one side only.
+bool has_lone_infinity(const difference::Result& result);
+
+Shape coordinates(std::uint64_t element, const Shape& shape);
+
+// Such as `other = base * 8, and cast from F32 to BF16`. The entry has an explanation.
+std::string describe_explanation(const Entry& entry);
+
+}  // namespace lens::diff

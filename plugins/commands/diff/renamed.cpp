@@ -1,0 +1,80 @@
+#include "renamed.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "lib/alignment/names.hpp"
+#include "lib/folding/fold.hpp"
+#include "swapped.hpp"
+
+namespace lens::diff {
+namespace {
+
+using Content = std::tuple<std::string, Shape, difference::Hash>;
+
+struct Twins {
+  std::vector<Entry*> removed;
+  std::vector<Entry*> added;
+};
+
+std::map<Content, Twins> by_content(std::vector<Entry>& entries) {
+  std::map<Content, Twins> found;
+  for (Entry& entry : entries) {
+    if (entry.base && entry.other) continue;
+    const Operand& only = entry.base ? *entry.base : *entry.other;
+    if (!only.alone) continue;
+    Twins& twins = found[{only.dtype_name, only.shape, only.alone->base.hash}];
+    (entry.base ? twins.removed : twins.added).push_back(&entry);
+  }
+  return found;
+}
+
+// Equal tensors of several kinds, such as fresh norms, pair up by chance.
+bool are_of_one_kind(const std::vector<Entry*>& twins) {
+  const std::string family = folding::family_of(twins.front()->name());
+  return std::ranges::all_of(twins, [&](const Entry* entry) { return folding::family_of(entry->name()) == family; });
+}
+
+void mark_swaps(const std::vector<Entry*>& joined) {
+  std::vector<Renaming> renamings;
+  for (const Entry* entry : joined) renamings.push_back({entry->base->name, entry->other->name, entry->base->shape});
+  for (const std::size_t i : find_swaps(renamings)) {
+    joined[i]->status = Status::changed;
+    joined[i]->explanation = Explanation{Slip::swapped};
+    joined[i]->result.reset();  // it would say that nothing differs
+  }
+}
+
+}  // namespace
+
+void join_renamed(std::vector<Entry>& entries) {
+  std::set<std::uint64_t> base_ties;
+  std::set<std::uint64_t> other_ties;
+  std::vector<Entry*> certain;
+  for (auto& [content, twins] : by_content(entries)) {
+    const bool is_certain =
+        twins.removed.size() == twins.added.size() && are_of_one_kind(twins.removed) && are_of_one_kind(twins.added);
+    // Among several of the same content, such as fresh norms, the order of the layers is the best guide.
+    std::ranges::sort(twins.removed, alignment::natural_less, &Entry::name);
+    std::ranges::sort(twins.added, alignment::natural_less, &Entry::name);
+    for (std::size_t i = 0; i < std::min(twins.removed.size(), twins.added.size()); ++i) {
+      Entry& entry = *twins.removed[i];
+      entry.other = twins.added[i]->other;
+      entry.result = *entry.base->alone;
+      entry.status = Status::identical;
+      entry.explanation = Explanation{Slip::renamed};
+      if (is_certain) certain.push_back(&entry);
+      base_ties.insert(entry.base->tie);
+      other_ties.insert(entry.other->tie);
+    }
+  }
+  mark_swaps(certain);
+  // This takes the added half of each join, and whatever is tied to either half.
+  std::erase_if(entries, [&](const Entry& entry) {
+    return (entry.status == Status::added && other_ties.contains(entry.other->tie)) ||
+           (entry.status == Status::removed && base_ties.contains(entry.base->tie));
+  });
+}
+
+}  // namespace lens::diff
