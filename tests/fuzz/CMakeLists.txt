@@ -9,7 +9,7 @@ target_link_options(lens_fuzz PRIVATE
   LINKER:--wrap=curl_easy_perform,--wrap=curl_easy_setopt,--wrap=curl_easy_getinfo)
 add_custom_target(fuzzers)
 add_dependencies(fuzzers lens_fuzz
-  safetensors pth dcp numpy joblib gguf orbax hdf5 model-folder impostors
+  safetensors pth dcp numpy joblib gguf orbax hdf5 model-folder not-a-checkpoint
   bitsandbytes fp4 fp8 integer unknown-scheme
   buckets stats corruption runs content layout diff difference quant)
 

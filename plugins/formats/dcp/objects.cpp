@@ -8,8 +8,8 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "formats/dcp/facts.hpp"
 #include "formats/dcp/metadata.hpp"
+#include "formats/dcp/progress.hpp"
 #include "lib/codecs/codecs.hpp"
 #include "lib/codecs/memory_source.hpp"
 #include "lib/torch/unsafe.hpp"
@@ -31,7 +31,7 @@ constexpr std::uint64_t max_decoded_bytes = 1 << 30;
 struct Inspection {
   Object* object;
   std::vector<lens::Finding> findings = {};
-  std::vector<Fact> facts = {};
+  std::vector<Scalar> scalars = {};
   std::optional<lens::Source> with_tensors = std::nullopt;
 };
 
@@ -158,7 +158,7 @@ class Inspector {
       pickle::Input input(source, 0);
       const pickle::Node& root = document.load(input);
       if (!object_.is_repeat) {
-        result_.facts = facts_of(object_.name, root);
+        result_.scalars = progress_in(object_.name, root);
         if (!torch::find_tensors(document, root).empty()) return true;
       }
     } catch (const lens::Error&) {
@@ -238,9 +238,9 @@ void add_objects(Plan& plan, lens::Catalog& catalog) {
   catalog.for_each(runs.size(), [&](std::size_t i) { inspect_run(runs[i], plan); });
   report(inspections, plan);
 
-  std::vector<Fact> facts;
-  for (Inspection& inspection : inspections) std::ranges::move(inspection.facts, std::back_inserter(facts));
-  add_facts(std::move(facts), catalog);
+  std::vector<Scalar> scalars;
+  for (Inspection& inspection : inspections) std::ranges::move(inspection.scalars, std::back_inserter(scalars));
+  add_progress(std::move(scalars), catalog);
   for (const Inspection& inspection : inspections) {
     if (!inspection.with_tensors) continue;
     catalog.adopt(catalog.open_nested(*inspection.with_tensors), inspection.object->name + '.');

@@ -19,8 +19,8 @@ constexpr std::uint64_t max_key_bytes = 65'535;  // by the specification
 constexpr std::uint64_t max_name_bytes = 512;
 constexpr std::uint64_t least_key_bytes = 13;
 constexpr std::uint64_t least_entry_bytes = 24;
-constexpr std::size_t max_facts = 256;
-constexpr std::size_t max_fact_key_bytes = 128;
+constexpr std::size_t max_metadata_entries = 256;
+constexpr std::size_t max_metadata_key_bytes = 128;
 // A higher version is taken for damage, and not for the future.
 constexpr std::uint32_t highest_plausible_version = 15;
 
@@ -71,7 +71,7 @@ class HeaderReader {
     const std::uint64_t start = cursor_.position();
     const std::string key = cursor_.name(max_key_bytes);
     if (key.empty()) throw HeaderFault("the key has no name", start);
-    if (key.size() <= max_fact_key_bytes) place_ = fmt::format("the key '{}'", key);
+    if (key.size() <= max_metadata_key_bytes) place_ = fmt::format("the key '{}'", key);
     if (!keys_.insert(key).second) throw HeaderFault("it is there twice", start);
     Value value = read_value(cursor_);
     if (key == "general.alignment") {
@@ -84,9 +84,9 @@ class HeaderReader {
     if (key == "split.no") header_.split.index = value.natural;
     if (key == "split.count") header_.split.count = value.natural;
     if (key == "split.tensors.count") header_.split.tensor_count = value.natural;
-    if (header_.facts.size() == max_facts || key.size() > max_fact_key_bytes) return;
+    if (header_.metadata.size() == max_metadata_entries || key.size() > max_metadata_key_bytes) return;
     if (value.is_text && (safetensors::may_hold_secret(key) || safetensors::may_hold_secret(value.json))) return;
-    header_.facts.emplace_back(key, std::move(value.json));
+    header_.metadata.emplace_back(key, std::move(value.json));
   }
 
   void read_entry() {
@@ -116,10 +116,10 @@ class HeaderReader {
 };
 
 // Reports show the first few, which should describe the model and not its licence.
-void order_facts(Header& header) {
-  std::ranges::stable_sort(header.facts, {}, [](const auto& fact) {
-    if (has_word("general.architecture general.name", fact.first)) return 0;
-    const std::string_view group = std::string_view(fact.first).substr(0, fact.first.find('.'));
+void order_metadata(Header& header) {
+  std::ranges::stable_sort(header.metadata, {}, [](const auto& entry) {
+    if (has_word("general.architecture general.name", entry.first)) return 0;
+    const std::string_view group = std::string_view(entry.first).substr(0, entry.first.find('.'));
     return has_word("general tokenizer quantize split", group) ? 2 : 1;
   });
 }
@@ -141,7 +141,7 @@ Header read_header(const Source& source) {
     // Before the damage showed, anything may have been read as an entry.
     if (!fault.is_cut) header.entries.clear();
   }
-  order_facts(header);
+  order_metadata(header);
   return header;
 }
 

@@ -29,7 +29,7 @@ struct Split {
 };
 
 struct Header {
-  std::vector<std::pair<std::string, std::string>> facts;  // with values in JSON
+  std::vector<std::pair<std::string, std::string>> metadata;  // with values in JSON
   Split split;
   bool has_vocabulary = false;
   std::vector<TableEntry> entries;

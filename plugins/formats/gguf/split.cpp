@@ -58,7 +58,7 @@ std::vector<Shard> open_shards(const Target& target, const Header& own, const fi
     if (!shard.source || !has_magic(*shard.source)) return;
     shard.header = is_target ? own : read_header(*shard.source);
     // The model's metadata is the first shard's.
-    if (i > 0) shard.header->facts = {};
+    if (i > 0) shard.header->metadata = {};
     if ((tensors += shard.header->entries.size()) > max_tensors) {
       throw unsupported(fmt::format("its shards have more than {} tensors, which is the limit", max_tensors));
     }

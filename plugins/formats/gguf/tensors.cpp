@@ -150,7 +150,7 @@ void report_trailing_bytes(const Slot& last, const Source& source, const Header&
 void Model::add(const Source& source, const Header& header) {
   // A shard without tensors counts towards the model's size too.
   if (header.entries.empty()) catalog_.add(Storage{source, 0, 0});
-  for (const auto& [key, json] : header.facts) catalog_.add_fact(key, json);
+  for (const auto& [key, json] : header.metadata) catalog_.add_fact(key, json);
   std::vector<Slot> slots;
   slots.reserve(header.entries.size());
   for (const TableEntry& entry : header.entries) slots.push_back(slot_of(entry));

@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "formats/joblib/stream.hpp"
-#include "formats/pth/facts.hpp"
-#include "formats/pth/payloads.hpp"
 #include "lib/ndarray/objects.hpp"
 #include "lib/pickle/opcodes.hpp"
+#include "lib/pth/metadata.hpp"
+#include "lib/pth/payloads.hpp"
 #include "lib/torch/numpy.hpp"
 
 namespace joblib {
@@ -35,7 +35,7 @@ class Dump {
     }
     if (!damage_ && failure) damage_ = damage_of_pickle(*failure);
     objects_.add_to(arrays_, storage, "");
-    add_facts();
+    add_metadata();
     if (damage_) return report_damage();
     objects_.judge_save(content, catalog_);
     note_rest(content);
@@ -120,9 +120,9 @@ class Dump {
     catalog_.add(*damage_);
   }
 
-  void add_facts() {
+  void add_metadata() {
     if (compression_ != nullptr) catalog_.add_fact("compression", fmt::format(R"("{}")", compression_->name));
-    pth::add_facts(objects_.root(), catalog_);
+    pth::add_metadata(objects_.root(), catalog_);
   }
 
   void note_rest(const lens::Source& content) {

@@ -6,8 +6,8 @@
 
 #include "formats/joblib/dump.hpp"
 #include "formats/joblib/stream.hpp"
-#include "formats/pth/legacy.hpp"
 #include "lib/ndarray/objects.hpp"
+#include "lib/pth/legacy.hpp"
 
 namespace joblib {
 namespace {

@@ -76,7 +76,7 @@ Document add_companions(const Folder& folder, const Names& files) {
     if (document.fault) folder.catalog().add(*document.fault);
     if (!unchecked[i].empty()) folder.catalog().add_unchecked(unchecked[i]);
     // Beside its base, an adapter's config does not describe the model.
-    if (files[i] != "adapter_config.json" || !folder.has("config.json")) all.facts.merge(document.facts);
+    if (files[i] != "adapter_config.json" || !folder.has("config.json")) all.metadata.merge(document.metadata);
     if (files[i] == "config.json") {
       all.weights_file = document.weights_file;
       all.names_a_class = document.names_a_class;

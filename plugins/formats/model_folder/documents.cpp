@@ -152,7 +152,7 @@ class ModulesReader final : public DocumentReader {
 };
 
 class ConfigReader final : public DocumentReader {
-  static constexpr std::size_t max_facts = 128;
+  static constexpr std::size_t max_metadata_entries = 128;
   static constexpr std::size_t max_text_bytes = 64;
 
   void take(const Value& value) override {
@@ -163,8 +163,8 @@ class ConfigReader final : public DocumentReader {
       document.names_a_class |= lens::has_word("model_type _class_name", value.key);
     }
     const bool is_setting = value.depth == 1 || (value.depth == 2 && !tower_.empty() && value.type == Type::natural);
-    if (is_setting && document.facts.size() < max_facts && describes_architecture(value)) {
-      document.facts[fmt::format("config.{}{}", tower_, value.key)] = json_walk::spelling(value);
+    if (is_setting && document.metadata.size() < max_metadata_entries && describes_architecture(value)) {
+      document.metadata[fmt::format("config.{}{}", tower_, value.key)] = json_walk::spelling(value);
     }
   }
 
@@ -193,7 +193,7 @@ class ProgressReader final : public DocumentReader {
     if (value.type != Type::natural && value.type != Type::number) return;
     if ((value.depth == 1 && lens::has_word("epoch global_step", value.key)) ||
         (value.depth == 3 && in_log_ && value.key == "loss")) {
-      document.facts[std::string(value.key)] = json_walk::spelling(value);
+      document.metadata[std::string(value.key)] = json_walk::spelling(value);
     }
   }
 

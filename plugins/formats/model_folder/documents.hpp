@@ -52,7 +52,7 @@ struct Component {
 
 // What one JSON file beside the weights says.
 struct Document {
-  std::map<std::string, std::string> facts = {};  // JSON values by their keys
+  std::map<std::string, std::string> metadata = {};  // JSON values by their keys
   std::vector<Component> components = {};
   std::string weights_file = {};  // that a config names in place of the usual one
   bool names_a_class = false;     // of transformers or diffusers

@@ -62,7 +62,7 @@ class Walk {
     std::erase_if(companions, [&](const std::string& file) { return !is_used || !is_companion(file); });
     const Document declared = add_companions(folder, companions);
     if (is_target) {
-      for (const auto& [key, json] : declared.facts) folder.catalog().add_fact(key, json);
+      for (const auto& [key, json] : declared.metadata) folder.catalog().add_fact(key, json);
     }
 
     const bool is_pipeline =

@@ -45,7 +45,7 @@ struct ModelFolder {
     const Index index = read_index(target.source());
     if (!index.promises.empty()) {
       folder.look_for({"config.json"});
-      for (const auto& [key, json] : add_companions(folder, folder.files()).facts) catalog.add_fact(key, json);
+      for (const auto& [key, json] : add_companions(folder, folder.files()).metadata) catalog.add_fact(key, json);
     }
     add_indexed(folder, target.name(), index, {});
   }

@@ -5,8 +5,8 @@
 #include <lens/sdk/export.hpp>
 
 #include "formats/numpy/header.hpp"
-#include "formats/pth/payloads.hpp"
 #include "lib/ndarray/objects.hpp"
+#include "lib/pth/payloads.hpp"
 
 namespace npy {
 namespace {

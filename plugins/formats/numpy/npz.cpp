@@ -5,8 +5,8 @@
 #include "formats/numpy/header.hpp"
 #include "formats/numpy/members.hpp"
 #include "formats/numpy/npy.hpp"
-#include "formats/pth/payloads.hpp"
 #include "lib/ndarray/objects.hpp"
+#include "lib/pth/payloads.hpp"
 
 namespace npy {
 namespace {

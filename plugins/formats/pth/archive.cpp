@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "formats/pth/contents.hpp"
-#include "formats/pth/facts.hpp"
-#include "formats/pth/imports.hpp"
 #include "formats/pth/members.hpp"
-#include "formats/pth/payloads.hpp"
+#include "lib/pth/contents.hpp"
+#include "lib/pth/imports.hpp"
+#include "lib/pth/metadata.hpp"
+#include "lib/pth/payloads.hpp"
 
 namespace pth {
 namespace {
@@ -101,7 +101,7 @@ class Archive {
       pickle::Input input(content, 0);
       root = &document.load(input);
     });
-    if (prefix.empty()) add_facts(*root, catalog_);
+    if (prefix.empty()) add_metadata(*root, catalog_);
     Storages storages = storages_in(stem + "/");
     const std::vector<std::string> lost = add_tensors({document, *root, content}, storages, catalog_, prefix);
     lost_.insert(lost_.end(), lost.begin(), lost.end());

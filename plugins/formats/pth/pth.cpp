@@ -6,9 +6,9 @@
 #include <lens/sdk/format.hpp>
 
 #include "formats/pth/archive.hpp"
-#include "formats/pth/legacy.hpp"
 #include "formats/pth/members.hpp"
 #include "lib/codecs/memory_source.hpp"
+#include "lib/pth/legacy.hpp"
 
 namespace pth {
 namespace {

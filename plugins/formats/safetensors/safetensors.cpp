@@ -11,8 +11,8 @@
 
 namespace {
 
-constexpr std::size_t max_facts = 64;
-constexpr std::size_t max_fact_bytes = 256;
+constexpr std::size_t max_metadata_entries = 64;
+constexpr std::size_t max_metadata_bytes = 256;
 
 std::string_view without_leading_space(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
@@ -39,7 +39,7 @@ std::uint32_t match_by_content(std::string_view head) {
   return has_length && without_leading_space(json).empty() ? LENS_MATCH_POSSIBLE : LENS_MATCH_NONE;
 }
 
-void add_facts(const safetensors::Header& header, lens::Catalog& catalog) {
+void add_metadata(const safetensors::Header& header, lens::Catalog& catalog) {
   std::size_t count = 0;
   // It says how layers are quantized. Without all of it, one layout would be decoded as another.
   constexpr const char* declaration = "_quantization_metadata";
@@ -48,9 +48,9 @@ void add_facts(const safetensors::Header& header, lens::Catalog& catalog) {
   }
   for (const auto& [key, value] : header.metadata) {
     if (key == declaration) continue;
-    if (key.size() > max_fact_bytes || value.size() > max_fact_bytes) continue;
+    if (key.size() > max_metadata_bytes || value.size() > max_metadata_bytes) continue;
     if (safetensors::may_hold_secret(key) || safetensors::may_hold_secret(value)) continue;
-    if (++count > max_facts) return;
+    if (++count > max_metadata_entries) return;
     catalog.add_fact("metadata." + key, json_walk::quoted(value));
   }
 }
@@ -90,7 +90,7 @@ struct Safetensors {
     const lens::Source source = target.source();
     const safetensors::Header header = safetensors::read_header(source);
     for (const lens::Finding& finding : header.findings) catalog.add(finding);
-    add_facts(header, catalog);
+    add_metadata(header, catalog);
     add_tensors(source, header, catalog);
   }
 };

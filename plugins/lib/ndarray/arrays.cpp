@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "formats/pth/payloads.hpp"
+#include "lib/pth/payloads.hpp"
 #include "lib/torch/opaque.hpp"
 #include "lib/torch/view.hpp"
 

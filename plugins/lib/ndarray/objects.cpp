@@ -4,10 +4,10 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "formats/pth/contents.hpp"
-#include "formats/pth/imports.hpp"
-#include "formats/pth/saves.hpp"
 #include "lib/pickle/bytes.hpp"
+#include "lib/pth/contents.hpp"
+#include "lib/pth/imports.hpp"
+#include "lib/pth/saves.hpp"
 #include "lib/torch/numpy.hpp"
 
 namespace ndarray {

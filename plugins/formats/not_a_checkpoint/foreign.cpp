@@ -5,7 +5,7 @@
 
 #include "lib/file_names/file_names.hpp"
 
-namespace impostors {
+namespace not_a_checkpoint {
 namespace {
 
 using namespace std::string_view_literals;
@@ -88,4 +88,4 @@ std::optional<Foreign> identify_foreign(std::string_view head, std::string_view 
   return std::nullopt;
 }
 
-}  // namespace impostors
+}  // namespace not_a_checkpoint

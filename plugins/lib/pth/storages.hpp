@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "formats/pth/record.hpp"
+#include "lib/pth/record.hpp"
 
 namespace pth {
 

@@ -8,11 +8,11 @@
 #include "lib/file_names/file_names.hpp"
 #include "text.hpp"
 
-namespace impostors {
+namespace not_a_checkpoint {
 namespace {
 
 // Above any guess from a name, and below any signature.
-constexpr std::uint32_t match_impostor = (LENS_MATCH_POSSIBLE + LENS_MATCH_LIKELY) / 2;
+constexpr std::uint32_t match_failed_download = (LENS_MATCH_POSSIBLE + LENS_MATCH_LIKELY) / 2;
 
 constexpr std::size_t window_bytes = 64 << 10;
 constexpr std::uint64_t window_count = 16;
@@ -83,14 +83,14 @@ std::optional<std::string> refusal(const lens::Target& target) {
   return fmt::format("{} is {}, which no loaded plugin reads. {}", target.name(), foreign->what, foreign->remedy);
 }
 
-struct Impostors {
-  static constexpr const char* id = "impostors";
+struct NotACheckpoint {
+  static constexpr const char* id = "not-a-checkpoint";
   static constexpr const char* description = "An empty file, a Git LFS pointer, an error page, or a foreign format";
   static constexpr std::uint32_t flags = LENS_FORMAT_AUXILIARY;
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;
-    if (diagnose(target)) return match_impostor;
+    if (diagnose(target)) return match_failed_download;
     return refusal(target) ? LENS_MATCH_LAST_RESORT : LENS_MATCH_NONE;
   }
 
@@ -102,6 +102,7 @@ struct Impostors {
 };
 
 }  // namespace
-}  // namespace impostors
+}  // namespace not_a_checkpoint
 
-LENS_PLUGIN("impostors", "Explains files that are not checkpoints", lens::format<impostors::Impostors>())
+LENS_PLUGIN("not-a-checkpoint", "Explains files that are not checkpoints",
+            lens::format<not_a_checkpoint::NotACheckpoint>())

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/pth/contents.hpp"
+#include "lib/pth/contents.hpp"
 
 namespace pth {
 

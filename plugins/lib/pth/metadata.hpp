@@ -7,6 +7,6 @@
 namespace pth {
 
 // Adds a few of the scalars nearest to the root, such as the epoch and the step.
-void add_facts(const pickle::Node& root, lens::Catalog& catalog);
+void add_metadata(const pickle::Node& root, lens::Catalog& catalog);
 
 }  // namespace pth

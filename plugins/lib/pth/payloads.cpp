@@ -1,4 +1,4 @@
-#include "formats/pth/payloads.hpp"
+#include "lib/pth/payloads.hpp"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,8 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "formats/pth/legacy.hpp"
 #include "lib/pickle/bytes.hpp"
+#include "lib/pth/legacy.hpp"
 #include "lib/torch/lists.hpp"
 #include "lib/torch/opaque.hpp"
 

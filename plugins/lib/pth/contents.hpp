@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/pth/storages.hpp"
 #include "lib/pickle/document.hpp"
+#include "lib/pth/storages.hpp"
 #include "lib/torch/walk.hpp"
 
 namespace pth {

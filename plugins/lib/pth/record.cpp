@@ -1,4 +1,4 @@
-#include "formats/pth/record.hpp"
+#include "lib/pth/record.hpp"
 
 #include <fmt/core.h>
 

@@ -1,8 +1,8 @@
 // The format of torch.save before version 1.6: five pickles in a row, then the storages.
 #pragma once
 
-#include "formats/pth/storages.hpp"
 #include "lib/pickle/document.hpp"
+#include "lib/pth/storages.hpp"
 
 namespace pth {
 

@@ -1,4 +1,4 @@
-#include "formats/pth/imports.hpp"
+#include "lib/pth/imports.hpp"
 
 #include <fmt/core.h>
 

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "formats/pth/record.hpp"
+#include "lib/pth/record.hpp"
 
 namespace pth {
 

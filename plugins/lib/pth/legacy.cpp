@@ -1,13 +1,13 @@
-#include "formats/pth/legacy.hpp"
+#include "lib/pth/legacy.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "formats/pth/contents.hpp"
-#include "formats/pth/facts.hpp"
-#include "formats/pth/imports.hpp"
-#include "formats/pth/payloads.hpp"
+#include "lib/pth/contents.hpp"
+#include "lib/pth/imports.hpp"
+#include "lib/pth/metadata.hpp"
+#include "lib/pth/payloads.hpp"
 
 namespace pth {
 namespace {
@@ -89,7 +89,7 @@ void describe_legacy(const lens::Source& source, lens::Catalog& catalog) {
   const bool has_pickles = load_whole(file.document, source, catalog, [&] { file.load(source); });
   if (has_pickles) check_rest(source, file.expected_bytes, catalog);
   if (file.root != nullptr) {
-    add_facts(*file.root, catalog);
+    add_metadata(*file.root, catalog);
     finding.tensors = add_tensors({file.document, *file.root, source}, file.storages, catalog);
   }
   if (file.expected_bytes > source.size()) {
@@ -115,7 +115,7 @@ void describe_plain_pickle(const lens::Source& source, lens::Catalog& catalog) {
     return catalog.add(cut_pickle(source));
   }
   check_rest(source, input.position(), catalog);
-  add_facts(*root, catalog);
+  add_metadata(*root, catalog);
   Storages none;
   std::vector<std::string> lost = add_tensors({document, *root, source}, none, catalog);
   if (lost.empty()) return;

@@ -1,10 +1,10 @@
-#include "formats/pth/encodings.hpp"
+#include "lib/pth/encodings.hpp"
 
 #include <fmt/core.h>
 
 #include <cstring>
 
-#include "formats/pth/lazy.hpp"
+#include "lib/pth/lazy.hpp"
 #include "lib/small_floats/small_floats.hpp"
 
 namespace pth {

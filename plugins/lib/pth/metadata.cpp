@@ -1,4 +1,4 @@
-#include "formats/pth/facts.hpp"
+#include "lib/pth/metadata.hpp"
 
 #include <fmt/core.h>
 
@@ -15,7 +15,7 @@ namespace {
 using pickle::Kind;
 using pickle::Node;
 
-constexpr std::size_t max_facts = 24;
+constexpr std::size_t max_metadata_entries = 24;
 constexpr std::size_t max_key_bytes = 64;
 constexpr std::size_t max_text_bytes = 32;
 constexpr std::size_t max_word_bytes = 15;
@@ -64,43 +64,43 @@ bool tells_progress(std::string_view key) {
   return mentions(key, {"epoch", "step", "iteration", "iter", "updates", "loss", "version"});
 }
 
-class Facts {
+class Metadata {
  public:
   void collect(const Node& dict, const std::string& prefix, bool of_progress) {
     const Node::Items entries = dict.entries();
-    for (std::size_t i = 0; i < entries.size() && facts_.size() < max_facts; i += 2) {
+    for (std::size_t i = 0; i < entries.size() && entries_.size() < max_metadata_entries; i += 2) {
       const std::string_view key = entries[i]->text();
       const Node& value = *entries[i + 1];
       if (value.is(Kind::object) && !value.callable().path().starts_with("numpy.")) continue;
       const std::string name = prefix + std::string(key);
-      if (tells_progress(key) != of_progress || std::ranges::count(facts_, name, &Fact::first) > 0) continue;
-      if (auto json = as_json(name, value)) facts_.emplace_back(name, std::move(*json));
+      if (tells_progress(key) != of_progress || std::ranges::count(entries_, name, &Entry::first) > 0) continue;
+      if (auto json = as_json(name, value)) entries_.emplace_back(name, std::move(*json));
     }
   }
 
   void add_to(lens::Catalog& catalog) const {
-    for (const auto& [key, json] : facts_) catalog.add_fact(key, json);
+    for (const auto& [key, json] : entries_) catalog.add_fact(key, json);
   }
 
  private:
-  using Fact = std::pair<std::string, std::string>;
-  std::vector<Fact> facts_;
+  using Entry = std::pair<std::string, std::string>;
+  std::vector<Entry> entries_;
 };
 
 }  // namespace
 
-void add_facts(const Node& root, lens::Catalog& catalog) {
-  Facts facts;
-  facts.collect(root, "", true);
-  facts.collect(root, "", false);
+void add_metadata(const Node& root, lens::Catalog& catalog) {
+  Metadata metadata;
+  metadata.collect(root, "", true);
+  metadata.collect(root, "", false);
   // One level down, as in fairseq's extra_state, the many settings would drown what matters.
   const Node::Items entries = root.entries().first(std::min(root.entries().size(), max_nested_entries));
   for (std::size_t i = 0; i < entries.size(); i += 2) {
     const Node& dict = *entries[i + 1];
     if (dict.entries().empty() || dict.entries().size() > max_nested_entries) continue;
-    facts.collect(dict, std::string(entries[i]->text()) + ".", true);
+    metadata.collect(dict, std::string(entries[i]->text()) + ".", true);
   }
-  facts.add_to(catalog);
+  metadata.add_to(catalog);
 }
 
 }  // namespace pth

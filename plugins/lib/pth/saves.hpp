@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "formats/pth/contents.hpp"
+#include "lib/pth/contents.hpp"
 
 namespace pth {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace impostors {
+namespace not_a_checkpoint {
 
 struct Text {
   enum class Kind { lfs_pointer, web_page, xml, json, plain };
@@ -18,4 +18,4 @@ struct Text {
 // Nothing for binary data.
 std::optional<Text> identify_text(std::string_view start);
 
-}  // namespace impostors
+}  // namespace not_a_checkpoint

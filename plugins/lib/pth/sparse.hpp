@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/pth/encodings.hpp"
+#include "lib/pth/encodings.hpp"
 
 namespace pth {
 

@@ -1,4 +1,4 @@
-#include "formats/pth/contents.hpp"
+#include "lib/pth/contents.hpp"
 
 #include <fmt/core.h>
 
@@ -7,13 +7,13 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "formats/pth/encodings.hpp"
-#include "formats/pth/imports.hpp"
-#include "formats/pth/legacy.hpp"
-#include "formats/pth/payloads.hpp"
-#include "formats/pth/saves.hpp"
-#include "formats/pth/sparse.hpp"
 #include "lib/pickle/bytes.hpp"
+#include "lib/pth/encodings.hpp"
+#include "lib/pth/imports.hpp"
+#include "lib/pth/legacy.hpp"
+#include "lib/pth/payloads.hpp"
+#include "lib/pth/saves.hpp"
+#include "lib/pth/sparse.hpp"
 #include "lib/torch/buffers.hpp"
 #include "lib/torch/numpy.hpp"
 

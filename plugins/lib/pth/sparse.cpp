@@ -1,4 +1,4 @@
-#include "formats/pth/sparse.hpp"
+#include "lib/pth/sparse.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "formats/pth/lazy.hpp"
+#include "lib/pth/lazy.hpp"
 
 namespace pth {
 namespace {

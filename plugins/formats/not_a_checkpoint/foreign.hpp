@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-namespace impostors {
+namespace not_a_checkpoint {
 
 struct Foreign {
   std::string_view what;
@@ -16,4 +16,4 @@ bool is_text_pickle(std::string_view head);
 
 std::optional<Foreign> identify_foreign(std::string_view head, std::string_view file_name);
 
-}  // namespace impostors
+}  // namespace not_a_checkpoint

@@ -10,15 +10,15 @@
 
 namespace dcp {
 
-struct Fact {
+struct Scalar {
   std::string key;
   std::string json;
 };
 
 // The object itself, or the entries of a dict that was saved whole, as Megatron's common state is.
-std::vector<Fact> facts_of(const std::string& name, const pickle::Node& object);
+std::vector<Scalar> progress_in(const std::string& name, const pickle::Node& object);
 
 // Adds the few that are least deeply nested. Learning rates, one per parameter group, come last.
-void add_facts(std::vector<Fact> facts, lens::Catalog& catalog);
+void add_progress(std::vector<Scalar> scalars, lens::Catalog& catalog);
 
 }  // namespace dcp

@@ -1,4 +1,4 @@
-#include "formats/dcp/facts.hpp"
+#include "formats/dcp/progress.hpp"
 
 #include <fmt/core.h>
 
@@ -12,7 +12,7 @@
 namespace dcp {
 namespace {
 
-constexpr std::size_t max_facts = 24;
+constexpr std::size_t max_scalars = 24;
 constexpr std::size_t max_key_bytes = 64;
 
 bool tells_progress(std::string_view key) {
@@ -24,29 +24,29 @@ bool tells_progress(std::string_view key) {
          !safetensors::may_hold_secret(key);
 }
 
-void collect(std::string_view key, const pickle::Node& value, std::vector<Fact>& facts) {
+void collect(std::string_view key, const pickle::Node& value, std::vector<Scalar>& scalars) {
   const auto number = value.number();
-  if (!number || facts.size() == max_facts || !tells_progress(key)) return;
+  if (!number || scalars.size() == max_scalars || !tells_progress(key)) return;
   const std::string digits = value.integer() ? std::to_string(*value.integer()) : fmt::format("{}", *number);
-  facts.push_back({std::string(key), std::isfinite(*number) ? digits : '"' + digits + '"'});
+  scalars.push_back({std::string(key), std::isfinite(*number) ? digits : '"' + digits + '"'});
 }
 
 }  // namespace
 
-std::vector<Fact> facts_of(const std::string& name, const pickle::Node& object) {
-  std::vector<Fact> facts;
-  collect(name, object, facts);
+std::vector<Scalar> progress_in(const std::string& name, const pickle::Node& object) {
+  std::vector<Scalar> scalars;
+  collect(name, object, scalars);
   const pickle::Node::Items entries = (object.items().size() == 1 ? object[0] : object).entries();
-  for (std::size_t i = 0; i < entries.size(); i += 2) collect(entries[i]->text(), *entries[i + 1], facts);
-  return facts;
+  for (std::size_t i = 0; i < entries.size(); i += 2) collect(entries[i]->text(), *entries[i + 1], scalars);
+  return scalars;
 }
 
-void add_facts(std::vector<Fact> facts, lens::Catalog& catalog) {
-  std::ranges::stable_sort(facts, {}, [](const Fact& fact) {
-    return std::tuple(fact.key.ends_with("lr"), std::ranges::count(fact.key, '.'), std::string_view(fact.key));
+void add_progress(std::vector<Scalar> scalars, lens::Catalog& catalog) {
+  std::ranges::stable_sort(scalars, {}, [](const Scalar& scalar) {
+    return std::tuple(scalar.key.ends_with("lr"), std::ranges::count(scalar.key, '.'), std::string_view(scalar.key));
   });
-  facts.resize(std::min(facts.size(), max_facts));
-  for (const Fact& fact : facts) catalog.add_fact(fact.key, fact.json);
+  scalars.resize(std::min(scalars.size(), max_scalars));
+  for (const Scalar& scalar : scalars) catalog.add_fact(scalar.key, scalar.json);
 }
 
 }  // namespace dcp

@@ -1,4 +1,4 @@
-#include "formats/pth/saves.hpp"
+#include "lib/pth/saves.hpp"
 
 #include <fmt/core.h>
 

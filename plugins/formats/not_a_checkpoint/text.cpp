@@ -6,7 +6,7 @@
 #include <array>
 #include <cctype>
 
-namespace impostors {
+namespace not_a_checkpoint {
 namespace {
 
 using Kind = Text::Kind;
@@ -109,4 +109,4 @@ std::optional<Text> identify_text(std::string_view start) {
   return plain(start);
 }
 
-}  // namespace impostors
+}  // namespace not_a_checkpoint
