@@ -97,7 +97,7 @@ void read_plugin_rules(const Plugin& plugin, const char* yaml, Config& config) {
     root.allow_keys({"version", "rules"});
     if (const Node* rules = root.find("rules")) read_rules(*rules, config);
   } catch (const Error& error) {
-    throw plugin.fault(error.what());
+    throw plugin.fault(error);
   }
 }
 

@@ -20,6 +20,7 @@ constexpr int plugin_failure_exit_code = 3;
 struct Suspects {
   std::mutex mutex;
   std::vector<std::string> paths;
+  std::vector<std::string> faults;  // that have their plugin's name already
   std::terminate_handler previous_handler;
 };
 
@@ -29,7 +30,7 @@ thread_local const std::string* path_being_loaded = nullptr;
 
 // Never destroyed, since a plugin's static objects are destroyed last.
 Suspects& suspects() {
-  static auto& all = *new Suspects{{}, {}, std::set_terminate(blame_and_exit)};
+  static auto& all = *new Suspects{{}, {}, {}, std::set_terminate(blame_and_exit)};
   return all;
 }
 
@@ -72,13 +73,20 @@ void blame_and_exit() {
 
 }  // namespace
 
-bool is_out_of_memory(std::string_view cause) { return cause == std::bad_alloc().what(); }
+Error blamed(std::string_view plugin, const Error& error) {
+  if (error.status() == LENS_NO_MEMORY) return out_of_memory();
+  const std::lock_guard lock(suspects().mutex);
+  std::string_view cause = error.what();
+  if (contains(suspects().faults, cause)) return plugin_error(error.what());
+  if (cause.empty()) cause = "it gave no reason";
+  if (cause.ends_with('.')) cause.remove_suffix(1);
+  return plugin_error(suspects().faults.emplace_back(
+      fmt::format("the plugin {} failed: {}. Report this to its author.", plugin, cause)));
+}
 
 void rethrow_with_blame(const Error& error, const void* function) {
   if (error.status() > LENS_OK && error.status() < LENS_FAILED) throw error;
-  if (is_out_of_memory(error.what())) throw out_of_memory();
-  throw plugin_error(
-      fmt::format("the plugin {} failed: {}. Report this to its author.", library_at(function), error.what()));
+  throw blamed(library_at(function), error);
 }
 
 BlameWhileLoading::BlameWhileLoading(const std::string& path) {

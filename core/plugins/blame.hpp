@@ -18,8 +18,9 @@ class BlameWhileLoading {
   ~BlameWhileLoading();
 };
 
-// Whether a failure that crossed the C interface is std::bad_alloc, for which no plugin is to blame.
-bool is_out_of_memory(std::string_view cause);
+// The error as a fault of this plugin. One that has only passed through it keeps the name of the plugin that caused it,
+// and lack of memory is no plugin's fault.
+Error blamed(std::string_view plugin, const Error& error);
 
 [[noreturn]] void rethrow_with_blame(const Error& error, const void* function);
 

@@ -12,8 +12,6 @@
 namespace lens::core {
 namespace {
 
-constexpr std::string_view fault_prefix = "the plugin ";
-
 template <class... Pointers>
 void require(const Plugin& plugin, std::string_view extension, Pointers... mandatory) {
   const auto is_null = [](auto pointer) { return pointer == nullptr; };
@@ -58,18 +56,11 @@ Error Plugin::reported(const Error& error) const {
   // A C library reports a refusal of memory as it does a fault of the disk or the network.
   constexpr std::size_t working_bytes = 2 << 20;
   if (error.status() == LENS_UNAVAILABLE && !has_room_for(working_bytes)) return out_of_memory();
-  const std::string cause = is_transport ? scrubbed(error.what()) : error.what();
-  return error.status() > LENS_OK && error.status() < LENS_FAILED ? Error(error.status(), cause) : fault(cause);
+  const Error safe = is_transport ? Error(error.status(), scrubbed(error.what())) : error;
+  return error.status() > LENS_OK && error.status() < LENS_FAILED ? safe : fault(safe);
 }
 
-Error Plugin::fault(std::string_view cause) const {
-  if (is_out_of_memory(cause)) return out_of_memory();
-  // A fault that passes through a second plugin keeps the name of the first.
-  if (cause.starts_with(fault_prefix) && cause.ends_with("to its author.")) return plugin_error(std::string(cause));
-  if (cause.empty()) cause = "it gave no reason";
-  if (cause.ends_with('.')) cause.remove_suffix(1);
-  return plugin_error(fmt::format("{}'{}' ({}) failed: {}. Report this to its author.", fault_prefix, id, path, cause));
-}
+Error Plugin::fault(const Error& error) const { return blamed(fmt::format("'{}' ({})", id, path), error); }
 
 std::vector<std::string> Registry::search_path(std::vector<std::string> folders) {
   if (const char* path = std::getenv("LENS_PLUGIN_PATH")) {

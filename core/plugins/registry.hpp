@@ -29,7 +29,8 @@ struct Plugin {
   }
 
   [[nodiscard]] Error reported(const Error& error) const;
-  [[nodiscard]] Error fault(std::string_view cause) const;
+  [[nodiscard]] Error fault(const Error& error) const;
+  [[nodiscard]] Error fault(const std::string& cause) const { return fault(plugin_error(cause)); }
 };
 
 template <class Table>

@@ -41,7 +41,7 @@ struct Analyzer {
       lens::call(function, arguments...);
     } catch (const Error& error) {
       if (error.status() == LENS_CANCELLED) throw;
-      throw offer.plugin->fault(error.what());
+      throw offer.plugin->fault(error);
     }
   }
 

@@ -19,7 +19,9 @@ class Content {
   };
 
   static AnalyzerSpec spec() {
-    return {.id = "content", .description = "A hash of each tensor's content, and weights that share one"};
+    return {.id = "content",
+            .description = "A hash of each tensor's content, and weights that share one",
+            .flags = LENS_ANALYZER_HASHES};
   }
 
   static void update(State& state, const Block& block) {

@@ -96,7 +96,7 @@ class Walk {
       action();
       return true;
     } catch (const Error& error) {
-      if (error.status() == LENS_CANCELLED || error.status() == LENS_FAILED) throw;
+      if (error.status() >= LENS_CANCELLED) throw;
       if (failures_.emplace(error.what()).second) session_.add_failure(error);
       return false;
     }

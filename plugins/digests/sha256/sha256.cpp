@@ -36,7 +36,8 @@ lens_status finish(void* state, const lens_sink* hex, const lens_sink* error) {
   });
 }
 
-const lens_digest table{sizeof table, "sha256", create, update, finish, [](void* state) { delete context_of(state); }};
+const lens_digest table{
+    sizeof table, LENS_DIGEST_SHA256, create, update, finish, [](void* state) { delete context_of(state); }};
 
 }  // namespace
 

@@ -116,7 +116,7 @@ void compare_with_alternative(const Folder& folder, const Candidate& taken, cons
   try {
     why = why_no_copy(folder, taken, other);
   } catch (const lens::Error& error) {
-    if (error.status() == LENS_CANCELLED || error.status() == LENS_FAILED) throw;
+    if (error.status() >= LENS_CANCELLED) throw;
   }
   if (why.empty()) return;
   folder.catalog().add(lens::Finding{

@@ -130,6 +130,10 @@ typedef struct lens_checkpoint {
   void (*member)(const struct lens_checkpoint* self, size_t tensor, lens_member* out);
 } lens_checkpoint;
 
+enum {
+  LENS_ANALYZER_HASHES = 1u << 0 /* it calls `set_hash` for every tensor, so a run with a manifest enables it */
+};
+
 /* Functions are [exclusive] per instance and per state, and mandatory unless marked. Any failure ends the run. */
 typedef struct lens_analyzer {
   uint32_t struct_size;
@@ -164,6 +168,13 @@ typedef struct lens_analyzer {
   lens_status (*import_tally)(void* instance, lens_str tally, const lens_sink* error);
   /* Optional. Also called when no weights were read. */
   lens_status (*finish_checkpoint)(void* instance, const lens_checkpoint* checkpoint, const lens_sink* error);
+
+  /* What it reads of other plugins, as names separated by spaces, or NULL. Its `finish_checkpoint` runs after that of
+   * each analyzer whose metrics it names. A name that no plugin declares ends the run before any weight is read. */
+  const char* needs; /* metrics whose analyzers the host enables for it */
+  const char* uses;  /* metrics that it can do without */
+  const char* tags;
+  uint32_t flags; /* LENS_ANALYZER_... */
 } lens_analyzer;
 
 #ifdef __cplusplus

@@ -37,7 +37,8 @@ enum {
   LENS_UNAVAILABLE = 4, /* the bytes could not be read (disk, network, a file that changed): exit 2 */
   LENS_DENIED = 5,      /* credentials are missing or were refused: exit 4 */
   LENS_CANCELLED = 6,   /* the run is being abandoned */
-  LENS_FAILED = 7       /* a fault of the plugin itself: exit 3 */
+  LENS_FAILED = 7,      /* a fault of the plugin itself: exit 3 */
+  LENS_NO_MEMORY = 8    /* an allocation was refused, for which no plugin is to blame: exit 2 */
 };
 
 /* The type of the elements that analyzers see. Always little-endian. Packed types are a `lens_encoding`. */

@@ -14,7 +14,7 @@ extern "C" {
 /* Every function is mandatory and [exclusive], and all ranks call them in the same order. */
 typedef struct lens_cluster {
   uint32_t struct_size;
-  const char* id; /* "mpi" */
+  const char* id; /* for `lens plugins`. --mpi joins the first cluster, and those from --plugin-dir come first. */
   /* Called at most once in a process. Ranks count from 0. */
   lens_status (*join)(uint32_t* rank, uint32_t* rank_count, const lens_sink* error);
   /* Gives `mine` to every rank. Writes each rank's bytes to `received` in one call, empty or not, in the order of the

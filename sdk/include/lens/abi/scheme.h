@@ -92,6 +92,8 @@ typedef struct lens_scheme {
   lens_status (*recognise)(const lens_survey* survey, void** decoders, const lens_sink* error);
   /* [exclusive] */
   void (*close)(void* decoders);
+  /* Every tag that it can give, as for `lens_classifier.tags`. */
+  const char* tags;
 } lens_scheme;
 
 #ifdef __cplusplus

@@ -51,6 +51,11 @@ struct AnalyzerSpec {
   std::vector<OptionSpec> options = {};
   std::vector<MetricSpec> metrics = {};
   const char* rules_yaml = nullptr;
+  // These are explained at `lens_analyzer`.
+  std::vector<std::string_view> needs = {};
+  std::vector<std::string_view> uses = {};
+  std::vector<std::string_view> tags = {};
+  std::uint32_t flags = 0;  // LENS_ANALYZER_...
 };
 
 // A view of `lens_block`, valid only during `update`.
@@ -314,6 +319,11 @@ struct AnalyzerAdapter {
     table.id = spec().id;
     table.description = spec().description;
     table.rules_yaml = spec().rules_yaml;
+    static const std::string needs = words(spec().needs), uses = words(spec().uses), tags = words(spec().tags);
+    table.needs = needs.c_str();
+    table.uses = uses.c_str();
+    table.tags = tags.c_str();
+    table.flags = spec().flags;
     declarations.fill(table);
     table.create = create_instance<Analyzer>;
     table.destroy = [](void* instance) { delete static_cast<Analyzer*>(instance); };

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -68,6 +69,9 @@ lens_status guard(const lens_sink* error, Body&& body) noexcept {
   } catch (const Error& failure) {
     write(error, failure.what());
     return failure.status();
+  } catch (const std::bad_alloc&) {
+    write(error, "out of memory");
+    return LENS_NO_MEMORY;
   } catch (const std::exception& failure) {
     write(error, failure.what());
   } catch (...) {

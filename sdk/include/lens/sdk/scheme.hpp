@@ -2,7 +2,8 @@
 //
 //   static constexpr const char* id = "nvfp4";
 //   static constexpr const char* description = "...";
-//   static constexpr int order = 0;   // optional
+//   static constexpr int order = 0;                  // optional
+//   static constexpr std::array tags{"my-scales"};   // optional: those that it gives to parts
 //   static void recognise(lens::Survey&);
 #pragma once
 
@@ -132,6 +133,11 @@ template <class Scheme>
 lens_extension scheme() {
   std::int32_t order = 0;
   if constexpr (requires { Scheme::order; }) order = Scheme::order;
+  const char* tags = nullptr;
+  if constexpr (requires { Scheme::tags; }) {
+    static const std::string declared = detail::words(Scheme::tags);
+    tags = declared.c_str();
+  }
   static const lens_scheme table{sizeof(lens_scheme),
                                  order,
                                  Scheme::id,
@@ -144,7 +150,8 @@ lens_extension scheme() {
                                      Scheme::recognise(survey);
                                    });
                                  },
-                                 [](void* kept) { delete static_cast<Survey::Decoders*>(kept); }};
+                                 [](void* kept) { delete static_cast<Survey::Decoders*>(kept); },
+                                 tags};
   return {LENS_EXT_SCHEME, &table};
 }
 

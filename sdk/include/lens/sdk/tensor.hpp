@@ -85,4 +85,14 @@ Facts facts_of(const Owner* owner) {
 }
 
 }  // namespace detail
+namespace detail {
+
+template <class Names>
+std::string words(const Names& names) {
+  std::string text;
+  for (const std::string_view name : names) text.append(text.empty() ? "" : " ").append(name);
+  return text;
+}
+
+}  // namespace detail
 }  // namespace lens
