@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <map>
 #include <unordered_set>
 
@@ -52,14 +53,15 @@ bool extends_one_of(const std::unordered_set<std::string_view>& names, const Ten
 void drop_intended_copies(Twins& twins) {
   if (!std::ranges::all_of(twins, is_named_as_a_copy)) std::erase_if(twins, is_named_as_a_copy);
   // Formats without shared storage hold a tied embedding once for each use.
-  const auto is_table = [](const Tensor& tensor) { return tensor.bucket() == "embedding"; };
+  const auto is_table = [](const Tensor& tensor) { return tensor.bucket() == bucket::embedding; };
   if (std::ranges::any_of(twins, is_table)) {
     std::erase_if(twins, [&](const Tensor& tensor) {
-      return tensor.layer() == unknown || tensor.component() == "head" || tensor.component() == "embedding";
+      return tensor.layer() == unknown || tensor.component() == component::head ||
+             tensor.component() == component::embedding;
     });
   }
   // A layer that predicts a further token has its own copy of the head.
-  const auto is_head = [](const Tensor& tensor) { return tensor.component() == "head"; };
+  const auto is_head = [](const Tensor& tensor) { return tensor.component() == component::head; };
   if (std::ranges::any_of(twins, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() == unknown; })) {
     std::erase_if(twins, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() != unknown; });
   }
@@ -72,7 +74,7 @@ void drop_intended_copies(Twins& twins) {
 }
 
 bool is_matrix(const Tensor& tensor) {
-  return tensor.rank() >= 2 && (tensor.bucket() == "kernel" || tensor.bucket() == "adapter");
+  return tensor.rank() >= 2 && (tensor.bucket() == bucket::kernel || tensor.bucket() == bucket::adapter);
 }
 
 // The rest is only listed beside other evidence. Biases that are added to one sum get the same gradients for ever, and
@@ -80,10 +82,10 @@ bool is_matrix(const Tensor& tensor) {
 bool is_evidence(const Twins& twins) {
   const Tensor& first = twins.front();
   if (is_matrix(first)) return true;
-  if (first.bucket() == "other") {
-    return first.rank() >= 2 && (first.layer() == unknown || first.component() == "expert");
+  if (first.bucket() == bucket::other) {
+    return first.rank() >= 2 && (first.layer() == unknown || first.component() == component::expert);
   }
-  return first.bucket() != "embedding" && std::ranges::any_of(twins, [&](const Tensor& other) {
+  return first.bucket() != bucket::embedding && std::ranges::any_of(twins, [&](const Tensor& other) {
            return other.layer() != first.layer() && other.role() == first.role();
          });
 }
@@ -128,7 +130,7 @@ struct Copy {
   [[nodiscard]] std::string cause() const {
     std::string key = without_numbers(modules.stem);
     const auto origin = numbering::number(modules.parts.front());
-    const bool may_shift = origin && (sets.size() > 1 || sets.front()->front().component() == "expert");
+    const bool may_shift = origin && (sets.size() > 1 || sets.front()->front().component() == component::expert);
     for (const std::string_view part : modules.parts) {
       const auto position = may_shift ? numbering::number(part) : std::nullopt;
       key += position ? fmt::format("\n+{}", *position - *origin) : fmt::format("\n{}", part);
@@ -163,7 +165,7 @@ std::vector<Copy> copies_in(const std::vector<Twins>& sets) {
 }
 
 std::string_view likely_cause(const Copy& copy) {
-  if (copy.sets.front()->front().component() == "expert" && copy.modules.stem.ends_with("experts.")) {
+  if (copy.sets.front()->front().component() == component::expert && copy.modules.stem.ends_with("experts.")) {
     return "One rank's experts may have been saved for others, or the experts were cloned and not trained since.";
   }
   if (copy.sets.size() > 1)
@@ -190,7 +192,7 @@ Finding finding_for(const std::vector<const Copy*>& copies) {
 }  // namespace
 
 bool should_be_unique(const Tensor& tensor) {
-  return !tensor.is_alias() && !tensor.has_tag("mask") && !has_word("buffer optimizer quant_scale", tensor.bucket());
+  return !tensor.is_alias() && !tensor.has_tag(tag::mask) && bucket::holds_parameters(tensor.bucket());
 }
 
 std::vector<Finding> find_duplicates(std::vector<Twins> sets) {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <vector>
 
-#include "float_block.hpp"
+#include "lib/bit_patterns/float_block.hpp"
 
 namespace lens::corruption {
 
@@ -17,7 +17,7 @@ struct Burst {
 
 // A large value is nearer to the peak than to the median of its surroundings, on a logarithmic scale. Most tensors
 // have no peak that could be a spike, and are spared the search.
-inline std::optional<Burst> burst_around(const FloatBlock& block, std::size_t peak_position) {
+inline std::optional<Burst> burst_around(const bit_patterns::FloatBlock& block, std::size_t peak_position) {
   constexpr double least_spike = 16;
   constexpr std::size_t reach = 256;
   const double peak = block.magnitude_at(peak_position);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
+#include <lens/vocabulary/tags.hpp>
 #include <limits>
 
 #include "first_negative.hpp"
@@ -12,11 +13,11 @@
 namespace lens::corruption {
 namespace {
 
-FloatBlock real_values(const Block& block) {
+bit_patterns::FloatBlock real_values(const Block& block) {
   if (traits(block.dtype()).kind == Kind::complex) {
     return {LENS_F64, block.doubles().data(), block.size(), block.first_element()};
   }
-  return FloatBlock(block);
+  return bit_patterns::FloatBlock(block);
 }
 
 // From the metrics of `stats`, if that runs.
@@ -61,13 +62,13 @@ struct Corruption {
   }
 
   static void update(State& state, const Block& block) {
-    const FloatBlock values = real_values(block);
+    const bit_patterns::FloatBlock values = real_values(block);
     state.non_finite.update(values);
     state.peak.update(values);
     if (values.largest_magnitude > values.layout.largest_finite) {
       state.negative_infinities += std::ranges::count(block.doubles(), -std::numeric_limits<double>::infinity());
     }
-    if (block.tensor().has_tag("variance")) state.negative.update(values);
+    if (block.tensor().has_tag(tag::variance)) state.negative.update(values);
   }
 
   static void merge(State& state, const State& next) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "burst.hpp"
-#include "float_block.hpp"
+#include "lib/bit_patterns/float_block.hpp"
 
 namespace lens::corruption {
 
@@ -11,10 +11,11 @@ struct Peak {
   std::uint64_t magnitude = 0;  // as a pattern
   std::optional<Burst> burst;
 
-  void update(const FloatBlock& block) {
-    const FloatLayout& layout = block.layout;
+  void update(const bit_patterns::FloatBlock& block) {
+    const bit_patterns::FloatLayout& layout = block.layout;
     std::uint64_t top = block.largest_magnitude;
-    if (top > layout.largest_finite) top = largest_up_to(block.patterns, layout.magnitude_mask, layout.largest_finite);
+    if (top > layout.largest_finite)
+      top = bit_patterns::largest_up_to(block.patterns, layout.magnitude_mask, layout.largest_finite);
     if (index && top <= magnitude) return;
     const bool sign_matters = top == 0 && layout.nan_is_negative_zero();
     const auto found = block.find({sign_matters ? layout.nan.mask : layout.magnitude_mask, top, top});

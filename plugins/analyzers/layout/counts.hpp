@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <lens/vocabulary/tags.hpp>
 #include <set>
 
 #include "config.hpp"
@@ -94,7 +95,8 @@ inline bool ends_with_a_further_kind(const List& list, std::uint64_t stated) {
   const auto& before = list.items.at(stated - 1).weights;
   return std::ranges::any_of(list.items.at(stated).weights, [&](const auto& entry) {
     const Member& weight = *entry.second;
-    return !before.contains(entry.first) && (weight.bucket() == "embedding" || weight.component() == "head");
+    return !before.contains(entry.first) &&
+           (weight.bucket() == bucket::embedding || weight.component() == component::head);
   });
 }
 

@@ -1,5 +1,6 @@
 #include "lists.hpp"
 
+#include <lens/vocabulary/tags.hpp>
 #include <unordered_map>
 
 #include "lib/alignment/names.hpp"
@@ -16,9 +17,8 @@ constexpr std::size_t max_nesting = 8;
 
 // Buffers and scales come and go with the version of a library and with quantization, and adapters with the user.
 bool is_architecture(const Member& member) {
-  return member.part_of() == unknown && !member.is_side() &&
-         !has_word("buffer optimizer quant_scale adapter", member.bucket()) &&
-         !mentions(member.name(), {"adapter", "lora", "modules_to_save"});
+  return member.part_of() == unknown && !member.is_side() && bucket::holds_parameters(member.bucket()) &&
+         member.bucket() != bucket::adapter && !mentions(member.name(), {"adapter", "lora", "modules_to_save"});
 }
 
 // The same whether or not a module is wrapped or packed.
@@ -109,12 +109,12 @@ class Collector {
 
 }  // namespace
 
-bool is_matrix(const Member& weight) { return weight.bucket() == "kernel"; }
+bool is_matrix(const Member& weight) { return weight.bucket() == bucket::kernel; }
 
 bool has_width(const Member& weight) {
   // A quantized weight that cannot be decoded has only the shape of its codes.
   const bool is_plain =
-      weight.scheme().empty() ? weight.is_floating() && !weight.has_tag("packed") : weight.is_readable();
+      weight.scheme().empty() ? weight.is_floating() && !weight.has_tag(tag::packed) : weight.is_readable();
   return is_plain && !weight.is_lost() && weight.element_count() > 0;
 }
 

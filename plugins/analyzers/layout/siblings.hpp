@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <lens/vocabulary/tags.hpp>
 #include <optional>
 
 #include "lib/numbering/numbering.hpp"
@@ -20,7 +21,8 @@ struct Kind {
 
 // A layer's experts are compared with each other, and tables have sizes of their own.
 inline bool is_measured(const std::string& name, const Member& weight) {
-  return has_width(weight) && weight.bucket() != "embedding" && weight.bucket() != "other" && !mentions(name, {"*"});
+  return has_width(weight) && weight.bucket() != bucket::embedding && weight.bucket() != bucket::other &&
+         !mentions(name, {"*"});
 }
 
 // The most common first.
@@ -104,7 +106,7 @@ inline bool is_an_end(const List& list, std::uint64_t number) {
 // Blocks at the ends often do without some modules. Only a transformer's layers are known to need all of theirs,
 // apart from the keys and values that a last layer can take from an earlier one.
 inline bool does_without_modules(const Item& usual, const Item& item, const Departure& departure, bool is_last) {
-  const auto attends = [](const auto& entry) { return entry.second->component() == "attention"; };
+  const auto attends = [](const auto& entry) { return entry.second->component() == component::attention; };
   const bool is_transformer = std::ranges::any_of(usual.weights, attends);
   const auto is_key = [](const std::string& name) { return mentions(name, {".k_", ".key", "_k."}); };
   const auto is_value = [](const std::string& name) { return mentions(name, {".v_", ".value", "_v."}); };
@@ -123,14 +125,16 @@ inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Departu
   const Item& usual = *departure.usual->example;
   const bool lacks_matrix = matrices_among(usual, departure.lacking) > 0;
   // What it has instead makes it another kind of layer. A table of its own, such as T5's relative bias, does not.
-  const auto is_table = [&](const std::string& name) { return odd.example->weights.at(name)->bucket() == "embedding"; };
+  const auto is_table = [&](const std::string& name) {
+    return odd.example->weights.at(name)->bucket() == bucket::embedding;
+  };
   if (!std::ranges::all_of(departure.added, is_table)) return false;
   if (odd.numbers.size() > 1 || !is_an_end(list, odd.numbers.front())) return true;
   if (does_without_modules(usual, *odd.example, departure, odd.numbers.front() == list.last())) return false;
   // The first layer's input may come normalized, and the last layer has no successor to resample for.
   if (odd.numbers.front() == list.first()) {
     return list.first() <= 1 && (lacks_matrix || std::ranges::any_of(departure.lacking, [&](const std::string& name) {
-                                   return usual.weights.at(name)->bucket() == "bias";
+                                   return usual.weights.at(name)->bucket() == bucket::bias;
                                  }));
   }
   return list.first() <= 1 && !std::ranges::all_of(departure.lacking, [](const std::string& name) {

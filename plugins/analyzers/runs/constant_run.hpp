@@ -1,6 +1,8 @@
 // One value other than zero, over and over, in a weight that is otherwise varied.
 #pragma once
 
+#include <lens/vocabulary/tags.hpp>
+
 #include "record.hpp"
 
 namespace lens::runs {
@@ -14,7 +16,7 @@ inline std::vector<Run> foreign_constants(const Tensor& tensor, const Record& re
   const auto count = static_cast<double>(tensor.element_count());
   const double rest = 1 - static_cast<double>(totals.constants_in_runs + totals.zeros_in_runs) / count;
   const Rows rows(tensor);
-  if (!is_weight(tensor) || tensor.has_tag("mask") || rows.is_single() || rows.has_columns(record.runs)) return {};
+  if (!is_weight(tensor) || tensor.has_tag(tag::mask) || rows.is_single() || rows.has_columns(record.runs)) return {};
   if (totals.runs_left_out > 0 || totals.varied_share == 0 || totals.varied_share < least_varied * rest) return {};
 
   const bool is_much =

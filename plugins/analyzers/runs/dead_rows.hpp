@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "analyzers/corruption/kernels.hpp"
+#include "lib/bit_patterns/kernels.hpp"
 #include "run_list.hpp"
 
 namespace lens::runs {
@@ -28,8 +28,8 @@ struct DeadRows {
     for (std::size_t i = 0; i < size; i += row_length) {
       const auto top_byte = std::to_integer<std::uint64_t>(block.bytes[(i + 1) * block.width - 1]);
       if (((top_byte << (8 * block.width - 8)) & mask) > vanishing_pattern) continue;
-      const corruption::Patterns row{&block.bytes[i * block.width], row_length, block.width};
-      if (corruption::find_first(row, {mask, vanishing_pattern + 1, mask}) < row_length) continue;
+      const bit_patterns::Patterns row{&block.bytes[i * block.width], row_length, block.width};
+      if (bit_patterns::find_first(row, {mask, vanishing_pattern + 1, mask}) < row_length) continue;
       const std::uint64_t id = (block.first + i) / row_length;
       append({id, id});
       ++count;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <lens/sdk/dtype.hpp>
 
-#include "analyzers/corruption/float_block.hpp"
+#include "lib/bit_patterns/float_block.hpp"
 #include "run_list.hpp"
 
 namespace lens::runs {
@@ -28,10 +28,10 @@ struct FarValues {
   std::uint64_t first = 0;
   std::uint64_t last = 0;
 
-  void update(const corruption::FloatBlock& block, std::optional<std::uint64_t> far_pattern) {
+  void update(const bit_patterns::FloatBlock& block, std::optional<std::uint64_t> far_pattern) {
     const std::uint64_t mask = block.layout.magnitude_mask;
-    const corruption::PatternRange far =
-        far_pattern ? corruption::PatternRange{mask, *far_pattern, mask} : block.layout.non_finite;
+    const bit_patterns::PatternRange far =
+        far_pattern ? bit_patterns::PatternRange{mask, *far_pattern, mask} : block.layout.non_finite;
     if (block.largest_magnitude < far.low && !block.layout.nan_is_negative_zero()) return;
     const std::optional<std::uint64_t> start = block.find(far);
     if (!start) return;
@@ -52,7 +52,7 @@ struct FarValues {
 
  private:
   template <class Word>
-  void add(const corruption::FloatBlock& block, const corruption::PatternRange& far, std::uint64_t start) {
+  void add(const bit_patterns::FloatBlock& block, const bit_patterns::PatternRange& far, std::uint64_t start) {
     const auto* data = static_cast<const std::byte*>(block.patterns.data);
     const auto is_far = [data, mask = Word(far.mask), low = Word(far.low), span = Word(far.high - far.low)](auto i) {
       Word word;

@@ -1,5 +1,6 @@
 // Finds stretches of a checkpoint that hold something other than weights: holes, fills and untrained rows.
 #include <lens/sdk/export.hpp>
+#include <lens/vocabulary/tags.hpp>
 
 #include "constant_run.hpp"
 #include "far_values.hpp"
@@ -71,8 +72,9 @@ class Runs {
     if (tensor.dtype_name() == traits(tensor.dtype()).name || is_block_type(tensor)) {
       state.runs.update(elements, limits_.shortest_bytes);
     }
-    if (traits(tensor.dtype()).kind != Kind::floating || tensor.has_tag("mask") || tensor.has_tag("packed")) return;
-    state.far.update(corruption::FloatBlock(block), magnitude_pattern(tensor.dtype(), far_));
+    if (traits(tensor.dtype()).kind != Kind::floating || tensor.has_tag(tag::mask) || tensor.has_tag(tag::packed))
+      return;
+    state.far.update(bit_patterns::FloatBlock(block), magnitude_pattern(tensor.dtype(), far_));
     if (is_token_table(tensor) && tensor.row_length() <= LENS_MAX_BLOCK_ELEMENTS) {
       state.dead_rows.update(elements, tensor.row_length(), magnitude_pattern(tensor.dtype(), vanishing_).value_or(0));
     }

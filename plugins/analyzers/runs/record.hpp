@@ -2,6 +2,7 @@
 #pragma once
 
 #include <lens/sdk/analyzer.hpp>
+#include <lens/vocabulary/tags.hpp>
 #include <map>
 
 #include "dead_rows.hpp"
@@ -41,15 +42,17 @@ inline std::size_t width_of(const Tensor& tensor) { return traits(tensor.dtype()
 // Codes with a scale for each block, which are seen as their decoded values. Only zeros are still a run then: bytes of
 // zero make the scale zero.
 inline bool is_block_type(const Tensor& tensor) {
-  return tensor.dtype() == LENS_F32 && tensor.dtype_name() != traits(LENS_F32).name && !tensor.has_tag("packed");
+  return tensor.dtype() == LENS_F32 && tensor.dtype_name() != traits(LENS_F32).name && !tensor.has_tag(tag::packed);
 }
 
 inline bool is_weight(const Tensor& tensor) {
-  return tensor.bucket() == "kernel" || tensor.bucket() == "embedding" || tensor.bucket() == "adapter";
+  return tensor.bucket() == bucket::kernel || tensor.bucket() == bucket::embedding ||
+         tensor.bucket() == bucket::adapter;
 }
 
 inline bool is_token_table(const Tensor& tensor) {
-  return tensor.rank() == 2 && (tensor.bucket() == "embedding" || (is_weight(tensor) && tensor.component() == "head"));
+  return tensor.rank() == 2 &&
+         (tensor.bucket() == bucket::embedding || (is_weight(tensor) && tensor.component() == component::head));
 }
 
 // The grid that pruning and padding keep to. It spans as many of the last axes as it takes to tell a row's boundary

@@ -2,6 +2,7 @@
 // file: it cuts through rows, keeps to pages, or takes neighbouring tensors that have nothing else in common.
 #include "zero_run.hpp"
 
+#include <lens/vocabulary/tags.hpp>
 #include <set>
 #include <tuple>
 
@@ -67,14 +68,14 @@ class Expectations {
       const std::optional<double> sparsity = checkpoint.metric(tensor, "sparsity");
       if (!sparsity || tensor.is_alias()) continue;
       roles_[tensor.role()].add(*sparsity);
-      if (tensor.bucket() == "kernel") kernels.add(*sparsity);
+      if (tensor.bucket() == bucket::kernel) kernels.add(*sparsity);
     }
     is_model_live_ = kernels.zero <= 3 * kernels.live;
   }
 
   [[nodiscard]] bool must_hold_values(const Tensor& tensor) const {
-    if (!tensor.is_floating() || !(is_weight(tensor) || tensor.bucket() == "norm_scale")) return false;
-    for (const char* tag : {"zero-start", "lora-up", "centered-scale", "mask", "packed"}) {
+    if (!tensor.is_floating() || !(is_weight(tensor) || tensor.bucket() == bucket::norm_scale)) return false;
+    for (const char* tag : {tag::zero_start, tag::lora_up, tag::centered_scale, tag::mask, tag::packed}) {
       if (tensor.has_tag(tag)) return false;
     }
     if (checkpoint_.metric(tensor, "is_new_head") == 1.0) return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <lens/vocabulary/tags.hpp>
 
 #include "record.hpp"
 
@@ -63,7 +64,7 @@ inline std::vector<Zeros> zeros_of(const Checkpoint& checkpoint, const Tensor& t
   if (!sparsity) return {};
   const Rows rows(tensor);
   const Background background(tensor, record, *sparsity);
-  const bool is_patterned = tensor.has_tag("mask") || background.density() > limits.sparse ||
+  const bool is_patterned = tensor.has_tag(tag::mask) || background.density() > limits.sparse ||
                             record.totals.runs_left_out > 0 || rows.has_columns(record.runs);
   // If the other zeros are all pruned or padded columns, they reach this far into each row.
   const double columns = rows.is_single() ? 0 : background.density() * static_cast<double>(rows.length());
@@ -88,8 +89,8 @@ inline std::vector<Zeros> zeros_of(const Checkpoint& checkpoint, const Tensor& t
   // Rounding to a few bits makes many zeros, but no runs of them.
   const double dense = is_block_type(tensor) ? limits.sparse : limits.dense;
   const bool is_dense_weight =
-      tensor.is_floating() && !tensor.has_tag("packed") && tensor.bucket() != "optimizer" &&
-      tensor.bucket() != "buffer" && background.density() <= dense && record.totals.constants_in_runs == 0 &&
+      tensor.is_floating() && !tensor.has_tag(tag::packed) && tensor.bucket() != bucket::optimizer &&
+      tensor.bucket() != bucket::buffer && background.density() <= dense && record.totals.constants_in_runs == 0 &&
       std::count_if(all.begin(), all.end(), [](const Zeros& z) { return z.shape == Shape::ragged; }) <= most_ragged;
   for (Zeros& zeros : all) zeros.is_in_dense_weight = is_dense_weight;
   return all;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <lens/vocabulary/tags.hpp>
 #include <map>
 #include <unordered_set>
 
@@ -39,13 +40,13 @@ std::string_view module_of(const Tensor& tensor) { return tensor.name().substr(0
 bool is_weight_matrix(const Tensor& tensor, bool has_kernels) {
   if (!tensor.is_floating() || tensor.is_alias() || traits(tensor.dtype()).bytes == 1) return false;
   // A recommender may be nothing but tables. Embeddings that are not named as weights may be data.
-  const bool is_table = !has_kernels && tensor.bucket() == "embedding" && tensor.name().ends_with("weight");
-  if (tensor.bucket() != "kernel" && tensor.bucket() != "adapter" && !is_table) return false;
-  if (tensor.has_tag("unknown-kind") && tensor.layer() == unknown) return false;
+  const bool is_table = !has_kernels && tensor.bucket() == bucket::embedding && tensor.name().ends_with("weight");
+  if (tensor.bucket() != bucket::kernel && tensor.bucket() != bucket::adapter && !is_table) return false;
+  if (tensor.has_tag(tag::unknown_kind) && tensor.layer() == unknown) return false;
   const auto is_tag = [&](const char* tag) { return tensor.has_tag(tag); };
   return tensor.element_count() >= fewest_values &&
          std::ranges::count_if(tensor.shape(), [](std::uint64_t length) { return length > 1; }) >= 2 &&
-         std::ranges::none_of(std::array{"zero-start", "mask", "packed", "codes"}, is_tag);
+         std::ranges::none_of(std::array{tag::zero_start, tag::mask, tag::packed, tag::codes}, is_tag);
 }
 
 // Other arrays are saved under the names of layers too.
@@ -53,7 +54,7 @@ bool has_values_of_weights(const Tensor& tensor, double min, double max, double 
   constexpr double next_to_subnormal = 1e-37;
   constexpr double largest_activation = 1e4;
   if (p99 == 0 || min == max) return p99 > 0;
-  if (tensor.has_tag("unknown-kind") && p99 > 10 && p99 < largest_activation) return false;
+  if (tensor.has_tag(tag::unknown_kind) && p99 > 10 && p99 < largest_activation) return false;
   if (min < 0 && max > 0) return true;
   // Counts, probabilities and pruning masks have one sign. Widened values in the wrong byte order lose theirs.
   const bool are_counts = min == std::floor(min) && max == std::floor(max);
@@ -82,7 +83,7 @@ Measures measures_of(Network& network) {
 void measure_networks(Checkpoint& checkpoint) {
   std::unordered_set<std::string_view> scaled_modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (tensor.bucket() == "quant_scale") scaled_modules.insert(module_of(tensor));
+    if (tensor.bucket() == bucket::quant_scale) scaled_modules.insert(module_of(tensor));
   }
   const bool has_kernels =
       std::ranges::any_of(checkpoint.tensors(), [](const Tensor& tensor) { return is_weight_matrix(tensor, true); });

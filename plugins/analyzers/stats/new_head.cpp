@@ -1,6 +1,7 @@
 #include "new_head.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <map>
 #include <set>
 
@@ -36,7 +37,7 @@ class HeadEvidence {
   [[nodiscard]] bool is_new_head(const Tensor& tensor) const {
     // A bias that has learned shows that its matrix had gradients too.
     if (live_ < zero_ || tensor.layer() != unknown || with_varied_bias_.contains(owner_of(tensor))) return false;
-    const bool is_head = tensor.component() == "head";
+    const bool is_head = tensor.component() == component::head;
     if (is_untrained()) return is_head || ends_a_sequence(tensor);
     // A trained model may be given a head for a new task, but its tokens were predicted all along.
     const auto is_vocabulary = [&](std::uint64_t length) { return vocabularies_.contains(length); };
@@ -49,14 +50,14 @@ class HeadEvidence {
     constexpr double uniform_reach = 1.9;
     constexpr std::uint64_t enough_values = 256;
     const std::string_view bucket = tensor.bucket();
-    if (bucket == "norm_scale") {
+    if (bucket == bucket::norm_scale) {
       constant_norms_.add(deviation == 0);
-    } else if (bucket == "bias") {
+    } else if (bucket == bucket::bias) {
       constant_biases_.add(deviation == 0);
       if (deviation > 0) with_varied_bias_.insert(owner_of(tensor));
-    } else if (bucket == "embedding" && tensor.rank() == 2 && !tensor.has_tag("zero-start")) {
+    } else if (bucket == bucket::embedding && tensor.rank() == 2 && !tensor.has_tag(tag::zero_start)) {
       vocabularies_.insert(tensor.shape()[0]);
-    } else if (bucket == "kernel") {
+    } else if (bucket == bucket::kernel) {
       ++(largest > 0 ? live_ : zero_);
       if (largest > 0 && tensor.element_count() >= enough_values) uniform_.add(largest < uniform_reach * deviation);
       std::string_view& last = last_of_sequence_[numbering::without_numbers(tensor.name())];
@@ -91,7 +92,7 @@ class HeadEvidence {
 void find_new_heads(Checkpoint& checkpoint) {
   std::optional<HeadEvidence> evidence;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (tensor.bucket() != "kernel" || checkpoint.metric(tensor, "sparsity") != 1.0) continue;
+    if (tensor.bucket() != bucket::kernel || checkpoint.metric(tensor, "sparsity") != 1.0) continue;
     if (!evidence) evidence.emplace(checkpoint);
     checkpoint.set_metric(tensor, "is_new_head", evidence->is_new_head(tensor) ? 1 : 0);
   }

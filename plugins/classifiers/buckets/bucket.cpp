@@ -1,6 +1,7 @@
 #include "bucket.hpp"
 
 #include <array>
+#include <lens/vocabulary/tags.hpp>
 
 #include "extras.hpp"
 #include "optimizer.hpp"
@@ -80,8 +81,9 @@ Bucket bucket_of_parameter(const Subject& subject) {
 }  // namespace
 
 std::string_view name_of(Bucket bucket) {
-  constexpr std::array<std::string_view, 10> names{"kernel",  "bias",   "norm_scale",  "norm_shift", "embedding",
-                                                   "adapter", "buffer", "quant_scale", "optimizer",  "other"};
+  constexpr std::array<std::string_view, 10> names{
+      bucket::kernel,  bucket::bias,   bucket::norm_scale,  bucket::norm_shift, bucket::embedding,
+      bucket::adapter, bucket::buffer, bucket::quant_scale, bucket::optimizer,  bucket::other};
   return names.at(static_cast<std::size_t>(bucket));
 }
 

@@ -1,6 +1,7 @@
 #include "component.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 
 namespace lens::buckets {
 namespace {
@@ -38,8 +39,8 @@ bool is_stack_of_experts(const Subject& subject) {
 // The innermost block that the name mentions, or nothing.
 std::string_view enclosing_block(Path path) {
   for (std::size_t i = path.size(); i-- > 0;) {
-    if (path[i]->any(mlp)) return "mlp";
-    if (path[i]->any(attention)) return "attention";
+    if (path[i]->any(mlp)) return component::mlp;
+    if (path[i]->any(attention)) return component::attention;
   }
   return {};
 }
@@ -47,19 +48,19 @@ std::string_view enclosing_block(Path path) {
 }  // namespace
 
 std::string_view component_of(const Subject& subject, Bucket bucket, bool in_layer, Senses everywhere) {
-  if (bucket == Bucket::optimizer) return "other";
-  if (bucket == Bucket::norm_scale || bucket == Bucket::norm_shift || is_statistic(subject)) return "norm";
-  if (bucket == Bucket::embedding) return "embedding";
-  if (is_modulation(subject)) return "norm";
-  if (is_router(subject, everywhere)) return "router";
-  if (subject.anywhere.any(expert) || is_stack_of_experts(subject)) return "expert";
-  if (is_conv(subject)) return "conv";
+  if (bucket == Bucket::optimizer) return component::other;
+  if (bucket == Bucket::norm_scale || bucket == Bucket::norm_shift || is_statistic(subject)) return component::norm;
+  if (bucket == Bucket::embedding) return component::embedding;
+  if (is_modulation(subject)) return component::norm;
+  if (is_router(subject, everywhere)) return component::router;
+  if (subject.anywhere.any(expert) || is_stack_of_experts(subject)) return component::expert;
+  if (is_conv(subject)) return component::conv;
   if (const std::string_view block = enclosing_block(subject.path); !block.empty()) return block;
-  if (subject.anywhere.any(head)) return "head";
+  if (subject.anywhere.any(head)) return component::head;
   const bool is_output = subject.owner.any(output) || subject.parent.any(output);
-  if (in_layer && (is_output || subject.anywhere.any(mlp_part))) return "mlp";
-  if (subject.anywhere.any(embedding)) return "embedding";
-  return is_output && subject.path[subject.path.size() - 2]->numbers.empty() ? "head" : "other";
+  if (in_layer && (is_output || subject.anywhere.any(mlp_part))) return component::mlp;
+  if (subject.anywhere.any(embedding)) return component::embedding;
+  return is_output && subject.path[subject.path.size() - 2]->numbers.empty() ? component::head : component::other;
 }
 
 }  // namespace lens::buckets

@@ -1,5 +1,7 @@
 #include "tags.hpp"
 
+#include <lens/vocabulary/tags.hpp>
+
 #include "extras.hpp"
 #include "optimizer.hpp"
 
@@ -50,21 +52,21 @@ bool is_scaled(const Subject& subject, Bucket bucket) {
 
 std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
   std::string tags;
-  const auto tag = [&tags](std::string_view name, bool applies) {
+  const auto add = [&tags](std::string_view name, bool applies) {
     if (applies) tags.append(tags.empty() ? "" : " ").append(name);
   };
-  tag("mask", bucket == Bucket::buffer && is_mask(subject));
-  tag("sentinel", is_sentinel(subject) || (bucket == Bucket::buffer && (is_limit(subject) || is_logged(subject))));
-  tag("logged", bucket == Bucket::buffer && is_logged(subject));
-  tag("zero-start", starts_at_zero(subject, bucket));
-  tag("lora-up", bucket == Bucket::adapter && is_lora_up(subject));
-  tag("variance", is_variance(subject, bucket));
+  add(tag::mask, bucket == Bucket::buffer && is_mask(subject));
+  add(tag::sentinel, is_sentinel(subject) || (bucket == Bucket::buffer && (is_limit(subject) || is_logged(subject))));
+  add(tag::logged, bucket == Bucket::buffer && is_logged(subject));
+  add(tag::zero_start, starts_at_zero(subject, bucket));
+  add(tag::lora_up, bucket == Bucket::adapter && is_lora_up(subject));
+  add(tag::variance, is_variance(subject, bucket));
   // A norm with a shift is an ordinary LayerNorm, such as those of a vision tower.
-  tag("centered-scale",
+  add(tag::centered_scale,
       bucket == Bucket::norm_scale && everywhere.any(offset_norms) && !subject.module->leaves.any(bias, shift));
-  tag("packed", is_packed(subject, bucket));
-  tag("codes", is_scaled(subject, bucket));
-  tag("unknown-kind", is_of_unknown_kind(subject, bucket));
+  add(tag::packed, is_packed(subject, bucket));
+  add(tag::codes, is_scaled(subject, bucket));
+  add(tag::unknown_kind, is_of_unknown_kind(subject, bucket));
   return tags;
 }
 

@@ -1,6 +1,7 @@
 #include "compare.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 
 #include "explain.hpp"
 #include "findings.hpp"
@@ -52,8 +53,8 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
     entry.bucket = tensor.bucket();
     entry.component = tensor.component();
     entry.layer = tensor.layer();
-    entry.may_be_infinite = tensor.has_tag("mask") || tensor.has_tag("sentinel");
-    entry.may_be_nan = tensor.has_tag("missing-values") || tensor.has_tag("logged");
+    entry.may_be_infinite = tensor.has_tag(tag::mask) || tensor.has_tag(tag::sentinel);
+    entry.may_be_nan = tensor.has_tag(tag::missing_values) || tensor.has_tag(tag::logged);
     entry.tolerance = settings.tolerance_of(inputs.session, match.name);
     if (are_both_listed) entry.status = status_of(entry);
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <lens/vocabulary/tags.hpp>
 #include <memory>
 #include <optional>
 #include <set>
@@ -73,7 +74,7 @@ struct Entry {
   }
   // Second moments that underflow are lost, whereas a weight of 1e-9 is as good as zero.
   [[nodiscard]] bool tolerates(const difference::Result& found) const {
-    return tolerance.accepts(found, bucket != "optimizer");
+    return tolerance.accepts(found, bucket != bucket::optimizer);
   }
   [[nodiscard]] bool differs() const {
     return status != Status::identical && status != Status::close && status != Status::not_compared;

@@ -1,7 +1,9 @@
 #include "pairing.hpp"
 
 #include <fmt/core.h>
+#include <lens/vocabulary/tags.hpp>
 
+#include <lens/vocabulary/tags.hpp>
 #include <set>
 
 #include "lib/alignment/alignment.hpp"
@@ -20,7 +22,7 @@ bool is_loss(const Member& tensor) {
 
 bool is_trained(const Member& tensor) {
   return tensor.is_floating() && tensor.element_count() > 0 && !tensor.is_side() && !is_loss(tensor) &&
-         !has_word("optimizer buffer quant_scale", tensor.bucket());
+         bucket::holds_parameters(tensor.bucket());
 }
 
 std::vector<alignment::Item> model_items(const Input& input) {

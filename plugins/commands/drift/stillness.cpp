@@ -1,5 +1,6 @@
 #include "stillness.hpp"
 
+#include <lens/vocabulary/tags.hpp>
 #include <set>
 
 #include "median.hpp"
@@ -42,7 +43,7 @@ class Witnesses {
       if (!move.is_moving()) continue;
       distances.push_back(move.distance());
       moving_modules_.insert(module_of(track.name));
-      are_adapters_moving_ = are_adapters_moving_ || track.bucket == "adapter";
+      are_adapters_moving_ = are_adapters_moving_ || track.bucket == bucket::adapter;
       if (move.element_count < min_witness_elements) continue;
       double& share = share_by_resolution_[resolution_of(move)];
       share = std::max(share, move.changed_share());

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <set>
 #include <unordered_map>
 #include <utility>
@@ -24,7 +25,7 @@ bool is_selected(const Member& tensor) { return tensor.is_included() && !tensor.
 bool is_whole(const Input& input) {
   const std::vector<Member> weights = input.weights();
   const auto is_missed = [](const Member& weight) {
-    return weight.is_lost() && is_selected(weight) && weight.bucket() != "optimizer" && !weight.is_side();
+    return weight.is_lost() && is_selected(weight) && weight.bucket() != bucket::optimizer && !weight.is_side();
   };
   return !weights.empty() && std::ranges::none_of(weights, is_missed);
 }

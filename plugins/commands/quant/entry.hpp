@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <lens/vocabulary/tags.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -65,7 +66,7 @@ struct Entry {
   [[nodiscard]] const std::string& name() const { return base ? base->name : other->name; }
   [[nodiscard]] bool is_paired() const { return base && other; }
   [[nodiscard]] bool is_measured() const { return is_paired() && result; }
-  [[nodiscard]] bool is_parameter() const { return bucket != "optimizer" && bucket != "buffer"; }
+  [[nodiscard]] bool is_parameter() const { return bucket != bucket::optimizer && bucket != bucket::buffer; }
   [[nodiscard]] std::optional<double> sqnr_db() const { return is_measured() ? result->sums.sqnr_db() : std::nullopt; }
 
   // Not quantized, and changed by more than its dtype explains.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <map>
 
 #include "cost.hpp"
@@ -141,7 +142,7 @@ void add_findings(const Inputs& inputs, const Outcome& outcome, const Comparison
   }
   if (outcome.rescaling != Rescaling::inferred) return;
   add("rescaled-weights", "norms changed together with the weights beside them, as AWQ and SmoothQuant do it",
-      [](const Entry& e) { return e.bucket == "norm_scale" && e.is_altered(); });
+      [](const Entry& e) { return e.bucket == bucket::norm_scale && e.is_altered(); });
 }
 
 void refuse_unknown_schemes(const Session& session, const Outcome& outcome) {

@@ -1,6 +1,7 @@
 #include "measure.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <numeric>
 
 namespace lens::quant {
@@ -94,9 +95,10 @@ void find_tied_heads(const Inputs& inputs, Outcome& outcome) {
   constexpr int max_trials = 8;
   int trials = 0;
   for (Entry& head : outcome.entries) {
-    if (head.status != Status::removed || (head.component != "head" && head.bucket != "embedding")) continue;
+    if (head.status != Status::removed || (head.component != component::head && head.bucket != bucket::embedding))
+      continue;
     for (const Entry& table : outcome.entries) {
-      if (table.bucket != "embedding" || !table.is_paired() || table.base->shape != head.base->shape) continue;
+      if (table.bucket != bucket::embedding || !table.is_paired() || table.base->shape != head.base->shape) continue;
       if (trials++ == max_trials) return;
       if (outcome.is_headers_only ? declares_tied_head(inputs.other) || declares_tied_head(inputs.base)
                                   : have_same_content(inputs, *head.base, *table.base)) {

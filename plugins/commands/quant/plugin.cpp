@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <lens/sdk/command.hpp>
 #include <lens/sdk/export.hpp>
+#include <lens/vocabulary/tags.hpp>
 #include <unordered_set>
 
 #include "judgement.hpp"
@@ -94,7 +95,7 @@ std::vector<Entry> with_all_norms(const Inputs& inputs, alignment::MappedSide ba
   std::vector<alignment::Match> matches = alignment::match(base.items, other.items);
   std::erase_if(matches, [&](const alignment::Match& match) {
     return !match.has_both() || compared.contains(match.base) ||
-           alignment::classified(base, other, match).bucket() != "norm_scale";
+           alignment::classified(base, other, match).bucket() != bucket::norm_scale;
   });
   Outcome norms;
   norms.entries = sort_tensors(base, other, matches);

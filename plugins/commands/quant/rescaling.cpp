@@ -1,6 +1,7 @@
 #include "rescaling.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 
 #include "cost.hpp"
 
@@ -23,7 +24,7 @@ bool looks_rescaled(const std::vector<Entry>& entries) {
   };
   std::map<std::uint64_t, Moves> weight_moves;
   for (const Entry& entry : entries) {
-    if (entry.bucket == "embedding" && entry.is_altered()) return false;
+    if (entry.bucket == bucket::embedding && entry.is_altered()) return false;
     if (entry.status != Status::quantized || !entry.is_measured() || entry.layer == unknown) continue;
     const double move = entry.result->sums.rel_l2().value_or(0);
     Moves& moves = weight_moves[entry.layer];
@@ -31,7 +32,7 @@ bool looks_rescaled(const std::vector<Entry>& entries) {
   }
   std::size_t layers = 0;
   for (const Entry& entry : entries) {
-    if (entry.bucket != "norm_scale" || !entry.is_altered()) continue;
+    if (entry.bucket != bucket::norm_scale || !entry.is_altered()) continue;
     const auto layer = weight_moves.find(entry.layer);
     const double move = entry.result->sums.rel_l2().value_or(0);
     if (layer == weight_moves.end() || layer->second.most < least_weight_move * move ||
@@ -60,8 +61,8 @@ Rescaling rescaling_of(const std::vector<Entry>& entries) {
 Factors::Factors(const Outcome& outcome) : is_rescaled_(outcome.rescaling != Rescaling::none) {
   bool has_altered_norm = false;
   for (const Entry& entry : outcome.entries) {
-    const bool is_norm = entry.bucket == "norm_scale";
-    if (!entry.is_measured() || entry.layer == unknown || (!is_norm && entry.bucket != "kernel")) continue;
+    const bool is_norm = entry.bucket == bucket::norm_scale;
+    if (!entry.is_measured() || entry.layer == unknown || (!is_norm && entry.bucket != bucket::kernel)) continue;
     are_norms_kept_ |= is_norm;
     has_altered_norm |= is_norm && entry.is_altered();
     if (entry.result->sums.base_squares == 0 || (!is_norm && entry.status != Status::quantized)) continue;

@@ -1,6 +1,7 @@
 #include "sorting.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <unordered_map>
 
 #include "lib/footprint/footprint.hpp"
@@ -46,10 +47,10 @@ class Side {
     std::uint64_t scales = 1;
     for (const Member& part : parts) {
       bytes += part.stored_bytes();
-      if (part.has_tag("block-scale") || part.name().ends_with(".absmax"))
+      if (part.has_tag(tag::block_scale) || part.name().ends_with(".absmax"))
         scales = std::max(scales, part.element_count());
-      operand.is_rotated |= part.has_tag("rotated");
-      operand.is_rescaled |= part.has_tag("rescaled");
+      operand.is_rotated |= part.has_tag(tag::rotated);
+      operand.is_rescaled |= part.has_tag(tag::rescaled);
       operand.scales_input |= part.name().ends_with("pre_quant_scale");
     }
     // A block type has its scales inside, mostly one for this many values.
@@ -107,11 +108,11 @@ std::vector<Entry> sort_tensors(const alignment::MappedSide& base, const alignme
     entry.other = theirs.operand(match.other, match.other_name);
     const Member tensor = alignment::classified(base, other, match);
     entry.bucket = tensor.bucket();
-    entry.component = tensor.component().empty() ? "other" : tensor.component();
+    entry.component = tensor.component().empty() ? component::other : tensor.component();
     entry.role = tensor.role();
     entry.layer = tensor.layer();
-    entry.may_be_infinite = tensor.has_tag("mask") || tensor.has_tag("sentinel");
-    entry.may_be_nan = tensor.has_tag("missing-values") || tensor.has_tag("logged");
+    entry.may_be_infinite = tensor.has_tag(tag::mask) || tensor.has_tag(tag::sentinel);
+    entry.may_be_nan = tensor.has_tag(tag::missing_values) || tensor.has_tag(tag::logged);
     if (entry.is_paired()) {
       entry.status = status_of(*entry.base, *entry.other);
       entry.fit = fit_of(*entry.base, *entry.other);

@@ -1,6 +1,7 @@
 #include "totals.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 
 namespace lens::quant {
 namespace {
@@ -19,7 +20,7 @@ std::string layer_of(const Entry& entry) {
 }  // namespace
 
 void Totals::add(const Entry& entry) {
-  if (entry.bucket == "optimizer") return;
+  if (entry.bucket == bucket::optimizer) return;
   ++tensors;
   if (entry.status == Status::quantized) ++quantized;
   if (entry.base) base_bytes += entry.base->bytes;
@@ -56,7 +57,7 @@ Totals quantized_total_of(const std::vector<Entry>& entries) {
 std::map<std::string, Totals> totals_by_component(const std::vector<Entry>& entries) {
   std::map<std::string, Totals> components;
   for (const Entry& entry : entries) {
-    if (entry.bucket != "optimizer") components[entry.component].add(entry);
+    if (entry.bucket != bucket::optimizer) components[entry.component].add(entry);
   }
   return components;
 }

@@ -1,6 +1,7 @@
 #include "inventory.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <map>
 
 #include "lib/footprint/footprint.hpp"
@@ -17,7 +18,7 @@ std::string within_module(std::string_view part, std::string_view weight) {
 
 Weight describe(const Member& tensor, footprint::Ledger& ledger) {
   const footprint::Share share = ledger.count(tensor);
-  const bool has_parameters = share.tied_to.empty() && !tensor.is_side() && tensor.bucket() != "optimizer";
+  const bool has_parameters = share.tied_to.empty() && !tensor.is_side() && tensor.bucket() != bucket::optimizer;
   Weight weight{.name = std::string(tensor.name()),
                 .dtype = std::string(tensor.dtype_name()),
                 .shape = shape_of(tensor),

@@ -1,6 +1,7 @@
 #include "alignment.hpp"
 
 #include <algorithm>
+#include <lens/vocabulary/tags.hpp>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
@@ -174,7 +175,7 @@ std::vector<Item> items_of(const Input& input) {
   for (const Member& weight : input.weights()) {
     const std::string name(weight.name());
     items.push_back({name, name, weight.index(), weight.alias_of(), weight.is_included(), weight.is_excluded(),
-                     weight.bucket() == "optimizer", weight.is_side()});
+                     weight.bucket() == bucket::optimizer, weight.is_side()});
   }
   return items;
 }

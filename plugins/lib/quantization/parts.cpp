@@ -25,7 +25,7 @@ void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& w
        {"input_scale", "input_global_scale", "scale_input", "activation_scale", "output_scale", "k_scale", "v_scale"}) {
     add(leaf, tag::activation_scale);
   }
-  for (const char* leaf : {"input_zero_point", "output_zero_point", "comfy_quant"}) add(leaf, tag::record);
+  for (const char* leaf : {"input_zero_point", "output_zero_point", "comfy_quant"}) add(leaf, record_tags);
   if (add("pre_quant_scale", tag::activation_scale)) {
     weight.note += weight.note.empty() ? "" : "; ";
     weight.note += "its input is multiplied by pre_quant_scale (AWQ), so its columns differ from the base's by design";

@@ -2,22 +2,12 @@
 #pragma once
 
 #include <lens/sdk/scheme.hpp>
+#include <lens/vocabulary/tags.hpp>
 
 namespace lens::quantization {
 
-// configs/quantization.yaml judges parts by these tags.
-namespace tag {
-// Real numbers that mean little without their scale, such as FP8 codes.
-inline constexpr const char* codes = "codes";
-// Multiplies a whole tensor, so zero kills the weight.
-inline constexpr const char* tensor_scale = "tensor-scale";
-// Multiplies a row, a group or a block. It is zero where those values are, and in padding.
-inline constexpr const char* block_scale = "block-scale";
-// Belongs to the layer's input or output, and is not needed to decode the weight.
-inline constexpr const char* activation_scale = "activation-scale";
 // Packed zero points, group indexes, shapes and JSON: not to be judged as numbers.
-inline constexpr const char* record = "packed zero-start";
-}  // namespace tag
+inline constexpr const char* record_tags = "packed zero-start";
 
 // Of "a.b.weight", the prefix is "a.b." and the leaf is "weight". The prefix of a name without a dot is empty.
 std::string_view prefix_of(std::string_view name);

@@ -18,7 +18,7 @@ using integer::Taken;
 
 constexpr std::string_view state_infix = ".quant_state.bitsandbytes__";
 // A table of code values is the same in every layer, and is no scale.
-constexpr const char* table_tags = "zero-start";
+constexpr const char* table_tags = tag::zero_start;
 
 std::uint64_t block_size(const Json& state, std::string_view key) {
   const std::int64_t size = state[key].integer().value_or(0);
@@ -36,10 +36,10 @@ class FourBitLayer {
  public:
   FourBitLayer(Candidate& candidate, const Json& state) : candidate_(candidate), state_(state) {
     const std::string leaf(leaf_of(candidate.codes().name()));
-    nested_absmax_ = candidate.take(leaf + ".nested_absmax", "zero-start");
+    nested_absmax_ = candidate.take(leaf + ".nested_absmax", tag::zero_start);
     nested_table_ = candidate.take(leaf + ".nested_quant_map", table_tags);
     is_nested_ = nested_absmax_ || state["nested_blocksize"];
-    absmax_ = candidate.take(leaf + ".absmax", is_nested_ ? tag::record : tag::block_scale);
+    absmax_ = candidate.take(leaf + ".absmax", is_nested_ ? record_tags : tag::block_scale);
     table_ = candidate.take(leaf + ".quant_map", table_tags);
   }
 
@@ -112,7 +112,7 @@ std::optional<Tensor> owner(const Survey& survey, const Tensor& part, std::size_
 void add_four_bit(Survey& survey, const Tensor& codes, std::string_view type, const Json& state) {
   Candidate candidate(survey, codes, std::string(type));
   candidate.weight().name = codes.name();
-  candidate.take(fmt::format("{}{}{}", leaf_of(codes.name()), state_infix, type), tag::record);
+  candidate.take(fmt::format("{}{}{}", leaf_of(codes.name()), state_infix, type), record_tags);
   FourBitLayer layer(candidate, state);
   candidate.add([&] { return layer.decoder(); });
 }
@@ -159,7 +159,7 @@ void recognise_four_bit(Survey& survey) {
 void add_eight_bit(Survey& survey, const Tensor& codes, std::string_view format) {
   Candidate candidate(survey, codes, integer::scheme_name(8));
   const std::optional<Taken> scales = candidate.take_scales("SCB");
-  const bool has_format = candidate.take("weight_format", tag::record).has_value();
+  const bool has_format = candidate.take("weight_format", record_tags).has_value();
   candidate.add_layout([&] {
     if (has_format && format.empty()) throw Refusal("its weight_format cannot be read");
     if (format.find_first_not_of('\0') != std::string_view::npos) {

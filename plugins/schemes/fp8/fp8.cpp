@@ -75,7 +75,7 @@ class Fp8Weight {
   WeightSpec describe(Declarations& declarations) {
     const std::string fault = fit(declarations);
     const char* scale_tag = scale_.element_count() == 1 ? tag::tensor_scale : tag::block_scale;
-    const char* tags = layout_.scale_dtype == LENS_U8 ? tag::record : scale_tag;
+    const char* tags = layout_.scale_dtype == LENS_U8 ? record_tags : scale_tag;
     return {.name = std::string(codes_.name()),
             .scheme = is_blocked_ ? "fp8-block" : "fp8",
             .shape = shape_,
@@ -159,7 +159,7 @@ void take_marker(const Survey& survey, WeightSpec& weight) {
   while (!prefix.empty()) {
     prefix = prefix_of(prefix.substr(0, prefix.size() - 1));
     if (const auto marker = sibling(survey, prefix, "scaled_fp8"))
-      weight.parts.push_back({marker->index(), tag::record});
+      weight.parts.push_back({marker->index(), record_tags});
   }
 }
 

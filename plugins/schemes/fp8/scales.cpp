@@ -48,7 +48,7 @@ void Scales::finish_checkpoint(Checkpoint& checkpoint) {
   const std::vector<Member> members = checkpoint.members();
   std::map<std::uint64_t, const Member*> codes_of;
   for (const Member& part : members) {
-    if (part.has_tag(tag::codes) && !part.has_tag("packed")) codes_of[part.part_of()] = &part;
+    if (part.has_tag(tag::codes) && !part.has_tag(tag::packed)) codes_of[part.part_of()] = &part;
   }
   for (const Member& scale : members) {
     const auto codes = codes_of.find(scale.part_of());

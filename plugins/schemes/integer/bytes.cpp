@@ -41,7 +41,7 @@ Layout comfy_awq(Candidate& candidate, const std::optional<Taken>& scales, const
   for (const Taken& grid : {*scales, *offsets}) require(grid, grid.dtype(), {layout.groups, layout.rows});
   if (layout.columns % layout.groups != 0) throw Refusal(description(*scales) + ", which splits its rows unevenly");
   layout.group_columns = layout.columns / layout.groups;
-  candidate.declare("rescaled", awq_note);
+  candidate.declare(tag::rescaled, awq_note);
   return layout;
 }
 
@@ -50,7 +50,7 @@ void add_comfy(Survey& survey, const Tensor& codes, const Json& record) {
   const unsigned bits = format == "int8_tensorwise" ? 8 : 4;
   Candidate candidate(survey, codes, scheme_name(bits));
   const std::optional<Taken> scales = candidate.take_scales("weight_scale");
-  const std::optional<Taken> offsets = candidate.take("weight_zeros", "zero-start");
+  const std::optional<Taken> offsets = candidate.take("weight_zeros", tag::zero_start);
   candidate.add_layout([&] {
     if (format == "awq_w4a16") return comfy_awq(candidate, scales, offsets);
     Layout layout = signed_rows(candidate, bits);
@@ -77,7 +77,7 @@ void add_modelopt_int4(Survey& survey, const Tensor& codes) {
                   .packing = Packing::row_pairs};
     ConfigGroups(Json()).describe_scales(candidate, scales, std::nullopt, layout);
     // A pre_quant_scale brings a note of its own.
-    if (!sibling(survey, candidate.prefix(), "pre_quant_scale")) candidate.declare("rescaled", awq_note);
+    if (!sibling(survey, candidate.prefix(), "pre_quant_scale")) candidate.declare(tag::rescaled, awq_note);
     return layout;
   });
 }
@@ -86,10 +86,10 @@ void add_unpacked(Survey& survey, Declarations& declarations, const Tensor& code
   const ConfigGroups config(declarations.config(codes));
   Candidate candidate(survey, codes, scheme_name(config.widths.size() == 1 ? config.widths.front() : 8));
   const std::optional<Taken> scales = candidate.take_scales("weight_scale");
-  const std::optional<Taken> zero_points = candidate.take("weight_zero_point", tag::record);
-  const std::optional<Taken> g_idx = candidate.take("weight_g_idx", tag::record);
+  const std::optional<Taken> zero_points = candidate.take("weight_zero_point", record_tags);
+  const std::optional<Taken> g_idx = candidate.take("weight_g_idx", record_tags);
   if (declarations.modelopt_algorithm(codes).find("_SQ") != std::string_view::npos) {
-    candidate.declare("rescaled", "SmoothQuant rescales its columns, so it differs from the base by design");
+    candidate.declare(tag::rescaled, "SmoothQuant rescales its columns, so it differs from the base by design");
   }
   candidate.add_layout([&] {
     if (declarations.is_comfy(candidate.prefix())) {

@@ -45,7 +45,7 @@ ConfigGroups::ConfigGroups(const Json& config) : is_rotated(!config["transform_c
 void ConfigGroups::describe_scales(Candidate& candidate, const std::optional<Taken>& scales,
                                    const std::optional<Taken>& g_idx, Layout& layout) const {
   if (is_rotated)
-    candidate.declare("rotated", "the config declares rotations, so it may differ from the base by design");
+    candidate.declare(tag::rotated, "the config declares rotations, so it may differ from the base by design");
   layout.scales = floats_of(scales, "weight_scale");
   const std::vector<std::uint64_t>& shape = candidate.weight().shape;
   const auto leads = [&](std::span<const std::uint64_t> axes) {

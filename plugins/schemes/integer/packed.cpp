@@ -44,11 +44,11 @@ class PackedLayer {
       : candidate_(candidate),
         config_(config),
         scales_(candidate.take_scales("weight_scale")),
-        zero_points_(candidate.take("weight_zero_point", tag::record)),
-        g_idx_(candidate.take("weight_g_idx", tag::record)),
+        zero_points_(candidate.take("weight_zero_point", record_tags)),
+        g_idx_(candidate.take("weight_g_idx", record_tags)),
         is_marlin_(candidate.take_scales("scale_packed")) {
-    candidate.take("weight_shape", tag::record);
-    if (is_marlin_) candidate.take("meta", tag::record);
+    candidate.take("weight_shape", record_tags);
+    if (is_marlin_) candidate.take("meta", record_tags);
   }
 
   Layout layout(const std::vector<std::uint64_t>& shape) {

@@ -103,8 +103,8 @@ class QweightLayer {
         hint_(hint),
         qweight_(candidate.codes()),
         scales_(candidate.take("scales", tag::block_scale)),
-        qzeros_(candidate.take("qzeros", tag::record)),
-        g_idx_(candidate.take("g_idx", tag::record)) {}
+        qzeros_(candidate.take("qzeros", record_tags)),
+        g_idx_(candidate.take("g_idx", record_tags)) {}
 
   Layout layout() {
     refuse_other_formats();
@@ -189,7 +189,7 @@ class QweightLayer {
     layout_.columns = words.rows;
     weight_.scheme = scheme_name(4);
     weight_.shape = {layout_.rows, layout_.columns};
-    candidate_.declare("rescaled", awq_note);
+    candidate_.declare(tag::rescaled, awq_note);
   }
 
   void describe_groups() {
@@ -231,7 +231,7 @@ void recognise_marlin(Survey& survey, std::span<const Tensor> codes) {
     if (tiles.rank() != 2 || !sibling(survey, prefix_of(tiles.name()), "s")) continue;
     Candidate candidate(survey, tiles, scheme_name(4));
     candidate.take_scales("s");
-    candidate.take("workspace", tag::record);
+    candidate.take("workspace", record_tags);
     candidate.weight().shape = {tiles.shape()[1] / 2, tiles.shape()[0] * 16};
     candidate.add_layout([]() -> Layout { throw Refusal("it has the marlin layout, which is not decoded"); });
   }

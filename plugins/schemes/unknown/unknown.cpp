@@ -51,12 +51,12 @@ WeightSpec weight_of(const Survey& survey, const Layer& layer, std::string note)
   if (!is_float(codes.dtype())) weight.flags = LENS_WEIGHT_PACKED;
   for (const std::optional<Tensor>& scale : {layer.scale, layer.global_scale}) {
     if (!scale || !survey.is_free(*scale)) continue;
-    weight.parts.push_back({scale->index(), is_float(scale->dtype()) ? tag::block_scale : tag::record});
+    weight.parts.push_back({scale->index(), is_float(scale->dtype()) ? tag::block_scale : record_tags});
   }
   for (const char* leaf :
        {"qzeros", "zero", "biases", "g_idx", "weight_zeros", "weight_zero_point", "weight_g_idx", "weight_shape"}) {
     const auto part = leaf_of(layer.name) == "weight" ? sibling(survey, prefix_of(layer.name), leaf) : std::nullopt;
-    if (part) weight.parts.push_back({part->index(), is_float(part->dtype()) ? "zero-start" : tag::record});
+    if (part) weight.parts.push_back({part->index(), is_float(part->dtype()) ? tag::zero_start : record_tags});
   }
   add_weight_companions(survey, weight);
   return weight;

@@ -1,1 +1,1 @@
-lens_unit_test(corruption SOURCES test_detectors.cpp LIBRARIES lens_corruption)
+lens_unit_test(corruption SOURCES test_detectors.cpp LIBRARIES lens_bit_patterns)

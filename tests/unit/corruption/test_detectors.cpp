@@ -10,6 +10,7 @@
 
 namespace {
 
+using namespace lens::bit_patterns;
 using namespace lens::corruption;
 
 struct Places {

@@ -1,1 +1,1 @@
-lens_unit_test(runs SOURCES runs_test.cpp LIBRARIES lens_corruption fmt::fmt)
+lens_unit_test(runs SOURCES runs_test.cpp LIBRARIES lens_bit_patterns fmt::fmt)

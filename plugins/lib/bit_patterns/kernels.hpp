@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace lens::corruption {
+namespace lens::bit_patterns {
 
 struct Patterns {
   const void* data;  // aligned to the size of one pattern
@@ -27,4 +27,4 @@ std::uint64_t largest(const Patterns& patterns, std::uint64_t mask);
 // The position of the first pattern in the range, or `patterns.count`.
 std::size_t find_first(const Patterns& patterns, const PatternRange& range);
 
-}  // namespace lens::corruption
+}  // namespace lens::bit_patterns

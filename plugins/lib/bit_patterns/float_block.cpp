@@ -5,7 +5,7 @@
 #include <lens/sdk/dtype.hpp>
 #include <lens/sdk/error.hpp>
 
-namespace lens::corruption {
+namespace lens::bit_patterns {
 namespace {
 
 constexpr FloatLayout with_infinity(std::uint64_t mask, std::uint64_t infinity) {
@@ -70,4 +70,4 @@ double FloatBlock::magnitude_at(std::size_t position) const {
   }
 }
 
-}  // namespace lens::corruption
+}  // namespace lens::bit_patterns

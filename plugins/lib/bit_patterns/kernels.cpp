@@ -1,12 +1,12 @@
 #include "kernels.hpp"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "analyzers/corruption/kernels.cpp"
+#define HWY_TARGET_INCLUDE "lib/bit_patterns/kernels.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace lens::corruption::HWY_NAMESPACE {
+namespace lens::bit_patterns::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 // Patterns may be stored as floats, so they are only ever read as bytes.
@@ -88,11 +88,11 @@ std::size_t find_first(const Patterns& patterns, const PatternRange& range) {
   }
 }
 
-}  // namespace lens::corruption::HWY_NAMESPACE
+}  // namespace lens::bit_patterns::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace lens::corruption {
+namespace lens::bit_patterns {
 
 HWY_EXPORT(largest_up_to);
 HWY_EXPORT(find_first);
@@ -107,5 +107,5 @@ std::size_t find_first(const Patterns& patterns, const PatternRange& range) {
   return HWY_DYNAMIC_DISPATCH(find_first)(patterns, range);
 }
 
-}  // namespace lens::corruption
+}  // namespace lens::bit_patterns
 #endif

@@ -8,7 +8,7 @@
 
 #include "kernels.hpp"
 
-namespace lens::corruption {
+namespace lens::bit_patterns {
 
 struct FloatLayout {
   std::uint64_t magnitude_mask;
@@ -38,4 +38,4 @@ struct FloatBlock {
   std::uint64_t largest_magnitude;  // as a pattern, finite or not
 };
 
-}  // namespace lens::corruption
+}  // namespace lens::bit_patterns
