@@ -81,7 +81,9 @@ void write_manifest(const Report& report, Output& out) {
                    {"hash", tensor->hash.empty() ? Document() : Document(tensor->hash)},
                    {"metrics", Document::object()}};
     if (tensor->is_alias()) entry["alias_of"] = stored_name(checkpoint.tensors[tensor->alias_of].name);
-    for (std::size_t i = 0; i < tensor->metrics.size(); ++i) entry["metrics"][metrics[i].name] = tensor->metrics[i];
+    for (std::size_t i = 0; i < tensor->metrics.size(); ++i) {
+      if (!metrics[i].has(LENS_METRIC_DERIVED)) entry["metrics"][metrics[i].name] = tensor->metrics[i];
+    }
     zstd.write(line_of(entry));
   }
   zstd.finish();

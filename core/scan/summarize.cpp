@@ -60,15 +60,19 @@ struct View {
   }
 };
 
-void settle_metrics(std::vector<Tensor>& tensors) {
+void settle_metrics(std::vector<Tensor>& tensors, const std::vector<Metric>& metrics) {
   for (Tensor& tensor : tensors) {
     if (tensor.state != TensorState::read) {
       tensor.metrics.clear();
       tensor.hash.clear();
       tensor.histograms.clear();
     } else if (tensor.is_alias()) {
-      tensor.metrics = tensors[tensor.alias_of].metrics;
-      tensor.hash = tensors[tensor.alias_of].hash;
+      const Tensor& original = tensors[tensor.alias_of];
+      tensor.metrics.resize(original.metrics.size(), NAN);
+      for (std::size_t i = 0; i < original.metrics.size(); ++i) {
+        if (!metrics[i].has(LENS_METRIC_DERIVED)) tensor.metrics[i] = original.metrics[i];
+      }
+      tensor.hash = original.hash;
     }
   }
 }
@@ -90,7 +94,7 @@ void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& 
     members.push_back(i);
   const TensorInfos infos(checkpoint, members);
   add_empty_summaries(checkpoint, analyzers);
-  settle_metrics(checkpoint.tensors);
+  settle_metrics(checkpoint.tensors, analyzers.tensor_metrics());
   for (std::size_t i = 0; i < analyzers.analyzers().size(); ++i) {
     const Analyzer& analyzer = analyzers.analyzers()[i];
     if (analyzer.offer.table.finish_checkpoint == nullptr) continue;
@@ -107,7 +111,7 @@ void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& 
                               View::fact,
                               View::member};
     analyzer.call(analyzer.offer.table.finish_checkpoint, instances.instance(i), &abi);
-    settle_metrics(checkpoint.tensors);
+    settle_metrics(checkpoint.tensors, analyzers.tensor_metrics());
   }
 }
 

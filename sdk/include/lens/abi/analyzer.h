@@ -41,7 +41,10 @@ enum {
   LENS_METRIC_COUNT = 1u << 0,    /* a whole number */
   LENS_METRIC_INDEX = 1u << 1,    /* the row-major index of an element; rules locate their findings with it */
   LENS_METRIC_HEADLINE = 1u << 2, /* gets a column in the terminal's tables */
-  LENS_METRIC_SUMMARY = 1u << 3   /* describes a group of tensors, not one */
+  LENS_METRIC_SUMMARY = 1u << 3,  /* describes a group of tensors, not one */
+  /* `finish_checkpoint` derives it from other metrics, and perhaps from the tensor's class and peers. So manifests
+   * leave it out, and a tied tensor keeps the value that is set for it. Any other metric is that of its original. */
+  LENS_METRIC_DERIVED = 1u << 4
 };
 
 typedef struct lens_metric_info {
