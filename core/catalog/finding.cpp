@@ -13,8 +13,8 @@ std::string_view name_of(Severity severity) {
 }
 
 bool Finding::means_loss() const {
-  constexpr std::array<std::string_view, 5> rules{"empty-file", "not-a-checkpoint", "missing-shard", rule_id::malformed,
-                                                  rule_id::truncated};
+  constexpr std::array<std::string_view, 5> rules{rule_id::empty_file, rule_id::not_a_checkpoint,
+                                                  rule_id::missing_shard, rule_id::malformed, rule_id::truncated};
   return contains(rules, rule);
 }
 

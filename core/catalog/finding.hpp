@@ -3,6 +3,8 @@
 #include <map>
 #include <optional>
 
+#include <lens/vocabulary/rules.hpp>
+
 #include "support/basics.hpp"
 
 namespace lens::core {
@@ -10,19 +12,6 @@ namespace lens::core {
 enum class Severity { info, warning, error };
 
 std::string_view name_of(Severity severity);
-
-// Rules that the host itself reports or knows.
-namespace rule_id {
-inline constexpr const char* checksum_mismatch = "checksum-mismatch";
-inline constexpr const char* malformed = "malformed";
-inline constexpr const char* missing_shard = "missing-shard";
-inline constexpr const char* missing_tensor = "missing-tensor";
-inline constexpr const char* no_tensors = "no-tensors";
-inline constexpr const char* truncated = "truncated";
-inline constexpr const char* undecoded_scheme = "undecoded-scheme";
-inline constexpr const char* unknown_call = "unknown-call";
-inline constexpr const char* unread_tensor = "unread-tensor";
-}  // namespace rule_id
 
 // How much is wrong, by the name of each measure. More is worse.
 using Sizes = std::map<std::string, double>;

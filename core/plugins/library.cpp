@@ -21,8 +21,12 @@ constexpr const char* entry_symbol = "lens_plugin_entry";
 // More than any bundled plugin maps with all of its libraries.
 constexpr std::size_t library_bytes = 64 << 20;
 
-const lens_host host{LENS_ABI_VERSION, sizeof(lens_host), LENS_VERSION,
-                     [](lens_str text) { print_note(scrubbed(view(text))); }, []() -> int { return is_interrupted(); }};
+const lens_host host{LENS_ABI_VERSION,
+                     sizeof(lens_host),
+                     LENS_VERSION,
+                     [](lens_str text) { print_note(scrubbed(view(text))); },
+                     []() -> int { return is_interrupted(); },
+                     LENS_ABI_REVISION};
 
 // A library built with -ffast-math turns subnormals off for the whole thread as it loads.
 class FloatingPointGuard {

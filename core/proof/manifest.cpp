@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::string_view format_name = "lens-manifest";
 constexpr int format_version = 1;
-constexpr const char* unexpected_tensor = "unexpected-tensor";
 
 using Document = nlohmann::json;
 
@@ -239,7 +238,7 @@ void Manifest::report_added(Checkpoint& checkpoint) const {
     recorded.insert(checkpoint.untied(i));
     recorded_files.insert(file_holding(checkpoint.tensors[i]));
   }
-  Finding added{.rule = unexpected_tensor,
+  Finding added{.rule = rule_id::unexpected_tensor,
                 .message = fmt::format("in the checkpoint, but not recorded in {}", path_),
                 .key = "manifest"};
   for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {

@@ -93,6 +93,27 @@ def test_an_exception_names_the_plugin(folder, tmp_path, place):
     assert_blamed(plain(*command, *options(folder), FAULT_AT=place), "frozen.so", cause)
 
 
+RELEASED_HOST = r"""
+#include <lens/plugin.h>
+#include <stdio.h>
+
+static void note(lens_str text) { printf("%.*s", (int)text.size, text.data); }
+
+int main(void) {
+  const lens_host host = {LENS_ABI_VERSION, sizeof host, "0.1.0", note, NULL};
+  return lens_plugin_entry(&host) == NULL ? 3 : 0;
+}
+"""
+
+
+def test_a_plugin_of_today_refuses_an_earlier_host(tmp_path):
+    (plugin,) = Path(LENS).resolve().parents[1].glob("lib/lens/plugins/**/gguf.so")
+    build = [CLANG, f"-I{ABI / 'v1'}", plugin, "-Wl,--allow-shlib-undefined", "-xc", "-", "-o", tmp_path / "host"]
+    subprocess.run(build, input=RELEASED_HOST, text=True, check=True)
+    done = subprocess.run([tmp_path / "host"], capture_output=True, text=True)
+    assert done.returncode == 3 and "'gguf' was built for a later lens than this one, 0.1.0. Upgrade" in done.stdout
+
+
 def test_a_plugin_that_cannot_load_is_named(folder, tmp_path):
     assert_blamed(plain("plugins", "--plugin-dir", folder, PLUGIN_ABI="2"), "frozen.so", "version 2")
 

@@ -175,7 +175,7 @@ std::string_view likely_cause(const Copy& copy) {
 
 Finding finding_for(const std::vector<const Copy*>& copies) {
   constexpr std::size_t most_spelled_out = 3;
-  Finding finding{.rule = "duplicate-tensor", .message = "Bit for bit, "};
+  Finding finding{.rule = rule_id::duplicate_tensor, .message = "Bit for bit, "};
   for (std::size_t i = 0; i < copies.size(); ++i) {
     if (i < most_spelled_out) finding.message += (i > 0 ? "; " : "") + copies[i]->text();
     for (const Twins* twins : copies[i]->sets) {

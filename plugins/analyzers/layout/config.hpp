@@ -4,6 +4,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include <lens/vocabulary/metadata.hpp>
+
 #include "lib/numbering/numbering.hpp"
 #include "lists.hpp"
 
@@ -17,7 +19,7 @@ struct Setting {
 class Config {
  public:
   explicit Config(const Facts& facts) {
-    constexpr std::string_view prefix = "config.";
+    constexpr std::string_view prefix = metadata_key::config_prefix;
     for (const auto& [key, json] : facts) {
       if (key.starts_with(prefix)) values_.emplace(key.substr(prefix.size()), json);
     }

@@ -21,8 +21,10 @@ struct Report {
     std::string text;
     for (std::size_t i = 0; i < std::min(faults.size(), most_spelled_out); ++i) text += (i > 0 ? "; " : "") + faults[i];
     if (faults.size() > most_spelled_out) text += fmt::format("; and {} more", faults.size() - most_spelled_out);
-    return {
-        .rule = "irregular-structure", .message = fmt::format("{}. {}", text, cause), .tensors = tensors, .key = key};
+    return {.rule = rule_id::irregular_structure,
+            .message = fmt::format("{}. {}", text, cause),
+            .tensors = tensors,
+            .key = key};
   }
 };
 

@@ -45,7 +45,7 @@ inline void report_constant_run(const Checkpoint& checkpoint, const Tensor& tens
   message += ": a buffer was probably filled and never written";
   double elements = 0;
   for (const Run& each : found) elements += static_cast<double>(each.size());
-  reporter.add({.rule = "constant-run", .message = message, .element = run.begin, .size = elements}, {tensor},
+  reporter.add({.rule = rule_id::constant_run, .message = message, .element = run.begin, .size = elements}, {tensor},
                file_range(checkpoint, tensor, run));
 }
 

@@ -18,7 +18,7 @@ double number_within(const Options& options, std::string_view name, double low, 
 void report_dead_rows(const Tensor& tensor, const DeadRows& dead, Reporter& reporter) {
   // One such row is padding, and a table of nothing else is a dead layer.
   if (dead.count < 2 || dead.count == tensor.shape().front()) return;
-  reporter.add({.rule = "dead-rows",
+  reporter.add({.rule = rule_id::dead_rows,
                 .message = fmt::format("{} of {} rows are zero or vanishingly small, so probably untrained: ids {}",
                                        dead.count, tensor.shape().front(), dead.ids()),
                 .element = dead.ranges.front().first * tensor.row_length(),

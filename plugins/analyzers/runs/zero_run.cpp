@@ -186,7 +186,7 @@ void report(const std::vector<Stretch>& holes, const Limits& limits, Reporter& r
     for (const Zeros& zeros : *hole) tensors.push_back(zeros.tensor);
     std::optional<FileRange> range = hole->front().range;
     if (range) range->end = hole->back().range->end;
-    reporter.add({.rule = "zero-run",
+    reporter.add({.rule = rule_id::zero_run,
                   .message = message,
                   .element = hole->front().run.begin,
                   .size = static_cast<double>(bytes)},

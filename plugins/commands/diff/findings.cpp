@@ -57,12 +57,12 @@ class Collector {
     if (group.empty()) return;
     for (const Entry* entry : group) {
       finding.tensors.push_back(entry->name());
-      if (finding.rule == "non-finite")
+      if (finding.rule == rule_id::non_finite)
         finding.size += static_cast<double>(nans_in(entry->base) + nans_in(entry->other));
     }
 
     const auto& result = group.front()->result;
-    if (result && finding.rule == "non-finite") {
+    if (result && finding.rule == rule_id::non_finite) {
       finding.element = std::min(result->base.first_nan, result->other.first_nan);
     } else if (result && group.size() == 1) {
       finding.element = result->first.index;  // among many tensors it would be no lead
@@ -80,13 +80,14 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   Collector findings(outcome);
   const std::string& base = outcome.base_name;
   const std::string& other = outcome.other_name;
-  findings.add({.rule = "non-finite", .message = "NaN in both checkpoints", .key = "both"},
+  findings.add({.rule = rule_id::non_finite, .message = "NaN in both checkpoints", .key = "both"},
                [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other) && !e.may_be_nan; });
-  findings.add({.rule = "non-finite", .message = "NaN in the base, " + base, .file = base, .key = "base"},
+  findings.add({.rule = rule_id::non_finite, .message = "NaN in the base, " + base, .file = base, .key = "base"},
                [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); });
-  findings.add({.rule = "non-finite", .message = "NaN in " + other + ", where the base has none", .key = "other"},
-               [](const Entry& e) { return !holds_nan(e.base) && holds_nan(e.other); });
-  findings.add({.rule = "non-finite",
+  findings.add(
+      {.rule = rule_id::non_finite, .message = "NaN in " + other + ", where the base has none", .key = "other"},
+      [](const Entry& e) { return !holds_nan(e.base) && holds_nan(e.other); });
+  findings.add({.rule = rule_id::non_finite,
                 .message = "values beyond the range of the narrower dtype became infinite in the cast",
                 .key = "overflow"},
                [](const Entry& e) { return e.explanation && e.explanation->overflows && !e.may_be_infinite; });

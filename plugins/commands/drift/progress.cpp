@@ -4,14 +4,18 @@
 #include <cmath>
 #include <span>
 
+#include <lens/vocabulary/metadata.hpp>
+
 namespace lens::drift {
 namespace {
 
 // The best first.
-constexpr std::string_view loss_keys[] = {"loss",     "train_loss", "training_loss", "avg_loss",        "epoch_loss",
-                                          "val_loss", "valid_loss", "eval_loss",     "validation_loss", "test_loss"};
-constexpr std::string_view step_keys[] = {"global_step", "global_steps", "step",     "steps",
-                                          "iteration",   "iter",         "iter_num", "epoch"};
+constexpr std::string_view loss_keys[] = {metadata_key::loss, "train_loss", "training_loss", "avg_loss",
+                                          "epoch_loss",       "val_loss",   "valid_loss",    "eval_loss",
+                                          "validation_loss",  "test_loss"};
+constexpr std::string_view step_keys[] = {
+    metadata_key::global_step, "global_steps", metadata_key::step, "steps", "iteration", "iter", "iter_num",
+    metadata_key::epoch};
 
 std::string_view leaf_of(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 

@@ -52,7 +52,7 @@ void check_side(const Outcome& outcome, const Side& side, const Occurrences& non
                 std::vector<Finding>& findings) {
   if (non_finite.count > 0) {
     findings.push_back(
-        counted({"non-finite",
+        counted({rule_id::non_finite,
                  fmt::format("{} holds NaN or +inf at {}, token {}", side.target, extent(outcome, non_finite),
                              non_finite.first_token),
                  "These positions were not compared. Look for an overflow in the forward pass, as in F16, and "

@@ -49,7 +49,7 @@ void write_row(const Listing& listing, const Outcome& outcome, Json& rows) {
   const auto either = [&](Flaw flaw) { return listing.reference_flaw == flaw || listing.other_flaw == flaw; };
   const std::string place = outcome.place(listing.index);
   if (either(Flaw::non_finite) || either(Flaw::all_masked)) {
-    rows.row(listing.index, place, either(Flaw::non_finite) ? "non-finite" : "masked", "", "", "", "", "", "");
+    rows.row(listing.index, place, either(Flaw::non_finite) ? rule_id::non_finite : "masked", "", "", "", "", "", "");
     return;
   }
   rows.row(listing.index, place, std::isinf(listing.divergence.kl) ? "infinite-kl" : "compared", listing.divergence.kl,

@@ -107,14 +107,14 @@ void add_non_finite(const Outcome& outcome, const Comparison& comparison) {
   const auto base_has_nan = [](const Entry& e) { return e.is_measured() && e.result->base.nan_count > 0; };
   const std::string& base = outcome.base_name;
   constexpr const char* advice = "Run `lens analyze` on it to find the scale or value at fault, and quantize again.";
-  add({.rule = "non-finite", .message = "NaN in the base, " + base, .file = base, .key = "base"},
+  add({.rule = rule_id::non_finite, .message = "NaN in the base, " + base, .file = base, .key = "base"},
       [&](const Entry& e) { return base_has_nan(e) && !e.may_be_nan; });
-  add({.rule = "non-finite",
+  add({.rule = rule_id::non_finite,
        .message = "decoded values are NaN, where the base has none",
        .advice = advice,
        .key = "other"},
       [&](const Entry& e) { return e.result && e.result->other.nan_count > 0 && !base_has_nan(e) && !e.may_be_nan; });
-  add({.rule = "non-finite",
+  add({.rule = rule_id::non_finite,
        .message = "decoded values are infinite, where the base's are finite",
        .advice = advice,
        .key = "infinity"},

@@ -4,6 +4,8 @@
 #include <lens/vocabulary/tags.hpp>
 #include <numeric>
 
+#include <lens/vocabulary/metadata.hpp>
+
 namespace lens::quant {
 namespace {
 
@@ -76,7 +78,7 @@ void orient_squares(const Inputs& inputs, std::vector<Entry>& entries) {
 
 bool declares_tied_head(const Input& input) {
   return std::ranges::any_of(input.facts(), [](const auto& fact) {
-    return fact.first.ends_with("tie_word_embeddings") && fact.second == "true";
+    return fact.first.ends_with(metadata_key::tie_word_embeddings) && fact.second == "true";
   });
 }
 

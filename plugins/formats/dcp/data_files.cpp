@@ -34,14 +34,14 @@ std::optional<lens::Finding> open_file(DataFile& file, const Folder& folder) {
     if (!file.source) file.source = folder.open(file.path);
   } catch (const lens::Error& error) {
     if (error.status() != LENS_DAMAGED) throw;
-    return lens::Finding{.rule = "malformed",
+    return lens::Finding{.rule = lens::rule_id::malformed,
                          .message = fmt::format("in the metadata, {}", error.what()),
                          .advice = "Torch writes no such path. Do not load the checkpoint unless you trust its author.",
                          .file = folder.name_of(metadata_name)};
   }
   if (file.source) return find_lfs_pointer(*file.source);
   return lens::Finding{
-      .rule = "missing-shard",
+      .rule = lens::rule_id::missing_shard,
       .message = fmt::format("the checkpoint needs {}, which is not there", file.path),
       .advice = "Copy the file again. If ranks save to their own disks, gather the files of every node.",
       .file = folder.name_of(file.path)};
@@ -101,7 +101,7 @@ void place_chunks(Plan& plan, Blob& blob) {
   for (lens::Finding& finding : blob.header.findings) {
     finding.tensors.clear();
     fault = plan.report(std::move(finding));
-    if (fault->rule == "truncated") file.cut = fault;
+    if (fault->rule == lens::rule_id::truncated) file.cut = fault;
   }
   std::unordered_map<std::string_view, const safetensors::Entry*> entries;
   for (const safetensors::Entry& entry : blob.header.entries) entries.emplace(entry.name, &entry);
@@ -114,7 +114,7 @@ void place_chunks(Plan& plan, Blob& blob) {
       continue;
     }
     if (fault == nullptr) {
-      fault = plan.report({.rule = "missing-tensor",
+      fault = plan.report({.rule = lens::rule_id::missing_tensor,
                            .message = "the file's safetensors header lacks chunks that the metadata places in it",
                            .file = file.source->name(),
                            .offset_bytes = blob.offset_bytes});
@@ -137,7 +137,7 @@ void find_cuts(Plan& plan) {
     if (file.fault != nullptr || file.cut != nullptr || file.needed_bytes <= file.source->size()) continue;
     const std::uint64_t size = file.source->size();
     file.cut = plan.report(
-        {.rule = "truncated",
+        {.rule = lens::rule_id::truncated,
          .message = fmt::format("the file ends after {} bytes, but its items need {}", size, file.needed_bytes),
          .file = file.source->name(),
          .offset_bytes = size,
@@ -159,7 +159,7 @@ void find_shared_bytes(Plan& plan) {
   for (Item* item : items) {
     if (furthest != nullptr && furthest->file == item->file && item->offset_bytes < furthest->end()) {
       if (fault == nullptr) {
-        fault = plan.report({.rule = "malformed",
+        fault = plan.report({.rule = lens::rule_id::malformed,
                              .message = "the metadata places several items in the same bytes",
                              .file = plan.files[item->file].source->name(),
                              .offset_bytes = item->offset_bytes,
@@ -183,7 +183,7 @@ void open_data_files(Plan& plan, const Folder& folder, lens::Catalog& catalog) {
 std::optional<lens::Finding> find_lfs_pointer(const lens::Source& source) {
   if (source.size() > max_pointer_bytes) return std::nullopt;
   if (!source.read_some(0, max_pointer_bytes).starts_with("version https://git-lfs")) return std::nullopt;
-  return lens::Finding{.rule = "not-a-checkpoint",
+  return lens::Finding{.rule = lens::rule_id::not_a_checkpoint,
                        .message = "the file is a Git LFS pointer, not the data that it stands for",
                        .advice = "Install Git LFS and run `git lfs pull` in the clone.",
                        .file = source.name()};

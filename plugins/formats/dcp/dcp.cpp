@@ -122,7 +122,7 @@ void enter_run(const Folder& run, const Found& found, lens::Catalog& catalog) {
     catalog.add_file(other, LENS_FILE_ALTERNATIVE, fmt::format("{} is the iteration to load", found.iteration));
   }
   if (!found.has_bad_tracker) return;
-  catalog.add(lens::Finding{.rule = "malformed",
+  catalog.add(lens::Finding{.rule = lens::rule_id::malformed,
                             .message = "the file holds neither an iteration's number nor 'release', so Megatron stops",
                             .advice = "Write the number of the latest whole iteration into it.",
                             .file = run.name_of(megatron::tracker_name)});
@@ -141,7 +141,7 @@ void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
     enter_run(top, *found, catalog);
     if (!holds_save(folder)) {
       return catalog.add(lens::Finding{
-          .rule = "missing-shard",
+          .rule = lens::rule_id::missing_shard,
           .message = fmt::format("{} names {}, which is absent or empty", megatron::tracker_name, found->iteration),
           .advice = "Restore that folder, or write the number of an iteration that exists into the file.",
           .file = top.name_of(found->iteration)});

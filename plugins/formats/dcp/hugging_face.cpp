@@ -52,7 +52,7 @@ void add_entries(Plan& plan, const safetensors::Header& header) {
       plan.tensors.push_back({safetensors::tensor_of(entry), nullptr, {{origin, entry.shape, item}}});
     } else if (plan.cause_of_gaps == nullptr) {
       plan.cause_of_gaps =
-          plan.report({.rule = "malformed",
+          plan.report({.rule = lens::rule_id::malformed,
                        .message = fmt::format("DCP_SHARDING_INFO does not say where '{}' belongs", entry.name),
                        .file = file.source->name()});
     }
@@ -110,7 +110,7 @@ void report_missing_files(Plan& plan, const std::vector<std::string>& names, con
   while (numbers.contains(absent)) ++absent;
   if (absent > count) return;
   const std::string pattern = fmt::format("shard-*-model-{:05}-of-{:05}.safetensors", absent, count);
-  plan.report({.rule = "missing-shard",
+  plan.report({.rule = lens::rule_id::missing_shard,
                .message = fmt::format("no rank's {} is there, and nothing says which tensors it held", pattern),
                .file = folder.name_of(pattern)});
 }

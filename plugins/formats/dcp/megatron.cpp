@@ -74,7 +74,7 @@ json_walk::Json read_json(const Folder& folder, std::string_view name, const len
   if (error && error->is_limit) {
     catalog.add_unchecked(fmt::format("{} is not read: {}", file.name(), error->cause));
   } else if (error) {
-    catalog.add(lens::Finding{.rule = error->ends_early ? "truncated" : "malformed",
+    catalog.add(lens::Finding{.rule = error->ends_early ? lens::rule_id::truncated : lens::rule_id::malformed,
                               .message = "the file is not JSON: " + error->cause,
                               .file = file.name(),
                               .offset_bytes = error->offset_bytes});
@@ -132,12 +132,13 @@ bool check_config(const Plan& plan, const Folder& folder, lens::Catalog& catalog
   const auto config = folder.guess(config_name);
   if (!shows_megatron(plan, folder, config)) return false;
   if (!config) {
-    catalog.add(lens::Finding{.rule = "unfinished-save",
+    catalog.add(lens::Finding{.rule = lens::rule_id::unfinished_save,
                               .message = fmt::format("there is no {}, which Megatron writes last", config_name),
                               .file = folder.name_of(config_name)});
   } else if (const auto json = read_json(folder, config_name, *config, catalog);
              json && json["sharded_backend"].text().empty()) {
-    catalog.add(lens::Finding{.rule = "malformed", .message = "it names no sharded_backend", .file = config->name()});
+    catalog.add(lens::Finding{
+        .rule = lens::rule_id::malformed, .message = "it names no sharded_backend", .file = config->name()});
   }
   return true;
 }

@@ -62,7 +62,7 @@ class Merger {
 
   void report_conflict(Tensor& tensor) {
     if (conflict_ == nullptr) {
-      conflict_ = plan_.report({"malformed", "ranks disagree about the shape or dtype of a tensor",
+      conflict_ = plan_.report({lens::rule_id::malformed, "ranks disagree about the shape or dtype of a tensor",
                                 "The folder may mix the files of two saves. Save again into an empty folder."});
     }
     conflict_->tensors.push_back(tensor.spec.name);

@@ -134,7 +134,7 @@ class Reader {
     const auto place = std::ranges::lower_bound(places, origin, {}, &Place::origin);
     if (place == places.end() || place->origin != origin) {
       if (unplaced_ == nullptr) {
-        unplaced_ = plan_.report({.rule = "missing-tensor",
+        unplaced_ = plan_.report({.rule = lens::rule_id::missing_tensor,
                                   .message = "the metadata lists data without saying where it is stored",
                                   .advice = restore_advice,
                                   .file = file_});
@@ -182,17 +182,17 @@ class Reader {
 };
 
 lens::Finding damage_of(const lens::Source& source, const lens::Error& error) {
-  lens::Finding finding{.rule = "malformed",
+  lens::Finding finding{.rule = lens::rule_id::malformed,
                         .message = fmt::format("the metadata cannot be read: {}", error.what()),
                         .advice = restore_advice,
                         .file = source.name()};
   if (source.size() == 0) {
-    finding.rule = "empty-file";
+    finding.rule = lens::rule_id::empty_file;
     finding.message = "the metadata has no bytes";
   } else if (source.read_some(0, 1) != "\x80") {
     finding.message = "the metadata is not a pickle";
   } else if (dynamic_cast<const pickle::EndsEarly*>(&error) != nullptr) {
-    finding.rule = "truncated";
+    finding.rule = lens::rule_id::truncated;
     finding.message = fmt::format("the metadata ends early, after {} bytes, so no tensor can be found", source.size());
     finding.offset_bytes = source.size();
   }
@@ -231,7 +231,7 @@ std::optional<lens::Finding> unsafe_finding(const std::vector<std::string>& impo
   for (std::size_t i = 1; i < std::min(imports.size(), max_named_imports); ++i) names += ", " + imports[i];
   if (imports.size() > max_named_imports) names += fmt::format(" and {} more", imports.size() - max_named_imports);
   return lens::Finding{
-      .rule = "unsafe-pickle",
+      .rule = lens::rule_id::unsafe_pickle,
       .message =
           fmt::format("{} imports {}, so loading it in Python can run a program. Nothing was run here", subject, names),
       .advice = "Do not load the checkpoint unless you trust its author. Ask for a safetensors copy.",

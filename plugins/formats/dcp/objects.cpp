@@ -112,7 +112,7 @@ class Inspector {
     } catch (const lens::Error& error) {
       if (!is_about_content(error)) throw;
       if (error.status() == LENS_DAMAGED) {
-        report("malformed", fmt::format("the object '{}' cannot be read: {}", object_.name, error.what()));
+        report(lens::rule_id::malformed, fmt::format("the object '{}' cannot be read: {}", object_.name, error.what()));
       } else {
         object_.unread_reason = error.what();
       }
@@ -140,9 +140,10 @@ class Inspector {
                                              .emplace(archive.read(zip::locate(archive, member), member.stored_bytes))
                                              .source();
       if (const std::uint32_t crc = zip::crc32(content); member.crc != 0 && crc != member.crc) {
-        report("checksum-mismatch", fmt::format("the object '{}' is not what was saved: its CRC-32 is {:08x}, and the "
-                                                "file recorded {:08x}",
-                                                object_.name, crc, member.crc));
+        report(lens::rule_id::checksum_mismatch,
+               fmt::format("the object '{}' is not what was saved: its CRC-32 is {:08x}, and the "
+                           "file recorded {:08x}",
+                           object_.name, crc, member.crc));
         result_.findings.back().key = fmt::format("{}:{:08x}", object_.name, crc);
         return false;
       }

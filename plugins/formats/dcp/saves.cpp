@@ -46,7 +46,7 @@ Plan read_rank(const Folder& folder, std::uint32_t rank) {
   if (const auto metadata = folder.guess(name)) return read_save(*metadata);
   Plan plan;
   plan.cause_of_gaps =
-      plan.report({.rule = "missing-shard",
+      plan.report({.rule = lens::rule_id::missing_shard,
                    .message = fmt::format("each rank saved its own metadata, but {} is not there", name),
                    .file = folder.name_of(name)});
   return plan;
@@ -62,7 +62,7 @@ Plan read_ranks(const Folder& folder, std::uint32_t count, lens::Catalog& catalo
 }
 
 lens::Finding unfinished(const Folder& folder, std::string_view file, std::string message) {
-  return {.rule = "unfinished-save",
+  return {.rule = lens::rule_id::unfinished_save,
           .message = std::move(message),
           .advice =
               "If this is a copy, copy .metadata too: `cp folder/*` skips it. If the save is still running, wait. "

@@ -132,7 +132,7 @@ Header read_header(const Source& source) {
   try {
     reader.read();
   } catch (const HeaderFault& fault) {
-    header.fault = {.rule = fault.is_cut ? "truncated" : "malformed",
+    header.fault = {.rule = fault.is_cut ? rule_id::truncated : rule_id::malformed,
                     .message = fault.is_cut
                                    ? fmt::format("{}, inside the header, at {}", fault.what(), reader.place())
                                    : fmt::format("the header is broken at {}: {}", reader.place(), fault.what()),

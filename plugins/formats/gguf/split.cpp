@@ -96,7 +96,7 @@ void report_foreign(const Shard& shard, const Source& source, std::size_t earlie
     const Part part = catalog.open_parts({shard.path}).front();
     if (part.is_damaged() && part.tensor_names().empty()) return catalog.adopt(part);
   }
-  catalog.add(Finding{"malformed", "this shard is not a GGUF file", fetch_one_set, {}, source.name(), 0});
+  catalog.add(Finding{rule_id::malformed, "this shard is not a GGUF file", fetch_one_set, {}, source.name(), 0});
 }
 
 void describe_renamed(const Target& target, const Header& header, Catalog& catalog) {
@@ -104,7 +104,7 @@ void describe_renamed(const Target& target, const Header& header, Catalog& catal
   const std::uint64_t number = header.split.index.value_or(0) + 1;
   const std::uint64_t count = header.split.count.value_or(0);
   catalog.add(Finding{
-      .rule = "missing-shard",
+      .rule = rule_id::missing_shard,
       .message = fmt::format("this is shard {} of {}, but its name does not lead to the others", number, count),
       .advice = fmt::format("Name it NAME-{:05}-of-{:05}.gguf, and put the other shards beside it.", number, count),
       .file = target.name()});
@@ -132,15 +132,15 @@ void describe_shards(const Target& target, const Header& header, Catalog& catalo
     const Shard& shard = shards[i];
     const std::string place = fmt::format("shard {} of {}", i + 1, shards.size());
     if (!shard.source) {
-      catalog.add(
-          Finding{.rule = "missing-shard", .message = place + " is not there", .file = target.name_of(shard.path)});
+      catalog.add(Finding{
+          .rule = rule_id::missing_shard, .message = place + " is not there", .file = target.name_of(shard.path)});
     } else if (!shard.header) {
       report_foreign(shard, *shard.source, foreign_shards++, catalog);
     } else if (shard.header->fault) {
       model.add(*shard.source, *shard.header);
     } else if (const std::string why = mismatch_of(shard.header->split, i, shards.size(), promised); !why.empty()) {
       const std::string message = fmt::format("the file is named as {}, but {}", place, why);
-      catalog.add(Finding{"malformed", message, fetch_one_set, {}, shard.source->name()});
+      catalog.add(Finding{rule_id::malformed, message, fetch_one_set, {}, shard.source->name()});
     } else {
       model.add(*shard.source, *shard.header);
       ++whole_shards;
@@ -149,7 +149,7 @@ void describe_shards(const Target& target, const Header& header, Catalog& catalo
   }
   if (whole_shards < shards.size() || !promised || tensors == *promised) return;
   catalog.add(
-      Finding{.rule = tensors < *promised ? "missing-tensor" : "malformed",
+      Finding{.rule = tensors < *promised ? rule_id::missing_tensor : rule_id::malformed,
               .message = fmt::format("the shards hold {} tensors, but their metadata promises {}", tensors, *promised),
               .advice = fetch_one_set,
               .file = target.name_of(shards.front().path)});

@@ -117,7 +117,7 @@ std::optional<Finding> finding_of(const std::vector<Slot>& slots, const Source& 
   for (const Slot& slot : slots) {
     if (slot.fault.empty()) continue;
     if (!finding) {
-      finding = {.rule = "malformed",
+      finding = {.rule = rule_id::malformed,
                  .message = fmt::format("the entry of '{}' is wrong: {}", slot.entry.name, slot.fault),
                  .file = source.name(),
                  .offset_bytes = slot.entry.place_bytes,
@@ -136,7 +136,7 @@ void report_trailing_bytes(const Slot& last, const Source& source, const Header&
   if (!last.bytes || !last.fault.empty() || source.size() == unknown) return;
   const std::uint64_t end = header.data_offset + last.entry.offset_bytes + header.padded(*last.bytes);
   if (end >= source.size()) return;
-  catalog.add(Finding{.rule = "malformed",
+  catalog.add(Finding{.rule = rule_id::malformed,
                       .message = fmt::format("{} bytes follow the last tensor: something was appended, or the table "
                                              "of tensors is too short",
                                              source.size() - end),

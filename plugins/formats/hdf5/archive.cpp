@@ -30,7 +30,7 @@ std::optional<std::vector<zip::Member>> directory_of(const lens::Source& source)
 
 bool is_as_saved(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
   lens::Finding finding{
-      .rule = "checksum-mismatch",
+      .rule = lens::rule_id::checksum_mismatch,
       .message = fmt::format("{} in the archive is not what was saved: its CRC-32 differs", member.name),
       .file = source.name(),
       .offset_bytes = member.header_offset,
@@ -44,7 +44,7 @@ bool is_as_saved(const lens::Source& source, const zip::Member& member, lens::Ca
     finding.key += fmt::format(":{:08x}", crc);
   } catch (const lens::Error& error) {
     if (error.status() != LENS_DAMAGED) throw;
-    finding.rule = "malformed";
+    finding.rule = lens::rule_id::malformed;
     finding.message = error.what();
   }
   catalog.add(finding);
@@ -62,7 +62,7 @@ void check_json(const lens::Source& source, const zip::Member& member, lens::Cat
   // Keras hands the bytes to json.loads, which then skips a byte order mark.
   const auto error = python_json_error(std::string_view(text).substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
   if (!error) return;
-  catalog.add(lens::Finding{.rule = error->ends_early ? "truncated" : "malformed",
+  catalog.add(lens::Finding{.rule = error->ends_early ? lens::rule_id::truncated : lens::rule_id::malformed,
                             .message = fmt::format("{} in the archive is not JSON: {}", member.name, error->cause),
                             .file = source.name(),
                             .offset_bytes = member.header_offset,
@@ -98,13 +98,14 @@ File whole_member(const lens::Source& source, const zip::Member& member) {
 
 // Without the directory, the members are found one after the other.
 void describe_remains(const lens::Source& source, lens::Catalog& catalog) {
-  lens::Finding fault{.rule = "truncated",
+  lens::Finding fault{.rule = lens::rule_id::truncated,
                       .message = fmt::format("the archive ends after {} bytes, without its ZIP directory",
                                              lens::folding::with_commas(source.size())),
                       .file = source.name(),
                       .offset_bytes = source.size()};
   if (source.read_some(source.size() - std::min<std::uint64_t>(source.size(), 22), 4) == zip::end_signature) {
-    fault = {.rule = "malformed", .message = "the archive's ZIP directory is damaged", .file = source.name()};
+    fault = {
+        .rule = lens::rule_id::malformed, .message = "the archive's ZIP directory is damaged", .file = source.name()};
   }
   std::optional<zip::Member> member = zip::read_local_header(source, 0);
   for (std::size_t i = 0; member && member->name != weights_member; ++i) {
@@ -154,7 +155,7 @@ void describe_archive(const lens::Source& source, lens::Catalog& catalog) {
   }
   for (const std::string_view name : {config_member, weights_member}) {
     if (has(name)) continue;
-    catalog.add(lens::Finding{.rule = "malformed",
+    catalog.add(lens::Finding{.rule = lens::rule_id::malformed,
                               .message = fmt::format("the archive has no {}", name),
                               .file = source.name(),
                               .key = std::string(name)});

@@ -70,12 +70,13 @@ class Description {
   void find_cut() {
     const std::uint64_t needed = contents_.declared_bytes;
     if (needed > size_) {
-      cut_ = {.rule = "truncated",
+      cut_ = {.rule = lens::rule_id::truncated,
               .message = fmt::format("the file ends after {} bytes, but its superblock declares {}", with_commas(size_),
                                      with_commas(needed)),
               .length_bytes = needed - size_};
     } else if (needed == 0 && header_.size() < (version() < 2 ? old_superblock_bytes : smallest_file_bytes)) {
-      cut_ = {.rule = "truncated", .message = fmt::format("the file ends after {} bytes, in its superblock", size_)};
+      cut_ = {.rule = lens::rule_id::truncated,
+              .message = fmt::format("the file ends after {} bytes, in its superblock", size_)};
     } else if (needed == 0) {
       // The library reads the root group as it opens the file, so it has not said what the superblock declares.
       if (const std::uint64_t end = declared_end(); end > size_ && end != lens::unknown) {
@@ -206,7 +207,7 @@ class Description {
   void report() {
     // Under the old superblock, some writers leave the bit set in a finished file.
     if (!cut_ && is_open_for_writing() && (version() >= 3 || !damaged_.empty() || size_ > contents_.declared_bytes)) {
-      cut_ = {.rule = "unfinished-save",
+      cut_ = {.rule = lens::rule_id::unfinished_save,
               .message = "the file was never closed: its writer was killed, or is still running",
               .advice = "Wait for the save to end, or go back to the previous checkpoint.",
               .file = file_.source.name()};
@@ -230,7 +231,7 @@ class Description {
   void report_absences() {
     if (!unwritten_.empty()) {
       catalog_.add(lens::Finding{
-          .rule = "missing-tensor",
+          .rule = lens::rule_id::missing_tensor,
           .message =
               fmt::format("{:.0f} values were never written: the file has their shape, but no data", unwritten_count_),
           .advice = "h5py reads them as a fill value, without a word. Save the model again, or go back one checkpoint.",
@@ -241,7 +242,7 @@ class Description {
     }
     if (!contents_.absent_paths.empty()) {
       lens::Finding finding{
-          .rule = "missing-tensor",
+          .rule = lens::rule_id::missing_tensor,
           .message = "Keras lists it among the model's layers or weights, but the file does not hold it",
           .advice = "Get a fresh copy, or save the model again.",
           .file = file_.source.name(),
@@ -260,7 +261,7 @@ class Description {
     }
     const std::uint64_t address = damaged_.front()->object->address;
     catalog_.add(
-        lens::Finding{.rule = "malformed",
+        lens::Finding{.rule = lens::rule_id::malformed,
                       .message = fmt::format("the HDF5 metadata is damaged at {}{}", lens::numbering::listed(faults),
                                              contents_.is_abandoned ? ". The rest of the file was not examined" : ""),
                       .tensors = lost_,
@@ -305,7 +306,7 @@ void describe_file(const File& file, lens::Catalog& catalog) {
   if (file.cut) return catalog.add(*file.cut);
   const bool is_cut = signature.starts_with(file.source.read_some(0, signature.size()));
   catalog.add(
-      lens::Finding{.rule = is_cut ? "truncated" : "malformed",
+      lens::Finding{.rule = is_cut ? lens::rule_id::truncated : lens::rule_id::malformed,
                     .message = is_cut ? "the file ends in its HDF5 signature" : "the HDF5 signature is overwritten",
                     .file = file.source.name(),
                     .offset_bytes = is_cut && file.offset_bytes == 0 ? file.source.size() : file.offset_bytes});

@@ -43,7 +43,7 @@ class ShardMap : public json_walk::Visitor {
 
 void add_shard(const std::string& file, const lens::Part& part, std::set<std::string> groups, lens::Catalog& catalog) {
   if (!part.exists()) {
-    return catalog.add(lens::Finding{.rule = "missing-shard",
+    return catalog.add(lens::Finding{.rule = lens::rule_id::missing_shard,
                                      .message = fmt::format("{} is absent. The map lists {} in it.", file,
                                                             lens::folding::counted(groups.size(), "layer")),
                                      .tensors = {groups.begin(), groups.end()},
@@ -52,7 +52,7 @@ void add_shard(const std::string& file, const lens::Part& part, std::set<std::st
   for (const std::string_view name : part.tensor_names()) groups.erase(std::string(name.substr(0, name.rfind('.'))));
   catalog.adopt(part);
   if (groups.empty() || part.is_damaged()) return;
-  catalog.add(lens::Finding{.rule = "missing-tensor",
+  catalog.add(lens::Finding{.rule = lens::rule_id::missing_tensor,
                             .message = fmt::format("{} lacks {} that the map lists in it.", file,
                                                    lens::folding::counted(groups.size(), "layer")),
                             .tensors = {groups.begin(), groups.end()},
@@ -75,7 +75,7 @@ void describe_shards(const lens::Target& target, lens::Catalog& catalog) {
   ShardMap map;
   if (const auto error = json_walk::walk(source.read(0, source.size()), map, json_walk::Dialect::python)) {
     if (error->is_limit) throw lens::unsupported(fmt::format("{} is not read: {}.", source.name(), error->cause));
-    catalog.add(lens::Finding{.rule = error->ends_early ? "truncated" : "malformed",
+    catalog.add(lens::Finding{.rule = error->ends_early ? lens::rule_id::truncated : lens::rule_id::malformed,
                               .message = "the map of shards is not valid JSON: " + error->cause,
                               .file = source.name(),
                               .offset_bytes = error->offset_bytes});

@@ -100,14 +100,18 @@ class Dump {
   [[nodiscard]] lens::Finding damage_of_pickle(const lens::Error& failure) const {
     const bool is_cut = objects_.ends_early();
     if (compression_ != nullptr) {
-      return {is_cut ? "truncated" : "malformed",
+      return {is_cut ? lens::rule_id::truncated : lens::rule_id::malformed,
               fmt::format("the {} stream is whole, but in its content {}", compression_->name, failure.what()),
               "",
               {},
               file_.name()};
     }
-    if (!is_cut) return {"malformed", failure.what(), "", {}, file_.name(), end_offset_ - 1};
-    return {"truncated", fmt::format("the file ends at byte {}, inside its pickle", file_.size()), "", {}, file_.name(),
+    if (!is_cut) return {lens::rule_id::malformed, failure.what(), "", {}, file_.name(), end_offset_ - 1};
+    return {lens::rule_id::truncated,
+            fmt::format("the file ends at byte {}, inside its pickle", file_.size()),
+            "",
+            {},
+            file_.name(),
             file_.size()};
   }
 

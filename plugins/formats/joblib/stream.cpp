@@ -64,11 +64,12 @@ std::size_t Stream::step(char* out, std::size_t length) {
     decoder_->step(step);
     has_ended_ = step.consumed_bytes == 0 && step.produced_bytes == 0;
     if (has_ended_ && step.complete == 0) {
-      note("truncated", fmt::format("the file ends at byte {}, inside its {} stream", input_offset_, compression_.name),
+      note(lens::rule_id::truncated,
+           fmt::format("the file ends at byte {}, inside its {} stream", input_offset_, compression_.name),
            input_offset_, lens::unknown);
     }
   } catch (const WrongChecksum& kind) {
-    note("checksum-mismatch",
+    note(lens::rule_id::checksum_mismatch,
          fmt::format("the {} stream does not have the {} that was saved with it, so its bytes changed after the save. "
                      "That one checksum covers all of the tensors",
                      compression_.name, kind.what()),
@@ -76,7 +77,7 @@ std::size_t Stream::step(char* out, std::size_t length) {
   } catch (const lens::Error& error) {
     const std::uint64_t place = consumed_bytes() + step.consumed_bytes;
     if (error.status() != LENS_DAMAGED) refusal_ = error;
-    note("malformed",
+    note(lens::rule_id::malformed,
          fmt::format("the {} stream is damaged at or before byte {}: {}", compression_.name, place, error.what()), 0,
          place);
   }

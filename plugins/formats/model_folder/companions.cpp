@@ -34,14 +34,15 @@ std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, st
   if (auto stand_in = find_stand_in(source, bytes)) return stand_in;
   constexpr std::size_t shortest_hole = 16;
   if (const std::size_t hole = bytes.find(std::string(shortest_hole, '\0')); hole != bytes.npos) {
-    lens::Finding zeroed = fault_in(source, "malformed", "zeros", fmt::format("A stretch of {} is zeroed.", name));
+    lens::Finding zeroed =
+        fault_in(source, lens::rule_id::malformed, "zeros", fmt::format("A stretch of {} is zeroed.", name));
     zeroed.offset_bytes = hole;
     return zeroed;
   }
   const bool is_cut =
       name.ends_with(".jinja") ? is_cut_template(bytes) : is_sentencepiece(name) && is_cut_sentencepiece(bytes);
   if (!is_cut) return std::nullopt;
-  return fault_in(source, "truncated", "",
+  return fault_in(source, lens::rule_id::truncated, "",
                   fmt::format("{} is still unfinished at its end, after {} bytes.", name, bytes.size()));
 }
 

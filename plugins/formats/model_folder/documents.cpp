@@ -7,6 +7,7 @@
 #include <memory>
 
 #include <lens/sdk/tensor.hpp>
+#include <lens/vocabulary/metadata.hpp>
 
 #include "lib/json_walk/json_walk.hpp"
 
@@ -30,14 +31,14 @@ std::optional<lens::Finding> walk(const lens::Source& source, std::string_view w
         fmt::format("{} is past a limit of lens: {}. Name the weight files instead.", source.name(), error->cause));
   }
   if (error->ends_early) {
-    lens::Finding cut =
-        fault_in(source, "truncated", "json", fmt::format("{} stops unfinished after {} bytes.", what, source.size()));
+    lens::Finding cut = fault_in(source, lens::rule_id::truncated, "json",
+                                 fmt::format("{} stops unfinished after {} bytes.", what, source.size()));
     cut.offset_bytes = source.size();
     return cut;
   }
   const std::string_view before = std::string_view(text).substr(0, error->offset_bytes);
   const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
-  lens::Finding fault = fault_in(source, "malformed", "json",
+  lens::Finding fault = fault_in(source, lens::rule_id::malformed, "json",
                                  fmt::format("{} is not JSON that Python reads, at line {}, column {}: {}.", what,
                                              std::ranges::count(before, '\n') + 1, column, error->cause));
   fault.advice = "If it was edited, correct it and save it as UTF-8 without a byte order mark. Otherwise get it again.";
@@ -164,7 +165,8 @@ class ConfigReader final : public DocumentReader {
     }
     const bool is_setting = value.depth == 1 || (value.depth == 2 && !tower_.empty() && value.type == Type::natural);
     if (is_setting && document.metadata.size() < max_metadata_entries && describes_architecture(value)) {
-      document.metadata[fmt::format("config.{}{}", tower_, value.key)] = json_walk::spelling(value);
+      document.metadata[fmt::format("{}{}{}", lens::metadata_key::config_prefix, tower_, value.key)] =
+          json_walk::spelling(value);
     }
   }
 
@@ -191,8 +193,9 @@ class ProgressReader final : public DocumentReader {
   void take(const Value& value) override {
     if (value.depth == 1) in_log_ = value.key == "log_history";
     if (value.type != Type::natural && value.type != Type::number) return;
-    if ((value.depth == 1 && lens::has_word("epoch global_step", value.key)) ||
-        (value.depth == 3 && in_log_ && value.key == "loss")) {
+    if ((value.depth == 1 &&
+         (value.key == lens::metadata_key::epoch || value.key == lens::metadata_key::global_step)) ||
+        (value.depth == 3 && in_log_ && value.key == lens::metadata_key::loss)) {
       document.metadata[std::string(value.key)] = json_walk::spelling(value);
     }
   }
@@ -225,7 +228,7 @@ Index read_index(const lens::Source& source) {
   std::optional<lens::Finding> fault = walk(source, "The shard index", reader);
   if (!reader.has_map) reader.fault = "has no 'weight_map', which names the file of each tensor";
   if (!fault && !reader.fault.empty())
-    fault = fault_in(source, "malformed", "weight-map", fmt::format("The shard index {}.", reader.fault));
+    fault = fault_in(source, lens::rule_id::malformed, "weight-map", fmt::format("The shard index {}.", reader.fault));
   reader.index.fault = std::move(fault);
   return std::move(reader.index);
 }
@@ -237,7 +240,8 @@ Document read_document(const lens::Source& source, std::string_view name) {
   // Only these two may be lists.
   const bool is_list = reader->root == Type::array && (name == modules_file || name == "vocab.json");
   if (!document.fault && reader->root != Type::object && !is_list) {
-    document.fault = fault_in(source, "malformed", "root", fmt::format("{} is JSON, but holds no settings.", name));
+    document.fault =
+        fault_in(source, lens::rule_id::malformed, "root", fmt::format("{} is JSON, but holds no settings.", name));
   }
   std::ranges::sort(document.components);
   return std::move(document);
@@ -253,16 +257,16 @@ std::string read_whole(const lens::Source& source) {
 }
 
 std::optional<lens::Finding> find_stand_in(const lens::Source& source, std::string_view bytes) {
-  if (bytes.empty()) return fault_in(source, "empty-file", "", "The file is empty.");
+  if (bytes.empty()) return fault_in(source, lens::rule_id::empty_file, "", "The file is empty.");
   if (bytes.starts_with("version https://git-lfs")) {
-    lens::Finding pointer = fault_in(source, "not-a-checkpoint", "lfs", "The file is a Git LFS pointer.");
+    lens::Finding pointer = fault_in(source, lens::rule_id::not_a_checkpoint, "lfs", "The file is a Git LFS pointer.");
     pointer.advice = "Run 'git lfs install' and 'git lfs pull' in the repository, or download the file itself.";
     return pointer;
   }
   if (bytes.find_first_not_of('\0') == bytes.npos)
-    return fault_in(source, "not-a-checkpoint", "zeros", "The file holds only zeros.");
+    return fault_in(source, lens::rule_id::not_a_checkpoint, "zeros", "The file holds only zeros.");
   if (bytes.starts_with("<!DOCTYPE html") || bytes.starts_with("<!doctype html")) {
-    return fault_in(source, "not-a-checkpoint", "web-page", "The file is a web page.");
+    return fault_in(source, lens::rule_id::not_a_checkpoint, "web-page", "The file is a web page.");
   }
   return std::nullopt;
 }

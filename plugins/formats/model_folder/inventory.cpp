@@ -33,7 +33,8 @@ bool has_rank_files(const Folder& folder) {
 }
 
 void report_missing(const Folder& folder, const std::string& name, const std::string& message) {
-  folder.catalog().add(lens::Finding{.rule = "missing-shard", .message = message, .file = folder.name_of(name)});
+  folder.catalog().add(
+      lens::Finding{.rule = lens::rule_id::missing_shard, .message = message, .file = folder.name_of(name)});
 }
 
 class Walk {
@@ -110,7 +111,7 @@ class Walk {
     if (holdings.model && folder.has("adapter_config.json") && folder.has("config.json") &&
         std::ranges::none_of(folder.files(), is_adapter)) {
       folder.catalog().add(lens::Finding{
-          .rule = "missing-shard",
+          .rule = lens::rule_id::missing_shard,
           .message =
               "adapter_config.json makes transformers load an adapter, and there is no adapter_model.safetensors.",
           .advice = "Fetch the adapter. If it was merged into the model, delete adapter_config.json.",
@@ -129,7 +130,7 @@ class Walk {
       }
       if (!stays_inside(path)) {
         folder.catalog().add(lens::Finding{
-            .rule = "malformed",
+            .rule = lens::rule_id::malformed,
             .message = fmt::format("The component '{}' lies outside the model's folder. It was not read.", path),
             .file = folder.name_of(declared_in),
             .key = "component"});
@@ -308,7 +309,7 @@ void add_folder(Folder folder) {
         " holds no checkpoint: it has no weight files. Download them, or name the folder that has them.");
   }
   folder.catalog().add(lens::Finding{
-      .rule = "no-tensors",
+      .rule = lens::rule_id::no_tensors,
       .message = "The folder holds a trainer's state, but no model.",
       .advice = "Look for the weights at the source. If they were never written, go back to the previous save.",
       .file = folder.name()});

@@ -120,7 +120,7 @@ void compare_with_alternative(const Folder& folder, const Candidate& taken, cons
   }
   if (why.empty()) return;
   folder.catalog().add(lens::Finding{
-      .rule = "competing-weights",
+      .rule = lens::rule_id::competing_weights,
       .message =
           fmt::format("The loader takes {}, so that was checked. {} beside it {}.", taken.file(), other.file(), why),
       .file = folder.name_of(other.file())});

@@ -49,7 +49,7 @@ class IndexCheck {
       folder_.catalog().add(*index.fault);
     } else if (place.has_hub_loader && !index.has_metadata) {
       folder_.catalog().add(
-          lens::Finding{.rule = "malformed",
+          lens::Finding{.rule = lens::rule_id::malformed,
                         .message = "The shard index has no object 'metadata', without which from_pretrained fails.",
                         .advice = R"(Add "metadata": {} beside its "weight_map".)",
                         .file = index_name,
@@ -114,7 +114,7 @@ class IndexCheck {
     }
     if (lost.empty()) return files;
     const std::string_view path = index_.promises[lost.front()].shard;
-    report("malformed", index_name_, names_at(lost),
+    report(lens::rule_id::malformed, index_name_, names_at(lost),
            fmt::format("The index names '{}', which is not a shard inside its folder. It was not read.",
                        path.substr(0, path.find('?'))),
            "Do not load this model: a loader would follow that path. Get the index from a source that you trust.");
@@ -127,12 +127,12 @@ class IndexCheck {
     std::erase_if(absent, [&](std::size_t position) { return sightings_[position] == Sighting::at_home; });
     if (!part.exists()) {
       if (folder_.has(file)) folder_.enter(file, LENS_FILE_PART);  // a link that leads nowhere
-      report("missing-shard", folder_.name_of(file), names_at(absent),
+      report(lens::rule_id::missing_shard, folder_.name_of(file), names_at(absent),
              fmt::format("{} is absent. The index lists {} in it.", file, tensors_counted(absent.size())));
     } else if (part.is_damaged()) {
       adopt(folder_.catalog(), part, place_);
     } else if (is_copy_of_others(file, held)) {
-      report("missing-tensor", part.name(), names_at(absent),
+      report(lens::rule_id::missing_tensor, part.name(), names_at(absent),
              fmt::format("{} holds tensors of {} instead of the {} that the index lists in it.", file,
                          index_.promises[held.front()].shard, tensors_counted(absent.size())));
       folder_.enter(file, LENS_FILE_PART, "it only repeats tensors of other shards");
@@ -157,7 +157,7 @@ class IndexCheck {
     std::string message = fmt::format("{} lacks {} that the index lists in it.", file, tensors_counted(absent.size()));
     const auto moved = std::ranges::count_if(absent, [&](auto at) { return sightings_[at] == Sighting::elsewhere; });
     if (moved > 0) message += fmt::format(" Other shards hold {} of them, so the index may be stale.", moved);
-    report("missing-tensor", part.name(), names_at(absent), message);
+    report(lens::rule_id::missing_tensor, part.name(), names_at(absent), message);
   }
 
   void report_unlisted(const std::string& file, const lens::Part& part, const Positions& held) {
@@ -167,7 +167,7 @@ class IndexCheck {
       if (held[i] == unlisted || is_repeat(held[i], file)) extra.push_back(names[i]);
     }
     if (extra.empty()) return;
-    report("unlisted-tensor", part.name(), extra,
+    report(lens::rule_id::unlisted_tensor, part.name(), extra,
            fmt::format("{} holds {} that the index does not list in it.", file, tensors_counted(extra.size())));
   }
 
@@ -184,7 +184,7 @@ class IndexCheck {
       if (extra.empty() && !parts[i].is_damaged()) continue;
       adopt(folder_.catalog(), parts[i], place_);
       if (extra.empty() || !is_whole_) continue;
-      report("unlisted-tensor", parts[i].name(), extra,
+      report(lens::rule_id::unlisted_tensor, parts[i].name(), extra,
              fmt::format("The index never names {}, which holds {}.", files[i], tensors_counted(extra.size())));
     }
   }
@@ -228,12 +228,12 @@ Content add_files(const Folder& folder, const Names& files, const Place& place) 
 Content add_numbered(const Folder& folder, const Names& files, const Place& place) {
   const std::string index = file_names::as_shard(files.front()).value().unsharded() + ".index.json";
   folder.catalog().add(lens::Finding{
-      .rule = "unfinished-save",
+      .rule = lens::rule_id::unfinished_save,
       .message = fmt::format("There are numbered shards but no {}, so loaders will not find them.", index),
       .advice = "The index is written last. Download it too, or save the model again.",
       .file = folder.name_of(index)});
   if (const Names gaps = gaps_in_numbering(files, max_shards); !gaps.empty()) {
-    folder.catalog().add(lens::Finding{.rule = "missing-shard",
+    folder.catalog().add(lens::Finding{.rule = lens::rule_id::missing_shard,
                                        .message = fmt::format("The numbered shards lack {}.", listed(gaps)),
                                        .file = folder.name_of(gaps.front()),
                                        .size = static_cast<double>(gaps.size())});
@@ -276,8 +276,9 @@ Content adopt(lens::Catalog& catalog, const lens::Part& part, const Place& place
 }
 
 lens::Finding broken_link(const Folder& folder, const std::string& file) {
-  return {
-      .rule = "missing-shard", .message = file + " is a link to a file that is absent.", .file = folder.name_of(file)};
+  return {.rule = lens::rule_id::missing_shard,
+          .message = file + " is a link to a file that is absent.",
+          .file = folder.name_of(file)};
 }
 
 }  // namespace model_folder

@@ -44,7 +44,7 @@ class WeightFiles {
   }
 
   void report_empty(const std::string& file) const {
-    folder_.catalog().add(lens::Finding{.rule = "no-tensors",
+    folder_.catalog().add(lens::Finding{.rule = lens::rule_id::no_tensors,
                                         .message = fmt::format("{} is well formed, but holds no weights.", file),
                                         .file = folder_.name_of(file)});
   }
@@ -56,7 +56,7 @@ class WeightFiles {
         (file.ends_with(".safetensors") || file.ends_with(".safetensors.index.json") || file == "adapter_model.bin");
     if (!is_allowed || !folder_.open(file)) {
       folder_.catalog().add(lens::Finding{
-          .rule = is_allowed ? "missing-shard" : "malformed",
+          .rule = is_allowed ? lens::rule_id::missing_shard : lens::rule_id::malformed,
           .message =
               fmt::format("config.json has transformers_weights = '{}', which is {}.", file.substr(0, file.find('?')),
                           is_allowed ? "absent" : "no safetensors file or index inside its folder"),

@@ -55,18 +55,19 @@ std::optional<lens::Finding> diagnose(const lens::Target& target) {
     return lens::Finding{rule, std::move(message), advice, {}, source.name(), 0, source.size()};
   };
   if (target.head().empty()) {
-    return finding("empty-file", "The file is empty.",
+    return finding(lens::rule_id::empty_file, "The file is empty.",
                    "Check the free disk space, then download, copy or save it again.");
   }
   if (is_zero(target.head())) {
     const auto message = describe_zeros(source);
     if (!message) return std::nullopt;
-    return finding("not-a-checkpoint", *message, "Its space was reserved but never filled. Download or save it again.");
+    return finding(lens::rule_id::not_a_checkpoint, *message,
+                   "Its space was reserved but never filled. Download or save it again.");
   }
   const std::optional<Text> text = text_of(target);
   if (!text || !stands_for_a_checkpoint(*text, target.file_name())) return std::nullopt;
   const std::string says = text->says.empty() ? "" : fmt::format(" It says: \"{}\"", text->says);
-  return finding("not-a-checkpoint", fmt::format("The file is {}, not a checkpoint.{}", text->what, says),
+  return finding(lens::rule_id::not_a_checkpoint, fmt::format("The file is {}, not a checkpoint.{}", text->what, says),
                  text->kind == Text::Kind::lfs_pointer
                      ? "Run 'git lfs install' and 'git lfs pull' in the repository, or download the file itself."
                      : "A download probably saved the server's answer. Check the address and your access, and "
@@ -84,7 +85,7 @@ std::optional<std::string> refusal(const lens::Target& target) {
 }
 
 struct NotACheckpoint {
-  static constexpr const char* id = "not-a-checkpoint";
+  static constexpr const char* id = lens::rule_id::not_a_checkpoint;
   static constexpr const char* description = "An empty file, a Git LFS pointer, an error page, or a foreign format";
   static constexpr std::uint32_t flags = LENS_FORMAT_AUXILIARY;
 
@@ -104,5 +105,5 @@ struct NotACheckpoint {
 }  // namespace
 }  // namespace not_a_checkpoint
 
-LENS_PLUGIN("not-a-checkpoint", "Explains files that are not checkpoints",
+LENS_PLUGIN(lens::rule_id::not_a_checkpoint, "Explains files that are not checkpoints",
             lens::format<not_a_checkpoint::NotACheckpoint>())

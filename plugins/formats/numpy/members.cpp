@@ -76,7 +76,7 @@ Members salvage(const lens::Source& file, const std::string& fault) {
   Members members = walk.run();
   const std::uint64_t whole_bytes = walk.whole_bytes();
   members.damage = {
-      .rule = fault.empty() ? "truncated" : "malformed",
+      .rule = fault.empty() ? lens::rule_id::truncated : lens::rule_id::malformed,
       .message = fmt::format("{}. {} members were found by their own headers.", fault, members.whole.size()),
       .file = file.name(),
       .offset_bytes = whole_bytes,

@@ -41,19 +41,20 @@ class ArrayFile {
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DAMAGED) throw;
       arrays_.add_lost(name);
-      return report("malformed", fmt::format("the array at byte {} cannot be read: {}", offset_, error.what()),
-                    offset_);
+      return report(lens::rule_id::malformed,
+                    fmt::format("the array at byte {} cannot be read: {}", offset_, error.what()), offset_);
     }
     if (!header) {
       arrays_.add_lost(name);
-      return report("truncated", fmt::format("the file ends at byte {}, inside a header", file_.size()), file_.size());
+      return report(lens::rule_id::truncated, fmt::format("the file ends at byte {}, inside a header", file_.size()),
+                    file_.size());
     }
     if (header->dtype.has_objects()) return add_objects(position == 0 ? "" : name, header->data_offset);
     arrays_.add(name, header->array(), region_);
     offset_ = header->end_offset;
     return offset_ <= file_.size() ||
-           report("truncated", fmt::format("the file ends at byte {} of {}", file_.size(), offset_), file_.size(),
-                  offset_ - file_.size());
+           report(lens::rule_id::truncated, fmt::format("the file ends at byte {} of {}", file_.size(), offset_),
+                  file_.size(), offset_ - file_.size());
   }
 
   bool add_objects(const std::string& prefix, std::uint64_t data_offset) {
@@ -70,8 +71,9 @@ class ArrayFile {
     offset_ = input.position();
     if (!failure && prefix.empty() && offset_ == file_.size()) objects.judge_save(file_, catalog_);
     if (!failure) return true;
-    if (!objects.ends_early()) return report("malformed", failure->what(), offset_);
-    return report("truncated", fmt::format("the file ends at byte {}, inside its pickle", file_.size()), file_.size());
+    if (!objects.ends_early()) return report(lens::rule_id::malformed, failure->what(), offset_);
+    return report(lens::rule_id::truncated, fmt::format("the file ends at byte {}, inside its pickle", file_.size()),
+                  file_.size());
   }
 
   bool report(const char* rule, std::string message, std::uint64_t offset, std::uint64_t length = lens::unknown) {

@@ -160,7 +160,7 @@ class Archive {
     try {
       if (const std::uint32_t crc = zip::crc32(content); crc != member.crc) {
         finding =
-            finding_on(member, "checksum-mismatch",
+            finding_on(member, lens::rule_id::checksum_mismatch,
                        fmt::format("'{}' has CRC-32 {:08x} where {:08x} was saved, so its bytes changed after the save",
                                    member.name, crc, member.crc));
       }
@@ -173,7 +173,8 @@ class Archive {
   }
 
   [[nodiscard]] lens::Finding unreadable(const zip::Member& member, const lens::Error& error) const {
-    return finding_on(member, "malformed", fmt::format("'{}' cannot be read: {}", member.name, error.what()));
+    return finding_on(member, lens::rule_id::malformed,
+                      fmt::format("'{}' cannot be read: {}", member.name, error.what()));
   }
 
   [[nodiscard]] lens::Finding finding_on(const zip::Member& member, const char* rule, std::string message) const {

@@ -49,7 +49,7 @@ class Arrays {
  private:
   [[nodiscard]] Fault absence(const std::string& key, std::string message, const char* kind, const char* advice) const {
     if (settings_.unfinished != nullptr) return *settings_.unfinished;
-    return Fault({.rule = "missing-tensor",
+    return Fault({.rule = lens::rule_id::missing_tensor,
                   .message = std::move(message),
                   .advice = advice,
                   .file = store_.file_of(key),

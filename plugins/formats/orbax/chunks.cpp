@@ -92,7 +92,7 @@ class Shard {
   void read_index() {
     index_ = value_.source.read(index_offset_, index_bytes_);
     if (!layout_.has_crc || ends_with_its_crc(index_)) return;
-    throw Fault({"checksum-mismatch",
+    throw Fault({lens::rule_id::checksum_mismatch,
                  fmt::format("the index of the shard '{}' fails its CRC-32C, so the shard was changed or cut", key_),
                  {},
                  {},

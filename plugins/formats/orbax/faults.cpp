@@ -5,11 +5,11 @@
 namespace orbax {
 
 Fault malformed(const std::string& file, std::string message, std::uint64_t offset, std::uint64_t length) {
-  return Fault({"malformed", std::move(message), {}, {}, file, offset, length});
+  return Fault({lens::rule_id::malformed, std::move(message), {}, {}, file, offset, length});
 }
 
 Fault truncated(const lens::Source& file, std::uint64_t needed_bytes) {
-  return Fault({.rule = "truncated",
+  return Fault({.rule = lens::rule_id::truncated,
                 .message = fmt::format("the file ends after {} bytes, but the checkpoint needs at least {} of it",
                                        file.size(), needed_bytes),
                 .file = file.name(),

@@ -64,7 +64,7 @@ class Item {
  private:
   void lacks(std::string_view file, const char* purpose) {
     if (unfinished_) return;
-    unfinished_.emplace(lens::Finding{.rule = "unfinished-save",
+    unfinished_.emplace(lens::Finding{.rule = lens::rule_id::unfinished_save,
                                       .message = fmt::format("there is no {}, which Orbax writes {}", file, purpose),
                                       .file = folder_.name_of(file)});
   }
@@ -140,7 +140,7 @@ class Item {
       if (!known.insert(path).second) continue;
       wanted.push_back({{path, "np.ndarray"}, key.ends_with(zarr3_suffix)});
       if (!lists_all) continue;
-      reading_.faults.add(Fault({.rule = "unlisted-tensor",
+      reading_.faults.add(Fault({.rule = lens::rule_id::unlisted_tensor,
                                  .message = fmt::format("an array is stored that {} does not list", tree_file),
                                  .advice = "Orbax will not restore it. Check that all files are from the same save.",
                                  .file = folder_.name_of(tree_file)}),

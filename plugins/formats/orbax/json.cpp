@@ -21,7 +21,7 @@ std::string json_text_of(const lens::Source& file) {
 [[noreturn]] void refuse(const json_walk::SyntaxError& error, std::uint64_t size, const std::string& file) {
   if (error.is_limit) throw lens::unsupported(fmt::format("{} is not read: {}", file, error.cause));
   if (!error.ends_early) throw malformed(file, "the file is not JSON: " + error.cause, error.offset_bytes);
-  throw Fault({.rule = "truncated",
+  throw Fault({.rule = lens::rule_id::truncated,
                .message = fmt::format("the file ends after {} bytes, before its JSON does", size),
                .file = file,
                .offset_bytes = size});

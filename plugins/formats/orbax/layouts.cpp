@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <lens/vocabulary/metadata.hpp>
+
 #include "formats/orbax/item.hpp"
 #include "formats/orbax/json.hpp"
 #include "formats/orbax/step.hpp"
@@ -77,7 +79,7 @@ void add_latest_step(const Folder& run, lens::Catalog& catalog) {
                      step < chosen ? "an unfinished save" : fmt::format("{} is the latest step", chosen->folder));
   }
   check_run_metadata(run, catalog);
-  catalog.add_fact("step", std::to_string(chosen->number));
+  catalog.add_fact(lens::metadata_key::step, std::to_string(chosen->number));
   const Folder step = run.below(chosen->folder);
   if (!is_save(step) || run_in(step)) return add_save(step, catalog);
   // As a folder of its own, so that what else lies in it is read as if it had been named.

@@ -75,7 +75,7 @@ class OcdbtStore final : public Store {
   [[nodiscard]] lens::Source open(const DataRange& range) const {
     const std::string& path = range.file->path;
     if (const auto file = folder_.open(path)) return *file;
-    throw Fault({.rule = "missing-shard",
+    throw Fault({.rule = lens::rule_id::missing_shard,
                  .message = fmt::format("the OCDBT database needs '{}', which is absent", path),
                  .file = folder_.name_of(path)},
                 folder_.name_of(path.substr(0, path.find('/'))));

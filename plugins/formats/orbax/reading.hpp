@@ -31,7 +31,7 @@ struct Reading {
   // An unfinished save explains it already.
   void lacks(std::string file, std::string message) {
     if (!unfinished)
-      faults.add(Fault({.rule = "missing-shard", .message = std::move(message), .file = std::move(file)}));
+      faults.add(Fault({.rule = lens::rule_id::missing_shard, .message = std::move(message), .file = std::move(file)}));
   }
 };
 

@@ -47,7 +47,7 @@ StepRecord read_step_record(const Folder& step) {
   StepRecord record;
   const auto unfinished = [&](const std::string& why) {
     record.unfinished.emplace(
-        lens::Finding{.rule = "unfinished-save",
+        lens::Finding{.rule = lens::rule_id::unfinished_save,
                       .message = "the save was interrupted or is still running: " + why,
                       .advice = "Orbax will not restore it. Wait for the save to end, or go back to the previous step.",
                       .file = step.name()});
@@ -133,7 +133,7 @@ void add_other_items(const Folder& step, const StepRecord& record, const Names& 
   }
   if (may_hold_weights) return;
   reading.faults.add(
-      Fault({.rule = "no-tensors", .message = "the step has no item with weights", .file = step.name()}));
+      Fault({.rule = lens::rule_id::no_tensors, .message = "the step has no item with weights", .file = step.name()}));
 }
 
 }  // namespace

@@ -88,8 +88,8 @@ class Archive {
       if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
       if (!is_intact) return;  // The changed bytes are the cause, and have been reported.
       if (error.status() == LENS_UNSUPPORTED) throw;
-      catalog_.add(
-          finding_on(*member, "malformed", fmt::format("'{}' cannot be read: {}", member->name, error.what())));
+      catalog_.add(finding_on(*member, lens::rule_id::malformed,
+                              fmt::format("'{}' cannot be read: {}", member->name, error.what())));
     }
   }
 
@@ -112,7 +112,7 @@ class Archive {
     const std::uint32_t crc = member.crc == 0 ? 0 : zip::crc32(content);
     if (crc == member.crc) return true;
     catalog_.add(finding_on(
-        member, "checksum-mismatch",
+        member, lens::rule_id::checksum_mismatch,
         fmt::format("'{}' has CRC-32 {:08x} where {:08x} was saved, {}", member.name, crc, member.crc, consequence)));
     return false;
   }
@@ -135,14 +135,14 @@ class Archive {
         if (is_extra) payloads.add_member(std::string(name), content);
       } catch (const lens::Error& error) {
         if (error.status() != LENS_DAMAGED) throw;
-        catalog_.add(finding_on(member, "malformed", error.what()));
+        catalog_.add(finding_on(member, lens::rule_id::malformed, error.what()));
       }
     }
   }
 
   void report_losses() {
     if (!members_.damage && !lost_.empty()) {
-      members_.damage = {.rule = "malformed",
+      members_.damage = {.rule = lens::rule_id::malformed,
                          .message = "the archive has no data member for some of the tensors in its pickle",
                          .file = source_.name()};
     }

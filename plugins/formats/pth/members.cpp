@@ -155,7 +155,7 @@ lens::Finding missing_directory(const lens::Source& source, const Walk& walk) {
                                 ? ""
                                 : fmt::format(" Beyond the damage at that byte, {} more members were found.",
                                               walk.members.size() - walk.members_before_gap);
-  return {.rule = "truncated",
+  return {.rule = lens::rule_id::truncated,
           .message = fmt::format("the file breaks off {}: it has {} bytes, is whole up to byte {}, and lacks the end "
                                  "record that torch.load needs.{}{}",
                                  place, source.size(), first_break, later, zeros),
@@ -174,7 +174,7 @@ Members salvage(const lens::Source& source, std::string fault) {
   }
   lens::Finding finding = missing_directory(source, walk);
   if (!fault.empty()) {
-    finding.rule = "malformed";
+    finding.rule = lens::rule_id::malformed;
     finding.message =
         fmt::format("{}. The members up to byte {} were found by their own headers.", fault, walk.end_offset);
   }

@@ -3,6 +3,7 @@
 
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
+#include <lens/vocabulary/metadata.hpp>
 
 #include "lib/json_walk/json_walk.hpp"
 #include "lib/safetensors/header.hpp"
@@ -42,22 +43,22 @@ std::uint32_t match_by_content(std::string_view head) {
 void add_metadata(const safetensors::Header& header, lens::Catalog& catalog) {
   std::size_t count = 0;
   // It says how layers are quantized. Without all of it, one layout would be decoded as another.
-  constexpr const char* declaration = "_quantization_metadata";
+  constexpr const char* declaration = lens::metadata_key::quantization;
   if (const auto found = header.metadata.find(declaration); found != header.metadata.end()) {
-    catalog.add_fact("metadata." + found->first, json_walk::quoted(found->second));
+    catalog.add_fact(lens::metadata_key::header_prefix + found->first, json_walk::quoted(found->second));
   }
   for (const auto& [key, value] : header.metadata) {
     if (key == declaration) continue;
     if (key.size() > max_metadata_bytes || value.size() > max_metadata_bytes) continue;
     if (safetensors::may_hold_secret(key) || safetensors::may_hold_secret(value)) continue;
     if (++count > max_metadata_entries) return;
-    catalog.add_fact("metadata." + key, json_walk::quoted(value));
+    catalog.add_fact(lens::metadata_key::header_prefix + key, json_walk::quoted(value));
   }
 }
 
 void add_tensors(const lens::Source& source, const safetensors::Header& header, lens::Catalog& catalog) {
   // The host finds the cut from the tensors that it is to read, and undecodable ones are not among them.
-  lens::Finding cut{.rule = "truncated",
+  lens::Finding cut{.rule = lens::rule_id::truncated,
                     .message = fmt::format("The file ends after {} bytes, before its last tensor does.", source.size()),
                     .file = source.name(),
                     .offset_bytes = source.size()};

@@ -81,7 +81,7 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
   if (root_ == nullptr) root_ = &document_.salvage();
   Placer placer(whole, dtypes_);
   std::vector<torch::Leaf> others;
-  lens::Finding malformed{.rule = "malformed", .message = "", .file = source.name()};
+  lens::Finding malformed{.rule = lens::rule_id::malformed, .message = "", .file = source.name()};
   std::vector<torch::Leaf> leaves = torch::find_tensors(document_, *root_, prefix, torch::Dialect::numpy);
   NameLimit names;
   for (const torch::Leaf& leaf : leaves) {

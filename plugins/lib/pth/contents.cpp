@@ -244,7 +244,7 @@ class Describer {
   }
 
   void note_mismatch(const std::string& name, const ChecksumMismatch& mismatch) {
-    lens::Finding finding{.rule = "checksum-mismatch",
+    lens::Finding finding{.rule = lens::rule_id::checksum_mismatch,
                           .message = mismatch.what(),
                           .file = pickle_.source.name(),
                           .offset_bytes = mismatch.offset_bytes,
@@ -269,7 +269,7 @@ class Describer {
   std::unordered_map<const Node*, std::uint64_t> byte_counts_;
   std::vector<std::string> lost_;
   std::uint64_t verified_part_bytes_ = 0;
-  lens::Finding malformed_{"malformed", ""};
+  lens::Finding malformed_{lens::rule_id::malformed, ""};
 };
 
 }  // namespace

@@ -28,7 +28,7 @@ bool check_imports(const pickle::Document& document, const lens::Source& source,
   const std::vector<std::string> imports = torch::unsafe_imports(document, source);
   if (imports.empty()) return false;
   catalog.add(lens::Finding{
-      .rule = "unsafe-pickle",
+      .rule = lens::rule_id::unsafe_pickle,
       .message = fmt::format("the pickle imports {}, so loading it in Python can run a program. Nothing was run here",
                              listed(imports, max_named_imports)),
       .advice = "Do not load it with weights_only=False unless you trust its author. Ask for a safetensors copy.",
@@ -40,7 +40,7 @@ bool check_imports(const pickle::Document& document, const lens::Source& source,
 void list_unknown_calls(const pickle::Document& document, const lens::Source& source, lens::Catalog& catalog) {
   const std::vector<std::string> calls = torch::unknown_calls(document);
   if (calls.empty()) return;
-  catalog.add(lens::Finding{.rule = "unknown-call",
+  catalog.add(lens::Finding{.rule = lens::rule_id::unknown_call,
                             .message = "loading it in Python calls " + listed(calls, max_named_calls),
                             .file = source.name(),
                             .key = key_of(calls)});

@@ -19,7 +19,7 @@ constexpr std::int64_t format_version = 1001;
 
 lens::Finding cut_pickle(const lens::Source& source) {
   return {
-      .rule = "truncated",
+      .rule = lens::rule_id::truncated,
       .message = fmt::format("the file ends at byte {}, inside its pickle, so no tensor can be read", source.size()),
       .file = source.name(),
       .offset_bytes = source.size()};
@@ -97,7 +97,8 @@ void describe_legacy(const lens::Source& source, lens::Catalog& catalog) {
     finding.message = fmt::format("the file ends at byte {} of {}", source.size(), file.expected_bytes);
   } else if (has_pickles) {
     if (finding.tensors.empty()) return;
-    finding = {"malformed", "the file lists no data for some of its tensors", "", finding.tensors, source.name()};
+    finding = {lens::rule_id::malformed, "the file lists no data for some of its tensors", "", finding.tensors,
+               source.name()};
   }
   catalog.add(finding);
 }
@@ -119,7 +120,7 @@ void describe_plain_pickle(const lens::Source& source, lens::Catalog& catalog) {
   Storages none;
   std::vector<std::string> lost = add_tensors({document, *root, source}, none, catalog);
   if (lost.empty()) return;
-  catalog.add(lens::Finding{"malformed", "the pickle refers to storages that are not in this file",
+  catalog.add(lens::Finding{lens::rule_id::malformed, "the pickle refers to storages that are not in this file",
                             "If this is a data.pkl out of an archive, check the archive itself.", std::move(lost),
                             source.name()});
 }

@@ -173,7 +173,7 @@ void judge_save(const Pickle& pickle, std::span<const torch::Leaf> leaves, lens:
   if (leaves.empty() || !(is_save || std::ranges::all_of(leaves, is_tally))) return;
   catalog.mark_side();
   catalog.add(lens::Finding{
-      .rule = "no-tensors",
+      .rule = lens::rule_id::no_tensors,
       .message = fmt::format("the file holds no model, only training state such as '{}'{}", leaves.front().name,
                              keys.empty_model.empty() ? "" : fmt::format(": '{}' is empty", keys.empty_model)),
       .file = pickle.source.name(),

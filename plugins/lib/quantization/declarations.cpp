@@ -1,5 +1,7 @@
 #include "declarations.hpp"
 
+#include <lens/vocabulary/metadata.hpp>
+
 #include "parts.hpp"
 
 namespace lens::quantization {
@@ -30,18 +32,18 @@ std::string_view Declarations::modelopt_algorithm(const Tensor& weight) {
 
 const Json& Declarations::comfy(std::string_view prefix) {
   if (const Json* record = comfy_metadata(prefix)) return *record;
-  const std::optional<Tensor> record = sibling(*survey_, prefix, comfy_leaf);
+  const std::optional<Tensor> record = sibling(*checkpoint_, prefix, comfy_leaf);
   if (!record) return absent;
   if (!comfy_tensors_) read_comfy_tensors();
   return (*comfy_tensors_)[record->index()];
 }
 
 bool Declarations::is_comfy(std::string_view prefix) {
-  return sibling(*survey_, prefix, comfy_leaf) || comfy_metadata(prefix) != nullptr;
+  return sibling(*checkpoint_, prefix, comfy_leaf) || comfy_metadata(prefix) != nullptr;
 }
 
 const Json& Declarations::file(const Tensor& beside, std::string_view name) {
-  const std::string_view content = survey_->read_file(beside, name);
+  const std::string_view content = checkpoint_->read_file(beside, name);
   if (content.empty()) return absent;
   const auto [entry, is_new] = files_.try_emplace(content.data());
   if (is_new) entry->second = Json::parse(content);
@@ -68,7 +70,7 @@ const Json* Declarations::comfy_metadata(std::string_view prefix) {
   for (const std::string_view component : {std::string_view(), prefix.substr(0, prefix.find('.') + 1)}) {
     const auto [metadata, is_new] = metadata_.try_emplace(std::string(component));
     if (is_new) {
-      const auto quoted = survey_->fact(metadata->first + "metadata._quantization_metadata");
+      const auto quoted = checkpoint_->fact(metadata->first + metadata_key::header_prefix + metadata_key::quantization);
       if (quoted) metadata->second = Json::parse(Json::parse(*quoted).text());
     }
     if (const Json* record = entry_of(metadata->second["layers"], prefix)) return record;
@@ -78,10 +80,10 @@ const Json* Declarations::comfy_metadata(std::string_view prefix) {
 
 void Declarations::read_comfy_tensors() {
   std::vector<std::uint64_t> indexes;
-  for (const Tensor& tensor : survey_->tensors()) {
-    if (leaf_of(tensor.name()) == comfy_leaf && survey_->is_free(tensor)) indexes.push_back(tensor.index());
+  for (const Tensor& tensor : checkpoint_->tensors()) {
+    if (leaf_of(tensor.name()) == comfy_leaf && checkpoint_->is_free(tensor)) indexes.push_back(tensor.index());
   }
-  const std::vector<std::string_view> contents = survey_->read_tensors(indexes);
+  const std::vector<std::string_view> contents = checkpoint_->read_tensors(indexes);
   auto& records = comfy_tensors_.emplace();
   for (std::size_t i = 0; i < indexes.size(); ++i) records[indexes[i]] = Json::parse(contents[i]);
 }

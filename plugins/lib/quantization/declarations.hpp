@@ -15,7 +15,7 @@ using json_walk::Json;
 // Results live as long as this object, and are absent where nothing is declared.
 class Declarations {
  public:
-  explicit Declarations(const Survey& survey) : survey_(&survey) {}
+  explicit Declarations(const Survey& checkpoint) : checkpoint_(&checkpoint) {}
 
   // `quantization_config` of the config.json beside a tensor, also under `text_config`.
   const Json& config(const Tensor& beside);
@@ -36,7 +36,7 @@ class Declarations {
   const Json* comfy_metadata(std::string_view prefix);
   void read_comfy_tensors();
 
-  const Survey* survey_;
+  const Survey* checkpoint_;
   std::map<const char*, Json> files_;  // by the address of their content
   std::map<const Json*, Layers> tables_;
   std::map<std::string, Json, std::less<>> metadata_;  // by component

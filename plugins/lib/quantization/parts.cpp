@@ -7,14 +7,14 @@ namespace lens::quantization {
 std::string_view prefix_of(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
 std::string_view leaf_of(std::string_view name) { return name.substr(name.rfind('.') + 1); }
 
-std::optional<Tensor> sibling(const Survey& survey, std::string_view prefix, std::string_view leaf) {
-  const std::optional<Tensor> found = survey.find(std::string(prefix).append(leaf));
-  return found && survey.is_free(*found) ? found : std::nullopt;
+std::optional<Tensor> sibling(const Survey& checkpoint, std::string_view prefix, std::string_view leaf) {
+  const std::optional<Tensor> found = checkpoint.find(std::string(prefix).append(leaf));
+  return found && checkpoint.is_free(*found) ? found : std::nullopt;
 }
 
-void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& weight) {
+void add_companions(const Survey& checkpoint, std::string_view prefix, WeightSpec& weight) {
   const auto add = [&](std::string_view leaf, const char* tags) {
-    const std::optional<Tensor> part = sibling(survey, prefix, leaf);
+    const std::optional<Tensor> part = sibling(checkpoint, prefix, leaf);
     const auto is_it = [&](const WeightPart& taken) { return taken.tensor == part->index(); };
     if (part && std::none_of(weight.parts.begin(), weight.parts.end(), is_it)) {
       weight.parts.push_back({part->index(), tags});
@@ -32,9 +32,9 @@ void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& w
   }
 }
 
-void add_weight_companions(const Survey& survey, WeightSpec& weight) {
+void add_weight_companions(const Survey& checkpoint, WeightSpec& weight) {
   const bool is_fused = leaf_of(weight.name) != "weight";
-  add_companions(survey, is_fused ? weight.name + "_" : std::string(prefix_of(weight.name)), weight);
+  add_companions(checkpoint, is_fused ? weight.name + "_" : std::string(prefix_of(weight.name)), weight);
 }
 
 std::string shape_text(std::span<const std::uint64_t> shape) { return folding::bracketed(shape); }

@@ -14,13 +14,13 @@ std::string_view prefix_of(std::string_view name);
 std::string_view leaf_of(std::string_view name);
 
 // The tensor of that name, unless a scheme has taken it.
-std::optional<Tensor> sibling(const Survey& survey, std::string_view prefix, std::string_view leaf);
+std::optional<Tensor> sibling(const Survey& checkpoint, std::string_view prefix, std::string_view leaf);
 
 // Appends the layer's activation scales and its `comfy_quant`. A `pre_quant_scale` is also mentioned in the note.
-void add_companions(const Survey& survey, std::string_view prefix, WeightSpec& weight);
+void add_companions(const Survey& checkpoint, std::string_view prefix, WeightSpec& weight);
 
 // The same by the weight's own name. Those of fused experts, such as "experts.down_proj", are "down_proj_input_scale".
-void add_weight_companions(const Survey& survey, WeightSpec& weight);
+void add_weight_companions(const Survey& checkpoint, WeightSpec& weight);
 
 // "[3, 4]"
 std::string shape_text(std::span<const std::uint64_t> shape);

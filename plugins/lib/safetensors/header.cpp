@@ -167,7 +167,7 @@ class Reader {
 
   void report_cut(std::uint64_t end, std::uint64_t missing_bytes) {
     header_.findings.push_back(
-        {.rule = "truncated",
+        {.rule = lens::rule_id::truncated,
          .message = fmt::format("The file ends after {} bytes, inside its header, so every tensor is lost.", end),
          .tensors = lose_all(),
          .file = source_.name(),
@@ -176,8 +176,8 @@ class Reader {
   }
 
   void report(std::string message, Range range, std::vector<std::string> tensors = {}) {
-    header_.findings.push_back({"malformed", std::move(message), replace_advice, std::move(tensors), source_.name(),
-                                range.offset, range.length});
+    header_.findings.push_back({lens::rule_id::malformed, std::move(message), replace_advice, std::move(tensors),
+                                source_.name(), range.offset, range.length});
   }
 
   lens::Source source_;

@@ -104,13 +104,13 @@ class FourBitLayer {
 };
 
 // The free tensor whose name is that of `part` up to `length`.
-std::optional<Tensor> owner(const Survey& survey, const Tensor& part, std::size_t length) {
-  const std::optional<Tensor> codes = sibling(survey, "", part.name().substr(0, length));
+std::optional<Tensor> owner(const Survey& checkpoint, const Tensor& part, std::size_t length) {
+  const std::optional<Tensor> codes = sibling(checkpoint, "", part.name().substr(0, length));
   return codes && is_dtype(codes->dtype()) ? codes : std::nullopt;
 }
 
-void add_four_bit(Survey& survey, const Tensor& codes, std::string_view type, const Json& state) {
-  Candidate candidate(survey, codes, std::string(type));
+void add_four_bit(Survey& checkpoint, const Tensor& codes, std::string_view type, const Json& state) {
+  Candidate candidate(checkpoint, codes, std::string(type));
   candidate.weight().name = codes.name();
   candidate.take(fmt::format("{}{}{}", leaf_of(codes.name()), state_infix, type), record_tags);
   FourBitLayer layer(candidate, state);
@@ -118,46 +118,46 @@ void add_four_bit(Survey& survey, const Tensor& codes, std::string_view type, co
 }
 
 // The search for missing scales that serves all schemes goes by dtype, so it passes over codes labelled as floats.
-void report_missing_scales(Survey& survey, const std::vector<Tensor>& weights) {
-  Finding finding{.rule = "irregular-structure",
+void report_missing_scales(Survey& checkpoint, const std::vector<Tensor>& weights) {
+  Finding finding{.rule = rule_id::irregular_structure,
                   .message = "a 4-bit weight cannot be restored without its absmax, which is missing",
                   .advice = "Quantize or export the model again."};
   for (const Tensor& codes : weights) {
-    if (is_float(codes.dtype()) && !survey.find(fmt::format("{}.absmax", codes.name()))) {
+    if (is_float(codes.dtype()) && !checkpoint.find(fmt::format("{}.absmax", codes.name()))) {
       finding.tensors.emplace_back(codes.name());
     }
   }
-  if (!finding.tensors.empty()) survey.add(finding);
+  if (!finding.tensors.empty()) checkpoint.add(finding);
 }
 
-void recognise_four_bit(Survey& survey) {
+void recognise_four_bit(Survey& checkpoint) {
   std::vector<std::uint64_t> states;
-  for (const Tensor& tensor : survey.tensors()) {
+  for (const Tensor& tensor : checkpoint.tensors()) {
     if (tensor.name().find(state_infix) != std::string_view::npos) states.push_back(tensor.index());
   }
-  const std::vector<std::string_view> contents = survey.read_tensors(states);
+  const std::vector<std::string_view> contents = checkpoint.read_tensors(states);
   std::vector<Tensor> weights;
   for (std::size_t i = 0; i < states.size(); ++i) {
-    const Tensor& state = survey.tensors()[states[i]];
+    const Tensor& state = checkpoint.tensors()[states[i]];
     const std::size_t infix = state.name().rfind(state_infix);
-    if (const std::optional<Tensor> codes = owner(survey, state, infix)) {
-      add_four_bit(survey, *codes, state.name().substr(infix + state_infix.size()), Json::parse(contents[i]));
+    if (const std::optional<Tensor> codes = owner(checkpoint, state, infix)) {
+      add_four_bit(checkpoint, *codes, state.name().substr(infix + state_infix.size()), Json::parse(contents[i]));
       weights.push_back(*codes);
     }
   }
-  report_missing_scales(survey, weights);
+  report_missing_scales(checkpoint, weights);
   // Codes that have lost their state must still not be taken for numbers.
-  for (const Tensor& table : survey.tensors()) {
-    if (!table.name().ends_with(".quant_map") || table.element_count() != 16 || !survey.is_free(table)) continue;
-    if (const std::optional<Tensor> codes = owner(survey, table, table.name().rfind('.'))) {
-      add_four_bit(survey, *codes, "bitsandbytes-4bit", Json());
+  for (const Tensor& table : checkpoint.tensors()) {
+    if (!table.name().ends_with(".quant_map") || table.element_count() != 16 || !checkpoint.is_free(table)) continue;
+    if (const std::optional<Tensor> codes = owner(checkpoint, table, table.name().rfind('.'))) {
+      add_four_bit(checkpoint, *codes, "bitsandbytes-4bit", Json());
     }
   }
 }
 
 // `format` is the content of `weight_format`, which is 0 unless the codes are in a GPU's tiles.
-void add_eight_bit(Survey& survey, const Tensor& codes, std::string_view format) {
-  Candidate candidate(survey, codes, integer::scheme_name(8));
+void add_eight_bit(Survey& checkpoint, const Tensor& codes, std::string_view format) {
+  Candidate candidate(checkpoint, codes, integer::scheme_name(8));
   const std::optional<Taken> scales = candidate.take_scales("SCB");
   const bool has_format = candidate.take("weight_format", record_tags).has_value();
   candidate.add_layout([&] {
@@ -176,20 +176,20 @@ void add_eight_bit(Survey& survey, const Tensor& codes, std::string_view format)
   });
 }
 
-void recognise_eight_bit(Survey& survey) {
+void recognise_eight_bit(Survey& checkpoint) {
   std::vector<Tensor> declared;
   std::vector<std::uint64_t> formats;
-  for (const Tensor& codes : survey.tensors()) {
-    if (codes.dtype() != LENS_I8 || leaf_of(codes.name()) != "weight" || !survey.is_free(codes)) continue;
-    if (const std::optional<Tensor> format = sibling(survey, prefix_of(codes.name()), "weight_format")) {
+  for (const Tensor& codes : checkpoint.tensors()) {
+    if (codes.dtype() != LENS_I8 || leaf_of(codes.name()) != "weight" || !checkpoint.is_free(codes)) continue;
+    if (const std::optional<Tensor> format = sibling(checkpoint, prefix_of(codes.name()), "weight_format")) {
       declared.push_back(codes);
       formats.push_back(format->index());
-    } else if (sibling(survey, prefix_of(codes.name()), "SCB")) {
-      add_eight_bit(survey, codes, "");
+    } else if (sibling(checkpoint, prefix_of(codes.name()), "SCB")) {
+      add_eight_bit(checkpoint, codes, "");
     }
   }
-  const std::vector<std::string_view> contents = survey.read_tensors(formats);
-  for (std::size_t i = 0; i < declared.size(); ++i) add_eight_bit(survey, declared[i], contents[i]);
+  const std::vector<std::string_view> contents = checkpoint.read_tensors(formats);
+  for (std::size_t i = 0; i < declared.size(); ++i) add_eight_bit(checkpoint, declared[i], contents[i]);
 }
 
 struct Bitsandbytes {
@@ -198,9 +198,9 @@ struct Bitsandbytes {
   // Its names are unmistakable, so it need not wait for the others.
   static constexpr int order = -2;
 
-  static void recognise(Survey& survey) {
-    recognise_four_bit(survey);
-    recognise_eight_bit(survey);
+  static void recognise(Survey& checkpoint) {
+    recognise_four_bit(checkpoint);
+    recognise_eight_bit(checkpoint);
   }
 };
 

@@ -6,8 +6,8 @@
 
 namespace lens::quantization {
 
-std::optional<WeightSpec> nvfp4_weight(const Survey& survey, Declarations& declarations, const Tensor& codes);
-std::optional<WeightSpec> mxfp4_weight(const Survey& survey, Declarations& declarations, const Tensor& codes);
+std::optional<WeightSpec> nvfp4_weight(const Survey& checkpoint, Declarations& declarations, const Tensor& codes);
+std::optional<WeightSpec> mxfp4_weight(const Survey& checkpoint, Declarations& declarations, const Tensor& codes);
 
 // Safetensors' F4, which the format unpacks by itself.
 inline bool is_unpacked(const Tensor& codes) { return codes.dtype_name() == "F4"; }

@@ -30,13 +30,13 @@ WeightSpec weight_of(std::string name, const Tensor& codes, const std::optional<
 }
 
 // gpt-oss, where each group has an axis of its own.
-std::optional<WeightSpec> weight_in_blocks(const Survey& survey, const Tensor& codes) {
+std::optional<WeightSpec> weight_in_blocks(const Survey& checkpoint, const Tensor& codes) {
   Shape shape = unpacked_shape(codes);
   if (shape.size() < 3 || shape.back() != mxfp4_group || codes.dtype() == LENS_I8) return std::nullopt;
   shape.pop_back();
   shape.back() = checked_multiply(shape.back(), mxfp4_group);
   std::string name = without_suffix(codes.name(), "blocks");
-  const std::optional<Tensor> scale = sibling(survey, name, "scales");
+  const std::optional<Tensor> scale = sibling(checkpoint, name, "scales");
   // Transformers multiplies by its experts from the right, so the unquantized model has them transposed.
   const bool is_transposed = name.back() == '_' && shape.size() == 3;
   name.pop_back();
@@ -44,14 +44,14 @@ std::optional<WeightSpec> weight_in_blocks(const Survey& survey, const Tensor& c
 }
 
 // Bytes beside a scale can be many things, so the names or the config must say more.
-std::optional<Tensor> scale_of(const Survey& survey, Declarations& declarations, const Tensor& codes) {
+std::optional<Tensor> scale_of(const Survey& checkpoint, Declarations& declarations, const Tensor& codes) {
   const std::string name = without_suffix(codes.name(), "_packed");
   if (codes.dtype() != LENS_U8) {
-    if (const auto scale = sibling(survey, name, "_scale_inv")) return scale;
-    const auto scale = leaf_of(name) == "weight" ? sibling(survey, prefix_of(name), "scale") : std::nullopt;
+    if (const auto scale = sibling(checkpoint, name, "_scale_inv")) return scale;
+    const auto scale = leaf_of(name) == "weight" ? sibling(checkpoint, prefix_of(name), "scale") : std::nullopt;
     if (scale && scale->dtype() == LENS_F8_E8M0) return scale;
   }
-  const auto scale = sibling(survey, name, "_scale");
+  const auto scale = sibling(checkpoint, name, "_scale");
   if (!scale || !is_exponents(*scale) || codes.dtype() == LENS_I8) return std::nullopt;
   const bool is_named_so = name != codes.name() || is_unpacked(codes);
   return is_named_so || declarations.modelopt_algorithm(codes).find("MXFP4") != std::string_view::npos ? scale
@@ -60,9 +60,10 @@ std::optional<Tensor> scale_of(const Survey& survey, Declarations& declarations,
 
 }  // namespace
 
-std::optional<WeightSpec> mxfp4_weight(const Survey& survey, Declarations& declarations, const Tensor& codes) {
-  if (codes.name().ends_with("_blocks") || codes.name().ends_with(".blocks")) return weight_in_blocks(survey, codes);
-  const std::optional<Tensor> scale = scale_of(survey, declarations, codes);
+std::optional<WeightSpec> mxfp4_weight(const Survey& checkpoint, Declarations& declarations, const Tensor& codes) {
+  if (codes.name().ends_with("_blocks") || codes.name().ends_with(".blocks"))
+    return weight_in_blocks(checkpoint, codes);
+  const std::optional<Tensor> scale = scale_of(checkpoint, declarations, codes);
   const Shape shape = unpacked_shape(codes);
   // With groups of another size these are the codes of another type, such as MXFP6.
   if (!scale || shape_of(*scale) != scale_shape(shape, {1, mxfp4_group}) || shape.back() % mxfp4_group != 0)

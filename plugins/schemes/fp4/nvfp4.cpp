@@ -20,9 +20,9 @@ struct Stored {
 };
 
 // Fused experts have "down_proj_weight_scale" where a layer has "weight_scale".
-std::optional<Tensor> part_of(const Survey& survey, const std::string& name, const std::string& suffix) {
-  const std::optional<Tensor> part = sibling(survey, name, suffix);
-  return part ? part : sibling(survey, name, "_weight" + suffix);
+std::optional<Tensor> part_of(const Survey& checkpoint, const std::string& name, const std::string& suffix) {
+  const std::optional<Tensor> part = sibling(checkpoint, name, suffix);
+  return part ? part : sibling(checkpoint, name, "_weight" + suffix);
 }
 
 bool may_be_e4m3(const Tensor& scale) {
@@ -91,12 +91,13 @@ ScaledFloats layout_of(const Stored& stored, const Shape& shape, lens_dtype glob
 
 }  // namespace
 
-std::optional<WeightSpec> nvfp4_weight(const Survey& survey, Declarations& declarations, const Tensor& codes) {
+std::optional<WeightSpec> nvfp4_weight(const Survey& checkpoint, Declarations& declarations, const Tensor& codes) {
   if (codes.dtype() == LENS_I8) return std::nullopt;
   const std::string name = without_suffix(codes.name(), "_packed");
   const bool is_compressed = name != codes.name();
-  Stored stored{is_compressed ? Writer::compressed_tensors : Writer::modelopt, codes, part_of(survey, name, "_scale"),
-                part_of(survey, name, is_compressed ? "_global_scale" : "_scale_2")};
+  Stored stored{is_compressed ? Writer::compressed_tensors : Writer::modelopt, codes,
+                part_of(checkpoint, name, "_scale"),
+                part_of(checkpoint, name, is_compressed ? "_global_scale" : "_scale_2")};
   if (!stored.scale && !stored.global) return std::nullopt;
   if (!is_compressed && declarations.is_comfy(prefix_of(name))) stored.writer = Writer::comfy;
   const std::string_view format =

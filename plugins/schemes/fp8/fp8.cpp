@@ -17,14 +17,14 @@ constexpr Block mx_block{1, 32};
 
 bool is_fp8(lens_dtype dtype) { return is_float(dtype) && traits(dtype).bytes == 1 && dtype != LENS_F8_E8M0; }
 
-std::optional<Tensor> scale_of(const Survey& survey, const Tensor& codes) {
+std::optional<Tensor> scale_of(const Survey& checkpoint, const Tensor& codes) {
   for (const char* suffix : {"_scale", "_scale_inv"}) {
-    if (const auto scale = sibling(survey, codes.name(), suffix)) return scale;
+    if (const auto scale = sibling(checkpoint, codes.name(), suffix)) return scale;
   }
   if (leaf_of(codes.name()) != "weight") return std::nullopt;
-  if (const auto scale = sibling(survey, prefix_of(codes.name()), "scale_weight")) return scale;
+  if (const auto scale = sibling(checkpoint, prefix_of(codes.name()), "scale_weight")) return scale;
   // DeepSeek's own layout. A vector of this name would be a parameter of the layer.
-  const auto scale = sibling(survey, prefix_of(codes.name()), "scale");
+  const auto scale = sibling(checkpoint, prefix_of(codes.name()), "scale");
   return scale && scale->rank() == 2 ? scale : std::nullopt;
 }
 
@@ -154,11 +154,11 @@ class Fp8Weight {
 };
 
 // Old ComfyUI files have one such tensor, of zeros or empty, after the prefix that all their weights share.
-void take_marker(const Survey& survey, WeightSpec& weight) {
+void take_marker(const Survey& checkpoint, WeightSpec& weight) {
   std::string_view prefix = weight.name;
   while (!prefix.empty()) {
     prefix = prefix_of(prefix.substr(0, prefix.size() - 1));
-    if (const auto marker = sibling(survey, prefix, "scaled_fp8"))
+    if (const auto marker = sibling(checkpoint, prefix, "scaled_fp8"))
       weight.parts.push_back({marker->index(), record_tags});
   }
 }
@@ -167,19 +167,20 @@ struct Fp8 {
   static constexpr const char* id = "fp8";
   static constexpr const char* description = "FP8 with scales per tensor, channel or block (fp8-block), and MXFP8";
 
-  static void recognise(Survey& survey) {
-    Declarations declarations(survey);
-    for (const Tensor& codes : survey.tensors()) {
-      if (codes.rank() < 2 || !(is_fp8(codes.dtype()) || codes.dtype() == LENS_U8) || !survey.is_free(codes)) continue;
-      const std::optional<Tensor> scale = scale_of(survey, codes);
+  static void recognise(Survey& checkpoint) {
+    Declarations declarations(checkpoint);
+    for (const Tensor& codes : checkpoint.tensors()) {
+      if (codes.rank() < 2 || !(is_fp8(codes.dtype()) || codes.dtype() == LENS_U8) || !checkpoint.is_free(codes))
+        continue;
+      const std::optional<Tensor> scale = scale_of(checkpoint, codes);
       if (!scale) continue;
       const std::string_view prefix = prefix_of(codes.name());
       const lens_dtype dtype = code_dtype(codes, declarations.comfy(prefix)["format"].text());
       if (dtype == 0) continue;
       WeightSpec weight = Fp8Weight(codes, *scale, dtype).describe(declarations);
-      add_weight_companions(survey, weight);
-      if (scale->name().ends_with("scale_weight")) take_marker(survey, weight);
-      survey.add(weight);
+      add_weight_companions(checkpoint, weight);
+      if (scale->name().ends_with("scale_weight")) take_marker(checkpoint, weight);
+      checkpoint.add(weight);
     }
   }
 };

@@ -45,10 +45,10 @@ Layout comfy_awq(Candidate& candidate, const std::optional<Taken>& scales, const
   return layout;
 }
 
-void add_comfy(Survey& survey, const Tensor& codes, const Json& record) {
+void add_comfy(Survey& checkpoint, const Tensor& codes, const Json& record) {
   const std::string_view format = record["format"].text();
   const unsigned bits = format == "int8_tensorwise" ? 8 : 4;
-  Candidate candidate(survey, codes, scheme_name(bits));
+  Candidate candidate(checkpoint, codes, scheme_name(bits));
   const std::optional<Taken> scales = candidate.take_scales("weight_scale");
   const std::optional<Taken> offsets = candidate.take("weight_zeros", tag::zero_start);
   candidate.add_layout([&] {
@@ -62,8 +62,8 @@ void add_comfy(Survey& survey, const Tensor& codes, const Json& record) {
   });
 }
 
-void add_modelopt_int4(Survey& survey, const Tensor& codes) {
-  Candidate candidate(survey, codes, scheme_name(4));
+void add_modelopt_int4(Survey& checkpoint, const Tensor& codes) {
+  Candidate candidate(checkpoint, codes, scheme_name(4));
   const std::optional<Taken> scales = candidate.take_scales("weight_scale");
   candidate.take("weight_scale_2", tag::activation_scale);  // W4A8's, for a kernel that goes on to FP8
   candidate.add_layout([&] {
@@ -77,14 +77,14 @@ void add_modelopt_int4(Survey& survey, const Tensor& codes) {
                   .packing = Packing::row_pairs};
     ConfigGroups(Json()).describe_scales(candidate, scales, std::nullopt, layout);
     // A pre_quant_scale brings a note of its own.
-    if (!sibling(survey, candidate.prefix(), "pre_quant_scale")) candidate.declare(tag::rescaled, awq_note);
+    if (!sibling(checkpoint, candidate.prefix(), "pre_quant_scale")) candidate.declare(tag::rescaled, awq_note);
     return layout;
   });
 }
 
-void add_unpacked(Survey& survey, Declarations& declarations, const Tensor& codes) {
+void add_unpacked(Survey& checkpoint, Declarations& declarations, const Tensor& codes) {
   const ConfigGroups config(declarations.config(codes));
-  Candidate candidate(survey, codes, scheme_name(config.widths.size() == 1 ? config.widths.front() : 8));
+  Candidate candidate(checkpoint, codes, scheme_name(config.widths.size() == 1 ? config.widths.front() : 8));
   const std::optional<Taken> scales = candidate.take_scales("weight_scale");
   const std::optional<Taken> zero_points = candidate.take("weight_zero_point", record_tags);
   const std::optional<Taken> g_idx = candidate.take("weight_g_idx", record_tags);
@@ -120,20 +120,20 @@ bool has_two_scale_rows_each(const Tensor& codes, const Tensor& scales) {
 
 }  // namespace
 
-void recognise_bytes(Survey& survey, Declarations& declarations, std::span<const Tensor> codes) {
+void recognise_bytes(Survey& checkpoint, Declarations& declarations, std::span<const Tensor> codes) {
   for (const Tensor& weight : codes) {
     const std::string_view prefix = prefix_of(weight.name());
     const Json& record = declarations.comfy(prefix);
     if (const std::string_view format = record["format"].text(); !format.empty()) {
-      if (has_word("int8_tensorwise convrot_w4a4 awq_w4a16", format)) add_comfy(survey, weight, record);
+      if (has_word("int8_tensorwise convrot_w4a4 awq_w4a16", format)) add_comfy(checkpoint, weight, record);
       continue;
     }
-    const std::optional<Tensor> scales = sibling(survey, prefix, "weight_scale");
+    const std::optional<Tensor> scales = sibling(checkpoint, prefix, "weight_scale");
     if (!scales || !is_wide_scale(*scales)) continue;
     if (weight.dtype() == LENS_I8) {
-      add_unpacked(survey, declarations, weight);
+      add_unpacked(checkpoint, declarations, weight);
     } else if (has_two_scale_rows_each(weight, *scales)) {
-      add_modelopt_int4(survey, weight);
+      add_modelopt_int4(checkpoint, weight);
     }
   }
 }

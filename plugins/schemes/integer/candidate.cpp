@@ -54,8 +54,8 @@ std::uint64_t group_length(std::uint64_t length, std::uint64_t count, std::span<
   throw Refusal(fmt::format("{} values share {} scales, which fits no group size in the config", length, count));
 }
 
-Candidate::Candidate(Survey& survey, const Tensor& codes, std::string scheme)
-    : survey_(survey),
+Candidate::Candidate(Survey& checkpoint, const Tensor& codes, std::string scheme)
+    : checkpoint_(checkpoint),
       codes_(codes),
       weight_{.name = std::string(prefix_of(codes.name())) + "weight",
               .scheme = std::move(scheme),
@@ -66,14 +66,14 @@ Candidate::Candidate(Survey& survey, const Tensor& codes, std::string scheme)
 std::string_view Candidate::prefix() const { return prefix_of(codes_.name()); }
 
 std::optional<Taken> Candidate::take(std::string_view leaf, const char* tags) {
-  const std::optional<Tensor> tensor = sibling(survey_, prefix(), leaf);
+  const std::optional<Tensor> tensor = sibling(checkpoint_, prefix(), leaf);
   if (!tensor) return std::nullopt;
   weight_.parts.push_back({tensor->index(), tags});
   return Taken{*tensor, {weight_.parts.size() - 1, tensor->dtype()}};
 }
 
 std::optional<Taken> Candidate::take_scales(std::string_view leaf) {
-  const std::optional<Tensor> scales = sibling(survey_, prefix(), leaf);
+  const std::optional<Tensor> scales = sibling(checkpoint_, prefix(), leaf);
   return take(leaf, scales && scales->element_count() == 1 ? tag::tensor_scale : tag::block_scale);
 }
 
@@ -89,8 +89,8 @@ void Candidate::add(const std::function<WeightSpec::Decode()>& make_decoder) {
   } catch (const Refusal& refusal) {
     weight_.note = refusal.what();
   }
-  add_companions(survey_, prefix(), weight_);
-  survey_.add(weight_);
+  add_companions(checkpoint_, prefix(), weight_);
+  checkpoint_.add(weight_);
 }
 
 void Candidate::add_layout(const std::function<Layout()>& find_layout, const std::shared_ptr<BandCache>& cache) {

@@ -39,7 +39,7 @@ std::uint64_t group_length(std::uint64_t length, std::uint64_t count, std::span<
 // A weight in the making. Until it is told otherwise, it has the shape of its codes.
 class Candidate {
  public:
-  Candidate(Survey& survey, const Tensor& codes, std::string scheme);
+  Candidate(Survey& checkpoint, const Tensor& codes, std::string scheme);
 
   [[nodiscard]] const Tensor& codes() const { return codes_; }
   [[nodiscard]] std::string_view prefix() const;
@@ -53,12 +53,12 @@ class Candidate {
   // people.
   void declare(const char* tag, const char* note);
 
-  // Adds the weight to the survey: with what `make_decoder` returns, or with the reason for its Refusal.
+  // Adds the weight to the checkpoint: with what `make_decoder` returns, or with the reason for its Refusal.
   void add(const std::function<WeightSpec::Decode()>& make_decoder);
   void add_layout(const std::function<Layout()>& find_layout, const std::shared_ptr<BandCache>& cache = nullptr);
 
  private:
-  Survey& survey_;
+  Survey& checkpoint_;
   Tensor codes_;
   WeightSpec weight_;
 };

@@ -22,19 +22,19 @@ std::vector<std::uint64_t> shape_in(const Tensor& tensor, std::string_view conte
 }
 
 // The true shape of each weight, read side by side.
-std::vector<std::vector<std::uint64_t>> read_shapes(const Survey& survey, std::span<const Tensor> codes) {
+std::vector<std::vector<std::uint64_t>> read_shapes(const Survey& checkpoint, std::span<const Tensor> codes) {
   std::vector<std::uint64_t> records;
   std::vector<std::size_t> owners;
   for (std::size_t i = 0; i < codes.size(); ++i) {
-    if (const std::optional<Tensor> record = sibling(survey, prefix_of(codes[i].name()), "weight_shape")) {
+    if (const std::optional<Tensor> record = sibling(checkpoint, prefix_of(codes[i].name()), "weight_shape")) {
       records.push_back(record->index());
       owners.push_back(i);
     }
   }
-  const std::vector<std::string_view> contents = survey.read_tensors(records);
+  const std::vector<std::string_view> contents = checkpoint.read_tensors(records);
   std::vector<std::vector<std::uint64_t>> shapes(codes.size());
   for (std::size_t i = 0; i < records.size(); ++i)
-    shapes[owners[i]] = shape_in(survey.tensors()[records[i]], contents[i]);
+    shapes[owners[i]] = shape_in(checkpoint.tensors()[records[i]], contents[i]);
   return shapes;
 }
 
@@ -111,11 +111,11 @@ class PackedLayer {
 
 }  // namespace
 
-void recognise_packed(Survey& survey, Declarations& declarations, std::span<const Tensor> codes) {
-  const std::vector<std::vector<std::uint64_t>> shapes = read_shapes(survey, codes);
+void recognise_packed(Survey& checkpoint, Declarations& declarations, std::span<const Tensor> codes) {
+  const std::vector<std::vector<std::uint64_t>> shapes = read_shapes(checkpoint, codes);
   for (std::size_t i = 0; i < codes.size(); ++i) {
     const ConfigGroups config(declarations.config(codes[i]));
-    Candidate candidate(survey, codes[i], scheme_name(config.widths.empty() ? 4 : config.widths.front()));
+    Candidate candidate(checkpoint, codes[i], scheme_name(config.widths.empty() ? 4 : config.widths.front()));
     PackedLayer layer(candidate, config);
     candidate.add_layout([&] { return layer.layout(shapes[i]); });
   }

@@ -6,12 +6,13 @@
 namespace lens::integer {
 namespace {
 
-std::vector<Tensor> free_tensors(const Survey& survey, std::string_view leaf,
+std::vector<Tensor> free_tensors(const Survey& checkpoint, std::string_view leaf,
                                  std::initializer_list<lens_dtype> dtypes) {
   std::vector<Tensor> found;
-  for (const Tensor& tensor : survey.tensors()) {
+  for (const Tensor& tensor : checkpoint.tensors()) {
     const bool has_dtype = std::find(dtypes.begin(), dtypes.end(), tensor.dtype()) != dtypes.end();
-    if (has_dtype && quantization::leaf_of(tensor.name()) == leaf && survey.is_free(tensor)) found.push_back(tensor);
+    if (has_dtype && quantization::leaf_of(tensor.name()) == leaf && checkpoint.is_free(tensor))
+      found.push_back(tensor);
   }
   return found;
 }
@@ -23,13 +24,13 @@ struct Integer {
   // Before the float schemes, which know some of these names too.
   static constexpr int order = -1;
 
-  static void recognise(Survey& survey) {
-    Declarations declarations(survey);
-    recognise_qweights(survey, declarations,
-                       free_tensors(survey, "qweight", {LENS_I32, LENS_I16, LENS_I64, LENS_I8, LENS_U8}));
-    recognise_marlin(survey, free_tensors(survey, "B", {LENS_I32}));
-    recognise_packed(survey, declarations, free_tensors(survey, "weight_packed", {LENS_I32}));
-    recognise_bytes(survey, declarations, free_tensors(survey, "weight", {LENS_I8, LENS_U8}));
+  static void recognise(Survey& checkpoint) {
+    Declarations declarations(checkpoint);
+    recognise_qweights(checkpoint, declarations,
+                       free_tensors(checkpoint, "qweight", {LENS_I32, LENS_I16, LENS_I64, LENS_I8, LENS_U8}));
+    recognise_marlin(checkpoint, free_tensors(checkpoint, "B", {LENS_I32}));
+    recognise_packed(checkpoint, declarations, free_tensors(checkpoint, "weight_packed", {LENS_I32}));
+    recognise_bytes(checkpoint, declarations, free_tensors(checkpoint, "weight", {LENS_I8, LENS_U8}));
   }
 };
 

@@ -66,7 +66,7 @@ std::optional<ZeroPoints> version_shown_by(std::string_view qzeros, unsigned bit
 // One version holds for a whole checkpoint, so the smallest `qzeros` speaks for all. It is read only if asked about.
 class VersionHint {
  public:
-  VersionHint(const Survey& survey, std::span<const Tensor> codes) : survey_(survey), codes_(codes) {}
+  VersionHint(const Survey& checkpoint, std::span<const Tensor> codes) : checkpoint_(checkpoint), codes_(codes) {}
 
   std::optional<ZeroPoints> get() {
     if (!std::exchange(is_read_, true)) read();
@@ -78,17 +78,17 @@ class VersionHint {
     std::optional<Tensor> smallest;
     unsigned bits = 0;
     for (const Tensor& qweight : codes_) {
-      const std::optional<Tensor> qzeros = survey_.find(std::string(prefix_of(qweight.name())) + "qzeros");
+      const std::optional<Tensor> qzeros = checkpoint_.find(std::string(prefix_of(qweight.name())) + "qzeros");
       if (!qzeros || qzeros->dtype() != LENS_I32 || qzeros->element_count() == 0) continue;
       if (smallest && smallest->element_count() <= qzeros->element_count()) continue;
       for (const unsigned width : {2, 3, 4, 8}) {
         if (words_for(qweight.row_length(), width) == qzeros->row_length()) smallest = qzeros, bits = width;
       }
     }
-    if (smallest) version_ = version_shown_by(survey_.read_tensors({smallest->index()}).front(), bits);
+    if (smallest) version_ = version_shown_by(checkpoint_.read_tensors({smallest->index()}).front(), bits);
   }
 
-  const Survey& survey_;
+  const Survey& checkpoint_;
   std::span<const Tensor> codes_;
   bool is_read_ = false;
   std::optional<ZeroPoints> version_;
@@ -215,21 +215,21 @@ class QweightLayer {
 
 }  // namespace
 
-void recognise_qweights(Survey& survey, Declarations& declarations, std::span<const Tensor> codes) {
-  VersionHint hint(survey, codes);
+void recognise_qweights(Survey& checkpoint, Declarations& declarations, std::span<const Tensor> codes) {
+  VersionHint hint(checkpoint, codes);
   const auto cache = std::make_shared<BandCache>();
   for (const Tensor& qweight : codes) {
     const Settings settings(declarations, qweight);
-    Candidate candidate(survey, qweight, scheme_name(settings.bits));
+    Candidate candidate(checkpoint, qweight, scheme_name(settings.bits));
     QweightLayer layer(candidate, settings, hint);
     candidate.add_layout([&] { return layer.layout(); }, cache);
   }
 }
 
-void recognise_marlin(Survey& survey, std::span<const Tensor> codes) {
+void recognise_marlin(Survey& checkpoint, std::span<const Tensor> codes) {
   for (const Tensor& tiles : codes) {
-    if (tiles.rank() != 2 || !sibling(survey, prefix_of(tiles.name()), "s")) continue;
-    Candidate candidate(survey, tiles, scheme_name(4));
+    if (tiles.rank() != 2 || !sibling(checkpoint, prefix_of(tiles.name()), "s")) continue;
+    Candidate candidate(checkpoint, tiles, scheme_name(4));
     candidate.take_scales("s");
     candidate.take("workspace", record_tags);
     candidate.weight().shape = {tiles.shape()[1] / 2, tiles.shape()[0] * 16};

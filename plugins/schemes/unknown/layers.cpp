@@ -19,30 +19,30 @@ bool may_hold_codes(const Tensor& tensor) {
   return type.kind == Kind::floating ? type.bytes == 1 || tensor.dtype_name() == "F4" : type.kind != Kind::complex;
 }
 
-std::optional<Tensor> first_of(const Survey& survey, std::string_view stem, Names endings) {
+std::optional<Tensor> first_of(const Survey& checkpoint, std::string_view stem, Names endings) {
   for (const std::string_view ending : endings) {
-    if (const auto found = survey.find(std::string(stem).append(ending))) return found;
+    if (const auto found = checkpoint.find(std::string(stem).append(ending))) return found;
   }
   return std::nullopt;
 }
 
-Layer layer_of(const Survey& survey, const Tensor& codes) {
+Layer layer_of(const Survey& checkpoint, const Tensor& codes) {
   const std::string_view prefix = prefix_of(codes.name());
   const std::string_view leaf = leaf_of(codes.name());
   Layer layer{codes, std::string(codes.name()), std::ranges::find(code_leaves, leaf) != code_leaves.end()};
   if (layer.is_named_as_codes) layer.name = std::string(prefix) + "weight";
-  layer.scale = first_of(survey, layer.name, {"_scale", "_scale_inv", "_weight_scale", ".absmax"});
-  layer.global_scale = first_of(survey, layer.name, {"_scale_2", "_global_scale", "_weight_scale_2"});
+  layer.scale = first_of(checkpoint, layer.name, {"_scale", "_scale_inv", "_weight_scale", ".absmax"});
+  layer.global_scale = first_of(checkpoint, layer.name, {"_scale_2", "_global_scale", "_weight_scale_2"});
   if (layer.scale) return layer;
   if (leaf_of(layer.name) == "weight") {
     layer.scale =
-        first_of(survey, prefix, {"scales", "scale_weight", "qscale_weight", "SCB", "_weight_scale", "scale"});
+        first_of(checkpoint, prefix, {"scales", "scale_weight", "qscale_weight", "SCB", "_weight_scale", "scale"});
     // Beside a plain cast, a vector called "scale" is a parameter of the layer.
     if (layer.scale && leaf_of(layer.scale->name()) == "scale" && layer.scale->rank() < 2) layer.scale.reset();
   } else if (leaf.ends_with("blocks")) {
-    layer.scale = first_of(survey, codes.name().substr(0, codes.name().rfind("blocks")), {"scales"});
+    layer.scale = first_of(checkpoint, codes.name().substr(0, codes.name().rfind("blocks")), {"scales"});
   } else if (leaf == "_data") {  // Quanto
-    layer.scale = first_of(survey, prefix, {"_scale"});
+    layer.scale = first_of(checkpoint, prefix, {"_scale"});
     if (!prefix.empty()) layer.name = prefix.substr(0, prefix.size() - 1);
   }
   return layer;
@@ -80,10 +80,10 @@ void mark_missing_scales(std::vector<Layer>& layers) {
 
 }  // namespace
 
-std::vector<Layer> quantized_layers(const Survey& survey) {
+std::vector<Layer> quantized_layers(const Survey& checkpoint) {
   std::vector<Layer> layers;
-  for (const Tensor& tensor : survey.tensors()) {
-    if (may_hold_codes(tensor)) layers.push_back(layer_of(survey, tensor));
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (may_hold_codes(tensor)) layers.push_back(layer_of(checkpoint, tensor));
   }
   mark_missing_scales(layers);
   return layers;

@@ -15,6 +15,6 @@ struct Layer {
 };
 
 // Reads nothing.
-std::vector<Layer> quantized_layers(const Survey& survey);
+std::vector<Layer> quantized_layers(const Survey& checkpoint);
 
 }  // namespace lens::quantization

@@ -44,26 +44,26 @@ std::string note_on(Declarations& declarations, const Layer& layer) {
                      shows_quantization ? "no plugin decodes this layout" : "has no scale that a plugin knows");
 }
 
-WeightSpec weight_of(const Survey& survey, const Layer& layer, std::string note) {
+WeightSpec weight_of(const Survey& checkpoint, const Layer& layer, std::string note) {
   const Tensor& codes = layer.codes;
   WeightSpec weight{layer.name, "unknown", {codes.shape().begin(), codes.shape().end()}, {{codes.index(), tag::codes}}};
   weight.note = std::move(note);
   if (!is_float(codes.dtype())) weight.flags = LENS_WEIGHT_PACKED;
   for (const std::optional<Tensor>& scale : {layer.scale, layer.global_scale}) {
-    if (!scale || !survey.is_free(*scale)) continue;
+    if (!scale || !checkpoint.is_free(*scale)) continue;
     weight.parts.push_back({scale->index(), is_float(scale->dtype()) ? tag::block_scale : record_tags});
   }
   for (const char* leaf :
        {"qzeros", "zero", "biases", "g_idx", "weight_zeros", "weight_zero_point", "weight_g_idx", "weight_shape"}) {
-    const auto part = leaf_of(layer.name) == "weight" ? sibling(survey, prefix_of(layer.name), leaf) : std::nullopt;
+    const auto part = leaf_of(layer.name) == "weight" ? sibling(checkpoint, prefix_of(layer.name), leaf) : std::nullopt;
     if (part) weight.parts.push_back({part->index(), is_float(part->dtype()) ? tag::zero_start : record_tags});
   }
-  add_weight_companions(survey, weight);
+  add_weight_companions(checkpoint, weight);
   return weight;
 }
 
-void report_missing_scales(Survey& survey, const std::vector<Layer>& layers) {
-  Finding finding{.rule = "irregular-structure",
+void report_missing_scales(Survey& checkpoint, const std::vector<Layer>& layers) {
+  Finding finding{.rule = rule_id::irregular_structure,
                   .message = "",
                   .advice =
                       "These weights cannot be restored without their scales. Quantize or export the model again; "
@@ -76,7 +76,7 @@ void report_missing_scales(Survey& survey, const std::vector<Layer>& layers) {
       fmt::format("{} a scale that the same weight has in other layers or experts",
                   finding.tensors.size() == 1 ? "a quantized weight lacks"
                                               : fmt::format("{} quantized weights lack", finding.tensors.size()));
-  survey.add(finding);
+  checkpoint.add(finding);
 }
 
 struct Unknown {
@@ -84,15 +84,15 @@ struct Unknown {
   static constexpr const char* description = "Names quantized weights that no scheme decodes, and finds missing scales";
   static constexpr int order = 100;
 
-  static void recognise(Survey& survey) {
-    const std::vector<Layer> layers = quantized_layers(survey);
-    Declarations declarations(survey);
+  static void recognise(Survey& checkpoint) {
+    const std::vector<Layer> layers = quantized_layers(checkpoint);
+    Declarations declarations(checkpoint);
     for (const Layer& layer : layers) {
-      if (!survey.is_free(layer.codes)) continue;
+      if (!checkpoint.is_free(layer.codes)) continue;
       std::string note = note_on(declarations, layer);
-      if (!note.empty()) survey.add(weight_of(survey, layer, std::move(note)));
+      if (!note.empty()) checkpoint.add(weight_of(checkpoint, layer, std::move(note)));
     }
-    report_missing_scales(survey, layers);
+    report_missing_scales(checkpoint, layers);
   }
 };
 

@@ -3,6 +3,7 @@
  * Compatibility
  *   - A struct that begins with `struct_size` only ever grows at its end. Whoever fills one sets `struct_size` to
  *     its sizeof; the reader treats missing fields as zero. Such structs nest by pointer, never by value.
+ *   - A plugin works in every later host. It need not work in an earlier one: see `lens_host.abi_revision`.
  *   - Abilities are named extensions such as "lens.format/1". A published name or number never changes meaning,
  *     and the host ignores extensions that it does not know.
  *   - No exception crosses this boundary, whoever allocates frees, and libraries are never unloaded.
@@ -31,6 +32,7 @@ extern "C" {
 #endif
 
 #define LENS_ABI_VERSION 1u
+#define LENS_ABI_REVISION 1u /* rises with each release that adds to version 1 */
 #define LENS_EXPORT __attribute__((visibility("default")))
 
 /* What the host offers every plugin. Lives as long as the process. */
@@ -42,6 +44,9 @@ typedef struct lens_host {
   void (*note)(lens_str text);
   /* [concurrent] Non-zero once the run is being abandoned. Long waits poll it and return LENS_CANCELLED. */
   int (*is_cancelled)(void);
+  /* Its LENS_ABI_REVISION. lens 0.1.0 lacks this field. A plugin that refuses to start under a lower revision than its
+   * own, as LENS_PLUGIN does, may use every field of the host's structs without looking at `struct_size`. */
+  uint32_t abi_revision;
 } lens_host;
 
 /* One ability. Frozen. */

@@ -30,8 +30,9 @@ inline void expect(bool holds, const char* condition, const char* file, int line
 
 inline const lens_plugin* linked_plugin() {
   static const lens_host host{
-      LENS_ABI_VERSION, sizeof(lens_host), "testing",
-      [](lens_str text) { std::fprintf(stderr, "%.*s\n", static_cast<int>(text.size), text.data); }, [] { return 0; }};
+      LENS_ABI_VERSION, sizeof(lens_host),
+      "testing",        [](lens_str text) { std::fprintf(stderr, "%.*s\n", static_cast<int>(text.size), text.data); },
+      [] { return 0; }, LENS_ABI_REVISION};
   static const lens_plugin* const plugin = lens_plugin_entry(&host);
   return plugin;
 }

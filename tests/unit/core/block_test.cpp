@@ -24,8 +24,8 @@ TEST_CASE("a shared number is worked out once for each block and name") {
   lens_block next = *host.point_at(&tensor, {1, 1}, &data);
   CHECK(lens::Block(&next).shared("a", count_call) == 3);
 
-  // An older host keeps nothing.
-  next.struct_size = offsetof(lens_block, shared);
+  // The test harness keeps nothing.
+  next.shared = nullptr;
   CHECK(lens::Block(&next).shared("a", count_call) == 4);
 }
 

@@ -68,8 +68,8 @@ typedef struct lens_block {
   const double* (*as_f64)(const struct lens_block* self);
   const struct lens_block* other; /* for a two-input analyzer */
   /* What `compute` gives for this block. It is seldom called again for a name that any analyzer has asked for, so a
-   * name, such as "my-team.row-sum/1", must mean the same to all. The host keeps the pointer: use a literal. Older
-   * hosts lack this field, as `struct_size` tells. */
+   * name, such as "my-team.row-sum/1", must mean the same to all. The host keeps the pointer: use a literal. NULL
+   * in the test harness. */
   uint64_t (*shared)(const struct lens_block* self, const char* name, uint64_t (*compute)(void* context),
                      void* context);
 } lens_block;
@@ -104,7 +104,7 @@ typedef struct lens_metric_sink {
    * it and manifests compare it, so a method never changes. The first analyzer to set one wins. */
   void (*set_hash)(const struct lens_metric_sink* self, lens_str text);
   /* Copies a histogram for the tensor's place on the HTML page. NULL when no output would show it, and for a two-input
-   * analyzer. Older hosts lack the field: check `struct_size`. */
+   * analyzer. */
   void (*add_histogram)(const struct lens_metric_sink* self, const lens_histogram* histogram);
 } lens_metric_sink;
 

@@ -79,7 +79,7 @@ class Block {
   // See `lens_block.shared`. `compute()` returns a std::uint64_t, and does not throw.
   template <class Compute>
   [[nodiscard]] std::uint64_t shared(const char* name, Compute compute) const {
-    if (block_->struct_size <= offsetof(lens_block, shared) || block_->shared == nullptr) return compute();
+    if (block_->shared == nullptr) return compute();
     const auto call = [](void* context) noexcept -> uint64_t { return (*static_cast<Compute*>(context))(); };
     return block_->shared(block_, name, call, &compute);
   }
@@ -124,9 +124,7 @@ class Metrics {
   void set_detail(std::string_view bytes) { sink_->set_detail(sink_, to_c(bytes)); }
 
   // Whether an output would show one. If not, `add_histogram` does nothing.
-  [[nodiscard]] bool wants_histograms() const {
-    return sink_->struct_size > offsetof(lens_metric_sink, add_histogram) && sink_->add_histogram != nullptr;
-  }
+  [[nodiscard]] bool wants_histograms() const { return sink_->add_histogram != nullptr; }
 
   void add_histogram(const BinCounts& bins) {
     const lens_histogram histogram{sizeof histogram,   bins.axis,          to_c(bins.title), bins.first, bins.step,

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "../vocabulary/rules.hpp"
 #include "error.hpp"
 
 namespace lens {

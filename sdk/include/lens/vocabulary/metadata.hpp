@@ -1,0 +1,23 @@
+// The keys of a checkpoint's metadata that one plugin writes and another reads. A value is JSON. The keys of a part,
+// such as a pipeline's "unet", start with the same prefix as its tensors.
+#pragma once
+
+namespace lens::metadata_key {
+
+// Before each setting of config.json, as in "config.hidden_size".
+inline constexpr const char* config_prefix = "config.";
+// The setting which says that the output layer shares the weights of the embedding.
+inline constexpr const char* tie_word_embeddings = "tie_word_embeddings";
+
+// Before each entry of the metadata in a file's header, as in "metadata.format".
+inline constexpr const char* header_prefix = "metadata.";
+// The entry in which ComfyUI says how each layer is quantized: a string that holds JSON.
+inline constexpr const char* quantization = "_quantization_metadata";
+
+// How far training had come. A format may put the name of a section before them, as in "trainer.epoch".
+inline constexpr const char* epoch = "epoch";
+inline constexpr const char* global_step = "global_step";
+inline constexpr const char* step = "step";
+inline constexpr const char* loss = "loss";
+
+}  // namespace lens::metadata_key
