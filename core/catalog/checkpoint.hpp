@@ -18,7 +18,7 @@ using FormatReader = std::unique_ptr<void, void (*)(void*)>;
 
 // Everything that reading needs. Members are closed in the reverse of this order.
 struct OpenFiles {
-  explicit OpenFiles(const Transport& transport) : targets(transport) {}
+  OpenFiles(const Transport& transport, FileTypes file_types) : targets(transport, file_types) {}
 
   Targets targets;
   std::vector<FormatReader> readers;

@@ -158,7 +158,7 @@ bool is_recognised(const Target& target, Registry& registry) {
 Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transports& transports,
                            const OpenOptions& options) {
   const std::string address = transports.locate(named);
-  auto open = std::make_unique<OpenFiles>(transports.for_address(address));
+  auto open = std::make_unique<OpenFiles>(transports.for_address(address), registry.file_types());
   const Target& target = open->targets.root(address);
   std::optional<Description> description = describe_target(target, {registry, open->targets, options});
   if (!description) throw unrecognised(target, open->targets, registry);

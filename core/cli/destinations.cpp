@@ -14,21 +14,22 @@ std::filesystem::path resolved(const std::string& path) {
                      : std::filesystem::weakly_canonical(std::filesystem::absolute(path, ignored), ignored).string();
 }
 
-}  // namespace
-
-bool may_replace(std::string_view flag, const std::string& path) {
+bool may_replace(std::string_view flag, const std::string& path, FileTypes types) {
   switch (existing_at(path)) {
     case Existing::nothing: return true;
     case Existing::report:
     case Existing::baseline: return flag != "save-manifest";
-    case Existing::table:
-    case Existing::other_table: return flag == "csv";
+    case Existing::table: return flag == "csv";
+    // Commands from plugins choose their own columns, but so do labels, logs and vocabularies.
+    case Existing::other_table: return flag == "csv" && !lies_with_a_checkpoint(path, types);
     case Existing::manifest: return flag == "save-manifest";
     default: return false;
   }
 }
 
-Destinations::Destinations(const Arguments& arguments, const std::vector<std::string>& flags) {
+}  // namespace
+
+Destinations::Destinations(const Arguments& arguments, const std::vector<std::string>& flags, FileTypes types) {
   for (const std::string& flag : flags) {
     const std::optional<std::string> path = arguments.text(flag);
     if (!path) continue;
@@ -36,14 +37,14 @@ Destinations::Destinations(const Arguments& arguments, const std::vector<std::st
       if (resolved(other) == resolved(*path))
         throw usage_error(fmt::format("two outputs go to '{}'. Give each its own file.", *path));
     }
-    if (!may_replace(flag, *path)) {
+    if (!may_replace(flag, *path, types)) {
       throw usage_error(
           fmt::format("--{0} would replace {1}, which is not an earlier output of its kind. --{0} takes the file to "
                       "write, or - for standard output. Name another file, or remove this one first.",
                       flag, *path));
     }
     if (!Output::is_stream(*path) && existing_at(*path) == Existing::nothing &&
-        (has_a_loaders_name(*path) || has_a_loaders_name(resolved(*path)))) {
+        (has_a_loaders_name(*path, types) || has_a_loaders_name(resolved(*path), types))) {
       throw usage_error(
           fmt::format("--{} would write {}, which a loader would take for a file of a checkpoint. Name another file.",
                       flag, *path));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <lens/sdk/file_type.hpp>
+
 #include "cli/arguments.hpp"
 
 namespace lens::core {
@@ -15,7 +17,7 @@ class Destinations {
  public:
   // Throws if one cannot be written, is given twice, or could be a file of a checkpoint. So an output replaces only an
   // empty file, or one of its own kind that lens wrote.
-  Destinations(const Arguments& arguments, const std::vector<std::string>& flags);
+  Destinations(const Arguments& arguments, const std::vector<std::string>& flags, FileTypes types);
 
   // Throws a Refusal if one of them is this file.
   void protect(const std::string& input) const;
@@ -25,8 +27,5 @@ class Destinations {
  private:
   std::map<std::string, std::string> path_by_flag_;
 };
-
-// Whether the flag may write over what is at this path.
-bool may_replace(std::string_view flag, const std::string& path);
 
 }  // namespace lens::core

@@ -130,7 +130,9 @@ class CommandRun {
             },
             [](const lens_session* self, lens_str glob, lens_str name) -> int {
               return from(self).matches(view(glob), view(name));
-            }};
+            },
+            session_.registry().file_types().get().data(),
+            session_.registry().file_types().get().size()};
   }
 
   Registry& registry_;

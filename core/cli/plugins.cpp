@@ -63,7 +63,7 @@ void write_plugins_json(const std::vector<const Plugin*>& plugins, JsonWriter js
 
 ExitCode list_plugins(const Arguments& arguments, Registry& registry, Cluster& /*cluster*/) {
   if (arguments.operands().size() > 1) throw usage_error("`lens plugins` takes at most one id. Ask for one at a time.");
-  const Destinations checked(arguments, {"json"});
+  const Destinations checked(arguments, {"json"}, registry.file_types());
   registry.load_on_demand();
   try {
     registry.load_clusters();

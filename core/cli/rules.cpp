@@ -153,7 +153,7 @@ void add_rules_of_other_analyzers(Config& config, const Registry& registry) {
 ExitCode list_rules(const Arguments& arguments, Registry& registry, Cluster& /*cluster*/) {
   if (arguments.operands().size() > 1) throw usage_error("`lens rules` takes at most one id. Ask for one at a time.");
   Config config = configure(arguments, registry);
-  const Destinations destinations(arguments, {"json"});
+  const Destinations destinations(arguments, {"json"}, registry.file_types());
   for (const std::string& file : config.files) destinations.protect(file);
   if (!arguments.has("config")) add_rules_of_other_analyzers(config, registry);
   const AnalyzerSet analyzers(config.analyzers);

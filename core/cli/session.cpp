@@ -212,7 +212,7 @@ Session::Session(const Arguments& arguments, Registry& registry, Cluster& cluste
       config_(configure(arguments, registry)),
       open_options_{forced_format(arguments, registry), worker_count(arguments), !arguments.has("headers-only")},
       selection_(selection_from(arguments)),
-      destinations_(arguments, cluster.is_first() ? writer_flags() : std::vector<std::string>()),
+      destinations_(arguments, cluster.is_first() ? writer_flags() : std::vector<std::string>(), registry.file_types()),
       transports_(registry, transport_settings(arguments)) {
   for (const std::string& file : config_.files) destinations_.protect(file);
   for (const std::string& target : targets()) destinations_.protect(target);

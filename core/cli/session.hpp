@@ -30,6 +30,7 @@ class Session {
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const Selection& selection() const { return selection_; }
   [[nodiscard]] Transports& transports() { return transports_; }
+  [[nodiscard]] Registry& registry() const { return registry_; }
   // Those of the command line, or else of the config.
   [[nodiscard]] const std::vector<std::string>& targets() const;
   [[nodiscard]] Crew crew() const { return {open_options_.workers, cluster_}; }

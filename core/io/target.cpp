@@ -38,7 +38,9 @@ Target::Target(Targets& owner, std::string address, std::string name, Source* so
           [](const lens_target* self, lens_str path, const lens_sink* text, const lens_sink* error) {
             return guard(
                 error, [&] { write(text, from(self).owner_.transport().display(from(self).address_of(view(path)))); });
-          }};
+          },
+          owner.file_types().get().data(),
+          owner.file_types().get().size()};
 }
 
 std::string Target::address_of(std::string_view path) const {

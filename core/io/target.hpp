@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 
+#include <lens/sdk/file_type.hpp>
+
 #include "io/file_source.hpp"
 
 namespace lens::core {
@@ -40,9 +42,11 @@ class Target {
 // Opens and lists each address once, and keeps everything open. Safe on any thread.
 class Targets {
  public:
-  explicit Targets(const Transport& transport) : transport_(transport) {}
+  explicit Targets(const Transport& transport, FileTypes file_types = {})
+      : transport_(transport), file_types_(file_types) {}
 
   [[nodiscard]] const Transport& transport() const { return transport_; }
+  [[nodiscard]] FileTypes file_types() const { return file_types_; }
 
   // What the user named: a file or a folder.
   const Target& root(const std::string& address);
@@ -80,6 +84,7 @@ class Targets {
   const Target& keep(std::unique_ptr<Target> target);
 
   const Transport& transport_;
+  FileTypes file_types_;
   bool root_is_doubtful_ = false;
   std::atomic<unsigned> parallel_reads_ = 0;
   mutable std::mutex mutex_;

@@ -82,6 +82,18 @@ Registry::Registry(std::vector<std::string> folders) : folders_(std::move(folder
     waiting_.push_back({folder + "/formats/on-demand", true});
     waiting_.push_back({folder + "/on-demand", false});
   }
+  for (const FormatOffer& format : formats_) add_file_types(format);
+}
+
+void Registry::add_file_types(const FormatOffer& format) {
+  if (format.table.file_type_count > 0) require(*format.plugin, "list of file types", format.table.file_types);
+  for (const lens_file_type* declared : std::span(format.table.file_types, format.table.file_type_count)) {
+    require(*format.plugin, "list of file types", declared);
+    lens_file_type& type = file_types_.emplace_back(widened(declared));
+    if (type.names == nullptr) type.names = "";
+    if (type.description == nullptr) type.description = "";
+    file_type_pointers_.push_back(&type);
+  }
 }
 
 void Registry::load_on_demand() {

@@ -4,6 +4,8 @@
 #include <deque>
 #include <mutex>
 
+#include <lens/sdk/file_type.hpp>
+
 #include "support/basics.hpp"
 
 namespace lens::core {
@@ -85,6 +87,10 @@ class Registry {
   [[nodiscard]] std::vector<const ClusterOffer*> clusters() const { return pointers(clusters_); }
   [[nodiscard]] std::vector<const SchemeOffer*> schemes() const { return pointers(schemes_); }
 
+  // What the formats that are loaded at the start declare. Those that wait never count, so that the answer is the
+  // same whatever a run has read before.
+  [[nodiscard]] FileTypes file_types() const { return FileTypes(file_type_pointers_); }
+
   // These load the on-demand plugins if they have to, and return null if there is no such thing.
   const TransportOffer* find_transport(std::string_view scheme);
   const FormatOffer* find_format(std::string_view id);
@@ -115,6 +121,7 @@ class Registry {
   void load(WaitingFolder& folder);
   void load_folder(const std::string& folder, bool gives_way = false);
   [[nodiscard]] bool has_rival(const lens_plugin* declared) const;
+  void add_file_types(const FormatOffer& format);
   void add_extension(Plugin& plugin, const lens_extension& extension);
 
   std::vector<std::string> folders_;
@@ -123,6 +130,8 @@ class Registry {
   std::deque<Plugin> plugins_;
   std::deque<TransportOffer> transports_;
   std::deque<FormatOffer> formats_;
+  std::deque<lens_file_type> file_types_;
+  std::vector<const lens_file_type*> file_type_pointers_;
   std::deque<ClassifierOffer> classifiers_;
   std::deque<AnalyzerOffer> analyzers_;
   std::deque<CommandOffer> commands_;

@@ -19,7 +19,7 @@ constexpr std::string_view usage = "Name two or more checkpoints of a run, or th
 
 Saves saves_of(const Session& session) {
   const std::vector<std::string> operands = session.operands();
-  if (operands.size() > 1) return order_saves(operands);
+  if (operands.size() > 1) return order_saves(operands, session.file_types());
   if (operands.empty()) throw unsupported(fmt::format("drift has nothing to compare. {}", usage));
   Saves saves;
   try {

@@ -25,13 +25,13 @@ std::string last_segment(std::string_view address) {
   return path.substr(path.rfind('/') + 1);
 }
 
-bool may_be_save(std::string_view name, bool is_folder) {
-  return !name.starts_with('.') && (is_folder || (file_names::is_weights(name) && !file_names::as_shard(name)));
+bool may_be_save(std::string_view name, bool is_folder, FileTypes types) {
+  return !name.starts_with('.') && (is_folder || (file_names::is_weights(name, types) && !file_names::as_shard(name)));
 }
 
 // The 5 of ".h5" is no number.
-bool has_number(std::string_view name) {
-  if (file_names::is_weights(name)) name = name.substr(0, name.rfind('.'));
+bool has_number(std::string_view name, FileTypes types) {
+  if (file_names::is_weights(name, types)) name = name.substr(0, name.rfind('.'));
   return name.find_first_of(digits) != std::string_view::npos;
 }
 
@@ -67,10 +67,10 @@ bool are_numbers_steps(const std::vector<Save>& saves) {
 }
 
 // The innermost folder or file of the path that has a number or means the last save.
-std::string telling_part(std::string path) {
+std::string telling_part(std::string path, FileTypes types) {
   for (; !path.empty(); path.erase(path.rfind('/') == std::string::npos ? 0 : path.rfind('/'))) {
     std::string name = last_segment(path);
-    if (means_last(name) || (has_number(name) && !file_names::as_shard(name))) return name;
+    if (means_last(name) || (has_number(name, types) && !file_names::as_shard(name))) return name;
   }
   return {};
 }
@@ -78,14 +78,14 @@ std::string telling_part(std::string path) {
 // The entries of a folder that could be the saves of one run.
 class Candidates {
  public:
-  explicit Candidates(const std::vector<Entry>& entries) {
+  Candidates(const std::vector<Entry>& entries, FileTypes types) {
     std::map<std::pair<std::string, std::string>, std::vector<Save>> families;  // by start and companion word
     for (const Entry& entry : entries) {
       const std::string& name = names_.emplace_back(last_segment(entry.name));
-      if (!may_be_save(name, entry.is_folder)) continue;
+      if (!may_be_save(name, entry.is_folder, types)) continue;
       if (means_last(name)) {
         lasts_.push_back({entry.name, name, true});
-      } else if (has_number(name)) {
+      } else if (has_number(name, types)) {
         families[{start_of(name), word_among(name, companion_words)}].push_back({entry.name, name});
       }
     }
@@ -133,8 +133,9 @@ Saves find_saves(const Session& session, const std::string& folder) {
   const std::vector<Entry> entries = session.list(folder);
   const auto below = std::ranges::find_if(
       entries, [](const Entry& entry) { return entry.is_folder && last_segment(entry.name) == subfolder; });
-  const Candidates outer(entries);
-  const Candidates inner(below != entries.end() ? session.list(below->name) : std::vector<Entry>());
+  const Candidates outer(entries, session.file_types());
+  const Candidates inner(below != entries.end() ? session.list(below->name) : std::vector<Entry>(),
+                         session.file_types());
   const bool is_inside = inner.is_better_than(outer);
 
   Saves saves;
@@ -146,7 +147,7 @@ Saves find_saves(const Session& session, const std::string& folder) {
   return saves;
 }
 
-Saves order_saves(const std::vector<std::string>& addresses) {
+Saves order_saves(const std::vector<std::string>& addresses, FileTypes types) {
   std::vector<std::string> paths;
   for (const std::string& address : addresses) paths.push_back(printable(address));
   const std::vector<std::string> labels = short_labels(paths);
@@ -154,7 +155,7 @@ Saves order_saves(const std::vector<std::string>& addresses) {
   std::vector<Save> saves, numbered;
   const auto is_numbered = [](const Save& save) { return !save.is_last && !save.name.empty(); };
   for (std::size_t i = 0; i < addresses.size(); ++i) {
-    const std::string name = telling_part(labels[i]);
+    const std::string name = telling_part(labels[i], types);
     saves.push_back({addresses[i], name, means_last(name)});
   }
   // The last saves of two runs are two models to compare, and no copies.

@@ -22,6 +22,6 @@ struct Saves {
 Saves find_saves(const Session& session, const std::string& folder);
 
 // Those with a step number are sorted by it. The others keep their places.
-Saves order_saves(const std::vector<std::string>& addresses);
+Saves order_saves(const std::vector<std::string>& addresses, FileTypes types);
 
 }  // namespace lens::drift

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/dcp/folder.hpp"
+#include "formats/dcp/names.hpp"
 #include "formats/dcp/plan.hpp"
 
 namespace dcp {

@@ -29,9 +29,6 @@ struct Found {
   bool has_bad_tracker = false;  // it names none, so that is the latest
 };
 
-// A folder with an index holds what the index lists.
-bool has_index(const Folder& folder) { return std::ranges::any_of(folder.files(), file_names::is_index); }
-
 bool has_shards(const Folder& folder) { return std::ranges::any_of(folder.files(), hugging_face::is_shard); }
 
 std::optional<Found> find_iteration(const Folder& run) {
@@ -42,8 +39,7 @@ std::optional<Found> find_iteration(const Folder& run) {
     // verl has a tracker of the same name for folders of its own.
     const auto is_verl_step = [](const std::string& name) { return name.starts_with("global_step_"); };
     const bool is_gone = run.is_listed() && latest.files().empty() && latest.folders().empty() &&
-                         std::ranges::none_of(run.files(), file_names::is_weights) &&
-                         std::ranges::none_of(run.folders(), is_verl_step);
+                         !file_names::has_weights(run) && std::ranges::none_of(run.folders(), is_verl_step);
     if (is_gone || holds_save(latest)) return Found{Writer::torch, latest, *iteration};
     return std::nullopt;
   }
@@ -59,7 +55,7 @@ std::optional<Found> find_checkpoint(const Folder& top) {
   if (holds_save(top)) return Found{Writer::torch, top};
   if (has_shards(top)) return Found{Writer::hugging_face, top};
   // Consolidated files hold the same weights as sharded/, and they are what gets loaded.
-  if (std::ranges::count(top.folders(), "sharded") > 0 && std::ranges::none_of(top.files(), file_names::is_weights)) {
+  if (top.has_folder("sharded") && !file_names::has_weights(top)) {
     if (Folder sharded = top.below("sharded"); has_shards(sharded)) return Found{Writer::hugging_face, sharded};
   }
   return find_iteration(top);
@@ -147,7 +143,8 @@ void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
           .file = top.name_of(found->iteration)});
     }
     // As a folder of its own, so that what else lies in it is read as if it had been named.
-    if (folder.is_listed() && !has_index(folder)) return catalog.adopt(catalog.open_folder(found->iteration));
+    if (folder.is_listed() && !file_names::has_index(folder))
+      return catalog.adopt(catalog.open_folder(found->iteration));
   }
   add_plan(found->writer == Writer::torch ? read_save(folder, catalog) : hugging_face::read_shards(folder, catalog),
            folder, catalog);
@@ -156,11 +153,16 @@ void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
 struct Dcp {
   static constexpr const char* id = "dcp";
   static constexpr const char* description = "A Torch Distributed Checkpoint, read in place";
+  static constexpr std::array file_types{
+      lens::FileType{LENS_TYPE_PIECE, "*.distcp"},
+      lens::FileType{LENS_TYPE_MARKER, ".metadata metadata.json __0_0.distcp latest_checkpointed_iteration.txt"},
+      lens::FileType{LENS_TYPE_SUPPORT, "integrity.json"}};
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) {
       const Folder top(target);
-      return !has_index(top) && find_checkpoint(top) ? LENS_MATCH_LIKELY : LENS_MATCH_NONE;
+      // A folder with an index holds what the index lists.
+      return !file_names::has_index(top) && find_checkpoint(top) ? LENS_MATCH_LIKELY : LENS_MATCH_NONE;
     }
     if (begins_like_metadata(target.head())) return LENS_MATCH_CERTAIN;
     const std::string name = target.file_name();

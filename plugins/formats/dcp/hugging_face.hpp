@@ -1,7 +1,7 @@
 // The shards of torch's HuggingFaceStorageWriter with save_distributed: safetensors files that each hold a rank's part.
 #pragma once
 
-#include "formats/dcp/folder.hpp"
+#include "formats/dcp/names.hpp"
 #include "formats/dcp/plan.hpp"
 
 namespace dcp::hugging_face {

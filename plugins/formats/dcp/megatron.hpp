@@ -1,7 +1,7 @@
 // What Megatron-Core's `torch_dist` adds to an ordinary checkpoint.
 #pragma once
 
-#include "formats/dcp/folder.hpp"
+#include "formats/dcp/names.hpp"
 #include "formats/dcp/plan.hpp"
 
 namespace dcp::megatron {

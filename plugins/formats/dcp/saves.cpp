@@ -111,7 +111,7 @@ Plan read_save(const lens::Source& metadata) {
 Plan read_save(const Folder& folder, lens::Catalog& catalog) {
   if (const auto metadata = folder.guess(metadata_name)) {
     Plan plan = read_save(*metadata);
-    if (folder.lists(unfinished_metadata_name)) {
+    if (folder.has_file(unfinished_metadata_name)) {
       plan.report(unfinished(folder, unfinished_metadata_name,
                              "a later save into this folder did not finish, so .metadata is older than the data"));
     }
@@ -128,7 +128,7 @@ void enter_files(const Plan& plan, const Folder& folder, lens::Catalog& catalog)
   for (const DataFile& file : plan.files) used.insert(file.path);
   std::vector<std::string> unused;
   for (const std::string& name : folder.files()) {
-    if (rank_of(name, metadata_name) && folder.lists(metadata_name)) {
+    if (rank_of(name, metadata_name) && folder.has_file(metadata_name)) {
       catalog.add_file(folder.path_of(name), LENS_FILE_ALTERNATIVE, "torch takes .metadata instead");
     } else if (used.contains(name) || name == metadata_name || name == unfinished_metadata_name ||
                rank_of(name, metadata_name)) {

@@ -1,7 +1,7 @@
 // Which metadata a folder has, and what it means when some is absent.
 #pragma once
 
-#include "formats/dcp/folder.hpp"
+#include "formats/dcp/names.hpp"
 #include "formats/dcp/plan.hpp"
 
 namespace dcp {

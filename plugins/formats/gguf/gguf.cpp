@@ -16,12 +16,7 @@ bool is_only_vocabulary(const Source& source, const Header& header) {
 struct Gguf {
   static constexpr const char* id = "gguf";
   static constexpr const char* description = "A GGUF file, or any shard of a split one";
-
-  static std::uint32_t probe(const Target& target) {
-    if (target.is_folder()) return LENS_MATCH_NONE;
-    if (target.head().starts_with(magic)) return LENS_MATCH_CERTAIN;
-    return target.file_name().ends_with(".gguf") ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
-  }
+  static constexpr std::array file_types{file_names::gguf};
 
   static void describe(const Target& target, Catalog& catalog) {
     const Header header = read_header(target.source());

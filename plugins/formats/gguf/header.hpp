@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "lib/file_names/waiting_formats.hpp"
+
 namespace lens::gguf {
 
-inline constexpr std::string_view magic = "GGUF";
+inline constexpr std::string_view magic = file_names::gguf.signature;
 // In a file, and in all the shards of a model.
 inline constexpr std::uint64_t max_tensors = 250'000;
 

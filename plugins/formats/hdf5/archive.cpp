@@ -84,11 +84,12 @@ void add_asset_weights(const lens::Source& source, const zip::Member& member, le
 }
 
 // Keras unpacks every member, and gives each layer its folder under assets/.
-void add_other_member(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
+void add_other_member(const lens::Target& target, const zip::Member& member, lens::Catalog& catalog) {
+  const lens::Source source = target.source();
   if (!is_as_saved(source, member, catalog)) return;
   const bool is_asset = member.name.starts_with("assets/");
   if (member.name == config_member || (is_asset && member.name.ends_with(".json"))) check_json(source, member, catalog);
-  if (is_asset && file_names::is_weights(member.name)) add_asset_weights(source, member, catalog);
+  if (is_asset && file_names::is_weights(member.name, target.file_types())) add_asset_weights(source, member, catalog);
 }
 
 File whole_member(const lens::Source& source, const zip::Member& member) {
@@ -130,7 +131,8 @@ bool is_keras_archive(const lens::Target& target) {
   return members && std::ranges::find(*members, weights_member, &zip::Member::name) != members->end();
 }
 
-void describe_archive(const lens::Source& source, lens::Catalog& catalog) {
+void describe_archive(const lens::Target& target, lens::Catalog& catalog) {
+  const lens::Source source = target.source();
   const auto members = directory_of(source);
   if (!members) return describe_remains(source, catalog);
   const auto has = [&](std::string_view name) { return std::ranges::count(*members, name, &zip::Member::name) > 0; };
@@ -151,7 +153,7 @@ void describe_archive(const lens::Source& source, lens::Catalog& catalog) {
       break;
     }
     bytes_left -= member->size_bytes;
-    add_other_member(source, *member, catalog);
+    add_other_member(target, *member, catalog);
   }
   for (const std::string_view name : {config_member, weights_member}) {
     if (has(name)) continue;

@@ -3,9 +3,11 @@
 
 #include <lens/sdk/format.hpp>
 
+#include "lib/file_names/waiting_formats.hpp"
+
 namespace hdf5 {
 
-inline constexpr std::string_view signature = "\x89HDF\r\n\x1A\n";
+inline constexpr std::string_view signature = file_names::hdf5.signature;
 
 struct File {
   lens::Source source;

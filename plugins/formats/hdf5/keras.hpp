@@ -8,7 +8,7 @@ namespace hdf5 {
 inline constexpr std::uint64_t max_document_bytes = 64 << 20;
 
 bool is_keras_archive(const lens::Target& target);
-void describe_archive(const lens::Source& source, lens::Catalog& catalog);
+void describe_archive(const lens::Target& target, lens::Catalog& catalog);
 
 inline bool has_map_name(const lens::Target& target) { return target.file_name().ends_with(".weights.json"); }
 bool is_shard_map(const lens::Target& target);

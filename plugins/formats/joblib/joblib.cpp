@@ -6,6 +6,7 @@
 
 #include "formats/joblib/dump.hpp"
 #include "formats/joblib/stream.hpp"
+#include "lib/file_names/waiting_formats.hpp"
 #include "lib/ndarray/objects.hpp"
 #include "lib/pth/legacy.hpp"
 
@@ -66,6 +67,7 @@ bool is_ours(const lens::Source& file) {
 struct Joblib {
   static constexpr const char* id = "joblib";
   static constexpr const char* description = "joblib files and pickles of NumPy arrays, read without running them";
+  static constexpr std::array file_types{file_names::joblib};
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;

@@ -9,7 +9,6 @@
 
 #include <lens/sdk/tensor.hpp>
 
-#include "folder.hpp"
 #include "lib/file_names/file_names.hpp"
 
 namespace model_folder {
@@ -38,13 +37,8 @@ std::size_t loaders_rank(const Candidate& candidate) {
 
 bool has_loaders_name(const Candidate& candidate) { return loaders_rank(candidate) < loaders_names.size(); }
 
-// Formats that no bundled plugin reads.
-bool is_foreign(const Candidate& candidate) {
-  return lens::has_word("onnx msgpack", candidate.extension) || candidate.stem.starts_with("openvino_");
-}
-
 // Takes stem, variant and extension from the dot-separated parts of a name, which tools order differently.
-Candidate candidate_named(Kind kind, std::string_view name) {
+Candidate candidate_named(Kind kind, std::string_view name, lens::FileTypes types) {
   Candidate candidate{kind, {}};
   if (name.ends_with(".tar")) name.remove_suffix(4);
   for (std::size_t dot = name.rfind('.'); dot != std::string_view::npos; dot = name.rfind('.')) {
@@ -52,13 +46,18 @@ Candidate candidate_named(Kind kind, std::string_view name) {
     if (lens::has_word("fp32 fp16 bf16 fp8 ema non_ema", part)) {
       candidate.variant = part;
     } else if (candidate.extension.empty()) {
-      if (file_names::is_weights(name)) candidate.extension = part;
+      if (file_names::is_weights(name, types)) {
+        candidate.extension = part;
+        candidate.holds_arrays = file_names::holds_arrays(name, types);
+        candidate.is_foreign = !types.is(name, LENS_TYPE_WEIGHTS | LENS_TYPE_ARRAYS);
+      }
     } else {
       break;
     }
     name.remove_suffix(part.size() + 1);
   }
   candidate.stem = name;
+  candidate.is_foreign |= name.starts_with("openvino_");
   return candidate;
 }
 
@@ -73,7 +72,7 @@ bool is_attachment(const Candidate& candidate) {
 
 Standing standing_of(const Candidate& candidate) {
   if (file_names::is_trainer_state(candidate.file())) return Standing::trainer_state;
-  if (holds_arrays(candidate.extension)) return Standing::arrays;
+  if (candidate.holds_arrays) return Standing::arrays;
   if (is_attachment(candidate)) return Standing::attachment;
   if (has_loaders_name(candidate)) {
     return candidate.stem == "adapter_model" ? Standing::adapter : Standing::loaders_name;
@@ -95,21 +94,21 @@ auto loaders_order(const Candidate& candidate) {
   // transformers looks for the single file first. So does diffusers, except with safetensors.
   const bool wants_index = !has_loaders_name(candidate) ||
                            (candidate.stem == "diffusion_pytorch_model" && candidate.extension == "safetensors");
-  return std::make_tuple(standing_of(candidate), candidate.kind == Kind::numbered, is_foreign(candidate),
+  return std::make_tuple(standing_of(candidate), candidate.kind == Kind::numbered, candidate.is_foreign,
                          !candidate.variant.empty(), loaders_rank(candidate),
                          place_in(preferred_extensions, candidate.extension), candidate.variant,
                          (candidate.kind == Kind::index) != wants_index, candidate.file());
 }
 
-std::vector<Candidate> candidates_among(const std::vector<std::string>& files) {
+std::vector<Candidate> candidates_among(const std::vector<std::string>& files, lens::FileTypes types) {
   std::vector<Candidate> candidates;
   std::map<std::string, std::size_t> families;
   const auto add = [&](Kind kind, std::string_view name, const std::string& file) {
-    candidates.emplace_back(candidate_named(kind, name)).files = {file};
+    candidates.emplace_back(candidate_named(kind, name, types)).files = {file};
   };
   for (const std::string& file : files) {
-    if (file_names::is_index(file)) add(Kind::index, file, file);
-    if (!file_names::is_weights(file)) continue;
+    if (file_names::is_index(file, types)) add(Kind::index, file, file);
+    if (!file_names::is_weights(file, types)) continue;
     if (const std::string map = file.substr(0, file.rfind('_')).append(keras_map_ending);
         file.ends_with(".weights.h5") && std::ranges::count(files, map) > 0) {
       const auto [family, is_new] = families.try_emplace(map, candidates.size());
@@ -132,14 +131,14 @@ std::vector<Candidate> candidates_among(const std::vector<std::string>& files) {
 
 }  // namespace
 
-Candidate candidate_of(const std::string& file) {
-  Candidate candidate = candidate_named(file_names::is_index(file) ? Kind::index : Kind::single, file);
+Candidate candidate_of(const std::string& file, lens::FileTypes types) {
+  Candidate candidate = candidate_named(file_names::is_index(file, types) ? Kind::index : Kind::single, file, types);
   candidate.files = {file};
   return candidate;
 }
 
-std::vector<Copies> sort_into_copies(const std::vector<std::string>& files) {
-  std::vector<Candidate> candidates = candidates_among(files);
+std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens::FileTypes types) {
+  std::vector<Candidate> candidates = candidates_among(files, types);
   std::ranges::sort(candidates, {}, loaders_order);
   std::vector<Copies> all;
   std::map<std::string, std::size_t> places;
@@ -156,27 +155,19 @@ std::vector<Copies> sort_into_copies(const std::vector<std::string>& files) {
 }
 
 bool is_torch_or_safetensors(const Candidate& candidate) {
-  return place_in(preferred_extensions, candidate.extension) < preferred_extensions.size() && !is_foreign(candidate);
+  return place_in(preferred_extensions, candidate.extension) < preferred_extensions.size() && !candidate.is_foreign;
 }
 
 bool is_export_of(const Candidate& model, const Copies& other) {
   const Candidate& candidate = other.candidates.front();
   // Exporters make "decoder_model_merged.onnx" and "net-int8.onnx" of a model. "vocoder.onnx" is something else.
-  if (is_foreign(candidate)) {
+  if (candidate.is_foreign) {
     return candidate.stem.find("model") != std::string::npos ||
-           (!is_foreign(model) && candidate.stem.starts_with(model.stem));
+           (!model.is_foreign && candidate.stem.starts_with(model.stem));
   }
   return has_loaders_name(model) && (candidate.extension == "gguf" || candidate.stem.starts_with("consolidated."));
 }
 
 bool is_keras_map(std::string_view file) { return file.ends_with(keras_map_ending); }
-
-bool holds_arrays(std::string_view file) { return lens::has_word("pkl joblib npy npz", last_part(file)); }
-
-bool is_runtime_file(std::string_view file) {
-  return file.ends_with(".onnx.data") ||
-         lens::has_word("ot tflite pb mlmodel engine plan pte ort onnx_data nemo t7 pdparams caffemodel",
-                        last_part(file));
-}
 
 }  // namespace model_folder

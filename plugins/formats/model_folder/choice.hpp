@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <lens/sdk/file_type.hpp>
+
 namespace model_folder {
 
 // Files that together may be one set of weights.
@@ -15,6 +17,8 @@ struct Candidate {
   std::string stem = {};           // "pytorch_model"
   std::string variant = {};        // "fp16"
   std::string extension = {};      // "bin"
+  bool holds_arrays = false;
+  bool is_foreign = false;  // no format reads it
 
   [[nodiscard]] const std::string& file() const { return files.front(); }
 };
@@ -37,10 +41,10 @@ struct Copies {
   std::vector<Candidate> candidates;
 };
 
-Candidate candidate_of(const std::string& file);
+Candidate candidate_of(const std::string& file, lens::FileTypes types);
 
 // By their standing.
-std::vector<Copies> sort_into_copies(const std::vector<std::string>& files);
+std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens::FileTypes types);
 
 bool is_torch_or_safetensors(const Candidate& candidate);
 
@@ -49,10 +53,5 @@ bool is_export_of(const Candidate& model, const Copies& other);
 
 // Keras's map of sharded weights. Its own format reads it, and the files that it names.
 bool is_keras_map(std::string_view file);
-
-bool holds_arrays(std::string_view file);
-
-// Weights in a runtime's own format, such as "rust_model.ot".
-bool is_runtime_file(std::string_view file);
 
 }  // namespace model_folder

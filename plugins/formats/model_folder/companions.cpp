@@ -4,28 +4,11 @@
 
 #include <algorithm>
 
-#include <lens/sdk/tensor.hpp>
-
 #include "shards.hpp"
 #include "tokenizer_files.hpp"
 
 namespace model_folder {
 namespace {
-
-// Other JSON files are results, logs and the user's own settings, which no loader reads and which need not be strict.
-bool is_settings(std::string_view file) {
-  constexpr std::string_view loaded =
-      "config params model_index modules trainer_state generation_config adapter_config scheduler_config "
-      "tokenizer tokenizer_config tekken vocab added_tokens special_tokens_map chat_template normalizer "
-      "processor_config preprocessor_config video_preprocessor_config quantize_config quant_config hf_quant_config "
-      "config_sentence_transformers sentence_bert_config router_config open_clip_config fsdp_config";
-  return file.ends_with(".json") && lens::has_word(loaded, file.substr(0, file.size() - 5));
-}
-
-bool is_sentencepiece(std::string_view file) {
-  return file.starts_with("tokenizer.model") || file.ends_with(".spm") ||
-         (file.ends_with(".model") && (file.find("piece") != file.npos || file.find("spm") != file.npos));
-}
 
 std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, std::string_view name) {
   const std::string bytes = read_whole(source);
@@ -39,8 +22,8 @@ std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, st
     zeroed.offset_bytes = hole;
     return zeroed;
   }
-  const bool is_cut =
-      name.ends_with(".jinja") ? is_cut_template(bytes) : is_sentencepiece(name) && is_cut_sentencepiece(bytes);
+  const bool is_cut = name.ends_with(".jinja") ? is_cut_template(bytes)
+                                               : sentencepiece_files.has_name(name) && is_cut_sentencepiece(bytes);
   if (!is_cut) return std::nullopt;
   return fault_in(source, lens::rule_id::truncated, "",
                   fmt::format("{} is still unfinished at its end, after {} bytes.", name, bytes.size()));
@@ -49,14 +32,14 @@ std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, st
 Document read_companion(const Folder& folder, const std::string& file) {
   const auto source = folder.open(file);
   if (!source) return {.fault = broken_link(folder, file)};
-  return is_settings(file) ? read_document(*source, file) : Document{.fault = check_tokenizer_file(*source, file)};
+  return settings_files.has_name(file) ? read_document(*source, file)
+                                       : Document{.fault = check_tokenizer_file(*source, file)};
 }
 
 }  // namespace
 
 bool is_companion(std::string_view file) {
-  return is_settings(file) || is_sentencepiece(file) ||
-         lens::has_word("vocab.txt merges.txt chat_template.jinja", file);
+  return settings_files.has_name(file) || sentencepiece_files.has_name(file) || tokenizer_text_files.has_name(file);
 }
 
 Document add_companions(const Folder& folder, const Names& files) {
@@ -77,7 +60,7 @@ Document add_companions(const Folder& folder, const Names& files) {
     if (document.fault) folder.catalog().add(*document.fault);
     if (!unchecked[i].empty()) folder.catalog().add_unchecked(unchecked[i]);
     // Beside its base, an adapter's config does not describe the model.
-    if (files[i] != "adapter_config.json" || !folder.has("config.json")) all.metadata.merge(document.metadata);
+    if (files[i] != "adapter_config.json" || !folder.has_file("config.json")) all.metadata.merge(document.metadata);
     if (files[i] == "config.json") {
       all.weights_file = document.weights_file;
       all.names_a_class = document.names_a_class;

@@ -31,23 +31,12 @@ bool stays_inside(std::string_view path) {
          framed.find('\0') == std::string::npos;
 }
 
-std::optional<std::vector<lens::Entry>> try_list(const lens::Target& target, std::string_view path) {
-  if (!target.is_folder()) return std::nullopt;
-  try {
-    return target.list(path);
-  } catch (const lens::Error& error) {
-    if (error.status() != LENS_DENIED && error.status() != LENS_NOT_FOUND) throw;
-    return std::nullopt;
-  }
-}
-
 Folder::Folder(const lens::Target& target, lens::Catalog& catalog, const std::string& path)
-    : target_(target), catalog_(&catalog), prefix_(path.empty() ? path : path + '/') {
-  const auto entries = try_list(target, path);
-  is_listed_ = entries.has_value();
-  if (!entries) return;
-  for (const lens::Entry& entry : *entries) {
-    (entry.name.starts_with('.') ? hidden_ : entry.is_folder ? subfolders_ : files_).push_back(entry.name);
+    : lens::Folder(target, path, target.is_folder() ? try_list(target, path) : std::nullopt), catalog_(&catalog) {
+  const auto is_hidden = [](const std::string& name) { return name.starts_with('.'); };
+  for (Names* names : {&files_, &folders_}) {
+    std::ranges::copy_if(*names, std::back_inserter(hidden_), is_hidden);
+    std::erase_if(*names, is_hidden);
   }
 }
 
@@ -59,11 +48,9 @@ std::vector<lens::Part> Folder::open_parts(const Names& names) const {
 
 std::optional<lens::Part> Folder::open_as_part() const {
   if (!target_.is_folder()) return std::nullopt;
-  const lens::Part part = catalog_->open_folder(path());
+  const lens::Part part = catalog_->open_folder(path_);
   return part.exists() ? std::optional(part) : std::nullopt;
 }
-
-bool Folder::has(const std::string& name) const { return std::ranges::find(files_, name) != files_.end(); }
 
 void Folder::look_for(const Names& names) {
   if (is_listed_) return;

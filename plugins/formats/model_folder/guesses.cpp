@@ -19,10 +19,11 @@ bool guess_model(Folder& folder) {
        "diffusion_pytorch_model.safetensors.index.json", "adapter_config.json", modules_file, trainer_state_file,
        "diffusion_pytorch_model.bin", "diffusion_pytorch_model.bin.index.json", "consolidated.safetensors",
        "model.fp16.safetensors", "diffusion_pytorch_model.fp16.safetensors", "adapter_model.safetensors",
-       "adapter_model.bin"}};
+       "adapter_model.bin"},
+      folder.file_types().exact_names(LENS_TYPE_WEIGHTS)};
   for (const Names& names : rounds) {
     folder.look_for(names);
-    if (folder.has(pipeline_file) || !sort_into_copies(folder.files()).empty()) return true;
+    if (folder.has_file(pipeline_file) || !sort_into_copies(folder.files(), folder.file_types()).empty()) return true;
   }
   if (folder.files().empty()) folder.throw_if_denied();
   return !folder.files().empty();
@@ -49,7 +50,7 @@ void guess_series(Folder& folder, Names names) {
   };
   for (int known = 0, next = 1; known < max_length; known = std::exchange(next, 2 * next)) {
     for (const Series& series : all) {
-      if (known > 0 && !folder.has(name(series, known - 1))) continue;
+      if (known > 0 && !folder.has_file(name(series, known - 1))) continue;
       for (int i = known; i < next; ++i) names.push_back(name(series, i));
     }
     if (names.empty()) return;
@@ -65,8 +66,7 @@ void guess_series(Folder& folder, Names names) {
 
 void ask_for_markers(const Folder& folder) {
   if (folder.is_listed()) return;
-  const Names names{".metadata", "metadata.json",  "__0_0.distcp",         "latest_checkpointed_iteration.txt",
-                    "_METADATA", "manifest.ocdbt", "_CHECKPOINT_METADATA", "metadata/_ROOT_METADATA"};
+  const Names names = folder.file_types().exact_names(LENS_TYPE_MARKER);
   folder.catalog().for_each(names.size(), [&](std::size_t i) {
     try {
       (void)folder.open(names[i]);
@@ -77,13 +77,13 @@ void ask_for_markers(const Folder& folder) {
 }
 
 void guess_files(Folder& folder) {
-  if (folder.is_listed() || !guess_model(folder) || folder.has(pipeline_file)) return;
+  if (folder.is_listed() || !guess_model(folder) || folder.has_file(pipeline_file)) return;
   Names names = usual_companions();
   names.insert(names.end(), {"adapter_config.json", "adapter_model.safetensors", "value_head.safetensors", modules_file,
                              trainer_state_file, "training_args.bin", "optimizer.pt", "optimizer.bin", "scheduler.pt",
                              "scheduler.bin", "scaler.pt", "rng_state.pth"});
   guess_series(folder, std::move(names));
-  if (folder.has("adapter_config.json") && !folder.has("adapter_model.safetensors")) {
+  if (folder.has_file("adapter_config.json") && !folder.has_file("adapter_model.safetensors")) {
     folder.look_for({"adapter_model.bin"});
   }
   guess_companions(folder);
@@ -91,11 +91,12 @@ void guess_files(Folder& folder) {
 
 void guess_companions(Folder& folder) {
   folder.look_for(usual_companions());
-  if (folder.has("tokenizer.json") || folder.has("tokenizer_config.json")) {
+  if (folder.has_file("tokenizer.json") || folder.has_file("tokenizer_config.json")) {
     folder.look_for({"special_tokens_map.json", "added_tokens.json", "chat_template.jinja", "tokenizer.model",
                      "spiece.model", "vocab.json", "vocab.txt", "merges.txt"});
   }
-  if (folder.has(modules_file)) folder.look_for({"config_sentence_transformers.json", "sentence_bert_config.json"});
+  if (folder.has_file(modules_file))
+    folder.look_for({"config_sentence_transformers.json", "sentence_bert_config.json"});
 }
 
 }  // namespace model_folder

@@ -26,7 +26,13 @@ struct Visit {
   bool has_model_above = false;
 };
 
-bool is_weights_or_index(const std::string& file) { return file_names::is_weights(file) || file_names::is_index(file); }
+bool is_weights_or_index(const Folder& folder, const std::string& file) {
+  return file_names::is_weights(file, folder.file_types()) || file_names::is_index(file, folder.file_types());
+}
+
+bool has_weights_or_index(const Folder& folder, const Names& files) {
+  return std::ranges::any_of(files, [&](const std::string& file) { return is_weights_or_index(folder, file); });
+}
 
 bool has_rank_files(const Folder& folder) {
   return std::ranges::any_of(folder.files(), [](const std::string& file) { return file.ends_with("_states.pt"); });
@@ -58,16 +64,14 @@ class Walk {
     }
 
     Names companions = folder.files_left();
-    const bool is_used =
-        is_target || whole || visit.is_declared || std::ranges::any_of(companions, is_weights_or_index);
+    const bool is_used = is_target || whole || visit.is_declared || has_weights_or_index(folder, companions);
     std::erase_if(companions, [&](const std::string& file) { return !is_used || !is_companion(file); });
     const Document declared = add_companions(folder, companions);
     if (is_target) {
       for (const auto& [key, json] : declared.metadata) folder.catalog().add_fact(key, json);
     }
 
-    const bool is_pipeline =
-        folder.has(pipeline_file) && !whole && std::ranges::none_of(folder.files(), file_names::is_index);
+    const bool is_pipeline = folder.has_file(pipeline_file) && !whole && !file_names::has_index(folder);
     Holdings holdings;
     if (is_pipeline) {
       holdings.model = true;
@@ -78,7 +82,7 @@ class Walk {
       holdings.trainer_state |= is_only_state;
       check_adapter(folder, holdings);
     }
-    holdings.trainer_state |= folder.has(trainer_state_file);
+    holdings.trainer_state |= folder.has_file(trainer_state_file);
     holdings |= add_components(folder, declared.components, visit, holdings);
     if (is_pipeline) enter_undeclared(folder);
     holdings |= add_subfolders(folder, visit, holdings, is_target && companions.empty() && !holdings.any());
@@ -105,10 +109,10 @@ class Walk {
 
   // transformers loads an adapter wherever it finds its config.
   static void check_adapter(const Folder& folder, const Holdings& holdings) {
-    const auto is_adapter = [](const std::string& file) {
-      return file.starts_with("adapter_model") && is_weights_or_index(file);
+    const auto is_adapter = [&](const std::string& file) {
+      return file.starts_with("adapter_model") && is_weights_or_index(folder, file);
     };
-    if (holdings.model && folder.has("adapter_config.json") && folder.has("config.json") &&
+    if (holdings.model && folder.has_file("adapter_config.json") && folder.has_file("config.json") &&
         std::ranges::none_of(folder.files(), is_adapter)) {
       folder.catalog().add(lens::Finding{
           .rule = lens::rule_id::missing_shard,
@@ -137,8 +141,7 @@ class Walk {
         continue;
       }
       if (!visited_.insert(folder.path_of(path)).second) continue;
-      const bool may_exist =
-          !folder.is_listed() || std::ranges::count(folder.subfolders(), path.substr(0, path.find('/'))) > 0;
+      const bool may_exist = !folder.is_listed() || folder.has_folder(path.substr(0, path.find('/')));
       Holdings found;
       if (may_exist) {
         Folder component = folder.below(path);
@@ -168,18 +171,18 @@ class Walk {
   void enter_undeclared(const Folder& folder) const {
     const std::string reason = fmt::format("not a component in {}", pipeline_file);
     for (const std::string& file : folder.files_left()) {
-      if (is_weights_or_index(file)) folder.enter(file, LENS_FILE_ALTERNATIVE, reason);
+      if (is_weights_or_index(folder, file)) folder.enter(file, LENS_FILE_ALTERNATIVE, reason);
     }
     const Names subfolders = subfolders_left(folder);
     folder.list_ahead(subfolders);
     for (const std::string& name : subfolders) {
-      const bool has_weights = std::ranges::any_of(folder.below(name).files(), is_weights_or_index);
+      const bool has_weights = has_weights_or_index(folder, folder.below(name).files());
       folder.enter(name, has_weights ? LENS_FILE_ALTERNATIVE : LENS_FILE_UNRELATED, has_weights ? reason : "");
     }
   }
 
   [[nodiscard]] Names subfolders_left(const Folder& folder) const {
-    Names left = folder.subfolders();
+    Names left = folder.folders();
     std::erase_if(left, [&](const std::string& name) {
       return folder.is_entered(name) || visited_.contains(folder.path_of(name));
     });
@@ -242,7 +245,7 @@ class Walk {
 
   // DeepSpeed resumes from the rank files in "global_step500". Any other save is a checkpoint of its own.
   Holdings add_save(const Folder& folder, const std::string& name, const Visit& visit, bool has_model) {
-    if (name.starts_with("global_step") && folder.has(trainer_state_file)) {
+    if (name.starts_with("global_step") && folder.has_file(trainer_state_file)) {
       if (Folder ranks = folder.below(name); has_rank_files(ranks)) {
         add_weights(ranks,
                     {.place = {fmt::format("{}optimizer.{}.", visit.place.prefix, name), true}, .has_model = true});
@@ -260,14 +263,13 @@ class Walk {
 };
 
 bool is_hub_cache(const Folder& folder) {
-  return std::ranges::count(folder.subfolders(), "snapshots") > 0 &&
-         std::ranges::none_of(folder.files(), is_weights_or_index);
+  return folder.has_folder("snapshots") && !has_weights_or_index(folder, folder.files());
 }
 
 Folder current_snapshot(const Folder& cache) {
   constexpr std::size_t max_ref_bytes = 256;
   const Folder snapshots = cache.below("snapshots");
-  const Names& commits = snapshots.subfolders();
+  const Names& commits = snapshots.folders();
   if (const auto ref = cache.open("refs/main")) {
     std::string commit = ref->read_some(0, max_ref_bytes);
     commit.erase(commit.find_last_not_of(" \r\n") + 1);

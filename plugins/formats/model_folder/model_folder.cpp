@@ -13,12 +13,14 @@ namespace {
 
 // Every folder comes here first. This only decides whether rarer formats are loaded to see if it is theirs.
 std::uint32_t match_folder(const lens::Target& target) {
-  const auto entries = try_list(target);
+  const auto entries = Folder::try_list(target);
   if (!entries) return LENS_MATCH_LAST_RESORT;
-  const auto is_usual = [](const lens::Entry& entry) {
+  const lens::FileTypes types = target.file_types();
+  const auto is_usual = [&](const lens::Entry& entry) {
     if (entry.is_folder) return entry.name == "snapshots";
-    if (entry.name.starts_with('.') || holds_arrays(entry.name)) return false;
-    return file_names::is_weights(entry.name) || file_names::is_index(entry.name) || entry.name == pipeline_file;
+    if (entry.name.starts_with('.') || file_names::holds_arrays(entry.name, types)) return false;
+    return file_names::is_weights(entry.name, types) || file_names::is_index(entry.name, types) ||
+           entry.name == pipeline_file;
   };
   // As "_METADATA" is.
   const auto is_record = [](const lens::Entry& entry) { return !entry.is_folder && entry.name.starts_with('_'); };
@@ -30,13 +32,19 @@ struct ModelFolder {
   static constexpr const char* id = "model-folder";
   static constexpr const char* description = "A shard index, a model folder, a Hub cache or a diffusers pipeline";
   static constexpr std::uint32_t flags = LENS_FORMAT_AUXILIARY | LENS_FORMAT_INVENTORY;
+  static constexpr std::array file_types{
+      settings_files, sentencepiece_files, tokenizer_text_files,
+      lens::FileType{LENS_TYPE_SUPPORT,
+                     "*.safetensors.index*.json *.bin.index*.json *processor_config.json quantization_config.json "
+                     "*quant_config.json *sentence_transformers.json chat_template.*"}};
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return match_folder(target);
     const std::string name = target.file_name();
     if (is_keras_map(name)) return LENS_MATCH_NONE;
     if (begins_like_an_index(target.head())) return LENS_MATCH_LIKELY;
-    return file_names::is_index(name) || name == pipeline_file ? LENS_MATCH_POSSIBLE : LENS_MATCH_NONE;
+    return file_names::is_index(name, target.file_types()) || name == pipeline_file ? LENS_MATCH_POSSIBLE
+                                                                                    : LENS_MATCH_NONE;
   }
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {

@@ -100,7 +100,7 @@ bool is_orphaned(const Folder& folder, const Candidate& candidate) {
   if (candidate.kind != Candidate::Kind::index) return false;
   const Names shards = weight_files_of(folder, candidate);
   return !shards.empty() && std::ranges::none_of(shards, [&](const std::string& shard) {
-    return folder.is_listed() && shard.find('/') == std::string::npos ? folder.has(shard)
+    return folder.is_listed() && shard.find('/') == std::string::npos ? folder.has_file(shard)
                                                                       : folder.open(shard).has_value();
   });
 }

@@ -31,7 +31,8 @@ Names gaps_in_numbering(const Names& files, std::size_t limit) {
 
 // Indexes that name each other would be opened without end.
 bool can_be_shard(const Folder& folder, const std::string& path) {
-  if (!stays_inside(path) || file_names::is_index(path) || path.ends_with(pipeline_file)) return false;
+  if (!stays_inside(path) || file_names::is_index(path, folder.file_types()) || path.ends_with(pipeline_file))
+    return false;
   const auto source = folder.open(path);
   return !source || !begins_like_an_index(source->read_some(0, head_bytes));
 }
@@ -126,7 +127,7 @@ class IndexCheck {
     Positions absent = promised_.at(file);
     std::erase_if(absent, [&](std::size_t position) { return sightings_[position] == Sighting::at_home; });
     if (!part.exists()) {
-      if (folder_.has(file)) folder_.enter(file, LENS_FILE_PART);  // a link that leads nowhere
+      if (folder_.has_file(file)) folder_.enter(file, LENS_FILE_PART);  // a link that leads nowhere
       report(lens::rule_id::missing_shard, folder_.name_of(file), names_at(absent),
              fmt::format("{} is absent. The index lists {} in it.", file, tensors_counted(absent.size())));
     } else if (part.is_damaged()) {
@@ -176,7 +177,7 @@ class IndexCheck {
     constexpr std::size_t max_looked_for = 64;
     Names files = gaps_in_numbering(named, max_looked_for);
     folder_.look_for(files);
-    std::erase_if(files, [&](const std::string& file) { return !folder_.has(file); });
+    std::erase_if(files, [&](const std::string& file) { return !folder_.has_file(file); });
     const std::vector<lens::Part> parts = folder_.open_parts(files);
     for (std::size_t i = 0; i < files.size(); ++i) {
       Tensors extra = parts[i].tensor_names();

@@ -15,17 +15,17 @@ namespace {
 
 class WeightFiles {
  public:
-  WeightFiles(Folder& folder, const WeightsPlan& plan) : folder_(folder), plan_(plan) {
+  WeightFiles(Folder& folder, const WeightsPlan& plan) : folder_(folder), plan_(plan), types_(folder.file_types()) {
     holdings_.model = plan.has_model;
   }
 
   Holdings add() {
-    std::vector<Copies> all = sort_into_copies(folder_.files_left());
+    std::vector<Copies> all = sort_into_copies(folder_.files_left(), types_);
     if (!plan_.declared_file.empty() && !plan_.has_model) put_declared_first(all);
     if (!plan_.has_model && !all.empty() && may_be_the_model(all.front())) add_model(all);
     for (Copies& copies : all) add_beside(copies);
     for (const std::string& file : folder_.files_left()) {
-      if (is_runtime_file(file)) add_runtime_file(file);
+      if (types_.is(file, LENS_TYPE_RUNTIME)) add_runtime_file(file);
     }
     return holdings_;
   }
@@ -37,9 +37,9 @@ class WeightFiles {
     if (copies.standing == Standing::trainer_state) return false;
     if (copies.standing == Standing::arrays && lens::has_word("model weights params checkpoint", copies.subject))
       return true;
-    return std::ranges::none_of(folder_.files(), [](const std::string& file) {
-      return file_names::is_trainer_state(file) && !holds_arrays(file) &&
-             (file_names::is_weights(file) || file == trainer_state_file);
+    return std::ranges::none_of(folder_.files(), [&](const std::string& file) {
+      return file_names::is_trainer_state(file) && !file_names::holds_arrays(file, types_) &&
+             (file_names::is_weights(file, types_) || file == trainer_state_file);
     });
   }
 
@@ -65,7 +65,7 @@ class WeightFiles {
       holdings_.model = true;
       return;
     }
-    Copies model{Standing::loaders_name, "model", {candidate_of(file)}};
+    Copies model{Standing::loaders_name, "model", {candidate_of(file, types_)}};
     for (Copies& copies : all) {
       std::erase_if(copies.candidates, [&](const Candidate& candidate) { return candidate.file() == file; });
       if (copies.subject != model.subject || copies.standing >= Standing::arrays) continue;
@@ -151,7 +151,7 @@ class WeightFiles {
     if (other.kind == Candidate::Kind::index)
       std::ranges::copy(weight_files_of(folder_, other), std::back_inserter(files));
     for (const std::string& file : files) {
-      if (folder_.has(file)) folder_.enter(file, LENS_FILE_ALTERNATIVE, reason);
+      if (folder_.has_file(file)) folder_.enter(file, LENS_FILE_ALTERNATIVE, reason);
     }
   }
 
@@ -174,6 +174,7 @@ class WeightFiles {
 
   Folder& folder_;
   const WeightsPlan& plan_;
+  lens::FileTypes types_;
   Holdings holdings_;
   std::optional<Candidate> model_;
   std::set<std::string> prefixes_;

@@ -14,28 +14,16 @@ constexpr std::string_view convert = "Export its weights as safetensors, or load
 constexpr std::string_view leave = "If it is no part of the model, name the model's own files instead of their folder.";
 constexpr std::string_view unpack = "Unpack it, and check what it holds.";
 
-struct Signature {
-  std::size_t offset;
-  std::string_view bytes;
-  Foreign format;
-};
-
-constexpr std::array signatures{
-    Signature{0, "GGUF", {"a GGUF file", convert}},
-    Signature{0, "lmgg", {"a GGML file", convert}},
-    Signature{0, "tjgg", {"a GGML file", convert}},
-    Signature{0, "\x89HDF\r\n\x1A\n", {"an HDF5 file", convert}},
-    Signature{0, "\x93NUMPY", {"a NumPy array", convert}},
-    Signature{4, "TFL3", {"a TensorFlow Lite model", convert}},
-    Signature{0, "PK\x03\x04", {"a ZIP archive", unpack}},
-    Signature{0, "PK\x05\x06", {"an empty ZIP archive", unpack}},
-    Signature{0, "\x1F\x8B\x08", {"a gzip archive", unpack}},
-    Signature{0, "\x28\xB5\x2F\xFD", {"a Zstandard archive", unpack}},
-    Signature{0, "\xFD\x37zXZ\0"sv, {"an xz archive", unpack}},
-    Signature{4, "1AY&SY", {"a bzip2 archive", unpack}},
-    Signature{0, "7z\xBC\xAF\x27\x1C", {"a 7-Zip archive", unpack}},
-    Signature{0, "Rar!\x1A\x07", {"a RAR archive", unpack}},
-};
+constexpr auto archives = std::to_array<lens::FileType>({
+    {.signature = "PK\x03\x04", .description = "a ZIP archive"},
+    {.signature = "PK\x05\x06", .description = "an empty ZIP archive"},
+    {.signature = "\x1F\x8B\x08", .description = "a gzip archive"},
+    {.signature = "\x28\xB5\x2F\xFD", .description = "a Zstandard archive"},
+    {.signature = "\xFD\x37zXZ\0"sv, .description = "an xz archive"},
+    {.signature = "1AY&SY", .signature_offset_bytes = 4, .description = "a bzip2 archive"},
+    {.signature = "7z\xBC\xAF\x27\x1C", .description = "a 7-Zip archive"},
+    {.signature = "Rar!\x1A\x07", .description = "a RAR archive"},
+});
 
 bool has_at(std::string_view head, std::size_t offset, std::string_view bytes) {
   return head.size() >= offset && head.substr(offset).starts_with(bytes);
@@ -58,10 +46,6 @@ bool is_torch_name(std::string_view file_name) {
          file_names::is_trainer_state(file_name) || file_names::as_shard(file_name);
 }
 
-bool is_tensorflow(std::string_view file_name) {
-  return file_name.ends_with(".pb") || file_name.ends_with(".index") || file_name.find(".data-0") != file_name.npos;
-}
-
 }  // namespace
 
 bool is_text_pickle(std::string_view head) {
@@ -69,20 +53,31 @@ bool is_text_pickle(std::string_view head) {
   return std::ranges::any_of(starts, [&](const char* start) { return head.starts_with(start); });
 }
 
-std::optional<Foreign> identify_foreign(std::string_view head, std::string_view file_name) {
-  for (const Signature& signature : signatures) {
-    if (!has_at(head, signature.offset, signature.bytes)) continue;
+std::optional<Foreign> identify_foreign(const lens::Target& target) {
+  const std::string_view head = target.head();
+  const std::string file_name = target.file_name();
+  const auto described = [&](auto matches) {
+    return target.file_types().find(
+        [&](const lens::FileType& type) { return *type.description != '\0' && matches(type); });
+  };
+  if (const auto known = described([&](const auto& type) { return type.has_signature_in(head); })) {
+    return Foreign{known->description, convert};
+  }
+  for (const lens::FileType& archive : archives) {
+    if (!archive.has_signature_in(head)) continue;
     if (head.starts_with("PK") && head.find(".npy") != head.npos) return Foreign{"a NumPy archive", convert};
-    return signature.format;
+    return Foreign{archive.description, unpack};
   }
   if (has_at(head, 257, "ustar")) {
     if (!is_torch_tar(head)) return Foreign{"a tar archive", unpack};
     return Foreign{"in the tar format of the first PyTorch releases", "Load it with torch.load, and save it again."};
   }
   if (is_text_pickle(head)) return Foreign{"a pickle of protocol 0", convert};
-  if (is_tensorflow(file_name)) return Foreign{"a TensorFlow file, by its name", convert};
+  if (const auto named =
+          described([&](const auto& type) { return type.signature.empty() && type.has_name(file_name); })) {
+    return Foreign{std::string(named->description) + ", by its name", convert};
+  }
   if (is_onnx(head, file_name)) return Foreign{"an ONNX model", convert};
-  if (file_name.ends_with(".msgpack")) return Foreign{"a Flax file, by its name", convert};
   // Token streams and runtimes' blobs are called that too.
   if (file_name.ends_with(".bin") && !is_torch_name(file_name)) return Foreign{"raw data of no known format", leave};
   return std::nullopt;

@@ -42,11 +42,12 @@ std::optional<Text> text_of(const lens::Target& target) {
   return longer ? longer : text;
 }
 
-bool stands_for_a_checkpoint(const Text& text, const std::string& file_name) {
+bool stands_for_a_checkpoint(const Text& text, const lens::Target& target) {
   if (text.kind == Text::Kind::lfs_pointer) return true;
   // An index is text itself, and its own reader can say better what is wrong with it.
-  if (file_names::is_index(file_name)) return text.kind == Text::Kind::web_page || !text.says.empty();
-  return file_names::promises_checkpoint(file_name);
+  if (file_names::is_index(target.file_name(), target.file_types()))
+    return text.kind == Text::Kind::web_page || !text.says.empty();
+  return file_names::promises_checkpoint(target.file_name(), target.file_types());
 }
 
 std::optional<lens::Finding> diagnose(const lens::Target& target) {
@@ -65,7 +66,7 @@ std::optional<lens::Finding> diagnose(const lens::Target& target) {
                    "Its space was reserved but never filled. Download or save it again.");
   }
   const std::optional<Text> text = text_of(target);
-  if (!text || !stands_for_a_checkpoint(*text, target.file_name())) return std::nullopt;
+  if (!text || !stands_for_a_checkpoint(*text, target)) return std::nullopt;
   const std::string says = text->says.empty() ? "" : fmt::format(" It says: \"{}\"", text->says);
   return finding(lens::rule_id::not_a_checkpoint, fmt::format("The file is {}, not a checkpoint.{}", text->what, says),
                  text->kind == Text::Kind::lfs_pointer
@@ -79,7 +80,7 @@ std::optional<std::string> refusal(const lens::Target& target) {
     return fmt::format("{} is {}, not a checkpoint. Name a weight file, a shard index or a model's folder.",
                        target.name(), text->what);
   }
-  const auto foreign = identify_foreign(target.head(), target.file_name());
+  const auto foreign = identify_foreign(target);
   if (!foreign) return std::nullopt;
   return fmt::format("{} is {}, which no loaded plugin reads. {}", target.name(), foreign->what, foreign->remedy);
 }
@@ -88,6 +89,7 @@ struct NotACheckpoint {
   static constexpr const char* id = lens::rule_id::not_a_checkpoint;
   static constexpr const char* description = "An empty file, a Git LFS pointer, an error page, or a foreign format";
   static constexpr std::uint32_t flags = LENS_FORMAT_AUXILIARY;
+  static constexpr const auto& file_types = unread_types;
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;

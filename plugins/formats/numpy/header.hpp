@@ -4,11 +4,12 @@
 #include <optional>
 #include <string_view>
 
+#include "lib/file_names/waiting_formats.hpp"
 #include "lib/ndarray/arrays.hpp"
 
 namespace npy {
 
-inline constexpr std::string_view magic = "\x93NUMPY";
+inline constexpr std::string_view magic = file_names::numpy.signature;
 
 struct Header {
   ndarray::Dtype dtype;

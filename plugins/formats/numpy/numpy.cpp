@@ -29,6 +29,7 @@ bool directory_lists_arrays(const lens::Source& file) {
 struct Numpy {
   static constexpr const char* id = "numpy";
   static constexpr const char* description = "NumPy's .npy and .npz files";
+  static constexpr std::array file_types{file_names::numpy};
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;

@@ -58,7 +58,7 @@ std::optional<Folder> run_in(const Folder& folder) {
 
 // A CheckpointManager reads it as it opens the run.
 void check_run_metadata(const Folder& run, lens::Catalog& catalog) {
-  if (!std::ranges::binary_search(run.folders(), "metadata")) return;
+  if (!run.has_folder("metadata")) return;
   const Folder folder = run.below("metadata");
   Reading reading{.catalog = catalog};
   for (const char* name : {"_ROOT_METADATA", "metadata"}) reading.check(folder, name, read_object);

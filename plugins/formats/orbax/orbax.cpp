@@ -2,6 +2,7 @@
 #include <lens/sdk/export.hpp>
 
 #include "formats/orbax/layouts.hpp"
+#include "lib/file_names/waiting_formats.hpp"
 
 namespace orbax {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 struct Orbax {
   static constexpr const char* id = "orbax";
   static constexpr const char* description = "An Orbax checkpoint of JAX: zarr 2 or 3, with or without OCDBT";
+  static constexpr std::array file_types{file_names::orbax_markers, file_names::orbax_support};
 
   // One of its own files stands for the folder that holds it.
   static bool stands_for_folder(const lens::Target& file) {

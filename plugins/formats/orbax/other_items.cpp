@@ -72,7 +72,7 @@ class OtherItem {
 
   void add_file(const Folder& folder, const std::string& name, const std::string& prefix) {
     if (name == step_file || name == commit_file || name.starts_with('.')) return;
-    if (file_names::is_weights(name)) return add_weights(folder, name, prefix);
+    if (file_names::is_weights(name, folder.file_types())) return add_weights(folder, name, prefix);
     if (handler_ == Handler::proto || name.ends_with(".pbtxt")) {
       reading_.check(folder, name, check_text_proto);
     } else if (handler_ != Handler::custom || name.ends_with(".json") || name == "metadata") {

@@ -23,7 +23,7 @@ struct Reading {
   // False if there is no such file.
   template <class Check>
   bool check(const Folder& folder, std::string_view name, Check check_file) {
-    const auto file = folder.guess_document(name);
+    const auto file = folder.guess(name);
     if (file) record(folder.path_of(name), attempt(file->name(), [&] { check_file(*file); }));
     return file.has_value();
   }

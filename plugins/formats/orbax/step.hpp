@@ -3,7 +3,7 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "formats/orbax/folder.hpp"
+#include "formats/orbax/names.hpp"
 
 namespace orbax {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "formats/orbax/faults.hpp"
-#include "formats/orbax/folder.hpp"
+#include "formats/orbax/names.hpp"
 
 namespace orbax {
 

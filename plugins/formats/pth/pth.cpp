@@ -1,6 +1,5 @@
 // Files written by torch.save and torch.jit.save. docs/formats/pytorch.md says what is read.
 #include <algorithm>
-#include <initializer_list>
 
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
@@ -13,13 +12,9 @@
 namespace pth {
 namespace {
 
-bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+constexpr lens::FileType torch_file{LENS_TYPE_WEIGHTS, "*.pt *.pth *.bin *.ckpt *.pth.tar"};
 
-bool has_torch_name(const lens::Target& target) {
-  const std::string name = target.file_name();
-  const std::initializer_list<std::string_view> endings{".pt", ".pth", ".bin", ".ckpt", ".pth.tar"};
-  return std::ranges::any_of(endings, [&](std::string_view ending) { return name.ends_with(ending); });
-}
+bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
 bool is_old_tar(std::string_view head) {
   constexpr std::size_t block_bytes = 512;
@@ -54,12 +49,13 @@ std::uint32_t probe_archive(const lens::Target& target) {
   if ((first && find_top_folder({*first})) || directory_names_torch(target.source())) return LENS_MATCH_LIKELY;
   // TorchScript begins with its storages, and they are all that a cut file may show.
   if (first && first->name.ends_with("/data/0")) return LENS_MATCH_POSSIBLE;
-  return has_torch_name(target) ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
+  return torch_file.has_name(target.file_name()) ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
 }
 
 struct Pytorch {
   static constexpr const char* id = "pytorch";
   static constexpr const char* description = "torch.save and TorchScript files, read without running their pickle";
+  static constexpr std::array file_types{torch_file};
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;
@@ -71,7 +67,7 @@ struct Pytorch {
       return contains(head.substr(0, 64), "torch.distributed.checkpoint") ? LENS_MATCH_NONE
                                                                           : LENS_MATCH_LAST_RESORT + 1;
     }
-    return has_torch_name(target) ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
+    return torch_file.has_name(target.file_name()) ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
   }
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {

@@ -79,6 +79,7 @@ void add_tensors(const lens::Source& source, const safetensors::Header& header, 
 struct Safetensors {
   static constexpr const char* id = "safetensors";
   static constexpr const char* description = "A safetensors file";
+  static constexpr std::array file_types{lens::FileType{LENS_TYPE_WEIGHTS, "*.safetensors *.sft"}};
 
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;

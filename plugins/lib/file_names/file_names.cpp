@@ -33,18 +33,29 @@ std::optional<std::uint32_t> shard_number(std::string_view text) {
 
 }  // namespace
 
-bool is_weights(std::string_view name) {
-  if (name.ends_with(".tar")) name.remove_suffix(4);
-  return lens::has_word("safetensors sft bin pt pth ckpt gguf h5 hdf5 keras onnx msgpack npz npy pkl joblib",
-                        extension(name));
+bool is_weights(std::string_view name, lens::FileTypes types) {
+  constexpr std::uint32_t kinds = LENS_TYPE_WEIGHTS | LENS_TYPE_ARRAYS | LENS_TYPE_EXPORT;
+  return types.is(name, kinds) || (name.ends_with(".tar") && types.is(name.substr(0, name.size() - 4), kinds));
 }
 
-bool is_index(std::string_view name) {
+bool has_weights(const lens::Folder& folder) {
+  return std::ranges::any_of(folder.files(), [&](const auto& file) { return is_weights(file, folder.file_types()); });
+}
+
+bool holds_arrays(std::string_view name, lens::FileTypes types) {
+  return types.is(name, LENS_TYPE_ARRAYS) && !types.is(name, LENS_TYPE_WEIGHTS);
+}
+
+bool is_index(std::string_view name, lens::FileTypes types) {
   const std::size_t mark = name.rfind(".index.");
   if (mark == std::string_view::npos || !name.ends_with(".json")) return false;
   // Older diffusers put the variant first: "model.safetensors.fp16.index.json".
   const std::string_view indexed = name.substr(0, mark);
-  return is_weights(indexed) || is_weights(indexed.substr(0, indexed.rfind('.')));
+  return is_weights(indexed, types) || is_weights(indexed.substr(0, indexed.rfind('.')), types);
+}
+
+bool has_index(const lens::Folder& folder) {
+  return std::ranges::any_of(folder.files(), [&](const auto& file) { return is_index(file, folder.file_types()); });
 }
 
 bool is_trainer_state(std::string_view name) {
@@ -56,14 +67,14 @@ bool is_trainer_state(std::string_view name) {
   });
 }
 
-bool promises_checkpoint(std::string_view name) {
+bool promises_checkpoint(std::string_view name, lens::FileTypes types) {
   constexpr std::size_t sha256_digits = 64;
   name = name.substr(0, name.find('?'));
   const std::string_view last = extension(name);
   if (consists_of(last, digits) || lens::has_word("incomplete part crdownload tmp", last)) {
     name.remove_suffix(last.size() + 1);
   }
-  return is_weights(name) || is_index(name) || name.ends_with(".distcp") ||
+  return is_weights(name, types) || is_index(name, types) || types.is(name, LENS_TYPE_PIECE) ||
          (name.size() == sha256_digits && consists_of(name, "0123456789abcdef"));
 }
 

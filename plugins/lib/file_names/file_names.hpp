@@ -1,4 +1,5 @@
-// What the name of a file suggests. Content decides a format; names only pick among the files of a folder.
+// What the name of a file suggests, given what formats declare.
+// Content decides a format; names only pick among the files of a folder.
 #pragma once
 
 #include <cstdint>
@@ -6,19 +7,26 @@
 #include <string>
 #include <string_view>
 
+#include <lens/sdk/folder.hpp>
+
 namespace file_names {
 
 // "model.safetensors", "last.ckpt", "model_best.pth.tar"
-bool is_weights(std::string_view name);
+bool is_weights(std::string_view name, lens::FileTypes types);
+bool has_weights(const lens::Folder& folder);
+
+// "stats.npz"
+bool holds_arrays(std::string_view name, lens::FileTypes types);
 
 // "model.safetensors.index.json", "model.safetensors.index.fp16.json"
-bool is_index(std::string_view name);
+bool is_index(std::string_view name, lens::FileTypes types);
+bool has_index(const lens::Folder& folder);
 
 // What a trainer saves beside the model: "optimizer.pt", "rng_state_3.pth", "training_args.bin", "optimizer_0".
 bool is_trainer_state(std::string_view name);
 
 // Also weights as downloaders leave them: "model.pth.1", "model.bin?download=true", or a Hub cache blob.
-bool promises_checkpoint(std::string_view name);
+bool promises_checkpoint(std::string_view name, lens::FileTypes types);
 
 // "model-00002-of-00003.safetensors"
 struct ShardName {

@@ -1,5 +1,7 @@
 #include <doctest/doctest.h>
 
+#include <array>
+
 #include "lib/file_names/file_names.hpp"
 #include "lib/safetensors/secrets.hpp"
 
@@ -14,11 +16,14 @@ TEST_CASE("shard names") {
 }
 
 TEST_CASE("names that promise a checkpoint") {
+  const lens_file_type weights{sizeof weights, LENS_TYPE_WEIGHTS, "*.pt *.pth *.bin *.safetensors", {}, 0, ""};
+  const std::array declared{&weights};
+  const lens::FileTypes types(declared);
   for (const char* name : {"a.pth.tar", "a.pt.1", "a.bin?download=true", "a.safetensors.index.fp16.json"}) {
-    CHECK(file_names::promises_checkpoint(name));
+    CHECK(file_names::promises_checkpoint(name, types));
   }
   for (const char* name : {"config.json", "README", "a.tar", "a.pth.sha256", "search.index.json", "pt", ""}) {
-    CHECK_FALSE(file_names::promises_checkpoint(name));
+    CHECK_FALSE(file_names::promises_checkpoint(name, types));
   }
 }
 

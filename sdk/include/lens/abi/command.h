@@ -5,6 +5,7 @@
 
 #include "analyzer.h"
 #include "base.h"
+#include "file_type.h"
 #include "render.h"
 #include "transport.h"
 
@@ -133,6 +134,9 @@ typedef struct lens_session {
   void (*add_failure)(const struct lens_session* self, lens_status status, lens_str message);
   /* Whether a tensor's name matches a glob. */
   int (*matches)(const struct lens_session* self, lens_str glob, lens_str name);
+
+  const lens_file_type* const* file_types; /* of all formats */
+  size_t file_type_count;
 } lens_session;
 
 enum {

@@ -7,6 +7,7 @@
 #define LENS_ABI_FORMAT_H
 
 #include "base.h"
+#include "file_type.h"
 #include "source.h"
 #include "transport.h"
 
@@ -32,6 +33,9 @@ typedef struct lens_target {
                       const lens_sink* error);
   /* The printable name of a path, whether or not it exists. */
   lens_status (*name_of)(const struct lens_target* self, lens_str path, const lens_sink* name, const lens_sink* error);
+
+  const lens_file_type* const* file_types; /* of all formats */
+  size_t file_type_count;
 } lens_target;
 
 /* Where a box's elements lie in a storage. */
@@ -230,6 +234,10 @@ typedef struct lens_format {
                           const lens_sink* error);
   /* [exclusive] After the last use of any `context`. */
   void (*close)(void* reader);
+
+  /* Optional. Without them, its files are found in a folder only by their content, and are never its model. */
+  const lens_file_type* const* file_types;
+  size_t file_type_count;
 } lens_format;
 
 #ifdef __cplusplus

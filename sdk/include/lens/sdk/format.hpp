@@ -3,7 +3,8 @@
 //   static constexpr const char* id = "npy";
 //   static constexpr const char* description = "...";
 //   static constexpr std::uint32_t flags = 0;                     // optional: LENS_FORMAT_...
-//   static std::uint32_t probe(const lens::Target&);              // LENS_MATCH_...
+//   static constexpr std::array file_types{lens::FileType{...}};  // optional
+//   static std::uint32_t probe(const lens::Target&);              // LENS_MATCH_...; `match_declared` if left out
 //   static void describe(const lens::Target&, lens::Catalog&);
 #pragma once
 
@@ -17,7 +18,7 @@
 
 #include "dtype.hpp"
 #include "finding.hpp"
-#include "target.hpp"
+#include "folder.hpp"
 
 namespace lens {
 
@@ -285,8 +286,52 @@ class Catalog {
   detail::Callbacks* callbacks_;
 };
 
+// A probe that goes by the declarations alone: a file's signature or else its name, and a folder's markers.
+inline std::uint32_t match_declared(const Target& target, const FileTypes& types) {
+  if (target.is_folder()) {
+    const std::vector<std::string> markers = types.exact_names(LENS_TYPE_MARKER);
+    if (markers.empty()) return LENS_MATCH_NONE;
+    const Folder folder(target);
+    const auto is_there = [&](const std::string& marker) { return folder.guess(marker).has_value(); };
+    return std::ranges::any_of(markers, is_there) ? LENS_MATCH_LIKELY : LENS_MATCH_NONE;
+  }
+  if (types.find([&](const FileType& type) { return type.has_signature_in(target.head()); })) return LENS_MATCH_CERTAIN;
+  const auto named = types.find([&](const FileType& type) {
+    return (type.kind & (LENS_TYPE_WEIGHTS | LENS_TYPE_ARRAYS)) != 0 && type.has_name(target.file_name());
+  });
+  if (!named) return LENS_MATCH_NONE;
+  return named->signature.empty() ? LENS_MATCH_POSSIBLE : LENS_MATCH_BY_NAME;
+}
+
+namespace detail {
+
+template <class Format>
+std::uint32_t probe(const Target& target, [[maybe_unused]] const FileTypes& types) {
+  if constexpr (requires { Format::probe(target); }) {
+    return Format::probe(target);
+  } else {
+    static_assert(
+        requires { Format::file_types; }, "a format needs `probe` or `file_types`");
+    return match_declared(target, types);
+  }
+}
+
+}  // namespace detail
+
 template <class Format>
 lens_extension format() {
+  static std::deque<lens_file_type> declared;
+  static const std::vector<const lens_file_type*> types = [] {
+    std::vector<const lens_file_type*> pointers;
+    if constexpr (requires { Format::file_types; }) {
+      for (const FileType& type : Format::file_types) {
+        declared.push_back({sizeof(lens_file_type), type.kind, type.names, to_c(type.signature),
+                            type.signature_offset_bytes, type.description});
+        pointers.push_back(&declared.back());
+      }
+    }
+    return pointers;
+  }();
   std::uint32_t flags = 0;
   if constexpr (requires { Format::flags; }) flags = Format::flags;
   static const lens_format table{
@@ -295,7 +340,7 @@ lens_extension format() {
       Format::id,
       Format::description,
       [](const lens_target* target, uint32_t* match, const lens_sink* error) {
-        return guard(error, [&] { *match = Format::probe(Target(target)); });
+        return guard(error, [&] { *match = detail::probe<Format>(Target(target), FileTypes(types)); });
       },
       [](const lens_target* target, const lens_catalog* collector, void** reader, const lens_sink* error) {
         return guard(error, [&] {
@@ -305,7 +350,9 @@ lens_extension format() {
           Format::describe(Target(target), catalog);
         });
       },
-      [](void* reader) { delete static_cast<detail::Callbacks*>(reader); }};
+      [](void* reader) { delete static_cast<detail::Callbacks*>(reader); },
+      types.data(),
+      types.size()};
   return {LENS_EXT_FORMAT, &table};
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "file_type.hpp"
 #include "finding.hpp"
 #include "options.hpp"
 #include "tensor.hpp"
@@ -115,6 +116,7 @@ class Session {
   explicit Session(const lens_session* session) : session_(session) {}
 
   [[nodiscard]] Options flags() const { return Options(session_->flags); }
+  [[nodiscard]] FileTypes file_types() const { return FileTypes({session_->file_types, session_->file_type_count}); }
 
   [[nodiscard]] std::vector<std::string> operands() const {
     std::vector<std::string> all;

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "file_type.hpp"
 #include "source.hpp"
 #include "transport.hpp"
 
@@ -18,6 +19,7 @@ class Target {
   [[nodiscard]] std::string name() const { return std::string(view(target_->name)); }
   [[nodiscard]] bool is_folder() const { return target_->source == nullptr; }
   [[nodiscard]] std::string_view head() const { return view(target_->head); }
+  [[nodiscard]] FileTypes file_types() const { return FileTypes({target_->file_types, target_->file_type_count}); }
 
   // The last segment of the name. Content decides the format; a name can only break a tie.
   [[nodiscard]] std::string file_name() const {
