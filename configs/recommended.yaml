@@ -4,16 +4,25 @@ version: 1
 extends: [lens:non-finite, lens:runs, lens:consistency, lens:quantization]
 analyzers: {stats: {}, corruption: {}}
 
+# One cause, one finding: where a rule on the left reports a tensor, those on its right stay quiet about it.
+explains:
+  checksum-mismatch: [implausible-weights, negative-scale, untrained-adapter, possible-spike, exploding-variance,
+                      abnormal-norm, fp16-overflow]
+  implausible-weights: [non-finite, duplicate-tensor, constant-run, dead-rows, dead-layer, zero-initialized,
+                        negative-variance, extreme-spike, possible-spike, exploding-variance, abnormal-norm, fp16-overflow]
+  non-finite: [constant-run, negative-scale, negative-variance, extreme-spike, possible-spike, exploding-variance,
+               abnormal-norm, fp16-overflow]
+  zero-run: [constant-run, zero-scale, dead-layer, zero-initialized, untrained-adapter, abnormal-norm]
+  dead-layer: [zero-scale, zero-initialized, abnormal-norm]
+  extreme-spike: [constant-run, negative-scale, negative-variance, possible-spike, exploding-variance, abnormal-norm,
+                  fp16-overflow]
+  negative-variance: [possible-spike]
+  constant-run: [possible-spike, exploding-variance, abnormal-norm]
+  possible-spike: [exploding-variance, abnormal-norm, fp16-overflow]
+  exploding-variance: [abnormal-norm, fp16-overflow]
+
 rules:
-  # One cause, one finding: how the inherited rules give way to each other and to those below.
-  constant-run: {unless: [checksum-mismatch, truncated, malformed, non-finite, zero-run, extreme-spike,
-                          implausible-weights]}
-  zero-scale: {unless: [zero-run, dead-layer]}
-  negative-scale: {unless: [checksum-mismatch, non-finite, extreme-spike]}
-  duplicate-tensor: {unless: [implausible-weights]}
-  dead-rows: {unless: [zero-run, checksum-mismatch, truncated, malformed, implausible-weights]}
   non-finite:
-    unless: [implausible-weights]
     remarks:
       # About half of all random bit patterns are huge, and only a few are not finite.
       - when: far_count >= max(4, 2 * (nan_count + inf_count)) && last_far_index - first_far_index < 16 * far_count
@@ -60,7 +69,6 @@ rules:
         text: "their values stay within {network_peak_p99}, as if a scale was applied twice or the byte order is wrong"
       - {when: is_bf16_as_f16, text: "nearly all magnitudes are close to 1, as when BF16 bits are labelled F16"}
       - {when: is_f16_as_bf16, text: "the magnitudes spread eight times too widely, as when F16 bits are labelled BF16"}
-    unless: [checksum-mismatch]
     group: true
     overrides:
       - {match: {dtype: BF16}, params: {is_bf16: 1}}
@@ -70,6 +78,7 @@ rules:
 
   dead-layer:
     summary: A matrix or a scale is nearly all zeros
+    threshold_flag: {name: sparsity-threshold, share_of: zeros}
     explanation: >-
       The share of exact zeros is at least `threshold`, so the layer passes nothing on. Most often the tensor was
       allocated and never filled: a shard that was not gathered, or a copy that stopped early.
@@ -100,7 +109,6 @@ rules:
     when: sparsity >= threshold && !is_initial && !fallback(is_new_head, 0)
     size: sparsity
     message: "{sparsity * 100}% of its {numel} values are zero"
-    unless: [zero-run, implausible-weights]
     overrides:
       - {match: {bucket: [kernel, norm_scale]}, params: {layers: 2}}
       - {match: {bucket: norm_scale, name: "**.bn*.weight"}, params: {is_batch_norm: 1}}
@@ -124,7 +132,6 @@ rules:
     except: *may-be-zero
     when: sparsity == 1
     message: all values are zero, as they are in a freshly initialized model
-    unless: [zero-run, dead-layer, implausible-weights]
     group: true
 
   untrained-adapter:
@@ -140,7 +147,6 @@ rules:
     except: [{name: "**.original_module.**"}]
     when: sparsity == 1
     message: all values are zero, so the adapter has no effect there
-    unless: [checksum-mismatch, zero-run]
     group: true
 
   negative-variance:
@@ -162,10 +168,10 @@ rules:
     size: abs(min)
     message: "a variance cannot be negative, but the lowest value is {min}"
     at: first_negative_index
-    unless: [non-finite, extreme-spike, implausible-weights]
 
   extreme-spike:
     summary: A few values lie far outside the range of the rest
+    threshold_flag: {name: spike-threshold}
     explanation: >-
       The largest magnitude is at least `threshold` times the bulk of the tensor. Trained models have such outliers too,
       but theirs are modest in size and trail off from the rest. So it must also reach `size` and stand beyond an empty
@@ -205,7 +211,6 @@ rules:
         text: "{gap_count} values in all stand apart from the rest"
       - {when: flipped_bit > 0, text: "one flipped bit would explain it: without bit {flipped_bit} it is {unflipped_value}"}
     at: max_abs_index
-    unless: [non-finite, implausible-weights]
     overrides:
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1, ceiling: 1e15}}
       # Single channels of healthy norms and biases reach the hundreds.
@@ -244,7 +249,6 @@ rules:
     message: *spike
     remarks: *spike-remarks
     at: max_abs_index
-    unless: [checksum-mismatch, non-finite, extreme-spike, negative-variance, constant-run, implausible-weights]
     overrides:
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1}}
       - {match: {bucket: [bias, norm_scale, norm_shift]}, params: {size: 1000, vast: 1e4}}
@@ -273,13 +277,13 @@ rules:
     size: max_abs
     message: "a magnitude of {max_abs} is past 65504, the largest that F16 holds"
     at: max_abs_index
-    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, exploding-variance, implausible-weights]
     overrides:
       - {match: {bucket: [buffer, other]}, params: {least_elements: 2}}
       - {match: {tag: variance}, params: {least_elements: 1}}
 
   exploding-variance:
     summary: A tensor's variance is far above that of the same role in other layers
+    threshold_flag: {name: variance-threshold}
     explanation: >-
       The variance is at least `threshold` times the median of its peers. Scales drift with depth, so it must also be
       that far above the trend of the nearest layers, and above the highest peer, unless it is `beyond_doubt` times
@@ -313,7 +317,6 @@ rules:
     message: "the variance is {variance / typical} times that of its peers (std {std} against {sqrt(typical)})"
     remarks:
       - {when: peers == 0, text: "no other layer has this tensor, so its peers are all the matrices"}
-    unless: [checksum-mismatch, non-finite, extreme-spike, possible-spike, constant-run, implausible-weights]
     overrides:
       - {match: {bucket: kernel}, params: {lone_room: 50}}
       # An output layer is often drawn like an embedding, at a scale of its own.
@@ -325,6 +328,7 @@ rules:
 
   abnormal-norm:
     summary: A tensor is far larger or smaller than the same role in other layers
+    threshold_flag: {name: norm-threshold}
     explanation: >-
       Its root mean square, which is its norm allowing for its shape, is at least `threshold` interquartile ranges from
       the median of its peers. A tensor that is some factor too small counts as one that is that factor too large. Peers
@@ -357,8 +361,6 @@ rules:
       (is_far_off || is_beyond) && (factor - 1) * typical >= threshold * role_iqr(rms)
     size: factor
     message: "the root mean square is {rms}, against {typical} for the same tensor in other layers"
-    unless: [checksum-mismatch, non-finite, zero-run, constant-run, dead-layer, extreme-spike, possible-spike,
-             exploding-variance, implausible-weights]
     overrides:
       # A norm's scale makes up for whatever its layer's input and weights have become.
       - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5}}

@@ -3,6 +3,12 @@ version: 1
 extends: []
 analyzers: {stats: {}, runs: {}}
 
+explains:
+  checksum-mismatch: [zero-run, constant-run, dead-rows]
+  truncated: [zero-run, constant-run, dead-rows]
+  malformed: [zero-run, constant-run, dead-rows]
+  zero-run: [dead-rows]
+
 rules:
   zero-run:
     reported: true
@@ -23,7 +29,6 @@ rules:
       Download or copy the file again, and compare its SHA-256 with the source's. If the source has the same hole, go
       back to the previous checkpoint.
     severity: error
-    unless: [checksum-mismatch, truncated, malformed]
 
   constant-run:
     reported: true
@@ -35,7 +40,6 @@ rules:
     false_alarms: A quantized weight of which a large share of the rows was pruned or is padding.
     advice: Compare with the model that this one was made from, check the weight's scales, and export it again.
     severity: warning
-    unless: [checksum-mismatch, truncated, malformed]
 
   dead-rows:
     reported: true
@@ -46,4 +50,3 @@ rules:
     false_alarms: Padding rows that no token maps to. Untrained rows that kept their random start are not found.
     advice: Before training on these tokens, set their rows to the mean of the trained ones.
     severity: info
-    unless: [zero-run, checksum-mismatch, truncated, malformed]

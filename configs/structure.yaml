@@ -5,12 +5,14 @@ extends: [lens:pickles]
 rules:
   empty-file:
     reported: true
+    means_loss: true
     summary: The file has no bytes.
     explanation: A save or a download created the file and failed before it wrote anything, often on a full disk.
     advice: Check the free space, then save or download the file again.
 
   not-a-checkpoint:
     reported: true
+    means_loss: true
     summary: Something else lies under the checkpoint's name.
     explanation: >
       The file is a Git LFS pointer, a web page, an error text or all zeros. A clone without LFS, a login or quota page
@@ -28,6 +30,7 @@ rules:
 
   truncated:
     reported: true
+    means_loss: true
     summary: The file ends early.
     explanation: >
       A download or a copy was cut, or the writer was killed or ran out of space. The finding lists the tensors that
@@ -36,6 +39,7 @@ rules:
 
   malformed:
     reported: true
+    means_loss: true
     summary: The file breaks the rules of its format.
     explanation: >
       The format's own reader would refuse it: headers contradict each other or the data, compressed data is
@@ -44,6 +48,7 @@ rules:
 
   missing-shard:
     reported: true
+    means_loss: true
     summary: A file that the index or metadata names is absent.
     explanation: A download or a copy skipped the file, or one rank of a distributed save never wrote its own.
     advice: Fetch or copy the file. If it was never written, go back to the previous checkpoint.

@@ -5,6 +5,9 @@ version: 1
 extends: [lens:non-finite]
 analyzers: {stats: {}, corruption: {}}
 
+explains:
+  non-finite: [dead-layer, exploding-variance, extreme-spike, abnormal-norm]
+
 rules:
   dead-layer:
     summary: A kernel or embedding is nearly all zeros
@@ -17,7 +20,6 @@ rules:
     when: is_float && sparsity >= threshold
     size: sparsity
     message: "the share of zeros is {sparsity}, at least {threshold}"
-    unless: [non-finite]
 
   extreme-spike:
     summary: The largest value of a kernel or embedding is far above its 99th percentile
@@ -31,7 +33,6 @@ rules:
     size: max_abs / p99_abs
     message: "the largest magnitude, {max_abs}, is {max_abs / p99_abs} times the 99th percentile"
     at: max_abs_index
-    unless: [non-finite]
 
   exploding-variance:
     summary: A tensor's variance is far above the median of its bucket
@@ -45,7 +46,6 @@ rules:
     when: is_float && typical > 0 && variance / typical >= threshold
     size: variance / typical
     message: "the variance is {variance / typical} times the median of its bucket"
-    unless: [non-finite]
 
   abnormal-norm:
     summary: A tensor's L2 norm is far from the median of its bucket
@@ -59,4 +59,3 @@ rules:
     when: is_float && spread > 0 && abs(l2_norm - typical) / spread >= threshold
     size: abs(l2_norm - typical) / spread
     message: "the norm, {l2_norm}, is {abs(l2_norm - typical) / spread} interquartile ranges from the median, {typical}"
-    unless: [non-finite]

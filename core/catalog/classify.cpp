@@ -1,5 +1,7 @@
 #include "catalog/classify.hpp"
 
+#include "plugins/tensor_infos.hpp"
+
 namespace lens::core {
 namespace {
 

@@ -1,8 +1,8 @@
 // What each tensor is for, and whether this run reads it.
 #pragma once
 
-#include "catalog/checkpoint.hpp"
 #include "config/config.hpp"
+#include "model/checkpoint.hpp"
 
 namespace lens::core {
 

@@ -5,7 +5,7 @@
 #include "catalog/limits.hpp"
 #include "catalog/peek.hpp"
 #include "catalog/validate.hpp"
-#include "support/interrupt.hpp"
+#include "support/monitor.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
 
@@ -113,7 +113,7 @@ std::uint64_t Collector::add_storage(const lens_storage& storage) {
 }
 
 void Collector::add_tensor(const lens_tensor& declared) {
-  throw_if_interrupted();
+  throw_if_cancelled();
   check_tensor_count(description_.content.tensors.size() + 1, target_);
   Tensor tensor{.name = copied(declared.name),
                 .dtype_name = copied(declared.dtype_name),
@@ -143,7 +143,7 @@ void Collector::add_tensor(const lens_tensor& declared) {
 
 Piece Collector::piece_from(const lens_piece& declared, std::size_t rank) const {
   if (declared.storage >= storages_.size()) throw plugin_error("a piece names a storage that was never added");
-  Piece piece{storages_[declared.storage], Layout::from(declared.layout)};
+  Piece piece{storages_[declared.storage], layout_from(declared.layout)};
   if (declared.origin != nullptr && declared.extent != nullptr) {
     piece.origin.assign(declared.origin, declared.origin + rank);
     piece.extent.assign(declared.extent, declared.extent + rank);

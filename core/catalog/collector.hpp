@@ -11,7 +11,7 @@ namespace lens::core {
 // What one format has said about one target.
 struct Description {
   Checkpoint content;
-  std::vector<FormatReader> readers;
+  std::vector<Owned> readers;
   std::vector<std::unique_ptr<Storage>> storages;
 };
 

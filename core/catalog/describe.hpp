@@ -1,7 +1,7 @@
 // From an address to a checked catalog.
 #pragma once
 
-#include "catalog/checkpoint.hpp"
+#include "catalog/open_files.hpp"
 
 namespace lens::core {
 

@@ -1,6 +1,7 @@
 #include "catalog/peek.hpp"
 
-#include "catalog/geometry.hpp"
+#include "catalog/storage.hpp"
+#include "model/geometry.hpp"
 
 namespace lens::core {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "catalog/tensor.hpp"
+#include "model/tensor.hpp"
 
 namespace lens::core {
 

@@ -11,7 +11,7 @@ Extent extent_of(const lens_storage& storage) {
 
 }  // namespace
 
-Layout Layout::from(const lens_layout* declared) {
+Layout layout_from(const lens_layout* declared) {
   if (declared == nullptr) return {};
   const lens_layout layout = widened(declared);
   if (layout.stride_elements == nullptr) return {layout.offset_bytes};
@@ -57,7 +57,7 @@ void Storage::locate() {
                                   const lens_sink error = sink_into(ignored);
                                   guard(&error, [&] {
                                     auto& deferred = *static_cast<Deferred*>(context);
-                                    if (layout != nullptr) deferred.layout = Layout::from(layout);
+                                    if (layout != nullptr) deferred.layout = layout_from(layout);
                                     deferred.extent = extent_of(widened(exact));
                                   });
                                 }};

@@ -5,17 +5,11 @@
 #include <optional>
 
 #include "io/source.hpp"
+#include "model/tensor.hpp"
 
 namespace lens::core {
 
-// See `lens_layout`.
-struct Layout {
-  std::uint64_t offset = 0;
-  Shape strides = {};  // empty for dense row-major
-
-  static Layout from(const lens_layout* declared);
-  auto operator<=>(const Layout&) const = default;
-};
+Layout layout_from(const lens_layout* declared);
 
 // See `lens_storage`.
 struct Extent {

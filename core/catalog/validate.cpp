@@ -2,8 +2,8 @@
 
 #include <unordered_map>
 
-#include "catalog/geometry.hpp"
 #include "catalog/limits.hpp"
+#include "model/geometry.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {

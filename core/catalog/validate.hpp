@@ -1,7 +1,7 @@
 // The checks that every format's description gets, so that no reader has to trust it.
 #pragma once
 
-#include "catalog/checkpoint.hpp"
+#include "catalog/open_files.hpp"
 
 namespace lens::core {
 

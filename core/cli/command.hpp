@@ -3,10 +3,15 @@
 #include <functional>
 
 #include "cli/arguments.hpp"
-#include "cluster/cluster.hpp"
-#include "report/report.hpp"
+#include "engine/engine.hpp"
 
 namespace lens::core {
+
+// What the process gives to the command that it runs.
+struct Context {
+  Cluster& cluster;
+  const Monitor& monitor;
+};
 
 struct Command {
   std::string name;
@@ -14,7 +19,7 @@ struct Command {
   std::string summary;
   std::string examples;
   std::vector<FlagGroup> flags;  // besides --help and --plugin-dir
-  std::function<ExitCode(const Arguments&, Registry&, Cluster&)> run;
+  std::function<ExitCode(const Arguments&, Registry&, const Context&)> run;
 };
 
 Command analyze_command();

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "cli/generate.hpp"
-#include "cli/session.hpp"
 #include "config/bundled.hpp"
 #include "support/text.hpp"
 
@@ -21,9 +20,9 @@ struct Candidates {
 Candidates candidates_of(const Flag& flag, Registry& registry) {
   const std::string name = flag.long_name();
   if (name == "fail-on") return {{"error", "warning", "never"}};
-  if (name == "format") return {format_choices(registry)};
-  if (name == "num-workers") return {{"auto"}};
   Candidates candidates;
+  if (name == "format") candidates.words = format_ids(registry);
+  if (name == "format" || name == "num-workers") candidates.words.emplace_back("auto");
   if (flag.value_name == "FILE") candidates.paths = Candidates::Paths::files;
   if (flag.value_name == "DIR") candidates.paths = Candidates::Paths::folders;
   if (name != "config") return candidates;

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "cli/existing_file.hpp"
+#include "engine/engine.hpp"
 #include "support/output.hpp"
 
 namespace lens::core {

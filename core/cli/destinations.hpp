@@ -6,12 +6,7 @@
 
 namespace lens::core {
 
-// Ends the whole command, where another error would only fail one target.
-struct Refusal : Error {
-  explicit Refusal(const Error& error) : Error(error) {}
-};
-
-// The files that output flags name. A slip on the command line must not cost a checkpoint, a config or hours of
+// The files that output flags name. A mistake on the command line must not cost a checkpoint, a config or hours of
 // scanning.
 class Destinations {
  public:

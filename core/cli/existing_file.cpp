@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "proof/manifest.hpp"
+#include "verify/manifest.hpp"
 
 namespace lens::core {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/destinations.hpp"
 #include "report/json_writer.hpp"
-#include "report/screen.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -61,7 +61,7 @@ void write_plugins_json(const std::vector<const Plugin*>& plugins, JsonWriter js
   json.end();
 }
 
-ExitCode list_plugins(const Arguments& arguments, Registry& registry, Cluster& /*cluster*/) {
+ExitCode list_plugins(const Arguments& arguments, Registry& registry, const Context& /*context*/) {
   if (arguments.operands().size() > 1) throw usage_error("`lens plugins` takes at most one id. Ask for one at a time.");
   const Destinations checked(arguments, {"json"}, registry.file_types());
   registry.load_on_demand();
@@ -69,7 +69,7 @@ ExitCode list_plugins(const Arguments& arguments, Registry& registry, Cluster& /
     registry.load_clusters();
   } catch (const Error&) {
     // Most machines have no MPI, and nothing is wrong with them.
-    if (!arguments.operands().empty() && arguments.operands().front() == "mpi") throw;
+    if (!arguments.operands().empty() && registry.has_cluster_library(arguments.operands().front())) throw;
   }
   std::vector<const Plugin*> plugins = registry.plugins();
   for (const std::string& id : arguments.operands()) {
@@ -82,7 +82,7 @@ ExitCode list_plugins(const Arguments& arguments, Registry& registry, Cluster& /
   if (arguments.has("json")) {
     write_plugins_json(plugins, JsonWriter(out));
   } else {
-    Screen screen = Screen::standard(out);
+    Screen screen = standard_screen(out);
     write_plugins(registry, plugins, !arguments.operands().empty(), screen);
   }
   out.commit();

@@ -1,8 +1,10 @@
 #include "cli/command.hpp"
-#include "cli/session.hpp"
+#include "cli/console.hpp"
+#include "cli/destinations.hpp"
+#include "cli/flags.hpp"
 #include "report/json_writer.hpp"
-#include "report/screen.hpp"
 #include "rules/judge.hpp"
+#include "scan/analyzers.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -142,22 +144,22 @@ void write_rules_json(const std::vector<Rule>& rules, const Judge& judge, JsonWr
 }
 
 // Without a config, the rules of every analyzer are listed, as off where the default config does not run it.
-void add_rules_of_other_analyzers(Config& config, const Registry& registry) {
+void add_rules_of_other_analyzers(Config& config, Registry& registry) {
   const std::size_t active = config.rules.size();
   for (const AnalyzerOffer* offer : registry.analyzers()) {
-    if (offer->table.rules_yaml != nullptr) enable_analyzer(config, *offer);
+    if (offer->table.rules_yaml != nullptr) enable_analyzer(config, *offer, registry);
   }
   for (std::size_t i = active; i < config.rules.size(); ++i) config.rules[i].enabled = false;
 }
 
-ExitCode list_rules(const Arguments& arguments, Registry& registry, Cluster& /*cluster*/) {
+ExitCode list_rules(const Arguments& arguments, Registry& registry, const Context& /*context*/) {
   if (arguments.operands().size() > 1) throw usage_error("`lens rules` takes at most one id. Ask for one at a time.");
-  Config config = configure(arguments, registry);
+  Config config = configure(rule_options(arguments), registry);
   const Destinations destinations(arguments, {"json"}, registry.file_types());
   for (const std::string& file : config.files) destinations.protect(file);
   if (!arguments.has("config")) add_rules_of_other_analyzers(config, registry);
   const AnalyzerSet analyzers(config.analyzers);
-  const Judge judge(config, analyzers, registry);
+  const Judge judge(config, analyzers.tensor_metrics(), registry);
   std::vector<Rule> rules = config.rules;
   for (const std::string& id : arguments.operands()) {
     std::erase_if(rules, [&](const Rule& rule) { return rule.id != id; });
@@ -165,7 +167,7 @@ ExitCode list_rules(const Arguments& arguments, Registry& registry, Cluster& /*c
       throw usage_error(fmt::format("there is no rule '{}'.{}", id, suggestion(id, config.rule_ids())));
   }
   Output out(arguments.text("json").value_or("-"));
-  Screen screen = Screen::standard(out);
+  Screen screen = standard_screen(out);
   if (arguments.has("json")) {
     write_rules_json(rules, judge, JsonWriter(out));
   } else if (arguments.operands().empty()) {

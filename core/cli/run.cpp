@@ -1,12 +1,12 @@
 #include "cli/run.hpp"
 
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/generate.hpp"
-#include "cli/session.hpp"
+#include "cli/outputs.hpp"
+#include "cli/signals.hpp"
 #include "config/bundled_documents.hpp"
 #include "plugins/blame.hpp"
-#include "support/console.hpp"
-#include "support/interrupt.hpp"
 #include "support/output.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"
@@ -67,20 +67,19 @@ ExitCode generate(std::span<const std::string> words, const std::vector<Command>
   return print(kind == 1 ? zsh_completion(commands, registry) : man_page(commands));
 }
 
-const ClusterOffer& mpi_plugin(Registry& registry) {
+const ClusterOffer& first_cluster(Registry& registry) {
   try {
     registry.load_clusters();
   } catch (const Error& error) {
     throw plugin_error(
         fmt::format("--mpi needs Open MPI on this machine. Install it, or load its module. ({})", error.what()));
   }
-  for (const ClusterOffer* offer : registry.clusters()) {
-    if (std::string_view(offer->table.id) == "mpi") return *offer;
-  }
+  if (!registry.clusters().empty()) return *registry.clusters().front();
   throw plugin_error("this lens was built without MPI. Install libopenmpi-dev and build it again, or leave out --mpi.");
 }
 
-ExitCode run_command(const Command& command, std::span<const std::string> words, Registry& registry, Cluster& cluster) {
+ExitCode run_command(const Command& command, std::span<const std::string> words, Registry& registry,
+                     const Context& context) {
   const Arguments arguments(words, command.flags);
   if (arguments.has("help")) {
     return print(fmt::format("{}\n\nUsage: lens {} [OPTION...] {}\n\nExamples:\n{}{}{}", command.summary, command.name,
@@ -88,15 +87,15 @@ ExitCode run_command(const Command& command, std::span<const std::string> words,
   }
 
   registry.require_plugins();
-  if (arguments.has("mpi")) cluster.join(mpi_plugin(registry));
-  return command.run(arguments, registry, cluster);
+  if (arguments.has("mpi")) context.cluster.join(first_cluster(registry));
+  return command.run(arguments, registry, context);
 }
 
-ExitCode dispatch(const std::vector<std::string>& words, Cluster& cluster) {
+ExitCode dispatch(const std::vector<std::string>& words, const Context& context) {
   if (!words.empty() && words.front() == "--version") return print("lens " LENS_VERSION "\n");
   std::jthread parsing = parse_bundled_documents();
   Registry registry(Registry::search_path(plugin_folders(words)));
-  if (words.empty() || words.front() != "analyze") registry.load_commands();
+  if (words.empty() || words.front() != analyze_command_id) registry.load_commands();
   std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};
   for (const CommandOffer* offer : registry.commands()) commands.insert(commands.end() - 2, plugin_command(*offer));
   for (Command& command : commands) command.flags.push_back(general_flags());
@@ -107,11 +106,11 @@ ExitCode dispatch(const std::vector<std::string>& words, Cluster& cluster) {
   const std::string& first = words.front();
 
   if (first == "--generate" || first.starts_with("--generate=")) return generate(words, commands, registry);
-  if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"}, cluster);
+  if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"}, context);
   if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
   std::vector<std::string> names;
   for (const Command& command : commands) {
-    if (command.name == first) return run_command(command, std::span(words).subspan(1), registry, cluster);
+    if (command.name == first) return run_command(command, std::span(words).subspan(1), registry, context);
     names.push_back(command.name);
   }
   registry.require_plugins();
@@ -130,9 +129,14 @@ int run(const std::vector<std::string>& typed) {
   ExitCode code = ExitCode::could_not_check;
   std::string failure;
   Cluster cluster;
+  ProgressBar bar;
+  const Monitor monitor{print_note, [&](std::uint64_t done, std::uint64_t total) { bar.update(done, total); },
+                        is_interrupted};
+  // Plugins are loaded and outputs are written outside the engine.
+  const MonitorScope scope(monitor);
   try {
     watch_memory();
-    return cluster.conclude(static_cast<int>(dispatch(words, cluster)), "");
+    return cluster.conclude(static_cast<int>(dispatch(words, {cluster, monitor})), "");
   } catch (const Error& error) {
     failure = error.what();
     code = exit_code_of(error);

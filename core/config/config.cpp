@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <fstream>
 
-#include "catalog/tensor.hpp"
 #include "config/bundled_documents.hpp"
 #include "config/rules.hpp"
 #include "io/transports.hpp"
+#include "model/report.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -151,7 +151,8 @@ class Loader {
 
   void read_document(const Node& root) {
     if (root.kind == Node::Kind::null) throw root.error("the config is empty. Write at least 'version: 1'.");
-    std::vector<std::string> keys{"version", "extends", "inputs", "fail_on", "analyzers", "buckets", "rules", "ignore"};
+    std::vector<std::string> keys{"version", "extends", "inputs",   "fail_on", "analyzers",
+                                  "buckets", "rules",   "explains", "ignore"};
     const std::vector<std::string> sections = command_ids(true);
     keys.insert(keys.end(), sections.begin(), sections.end());
     root.allow_keys(keys);
@@ -173,6 +174,7 @@ class Loader {
     if (const Node* analyzers = root.find("analyzers")) read_analyzers(*analyzers);
     if (const Node* buckets = root.find("buckets")) prepend(*buckets, read_bucket_override, config_.buckets);
     if (const Node* rules = root.find("rules")) read_rules(*rules, config_);
+    if (const Node* explains = root.find("explains")) read_explains(*explains, config_);
     if (const Node* ignore = root.find("ignore")) prepend(*ignore, read_ignore, config_.ignore);
     for (const Node& entry : root.entries()) {
       if (contains(sections, entry.key)) config_.sections.push_back(entry);
@@ -190,7 +192,7 @@ class Loader {
   // A misspelt command would turn the rule off.
   void check_commands_of_rules() const {
     std::vector<std::string> known = command_ids(false);
-    known.emplace_back("analyze");
+    known.emplace_back(analyze_command_id);
     for (const Rule& rule : config_.rules) {
       for (const std::string& command : rule.commands) {
         if (rule.origin.is_users() && !contains(known, command)) {
@@ -204,7 +206,7 @@ class Loader {
     for (const Node& entry : section.entries()) {
       const AnalyzerOffer* offer = registry_.find_analyzer(entry.key);
       if (offer == nullptr) throw missing_analyzer(entry);
-      AnalyzerChoice& choice = enable_analyzer(config_, *offer);
+      AnalyzerChoice& choice = enable_analyzer(config_, *offer, registry_);
       for (const Node& option : entry.entries()) choice.options[option.key] = option_value(option, offer->table);
     }
   }
@@ -251,13 +253,23 @@ AnalyzerChoice with_default_options(const AnalyzerOffer& offer) {
   return choice;
 }
 
-AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer) {
+AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer, Registry& registry) {
   std::vector<AnalyzerChoice>& choices = takes_pairs(offer) ? config.pair_analyzers : config.analyzers;
-  for (AnalyzerChoice& choice : choices) {
-    if (choice.offer == &offer) return choice;
+  const std::size_t position = std::ranges::find(choices, &offer, &AnalyzerChoice::offer) - choices.begin();
+  if (position < choices.size()) return choices[position];
+  choices.push_back(with_default_options(offer));
+  for (const std::string& metric : declared_names(offer.table.needs)) {
+    const AnalyzerOffer* source = registry.find_analyzer_of(metric);
+    if (source == nullptr) {
+      throw plugin_error(
+          fmt::format("the analyzer '{}' ({}) needs the metric '{}', which no plugin measures. Add that "
+                      "plugin with --plugin-dir or LENS_PLUGIN_PATH.",
+                      offer.table.id, offer.plugin->path, metric));
+    }
+    enable_analyzer(config, *source, registry);
   }
   read_plugin_rules(*offer.plugin, offer.table.rules_yaml, config);
-  return choices.emplace_back(with_default_options(offer));
+  return choices[position];
 }
 
 }  // namespace lens::core

@@ -3,10 +3,10 @@
 
 #include <optional>
 
-#include "catalog/finding.hpp"
+#include "config/baseline.hpp"
 #include "config/yaml.hpp"
+#include "model/finding.hpp"
 #include "plugins/registry.hpp"
-#include "rules/baseline.hpp"
 #include "support/glob.hpp"
 #include "support/settings.hpp"
 
@@ -52,6 +52,7 @@ struct Rule {
   bool group = false;
   bool is_users = false;  // the user wrote its `when` or its `match`, so it has to judge something
   bool optional = false;
+  bool means_loss = false;  // its findings say that a file could not be read whole
   Severity severity = Severity::error;
   std::vector<Match> match = {};  // any of them; none for every tensor
   std::vector<Match> except = {};
@@ -90,8 +91,6 @@ struct AnalyzerChoice {
   SettingValues options;
 };
 
-enum class FailOn { warning, error, never };
-
 struct Config {
   std::vector<std::string> files;  // that it was read from
   std::vector<std::string> inputs;
@@ -116,7 +115,7 @@ Config load_config(const std::string& name, Registry& registry);
 
 AnalyzerChoice with_default_options(const AnalyzerOffer& offer);
 
-// Adds the analyzer, and the rules that it brings, unless it is there already.
-AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer);
+// Adds the analyzer, and the rules that it brings, unless it is there already. Those that it needs follow it.
+AnalyzerChoice& enable_analyzer(Config& config, const AnalyzerOffer& offer, Registry& registry);
 
 }  // namespace lens::core

@@ -3,7 +3,8 @@
 #include <array>
 #include <cctype>
 
-#include "catalog/tensor.hpp"
+#include "config/bundled_documents.hpp"
+#include "model/tensor.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -183,6 +184,8 @@ void read_rule(const Node& node, Rule& rule) {
   read_condition(node, rule);
   if (const Node* enabled = node.find("enabled")) rule.enabled = enabled->boolean();
   if (const Node* optional = node.find("optional")) rule.optional = optional->boolean();
+  // No config can take it back, since data that was lost must not pass for checked.
+  if (const Node* loss = node.find("means_loss")) rule.means_loss |= loss->boolean();
   if (const Node* severity = node.find("severity")) rule.severity = Severity(severity->choice(severity_names));
   if (const Node* commands = node.find("commands")) rule.commands = read_texts(*commands);
   if (const Node* unless = node.find("unless")) {
@@ -232,9 +235,12 @@ std::vector<Glob> read_globs(const Node& node) {
 void read_rules(const Node& section, Config& config) {
   for (Node node : section.entries()) {
     node.set_rule(node.key);
-    node.allow_keys({"when",     "severity", "message",     "match",        "except",  "params",   "let",
-                     "at",       "unless",   "overrides",   "group",        "remarks", "commands", "enabled",
-                     "reported", "summary",  "explanation", "false_alarms", "advice",  "size",     "optional"});
+    node.allow_keys({"when",     "severity", "message",  "match",      "except",        "params",
+                     "let",      "at",       "unless",   "overrides",  "group",         "remarks",
+                     "commands", "enabled",  "reported", "summary",    "explanation",   "false_alarms",
+                     "advice",   "size",     "optional", "means_loss", "threshold_flag"});
+    if (const Node* flag = node.find("threshold_flag"); flag != nullptr && !node.origin.is_bundled())
+      throw flag->key_origin().error("only a bundled rule can add a flag. Set 'threshold' under 'params' instead.");
     const bool defines = node.find("when") != nullptr || node.find("reported") != nullptr;
     Rule* rule = config.find_rule(node.key);
     if (rule == nullptr && !defines) {
@@ -245,6 +251,16 @@ void read_rules(const Node& section, Config& config) {
     // Two bundled configs define the same ids in their own ways, and a mix of both would be neither.
     if (rule->id.empty() || (defines && node.origin.is_bundled())) *rule = Rule{node.key, node.key_origin()};
     read_rule(node, *rule);
+  }
+}
+
+void read_explains(const Node& section, Config& config) {
+  for (const Node& cause : section.entries()) {
+    for (const Node& item : some_items(cause)) {
+      std::vector<Text>& causes = config.find_rule(referenced(config, item.located_text()).id)->unless;
+      if (std::ranges::find(causes, cause.key, &Text::value) == causes.end())
+        causes.push_back({cause.key, cause.key_origin()});
+    }
   }
 }
 
@@ -265,6 +281,17 @@ void set_param(Config& config, std::string_view rule_id, std::string_view name, 
   param->value = value;
   for (Override& override : rule->overrides)
     std::erase_if(override.params, [&](const Param& p) { return p.name == name; });
+}
+
+std::vector<ThresholdFlag> threshold_flags() {
+  std::vector<ThresholdFlag> flags;
+  for (const Node& rule : bundled_document(std::string(default_config)).require("rules").entries()) {
+    const Node* flag = rule.find("threshold_flag");
+    if (flag == nullptr) continue;
+    const Node* share_of = flag->find("share_of");
+    flags.push_back({flag->require("name").text(), rule.key, share_of != nullptr ? share_of->text() : ""});
+  }
+  return flags;
 }
 
 }  // namespace lens::core

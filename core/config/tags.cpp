@@ -1,7 +1,4 @@
-#include <filesystem>
-
 #include "config/rules.hpp"
-#include "plugins/library.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -23,15 +20,24 @@ void check_tags(const Config& config, const Registry& registry) {
     if (classifier->table.tags == nullptr) return;
     declared += fmt::format(" {}", classifier->table.tags);
   }
-  // Schemes give tags too, and cannot declare them. The bundled classifier speaks for the bundled ones.
-  std::error_code ignored;
-  const std::string bundled = std::filesystem::weakly_canonical(bundled_plugin_folder(), ignored);
-  const auto is_foreign = [&](const SchemeOffer* scheme) { return !scheme->plugin->path.starts_with(bundled); };
-  if (declared.empty() || std::ranges::any_of(registry.schemes(), is_foreign)) return;
+  if (declared.empty()) return;
+  for (const SchemeOffer* scheme : registry.schemes()) {
+    if (scheme->table.tags == nullptr) return;
+    declared += fmt::format(" {}", scheme->table.tags);
+  }
   for (const BucketOverride& entry : config.buckets) declared += ' ' + entry.tags.value_or("");
   std::vector<std::string> known;
   for (std::string& tag : split(declared, ' ')) {
     if (!tag.empty() && !contains(known, tag)) known.push_back(std::move(tag));
+  }
+  for (const AnalyzerChoice& choice : config.analyzers) {
+    for (const std::string& tag : declared_names(choice.offer->table.tags)) {
+      if (contains(known, tag)) continue;
+      throw plugin_error(
+          fmt::format("the analyzer '{}' ({}) reads the tag '{}': no plugin declares it, and 'buckets' does "
+                      "not give it.{}",
+                      choice.offer->table.id, choice.offer->plugin->path, tag, suggestion(tag, known)));
+    }
   }
   for (const Rule& rule : config.rules) {
     for (const Match* match : matches_of(rule)) {

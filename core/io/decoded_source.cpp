@@ -5,7 +5,7 @@
 #include "io/spool.hpp"
 #include "plugins/blame.hpp"
 #include "support/buffer.hpp"
-#include "support/interrupt.hpp"
+#include "support/monitor.hpp"
 
 namespace lens::core {
 namespace {
@@ -69,7 +69,7 @@ class DecodedSource::Cursor {
   }
 
   std::size_t step(std::byte* out, std::size_t length) {
-    throw_if_interrupted();
+    throw_if_cancelled();
     if (input_used_ == input_size_) {
       input_size_ = compressed_.read_some(input_offset_, input_.reserve(input_bytes), input_bytes);
       input_offset_ += input_size_;

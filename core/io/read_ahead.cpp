@@ -4,6 +4,8 @@
 
 #include "io/file_source.hpp"
 
+#include "support/monitor.hpp"
+
 namespace lens::core {
 namespace {
 
@@ -29,7 +31,8 @@ ReadAhead::ReadAhead(std::vector<Need> needs, std::uint64_t budget_bytes, unsign
   }
   for (const auto& [file, slots] : slot_by_end_) file->read_through(this);
   try {
-    while (threads_.size() < std::min(thread_count, slots_.size())) threads_.emplace_back([this] { fetch_in_order(); });
+    while (threads_.size() < std::min(thread_count, slots_.size()))
+      threads_.emplace_back(with_current_monitor([this] { fetch_in_order(); }));
   } catch (const std::exception&) {
     // The system allows no more threads. Readers fetch what these do not get to.
   }

@@ -1,7 +1,7 @@
 #include "io/source.hpp"
 
 #include "io/decoded_source.hpp"
-#include "support/interrupt.hpp"
+#include "support/monitor.hpp"
 
 namespace lens::core {
 namespace {
@@ -72,7 +72,7 @@ Source& Source::from(const lens_source* abi) {
 }
 
 std::size_t Source::read_some(std::uint64_t offset, std::byte* out, std::size_t length) {
-  throw_if_interrupted();
+  throw_if_cancelled();
   if (offset >= size() || length == 0) return 0;
   return read_within(offset, out, std::min<std::uint64_t>(length, size() - offset));
 }

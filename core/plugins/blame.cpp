@@ -4,13 +4,14 @@
 #include <execinfo.h>
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <span>
 
-#include "support/console.hpp"
 #include "support/secrets.hpp"
+#include "support/text.hpp"
 
 namespace lens::core {
 namespace {
@@ -66,8 +67,9 @@ void blame_and_exit() {
   std::string cause = std::current_exception() ? "" : "it called std::terminate";
   const lens_sink sink = sink_into(cause);
   if (cause.empty()) guard(&sink, [] { throw; });
-  print_note(
-      fmt::format("the plugin {} failed beyond recovery: {}. Report this to its author.", path, scrubbed(cause)));
+  // The process ends here, perhaps after the last run and its monitor.
+  std::fprintf(stderr, "lens: the plugin %s failed beyond recovery: %s. Report this to its author.\n",
+               escaped(path).c_str(), escaped(scrubbed(cause)).c_str());
   std::_Exit(plugin_failure_exit_code);
 }
 

@@ -6,10 +6,11 @@
 #include <boost/dll/shared_library.hpp>
 #include <cfenv>
 #include <filesystem>
+#include <map>
+#include <mutex>
 
 #include "plugins/blame.hpp"
-#include "support/console.hpp"
-#include "support/interrupt.hpp"
+#include "support/monitor.hpp"
 #include "support/secrets.hpp"
 
 namespace lens::core {
@@ -24,8 +25,8 @@ constexpr std::size_t library_bytes = 64 << 20;
 const lens_host host{LENS_ABI_VERSION,
                      sizeof(lens_host),
                      LENS_VERSION,
-                     [](lens_str text) { print_note(scrubbed(view(text))); },
-                     []() -> int { return is_interrupted(); },
+                     [](lens_str text) { log_note(scrubbed(view(text))); },
+                     []() -> int { return is_cancelled(); },
                      LENS_ABI_REVISION};
 
 // A library built with -ffast-math turns subnormals off for the whole thread as it loads.
@@ -78,6 +79,11 @@ std::vector<std::string> libraries_in(const std::string& folder) {
 const lens_plugin* enter_library(const std::string& path) {
   // Never destroyed: a plugin's threads and static objects may outlive any point at which it could be unloaded.
   static auto& loaded = *new std::vector<boost::dll::shared_library>();
+  // A plugin is entered once, however many registries have it.
+  static std::map<std::string, const lens_plugin*> entered;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (entered.contains(path)) return entered[path];
   const FloatingPointGuard floating_point;
   const BlameWhileLoading blame(path);
   std::error_code failure;
@@ -102,7 +108,7 @@ const lens_plugin* enter_library(const std::string& path) {
   if (guard(&error, [&] { declared = library.get<decltype(lens_plugin_entry)>(entry_symbol)(&host); }) != LENS_OK) {
     throw plugin_error(fmt::format("the plugin {} could not start: {}. Rebuild or remove it.", path, cause));
   }
-  return declared;
+  return entered[path] = declared;
 }
 
 }  // namespace lens::core

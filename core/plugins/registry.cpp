@@ -1,6 +1,7 @@
 #include "plugins/registry.hpp"
 
 #include <cstdlib>
+#include <filesystem>
 
 #include <lens/sdk/tensor.hpp>
 
@@ -61,6 +62,15 @@ Error Plugin::reported(const Error& error) const {
 }
 
 Error Plugin::fault(const Error& error) const { return blamed(fmt::format("'{}' ({})", id, path), error); }
+
+bool declares_metric(const AnalyzerOffer& offer, std::string_view name) {
+  return std::any_of(offer.table.metrics, offer.table.metrics + offer.table.metric_count,
+                     [&](const lens_metric_info* metric) {
+                       return metric->name == name && (metric->flags & LENS_METRIC_SUMMARY) == 0;
+                     });
+}
+
+std::vector<std::string> declared_names(const char* names) { return split(names != nullptr ? names : "", ' '); }
 
 std::vector<std::string> Registry::search_path(std::vector<std::string> folders) {
   if (const char* path = std::getenv("LENS_PLUGIN_PATH")) {
@@ -124,6 +134,13 @@ void Registry::load_commands() {
 void Registry::load_clusters() {
   const std::lock_guard lock(mutex_);
   for (const std::string& folder : folders_) load_folder(folder + "/clusters", true);
+}
+
+bool Registry::has_cluster_library(std::string_view id) const {
+  return std::ranges::any_of(folders_, [&](const std::string& folder) {
+    std::error_code absent;
+    return std::filesystem::exists(fmt::format("{}/clusters/{}.so", folder, id), absent);
+  });
 }
 
 void Registry::load_folder(const std::string& folder, bool gives_way) {
@@ -242,6 +259,15 @@ const FormatOffer* Registry::find_format(std::string_view id) {
 
 const AnalyzerOffer* Registry::find_analyzer(std::string_view id) {
   return find(analyzers_, [&](const AnalyzerOffer& offer) { return offer.table.id == id; });
+}
+
+const AnalyzerOffer* Registry::find_analyzer_of(std::string_view metric) {
+  return find(analyzers_,
+              [&](const AnalyzerOffer& offer) { return !takes_pairs(offer) && declares_metric(offer, metric); });
+}
+
+const AnalyzerOffer* Registry::find_hashing_analyzer() {
+  return find(analyzers_, [](const AnalyzerOffer& offer) { return (offer.table.flags & LENS_ANALYZER_HASHES) != 0; });
 }
 
 const DigestOffer* Registry::find_digest(std::string_view id) {

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <deque>
+#include <memory>
 #include <mutex>
 
 #include <lens/sdk/file_type.hpp>
 
-#include "support/basics.hpp"
+#include "model/metric.hpp"
 
 namespace lens::core {
 
@@ -52,6 +53,24 @@ using ClusterOffer = Offer<lens_cluster>;
 using CommandOffer = Offer<lens_command>;
 
 inline bool takes_pairs(const AnalyzerOffer& offer) { return offer.extension == LENS_EXT_PAIR; }
+// Among those of single tensors or pairs.
+bool declares_metric(const AnalyzerOffer& offer, std::string_view name);
+// Those of a field such as `lens_analyzer.needs`.
+std::vector<std::string> declared_names(const char* names);
+
+// Of an analyzer or a command.
+template <class Table>
+std::vector<Metric> metrics_of(const Table& table) {
+  std::vector<Metric> metrics;
+  for (std::size_t i = 0; i < table.metric_count; ++i) {
+    const lens_metric_info info = widened(table.metrics[i]);
+    metrics.push_back({info.name, info.description, info.flags, table.id});
+  }
+  return metrics;
+}
+
+// Something that a plugin allocated, with the plugin's function that frees it.
+using Owned = std::unique_ptr<void, void (*)(void*)>;
 
 // Safe on any thread. What it hands out stays valid, also when more plugins are loaded.
 class Registry {
@@ -74,6 +93,8 @@ class Registry {
   void load_commands();
   // Those in "clusters" subfolders need libraries that a machine may lack, so nothing else loads them.
   void load_clusters();
+  // Whether one of those is named after this id.
+  [[nodiscard]] bool has_cluster_library(std::string_view id) const;
 
   // For plugins that are linked in, as in tests.
   void add(const lens_plugin* declared, const std::string& path);
@@ -95,6 +116,8 @@ class Registry {
   const TransportOffer* find_transport(std::string_view scheme);
   const FormatOffer* find_format(std::string_view id);
   const AnalyzerOffer* find_analyzer(std::string_view id);
+  const AnalyzerOffer* find_analyzer_of(std::string_view metric);
+  const AnalyzerOffer* find_hashing_analyzer();
   const DigestOffer* find_digest(std::string_view id);
 
   // Throws if there is not a single plugin.

@@ -21,7 +21,7 @@ std::string csv_text(std::string_view text) {
 
 void write_csv(const Report& report, Output& out) {
   if (report.body != nullptr) return report.body->write_csv(out);
-  const std::vector<Metric>& metrics = report.analyzers.tensor_metrics();
+  const std::vector<Metric>& metrics = report.tensor_metrics;
   out.write("checkpoint,name,dtype,shape,bucket,component,alias_of,findings");
   for (const Metric& metric : metrics) out.write("," + metric.name);
   out.write("\n");

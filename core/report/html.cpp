@@ -62,7 +62,7 @@ void write_supplement(const Report& report, Output& out) {
   json.key("version").text(LENS_VERSION);
   json.key("verdict").text_or_null(report.body != nullptr ? report.body->verdict() : "");
   json.key("metrics").begin_array();
-  for (const Metric& metric : report.analyzers.tensor_metrics()) {
+  for (const Metric& metric : report.tensor_metrics) {
     json.begin_object(JsonWriter::Style::compact);
     json.key("name").text(metric.name);
     json.key("description").text(metric.description);

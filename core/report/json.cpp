@@ -1,5 +1,6 @@
 #include "report/json.hpp"
 
+#include "report/baseline.hpp"
 #include "report/json_writer.hpp"
 
 namespace lens::core {
@@ -35,7 +36,7 @@ void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& chec
                                                                                                 : "stored");
   json.key("hash").text_or_null(tensor.hash);
   json.key("metrics").begin_object();
-  write_metrics(json, report.analyzers.tensor_metrics(), tensor.metrics);
+  write_metrics(json, report.tensor_metrics, tensor.metrics);
   json.end();
   json.end();
 }
@@ -85,7 +86,7 @@ void write_groups(JsonWriter& json, const Report& report, const Checkpoint& chec
   for (const auto& [name, summary] : groups) {
     json.key(name).begin_object(compact);
     json.key("tensor_count").integer(count_tensors(checkpoint, field, name));
-    write_metrics(json, report.analyzers.summary_metrics(), summary);
+    write_metrics(json, report.summary_metrics, summary);
     json.end();
   }
   json.end();
@@ -107,7 +108,7 @@ void write_checkpoint(JsonWriter& json, const Report& report, const Checkpoint& 
   for (const Tensor& tensor : checkpoint.tensors) write_tensor(json, report, checkpoint, tensor);
   json.end();
   json.key("global").begin_object(compact);
-  write_metrics(json, report.analyzers.summary_metrics(), checkpoint.global);
+  write_metrics(json, report.summary_metrics, checkpoint.global);
   json.end();
   write_groups(json.key("buckets"), report, checkpoint, checkpoint.buckets, &Tensor::bucket);
   write_groups(json.key("components"), report, checkpoint, checkpoint.components, &Tensor::component);

@@ -93,7 +93,7 @@ TestSuite suite_of(const Report& report, const Checkpoint& checkpoint) {
       suite.cases.push_back({rule.rule, "", "", {"evaluated on " + counted(rule.evaluated, "tensor")}});
     } else if (rule.not_evaluated > 0) {
       suite.cases.push_back({rule.rule, "skipped", "not evaluated, for lack of a metric or of peers"});
-    } else if (report.config.find_rule(rule.rule)->origin.is_users()) {
+    } else if (rule.is_added) {
       suite.cases.push_back({rule.rule, "skipped", "matched no tensor"});
     }
   }

@@ -1,10 +1,7 @@
 #include "report/screen.hpp"
 
-#include <unistd.h>
-
 #include <array>
 
-#include "support/console.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -18,8 +15,6 @@ constexpr std::size_t widest_column = 120;
 Colour colour_of(Severity severity) {
   return severity == Severity::error ? Colour::red : severity == Severity::warning ? Colour::yellow : Colour::blue;
 }
-
-Screen Screen::standard(Output& out) { return {out, wants_colour(STDOUT_FILENO), terminal_width(STDOUT_FILENO)}; }
 
 void Screen::paint(std::string_view safe_text, Colour colour) {
   constexpr std::array codes{"", "1", "2", "1;31", "1;33", "1;32", "1;34"};

@@ -1,7 +1,7 @@
 // Text on standard output, for people. Whatever passes through here is escaped, and no name is ever cut.
 #pragma once
 
-#include "catalog/finding.hpp"
+#include "model/finding.hpp"
 #include "support/output.hpp"
 
 namespace lens::core {
@@ -24,7 +24,6 @@ using Row = std::vector<Span>;
 class Screen {
  public:
   Screen(Output& out, bool coloured, std::size_t width) : out_(out), coloured_(coloured), width_(width) {}
-  static Screen standard(Output& out);
 
   [[nodiscard]] std::size_t width() const { return width_; }
 

@@ -108,8 +108,7 @@ void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Scr
   for (const RuleCoverage& rule : checkpoint.rule_coverage) {
     if (rule.not_evaluated > 0)
       undefined.push_back(fmt::format("{} on {}", rule.rule, counted(rule.not_evaluated, "tensor")));
-    const bool is_own = report.config.find_rule(rule.rule)->is_users;
-    if (is_own && rule.evaluated + rule.not_evaluated == 0) unmatched.push_back(rule.rule);
+    if (rule.is_users && rule.evaluated + rule.not_evaluated == 0) unmatched.push_back(rule.rule);
   }
   if (!undefined.empty() && !report.headers_only) {
     screen.paragraph("not evaluated, for lack of a metric or of peers: " + joined(undefined, ", "), 2);
@@ -191,7 +190,7 @@ Row with_headlines(Row row, const std::vector<Metric>& metrics, const std::vecto
 }
 
 void write_groups(const Report& report, const Checkpoint& checkpoint, bool by_component, Screen& screen) {
-  const std::vector<Metric>& metrics = report.analyzers.summary_metrics();
+  const std::vector<Metric>& metrics = report.summary_metrics;
   const auto field = by_component ? &Tensor::component : &Tensor::bucket;
   const auto& groups = by_component ? checkpoint.components : checkpoint.buckets;
   std::vector<Row> rows{header({"", "tensors", "values"}, metrics)};
@@ -212,8 +211,7 @@ void write_global(const Report& report, const Checkpoint& checkpoint, Screen& sc
   std::vector<std::string> parts;
   for (std::size_t i = 0; i < checkpoint.global.size(); ++i) {
     if (std::isnan(checkpoint.global[i])) continue;
-    parts.push_back(
-        fmt::format("{}={}", report.analyzers.summary_metrics()[i].name, rounded_number(checkpoint.global[i])));
+    parts.push_back(fmt::format("{}={}", report.summary_metrics[i].name, rounded_number(checkpoint.global[i])));
   }
   if (parts.empty()) return;
   screen.heading("Global");
@@ -221,7 +219,7 @@ void write_global(const Report& report, const Checkpoint& checkpoint, Screen& sc
 }
 
 void write_tensors(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
-  const std::vector<Metric>& metrics = report.analyzers.tensor_metrics();
+  const std::vector<Metric>& metrics = report.tensor_metrics;
   std::vector<Row> rows{header({"name", "dtype", "shape", "bucket"}, metrics)};
   for (const Tensor& tensor : checkpoint.tensors) {
     if (!tensor.selected) continue;
@@ -277,7 +275,7 @@ void write_idle_rules(const Report& report, Screen& screen) {
   for (const Checkpoint& checkpoint : report.checkpoints) {
     ignored += checkpoint.findings_ignored;
     for (const RuleCoverage& rule : checkpoint.rule_coverage) {
-      if (report.config.find_rule(rule.rule)->origin.is_users()) evaluated[rule.rule] += rule.evaluated;
+      if (rule.is_added) evaluated[rule.rule] += rule.evaluated;
     }
   }
   std::vector<std::string> idle;

@@ -6,7 +6,6 @@
 #include "config/config.hpp"
 #include "rules/expression.hpp"
 #include "rules/peers.hpp"
-#include "scan/analyzers.hpp"
 
 namespace lens::core {
 

@@ -1,11 +1,13 @@
 #include "rules/judge.hpp"
 
+#include <cfloat>
 #include <set>
 #include <unordered_map>
 
-#include "catalog/geometry.hpp"
+#include "catalog/open_files.hpp"
+#include "model/geometry.hpp"
 #include "rules/excuses.hpp"
-#include "support/interrupt.hpp"
+#include "support/monitor.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
 
@@ -33,6 +35,27 @@ void set_sizes(Finding& finding, const std::string& tensor, Sizes sizes) {
   finding.sizes_by_tensor[tensor] = std::move(sizes);
 }
 
+// Several findings of one cause in one tensor or file, such as two holes, each take the size of them all.
+void add_up_sizes(std::vector<Finding>& findings) {
+  std::map<std::array<std::string, 3>, double> totals;
+  const auto total_of = [&](const Finding& finding, const std::string* tensor) -> double& {
+    return totals[{finding.rule, finding.key, subject_of(finding.file, tensor)}];
+  };
+  for (const Finding& finding : findings) {
+    if (finding.size <= 0) continue;
+    if (finding.tensors.empty()) total_of(finding, nullptr) += finding.size;
+    for (const std::string& tensor : finding.tensors) total_of(finding, &tensor) += finding.size;
+  }
+  for (Finding& finding : findings) {
+    if (finding.size <= 0) continue;
+    if (finding.tensors.empty()) finding.size = std::min(total_of(finding, nullptr), DBL_MAX);
+    for (const std::string& tensor : finding.tensors) {
+      const double total = std::min(total_of(finding, &tensor), DBL_MAX);
+      if (total > finding.size) finding.sizes_by_tensor[tensor]["size"] = total;
+    }
+  }
+}
+
 struct Verdicts {
   RuleCoverage coverage;
   std::vector<Finding> findings;
@@ -43,7 +66,7 @@ struct Verdicts {
 Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint) {
   const Rule& rule = condition.rule();
   Peers peers(checkpoint.tensors);
-  RuleCoverage coverage{rule.id};
+  RuleCoverage coverage{.rule = rule.id, .is_added = rule.origin.is_users(), .is_users = rule.is_users};
   std::vector<Finding> findings;
   std::map<std::pair<std::size_t, bool>, std::size_t> finding_of;
   bool has_had_a_metric = false;
@@ -105,10 +128,11 @@ void add_new(std::vector<Metric> metrics, std::vector<Metric>& known) {
 }
 
 // A shard that yields nothing leaves no tensor to be counted as lost.
-bool has_lost_file(const Checkpoint& checkpoint) {
+bool has_lost_file(const Config& config, const Checkpoint& checkpoint) {
   std::set<std::string_view> lost;
   for (const Finding& finding : checkpoint.findings) {
-    if (finding.tensors.empty() && finding.means_loss()) lost.insert(finding.file);
+    const Rule* rule = config.find_rule(finding.rule);
+    if (finding.tensors.empty() && rule != nullptr && rule->means_loss) lost.insert(finding.file);
   }
   for (auto tensor = checkpoint.tensors.begin(); tensor != checkpoint.tensors.end() && !lost.empty(); ++tensor) {
     for (const Piece& piece : tensor->pieces) lost.erase(piece.storage->declared().source->name());
@@ -132,9 +156,9 @@ void note_silenced_losses(Checkpoint& checkpoint, bool lacks_a_file) {
 
 }  // namespace
 
-Judge::Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command,
+Judge::Judge(const Config& config, std::vector<Metric> metrics, const Registry& registry, std::string_view command,
              unsigned workers)
-    : config_(config), workers_(workers), metrics_(analyzers.tensor_metrics()), single_metric_count_(metrics_.size()) {
+    : config_(config), workers_(workers), metrics_(std::move(metrics)), single_metric_count_(metrics_.size()) {
   for (const AnalyzerOffer* offer : registry.analyzers()) {
     if (takes_pairs(*offer)) add_new(metrics_of(offer->table), metrics_);
   }
@@ -165,7 +189,7 @@ bool Judge::pairs_need_analysis() const {
 
 void Judge::judge(Checkpoint& checkpoint) {
   report_undecodable(checkpoint);
-  const bool lacks_a_file = has_lost_file(checkpoint);
+  const bool lacks_a_file = has_lost_file(config_, checkpoint);
   apply_all(conditions_, checkpoint, {});
   note_silenced_losses(checkpoint, lacks_a_file);
 }
@@ -209,7 +233,7 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
   const auto threads =
       static_cast<unsigned>(std::min<std::size_t>(workers_, checkpoint.tensors.size() / tensors_per_thread));
   parallel_for(conditions.size(), threads, [&](std::size_t i) {
-    throw_if_interrupted();
+    throw_if_cancelled();
     by_rule[i] = apply(config_, *conditions[i], checkpoint);
   });
   for (Verdicts& verdicts : by_rule) {
@@ -222,7 +246,9 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
   locate(checkpoint);
   for (Finding& finding : findings) {
     const Rule* rule = config_.find_rule(finding.rule);
-    if (rule != nullptr && finding.advice.empty()) finding.advice = rule->advice;
+    if (rule == nullptr) continue;
+    if (finding.advice.empty()) finding.advice = rule->advice;
+    finding.means_loss = rule->means_loss;
   }
   sort_by_severity(findings);
 }

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "catalog/checkpoint.hpp"
+#include "model/checkpoint.hpp"
 #include "rules/condition.hpp"
 
 namespace lens::core {
@@ -12,7 +12,7 @@ class Judge {
  public:
   // Compiles every rule, so that a mistake in the config shows before any weight is read.
   // Without a `command`, that includes the built-in rules of every command.
-  Judge(const Config& config, const AnalyzerSet& analyzers, const Registry& registry, std::string_view command = {},
+  Judge(const Config& config, std::vector<Metric> metrics, const Registry& registry, std::string_view command = {},
         unsigned workers = 1);
 
   // Those of single tensors, as the analyzers order them, and then those that comparisons can have.

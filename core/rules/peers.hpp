@@ -5,7 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "catalog/tensor.hpp"
+#include "model/tensor.hpp"
 
 namespace lens::core {
 

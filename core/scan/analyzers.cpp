@@ -50,6 +50,26 @@ AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices) {
       known.push_back(std::move(metric));
     }
   }
+  for (std::size_t i = 0; i < analyzers_.size(); ++i) add_to_order(i, {});
+}
+
+void AnalyzerSet::add_to_order(std::size_t position, std::vector<std::size_t> waiting) {
+  if (contains(finishing_order_, position)) return;
+  const lens_analyzer& table = analyzers_[position].offer.table;
+  if (contains(waiting, position)) {
+    throw plugin_error(
+        fmt::format("the analyzers '{}' and '{}' wait for each other's metrics. Remove one from 'analyzers'.", table.id,
+                    analyzers_[waiting.back()].offer.table.id));
+  }
+  waiting.push_back(position);
+  for (const char* names : {table.needs, table.uses}) {
+    for (const std::string& metric : declared_names(names)) {
+      for (std::size_t i = 0; i < analyzers_.size(); ++i) {
+        if (i != position && declares_metric(analyzers_[i].offer, metric)) add_to_order(i, waiting);
+      }
+    }
+  }
+  finishing_order_.push_back(position);
 }
 
 std::optional<std::size_t> AnalyzerSet::find_tensor_metric(std::string_view name) const {

@@ -4,32 +4,12 @@
 #include <deque>
 #include <optional>
 
-#include "catalog/tensor.hpp"
 #include "config/config.hpp"
+#include "model/tensor.hpp"
 #include "plugins/registry.hpp"
 #include "support/settings.hpp"
 
 namespace lens::core {
-
-struct Metric {
-  std::string name;
-  std::string description;
-  std::uint32_t flags;
-  std::string analyzer;
-
-  [[nodiscard]] bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
-};
-
-// Of an analyzer or a command.
-template <class Table>
-std::vector<Metric> metrics_of(const Table& table) {
-  std::vector<Metric> metrics;
-  for (std::size_t i = 0; i < table.metric_count; ++i) {
-    const lens_metric_info info = widened(table.metrics[i]);
-    metrics.push_back({info.name, info.description, info.flags, table.id});
-  }
-  return metrics;
-}
 
 struct Analyzer {
   Analyzer(const AnalyzerOffer& from, SettingValues options) : offer(from), settings(std::move(options)) {}
@@ -63,18 +43,20 @@ class AnalyzerSet {
   explicit AnalyzerSet(const std::vector<AnalyzerChoice>& choices);
 
   [[nodiscard]] const std::deque<Analyzer>& analyzers() const { return analyzers_; }
+  // Their positions, each after those of the analyzers whose metrics it reads.
+  [[nodiscard]] const std::vector<std::size_t>& finishing_order() const { return finishing_order_; }
   [[nodiscard]] const std::vector<Metric>& tensor_metrics() const { return tensor_metrics_; }
   [[nodiscard]] const std::vector<Metric>& summary_metrics() const { return summary_metrics_; }
   [[nodiscard]] std::optional<std::size_t> find_tensor_metric(std::string_view name) const;
 
  private:
+  void add_to_order(std::size_t position, std::vector<std::size_t> waiting);
+
   std::deque<Analyzer> analyzers_;
+  std::vector<std::size_t> finishing_order_;
   std::vector<Metric> tensor_metrics_;
   std::vector<Metric> summary_metrics_;
 };
-
-// Something that a plugin allocated, with the plugin's function that frees it.
-using Owned = std::unique_ptr<void, void (*)(void*)>;
 
 // One state per analyzer, null for those that pass over the tensor.
 using States = std::vector<Owned>;

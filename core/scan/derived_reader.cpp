@@ -1,7 +1,7 @@
 #include "scan/derived_reader.hpp"
 
-#include "catalog/geometry.hpp"
 #include "io/spool.hpp"
+#include "model/geometry.hpp"
 #include "scan/gather.hpp"
 
 namespace lens::core {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "catalog/tensor.hpp"
+#include "model/tensor.hpp"
 #include "scan/reader.hpp"
 
 namespace lens::core {

@@ -1,7 +1,7 @@
 // What reading has shown about a checkpoint's bytes. It is plain data, so that several ranks can pool theirs.
 #pragma once
 
-#include "catalog/checkpoint.hpp"
+#include "catalog/open_files.hpp"
 #include "scan/storage_scan.hpp"
 
 namespace lens::core {

@@ -3,6 +3,8 @@
 #include "io/file_source.hpp"
 #include "scan/needs.hpp"
 
+#include "support/monitor.hpp"
+
 namespace lens::core {
 namespace {
 
@@ -34,7 +36,8 @@ void add_work_needs(const Pass& pass, const Work& work, double start, double dur
 Prefetcher::Prefetcher(const Pass& pass, std::uint64_t total_bytes, unsigned workers)
     : pass_(pass), horizon_(lead_bytes + workers * usual_slab_bytes) {
   try {
-    while (total_bytes > run_bytes && threads_.size() < prefetch_threads) threads_.emplace_back([this] { run(); });
+    while (total_bytes > run_bytes && threads_.size() < prefetch_threads)
+      threads_.emplace_back(with_current_monitor([this] { run(); }));
   } catch (const std::exception&) {
     // The system allows no more threads. The workers read what these do not get to.
   }

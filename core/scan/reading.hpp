@@ -1,7 +1,7 @@
 // One pass over some tensors of a checkpoint: their readers, their checksums, and what went wrong.
 #pragma once
 
-#include "catalog/checkpoint.hpp"
+#include "catalog/open_files.hpp"
 #include "io/read_ahead.hpp"
 #include "scan/outcome.hpp"
 #include "scan/tensor_reader.hpp"

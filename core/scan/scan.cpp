@@ -85,8 +85,8 @@ void check_files_unchanged(const Checkpoint& checkpoint) {
   for (const FileSource* file : checkpoint.open->targets.open_files()) file->check_unchanged();
 }
 
-Harvest read_all(const Checkpoints& checkpoints, const PerStream<const AnalyzerSet*>& analyzers,
-                 const std::vector<Work>& work, unsigned workers) {
+RankResults read_all(const Checkpoints& checkpoints, const PerStream<const AnalyzerSet*>& analyzers,
+                     const std::vector<Work>& work, unsigned workers) {
   const bool is_one_checkpoint = checkpoints[0] == checkpoints[1];
   std::array<std::vector<std::size_t>, 2> orders;
   for (const Work& item : work) {
@@ -99,34 +99,35 @@ Harvest read_all(const Checkpoints& checkpoints, const PerStream<const AnalyzerS
   std::optional<Reading> second;
   if (!is_one_checkpoint) second.emplace(*checkpoints[1], orders[1], workers, budget);
   Tallies tallies = run_pass({checkpoints, {&first, second ? &*second : &first}, analyzers, work}, workers);
-  Harvest harvest{{first.conclude(), second ? second->conclude() : Outcome()}, std::move(tallies)};
+  RankResults results{{first.conclude(), second ? second->conclude() : Outcome()}, std::move(tallies)};
   check_files_unchanged(*checkpoints[0]);
   if (second) check_files_unchanged(*checkpoints[1]);
-  return harvest;
+  return results;
 }
 
-// This rank reads its share, and then has the results of all. `take` gets each rank's harvest.
+// This rank reads its share, and then has the results of all. `take` gets each rank's results.
 void read_in_shares(const Checkpoints& checkpoints, const PerStream<const AnalyzerSet*>& analyzers,
-                    const std::vector<Work>& work, const Crew& crew, const std::function<void(Harvest)>& take) {
-  const std::vector<std::size_t> share = share_of(checkpoints, work, crew.cluster);
+                    const std::vector<Work>& work, const Workers& workers,
+                    const std::function<void(RankResults)>& take) {
+  const std::vector<std::size_t> share = share_of(checkpoints, work, workers.cluster);
   std::vector<Work> own_work;
   for (const std::size_t item : share) own_work.push_back(work[item]);
-  Harvest own;
+  RankResults own;
   std::string packed;
   const auto read_own = [&] {
-    own = read_all(checkpoints, analyzers, own_work, crew.workers);
-    // A rank that failed between the meeting and the exchange would leave the others waiting.
+    own = read_all(checkpoints, analyzers, own_work, workers.threads);
+    // A rank that failed between the status and the results would leave the others waiting.
     packed = pack_results(checkpoints, work, share, own);
   };
-  crew.cluster.together("what to read and measure", read_own, [&] { return describe_plan(work, analyzers); });
-  crew.cluster.share(packed, [&](std::string_view bytes) { take(unpack_results(checkpoints, work, bytes)); });
+  workers.cluster.together("what to read and measure", read_own, [&] { return describe_plan(work, analyzers); });
+  workers.cluster.share(packed, [&](std::string_view bytes) { take(unpack_results(checkpoints, work, bytes)); });
   take(std::move(own));
 }
 
 }  // namespace
 
 void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
-                std::vector<PairScan>& pairs, const Crew& crew) {
+                std::vector<PairScan>& pairs, const Workers& workers) {
   Planner planner(base, other);
   for (PairScan& pair : pairs) planner.add(pair);
   const Checkpoints checkpoints{&base.checkpoint, &other.checkpoint};
@@ -136,17 +137,17 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
   for (const std::size_t side : {0, 1}) {
     if (analyzers[side] != nullptr) overall[side].emplace(*analyzers[side]);
   }
-  const auto take = [&](Harvest harvest) {
+  const auto take = [&](RankResults results) {
     for (const std::size_t side : {0, 1}) {
-      outcomes[side].add(std::move(harvest.outcomes[side]));
-      for (const std::vector<std::string>& tallies : harvest.tallies[side])
+      outcomes[side].add(std::move(results.outcomes[side]));
+      for (const std::vector<std::string>& tallies : results.tallies[side])
         overall[side].value().import_tallies(tallies);
     }
   };
-  if (crew.cluster.size() == 1) {
-    take(read_all(checkpoints, analyzers, planner.in_file_order(), crew.workers));
+  if (workers.cluster.size() == 1) {
+    take(read_all(checkpoints, analyzers, planner.in_file_order(), workers.threads));
   } else {
-    read_in_shares(checkpoints, analyzers, planner.in_file_order(), crew, take);
+    read_in_shares(checkpoints, analyzers, planner.in_file_order(), workers, take);
   }
   planner.copy_to_repeats();
   record_outcome(base.checkpoint, outcomes[0]);
@@ -157,16 +158,16 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
   }
 }
 
-void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Crew& crew) {
+void scan(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Workers& workers) {
   std::vector<PairScan> no_pairs;
   scan_pairs({checkpoint, &analyzers}, {checkpoint, nullptr}, AnalyzerSet(std::vector<AnalyzerChoice>()), no_pairs,
-             crew);
+             workers);
 }
 
-void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Crew& crew) {
+void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Workers& workers) {
   // Headers that lie between the data cost a round trip each on a remote store, so only local ones are checked.
   std::vector<std::optional<StorageError>> failures(checkpoint.tensors.size());
-  parallel_for(failures.size(), crew.workers, [&](std::size_t i) {
+  parallel_for(failures.size(), workers.threads, [&](std::size_t i) {
     const Tensor& tensor = checkpoint.tensors[i];
     if (!tensor.selected || tensor.state != TensorState::stored) return;
     for (const Piece& piece : tensor.pieces) {

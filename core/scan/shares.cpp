@@ -3,7 +3,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "cluster/wire.hpp"
+#include "scan/wire.hpp"
 
 namespace lens::core {
 namespace {
@@ -66,7 +66,7 @@ std::vector<std::size_t> share_of(const Checkpoints& checkpoints, const std::vec
   std::vector<std::uint64_t> weights(work.size());
   for (std::size_t i = 0; i < work.size(); ++i)
     weights[bundles.leader_of(i)] += overhead_bytes + bytes_of(checkpoints, work[i]);
-  const std::vector<unsigned> owners = deal(weights, cluster.size());
+  const std::vector<unsigned> owners = assign_to_ranks(weights, cluster.size());
   std::vector<std::size_t> share;
   for (std::size_t i = 0; i < work.size(); ++i) {
     if (owners[bundles.leader_of(i)] == cluster.rank()) share.push_back(i);
@@ -89,20 +89,20 @@ std::string describe_plan(const std::vector<Work>& work, const PerStream<const A
 }
 
 std::string pack_results(const Checkpoints& checkpoints, const std::vector<Work>& work,
-                         const std::vector<std::size_t>& share, const Harvest& harvest) {
+                         const std::vector<std::size_t>& share, const RankResults& results) {
   WireWriter wire;
-  wire(share, harvest.outcomes[0], harvest.outcomes[1], harvest.tallies[0], harvest.tallies[1]);
+  wire(share, results.outcomes[0], results.outcomes[1], results.tallies[0], results.tallies[1]);
   for (const std::size_t item : share) transfer(wire, checkpoints, work[item]);
   return wire.bytes();
 }
 
-Harvest unpack_results(const Checkpoints& checkpoints, const std::vector<Work>& work, std::string_view bytes) {
+RankResults unpack_results(const Checkpoints& checkpoints, const std::vector<Work>& work, std::string_view bytes) {
   WireReader wire(bytes);
   std::vector<std::size_t> share;
-  Harvest harvest;
-  wire(share, harvest.outcomes[0], harvest.outcomes[1], harvest.tallies[0], harvest.tallies[1]);
+  RankResults results;
+  wire(share, results.outcomes[0], results.outcomes[1], results.tallies[0], results.tallies[1]);
   for (const std::size_t item : share) transfer(wire, checkpoints, work.at(item));
-  return harvest;
+  return results;
 }
 
 }  // namespace lens::core

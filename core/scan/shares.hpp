@@ -1,7 +1,7 @@
 // A pass on several ranks: who reads what, and how each learns what the others have measured.
 #pragma once
 
-#include "cluster/cluster.hpp"
+#include "scan/cluster.hpp"
 #include "scan/outcome.hpp"
 #include "scan/worker.hpp"
 
@@ -10,7 +10,7 @@ namespace lens::core {
 using Checkpoints = std::array<Checkpoint*, 2>;
 
 // What a rank has learned from its share, besides the results that lie in the tensors and pairs.
-struct Harvest {
+struct RankResults {
   std::array<Outcome, 2> outcomes;
   Tallies tallies;
 };
@@ -23,9 +23,9 @@ std::vector<std::size_t> share_of(const Checkpoints& checkpoints, const std::vec
 std::string describe_plan(const std::vector<Work>& work, const PerStream<const AnalyzerSet*>& analyzers);
 
 std::string pack_results(const Checkpoints& checkpoints, const std::vector<Work>& work,
-                         const std::vector<std::size_t>& share, const Harvest& harvest);
+                         const std::vector<std::size_t>& share, const RankResults& results);
 
 // Stores another rank's results in the tensors and pairs, and returns the rest.
-Harvest unpack_results(const Checkpoints& checkpoints, const std::vector<Work>& work, std::string_view bytes);
+RankResults unpack_results(const Checkpoints& checkpoints, const std::vector<Work>& work, std::string_view bytes);
 
 }  // namespace lens::core

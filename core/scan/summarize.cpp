@@ -1,5 +1,8 @@
 #include "scan/summarize.hpp"
 
+#include "catalog/open_files.hpp"
+#include "plugins/tensor_infos.hpp"
+
 #include <cmath>
 
 namespace lens::core {
@@ -95,7 +98,7 @@ void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& 
   const TensorInfos infos(checkpoint, members);
   add_empty_summaries(checkpoint, analyzers);
   settle_metrics(checkpoint.tensors, analyzers.tensor_metrics());
-  for (std::size_t i = 0; i < analyzers.analyzers().size(); ++i) {
+  for (const std::size_t i : analyzers.finishing_order()) {
     const Analyzer& analyzer = analyzers.analyzers()[i];
     if (analyzer.offer.table.finish_checkpoint == nullptr) continue;
     View host{checkpoint, analyzers, analyzer, infos};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "catalog/checkpoint.hpp"
+#include "model/checkpoint.hpp"
 #include "scan/analyzers.hpp"
 
 namespace lens::core {

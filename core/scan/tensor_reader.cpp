@@ -207,4 +207,23 @@ void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte*
   if ((view.extent->flags & LENS_STORAGE_BIG_ENDIAN) != 0) swap_bytes(out, length, swapped_bytes(tensor_));
 }
 
+std::string read_whole(const Tensor& tensor) {
+  StorageScans storages;
+  for (const Piece& piece : tensor.pieces) {
+    StorageScan& storage = storages.try_emplace(piece.storage, *piece.storage).first->second;
+    storage.add_view(true);
+    storage.add_view(false);  // so that no checksum is worked out now
+  }
+  ReadSpace space;
+  std::string bytes;
+  try {
+    const std::byte* data = TensorReader(tensor, storages).read({0, tensor.element_count}, space);
+    bytes.assign(reinterpret_cast<const char*>(data), tensor.element_count * traits(tensor.dtype).bytes);
+  } catch (const Error& error) {
+    if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
+  }
+  for (const Piece& piece : tensor.pieces) storages.at(piece.storage).finish_view(space.scratch);
+  return bytes;
+}
+
 }  // namespace lens::core

@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
-#include "catalog/geometry.hpp"
-#include "catalog/tensor.hpp"
 #include "io/spool.hpp"
+#include "model/geometry.hpp"
+#include "model/tensor.hpp"
 #include "scan/reader.hpp"
 
 namespace lens::core {
@@ -57,5 +57,8 @@ class TensorReader final : public Reader {
   std::vector<View> views_;  // in the order of their first elements
   std::unique_ptr<Band> band_;
 };
+
+// Outside a pass. Damage gives no bytes, and is left for the scan to report.
+std::string read_whole(const Tensor& tensor);
 
 }  // namespace lens::core

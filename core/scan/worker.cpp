@@ -2,10 +2,11 @@
 
 #include <atomic>
 
+#include "plugins/tensor_infos.hpp"
 #include "scan/block.hpp"
 #include "scan/prefetcher.hpp"
 #include "scan/work_queue.hpp"
-#include "support/interrupt.hpp"
+#include "support/monitor.hpp"
 #include "support/parallel.hpp"
 
 namespace lens::core {
@@ -69,7 +70,7 @@ class Worker {
   void run() {
     using Kind = WorkQueue<Job>::Task::Kind;
     for (auto task = queue_.next(); task.kind != Kind::stop; task = queue_.next()) {
-      throw_if_interrupted();
+      throw_if_cancelled();
       task.kind == Kind::open ? run_batch(batches_[task.index]) : run_slab(*task.job, task.index);
     }
   }
@@ -118,7 +119,7 @@ class Worker {
       return finish(job);
     }
     for (std::uint64_t slab = 0; slab < count; ++slab) {
-      throw_if_interrupted();
+      throw_if_cancelled();
       run_slab(job, slab);
     }
   }

@@ -3,9 +3,9 @@
 
 #include <array>
 
+#include "scan/analyzers.hpp"
 #include "scan/reading.hpp"
 #include "scan/scan.hpp"
-#include "support/console.hpp"
 
 namespace lens::core {
 

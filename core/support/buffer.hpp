@@ -3,7 +3,8 @@
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
-#include <new>
+
+#include "support/memory.hpp"
 
 namespace lens::core {
 
@@ -16,7 +17,7 @@ class Buffer {
       data_.reset();
       capacity_ = (bytes / page_bytes + 1) * page_bytes;
       data_.reset(static_cast<std::byte*>(std::aligned_alloc(page_bytes, capacity_)));
-      if (!data_) throw std::bad_alloc();
+      if (!data_) throw out_of_memory();
     }
     return data_.get();
   }

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <random>
 
-#include "support/interrupt.hpp"
+#include "support/monitor.hpp"
 #include "support/secrets.hpp"
 
 namespace lens::core {
@@ -79,7 +79,7 @@ void Output::write(std::string_view text) {
 }
 
 void Output::flush() {
-  throw_if_interrupted();
+  throw_if_cancelled();
   for (std::string_view left = pending_; !left.empty() && !reader_left_;) {
     const ssize_t count = ::write(descriptor_, left.data(), left.size());
     if (count >= 0) {

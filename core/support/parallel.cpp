@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "support/basics.hpp"
+#include "support/monitor.hpp"
 
 namespace lens::core {
 namespace {
@@ -55,7 +56,8 @@ void parallel_for(std::size_t count, unsigned threads, const std::function<void(
   {
     std::vector<std::jthread> helpers;
     try {
-      while (helpers.size() + 1 < std::min<std::size_t>(threads, count)) helpers.emplace_back(work);
+      while (helpers.size() + 1 < std::min<std::size_t>(threads, count))
+        helpers.emplace_back(with_current_monitor(work));
     } catch (const std::exception&) {
       // The system allows no more threads; those that started do all the work.
     }

@@ -1,9 +1,7 @@
 // The config, the manifest and the baseline. Each is put to use on the checkpoint that comes with it.
-#include "cli/command.hpp"
-#include "cli/session.hpp"
 #include "host.hpp"
-#include "proof/manifest.hpp"
 #include "targets.hpp"
+#include "verify/manifest.hpp"
 
 namespace lens::fuzz {
 namespace {
@@ -19,17 +17,11 @@ bool extends_only_bundled(const core::Node& config) {
 }
 
 bool run_diff(const ScratchFile& config) {
-  for (const core::CommandOffer* offer : registry().commands()) {
-    if (std::string_view(offer->table.id) != "diff") continue;
-    const core::Command diff = core::plugin_command(*offer);
-    const std::vector<std::string> words{"--config", config.path(), "--num-workers",    "1",
-                                         "--json",   "/dev/null",   address_of("base"), address_of("other")};
-    core::Cluster alone;
-    const core::ExitCode code = diff.run(core::Arguments(words, diff.flags), registry(), alone);
-    if (code == core::ExitCode::plugin) fail("a plugin failed in a diff");
-    return code <= core::ExitCode::finding;
-  }
-  fail("no plugin offers diff");
+  const core::Report report = core::run_engine(
+      {.command = "diff", .targets = {address_of("base"), address_of("other")}, .rules = {config.path()}}, registry());
+  write_reports(report);
+  if (report.exit_code() == core::ExitCode::plugin) fail("a plugin failed in a diff");
+  return report.exit_code() <= core::ExitCode::finding;
 }
 
 // The two checkpoints of the config's target, which stay the same so that every mutation goes to the config.
@@ -60,7 +52,7 @@ bool fuzz_config(const Files& files) {
   const ScratchFile config(*text);
   try {
     if (root.find("diff") != nullptr) return run_diff(config);
-    Analysis analysis(core::load_config(config.path(), registry()));
+    Analysis analysis(config.path());
     return analysis.report(analysis.read("other"));
   } catch (const Error& error) {
     // A config may name an analyzer that does not exist, which has the same exit code as a plugin's fault.
@@ -81,7 +73,7 @@ bool fuzz_manifest(const Files& files) {
   const std::string* bytes = files.find("manifest");
   if (bytes == nullptr) return false;
   Analysis& analysis = Analysis::by_hashes();
-  const core::Manifest manifest(ScratchFile(*bytes).path(), analysis.analyzers());
+  const core::Manifest manifest(ScratchFile(*bytes).path(), analysis.metrics());
   core::Checkpoint checkpoint = analysis.read("other");
   manifest.verify(checkpoint, {});
   return was_read_whole(checkpoint);

@@ -4,14 +4,11 @@
 
 #include <lens/sdk/transport.hpp>
 
-#include "catalog/classify.hpp"
-#include "catalog/describe.hpp"
 #include "report/csv.hpp"
 #include "report/json.hpp"
 #include "report/junit.hpp"
 #include "report/terminal.hpp"
 #include "scan/scan.hpp"
-#include "schemes/survey.hpp"
 #include "targets.hpp"
 
 namespace lens::fuzz {
@@ -86,20 +83,6 @@ bool is_small(const core::Checkpoint& checkpoint) {
   return total < max_scanned_elements;
 }
 
-void write_reports(const core::Report& report) {
-  const ScratchFile json;
-  core::Output json_out(json.path());
-  core::write_json(report, json_out);
-  json_out.commit();
-  if (!nlohmann::json::accept(json.content())) fail("the report is not valid JSON");
-
-  core::Output ignored("/dev/null");
-  core::Screen screen(ignored, false, 120);
-  core::write_terminal(report, {.tensors = true}, screen);
-  core::write_csv(report, ignored);
-  core::write_junit(report, ignored);
-}
-
 }  // namespace
 
 core::Registry& registry() {
@@ -113,6 +96,20 @@ core::Registry& registry() {
     return all;
   }();
   return loaded;
+}
+
+void write_reports(const core::Report& report) {
+  const ScratchFile json;
+  core::Output json_out(json.path());
+  core::write_json(report, json_out);
+  json_out.commit();
+  if (!nlohmann::json::accept(json.content())) fail("the report is not valid JSON");
+
+  core::Output ignored("/dev/null");
+  core::Screen screen(ignored, false, 120);
+  core::write_terminal(report, {.tensors = true}, screen);
+  core::write_csv(report, ignored);
+  core::write_junit(report, ignored);
 }
 
 void serve(const Files& files) { served = &files; }
@@ -132,40 +129,29 @@ bool was_read_whole(const core::Checkpoint& checkpoint) {
   return coverage.read > 0 && coverage.lost + coverage.unchecked == 0;
 }
 
-Analysis::Analysis(core::Config config)
-    : config_(std::move(config)),
-      analyzers_(config_.analyzers),
-      judge_(config_, analyzers_, registry(), "analyze"),
-      transports_(registry(), {}) {}
-
 Analysis& Analysis::in_full() {
-  static Analysis analysis(core::load_config(std::string(core::default_config), registry()));
+  static Analysis analysis(std::nullopt);
   return analysis;
 }
 
 Analysis& Analysis::by_hashes() {
-  static Analysis analysis(
-      core::load_config(ScratchFile("{extends: [], analyzers: {content: {}}}").path(), registry()));
+  static Analysis analysis(ScratchFile("{extends: [], analyzers: {content: {}}}").path());
   return analysis;
 }
 
 core::Checkpoint Analysis::read(std::string_view path) {
-  core::Checkpoint checkpoint = core::open_checkpoint(address_of(path), registry(), transports_, {});
-  core::recognise_schemes(checkpoint, registry(), 1);
-  core::classify(checkpoint, registry(), config_.buckets);
-  core::select(checkpoint, {});
+  core::Checkpoint checkpoint = run_.open(address_of(path));
   core::settle_selection(checkpoint, {});
-  core::Cluster alone;
-  (is_small(checkpoint) ? core::scan : core::scan_headers)(checkpoint, analyzers_, {1, alone});
+  (is_small(checkpoint) ? core::scan : core::scan_headers)(checkpoint, run_.analyzers, run_.workers());
   return checkpoint;
 }
 
 bool Analysis::report(core::Checkpoint checkpoint) {
-  judge_.judge(checkpoint);
+  run_.judge.judge(checkpoint);
   checkpoint.close();
   const bool is_whole = was_read_whole(checkpoint);
   const std::size_t lost = core::Coverage(checkpoint).lost;
-  core::Report report{"analyze", config_, analyzers_};
+  core::Report report = run_.empty_report();
   report.checkpoints.push_back(std::move(checkpoint));
   write_reports(report);
   if (this == &in_full() && lost > 0 && report.exit_code() == core::ExitCode::pass) fail("a lost tensor passed");

@@ -1,8 +1,8 @@
 // The real host and plugins, with a transport that serves the files of an input as memory://root.
 #pragma once
 
+#include "engine/run.hpp"
 #include "files.hpp"
-#include "rules/judge.hpp"
 
 namespace lens::fuzz {
 
@@ -19,25 +19,25 @@ void require_refusal(const Error& error);
 // Also fails if a plugin did, or a fact is not JSON.
 bool was_read_whole(const core::Checkpoint& checkpoint);
 
+// Fails unless the JSON is valid.
+void write_reports(const core::Report& report);
+
 // What `lens analyze` does, with the rules compiled once.
 class Analysis {
  public:
-  explicit Analysis(core::Config config);
+  explicit Analysis(std::optional<std::string> config) : run_({.rules = {std::move(config)}}, registry()) {}
 
   static Analysis& in_full();
   static Analysis& by_hashes();
 
-  [[nodiscard]] const core::AnalyzerSet& analyzers() const { return analyzers_; }
+  [[nodiscard]] const std::vector<core::Metric>& metrics() const { return run_.analyzers.tensor_metrics(); }
 
   core::Checkpoint read(std::string_view path);
   // Judges it and writes the reports. Returns whether all of it was read.
   bool report(core::Checkpoint checkpoint);
 
  private:
-  core::Config config_;
-  core::AnalyzerSet analyzers_;
-  core::Judge judge_;
-  core::Transports transports_;
+  core::Run run_;
 };
 
 }  // namespace lens::fuzz

@@ -2,37 +2,16 @@
 #include "config/config.hpp"
 
 #include <cmath>
-#include <filesystem>
-#include <fstream>
 
 #include "config/yaml.hpp"
+#include "folder.hpp"
 #include "rules/judge.hpp"
+#include "scan/analyzers.hpp"
 #include "support.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
 namespace {
-
-class Folder {
- public:
-  Folder() { REQUIRE(mkdtemp(path_.data()) != nullptr); }
-  ~Folder() { std::filesystem::remove_all(path_); }
-
-  std::string write(const std::string& name, const std::string& text) const {
-    const std::filesystem::path file = path_ + "/" + name;
-    std::filesystem::create_directories(file.parent_path());
-    std::ofstream(file) << text;
-    return file;
-  }
-
-  [[nodiscard]] Config load(const std::string& text) const {
-    Registry registry;
-    return load_config(write("top.yaml", text), registry);
-  }
-
- private:
-  std::string path_ = std::filesystem::temp_directory_path() / "lens-test-XXXXXX";
-};
 
 TEST_CASE("YAML's traps are refused with their place") {
   const auto refuse = [](const std::string& text, const std::string& words) {
@@ -115,6 +94,10 @@ TEST_CASE("a config that would silently check less than it seems to is refused")
   refuse("rules:\n  r:\n    when: 1\n    except:\n      - a\n      -\n", "an entry of 'except' is empty");
   refuse("rules: {r: {when: 1, overrides: {match: [], enabled: false}}}", "matches nothing");
   refuse("rules: {r: {when: 1, unless: s}, s: {when: 1, unless: r}}", "silence itself");
+  refuse("rules: {r: {when: 1}, s: {when: 1}}\nexplains: {r: s, s: r}", "silence itself");
+  refuse("explains: {truncatd: malformed}", ":2:12: unknown rule 'truncatd'. Did you mean 'truncated'?");
+  refuse("explains: {truncated: [malformd]}", ":2:24: unknown rule 'malformd'");
+  refuse("rules: {r: {when: 1, threshold_flag: {name: r}}}", "only a bundled rule can add a flag");
   refuse("version: 1\nextends:\u00A0[lens:structure]\nrules: {}\n", ":3:1: a no-break space");
   refuse("```yaml\nversion: 1\n```\n", "Markdown fence");
   refuse("ignore: {rule: malformd}", "'malformed'?");
@@ -268,7 +251,7 @@ std::string judged(const std::string& text) {
   checkpoint.tensors[3].alias_of = 2;
   const Registry registry;
   const AnalyzerSet analyzers(config.analyzers);
-  Judge(config, analyzers, registry).judge(checkpoint);
+  Judge(config, analyzers.tensor_metrics(), registry).judge(checkpoint);
   std::vector<std::string> lines;
   for (const Finding& f : checkpoint.findings)
     lines.push_back(fmt::format("{} {} {}: {}", name_of(f.severity), f.rule, joined(f.tensors, ""), f.message));
@@ -298,6 +281,23 @@ TEST_CASE("a cause hides its consequence, but never a more severe one, and an ig
   CHECK(judged(rules("info", "error")) == "error effect a: m; info cause a: m");
   CHECK(judged(rules("error", "warning") + "ignore: {rule: cause}").empty());
   CHECK(judged(rules("error", "error") + "ignore: {rule: cause}") == "error effect a: m");
+}
+
+TEST_CASE("`explains` adds to a rule's `unless`") {
+  const std::string rules =
+      "rules:\n  one: {when: numel == 1, message: m}\n  two: {when: numel == 2, message: m}\n"
+      "  all: {when: 1, message: m, group: true, unless: one}\n";
+  CHECK(judged(rules) == "error one a: m; error two b: m; error all bcd: m");
+  CHECK(judged(rules + "explains: {two: [all]}") == "error one a: m; error two b: m; error all cd: m");
+}
+
+TEST_CASE("a rule that means lost data stays one") {
+  const Config config = Folder().load(
+      "extends: []\nrules: {truncated: {means_loss: false}, torn: {reported: true, means_loss: true}, odd: {reported: "
+      "true}}");
+  CHECK(config.find_rule("truncated")->means_loss);
+  CHECK(config.find_rule("torn")->means_loss);
+  CHECK(!config.find_rule("odd")->means_loss);
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include <lens/sdk/format.hpp>
 
-#include "catalog/checkpoint.hpp"
+#include "catalog/open_files.hpp"
 
 namespace lens::core {
 

@@ -2,9 +2,9 @@
 #include <array>
 #include <numeric>
 
-#include "catalog/geometry.hpp"
 #include "lib/codecs/codecs.hpp"
 #include "memory.hpp"
+#include "model/geometry.hpp"
 #include "scan/slabs.hpp"
 #include "support.hpp"
 

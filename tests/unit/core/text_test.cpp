@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "cli/console.hpp"
 #include "config/yaml.hpp"
 #include "report/csv.hpp"
 #include "support.hpp"
-#include "support/console.hpp"
 #include "support/glob.hpp"
 
 namespace lens::core {

@@ -173,7 +173,7 @@ typedef struct lens_analyzer {
   lens_status (*finish_checkpoint)(void* instance, const lens_checkpoint* checkpoint, const lens_sink* error);
 
   /* What it reads of other plugins, as names separated by spaces, or NULL. Its `finish_checkpoint` runs after that of
-   * each analyzer whose metrics it names. A name that no plugin declares ends the run before any weight is read. */
+   * each analyzer whose metrics it names. A needed metric or a tag that no plugin declares is an error. */
   const char* needs; /* metrics whose analyzers the host enables for it */
   const char* uses;  /* metrics that it can do without */
   const char* tags;

@@ -1,0 +1,88 @@
+// The commands that read checkpoints: from their flags to the engine, and from its report to the outputs.
+#include "cli/command.hpp"
+#include "cli/flags.hpp"
+#include "cli/outputs.hpp"
+#include "support/text.hpp"
+
+namespace lens::core {
+namespace {
+
+FlagGroup proof_flags() {
+  return {
+      "Proof",
+      {{"save-manifest", Flag::Kind::once, "FILE", "store each tensor's hash and metrics"},
+       {"manifest", Flag::Kind::once, "FILE", "find any changed bit, and any added or lost tensor, against a manifest"},
+       {"verify-sha256", Flag::Kind::toggle, "",
+        "check files against the SHA-256 that the Hub, its cache or Megatron gives"}}};
+}
+
+ExitCode check(RunOptions options, const Arguments& arguments, Registry& registry, const Context& context) {
+  const bool is_first = context.cluster.is_first();
+  const Destinations destinations(arguments, is_first ? writer_flags() : std::vector<std::string>(),
+                                  registry.file_types());
+  options.cluster = &context.cluster;
+  options.check_input = [&](const std::string& path) { destinations.protect(path); };
+  Report report = run_engine(options, registry, context.monitor);
+  // The first rank decides the exit code of all.
+  if (!is_first) return ExitCode::pass;
+  publish(report, arguments, destinations);
+  return report.exit_code();
+}
+
+ExitCode run_analyze(const Arguments& arguments, Registry& registry, const Context& context) {
+  for (const Flag& flag : proof_flags().flags) {
+    if (arguments.has(flag.name) && arguments.has("headers-only")) {
+      throw usage_error(
+          fmt::format("--{} needs the weights, which --headers-only does not read. Keep one.", flag.name));
+    }
+  }
+  RunOptions options = run_options(arguments);
+  options.manifest = arguments.text("manifest");
+  options.is_for_manifest = arguments.has("save-manifest");
+  options.verifies_sha256 = arguments.has("verify-sha256");
+  return check(std::move(options), arguments, registry, context);
+}
+
+}  // namespace
+
+Command analyze_command() {
+  return {analyze_command_id,
+          "[TARGET...]",
+          "Is this checkpoint whole and healthy? If not, what is wrong, where, and what should I do?",
+          "  lens analyze model.safetensors\n"
+          "  lens analyze --config rules.yaml\n"
+          "  lens analyze runs/step_1000/ --fail-on warning --json report.json\n"
+          "  lens analyze hf://distilbert/distilgpt2 --include '**.mlp.**' --tensors\n"
+          "  lens analyze copy/ --manifest original.manifest\n",
+          {rule_flags(), reading_flags(), proof_flags(), output_flags()},
+          run_analyze};
+}
+
+Command plugin_command(const CommandOffer& offer) {
+  const lens_command& table = offer.table;
+  FlagGroup own{fmt::format("For {}", table.id), {}};
+  for (std::size_t i = 0; i < table.option_count; ++i) {
+    const lens_option_info option = widened(table.options[i]);
+    const Flag::Kind kind = option.type == LENS_OPTION_BOOLEAN  ? Flag::Kind::toggle
+                            : option.type == LENS_OPTION_NUMBER ? Flag::Kind::once
+                                                                : Flag::Kind::repeated;
+    own.flags.push_back({option.name, kind, option.default_value, option.description});
+  }
+  std::vector<FlagGroup> groups{rule_flags(), reading_flags(), output_flags()};
+  if (!own.flags.empty()) groups.insert(groups.begin(), own);
+  const auto run = [own, id = table.id](const Arguments& arguments, Registry& registry, const Context& context) {
+    RunOptions options = run_options(arguments);
+    options.command = id;
+    options.command_settings = toggles_among({"headers-only", "tensors", "verbose"}, arguments);
+    for (const Flag& flag : own.flags) {
+      if (!arguments.has(flag.name)) continue;
+      options.command_settings[flag.name] = flag.kind == Flag::Kind::toggle ? "true"
+                                            : flag.kind == Flag::Kind::once ? exact_number(*arguments.number(flag.name))
+                                                                            : joined(arguments.all(flag.name), ",");
+    }
+    return check(std::move(options), arguments, registry, context);
+  };
+  return {table.id, table.operands, table.summary, table.examples, groups, run};
+}
+
+}  // namespace lens::core

@@ -1,0 +1,36 @@
+// The terminal: its size and colours, messages on standard error, and a progress bar that gives way to them.
+#pragma once
+
+#include <atomic>
+#include <thread>
+
+#include "report/screen.hpp"
+
+namespace lens::core {
+
+// Where one is closed, the next file to be opened would take its number, and get what is printed. Writing to it still
+// fails.
+void reserve_standard_streams();
+
+// Prints "lens: text" with control characters escaped. Safe on any thread.
+void print_note(std::string_view text);
+
+// With the colours and the width of standard output.
+Screen standard_screen(Output& out);
+
+std::string progress_line(std::uint64_t done_bytes, std::uint64_t total_bytes, double seconds, std::size_t width);
+
+// Appears once a pass has taken a while, and only on a terminal.
+class ProgressBar {
+ public:
+  // See `Monitor::progress`.
+  void update(std::uint64_t done_bytes, std::uint64_t total_bytes);
+
+ private:
+  void draw_until(const std::stop_token& stop, std::uint64_t total_bytes);
+
+  std::atomic<std::uint64_t> done_bytes_ = 0;
+  std::jthread painter_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,55 @@
+#include "engine/engine.hpp"
+
+#include "config/rules.hpp"
+#include "engine/command_instance.hpp"
+#include "engine/gates.hpp"
+#include "engine/run.hpp"
+
+namespace lens::core {
+namespace {
+
+const CommandOffer* plugin_command_named(const std::string& id, Registry& registry) {
+  if (id == analyze_command_id) return nullptr;
+  registry.load_commands();
+  for (const CommandOffer* offer : registry.commands()) {
+    if (offer->table.id == id) return offer;
+  }
+  throw usage_error(fmt::format("no plugin offers the command '{}'. `lens plugins` shows what there is.", id));
+}
+
+}  // namespace
+
+Config configure(const RuleOptions& options, Registry& registry) {
+  // A config may name any command's rules, metrics and section.
+  if (options.config) registry.load_commands();
+  Config config = load_config(options.config.value_or(std::string(default_config)), registry);
+  // A mistake in any section shows now, whichever command is running.
+  for (const CommandOffer* command : registry.commands()) const CommandInstance checked(*command, config);
+  if (options.baseline) config.baseline = Baseline(config.files.emplace_back(*options.baseline));
+  config.fail_on = options.fail_on.value_or(config.fail_on);
+  for (const auto& [rule, value] : options.thresholds) set_param(config, rule, "threshold", value);
+  return config;
+}
+
+Report run_engine(const RunOptions& options, Registry& registry, const Monitor& monitor) {
+  const MonitorScope scope(monitor);
+  const CommandOffer* command = plugin_command_named(options.command, registry);
+  const auto run = std::make_shared<Run>(options, registry);
+  Report report = run->empty_report();
+  command != nullptr ? run_plugin_command(*command, run, report) : analyze(*run, report);
+  throw_if_cancelled();
+  check_gates(report, run->judge, options.selection);
+  run->workers().cluster.together(
+      "when the run is complete", [] {}, [] { return std::string(); });
+  return report;
+}
+
+std::vector<std::string> format_ids(const Registry& registry) {
+  std::vector<std::string> ids;
+  for (const FormatOffer* format : registry.formats()) {
+    if ((format->table.flags & LENS_FORMAT_AUXILIARY) == 0) ids.emplace_back(format->table.id);
+  }
+  return ids;
+}
+
+}  // namespace lens::core

@@ -1,0 +1,57 @@
+// Options in, report out. It reads no flags, prints nothing and writes no file.
+#pragma once
+
+#include "catalog/classify.hpp"
+#include "model/report.hpp"
+#include "scan/cluster.hpp"
+#include "support/monitor.hpp"
+
+namespace lens::core {
+
+struct RuleOptions {
+  std::optional<std::string> config = {};  // a path or a bundled name; without it, `default_config`
+  std::optional<std::string> baseline = {};
+  std::optional<FailOn> fail_on = {};
+  std::map<std::string, double> thresholds = {};  // by rule
+};
+
+// Ends the whole run, where another error would only fail one target.
+struct Refusal : Error {
+  explicit Refusal(const Error& error) : Error(error) {}
+};
+
+// Addresses must have passed through `masked`.
+struct RunOptions {
+  std::string command = analyze_command_id;
+  std::vector<std::string> targets = {};  // none for the config's `inputs`
+  RuleOptions rules = {};
+  Selection selection = {};
+  std::optional<std::string> format = {};  // without it, each is recognised by content
+  unsigned workers = 1;
+  Cluster* cluster = nullptr;  // all of its ranks make the same call, and get the same report
+  bool headers_only = false;
+  bool keeps_histograms = false;
+  SettingValues transport_settings = {};  // see `lens_transport.create`
+  SettingValues command_settings = {};    // see `lens_session.flags`
+
+  // For `analyze` alone.
+  std::optional<std::string> manifest = {};  // to verify
+  bool is_for_manifest = false;              // the report is to be stored as one
+  bool verifies_sha256 = false;
+
+  // Sees each input before its weights are read, and may throw a Refusal.
+  std::function<void(const std::string& path)> check_input = [](const std::string&) {};
+};
+
+// The config that a run with these options has.
+Config configure(const RuleOptions& options, Registry& registry);
+
+// What is wrong with a checkpoint, or kept one from being checked, is in the report. A mistake in the options or the
+// config is thrown, and so is a cancellation. Runs may go on side by side, also on one registry, which must outlive
+// their reports.
+Report run_engine(const RunOptions& options, Registry& registry, const Monitor& monitor = {});
+
+// The ids of the formats that `RunOptions::format` can name, among the plugins that are loaded.
+std::vector<std::string> format_ids(const Registry& registry);
+
+}  // namespace lens::core

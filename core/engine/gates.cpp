@@ -1,0 +1,84 @@
+#include "engine/gates.hpp"
+
+namespace lens::core {
+namespace {
+
+// The checkpoints that get one verdict: a target of `analyze`, or all inputs of another command.
+using Scope = std::span<Checkpoint>;
+
+bool has_error(const Checkpoint& checkpoint) { return count_findings(checkpoint, Severity::error) > 0; }
+
+// Then the names that a glob was meant for may be gone, which the finding explains better.
+bool lacks_names(const Checkpoint& checkpoint) {
+  const auto is_loss = [](const Finding& finding) { return finding.severity == Severity::error && finding.means_loss; };
+  return (checkpoint.tensors.empty() && has_error(checkpoint)) || std::ranges::any_of(checkpoint.findings, is_loss);
+}
+
+bool is_dead(const Glob& glob, Scope scope) {
+  return std::ranges::none_of(scope, [&](const Checkpoint& checkpoint) {
+    return lacks_names(checkpoint) || matches_a_tensor(glob, checkpoint);
+  });
+}
+
+// Empty if it judged something, or if damage that is reported kept it from that.
+std::string why_idle(const Rule& rule, Scope scope, bool headers_only) {
+  RuleCoverage total{rule.id};
+  bool was_applied = false;
+  for (const Checkpoint& checkpoint : scope) {
+    for (const RuleCoverage& coverage : checkpoint.rule_coverage) {
+      if (coverage.rule != rule.id) continue;
+      was_applied = true;
+      total.evaluated += coverage.evaluated;
+      total.not_evaluated += coverage.not_evaluated;
+    }
+  }
+  if (total.evaluated > 0 || std::ranges::any_of(scope, lacks_names)) return "";
+  if (!was_applied) return "it needs metrics of a pair of tensors, and none were compared. Check its 'commands'";
+  if (total.not_evaluated == 0) return "it matches none of the selected tensors. Check its 'match' against `lens tree`";
+  if (headers_only) return "it needs values, which this run did not read. Read the weights";
+  if (std::ranges::any_of(scope, has_error)) return "";
+  return "its condition was undefined on every tensor that it matches. Check its metrics or use fallback()";
+}
+
+void check_scope(Scope scope, const Report& report, const Judge& judge, const Selection& selection) {
+  const std::string subject = scope.size() == 1 ? scope.front().target : "these checkpoints";
+  for (const Rule* rule : judge.due_rules()) {
+    const std::string cause = why_idle(*rule, scope, report.headers_only);
+    if (cause.empty()) continue;
+    const Origin& origin =
+        rule->match.empty() || !rule->match.front().origin.is_users() ? rule->when->origin : rule->match.front().origin;
+    scope.back().add_failure(
+        origin.error(fmt::format("it judged nothing in {}: {}, or give it 'optional: true'.", subject, cause)));
+  }
+  for (const Glob& glob : selection.include) {
+    if (!is_dead(glob, scope)) continue;
+    scope.back().add_failure(usage_error(
+        fmt::format("--include '{}' matches no tensor of {}. `lens tree` shows the names; in a glob, * stops at a dot "
+                    "and ** does not.",
+                    glob.pattern(), subject)));
+  }
+}
+
+}  // namespace
+
+void check_gates(Report& report, const Judge& judge, const Selection& selection) {
+  std::vector<Checkpoint>& all = report.checkpoints;
+  if (all.empty()) return;
+  if (report.command == analyze_command_id) {
+    // Rules are written for models, so a side file that is checked along with one owes them nothing.
+    const bool has_model = !std::ranges::all_of(all, &Checkpoint::is_side);
+    for (Checkpoint& checkpoint : all) {
+      if (!checkpoint.is_side || !has_model) check_scope({&checkpoint, 1}, report, judge, selection);
+    }
+  } else if (report.failures.empty()) {
+    check_scope(all, report, judge, selection);
+  }
+  if (!report.failures.empty() || std::ranges::any_of(all, lacks_names)) return;
+  report.notes = judge.dead_globs();
+  for (const Glob& glob : selection.exclude) {
+    if (is_dead(glob, all))
+      report.notes.push_back(fmt::format("--exclude '{}' matches no tensor, so it has no effect.", glob.pattern()));
+  }
+}
+
+}  // namespace lens::core

@@ -1,0 +1,14 @@
+// A gate that judged nothing must not pass for one that found nothing.
+#pragma once
+
+#include "catalog/classify.hpp"
+#include "model/report.hpp"
+#include "rules/judge.hpp"
+
+namespace lens::core {
+
+// Makes the report incomplete for each rule of the user's that judged nothing, and for each --include that selected
+// nothing. Other globs that matched nothing hide no fault, and get a note.
+void check_gates(Report& report, const Judge& judge, const Selection& selection);
+
+}  // namespace lens::core

@@ -1,0 +1,174 @@
+#include "engine/input.hpp"
+
+#include "model/geometry.hpp"
+#include "model/report.hpp"
+#include "plugins/tensor_infos.hpp"
+#include "scan/summarize.hpp"
+
+namespace lens::core {
+
+Input::Input(Checkpoint checkpoint, const CommandContext& context)
+    : checkpoint_(std::move(checkpoint)),
+      context_(context),
+      name_(checkpoint_.target),
+      format_(checkpoint_.format),
+      facts_(checkpoint_.facts) {
+  while (infos_.size() < checkpoint_.tensors.size() + checkpoint_.derived.size()) {
+    infos_.push_back(info_of(checkpoint_.at(infos_.size()), infos_.size()));
+  }
+  abi_ = {sizeof abi_,
+          this,
+          to_c(name_),
+          to_c(format_),
+          checkpoint_.size_bytes(),
+          infos_.size(),
+          [](const lens_input* self, size_t index, lens_member* out) {
+            if (index < from(self).infos_.size())
+              describe_member(from(self).checkpoint_, from(self).infos_[index], *out);
+          },
+          [](const lens_input* self, size_t index, lens_str* key, lens_str* json) -> int {
+            return describe_fact(from(self).facts_, index, *key, *json);
+          },
+          [](const lens_input* self, size_t index, int selected) { from(self).select(index, selected != 0); },
+          [](const lens_input* self, const lens_view* view, uint64_t* index, const lens_sink* error) {
+            return guard(error, [&] { *index = from(self).add_view(widened(view)); });
+          },
+          [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).analyze(); }); },
+          [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).conclude(); }); },
+          [](const lens_input* self) { return from(self).error_count(); },
+          [](const lens_input* self) -> int { return from(self).is_fully_checked(); }};
+}
+
+Input& Input::from(const lens_input* abi) {
+  if (abi == nullptr) throw plugin_error("a checkpoint is NULL");
+  return *static_cast<Input*>(abi->host_data);
+}
+
+Checkpoint& Input::open_checkpoint() {
+  if (!checkpoint_.open) throw plugin_error("a checkpoint is used after it was concluded");
+  return checkpoint_;
+}
+
+const Tensor& Input::tensor(std::uint64_t index) {
+  if (index >= infos_.size()) throw plugin_error("a tensor's index is out of range");
+  return open_checkpoint().at(index);
+}
+
+void Input::select(std::size_t index, bool selected) {
+  if (index >= infos_.size()) return;
+  Tensor& tensor = checkpoint_.at(index);
+  tensor.selected = selected;
+  if (!tensor.derivation) return;
+  for (const std::size_t input : tensor.derivation->inputs) select(input, selected);
+}
+
+std::uint64_t Input::add_view(const lens_view& view) {
+  const Tensor& parent = tensor(view.parent);
+  Tensor seen = parent;
+  seen.pieces.clear();
+  seen.metrics.clear();
+  seen.callbacks.reset();
+  seen.alias_of = no_tensor;
+  seen.shape.assign(view.shape, view.shape + view.rank);
+  Layout layout{view.offset_elements};
+  if (view.stride_elements != nullptr) layout.strides.assign(view.stride_elements, view.stride_elements + view.rank);
+  bool fits = false;
+  try {
+    seen.element_count = element_count(seen.shape);
+    fits = checked_add(layout.offset, span_elements(seen.shape, layout.strides)) <= parent.element_count;
+  } catch (const Error&) {
+    // An overflow is the plugin's mistake, and no damage.
+  }
+  if (!fits || view.rank > LENS_MAX_RANK) throw plugin_error(fmt::format("a view does not fit in '{}'", parent.name));
+  if (seen.element_count == 0 || is_dense(seen.shape, layout.strides)) layout.strides.clear();
+  seen.derivation = std::make_shared<Derivation>(Derivation{{view.parent}, std::move(layout)});
+  infos_.push_back(info_of(checkpoint_.derived.emplace_back(std::move(seen)), infos_.size()));
+  return infos_.size() - 1;
+}
+
+void Input::require(std::size_t index) {
+  if (index >= infos_.size()) return;
+  select(index, true);
+  const Tensor& tensor = checkpoint_.at(index);
+  if (context_.headers_only) return;
+  if (tensor.state == TensorState::placeholder) needed_placeholders_.push_back(tensor.name);
+  if (tensor.derivation == nullptr || tensor.state != TensorState::undecodable) return;
+  // Reports list stored tensors, so the codes stand for a weight that cannot be decoded.
+  Tensor& codes = checkpoint_.tensors[checkpoint_.roots_of(index).front()];
+  if (!codes.is_readable()) return;
+  codes.state = TensorState::undecodable;
+  codes.note = tensor.note;
+}
+
+ScanSide Input::begin_pass(bool analyze) {
+  for (const Tensor& tensor : open_checkpoint().tensors) {
+    if (tensor.selected && tensor.is_alias()) checkpoint_.tensors[tensor.alias_of].selected = true;
+  }
+  return {checkpoint_, analyze && !std::exchange(is_analyzed_, true) ? &context_.run.analyzers : nullptr};
+}
+
+void Input::analyze() {
+  context_.run.judge.expect_analysis();
+  if (context_.headers_only || begin_pass(true).analyzers == nullptr) return;
+  scan(checkpoint_, context_.run.analyzers, context_.run.workers());
+}
+
+// Only weights are an error without data. Any other such tensor still must not pass for compared.
+void Input::refuse_placeholders() {
+  if (needed_placeholders_.empty() || count_findings(checkpoint_, Severity::error) > 0) return;
+  checkpoint_.add_failure(
+      unsupported(fmt::format("{}: '{}' was saved without data, so it cannot be compared. Save it with its "
+                              "values, or leave it out with --exclude.",
+                              name_, needed_placeholders_.front())));
+}
+
+void Input::conclude() {
+  if (!checkpoint_.open) return;
+  if (context_.headers_only) scan_headers(checkpoint_, context_.run.analyzers, context_.run.workers());
+  if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, context_.run.analyzers);
+  context_.run.judge.judge(checkpoint_);
+  refuse_placeholders();
+  checkpoint_.close();
+  infos_.clear();
+}
+
+void Input::add_verdicts(Checkpoint& pairs) {
+  for (Finding& finding : pairs.findings) verdicts_.findings.push_back(std::move(finding));
+  verdicts_.findings_ignored += pairs.findings_ignored;
+  for (const RuleCoverage& more : pairs.rule_coverage) {
+    std::vector<RuleCoverage>& known = verdicts_.rule_coverage;
+    const auto same = std::ranges::find(known, more.rule, &RuleCoverage::rule);
+    if (same == known.end()) {
+      known.push_back(more);
+      continue;
+    }
+    same->evaluated += more.evaluated;
+    same->not_evaluated += more.not_evaluated;
+  }
+}
+
+std::size_t Input::error_count() const {
+  if (released_) return released_->errors;
+  // A finding gets its rule's severity only when the checkpoint is judged.
+  const auto is_error = [&](const Finding& finding) {
+    const Rule* rule = checkpoint_.open ? context_.run.config.find_rule(finding.rule) : nullptr;
+    return (rule != nullptr ? rule->severity : finding.severity) == Severity::error;
+  };
+  return static_cast<std::size_t>(std::ranges::count_if(checkpoint_.findings, is_error)) +
+         count_findings(verdicts_, Severity::error);
+}
+
+bool Input::is_fully_checked() const {
+  return released_ ? released_->is_fully_checked : checkpoint_.failures.empty() && Coverage(checkpoint_).unchecked == 0;
+}
+
+Checkpoint Input::release() {
+  released_ = Released{error_count(), is_fully_checked()};
+  for (Finding& finding : verdicts_.findings) checkpoint_.findings.push_back(std::move(finding));
+  for (RuleCoverage& rule : verdicts_.rule_coverage) checkpoint_.rule_coverage.push_back(std::move(rule));
+  checkpoint_.findings_ignored += verdicts_.findings_ignored;
+  sort_by_severity(checkpoint_.findings);
+  return std::move(checkpoint_);
+}
+
+}  // namespace lens::core

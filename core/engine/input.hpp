@@ -1,0 +1,68 @@
+#pragma once
+
+#include "engine/run.hpp"
+#include "scan/scan.hpp"
+
+namespace lens::core {
+
+// What the inputs and comparisons of one command share.
+struct CommandContext {
+  Run& run;
+  bool headers_only;  // also if the command never reads weights
+};
+
+// The host's side of `lens_input`.
+class Input {
+ public:
+  Input(Checkpoint checkpoint, const CommandContext& context);
+  Input(const Input&) = delete;
+  Input& operator=(const Input&) = delete;
+
+  static Input& from(const lens_input* abi);
+  [[nodiscard]] const lens_input* abi() const { return &abi_; }
+
+  // Throws once it is concluded.
+  Checkpoint& open_checkpoint();
+  const Tensor& tensor(std::uint64_t index);
+  void select(std::size_t index, bool selected);
+  // Its values are needed, so the run is incomplete if they cannot be decoded.
+  void require(std::size_t index);
+  // For a pass that is about to start. Analysis happens at most once, however often it is asked for.
+  ScanSide begin_pass(bool analyze);
+
+  [[nodiscard]] const std::vector<Finding>& own_findings() const { return checkpoint_.findings; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  void add_verdict(Finding finding) { verdicts_.findings.push_back(std::move(finding)); }
+  // Takes the findings and the rule coverage of a judged comparison.
+  void add_verdicts(Checkpoint& pairs);
+  void conclude();
+  // Concluded, with the verdicts of its comparisons.
+  Checkpoint release();
+
+ private:
+  std::uint64_t add_view(const lens_view& view);
+  void analyze();
+  void refuse_placeholders();
+  [[nodiscard]] std::size_t error_count() const;
+  [[nodiscard]] bool is_fully_checked() const;
+
+  struct Released {
+    std::size_t errors;
+    bool is_fully_checked;
+  };
+
+  Checkpoint checkpoint_;
+  Checkpoint verdicts_;
+  const CommandContext& context_;
+  // The command may still ask for these while it writes its part of the report, which has the checkpoint by then.
+  std::string name_;
+  std::string format_;
+  std::vector<Fact> facts_;
+  std::optional<Released> released_;
+  std::deque<lens_tensor_info> infos_;
+  std::vector<std::string> needed_placeholders_;
+  bool is_analyzed_ = false;
+  lens_input abi_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,129 @@
+// A command that a plugin offers, and the host's side of `lens_session`.
+#include "engine/command_instance.hpp"
+#include "engine/comparison.hpp"
+
+namespace lens::core {
+namespace {
+
+class CommandRun {
+ public:
+  CommandRun(const CommandOffer& offer, std::shared_ptr<Run> run, bool headers_only)
+      : run_(std::move(run)),
+        flags_(run_->options.command_settings),
+        context_{*run_, headers_only},
+        command_(offer, run_->config) {
+    for (const std::string& target : run_->targets()) operands_.push_back(to_c(target));
+    fill_abi();
+  }
+
+  // Returns its part of the report, or null if it stopped short.
+  const Body* run(Report& report) {
+    const Body* body = nullptr;
+    try {
+      command_.run(&abi_);
+      for (Input& input : inputs_) input.conclude();
+      body = &command_;
+    } catch (const Error& error) {
+      throw_if_cancelled();
+      failures_.push_back(error);
+    }
+    if (refusal_) throw *refusal_;
+    report.failures = failures_;
+    // What a failed command has read may be a mix of two versions of a file, so none of it is reported.
+    if (body == nullptr) return nullptr;
+    for (Input& input : inputs_) report.checkpoints.push_back(input.release());
+    return body;
+  }
+
+ private:
+  static CommandRun& from(const lens_session* abi) { return *static_cast<CommandRun*>(abi->host_data); }
+
+  const lens_input* open(const std::string& address) {
+    try {
+      return inputs_.emplace_back(run_->open(address), context_).abi();
+    } catch (const Refusal& refusal) {
+      refusal_ = refusal;
+      throw;
+    }
+  }
+
+  void list(const std::string& named, const lens_entry_sink& entries) {
+    const std::string address = run_->transports.locate(named);
+    Targets targets(run_->transports.for_address(address));
+    const Target& folder = targets.root(address);
+    if (folder.source() != nullptr) throw unsupported(folder.name() + " is a file, not a folder");
+    for (const Entry& entry : targets.list(address))
+      entries.add(entries.context, to_c(folder.address_of(entry.name)), entry.kind);
+  }
+
+  const lens_comparison* compare(Input& base, Input& other, std::string_view id,
+                                 std::span<const lens_pair* const> pairs, std::uint32_t flags) {
+    const AnalyzerOffer* analyzer = run_->registry.find_analyzer(id);
+    if (analyzer == nullptr || !takes_pairs(*analyzer))
+      throw plugin_error(fmt::format("no plugin offers the two-input analyzer '{}'", id));
+    return comparisons_.emplace_back(base, other, *analyzer, pairs, flags, context_).abi();
+  }
+
+  bool matches(std::string_view pattern, std::string_view name) {
+    try {
+      auto glob = globs_.find(pattern);
+      if (glob == globs_.end()) glob = globs_.emplace(pattern, Glob(std::string(pattern))).first;
+      return glob->second.matches(name);
+    } catch (const Error& error) {
+      refusal_ = error;
+      return false;
+    }
+  }
+
+  void fill_abi() {
+    abi_ = {sizeof abi_,
+            this,
+            operands_.data(),
+            operands_.size(),
+            flags_.abi(),
+            [](const lens_session* self, lens_str address, const lens_input** out, const lens_sink* error) {
+              return guard(error, [&] { *out = from(self).open(copied(address)); });
+            },
+            [](const lens_session* self, lens_str address, const lens_entry_sink* entries, const lens_sink* error) {
+              return guard(error, [&] { from(self).list(copied(address), *entries); });
+            },
+            [](const lens_session* self, const lens_input* base, const lens_input* other, lens_str analyzer,
+               const lens_pair* const* pairs, size_t count, uint32_t flags, const lens_comparison** out,
+               const lens_sink* error) {
+              return guard(error, [&] {
+                *out = from(self).compare(Input::from(base), Input::from(other), view(analyzer), {pairs, count}, flags);
+              });
+            },
+            [](const lens_session* self, lens_status status, lens_str message) {
+              from(self).failures_.emplace_back(status, copied(message));
+            },
+            [](const lens_session* self, lens_str glob, lens_str name) -> int {
+              return from(self).matches(view(glob), view(name));
+            },
+            run_->registry.file_types().get().data(),
+            run_->registry.file_types().get().size()};
+  }
+
+  std::shared_ptr<Run> run_;
+  Settings flags_;
+  std::vector<Error> failures_;
+  CommandContext context_;
+  std::vector<lens_str> operands_;
+  std::deque<Input> inputs_;
+  std::deque<Comparison> comparisons_;
+  std::map<std::string, Glob, std::less<>> globs_;
+  std::optional<Error> refusal_;  // ends the run even if the plugin goes on
+  lens_session abi_{};
+  CommandInstance command_;
+};
+
+}  // namespace
+
+void run_plugin_command(const CommandOffer& offer, const std::shared_ptr<Run>& run, Report& report) {
+  report.headers_only |= (offer.table.flags & LENS_COMMAND_READS_NO_WEIGHTS) != 0;
+  const auto command = std::make_shared<CommandRun>(offer, run, report.headers_only);
+  // A command may ask for its inputs and comparisons while it writes, so the report keeps them all.
+  if (const Body* body = command->run(report)) report.body = {command, body};
+}
+
+}  // namespace lens::core

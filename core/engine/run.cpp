@@ -1,0 +1,84 @@
+#include "engine/run.hpp"
+
+#include "catalog/schemes.hpp"
+#include "scan/tensor_reader.hpp"
+#include "scan/wire.hpp"
+#include "support/text.hpp"
+#include "verify/seen_bytes.hpp"
+
+namespace lens::core {
+namespace {
+
+Config config_for(const RunOptions& options, Registry& registry) {
+  Config config = configure(options.rules, registry);
+  if (!options.manifest && !options.is_for_manifest) return config;
+  const AnalyzerOffer* hashing = registry.find_hashing_analyzer();
+  if (hashing == nullptr)
+    throw plugin_error("no plugin hashes tensors. Reinstall lens; `lens plugins` shows what it has.");
+  enable_analyzer(config, *hashing, registry);
+  return config;
+}
+
+const FormatOffer* format_named(const std::string& id, Registry& registry) {
+  if (const FormatOffer* format = registry.find_format(id)) return format;
+  throw usage_error(fmt::format("no plugin reads --format '{}'.{}", id, suggestion(id, format_ids(registry))));
+}
+
+// Ranks name tensors and storages by their positions, so they must see the same ones.
+std::string outline(const Checkpoint& checkpoint) {
+  WireWriter wire;
+  wire(checkpoint.open->storages.size(), checkpoint.derived.size(), checkpoint.size_bytes(),
+       checkpoint.keeps_histograms);
+  for (const Tensor& tensor : checkpoint.tensors)
+    wire(tensor.name, tensor.dtype_name, tensor.shape, tensor.state, tensor.bucket, tensor.selected);
+  return wire.bytes();
+}
+
+}  // namespace
+
+Run::Run(RunOptions given, Registry& plugins)
+    : options(std::move(given)),
+      registry(plugins),
+      config(config_for(options, registry)),
+      analyzers(config.analyzers),
+      judge(config, analyzers.tensor_metrics(), registry, options.command, options.workers),
+      transports(registry, options.transport_settings),
+      format_(options.format ? format_named(*options.format, registry) : nullptr) {
+  std::ranges::for_each(config.files, options.check_input);
+  std::ranges::for_each(targets(), options.check_input);
+  if (options.manifest) options.check_input(*options.manifest);
+}
+
+Report Run::empty_report() const {
+  return {options.command, config.fail_on, options.headers_only, analyzers.tensor_metrics(),
+          analyzers.summary_metrics()};
+}
+
+Checkpoint Run::open(const std::string& address) {
+  Checkpoint checkpoint;
+  workers().cluster.together(
+      "what a checkpoint holds", [&] { checkpoint = open_here(address); }, [&] { return outline(checkpoint); });
+  return checkpoint;
+}
+
+Checkpoint Run::open_here(const std::string& address) {
+  options.check_input(address);
+  Checkpoint checkpoint =
+      open_checkpoint(address, registry, transports, {format_, options.workers, !options.headers_only});
+  // No output replaces a file that has content and is not an earlier output.
+  for (const FileSource* file : checkpoint.open->targets.open_files()) {
+    if (file->size() == 0) options.check_input(std::string(file->name()));
+  }
+  // Addresses that differ only in a secret or a version are displayed alike, and a report must still tell them apart.
+  const bool is_name_taken = address_by_name_.try_emplace(checkpoint.target, address).first->second != address;
+  if (is_name_taken && !checkpoint.open->targets.transport().is_local()) checkpoint.target = address;
+  key_mismatches_by_content(checkpoint);
+  checkpoint.keeps_histograms = options.keeps_histograms;
+  recognise_schemes(checkpoint, registry, options.workers, read_whole);
+  checkpoint.open->targets.confirm_refusals();
+  classify(checkpoint, registry, config.buckets);
+  select(checkpoint, options.selection);
+  return checkpoint;
+}
+
+}  // namespace lens::core

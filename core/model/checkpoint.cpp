@@ -1,0 +1,56 @@
+#include "model/checkpoint.hpp"
+
+namespace lens::core {
+
+std::vector<std::size_t> Checkpoint::roots_of(std::size_t index) const {
+  if (!at(index).derivation) return {untied(index)};
+  std::vector<std::size_t> roots;
+  for (const std::size_t input : at(index).derivation->inputs) {
+    for (const std::size_t root : roots_of(input)) roots.push_back(root);
+  }
+  return roots;
+}
+
+bool Checkpoint::is_readable(std::size_t index) const {
+  const Tensor& tensor = at(untied(index));
+  if (!tensor.is_readable() || !tensor.derivation) return tensor.is_readable();
+  const std::vector<std::size_t>& inputs = tensor.derivation->inputs;
+  return std::all_of(inputs.begin(), inputs.end(), [&](std::size_t input) { return is_readable(input); });
+}
+
+void Checkpoint::add_failure(const Error& error) {
+  const auto same = [&](const Error& known) { return std::string_view(known.what()) == error.what(); };
+  if (std::none_of(failures.begin(), failures.end(), same)) failures.push_back(error);
+}
+
+void Checkpoint::close() {
+  for (Tensor& tensor : tensors) tensor.pieces = std::vector<Piece>();
+  while (!derived.empty() && derived.back().is_view()) derived.pop_back();
+  open.reset();
+}
+
+std::uint64_t Checkpoint::size_bytes() const {
+  std::uint64_t total = 0;
+  for (const auto& [file, size] : file_sizes) total += size;
+  return total;
+}
+
+std::uint64_t Checkpoint::parameter_count() const {
+  std::uint64_t total = 0;
+  for (std::size_t i = 0; i < tensors.size() + derived.size(); ++i) {
+    const Tensor& tensor = at(i);
+    if (tensor.is_alias() || tensor.is_side || tensor.bucket == "optimizer" || tensor.part_of != no_tensor) continue;
+    total += std::min(tensor.element_count, unknown - total);
+  }
+  return total;
+}
+
+std::uint64_t Checkpoint::stored_bytes(std::size_t index) const {
+  const Tensor& tensor = at(index);
+  if (!tensor.derivation || tensor.is_view()) return tensor.stored_bytes();
+  std::uint64_t total = 0;
+  for (const std::size_t part : tensor.derivation->inputs) total += at(part).stored_bytes();
+  return total;
+}
+
+}  // namespace lens::core

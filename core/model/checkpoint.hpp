@@ -1,0 +1,88 @@
+// One checkpoint, from its catalog to its verdict.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <unordered_set>
+
+#include "model/finding.hpp"
+#include "model/inventory.hpp"
+#include "model/tensor.hpp"
+
+namespace lens::core {
+
+struct OpenFiles;
+
+struct Fact {
+  std::string key;
+  std::string json;
+};
+
+struct LeftOut {
+  std::string path;
+  std::string reason;
+};
+
+// Summary metrics of a group of tensors, by their position among all summary metrics. NaN where undefined.
+using Summary = std::vector<double>;
+
+struct RuleCoverage {
+  std::string rule;
+  std::size_t evaluated = 0;
+  std::size_t not_evaluated = 0;
+  bool is_added = false;  // by the user's config
+  bool is_users = false;  // the user wrote its `when` or its `match`
+};
+
+struct Checkpoint {
+  std::string target;  // safe to print
+  std::string format;
+  std::map<std::string, std::uint64_t> file_sizes;
+  std::vector<Tensor> tensors;
+  std::deque<Tensor> derived;  // quantized weights and then views, numbered after the stored tensors
+  std::vector<Fact> facts;
+  Inventory inventory;
+  std::vector<LeftOut> left_out;
+  std::vector<Finding> findings;
+  std::vector<Error> failures;  // why something could not be checked
+  bool is_side = false;         // a file that is whole without a model
+  bool keeps_histograms = false;
+
+  std::uint64_t bytes_checksummed = 0;
+  std::vector<std::string> proven_files;  // by their SHA-256
+  Summary global;
+  std::map<std::string, Summary, std::less<>> buckets;
+  std::map<std::string, Summary, std::less<>> components;
+  std::vector<RuleCoverage> rule_coverage;
+  std::size_t findings_ignored = 0;
+
+  std::unique_ptr<OpenFiles, std::function<void(OpenFiles*)>> open;  // null once it is closed
+  std::unordered_set<std::string> texts;
+
+  [[nodiscard]] Tensor& at(std::size_t index) {
+    return index < tensors.size() ? tensors[index] : derived.at(index - tensors.size());
+  }
+  [[nodiscard]] const Tensor& at(std::size_t index) const { return const_cast<Checkpoint*>(this)->at(index); }
+  [[nodiscard]] std::size_t untied(std::size_t index) const {
+    return at(index).is_alias() ? at(index).alias_of : index;
+  }
+  // The stored tensors that reading this one reads.
+  [[nodiscard]] std::vector<std::size_t> roots_of(std::size_t index) const;
+  [[nodiscard]] bool is_readable(std::size_t index) const;
+
+  std::string_view intern(std::string_view text) { return *texts.emplace(text).first; }
+  void add_failure(const Error& error);
+
+  // Keeps what a report needs.
+  void close();
+
+  [[nodiscard]] std::uint64_t size_bytes() const;
+  // Of a quantized weight, those of all its parts.
+  [[nodiscard]] std::uint64_t stored_bytes(std::size_t index) const;
+  // Without optimizer state and side files, tied tensors once, and quantized weights by their true shapes.
+  [[nodiscard]] std::uint64_t parameter_count() const;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,83 @@
+#include "model/report.hpp"
+
+namespace lens::core {
+namespace {
+
+bool has_failed(const Report& report, const Checkpoint& checkpoint) {
+  return std::ranges::any_of(checkpoint.findings,
+                             [&](const Finding& finding) { return report.fails_on(finding.severity); });
+}
+
+}  // namespace
+
+ExitCode exit_code_of(const Error& error) {
+  if (error.status() == LENS_DENIED) return ExitCode::credentials;
+  return error.status() == LENS_FAILED ? ExitCode::plugin : ExitCode::could_not_check;
+}
+
+std::string_view name_of(Status status) {
+  return status == Status::pass ? "pass" : status == Status::fail ? "fail" : "incomplete";
+}
+
+Coverage::Coverage(const Checkpoint& checkpoint) {
+  for (const Tensor& tensor : checkpoint.tensors) {
+    if (tensor.is_alias()) ++tied;
+    if (!tensor.selected) {
+      ++unselected;
+      continue;
+    }
+    switch (tensor.state) {
+      case TensorState::read:
+        ++read;
+        if (!tensor.is_alias()) bytes_read += tensor.stored_bytes();
+        break;
+      case TensorState::lost: ++lost; break;
+      case TensorState::placeholder: ++placeholders; break;
+      case TensorState::undecodable:
+      case TensorState::unavailable: ++unchecked; break;
+      case TensorState::stored: break;
+    }
+  }
+}
+
+std::size_t count_findings(const Checkpoint& checkpoint, Severity severity) {
+  return static_cast<std::size_t>(std::count_if(checkpoint.findings.begin(), checkpoint.findings.end(),
+                                                [&](const Finding& finding) { return finding.severity == severity; }));
+}
+
+std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor::*field, std::string_view value) {
+  return static_cast<std::size_t>(std::count_if(checkpoint.tensors.begin(), checkpoint.tensors.end(),
+                                                [&](const Tensor& tensor) { return tensor.*field == value; }));
+}
+
+bool Report::fails_on(Severity severity) const {
+  return severity >= (fail_on == FailOn::warning ? Severity::warning : Severity::error);
+}
+
+ExitCode Report::exit_code(const Checkpoint& checkpoint) const {
+  ExitCode code = ExitCode::pass;
+  if (fail_on != FailOn::never && has_failed(*this, checkpoint)) code = ExitCode::finding;
+  if (Coverage(checkpoint).unchecked > 0) code = ExitCode::could_not_check;
+  for (const Error& failure : checkpoint.failures) code = std::max(code, exit_code_of(failure));
+  return code;
+}
+
+ExitCode Report::exit_code() const {
+  ExitCode code = ExitCode::pass;
+  for (const Checkpoint& checkpoint : checkpoints) code = std::max(code, exit_code(checkpoint));
+  for (const Error& failure : failures) code = std::max(code, exit_code_of(failure));
+  return code;
+}
+
+Status Report::status(const Checkpoint& checkpoint) const {
+  if (exit_code(checkpoint) > ExitCode::finding) return Status::incomplete;
+  return has_failed(*this, checkpoint) ? Status::fail : Status::pass;
+}
+
+Status Report::status() const {
+  Status worst = failures.empty() ? Status::pass : Status::incomplete;
+  for (const Checkpoint& checkpoint : checkpoints) worst = std::max(worst, status(checkpoint));
+  return worst;
+}
+
+}  // namespace lens::core

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <tuple>
+
+#include <lens/sdk/dtype.hpp>
+
+#include "support/basics.hpp"
+
+namespace lens::core {
+
+inline constexpr std::array<std::string_view, 10> bucket_names{"kernel",    "bias",    "norm_scale", "norm_shift",
+                                                               "embedding", "adapter", "buffer",     "quant_scale",
+                                                               "optimizer", "other"};
+inline constexpr std::array<std::string_view, 9> component_names{"attention", "mlp",       "expert", "router", "conv",
+                                                                 "norm",      "embedding", "head",   "other"};
+
+inline constexpr std::size_t no_tensor = SIZE_MAX;
+
+// The model only points to what reads it.
+class Storage;
+struct Plugin;
+
+// See `lens_layout`.
+struct Layout {
+  std::uint64_t offset = 0;
+  Shape strides = {};  // empty for dense row-major
+
+  auto operator<=>(const Layout&) const = default;
+};
+
+struct Piece {
+  Storage* storage;
+  Layout layout = {};
+  Shape origin = {};  // both empty for the whole tensor
+  Shape extent = {};
+
+  auto operator<=>(const Piece&) const = default;
+};
+
+// How a format helps to produce a tensor's values. See `lens_encoding` and `lens_tensor.read`.
+struct Callbacks {
+  const Plugin* format;
+  lens_encoding encoding;
+  decltype(lens_tensor::read) read;
+  void* read_context;
+};
+
+// How a tensor that is not stored comes from others: as a view of one, or as a quantized weight from its parts.
+struct Derivation {
+  std::vector<std::size_t> inputs;
+  Layout view = {};  // of its one input, with the offset in elements
+  const Plugin* scheme = nullptr;
+  decltype(lens_weight::decode) decode = nullptr;
+  void* context = nullptr;
+  bool is_scattered = false;
+};
+
+// See `lens_histogram`.
+struct Histogram {
+  std::string title;
+  bool is_logarithmic;
+  double first;
+  double step;
+  std::vector<std::uint64_t> counts;
+  std::uint64_t below;
+  std::uint64_t above;
+
+  auto fields() { return std::tie(title, is_logarithmic, first, step, counts, below, above); }
+};
+
+enum class TensorState {
+  stored,       // there, but not read
+  read,         // by this run
+  placeholder,  // saved without data
+  lost,         // a finding says why
+  undecodable,  // an `unread-tensor` finding says why
+  unavailable,  // reading failed, which says nothing about the checkpoint
+};
+
+struct Tensor {
+  std::string name;
+  std::string dtype_name = {};
+  lens_dtype dtype = 0;
+  TensorState state = TensorState::stored;
+  Shape shape = {};
+  std::uint64_t element_count = 0;
+  std::vector<Piece> pieces = {};
+  std::shared_ptr<const Callbacks> callbacks = {};
+  std::shared_ptr<const Derivation> derivation = {};
+  std::string note = {};  // why it is undecodable, or the file that it was lost with
+  std::size_t alias_of = no_tensor;
+
+  std::size_t part_of = no_tensor;  // a quantized weight
+
+  // The texts belong to the checkpoint.
+  std::string_view scheme = {};
+  std::string_view bucket = "other";
+  std::string_view component = "other";
+  std::string_view role = {};
+  std::string_view tags = {};
+  std::uint64_t layer = unknown;
+
+  std::string_view format = {};  // of the file that holds it
+  bool is_side = false;          // see LENS_MEMBER_SIDE
+  bool included = true;
+  bool excluded = false;
+  bool selected = true;
+  bool in_global = false;
+  std::vector<double> metrics = {};  // empty unless it was read; NaN where undefined
+  std::string hash = {};             // of its content, if an analyzer gave one
+  std::vector<Histogram> histograms = {};
+
+  [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
+  [[nodiscard]] bool is_view() const { return derivation && derivation->scheme == nullptr; }
+  [[nodiscard]] bool is_readable() const { return state == TensorState::stored || state == TensorState::read; }
+  [[nodiscard]] bool is_floating() const { return is_dtype(dtype) && traits(dtype).kind == Kind::floating; }
+  [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
+  [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }
+
+  [[nodiscard]] std::string_view scheme_or_packed_type() const { return values_per_unit() > 1 ? dtype_name : scheme; }
+
+  // A unit is what strides count: an element, or a block of an encoding.
+  [[nodiscard]] std::uint64_t values_per_unit() const {
+    return is_encoded() ? callbacks->encoding.values_per_block : 1;
+  }
+  [[nodiscard]] std::uint64_t unit_bytes() const {
+    return is_encoded() ? callbacks->encoding.bytes_per_block : is_dtype(dtype) ? traits(dtype).bytes : 0;
+  }
+  [[nodiscard]] Shape unit_shape() const {
+    return values_per_unit() == 1 ? shape : Shape{divide_up(element_count, values_per_unit())};
+  }
+  [[nodiscard]] std::uint64_t stored_bytes() const {
+    return divide_up(element_count, values_per_unit()) * unit_bytes();
+  }
+};
+
+}  // namespace lens::core

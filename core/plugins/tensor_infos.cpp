@@ -1,0 +1,61 @@
+#include "plugins/tensor_infos.hpp"
+
+namespace lens::core {
+
+lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
+  std::uint32_t flags = 0;
+  if (tensor.is_alias()) flags |= LENS_INFO_ALIAS;
+  if (tensor.in_global) flags |= LENS_INFO_IN_GLOBAL;
+  if (tensor.is_floating()) flags |= LENS_INFO_FLOATING;
+  return {sizeof(lens_tensor_info),
+          flags,
+          index,
+          to_c(tensor.name),
+          to_c(tensor.dtype_name),
+          tensor.dtype,
+          static_cast<std::uint32_t>(tensor.shape.size()),
+          tensor.shape.data(),
+          tensor.element_count,
+          to_c(tensor.bucket),
+          to_c(tensor.component),
+          to_c(tensor.role),
+          to_c(tensor.tags),
+          tensor.layer,
+          nullptr,
+          {}};
+}
+
+void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out) {
+  const std::size_t index = info.index;
+  const Tensor& tensor = checkpoint.at(index);
+  lens_member member{out.struct_size, 0,
+                     &info,           checkpoint.stored_bytes(index),
+                     tensor.alias_of, to_c(tensor.scheme_or_packed_type()),
+                     tensor.part_of,  to_c(tensor.note)};
+  if (checkpoint.is_readable(index)) member.flags |= LENS_MEMBER_READABLE;
+  if (tensor.included) member.flags |= LENS_MEMBER_INCLUDED;
+  if (tensor.excluded) member.flags |= LENS_MEMBER_EXCLUDED;
+  if (tensor.state == TensorState::lost) member.flags |= LENS_MEMBER_LOST;
+  if (checkpoint.at(checkpoint.roots_of(index).front()).is_side) member.flags |= LENS_MEMBER_SIDE;
+  std::memcpy(&out, &member, std::min<std::size_t>(out.struct_size, sizeof member));
+}
+
+bool describe_fact(const std::vector<Fact>& facts, std::size_t index, lens_str& key, lens_str& json) {
+  if (index >= facts.size()) return false;
+  key = to_c(facts[index].key);
+  json = to_c(facts[index].json);
+  return true;
+}
+
+TensorInfos::TensorInfos(const std::vector<Tensor>& tensors) {
+  infos_.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) pointers_.push_back(&infos_.emplace_back(info_of(tensor, infos_.size())));
+}
+
+TensorInfos::TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes) {
+  infos_.reserve(indexes.size());
+  for (const std::size_t index : indexes)
+    pointers_.push_back(&infos_.emplace_back(info_of(checkpoint.at(index), infos_.size())));
+}
+
+}  // namespace lens::core

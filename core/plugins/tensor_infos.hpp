@@ -1,0 +1,25 @@
+// A checkpoint's tensors and metadata, as plugins see them.
+#pragma once
+
+#include "model/checkpoint.hpp"
+
+namespace lens::core {
+
+lens_tensor_info info_of(const Tensor& tensor, std::size_t index);
+void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out);
+bool describe_fact(const std::vector<Fact>& facts, std::size_t index, lens_str& key, lens_str& json);
+
+// The C view of a checkpoint's tensors, as they are now.
+class TensorInfos {
+ public:
+  explicit TensorInfos(const std::vector<Tensor>& tensors);
+  TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes);
+
+  [[nodiscard]] const std::vector<const lens_tensor_info*>& pointers() const { return pointers_; }
+
+ private:
+  std::vector<lens_tensor_info> infos_;
+  std::vector<const lens_tensor_info*> pointers_;
+};
+
+}  // namespace lens::core

@@ -1,0 +1,35 @@
+#include "verify/seen_bytes.hpp"
+
+#include "scan/crc.hpp"
+#include "support/buffer.hpp"
+#include "support/monitor.hpp"
+
+namespace lens::core {
+namespace {
+
+std::uint32_t crc_of_range(FileSource& file, std::uint64_t offset, std::uint64_t length) {
+  constexpr std::uint64_t chunk_bytes = 4 << 20;
+  const std::uint64_t end = offset + std::min(length, file.size() - offset);
+  std::uint32_t crc = 0;
+  for (Buffer buffer; offset < end; offset += chunk_bytes) {
+    throw_if_cancelled();
+    const std::size_t count = std::min(chunk_bytes, end - offset);
+    file.read(offset, buffer.reserve(count), count);
+    crc = crc_extend(LENS_CHECKSUM_CRC32C, crc, buffer.data(), count);
+  }
+  return crc;
+}
+
+}  // namespace
+
+void key_mismatches_by_content(Checkpoint& checkpoint) {
+  for (Finding& finding : checkpoint.findings) {
+    if (finding.rule != rule_id::checksum_mismatch || finding.length == unknown) continue;
+    for (FileSource* file : checkpoint.open->targets.open_files()) {
+      if (file->name() == finding.file && finding.offset < file->size())
+        finding.key += fmt::format("@{:08x}", crc_of_range(*file, finding.offset, finding.length));
+    }
+  }
+}
+
+}  // namespace lens::core
