@@ -1,4 +1,3 @@
-#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -48,8 +47,7 @@ double Node::number() const {
 }
 
 bool Node::boolean() const {
-  std::string word = scalar;
-  for (char& c : word) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string word = lowered(scalar);
   if (word == "true" || word == "yes" || word == "on") return true;
   if (word == "false" || word == "no" || word == "off") return false;
   throw expected(*this, "true or false");

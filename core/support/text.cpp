@@ -104,12 +104,6 @@ std::string wrapped(std::string_view text, std::size_t indent, std::size_t width
   return out + '\n';
 }
 
-std::string joined(std::span<const std::string> parts, std::string_view separator) {
-  std::string out;
-  for (std::size_t i = 0; i < parts.size(); ++i) out.append(i > 0 ? separator : "").append(parts[i]);
-  return out;
-}
-
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
   while (!text.empty()) {
@@ -120,16 +114,6 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return parts;
 }
 
-std::string with_commas(std::uint64_t number) {
-  std::string digits = std::to_string(number);
-  for (std::size_t at = digits.size(); at > 3; at -= 3) digits.insert(at - 3, 1, ',');
-  return digits;
-}
-
-std::string counted(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
-}
-
 std::string byte_size(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
@@ -137,12 +121,6 @@ std::string byte_size(std::uint64_t bytes) {
   std::size_t unit = 0;
   for (; value >= 1023.95; ++unit) value /= 1024;  // It would round to 1024.0.
   return fmt::format("{:.1f} {}", value, units.at(unit));
-}
-
-std::string bracketed(std::span<const std::uint64_t> numbers) {
-  std::string out = "[";
-  for (std::size_t i = 0; i < numbers.size(); ++i) out.append(i > 0 ? ", " : "").append(std::to_string(numbers[i]));
-  return out + ']';
 }
 
 std::string exact_number(double value) {

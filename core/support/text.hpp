@@ -1,7 +1,9 @@
-// Text for people.
+// Text for people, beyond what plugins share in lens/text.hpp.
 #pragma once
 
 #include <span>
+
+#include <lens/text.hpp>
 
 #include "support/basics.hpp"
 
@@ -15,13 +17,9 @@ std::size_t display_width(std::string_view text);
 // Breaks at spaces only, so names are never cut. Every line starts with `indent` spaces and ends with a newline.
 std::string wrapped(std::string_view text, std::size_t indent, std::size_t width);
 
-std::string joined(std::span<const std::string> parts, std::string_view separator);
 std::vector<std::string> split(std::string_view text, char separator);
 
-std::string with_commas(std::uint64_t number);
-std::string counted(std::uint64_t count, std::string_view noun);
 std::string byte_size(std::uint64_t bytes);
-std::string bracketed(std::span<const std::uint64_t> numbers);
 
 // The shortest decimal that reads back as the same number.
 std::string exact_number(double value);

@@ -50,7 +50,7 @@ struct Server {
       if (is_status) status = std::strtol(line.substr(0, 3).c_str(), nullptr, 10);
       if (!on_header.take((is_status ? "HTTP/1.1 " : "") + line + "\r\n")) return std::nullopt;
       if (line.empty()) break;
-      if (const std::size_t colon = line.find(':'); remote::text::lowered(line.substr(0, colon)) == "content-range")
+      if (const std::size_t colon = line.find(':'); lens::lowered(line.substr(0, colon)) == "content-range")
         std::sscanf(line.c_str() + std::min(colon, line.size()), ": bytes %" SCNu64, &first);
     }
     return status == 206 ? first : 0;

@@ -7,6 +7,8 @@
 #include <map>
 #include <unordered_set>
 
+#include <lens/text.hpp>
+
 #include "lib/alignment/names.hpp"
 #include "lib/numbering/numbering.hpp"
 
@@ -14,7 +16,6 @@ namespace lens::content {
 namespace {
 
 using alignment::natural_less;
-using numbering::listed;
 using numbering::without_numbers;
 
 bool by_name(const Tensor& a, const Tensor& b) { return natural_less(a.name(), b.name()); }

@@ -6,6 +6,8 @@
 #include <lens/vocabulary/tags.hpp>
 #include <set>
 
+#include <lens/text.hpp>
+
 #include "config.hpp"
 #include "report.hpp"
 
@@ -161,7 +163,7 @@ inline std::string spelled(const List& list, const std::vector<Run>& runs) {
     texts.push_back(end - first == 1 ? std::to_string(first) : fmt::format("{} to {}", first, end - 1));
   }
   const bool is_one = runs.size() == 1 && runs[0].end - runs[0].first == 1;
-  return fmt::format("{}{} {}", list.noun(), is_one ? "" : "s", numbering::listed(texts, 6));
+  return fmt::format("{}{} {}", list.noun(), is_one ? "" : "s", listed(texts, 6));
 }
 
 // By the example of the nearest item, and only so many, since a config can state any count.

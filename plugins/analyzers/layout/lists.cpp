@@ -3,10 +3,10 @@
 #include <lens/vocabulary/tags.hpp>
 #include <unordered_map>
 
+#include <lens/text.hpp>
+
 #include "lib/alignment/names.hpp"
 #include "lib/numbering/numbering.hpp"
-
-#include "lib/folding/wording.hpp"
 
 namespace lens::layout {
 namespace {
@@ -118,7 +118,7 @@ bool has_width(const Member& weight) {
   return is_plain && !weight.is_lost() && weight.element_count() > 0;
 }
 
-std::string shape_text(const Member& weight) { return folding::bracketed(weight.shape()); }
+std::string shape_text(const Member& weight) { return bracketed(weight.shape()); }
 
 std::string_view List::label() const { return label_of(stem); }
 

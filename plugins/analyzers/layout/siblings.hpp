@@ -6,6 +6,8 @@
 #include <lens/vocabulary/tags.hpp>
 #include <optional>
 
+#include <lens/text.hpp>
+
 #include "lib/numbering/numbering.hpp"
 #include "lists.hpp"
 #include "report.hpp"
@@ -179,8 +181,8 @@ inline void add_lacking(Report& report, const List& list, std::uint64_t number, 
     report.tensors.push_back(list.name(number) + name);
     names.push_back(name.substr(name.starts_with('.') ? 1 : 0));
   }
-  report.faults.push_back(fmt::format("{} lacks {}, which {} other {}s have", list.name(number),
-                                      numbering::listed(names), departure.usual->numbers.size(), list.noun()));
+  report.faults.push_back(fmt::format("{} lacks {}, which {} other {}s have", list.name(number), listed(names),
+                                      departure.usual->numbers.size(), list.noun()));
 }
 
 inline void add_resized(Report& report, const List& list, std::uint64_t number, const Departure& departure) {

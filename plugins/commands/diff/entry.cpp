@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <lens/text.hpp>
+
 namespace lens::diff {
 
 void Total::add(const Entry& entry) {
@@ -43,7 +45,7 @@ std::string describe_slip(const Entry& entry) {
   switch (found.slip) {
     case Slip::cast: return fmt::format("cast from {} to {}", entry.base->dtype_name, entry.other->dtype_name);
     case Slip::transposed:
-      return found.axes.size() == 2 ? "other = base.T" : "other = base.permute(" + text_of(found.axes) + ")";
+      return found.axes.size() == 2 ? "other = base.T" : "other = base.permute(" + bracketed(found.axes) + ")";
     case Slip::rotary_order:
       return fmt::format("{}, in heads of {} on the {} axis",
                          found.rotary.to_halves ? "pairs became halves" : "halves became pairs", found.rotary.head_size,

@@ -17,7 +17,6 @@ namespace lens::diff {
 
 using alignment::element_count;
 using alignment::Shape;
-using alignment::text_of;
 
 enum class Status { identical, close, changed, reshaped, added, removed, not_compared };
 inline constexpr std::array<std::string_view, 7> status_names{"identical", "close",   "changed",     "reshaped",

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "lib/folding/wording.hpp"
+#include <lens/text.hpp>
 
 namespace lens::diff {
 namespace {
@@ -31,8 +31,7 @@ bool holds_nan(const std::optional<Operand>& operand) { return nans_in(operand) 
 // Any other shape is another change, which a baseline has not seen.
 std::string changes_of_shape(const Group& reshaped) {
   std::set<std::string> changes;
-  for (const Entry* entry : reshaped)
-    changes.insert(folding::bracketed(entry->base->shape) + folding::bracketed(entry->other->shape));
+  for (const Entry* entry : reshaped) changes.insert(bracketed(entry->base->shape) + bracketed(entry->other->shape));
   return std::accumulate(changes.begin(), changes.end(), std::string());
 }
 

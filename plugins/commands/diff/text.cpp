@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include <lens/text.hpp>
+
 #include "lib/folding/fold.hpp"
-#include "lib/folding/wording.hpp"
 #include "output.hpp"
 
 namespace lens::diff {
@@ -14,7 +15,6 @@ using folding::comes_before;
 using folding::family_of;
 using folding::fold;
 using folding::Folded;
-using folding::with_commas;
 
 constexpr std::size_t max_changes = 6;
 constexpr std::size_t max_listed = 4;
@@ -36,10 +36,10 @@ constexpr std::array<const char*, slip_names.size()> lessons{
     "converter's table of names. If the order is intended, map the names under `diff: rename:`.",
 };
 
-std::string tensors(std::size_t count) { return folding::counted(count, "tensor"); }
+std::string tensors(std::size_t count) { return counted(count, "tensor"); }
 
 std::string type_of(const Operand& operand) {
-  return operand.is_lost ? "lost" : operand.dtype_name + " " + text_of(operand.shape);
+  return operand.is_lost ? "lost" : operand.dtype_name + " " + bracketed(operand.shape);
 }
 
 std::string text_of_limit(const Tolerance& tolerance) {
@@ -147,7 +147,7 @@ class Page {
         share < 0.01 ? screen_.count(result.mismatch_count) : fmt::format("{}%", std::floor(1000 * share) / 10);
     const auto [base, other] = values_of(result.worst);
     return {entry.name(), number(result.sums.rel_l2()),
-            mismatches,   text_of(coordinates(result.worst.index, entry.base->shape)),
+            mismatches,   bracketed(coordinates(result.worst.index, entry.base->shape)),
             base,         other};
   }
 

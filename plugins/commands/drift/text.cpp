@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include <lens/text.hpp>
+
 #include "median.hpp"
 #include "views.hpp"
 
@@ -14,10 +16,6 @@ constexpr std::size_t max_sparkline = 32;
 constexpr std::size_t max_left_out = 8;
 
 using Series = std::vector<std::optional<double>>;
-
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
 
 std::string percent(std::optional<double> share) {
   if (!share) return "-";
@@ -146,9 +144,8 @@ void write_components(const Run& run, Screen& screen) {
 void write_left_out(const std::vector<std::string>& names, bool is_verbose, Screen& screen) {
   if (names.empty()) return;
   const std::size_t shown = is_verbose ? names.size() : std::min(names.size(), max_left_out);
-  std::string text = "Left out, as they are not steps of this run: ";
-  for (std::size_t i = 0; i < shown; ++i) text += (i == 0 ? "" : ", ") + names[i];
-  if (shown < names.size()) text += fmt::format(" and {} more (--verbose lists them)", names.size() - shown);
+  std::string text = "Left out, as they are not steps of this run: " + joined_up_to(names, shown);
+  if (shown < names.size()) text += " (--verbose lists them)";
   screen.line();
   screen.paragraph({text, LENS_DIM}, 0);
 }

@@ -31,11 +31,10 @@ Members candidates(const Input& input) {
 }
 
 Error cannot_choose(const Input& input, const Members& members, std::optional<std::string_view> name) {
-  std::string list;
-  for (const Member& member : std::span(members).first(std::min(members.size(), max_names_in_message))) {
-    list += fmt::format("{}{} {}", list.empty() ? "" : ", ", member.name(), bracketed(member.shape()));
-  }
-  if (members.size() > max_names_in_message) list += fmt::format(" and {} more", members.size() - max_names_in_message);
+  std::vector<std::string> described;
+  for (const Member& member : members)
+    described.push_back(fmt::format("{} {}", member.name(), bracketed(member.shape())));
+  const std::string list = joined_up_to(described, max_names_in_message);
   if (name) return unsupported(fmt::format("{} has no tensor called '{}'. It has: {}.", input.name(), *name, list));
   return unsupported(
       fmt::format("{} has {} tensors: {}. Name the logits with --tensor. To compare weights, use `lens diff`.",

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/folding/wording.hpp"
+#include <lens/text.hpp>
 
 namespace lens::logits {
 
@@ -18,7 +18,5 @@ bool have_same_positions(const Shape& a, const Shape& b);
 
 // Along all axes but the last.
 Shape coordinates_of(std::uint64_t position, const Shape& shape);
-
-using folding::bracketed;
 
 }  // namespace lens::logits

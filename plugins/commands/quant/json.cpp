@@ -1,12 +1,11 @@
+#include <lens/text.hpp>
+
 #include "cost.hpp"
-#include "lib/folding/wording.hpp"
 #include "output.hpp"
 #include "totals.hpp"
 
 namespace lens::quant {
 namespace {
-
-using folding::unless_empty;
 
 // What the JSON and the table both say of an entry. Empty values are null.
 struct Record {

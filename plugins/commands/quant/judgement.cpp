@@ -6,9 +6,10 @@
 #include <lens/vocabulary/tags.hpp>
 #include <map>
 
+#include <lens/text.hpp>
+
 #include "cost.hpp"
 #include "lib/alignment/nothing_compared.hpp"
-#include "lib/folding/wording.hpp"
 #include "rescaling.hpp"
 
 namespace lens::quant {
@@ -151,7 +152,7 @@ void refuse_unknown_schemes(const Session& session, const Outcome& outcome) {
   session.add_failure(unsupported(fmt::format(
       "{}: no plugin knows the scheme of {} stored as integers, such as '{}'. Add one with --plugin-dir, or leave "
       "them out with --exclude",
-      outcome.other_name, folding::counted(names.size(), "weight"), names.front())));
+      outcome.other_name, counted(names.size(), "weight"), names.front())));
 }
 
 void refuse_unjudged(const Inputs& inputs, const Outcome& outcome) {

@@ -3,18 +3,15 @@
 #include <algorithm>
 #include <set>
 
+#include <lens/text.hpp>
+
 #include "lib/folding/fold.hpp"
-#include "lib/folding/wording.hpp"
+#include "lib/tables/titles.hpp"
 #include "output.hpp"
 #include "totals.hpp"
 
 namespace lens::quant {
 namespace {
-
-using folding::counted;
-using folding::joined;
-using folding::shortened;
-using folding::titles;
 
 constexpr std::size_t shown_patterns = 6;
 constexpr std::size_t shown_changes = 4;
@@ -73,7 +70,7 @@ void write_class(const Outcome& outcome, Status status, bool lists_all, Screen& 
 
 void write_components(const Outcome& outcome, Screen& screen) {
   std::vector<Row> rows{
-      titles({"", "quantized", "base", "now", "ratio", "bits", outcome.is_headers_only ? "" : "SQNR"})};
+      tables::titles({"", "quantized", "base", "now", "ratio", "bits", outcome.is_headers_only ? "" : "SQNR"})};
   const auto add = [&](const Span& name, const Totals& totals) {
     rows.push_back({name, screen.count(totals.quantized) + " of " + screen.count(totals.tensors),
                     screen.bytes(totals.base_bytes), screen.bytes(totals.bytes),
@@ -94,7 +91,7 @@ void write_worst(const Outcome& outcome, bool lists_all, Screen& screen) {
   if (worst.empty()) return;
   std::ranges::stable_sort(worst, {}, [](const Entry* entry) { return entry->sqnr_db().value(); });
   if (!lists_all) worst.resize(std::min(worst.size(), shown_tensors));
-  std::vector<Row> rows{titles({"", "", "SQNR", "max error", "cosine"})};
+  std::vector<Row> rows{tables::titles({"", "", "SQNR", "max error", "cosine"})};
   for (const Entry* entry : worst) {
     const difference::Result& result = entry->result.value();
     rows.push_back({shortened(entry->name(), max_shown_name_bytes), entry->other.value().type(), sqnr_of(result.sums),

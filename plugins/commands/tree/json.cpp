@@ -1,11 +1,9 @@
-#include "lib/folding/wording.hpp"
+#include <lens/text.hpp>
+
 #include "output.hpp"
 
 namespace lens::tree {
 namespace {
-
-using folding::bracketed;
-using folding::unless_empty;
 
 void write_parts(const Node& node, Json& json) {
   json.key("parts").begin_array();

@@ -6,15 +6,13 @@
 #include <queue>
 #include <unordered_map>
 
-#include "lib/folding/wording.hpp"
+#include <lens/text.hpp>
+
+#include "lib/tables/titles.hpp"
 #include "output.hpp"
 
 namespace lens::tree {
 namespace {
-
-using folding::bracketed;
-using folding::counted;
-using folding::shortened;
 
 constexpr std::size_t screen_lines = 34;  // for the tree, which leaves room for the totals
 constexpr std::size_t bar_columns = 10;
@@ -221,7 +219,7 @@ void write_title(const Contents& contents, Screen& screen) {
 }
 
 void write_types(const Contents& contents, Screen& screen) {
-  std::vector<Row> rows{folding::titles({"type", "tensors", "parameters", "size", "share", "bits"})};
+  std::vector<Row> rows{tables::titles({"type", "tensors", "parameters", "size", "share", "bits"})};
   for (const Total& total : totals_by_type(contents.weights)) {
     const auto bits = total.bits_per_parameter();
     rows.push_back({total.type, screen.count(total.tensors), screen.count(total.parameters), screen.bytes(total.bytes),
@@ -259,7 +257,7 @@ void write_facts(const Facts& facts, bool is_verbose, Screen& screen) {
   if (shown.size() < facts.size()) shown.push_back(fmt::format("{} more with --verbose", facts.size() - shown.size()));
   if (shown.empty()) return;
   screen.heading("Metadata");
-  screen.paragraph(folding::joined(shown));
+  screen.paragraph(joined(shown));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include <lens/sdk/export.hpp>
+#include <lens/text.hpp>
 
 #include "lib/pickle/document.hpp"
 #include "lib/small_floats/small_floats.hpp"
@@ -227,9 +228,7 @@ Plan read_metadata(const lens::Source& source) {
 std::optional<lens::Finding> unsafe_finding(const std::vector<std::string>& imports, std::string_view subject,
                                             const std::string& file) {
   if (imports.empty()) return std::nullopt;
-  std::string names = imports.front();
-  for (std::size_t i = 1; i < std::min(imports.size(), max_named_imports); ++i) names += ", " + imports[i];
-  if (imports.size() > max_named_imports) names += fmt::format(" and {} more", imports.size() - max_named_imports);
+  const std::string names = lens::joined_up_to(imports, max_named_imports);
   return lens::Finding{
       .rule = lens::rule_id::unsafe_pickle,
       .message =

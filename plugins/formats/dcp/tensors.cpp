@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <lens/text.hpp>
+
 #include "formats/dcp/ends.hpp"
 #include "lib/torch/item.hpp"
 #include "lib/torch/view.hpp"
@@ -12,9 +14,7 @@ namespace dcp {
 namespace {
 
 std::string spelled(const torch::ElementType& type, const lens::Shape& shape) {
-  std::string sizes;
-  for (const std::uint64_t size : shape) sizes += fmt::format("{}{}", sizes.empty() ? "" : ", ", size);
-  return fmt::format("{} [{}]", type.name, sizes);
+  return fmt::format("{} {}", type.name, lens::bracketed(shape));
 }
 
 // The item's strides on the chunk's axes, or nothing if their shapes differ in more than axes of length 1.

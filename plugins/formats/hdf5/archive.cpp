@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include <lens/text.hpp>
+
 #include "formats/hdf5/file.hpp"
 #include "formats/hdf5/keras.hpp"
 #include "formats/hdf5/python_json.hpp"
 #include "lib/file_names/file_names.hpp"
-#include "lib/folding/wording.hpp"
 #include "lib/zip/zip.hpp"
 
 namespace hdf5 {
@@ -101,7 +102,7 @@ File whole_member(const lens::Source& source, const zip::Member& member) {
 void describe_remains(const lens::Source& source, lens::Catalog& catalog) {
   lens::Finding fault{.rule = lens::rule_id::truncated,
                       .message = fmt::format("the archive ends after {} bytes, without its ZIP directory",
-                                             lens::folding::with_commas(source.size())),
+                                             lens::with_commas(source.size())),
                       .file = source.name(),
                       .offset_bytes = source.size()};
   if (source.read_some(source.size() - std::min<std::uint64_t>(source.size(), 22), 4) == zip::end_signature) {

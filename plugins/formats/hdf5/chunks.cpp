@@ -6,9 +6,9 @@
 #include <span>
 
 #include <lens/sdk/export.hpp>
+#include <lens/text.hpp>
 
 #include "formats/hdf5/filters.hpp"
-#include "lib/folding/wording.hpp"
 
 namespace hdf5 {
 namespace {
@@ -149,7 +149,7 @@ class ChunkReader {
       if (error.status() != LENS_DAMAGED) throw;
       const std::uint64_t offset = file_offset_ + chunk.offset_bytes;
       throw lens::damaged(fmt::format("the chunk at {}, in bytes {} to {} of {}, is damaged: {}",
-                                      lens::folding::bracketed(box_of(*dataset_, grid_, chunk.cell).origin), offset,
+                                      lens::bracketed(box_of(*dataset_, grid_, chunk.cell).origin), offset,
                                       offset + chunk.length_bytes, source_.name(), error.what()));
     }
   }

@@ -5,16 +5,16 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include <lens/text.hpp>
+
 #include "formats/hdf5/datasets.hpp"
 #include "formats/hdf5/unwritten.hpp"
 #include "formats/hdf5/walk.hpp"
-#include "lib/folding/wording.hpp"
-#include "lib/numbering/numbering.hpp"
 
 namespace hdf5 {
 namespace {
 
-using lens::folding::with_commas;
+using lens::with_commas;
 
 constexpr std::uint64_t smallest_user_block = 512;
 constexpr std::uint64_t smallest_file_bytes = 48;
@@ -217,7 +217,7 @@ class Description {
       for (const Entry* entry : damaged_) {
         if (entry->object->kind != Object::Kind::dataset) unlisted.push_back('/' + entry->path);
       }
-      if (!unlisted.empty()) cut_->message += ". More may be lost under " + lens::numbering::listed(unlisted);
+      if (!unlisted.empty()) cut_->message += ". More may be lost under " + lens::listed(unlisted);
       cut_->tensors = lost_;
       if (cut_->length_bytes != lens::unknown) cut_->size = static_cast<double>(cut_->length_bytes);
       catalog_.add(*cut_);
@@ -262,7 +262,7 @@ class Description {
     const std::uint64_t address = damaged_.front()->object->address;
     catalog_.add(
         lens::Finding{.rule = lens::rule_id::malformed,
-                      .message = fmt::format("the HDF5 metadata is damaged at {}{}", lens::numbering::listed(faults),
+                      .message = fmt::format("the HDF5 metadata is damaged at {}{}", lens::listed(faults),
                                              contents_.is_abandoned ? ". The rest of the file was not examined" : ""),
                       .tensors = lost_,
                       .file = file_.source.name(),

@@ -4,8 +4,9 @@
 #include <map>
 #include <set>
 
+#include <lens/text.hpp>
+
 #include "formats/hdf5/keras.hpp"
-#include "lib/folding/wording.hpp"
 #include "lib/json_walk/json_walk.hpp"
 
 namespace hdf5 {
@@ -43,20 +44,20 @@ class ShardMap : public json_walk::Visitor {
 
 void add_shard(const std::string& file, const lens::Part& part, std::set<std::string> groups, lens::Catalog& catalog) {
   if (!part.exists()) {
-    return catalog.add(lens::Finding{.rule = lens::rule_id::missing_shard,
-                                     .message = fmt::format("{} is absent. The map lists {} in it.", file,
-                                                            lens::folding::counted(groups.size(), "layer")),
-                                     .tensors = {groups.begin(), groups.end()},
-                                     .file = part.name()});
+    return catalog.add(lens::Finding{
+        .rule = lens::rule_id::missing_shard,
+        .message = fmt::format("{} is absent. The map lists {} in it.", file, lens::counted(groups.size(), "layer")),
+        .tensors = {groups.begin(), groups.end()},
+        .file = part.name()});
   }
   for (const std::string_view name : part.tensor_names()) groups.erase(std::string(name.substr(0, name.rfind('.'))));
   catalog.adopt(part);
   if (groups.empty() || part.is_damaged()) return;
-  catalog.add(lens::Finding{.rule = lens::rule_id::missing_tensor,
-                            .message = fmt::format("{} lacks {} that the map lists in it.", file,
-                                                   lens::folding::counted(groups.size(), "layer")),
-                            .tensors = {groups.begin(), groups.end()},
-                            .file = part.name()});
+  catalog.add(lens::Finding{
+      .rule = lens::rule_id::missing_tensor,
+      .message = fmt::format("{} lacks {} that the map lists in it.", file, lens::counted(groups.size(), "layer")),
+      .tensors = {groups.begin(), groups.end()},
+      .file = part.name()});
 }
 
 }  // namespace

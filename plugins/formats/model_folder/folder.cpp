@@ -3,24 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 
 namespace model_folder {
 
-std::string listed(const Names& names) {
-  constexpr std::size_t max_shown = 8;
-  std::string text;
-  for (std::size_t i = 0; i < std::min(names.size(), max_shown); ++i) text += (i == 0 ? "" : ", ") + names[i];
-  return names.size() > max_shown ? fmt::format("{} and {} more", text, names.size() - max_shown) : text;
-}
+std::string listed(const Names& names) { return lens::joined_up_to(names, 8); }
 
 std::string_view last_part(std::string_view file) { return file.substr(file.rfind('.') + 1); }
-
-std::string lowered(std::string_view name) {
-  std::string lower(name);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return lower;
-}
 
 bool stays_inside(std::string_view path) {
   std::string framed = fmt::format("/{}/", path);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <lens/sdk/format.hpp>
+#include <lens/text.hpp>
 
 namespace model_folder {
 
@@ -16,8 +17,6 @@ std::string listed(const Names& names);
 
 // After the last dot, or the whole name if it has none.
 std::string_view last_part(std::string_view file);
-
-std::string lowered(std::string_view name);
 
 // Whether the text of a path keeps it inside its folder. Links are not resolved: a Hub snapshot consists of them.
 bool stays_inside(std::string_view path);

@@ -16,7 +16,7 @@ bool is_text_or_data(std::string_view file) {
       "md rst txt pdf html htm css js xml json jsonl yaml yml toml ini cfg csv tsv log out err lock py ipynb sh jinja "
       "tiktoken png jpg jpeg gif svg webp wav mp3 flac ogg mp4 webm parquet arrow nc nc4 cdf mat h5ad loom "
       "license licence notice readme";
-  return lens::has_word(endings, lowered(last_part(file))) || file.find("tfevents") != file.npos;
+  return lens::has_word(endings, lens::lowered(last_part(file))) || file.find("tfevents") != file.npos;
 }
 
 // "model.safetensors.corrupt", "model.bak", or what a download has left.

@@ -22,7 +22,7 @@ bool is_numbered_save(std::string_view name) {
 }  // namespace
 
 Subfolder kind_of_subfolder(std::string_view name) {
-  const std::string lower = lowered(name);
+  const std::string lower = lens::lowered(name);
   if (is_numbered_save(lower)) return Subfolder::other_save;
   if (lens::has_word("log logs runs wandb tensorboard tb_logs lightning_logs mlruns dataset datasets __pycache__ "
                      "node_modules venv lost+found",

@@ -4,7 +4,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
+
+#include <lens/text.hpp>
 
 namespace not_a_checkpoint {
 namespace {
@@ -22,12 +23,6 @@ bool is_text(std::string_view bytes) {
   constexpr std::size_t short_bytes = 8;
   return std::ranges::none_of(bytes, is_control) &&
          (bytes.size() > short_bytes || std::ranges::all_of(bytes, is_ascii));
-}
-
-std::string lowered(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char letter) { return std::tolower(letter); });
-  return lower;
 }
 
 // Error pages repeat the request, with its signed address or its token.
@@ -54,7 +49,7 @@ std::string excerpt(std::string_view text) {
 
 // What follows `mark` and then `open`, up to `close`. The mark is in lower case and matches either case.
 std::string_view field(std::string_view text, std::string_view mark, std::string_view open, char close) {
-  const std::size_t at = lowered(text).find(mark);
+  const std::size_t at = lens::lowered(text).find(mark);
   const std::size_t start = at == npos ? npos : text.find(open, at + mark.size());
   if (start == npos) return {};
   text.remove_prefix(start + open.size());
@@ -69,7 +64,7 @@ Text lfs_pointer(std::string_view text) {
 }
 
 Text markup(std::string_view text) {
-  const std::string lower = lowered(text);
+  const std::string lower = lens::lowered(text);
   constexpr std::array tags{"<!doctype html", "<html", "<head>", "<body", "<title"};
   if (std::ranges::any_of(tags, [&](const char* tag) { return lower.find(tag) != npos; })) {
     const std::string title = excerpt(field(text, "<title", ">", '<'));
@@ -90,7 +85,7 @@ Text json(std::string_view text) {
 
 Text plain(std::string_view text) {
   const std::string_view first_line = text.substr(0, text.find('\n'));
-  const std::string lower = lowered(first_line);
+  const std::string lower = lens::lowered(first_line);
   constexpr std::array words{"error",    "not found", "denied",  "forbidden", "unauthorized", "invalid", "restricted",
                              "exceeded", "too many",  "expired", "redirect",  "unavailable",  "gateway", "failed"};
   const bool is_error = std::ranges::any_of(words, [&](const char* word) { return lower.find(word) != npos; });

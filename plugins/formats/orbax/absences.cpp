@@ -1,16 +1,15 @@
 #include "formats/orbax/absences.hpp"
 
 #include <algorithm>
-#include <cctype>
 
 #include <lens/sdk/tensor.hpp>
+#include <lens/text.hpp>
 
 namespace orbax {
 namespace {
 
 bool names_any(std::string_view name, std::string_view separators, std::string_view words) {
-  std::string lower(name);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string lower = lens::lowered(name);
   for (std::size_t start = 0, end = 0; start < lower.size(); start = end + 1) {
     end = std::min(lower.find_first_of(separators, start), lower.size());
     if (lens::has_word(words, std::string_view(lower).substr(start, end - start))) return true;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <lens/sdk/export.hpp>
+#include <lens/text.hpp>
 #include <set>
 #include <utility>
 
@@ -242,7 +243,7 @@ std::size_t Transform::axis_of(std::int64_t axis, const std::string& name, const
 
 Error Transform::misfit(const std::string& name, const View& tensor, const std::string& reason) const {
   return node_.error(
-      fmt::format("this transform does not fit '{}' of shape {}: {}", name, text_of(tensor.shape), reason));
+      fmt::format("this transform does not fit '{}' of shape {}: {}", name, bracketed(tensor.shape), reason));
 }
 
 }  // namespace lens::alignment

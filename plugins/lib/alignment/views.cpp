@@ -8,12 +8,6 @@ std::uint64_t element_count(const Shape& shape) {
   return count;
 }
 
-std::string text_of(const Shape& shape) {
-  std::string text;
-  for (const std::uint64_t length : shape) text += (text.empty() ? "" : ", ") + std::to_string(length);
-  return "[" + text + "]";
-}
-
 View whole(std::uint64_t tensor, const Shape& shape) {
   View view{tensor, shape, Shape(shape.size(), 1)};
   for (std::size_t axis = shape.size(); axis-- > 1;) {

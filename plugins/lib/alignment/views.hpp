@@ -9,9 +9,6 @@ using Shape = std::vector<std::uint64_t>;
 
 std::uint64_t element_count(const Shape& shape);
 
-// Such as `[2, 3]`.
-std::string text_of(const Shape& shape);
-
 // The tensor as it is, with explicit strides.
 View whole(std::uint64_t tensor, const Shape& shape);
 

@@ -1,1 +1,1 @@
-lens_plugin_library(folding SOURCES fold.cpp wording.cpp LIBRARIES alignment)
+lens_plugin_library(folding SOURCES fold.cpp LIBRARIES alignment)

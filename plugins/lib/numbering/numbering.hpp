@@ -1,4 +1,4 @@
-// Numbers in tensor names, and lists of them in messages.
+// Numbers in tensor names.
 #pragma once
 
 #include <algorithm>
@@ -32,17 +32,6 @@ inline std::string without_numbers(std::string_view name) {
     }
   }
   return text;
-}
-
-// "a, b and c", or "a, b, c and 7 more".
-inline std::string listed(const std::vector<std::string>& items, std::size_t most = 3) {
-  const std::size_t shown = items.size() <= most + 1 ? items.size() : most;
-  std::string text;
-  for (std::size_t i = 0; i < shown; ++i) {
-    if (i > 0) text += i + 1 == items.size() ? " and " : ", ";
-    text += items[i];
-  }
-  return shown == items.size() ? text : text + " and " + std::to_string(items.size() - shown) + " more";
 }
 
 }  // namespace lens::numbering

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <lens/text.hpp>
+
 #include "lib/torch/calls.hpp"
 #include "lib/torch/unsafe.hpp"
 
@@ -13,14 +15,8 @@ namespace {
 constexpr std::size_t max_named_imports = 10;
 constexpr std::size_t max_named_calls = 40;
 
-std::string listed(const std::vector<std::string>& paths, std::size_t most, std::string_view separator = ", ") {
-  std::string text;
-  for (std::size_t i = 0; i < std::min(paths.size(), most); ++i) text.append(i > 0 ? separator : "").append(paths[i]);
-  return paths.size() > most ? fmt::format("{} and {} more", text, paths.size() - most) : text;
-}
-
 // A baseline that accepts one import must not accept another.
-std::string key_of(const std::vector<std::string>& paths) { return listed(paths, paths.size(), " "); }
+std::string key_of(const std::vector<std::string>& paths) { return lens::joined(paths, " "); }
 
 }  // namespace
 
@@ -30,7 +26,7 @@ bool check_imports(const pickle::Document& document, const lens::Source& source,
   catalog.add(lens::Finding{
       .rule = lens::rule_id::unsafe_pickle,
       .message = fmt::format("the pickle imports {}, so loading it in Python can run a program. Nothing was run here",
-                             listed(imports, max_named_imports)),
+                             lens::joined_up_to(imports, max_named_imports)),
       .advice = "Do not load it with weights_only=False unless you trust its author. Ask for a safetensors copy.",
       .file = source.name(),
       .key = key_of(imports)});
@@ -41,7 +37,7 @@ void list_unknown_calls(const pickle::Document& document, const lens::Source& so
   const std::vector<std::string> calls = torch::unknown_calls(document);
   if (calls.empty()) return;
   catalog.add(lens::Finding{.rule = lens::rule_id::unknown_call,
-                            .message = "loading it in Python calls " + listed(calls, max_named_calls),
+                            .message = "loading it in Python calls " + lens::joined_up_to(calls, max_named_calls),
                             .file = source.name(),
                             .key = key_of(calls)});
 }

@@ -1,7 +1,5 @@
 #include "parts.hpp"
 
-#include "lib/folding/wording.hpp"
-
 namespace lens::quantization {
 
 std::string_view prefix_of(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
@@ -36,7 +34,5 @@ void add_weight_companions(const Survey& checkpoint, WeightSpec& weight) {
   const bool is_fused = leaf_of(weight.name) != "weight";
   add_companions(checkpoint, is_fused ? weight.name + "_" : std::string(prefix_of(weight.name)), weight);
 }
-
-std::string shape_text(std::span<const std::uint64_t> shape) { return folding::bracketed(shape); }
 
 }  // namespace lens::quantization

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <lens/sdk/scheme.hpp>
+#include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 
 namespace lens::quantization {
@@ -21,9 +22,6 @@ void add_companions(const Survey& checkpoint, std::string_view prefix, WeightSpe
 
 // The same by the weight's own name. Those of fused experts, such as "experts.down_proj", are "down_proj_input_scale".
 void add_weight_companions(const Survey& checkpoint, WeightSpec& weight);
-
-// "[3, 4]"
-std::string shape_text(std::span<const std::uint64_t> shape);
 
 constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
 

@@ -273,8 +273,7 @@ std::string scale_fault(const Tensor& scale, const Shape& expected) {
   const std::string name(leaf_of(scale.name()));
   if (!is_dtype(scale.dtype())) return "its " + name + " is lost or cannot be read";
   if (shape_of(scale) == expected) return "";
-  return "its " + name + " has the shape " + shape_text(scale.shape()) + ", where the layout has " +
-         shape_text(expected);
+  return "its " + name + " has the shape " + bracketed(scale.shape()) + ", where the layout has " + bracketed(expected);
 }
 
 }  // namespace lens::quantization

@@ -5,6 +5,8 @@
 #include <cctype>
 #include <string>
 
+#include <lens/text.hpp>
+
 namespace safetensors {
 namespace {
 
@@ -12,7 +14,7 @@ constexpr std::size_t shortest_key = 20;  // the length of an AWS key id
 
 bool names_a_secret(std::string text) {
   std::erase_if(text, [](unsigned char letter) { return std::isalnum(letter) == 0; });
-  std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  text = lens::lowered(text);
   for (const std::string_view harmless : {"tokeniz", "tokens"}) {
     for (auto at = text.find(harmless); at != std::string::npos; at = text.find(harmless, at)) text[at] = ' ';
   }

@@ -78,7 +78,7 @@ class FourBitLayer {
     if (!is_sound) throw Refusal("its quant_state gives no valid shape");
     if (divide_up(count, 2 * traits(codes.dtype()).bytes) != codes.element_count()) {
       throw Refusal(fmt::format("{}, which does not fit the shape {} in its quant_state", integer::description(codes),
-                                shape_text(shape)));
+                                bracketed(shape)));
     }
     candidate_.weight().shape = shape;
     return count;

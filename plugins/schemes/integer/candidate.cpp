@@ -11,7 +11,7 @@ using namespace quantization;
 
 std::string description(const Tensor& tensor) {
   if (tensor.dtype_name().empty()) return fmt::format("{} is lost", leaf_of(tensor.name()));
-  return fmt::format("{} is {} {}", leaf_of(tensor.name()), tensor.dtype_name(), shape_text(tensor.shape()));
+  return fmt::format("{} is {} {}", leaf_of(tensor.name()), tensor.dtype_name(), bracketed(tensor.shape()));
 }
 
 std::string scheme_name(unsigned bits) { return fmt::format("int{}", bits); }
@@ -27,7 +27,7 @@ void require(const Tensor& tensor, lens_dtype dtype, const std::vector<std::uint
   if (tensor.dtype() == dtype && std::equal(shape.begin(), shape.end(), tensor.shape().begin(), tensor.shape().end())) {
     return;
   }
-  throw Refusal(fmt::format("{}, where {} {} is expected", description(tensor), traits(dtype).name, shape_text(shape)));
+  throw Refusal(fmt::format("{}, where {} {} is expected", description(tensor), traits(dtype).name, bracketed(shape)));
 }
 
 Part floats_of(const std::optional<Taken>& tensor, std::string_view what) {

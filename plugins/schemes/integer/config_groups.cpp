@@ -58,8 +58,7 @@ void ConfigGroups::describe_scales(Candidate& candidate, const std::optional<Tak
   const bool is_by_row = leads(scales->shape().first(scales->rank() - 1));
   if (scales->rank() != shape.size() || scales->row_length() > layout.columns ||
       (!is_by_row && (shape.size() != 2 || block_rows.empty()))) {
-    throw Refusal(
-        fmt::format("{}, which does not fit a weight of {}", description(*scales), quantization::shape_text(shape)));
+    throw Refusal(fmt::format("{}, which does not fit a weight of {}", description(*scales), bracketed(shape)));
   }
   layout.groups = scales->row_length();
   if (!is_by_row) layout.rows_per_scale = group_length(layout.rows, scales->shape().front(), block_rows);

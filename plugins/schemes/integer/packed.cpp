@@ -59,7 +59,7 @@ class PackedLayer {
     const bool has_rows = std::equal(shape.begin(), shape.end() - 1, codes.shape().begin(), codes.shape().end() - 1);
     const std::vector<unsigned> widths = widths_that_fit(shape.back(), words.columns);
     if (!has_rows || widths.empty()) {
-      throw Refusal(fmt::format("{}, which does not fit the weight_shape {}", description(codes), shape_text(shape)));
+      throw Refusal(fmt::format("{}, which does not fit the weight_shape {}", description(codes), bracketed(shape)));
     }
     candidate_.weight().shape = shape;
     if (widths.size() > 1) throw Refusal(fmt::format("codes of {} and of {} bits both fit it", widths[0], widths[1]));

@@ -13,12 +13,6 @@ namespace {
 
 using namespace quantization;
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
-  return lower;
-}
-
 struct Settings {
   std::string method;
   std::string format;
@@ -29,12 +23,12 @@ struct Settings {
   Settings(Declarations& declarations, const Tensor& beside) {
     const Json& embedded = declarations.config(beside);
     const Json& config = embedded ? embedded : declarations.quantize_config(beside);
-    method = lower_case(config["quant_method"].text());
+    method = lowered(config["quant_method"].text());
     // Only GPTQ writes a file of its own, and its early versions name no method there.
     if (method.empty() && !embedded && config["bits"]) method = "gptq";
     for (const char* key : {"version", "format", "checkpoint_format"}) {
       if (!config[key].text().empty() && (method == "awq" || std::string_view(key) != "version")) {
-        format = lower_case(config[key].text());
+        format = lowered(config[key].text());
       }
     }
     if (config["is_marlin_format"].flag().value_or(false)) format = "marlin";

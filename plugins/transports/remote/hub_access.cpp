@@ -13,7 +13,7 @@ namespace {
 using text::first_of;
 
 bool is_true(const std::string& setting) {
-  const std::string value = text::lowered(setting);
+  const std::string value = lowered(setting);
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 

@@ -25,7 +25,7 @@ std::uint64_t stated_total(const Response& answer) {
 
 // Object stores repeat whatever an upload put in this header, such as "aws-chunked" or "utf-8".
 bool is_compressed(const Response& answer) {
-  const std::string encoding = text::lowered(answer.header("content-encoding"));
+  const std::string encoding = lowered(answer.header("content-encoding"));
   for (const char* name : {"gzip", "br", "deflate", "zstd", "compress"}) {
     if (encoding.find(name) != std::string::npos) return true;
   }

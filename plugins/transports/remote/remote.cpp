@@ -61,14 +61,14 @@ class RemoteTransport {
 
   static std::string locate(std::string_view address) {
     std::string on_hub = hub_address_of_page(address);
-    if (text::lowered(address).starts_with("hf://")) on_hub = address;
+    if (lowered(address).starts_with("hf://")) on_hub = address;
     return !on_hub.empty() && is_hub_offline() ? path_in_hub_cache(on_hub) : on_hub;
   }
 
  private:
   // Each starts on first use, so that a run looks only for the credentials that it needs.
   Store& store_for(std::string_view address) {
-    const std::string scheme = text::lowered(address.substr(0, address.find(':')));
+    const std::string scheme = lowered(address.substr(0, address.find(':')));
     const auto make = scheme == "hf"               ? make_hub_store
                       : scheme.starts_with("s3")   ? make_s3_store
                       : scheme.starts_with("http") ? make_web_store

@@ -37,8 +37,7 @@ bool is_web_page(const Response& answer, std::string_view start) {
   static const RE2 markup(
       R"((?i)^(\xEF\xBB\xBF)?\s*<(!doctype html|!--|\?xml|(html|head|body|meta|title|script|h1|div|p)[\s>]))",
       RE2::Latin1);
-  if (text::lowered(answer.header("content-type")).find("html") != std::string::npos)
-    return RE2::PartialMatch(start, prose);
+  if (lowered(answer.header("content-type")).find("html") != std::string::npos) return RE2::PartialMatch(start, prose);
   return answer.status == 200 && RE2::PartialMatch(start, markup);
 }
 

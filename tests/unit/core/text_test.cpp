@@ -47,6 +47,16 @@ TEST_CASE("a CSV field is quoted where needed, and is never a formula") {
   for (const std::string formula : {"=1", "+1", "-1", "@x", "  =1"}) CHECK(csv_text(formula) == "'" + formula);
 }
 
+TEST_CASE("lists for people") {
+  const std::vector<std::string> items{"a", "b", "c", "d"};
+  CHECK(lens::joined_up_to(items, 4) == "a, b, c, d");
+  CHECK(lens::joined_up_to(items, 3) == "a, b, c and 1 more");
+  CHECK(lens::listed(items, 3) == "a, b, c and d");
+  CHECK(lens::listed(items, 2) == "a, b and 2 more");
+  CHECK(lens::listed(std::span(items).first(1)) == "a");
+  CHECK(lens::listed({}).empty());
+}
+
 TEST_CASE("numbers for people") {
   CHECK(with_commas(999) == "999");
   CHECK(with_commas(1234567) == "1,234,567");

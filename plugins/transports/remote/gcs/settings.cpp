@@ -30,7 +30,7 @@ Endpoint storage_endpoint() {
 }
 
 std::optional<MetadataServer> metadata_server() {
-  if (text::lowered(environment("NO_GCE_CHECK")) == "true") return std::nullopt;
+  if (lowered(environment("NO_GCE_CHECK")) == "true") return std::nullopt;
   const std::string named = text::first_of(
       {environment("GCE_METADATA_HOST"), environment("GCE_METADATA_ROOT"), environment("GCE_METADATA_IP")});
   // By number, since looking up its name can take many seconds outside Google's cloud.

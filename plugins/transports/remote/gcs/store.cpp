@@ -18,7 +18,7 @@ void add_parameter(Url& url, std::string_view name, std::string_view value) {
 }
 
 bool mentions(const Response& answer, std::string_view words) {
-  return text::lowered(answer.body).find(words) != std::string::npos;
+  return lowered(answer.body).find(words) != std::string::npos;
 }
 
 // What the address means if it ends in a generation, as gcsfs spells one.

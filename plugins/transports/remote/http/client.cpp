@@ -51,7 +51,7 @@ struct Transfer {
     }
     const std::size_t colon = line.find(':');
     if (colon == std::string_view::npos) return;
-    last_header = text::lowered(line.substr(0, colon));
+    last_header = lowered(line.substr(0, colon));
     std::string& value = response.headers[last_header];
     // Of the headers that are read, only these are lists. Any other that a proxy repeats has one value.
     const bool is_list = last_header == "link" || last_header == "ratelimit";

@@ -5,15 +5,7 @@
 #include <re2/re2.h>
 #include <unistd.h>
 
-#include <cctype>
-
 namespace lens::remote::text {
-
-std::string lowered(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
 
 std::string_view trimmed(std::string_view text) {
   const std::size_t first = text.find_first_not_of(" \t\r\n");

@@ -5,9 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include <lens/text.hpp>
+
 namespace lens::remote::text {
 
-std::string lowered(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::string base64(std::string_view bytes);
 

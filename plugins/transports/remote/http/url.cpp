@@ -44,7 +44,7 @@ Url resolved(const std::string& base, std::string_view address) {
     throw unavailable("an address or endpoint does not start with http:// or https://. Check its spelling.");
   return {.scheme = scheme,
           .userinfo = part_of(url, CURLUPART_USER) + part_of(url, CURLUPART_PASSWORD, ":"),
-          .authority = text::lowered(part_of(url, CURLUPART_HOST)) + part_of(url, CURLUPART_PORT, ":"),
+          .authority = lowered(part_of(url, CURLUPART_HOST)) + part_of(url, CURLUPART_PORT, ":"),
           .path = part_of(url, CURLUPART_PATH),
           .query = part_of(url, CURLUPART_QUERY)};
 }

@@ -29,11 +29,11 @@ Found find_credentials(const Settings& settings, Client& client) {
   if (has("role_arn") && !has("web_identity_token_file")) return from_aws_cli(settings, "an assumed role");
   if (Found found = from_web_identity(settings, client)) return found;
   if (has("sso_account_id") || has("sso_role_name")) return from_aws_cli(settings, "single sign-on");
-  if (Found found = fixed_keys([&](auto name) { return settings.in_credentials_file(text::lowered(name)); }, profile))
+  if (Found found = fixed_keys([&](auto name) { return settings.in_credentials_file(lowered(name)); }, profile))
     return found;
   if (has("login_session")) return from_aws_cli(settings, "a console login");
   if (Found found = from_process(settings)) return found;
-  if (Found found = fixed_keys([&](auto name) { return settings.in_config_file(text::lowered(name)); }, profile))
+  if (Found found = fixed_keys([&](auto name) { return settings.in_config_file(lowered(name)); }, profile))
     return found;
   if (Found found = from_container(settings, client)) return found;
   return from_instance(settings, client);

@@ -34,8 +34,8 @@ Url configured_url(const std::string& text, std::string_view setting) {
 
 // A name with dots would not match the wildcard in the server's certificate.
 bool fits_host_name(const std::string& bucket, const Url& endpoint) {
-  return is_word(bucket, endpoint.scheme == "https" ? "-" : "-.") && bucket == text::lowered(bucket) &&
-         bucket.size() >= 3 && bucket.size() <= 63 && !bucket.starts_with('-') && !bucket.ends_with('-');
+  return is_word(bucket, endpoint.scheme == "https" ? "-" : "-.") && bucket == lowered(bucket) && bucket.size() >= 3 &&
+         bucket.size() <= 63 && !bucket.starts_with('-') && !bucket.ends_with('-');
 }
 
 std::optional<in_addr> ipv4_address(const std::string& host) {
@@ -98,12 +98,12 @@ std::optional<Url> container_url(const Settings& settings) {
 }
 
 std::optional<Url> instance_metadata_url(const Settings& settings) {
-  if (text::lowered(settings.variable("AWS_EC2_METADATA_DISABLED")) == "true") return std::nullopt;
+  if (lowered(settings.variable("AWS_EC2_METADATA_DISABLED")) == "true") return std::nullopt;
   std::string text = settings.get("AWS_EC2_METADATA_SERVICE_ENDPOINT", "ec2_metadata_service_endpoint");
   if (text.empty()) {
     const std::string mode =
         settings.get("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE", "ec2_metadata_service_endpoint_mode");
-    text = text::lowered(mode) == "ipv6" ? "http://[fd00:ec2::254]" : "http://169.254.169.254";
+    text = lowered(mode) == "ipv6" ? "http://[fd00:ec2::254]" : "http://169.254.169.254";
   }
   Url url = configured_url(text, "AWS_EC2_METADATA_SERVICE_ENDPOINT");
   if (!url.path.ends_with('/')) url.path += '/';

@@ -33,7 +33,7 @@ std::string in_boosts_dialect(re2::StringPiece rest) {
       indent = std::string::npos;
     } else {
       if (plain.empty() || !RE2::FullMatch(line, setting, &name, &value)) return plain + gap + '?';
-      plain += std::exchange(gap, "") + percent_encoded(text::lowered(name)) + '=' + percent_encoded(value);
+      plain += std::exchange(gap, "") + percent_encoded(lowered(name)) + '=' + percent_encoded(value);
       indent = spaces.size();
     }
   }

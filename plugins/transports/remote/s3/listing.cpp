@@ -19,7 +19,7 @@ std::optional<Page> parse_page(const pugi::xml_document& answer, std::string_vie
   const pugi::xml_node root = answer.document_element();
   if (local_name(root) != "ListBucketResult") return std::nullopt;
   Page page;
-  if (const std::string more = text::lowered(text::trimmed(xml_text(root, "IsTruncated"))); more != "false") {
+  if (const std::string more = lowered(text::trimmed(xml_text(root, "IsTruncated"))); more != "false") {
     page.next = xml_text(root, "NextContinuationToken");
     if (page.next.empty() && !more.empty()) return std::nullopt;
   }

@@ -95,7 +95,7 @@ std::string Settings::get(const char* name, const std::string& key) const {
   return text::first_of({variable(name), in_profile(key)});
 }
 
-bool Settings::is_on(const char* name, const std::string& key) const { return text::lowered(get(name, key)) == "true"; }
+bool Settings::is_on(const char* name, const std::string& key) const { return lowered(get(name, key)) == "true"; }
 
 std::string Settings::region() const {
   const std::string region = text::first_of({variable("AWS_REGION"), get("AWS_DEFAULT_REGION", "region")});
