@@ -10,7 +10,7 @@ rules:
       1.4 to unrelated weights, such as a mixed-up layer.
     false_alarms: A conversion that computes with the weights, such as a merge, needs a wider tolerance than the default.
     advice: If the two should be equal, start with the largest change. For rounding noise, raise --atol or --rtol.
-    size: fallback(rel_l2, diff_norm)
+    size: change_size
     severity: error
 
   tensor-reshaped:
@@ -97,7 +97,7 @@ rules:
     summary: One constant was added to every element of a tensor
     explanation: The same constant fits every element, as exactly as the rounding of the two dtypes permits.
     advice: If that is intended, pass --allow offset.
-    size: fallback(rel_l2, diff_norm)
+    size: change_size
     severity: error
 
   tensor-scaled:

@@ -20,42 +20,25 @@ rules:
     # With a loss that rose sharply, a jump of `small_share` is enough. Below `cosine`, weights are unrelated.
     params: {share: 0.2, threshold: 6, small_share: 0.01, cosine: 0.03}
     let:
-      moved: fallback(typical_rel_l2, 0)
-      pace: fallback(model_pace, 0)
-      start: fallback(from_step, 0)
-      steps: fallback(step_count, 0)
-      # The steps up to the earlier checkpoint gave the model no more than its norm.
-      outgrows: start > 0 && steps > 0 && moved >= threshold * max(steps / max(start, 1), 1)^2
-      # Training slows down by itself, so a later step is a looser yardstick than an earlier one.
-      is_sudden: pace >= threshold || outgrows || (start > 0 && fallback(pace_over_next, 0) >= 4 * threshold)
-      before: fallback(loss_before, 0)
-      rise: fallback(loss_after - loss_before, 0)
-      # A save repeats the last logged loss until there is a new one, which then tells what a fast step did.
-      harm: "rise != 0 || pace < 2 ? rise : fallback(later_loss - loss_before, 0)"
-      level: min(before, fallback(usual_loss, 0))
-      has_doubled: harm >= max(abs(before), 0.5)
-      has_exploded: harm > 0 && before + harm - level >= max(4 * abs(level), 2)
-      # The loss fell through the jump and stayed near there, or it is all but back from its rise.
-      has_recovered: >-
-        rise < 0 ? fallback(later_loss - loss_before, 0) <= abs(before) / 4
-        : fallback(later_loss - loss_before, 1e300) <= min(abs(before) / 4, rise / 20)
+      is_sudden: suddenness >= threshold
       # The worse the loss, the less the weights have to show.
       blew_up: >-
-        (moved >= share && (is_sudden || (has_doubled && fallback(model_pace, 2) >= 2))) ||
-        (moved >= share / 2 && has_exploded) ||
-        (moved >= small_share && ((is_sudden && has_doubled) || (pace >= 2 && has_exploded)))
-      # Long training forgets its start too, but does not leave the norm as it was.
-      is_long: steps >= max(1000, 10 * start) && abs(fallback(typical_growth, 1) - 1) > 0.1
-      left_no_trace: fallback(typical_cosine, 1) < cosine && !is_long
-      is_unrelated: left_no_trace && (fallback(typical_growth, 1) < 3 || rise < 0)
-    when: "!follows_divergence && (is_unrelated || ((blew_up || left_no_trace) && !has_recovered))"
-    message: "the typical matrix moved by {rint(moved * 100)}% of its norm since the checkpoint before"
+        (typical_rel_l2 >= share && is_sudden) ||
+        (typical_rel_l2 >= share && loss_doubled && (model_pace >= 2 || !has_history)) ||
+        (typical_rel_l2 >= share / 2 && loss_exploded) ||
+        (typical_rel_l2 >= small_share && loss_doubled && is_sudden) ||
+        (typical_rel_l2 >= small_share && loss_exploded && model_pace >= 2)
+      left_no_trace: typical_cosine < cosine && !is_long_step
+      is_unrelated: left_no_trace && !norm_exploded
+    when: "!follows_divergence && (is_unrelated || ((blew_up || left_no_trace) && !loss_recovered))"
+    message: "the typical matrix moved by {rint(typical_rel_l2 * 100)}% of its norm since the checkpoint before"
     remarks:
       - {when: is_unrelated, text: "the two have nothing in common, like models from different seeds"}
-      - {when: "!is_unrelated && pace >= 2", text: "that is about {rint(pace)} times as far as usual"}
-      - {when: rise > 0 && rise < 1e299, text: "the loss went from {before} to {before + rise}"}
-      - {when: rise >= 1e299, text: "the loss is no longer finite"}
-    size: moved
+      - {when: "!is_unrelated && model_pace >= 2", text: "that is about {rint(model_pace)} times as far as usual"}
+      - when: loss_after > loss_before && !loss_turned_non_finite
+        text: "the loss went from {loss_before} to {loss_after}"
+      - {when: loss_turned_non_finite, text: "the loss is no longer finite"}
+    size: typical_rel_l2
     group: true
 
   stalled-run:
@@ -70,7 +53,7 @@ rules:
     advice: Check the learning rate, the gradient scaler, and that the model that is saved is the one that is trained.
     commands: [drift]
     severity: error
-    when: is_model_still && error_count == 0 && fallback(step_count, 0) > fallback(earlier_step_count, 0) / 2
+    when: is_model_still && error_count == 0 && has_step_numbers && step_count > earlier_step_count / 2
     message: "not one value changed since the checkpoint before, although the step number rose by {step_count}"
     group: true
 
@@ -81,7 +64,7 @@ rules:
     advice: If training went on between the two, see `lens rules stalled-run`.
     commands: [drift]
     severity: warning
-    when: is_model_still && error_count == 0 && fallback(step_count, 1) > 0
+    when: is_model_still && error_count == 0 && (step_count > 0 || !has_step_numbers)
     unless: [stalled-run]
     message: not one value changed since the checkpoint before
     group: true
@@ -127,12 +110,12 @@ rules:
     params: {resolutions: 100, share: 0.5, may_pause: 0, may_lack_gradient: 0, may_be_base: 1, is_up: 0, blow_up: 6}
     let:
       could_move: fallback(move_in_resolutions, 0) >= resolutions || fallback(coarse_changed_share, 0) >= share
-      is_pause: may_pause && fallback(moves_again, 0)
-      lacks_gradient: may_lack_gradient && fallback(is_module_moving, 0) && fallback(role_changed_share, 0) < 0.9
-      is_base: may_be_base && fallback(are_adapters_moving, 0)
+      is_pause: may_pause && moves_again
+      lacks_gradient: may_lack_gradient && is_module_moving && role_changed_share < 0.9
+      is_base: may_be_base && are_adapters_moving
       is_aftermath: earlier_model_jump >= blow_up
       # These are for dead-layer and untrained-adapter.
-      is_dead: fallback(other_norm, 1) == 0 && (is_up || (ndim > 1 && error_count > 0))
+      is_dead: other_norm == 0 && (is_up || (ndim > 1 && error_count > 0))
     when: still_steps > 0 && could_move && !(is_pause || lacks_gradient || is_base || is_aftermath || is_dead)
     message: "not one value changed since the checkpoint before, while the model moved by {model_rel_l2 * 100}%"
     group: true
@@ -164,22 +147,16 @@ rules:
     # A single tensor must have `elements` values, and move by `size` of its norm.
     params: {threshold: 6, margin: 3, first_step: 0, elements: 16, size: 0.01}
     let:
-      pace: fallback(model_jump, 0)
-      own: fallback(jump, 0)
-      peers: fallback(move_to_peers, 0)
-      is_large: numel >= elements && fallback(diff_norm / max(base_norm, other_norm), 0) >= size
-      is_ahead: fallback(move_to_model, margin) >= margin && fallback(move_to_peers, margin) >= margin
+      model_jumped: has_history && model_jump >= threshold
       is_sudden: >-
-        own > 0 ? own >= threshold * max(pace, 1) && fallback(earlier_jump, 0) < threshold
-        : first_step > 0 && peers >= first_step
-      # A spike or a stretch of zeros that is already an error. What zeros take from the norm is all of the move.
-      is_damage: >-
-        error_count > 0 && (fallback(max_abs_diff / diff_norm, 0) > 0.5 ||
-        fallback(abs((base_norm^2 - other_norm^2) / diff_norm^2 - 1), 1) < 0.05)
-      factor: "pace >= threshold ? pace : own > 0 ? own : peers"
+        (jump_over_model >= threshold && earlier_jump < threshold) ||
+        (first_step > 0 && first_move_to_peers >= first_step)
+      is_large: numel >= elements && relative_move >= size
+      is_ahead: moves_alone || lead >= margin
+      factor: "model_jumped ? model_jump : max(own_jump, first_move_to_peers)"
     when: >-
       earlier_model_jump < threshold && !follows_divergence && !is_damage &&
-      (pace >= threshold ? own >= margin : is_sudden && is_large && is_ahead)
+      (model_jumped ? own_jump >= margin : is_sudden && is_large && is_ahead)
     unless: [diverged]
     size: factor
     message: >-

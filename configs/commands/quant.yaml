@@ -16,16 +16,12 @@ rules:
     severity: error
     params: {least_cosine: 0.5, least_db: 1, least_rescaled_cosine: 0.1, is_learned: 1}
     let:
-      # Only a tensor of zeros has no cosine.
-      likeness: fallback(cosine, 0)
       # GPTQ at two bits can leave an error as large as the weight.
-      is_drowned: fallback(sqnr_db, least_db) < min(least_db, fallback(expected_sqnr_db - 4, least_db))
-      is_unlike: >-
-        is_rescaled ? likeness < least_rescaled_cosine
-        : likeness < least_cosine || (is_quantized || ndim > 1) && is_drowned
+      is_mostly_error: (is_quantized || ndim > 1) && has_sqnr && sqnr_db < least_db && !type_explains_error
+      is_unlike: "is_rescaled ? likeness < least_rescaled_cosine : likeness < least_cosine || is_mostly_error"
       # Rescaling can leave little of a norm.
       is_judged: is_quantized || is_altered && is_learned && (ndim > 1 || !is_rescaled)
-    when: is_judged && !is_rotated && fallback(base_norm, 0) > 0 && is_unlike
+    when: is_judged && !is_rotated && !is_base_zero && is_unlike
     size: rel_l2
     message: "does not resemble the base: cosine {likeness}, SQNR {sqnr_db} dB"
     group: true
@@ -53,16 +49,16 @@ rules:
     # GPTQ gives up precision in the weights to keep it in the outputs: up to 10 dB in a single one.
     params: {gap: 15, typical_gap: 9, harmless_db: 30, bias_gap: 4, harmless_bias_db: 40, most_gain: 4, may_be_rescaled: 1}
     let:
-      own: fallback(sqnr_db, 1000)
-      excess: fallback(expected_sqnr_db, own) - own
       has_moved: is_rescaled && may_be_rescaled
-      is_scaled: "has_moved ? fallback(layer_gain, 1) > most_gain : factor_share > 0.5"
+      is_scaled: "has_moved ? layer_gain > most_gain : factor_share > 0.5"
+      is_biased: (is_scaled || offset_share > 0.2) && excess_db > bias_gap && sqnr_db < harmless_bias_db
       # Q2_K is far better than plain rounding, which leaves room for wrong scales. But no rounding keeps a weight's
       # direction and changes its length by this much.
-      is_stretched: "!has_moved && is_scaled && fallback(cosine, 0) > 0.9 && own < 20"
-      is_biased: is_stretched || (is_scaled || offset_share > 0.2) && excess > bias_gap && own < harmless_bias_db
-      is_noisy: "!has_moved && own < harmless_db && excess > (fallback(typical_excess_db, 0) > typical_gap ? typical_gap : gap)"
-    when: (is_quantized || is_altered && ndim > 1) && !is_rotated && (is_noisy || is_biased)
+      is_stretched: is_scaled && likeness > 0.9 && sqnr_db < 20
+      is_noisy: "sqnr_db < harmless_db && excess_db > (typical_excess_db > typical_gap ? typical_gap : gap)"
+    when: >-
+      (is_quantized || is_altered && ndim > 1) && !is_rotated && has_sqnr &&
+      (is_biased || !has_moved && (is_stretched || is_noisy))
     size: rel_l2
     message: "SQNR {sqnr_db} dB, where its type should give {expected_sqnr_db} dB"
     remarks:
@@ -87,14 +83,12 @@ rules:
     severity: warning
     params: {gap: 6, scheme_gap: 12, harmless_db: 30, least_rescaled_cosine: 0.35}
     let:
-      own: fallback(sqnr_db, harmless_db)
-      is_behind: own <= fallback(peer_sqnr_db, own) - gap || own <= fallback(scheme_sqnr_db, own) - scheme_gap
-      usual: fallback(peer_sqnr_db, scheme_sqnr_db)
+      is_behind: below_peers_db >= gap || below_scheme_db >= scheme_gap
     when: >-
       is_quantized && !is_rotated &&
-      (is_rescaled ? fallback(cosine, 1) < least_rescaled_cosine : is_behind && own < harmless_db)
+      (is_rescaled ? has_cosine && cosine < least_rescaled_cosine : has_sqnr && sqnr_db < harmless_db && is_behind)
     size: rel_l2
-    message: "SQNR {sqnr_db} dB, where its peers have {usual} dB and its scheme {scheme_sqnr_db} dB"
+    message: "SQNR {sqnr_db} dB, where its peers have {usual_sqnr_db} dB and its scheme {scheme_sqnr_db} dB"
     unless: [weight-garbled, excess-error]
     group: true
 
@@ -110,8 +104,8 @@ rules:
     commands: [quant]
     severity: warning
     params: {may_be_rescaled: 1, least_rescaled_cosine: 0.1}
-    when: is_altered && !is_rotated && !(is_rescaled && may_be_rescaled && fallback(cosine, 0) >= least_rescaled_cosine)
-    size: fallback(rel_l2, diff_norm)
+    when: is_altered && !is_rotated && !(is_rescaled && may_be_rescaled && likeness >= least_rescaled_cosine)
+    size: change_size
     message: "not quantized, yet its values changed, by up to {max_abs_diff}"
     unless: [weight-garbled, excess-error]
     group: true

@@ -21,6 +21,7 @@ class Difference {
                 {"base_norm", "norm(base)"},
                 {"other_norm", "norm(other)"},
                 {"diff_norm", "norm(other - base)"},
+                {"change_size", "rel_l2, or diff_norm if the base has only zeros"},
                 {"mismatch_count", "Elements that are not within atol + rtol * |other|", LENS_METRIC_COUNT},
                 {"mismatch_share", "Their share of all elements"},
                 {"changed_count", "Elements that differ at all", LENS_METRIC_COUNT},
@@ -55,6 +56,7 @@ class Difference {
     metrics.set("base_norm", std::sqrt(sums.base_squares));
     metrics.set("other_norm", std::sqrt(sums.other_squares));
     metrics.set("diff_norm", std::sqrt(sums.difference_squares));
+    metrics.set("change_size", sums.rel_l2().value_or(static_cast<double>(std::sqrt(sums.difference_squares))));
     if (const auto value = sums.rel_l2()) metrics.set("rel_l2", *value);
     if (const auto value = sums.cosine()) metrics.set("cosine", *value);
     if (const auto value = sums.sqnr_db()) metrics.set("sqnr_db", *value);

@@ -47,25 +47,69 @@ double pace_of(const Run& run, const Interval& now, const Move& move, const std:
   return move.distance() / (*median(allowed) * (allowed.size() == 1 ? 2 : 1));
 }
 
-void set_peer_metrics(const Run& run, const Interval& interval) {
-  std::vector<double> all;
-  std::map<std::string_view, std::vector<double>> by_role;
-  for (const Move& move : interval.moves) {
-    if (!move.is_moving()) continue;
-    all.push_back(move.distance());
-    by_role[run.tracks[move.track].role].push_back(move.distance());
-  }
-  std::ranges::sort(all);
-  for (auto& [role, distances] : by_role) std::ranges::sort(distances);
+// The move is mostly one spike, or a run of zeros: what those take from the norm is all of the move.
+bool looks_like_damage(const Move& move) {
+  const Sums& sums = move.sums;
+  if (sums.difference_squares == 0) return false;
+  return move.max_abs_diff / std::sqrt(sums.difference_squares) > 0.5 ||
+         std::abs((sums.base_squares - sums.other_squares) / sums.difference_squares - 1) < 0.05;
+}
 
+double relative_move(const Sums& sums) {
+  const auto larger = std::max(sums.base_squares, sums.other_squares);
+  return larger > 0 ? static_cast<double>(std::sqrt(sums.difference_squares / larger)) : 0;
+}
+
+// The distances of the tensors that moved in an interval.
+class Peers {
+ public:
+  Peers(const Run& run, const Interval& interval) : run_(run) {
+    for (const Move& move : interval.moves) {
+      if (!move.is_moving()) continue;
+      all_.push_back(move.distance());
+      by_role_[run.tracks[move.track].role].push_back(move.distance());
+    }
+    std::ranges::sort(all_);
+    for (auto& [role, distances] : by_role_) std::ranges::sort(distances);
+  }
+
+  [[nodiscard]] std::optional<double> over_model(const Move& move) const { return ratio(move, all_); }
+  [[nodiscard]] std::optional<double> over_role(const Move& move) const {
+    return move.is_moving() ? ratio(move, by_role_.at(run_.tracks[move.track].role)) : std::nullopt;
+  }
+
+ private:
+  static std::optional<double> ratio(const Move& move, const std::vector<double>& distances) {
+    if (!move.is_moving() || distances.size() <= min_peers) return std::nullopt;
+    return move.distance() / *median_of_others(distances, move.distance());
+  }
+
+  const Run& run_;
+  std::vector<double> all_;
+  std::map<std::string_view, std::vector<double>> by_role_;
+};
+
+// After `set_own_metrics`.
+void set_comparative_metrics(const Run& run, const Interval& interval, double earlier_model_jump) {
+  const Peers peers(run, interval);
   for (const Move& move : interval.moves) {
-    if (!move.is_moving()) continue;
-    const auto set_ratio = [&](std::string_view name, const std::vector<double>& distances) {
-      if (distances.size() <= min_peers) return;
-      interval.comparison->set_metric(move.pair, name, move.distance() / *median_of_others(distances, move.distance()));
-    };
-    set_ratio("move_to_model", all);
-    set_ratio("move_to_peers", by_role[run.tracks[move.track].role]);
+    const std::optional<double> jump = interval.comparison->metric(move.pair, "jump");
+    const std::optional<double> to_model = peers.over_model(move), to_role = peers.over_role(move);
+    interval.set_metrics(move,
+                         {
+                             {"has_history", interval.model_jump.has_value()},
+                             {"model_jump", interval.model_jump},
+                             {"earlier_model_jump", earlier_model_jump},
+                             {"own_jump", jump.value_or(0)},
+                             {"jump_over_model", jump.value_or(0) / std::max(interval.model_jump.value_or(1), 1.0)},
+                             {"move_to_model", to_model},
+                             {"move_to_peers", to_role},
+                             {"first_move_to_peers", jump ? 0 : to_role.value_or(0)},
+                             {"moves_alone", !to_model},
+                             {"lead", to_role ? std::min(to_model, to_role) : to_model},
+                             {"relative_move", relative_move(move.sums)},
+                             {"is_damage", run.steps[interval.to].error_count > 0 && looks_like_damage(move)},
+                         });
   }
 }
 
@@ -95,17 +139,10 @@ void set_jump_metrics(Run& run) {
   std::vector<std::vector<PastMove>> pasts(run.tracks.size());
   std::vector<double> model_jumps;
   for (Interval& interval : run.intervals) {
-    set_peer_metrics(run, interval);
     set_own_metrics(run, interval, pasts);
     double earlier = 0;
     for (const double jump : latest(model_jumps, aftermath_intervals)) earlier = std::max(earlier, jump);
-    for (const Move& move : interval.moves) {
-      const auto set = [&](std::string_view name, std::optional<double> value) {
-        if (value) interval.comparison->set_metric(move.pair, name, *value);
-      };
-      set("model_jump", interval.model_jump);
-      set("earlier_model_jump", earlier);
-    }
+    set_comparative_metrics(run, interval, earlier);
     if (interval.model_jump && !run.steps[interval.to].is_bypassed) model_jumps.push_back(*interval.model_jump);
   }
 }

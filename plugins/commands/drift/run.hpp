@@ -59,6 +59,11 @@ struct Interval {
   std::optional<double> model_pace = {};
 
   [[nodiscard]] bool has_movement() const { return total.difference_squares > 0; }
+
+  using Metrics = std::initializer_list<std::pair<std::string_view, std::optional<double>>>;
+  void set_metrics(const Move& move, Metrics metrics) const {
+    for (const auto& [name, value] : metrics) comparison->set_metric(move.pair, name, value.value_or(NAN));
+  }
 };
 
 struct Step {

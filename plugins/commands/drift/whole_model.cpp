@@ -1,20 +1,20 @@
 #include "whole_model.hpp"
 
+#include "losses.hpp"
 #include "median.hpp"
 
 namespace lens::drift {
 namespace {
 
 constexpr std::uint64_t min_cosine_elements = 64;
-constexpr std::size_t recent_losses = 7;
-constexpr double worst_loss = 1e300;  // for one that is not finite, since metrics are
+constexpr double fast_pace = 2;
 
 // Medians, so that no single damaged tensor speaks for the model. Norm scales, which stay near 1, would hide its move.
 struct Typical {
-  std::optional<double> share;
+  double rel_l2 = 0;
   std::optional<double> distance;
-  std::optional<double> cosine;
-  std::optional<double> growth;
+  double cosine = 1;
+  double growth = 1;  // of the norm
 };
 
 Typical typical_of(const Run& run, const Interval& interval) {
@@ -34,7 +34,8 @@ Typical typical_of(const Run& run, const Interval& interval) {
   }
   // One tensor that changes in a model at rest is not the model.
   if (shares.size() == 1 && growths.size() > 2) shares.clear();
-  return {low_median(shares), median(distances), median(cosines), low_median(growths)};
+  return {low_median(shares).value_or(0), median(distances), median(cosines).value_or(1),
+          low_median(growths).value_or(1)};
 }
 
 // A run that blew up before its second save has no earlier pace, but may have a later one.
@@ -49,35 +50,27 @@ std::optional<double> pace_over_next(const Run& run, std::size_t index, std::opt
   return usual ? std::optional(*distance / (*usual * run.allowance(*next, now))) : std::nullopt;
 }
 
-struct Losses {
-  std::optional<double> before;
-  std::optional<double> usual;
-  std::optional<double> own;
-  std::optional<double> later;
-};
-
-Losses losses_of(const Run& run, const Interval& interval) {
-  // The log of a save that the run did not go on from says nothing about the weights that lie in it.
-  if (run.steps[interval.to].is_bypassed) return {};
-  Losses losses;
-  std::vector<double> recent;
-  for (std::size_t i = 0; i < run.steps.size(); ++i) {
-    const Step& step = run.steps[i];
-    if (!step.loss || step.is_aside || step.is_bypassed) continue;
-    const double loss = std::min(*step.loss, worst_loss);
-    if (i <= interval.from) losses.before = recent.emplace_back(loss);
-    if (recent.size() > recent_losses) recent.erase(recent.begin());
-    if (i == interval.to) losses.own = loss;
-    // A save repeats the last logged loss until there is a new one.
-    if (i > interval.to && loss != losses.before) losses.later = std::min(loss, losses.later.value_or(loss));
-  }
-  losses.usual = median(std::move(recent));
-  return losses;
-}
-
 std::optional<double> step_count_of(const Run& run, const Interval& interval) {
   const std::optional<double> from = run.steps[interval.from].number, to = run.steps[interval.to].number;
   return from && to ? std::optional(*to - *from) : std::nullopt;
+}
+
+double suddenness_of(const Run& run, std::size_t index, const Typical& typical) {
+  const Interval& interval = run.intervals[index];
+  double suddenness = interval.model_pace.value_or(0);
+  const double start = run.steps[interval.from].number.value_or(0), steps = step_count_of(run, interval).value_or(0);
+  if (start <= 0) return suddenness;
+  // All the steps up to the earlier checkpoint moved the model by no more than its norm.
+  if (const double stretch = std::max(steps / std::max(start, 1.0), 1.0); steps > 0)
+    suddenness = std::max(suddenness, typical.rel_l2 / (stretch * stretch));
+  // Training slows down by itself, so a later step is a looser measure than an earlier one.
+  return std::max(suddenness, pace_over_next(run, index, typical.distance).value_or(0) / 4);
+}
+
+// Long training forgets its start too, but does not leave the norm as it was.
+bool is_long_step(const Run& run, const Interval& interval, const Typical& typical) {
+  const double start = run.steps[interval.from].number.value_or(0), steps = step_count_of(run, interval).value_or(0);
+  return steps >= std::max(1000.0, 10 * start) && std::abs(typical.growth - 1) > 0.1;
 }
 
 }  // namespace
@@ -91,30 +84,32 @@ void set_model_metrics(const Run& run, std::size_t index) {
   const bool is_damage = (is_from_first && from.has_bad_values) || (to.is_bypassed && to.error_count > 0);
   const Typical typical = is_damage ? Typical{} : typical_of(run, interval);
   const Losses losses = losses_of(run, interval);
+  const double pace = interval.model_pace.value_or(0);
   const bool is_still = !interval.is_narrowed && interval.unmatched_count == 0 &&
                         std::ranges::all_of(interval.moves, &Move::is_unchanged);
 
-  const std::pair<std::string_view, std::optional<double>> metrics[] = {
+  const Interval::Metrics metrics = {
       {"model_rel_l2", interval.total.rel_l2()},
       {"error_count", static_cast<double>(to.error_count)},
-      {"typical_rel_l2", typical.share},
+      {"typical_rel_l2", typical.rel_l2},
       {"typical_cosine", typical.cosine},
-      {"typical_growth", typical.growth},
-      {"model_pace", interval.model_pace},
-      {"pace_over_next", pace_over_next(run, index, typical.distance)},
-      {"from_step", from.number},
+      {"norm_exploded", typical.growth >= 3 && losses.rise() >= 0},
+      {"model_pace", pace},
+      {"suddenness", suddenness_of(run, index, typical)},
+      {"has_step_numbers", from.number && to.number},
       {"step_count", step_count_of(run, interval)},
-      {"earlier_step_count", is_from_first ? std::nullopt : step_count_of(run, *earlier)},
+      {"earlier_step_count", is_from_first ? 0 : step_count_of(run, *earlier).value_or(0)},
+      {"is_long_step", is_long_step(run, interval, typical)},
       {"loss_before", losses.before},
-      {"usual_loss", losses.usual},
-      {"loss_after", losses.own},
-      {"later_loss", losses.later},
+      {"loss_after", losses.after},
+      {"loss_turned_non_finite", losses.rise() > 0 && losses.after == worst_loss},
+      {"loss_doubled", losses.has_doubled(pace >= fast_pace)},
+      {"loss_exploded", losses.has_exploded(pace >= fast_pace)},
+      {"loss_recovered", losses.has_recovered()},
       {"follows_divergence", from.is_diverged},
       {"is_model_still", is_still},
   };
-  for (const Move& move : interval.moves) {
-    for (const auto& [name, value] : metrics) interval.comparison->set_metric(move.pair, name, value.value_or(NAN));
-  }
+  for (const Move& move : interval.moves) interval.set_metrics(move, metrics);
 }
 
 }  // namespace lens::drift

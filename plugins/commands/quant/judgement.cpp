@@ -8,79 +8,11 @@
 
 #include <lens/text.hpp>
 
-#include "cost.hpp"
 #include "lib/alignment/nothing_compared.hpp"
-#include "rescaling.hpp"
+#include "metrics.hpp"
 
 namespace lens::quant {
 namespace {
-
-constexpr std::size_t fewest_peers = 2;
-
-// The SQNR of the quantized weights that have the same key.
-class Peers {
- public:
-  Peers(const std::vector<Entry>& entries, bool by_role) : by_role_(by_role) {
-    for (const Entry& entry : entries) {
-      if (const auto sqnr = entry.sqnr_db(); sqnr && entry.status == Status::quantized)
-        groups_[key_of(entry)].push_back(*sqnr);
-    }
-    for (auto& [key, values] : groups_) std::ranges::sort(values);
-  }
-
-  // Without the entry itself. Of two middle values, the lower.
-  [[nodiscard]] double median_beside(const Entry& entry) const {
-    const auto own = entry.sqnr_db();
-    if (!own || entry.status != Status::quantized) return NAN;
-    const std::vector<double>& values = groups_.at(key_of(entry));
-    if (values.size() <= fewest_peers) return NAN;
-    const std::size_t middle = (values.size() - 2) / 2;
-    return values[middle] < *own ? values[middle] : values[middle + 1];
-  }
-
- private:
-  [[nodiscard]] std::string key_of(const Entry& entry) const {
-    return entry.other.value().scheme + (by_role_ ? " " + entry.role : "");
-  }
-
-  bool by_role_;
-  std::map<std::string, std::vector<double>> groups_;
-};
-
-// The median of what the quantized weights lose beyond plain rounding.
-double typical_excess_db(const std::vector<Entry>& entries) {
-  std::vector<double> excesses;
-  for (const Entry& entry : entries) {
-    if (entry.status != Status::quantized || !entry.sqnr_db()) continue;
-    if (const auto expected = expected_sqnr_db(*entry.other, *entry.result))
-      excesses.push_back(*expected - *entry.sqnr_db());
-  }
-  std::ranges::sort(excesses);
-  return excesses.empty() ? NAN : excesses[(excesses.size() - 1) / 2];
-}
-
-void set_metrics(const Outcome& outcome, const Measurement& measurement) {
-  const Peers roles(outcome.entries, true);
-  const Peers schemes(outcome.entries, false);
-  const Factors factors(outcome);
-  const double typical_excess = typical_excess_db(outcome.entries);
-  for (std::size_t pair = 0; pair < measurement.pairs.size(); ++pair) {
-    const Entry& entry = *measurement.pairs[pair];
-    if (!entry.is_measured()) continue;
-    const auto set = [&](const char* name, double value) { measurement.comparison.set_metric(pair, name, value); };
-    set("is_quantized", entry.status == Status::quantized ? 1 : 0);
-    set("is_altered", entry.is_altered() ? 1 : 0);
-    set("is_rescaled", factors.may_have_moved(entry) ? 1 : 0);
-    set("is_rotated", outcome.rescaling == Rescaling::rotated ? 1 : 0);
-    set("peer_sqnr_db", roles.median_beside(entry));
-    set("scheme_sqnr_db", schemes.median_beside(entry));
-    set("expected_sqnr_db", expected_sqnr_db(*entry.other, *entry.result).value_or(NAN));
-    set("typical_excess_db", typical_excess);
-    set("factor_share", factor_share(entry.result->sums));
-    set("offset_share", offset_share(entry.result->sums));
-    set("layer_gain", factors.layer_gain(entry).value_or(NAN));
-  }
-}
 
 template <class Test>
 std::vector<std::string> names_where(const Outcome& outcome, Test test) {
@@ -174,22 +106,6 @@ void refuse_unjudged(const Inputs& inputs, const Outcome& outcome) {
 }
 
 }  // namespace
-
-std::vector<MetricSpec> metric_specs() {
-  return {
-      {"is_quantized", "1 if the tensor's status is `quantized`"},
-      {"is_altered", "1 if it is not quantized, and changed by more than its dtype explains"},
-      {"is_rescaled", "1 if the quantizer moved factors between tensors, as AWQ and SmoothQuant do"},
-      {"is_rotated", "1 if the quantizer declares rotations, after which no tensor need resemble the base's"},
-      {"peer_sqnr_db", "The median SQNR of the same role and scheme in other layers, if there are two or more"},
-      {"scheme_sqnr_db", "The median SQNR of all other weights of its scheme, if there are two or more"},
-      {"expected_sqnr_db", "The SQNR of plain rounding to its type, given the base's largest value under each scale"},
-      {"typical_excess_db", "The median of expected_sqnr_db - sqnr_db over all quantized weights"},
-      {"factor_share", "The share of the squared error that one factor explains, as a wrong scale does"},
-      {"offset_share", "The share of the squared error that one constant explains, as a wrong zero point does"},
-      {"layer_gain", "By how much all quantized weights of its layer grew, beyond what the layer's norms gave up"},
-  };
-}
 
 void judge(const Inputs& inputs, const Outcome& outcome, const Measurement& measurement) {
   set_metrics(outcome, measurement);

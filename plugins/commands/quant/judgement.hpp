@@ -1,13 +1,9 @@
-// Gives the rules what they need to know, and reports what needs no threshold.
+// Reports what needs no threshold, and runs the rules.
 #pragma once
-
-#include <lens/sdk/analyzer.hpp>
 
 #include "measure.hpp"
 
 namespace lens::quant {
-
-std::vector<MetricSpec> metric_specs();
 
 void judge(const Inputs& inputs, const Outcome& outcome, const Measurement& measurement);
 

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "judgement.hpp"
+#include "metrics.hpp"
 #include "output.hpp"
 #include "patterns.hpp"
 #include "rescaling.hpp"
