@@ -61,7 +61,7 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
   return entries;
 }
 
-void record(Entry& entry, const difference::Result& result) {
+void record(Entry& entry, const pair_stats::Result& result) {
   entry.result = result;
   entry.base->nan_count = result.base.nan_count;
   entry.other->nan_count = result.other.nan_count;
@@ -80,15 +80,15 @@ Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {
   for (Entry& entry : entries) {
     const bool has_both = entry.base && entry.other && !entry.base->is_lost && !entry.other->is_lost;
     if (!has_both || entry.status == Status::reshaped) continue;
-    difference::Request request = entry.tolerance.request();
+    pair_stats::Request request = entry.tolerance.request();
     request.wants_hints = true;
     paired.push_back(&entry);
-    pairs.push_back({entry.name(), entry.base->index, entry.other->index, difference::encode(request)});
+    pairs.push_back({entry.name(), entry.base->index, entry.other->index, pair_stats::encode(request)});
   }
   const Comparison comparison =
-      inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id, pairs, LENS_COMPARE_FOR_RULES);
+      inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs, LENS_COMPARE_FOR_RULES);
   for (std::size_t i = 0; i < paired.size(); ++i) {
-    if (comparison.was_compared(i)) record(*paired[i], difference::decode_result(comparison.detail(i)));
+    if (comparison.was_compared(i)) record(*paired[i], pair_stats::decode_result(comparison.detail(i)));
   }
   return comparison;
 }
@@ -103,7 +103,7 @@ bool stands_alone(const Entry& entry) {
 void read_singles(const Inputs& inputs, std::vector<Entry>& entries) {
   std::vector<Operand*> singles;
   std::vector<Pair> pairs;
-  const std::string request = difference::encode(difference::Request{.wants_hash = true});
+  const std::string request = pair_stats::encode(pair_stats::Request{.wants_hash = true});
   for (Entry& entry : entries) {
     if (!stands_alone(entry)) continue;
     if (entry.base && !entry.base->is_lost) {
@@ -116,10 +116,10 @@ void read_singles(const Inputs& inputs, std::vector<Entry>& entries) {
     }
   }
   if (pairs.empty()) return;
-  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id, pairs);
+  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs);
   for (std::size_t i = 0; i < singles.size(); ++i) {
     if (!comparison.was_compared(i)) continue;
-    singles[i]->alone = std::make_shared<difference::Result>(difference::decode_result(comparison.detail(i)));
+    singles[i]->alone = std::make_shared<pair_stats::Result>(pair_stats::decode_result(comparison.detail(i)));
     singles[i]->nan_count = singles[i]->alone->base.nan_count;
   }
 }

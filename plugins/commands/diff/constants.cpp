@@ -4,7 +4,7 @@
 #include <bit>
 #include <charconv>
 
-#include "lib/difference/difference.hpp"
+#include "lib/pair_stats/pair_stats.hpp"
 
 namespace lens::diff {
 namespace {
@@ -127,14 +127,14 @@ std::optional<double> Constants::scale() const {
 
 AnalyzerSpec ConstantFinder::spec() { return {id, "Verifies a constant offset or scale on every element"}; }
 
-Constants ConstantFinder::decode(std::string_view detail) { return difference::detail::from_bytes<Constants>(detail); }
+Constants ConstantFinder::decode(std::string_view detail) { return pair_stats::detail::from_bytes<Constants>(detail); }
 
 void ConstantFinder::update(State& state, const Block& base, const Block& other) {
   state.update(base.doubles(), other.doubles(), Rounding(base.dtype(), other.dtype()));
 }
 
 void ConstantFinder::finish(const State& state, const Tensor& /*tensor*/, Metrics& metrics) {
-  metrics.set_detail(difference::detail::to_bytes(state));
+  metrics.set_detail(pair_stats::detail::to_bytes(state));
 }
 
 }  // namespace lens::diff

@@ -21,11 +21,11 @@ Total total_of(const std::vector<Entry>& entries) {
   return total;
 }
 
-std::optional<double> max_abs_diff(const difference::Result& result) {
+std::optional<double> max_abs_diff(const pair_stats::Result& result) {
   return result.sums.count > 0 ? std::optional(static_cast<double>(result.max_abs_diff)) : std::nullopt;
 }
 
-bool has_lone_infinity(const difference::Result& result) {
+bool has_lone_infinity(const pair_stats::Result& result) {
   return std::isinf(result.worst.base.real) != std::isinf(result.worst.other.real);
 }
 

@@ -33,7 +33,7 @@ inline std::string_view name_of(Slip slip) { return slip_names.at(static_cast<st
 struct Explanation {
   Slip slip;
   Shape axes = {};  // other = base.transpose(axes)
-  difference::Rotary rotary = {};
+  pair_stats::Rotary rotary = {};
   double constant = 0;     // other = base + constant, or base * constant
   bool is_exact = true;    // or only within the tolerance
   bool overflows = false;  // a cast took a finite value to infinity
@@ -50,7 +50,7 @@ struct Operand {
   std::uint64_t tie = unknown;  // the same for tensors that are tied to each other
   bool is_lost = false;
   std::uint64_t nan_count = 0;
-  std::shared_ptr<const difference::Result> alone;  // against itself, if it has no counterpart
+  std::shared_ptr<const pair_stats::Result> alone;  // against itself, if it has no counterpart
 };
 
 struct Entry {
@@ -63,7 +63,7 @@ struct Entry {
   bool may_be_nan = false;
   Tolerance tolerance;
   Status status = Status::not_compared;
-  std::optional<difference::Result> result;
+  std::optional<pair_stats::Result> result;
   std::optional<Explanation> explanation;
 
   [[nodiscard]] const std::string& name() const { return base ? base->name : other->name; }
@@ -72,7 +72,7 @@ struct Entry {
     return base && other && !base->is_lost && !other->is_lost && base->dtype_name != other->dtype_name;
   }
   // Second moments that underflow are lost, whereas a weight of 1e-9 is as good as zero.
-  [[nodiscard]] bool tolerates(const difference::Result& found) const {
+  [[nodiscard]] bool tolerates(const pair_stats::Result& found) const {
     return tolerance.accepts(found, bucket != bucket::optimizer);
   }
   [[nodiscard]] bool differs() const {
@@ -111,7 +111,7 @@ struct Total {
   std::array<std::size_t, status_names.size()> counts{};
   std::size_t tensor_count = 0;
   std::uint64_t mismatch_count = 0;
-  difference::Sums sums;
+  pair_stats::Sums sums;
   std::optional<double> max_abs_diff;
 
   void add(const Entry& entry);
@@ -121,10 +121,10 @@ struct Total {
 Total total_of(const std::vector<Entry>& entries);
 
 // Undefined if no pair of elements is finite.
-std::optional<double> max_abs_diff(const difference::Result& result);
+std::optional<double> max_abs_diff(const pair_stats::Result& result);
 
 // Whether the worst mismatch is an infinity on one side only.
-bool has_lone_infinity(const difference::Result& result);
+bool has_lone_infinity(const pair_stats::Result& result);
 
 Shape coordinates(std::uint64_t element, const Shape& shape);
 

@@ -21,9 +21,9 @@ std::vector<Explanation> guess_orders(const Entry& entry) {
       guesses.push_back({Slip::transposed, axes});
   } else if (needs_explaining(entry)) {
     const Shape& shape = entry.base->shape;
-    const difference::Hints& hints = entry.result->hints;
+    const pair_stats::Hints& hints = entry.result->hints;
     if (hints.looks_transposed) guesses.push_back({Slip::transposed, last_two_swapped(shape.size())});
-    for (const difference::Rotary& rotary : hints.rotary()) guesses.push_back({Slip::rotary_order, {}, rotary});
+    for (const pair_stats::Rotary& rotary : hints.rotary()) guesses.push_back({Slip::rotary_order, {}, rotary});
     if (shape.size() > 2 && looks_rearranged(entry)) {
       for (const Shape& axes : transpositions(shape, shape)) {
         if (axes != last_two_swapped(shape.size())) guesses.push_back({Slip::transposed, axes});
@@ -35,7 +35,7 @@ std::vector<Explanation> guess_orders(const Entry& entry) {
 
 // A pair that is equal if the guess is right.
 Pair undo(const Inputs& inputs, const Entry& entry, const Explanation& guess) {
-  Pair pair{entry.name(), entry.base->index, entry.other->index, difference::encode(entry.tolerance.request())};
+  Pair pair{entry.name(), entry.base->index, entry.other->index, pair_stats::encode(entry.tolerance.request())};
   if (guess.slip == Slip::transposed) {
     pair.base = inputs.base.add(permuted(whole(pair.base, entry.base->shape), guess.axes));
   } else {
@@ -46,7 +46,7 @@ Pair undo(const Inputs& inputs, const Entry& entry, const Explanation& guess) {
   return pair;
 }
 
-void accept_if_equal(Entry& entry, Explanation guess, const difference::Result& undone) {
+void accept_if_equal(Entry& entry, Explanation guess, const pair_stats::Result& undone) {
   entry.base->nan_count = undone.base.nan_count;
   entry.other->nan_count = undone.other.nan_count;
   // A loose tolerance matches small values in any order, which would prove nothing.
@@ -67,14 +67,14 @@ void explain_orders(const Inputs& inputs, Outcome& outcome) {
   for (std::size_t round = 0; !suspects.empty(); ++round) {
     std::vector<Pair> pairs;
     for (const Suspect& suspect : suspects) pairs.push_back(undo(inputs, *suspect.entry, suspect.guesses[round]));
-    const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id, pairs);
+    const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs);
     outcome.reread_count += pairs.size();
 
     std::vector<Suspect> remaining;
     for (std::size_t i = 0; i < suspects.size(); ++i) {
       if (!comparison.was_compared(i)) continue;
       Suspect& suspect = suspects[i];
-      accept_if_equal(*suspect.entry, suspect.guesses[round], difference::decode_result(comparison.detail(i)));
+      accept_if_equal(*suspect.entry, suspect.guesses[round], pair_stats::decode_result(comparison.detail(i)));
       if (!suspect.entry->explanation && round + 1 < suspect.guesses.size()) remaining.push_back(std::move(suspect));
     }
     suspects = std::move(remaining);

@@ -27,15 +27,15 @@ struct Fields {
 };
 
 // JSON has no number for NaN, infinity or a complex value.
-void write_value(const difference::Value& value, Json& json) {
+void write_value(const pair_stats::Value& value, Json& json) {
   const Kind kind = traits(value.dtype).kind;
   if (kind == Kind::complex || !std::isfinite(value.real)) return json.value(value.text());
   kind == Kind::floating ? json.value(static_cast<double>(value.real)) : json.literal(value.text());
 }
 
-void write_mismatch(const Entry& entry, difference::Mismatch difference::Result::*which, Json& json) {
+void write_mismatch(const Entry& entry, pair_stats::Mismatch pair_stats::Result::*which, Json& json) {
   if (!entry.result || entry.result->mismatch_count == 0) return json.null();
-  const difference::Mismatch& mismatch = *entry.result.*which;
+  const pair_stats::Mismatch& mismatch = *entry.result.*which;
   json.begin_object();
   json.key("index").value(coordinates(mismatch.index, entry.base->shape));
   write_value(mismatch.base, json.key("base"));
@@ -81,8 +81,8 @@ void write_entry(const Outcome& outcome, const Entry& entry, Json& json) {
   json.key("rel_l2").value(fields.rel_l2);
   json.key("cosine").value(fields.cosine);
   json.key("mismatch_count").value(fields.mismatch_count);
-  write_mismatch(entry, &difference::Result::first, json.key("first_mismatch"));
-  write_mismatch(entry, &difference::Result::worst, json.key("worst_mismatch"));
+  write_mismatch(entry, &pair_stats::Result::first, json.key("first_mismatch"));
+  write_mismatch(entry, &pair_stats::Result::worst, json.key("worst_mismatch"));
   write_details(entry, json.key("details"));
   json.key("allowed").value(outcome.allows(entry));
   json.key("bucket").value(entry.bucket);

@@ -70,7 +70,7 @@ std::vector<Shape> transpositions(const Shape& from, const Shape& to) {
 }
 
 std::pair<View, View> rotary_views(std::uint64_t base, std::uint64_t other, const Shape& shape,
-                                   const difference::Rotary& rotary) {
+                                   const pair_stats::Rotary& rotary) {
   const std::uint64_t inner = rotary.is_last_axis ? 1 : element_count(shape) / shape.front();
   const std::uint64_t heads = element_count(shape) / inner / rotary.head_size;
   const std::uint64_t half = rotary.head_size / 2;

@@ -18,6 +18,6 @@ std::vector<Shape> transpositions(const Shape& from, const Shape& to);
 
 // Views of the base and of the other that are equal if `rotary` is how the two differ.
 std::pair<View, View> rotary_views(std::uint64_t base, std::uint64_t other, const Shape& shape,
-                                   const difference::Rotary& rotary);
+                                   const pair_stats::Rotary& rotary);
 
 }  // namespace lens::diff

@@ -11,7 +11,7 @@
 namespace lens::diff {
 namespace {
 
-using Content = std::tuple<std::string, Shape, difference::Hash>;
+using Content = std::tuple<std::string, Shape, pair_stats::Hash>;
 
 struct Twins {
   std::vector<Entry*> removed;

@@ -5,8 +5,8 @@
 namespace lens::diff {
 namespace {
 
-using difference::Sums;
-using difference::Wide;
+using pair_stats::Sums;
+using pair_stats::Wide;
 
 Wide square(Wide value) { return value * value; }
 

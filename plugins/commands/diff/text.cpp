@@ -50,7 +50,7 @@ std::string text_of_limit(const Tolerance& tolerance) {
 
 // NaN and infinity come first, then whatever was zero in the base.
 std::pair<bool, double> size_of_change(const Entry* entry) {
-  const difference::Result& result = *entry->result;
+  const pair_stats::Result& result = *entry->result;
   return {!std::isfinite(result.worst.base.real - result.worst.other.real),
           result.sums.rel_l2().value_or(std::numeric_limits<double>::infinity())};
 }
@@ -138,7 +138,7 @@ class Page {
   }
 
   [[nodiscard]] Row row_of_change(const Entry& entry) const {
-    const difference::Result& result = *entry.result;
+    const pair_stats::Result& result = *entry.result;
     // Only the tensor as a whole is beyond the tolerance.
     if (result.mismatch_count == 0) return {entry.name(), number(result.sums.rel_l2()), "0", "-", "-", "-"};
     const double share = static_cast<double>(result.mismatch_count) / static_cast<double>(result.element_count);
@@ -152,8 +152,8 @@ class Page {
   }
 
   // Short, unless that would hide the difference.
-  [[nodiscard]] std::pair<std::string, std::string> values_of(const difference::Mismatch& mismatch) const {
-    const auto brief = [&](const difference::Value& value) {
+  [[nodiscard]] std::pair<std::string, std::string> values_of(const pair_stats::Mismatch& mismatch) const {
+    const auto brief = [&](const pair_stats::Value& value) {
       const bool is_real = traits(value.dtype).kind == Kind::floating && std::isfinite(value.real);
       return is_real ? screen_.number(static_cast<double>(value.real)) : value.text();
     };

@@ -1,7 +1,7 @@
 // How far two tensors may be apart, and still be `close`.
 #pragma once
 
-#include "lib/difference/difference.hpp"
+#include "lib/pair_stats/pair_stats.hpp"
 
 namespace lens::diff {
 
@@ -30,9 +30,9 @@ struct Tolerance {
   void apply(const ToleranceChange& change);
   [[nodiscard]] bool is_tightened_by(const ToleranceChange& change) const;
 
-  [[nodiscard]] difference::Request request() const;
+  [[nodiscard]] pair_stats::Request request() const;
   // `result` answers `request()`.
-  [[nodiscard]] bool accepts(const difference::Result& result, bool may_underflow) const;
+  [[nodiscard]] bool accepts(const pair_stats::Result& result, bool may_underflow) const;
 };
 
 }  // namespace lens::diff

@@ -7,11 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "lib/difference/difference.hpp"
+#include "lib/pair_stats/pair_stats.hpp"
 
 namespace lens::drift {
 
-using difference::Sums;
+using pair_stats::Sums;
 
 // One weight, followed through the run even if a wrapper changes its name.
 struct Track {

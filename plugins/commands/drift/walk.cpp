@@ -175,7 +175,7 @@ class Walk {
     const std::vector<Finding> findings = findings_of(pairing, held_->input, !has_moved_on_);
     if (findings.empty()) return false;
     const std::size_t before = next.input.error_count();
-    const Comparison names = session_.compare(held_->input, next.input, difference::analyzer_id, {});
+    const Comparison names = session_.compare(held_->input, next.input, pair_stats::analyzer_id, {});
     for (const Finding& finding : findings) names.add(finding);
     names.judge();
     return next.input.error_count() > before;
@@ -221,7 +221,7 @@ class Walk {
     interval.is_narrowed = pairing.is_narrowed;
     std::uint32_t flags = LENS_COMPARE_FOR_RULES | LENS_COMPARE_ANALYZE_OTHER;
     if (!base.is_analyzed) flags |= LENS_COMPARE_ANALYZE_BASE;
-    interval.comparison = session_.compare(base.input, other.input, difference::analyzer_id, pairing.pairs, flags);
+    interval.comparison = session_.compare(base.input, other.input, pair_stats::analyzer_id, pairing.pairs, flags);
     base.is_analyzed = other.is_analyzed = true;
 
     for (std::size_t i = 0; i < pairing.pairs.size(); ++i) {
@@ -230,7 +230,7 @@ class Walk {
       if (!base.track_of.contains(pair.base)) base.track_of[pair.base] = add_track(tensor);
       const std::size_t track = other.track_of[pair.other] = base.track_of[pair.base];
       if (!interval.comparison->was_compared(i)) continue;
-      const difference::Result result = difference::decode_result(interval.comparison->detail(i));
+      const pair_stats::Result result = pair_stats::decode_result(interval.comparison->detail(i));
       interval.moves.push_back({track, i, pair.name, result.sums, static_cast<double>(result.max_abs_diff),
                                 result.element_count, result.changed_count, precision_of(tensor)});
       interval.total += result.sums;
@@ -246,12 +246,12 @@ class Walk {
 
   // A command sees no values, but a mismatch shows both.
   void read_losses(const Open& base, const Open& other, Pair pair) {
-    pair.argument = difference::encode(difference::Request{.atol = 0, .rtol = 0});
-    const Comparison losses = session_.compare(base.input, other.input, difference::analyzer_id, {pair});
+    pair.argument = pair_stats::encode(pair_stats::Request{.atol = 0, .rtol = 0});
+    const Comparison losses = session_.compare(base.input, other.input, pair_stats::analyzer_id, {pair});
     if (!losses.was_compared(0)) return;
-    const difference::Mismatch values = difference::decode_result(losses.detail(0)).first;
+    const pair_stats::Mismatch values = pair_stats::decode_result(losses.detail(0)).first;
     if (values.index == unknown) return;
-    const auto note = [&](const Open& open, const difference::Value& value) {
+    const auto note = [&](const Open& open, const pair_stats::Value& value) {
       std::optional<double>& loss = run_.steps[open.step].loss;
       if (!loss) loss = std::isfinite(value.real) ? static_cast<double>(value.real) : INFINITY;
     };

@@ -5,7 +5,7 @@
 namespace lens::quant {
 namespace {
 
-using difference::Wide;
+using pair_stats::Wide;
 
 struct FloatType {
   int mantissa_bits;
@@ -32,8 +32,8 @@ double code_bits(const Operand& weight) {
   return std::floor(std::min(bits, weight.stored_bits));
 }
 
-std::optional<Wide> expected_noise(const Operand& other, const difference::Result& result) {
-  const difference::Sums& sums = result.sums;
+std::optional<Wide> expected_noise(const Operand& other, const pair_stats::Result& result) {
+  const pair_stats::Sums& sums = result.sums;
   if (other.scheme.empty()) {
     if (!is_dtype(other.dtype) || traits(other.dtype).kind != Kind::floating) return std::nullopt;
     const FloatType type = float_type(other.dtype);
@@ -52,19 +52,19 @@ std::optional<Wide> expected_noise(const Operand& other, const difference::Resul
 
 }  // namespace
 
-std::optional<double> expected_sqnr_db(const Operand& other, const difference::Result& result) {
+std::optional<double> expected_sqnr_db(const Operand& other, const pair_stats::Result& result) {
   const std::optional<Wide> noise = expected_noise(other, result);
   if (!noise || !(*noise > 0) || !std::isfinite(*noise) || result.sums.base_squares == 0) return std::nullopt;
   return static_cast<double>(10 * std::log10(result.sums.base_squares / *noise));
 }
 
-double factor_share(const difference::Sums& sums) {
+double factor_share(const pair_stats::Sums& sums) {
   if (sums.difference_squares == 0 || sums.base_squares == 0) return 0;
   const Wide along_base = sums.product - sums.base_squares;
   return static_cast<double>(along_base * along_base / (sums.base_squares * sums.difference_squares));
 }
 
-double offset_share(const difference::Sums& sums) {
+double offset_share(const pair_stats::Sums& sums) {
   if (sums.difference_squares == 0) return 0;
   return static_cast<double>(sums.difference * sums.difference /
                              (static_cast<Wide>(sums.count) * sums.difference_squares));

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/difference/difference.hpp"
+#include "lib/pair_stats/pair_stats.hpp"
 
 namespace lens::quant {
 
@@ -61,7 +61,7 @@ struct Entry {
   bool may_be_infinite = false;
   bool may_be_nan = false;
   std::string tied_to;                       // for a removed head: the embedding that takes its place
-  std::optional<difference::Result> result;  // of an added tensor: against itself
+  std::optional<pair_stats::Result> result;  // of an added tensor: against itself
 
   [[nodiscard]] const std::string& name() const { return base ? base->name : other->name; }
   [[nodiscard]] bool is_paired() const { return base && other; }

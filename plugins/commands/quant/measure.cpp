@@ -22,21 +22,21 @@ View transposed(const Operand& tensor) {
 }
 
 // A cast may truncate, or pass through BF16, so it is allowed a whole step of the coarsest likely dtype.
-difference::Request request_for(const Entry& entry) {
+pair_stats::Request request_for(const Entry& entry) {
   const std::uint64_t peak_group = entry.other->group_size;
   if (entry.status == Status::kept) return {.atol = 0, .rtol = 0, .peak_group = peak_group};
   // Every decoded value differs, and only a lone infinity is of interest as a mismatch.
   if (entry.status == Status::quantized) return {.atol = 1e30, .rtol = 0, .peak_group = peak_group};
   const bool is_one_byte = is_dtype(entry.other->dtype) && traits(entry.other->dtype).bytes == 1;
-  return is_one_byte ? difference::Request{.atol = 0x1p-9, .rtol = 0x1p-2}
-                     : difference::Request{.atol = 0x1p-24, .rtol = 0x1p-7};
+  return is_one_byte ? pair_stats::Request{.atol = 0x1p-9, .rtol = 0x1p-2}
+                     : pair_stats::Request{.atol = 0x1p-24, .rtol = 0x1p-7};
 }
 
 // It is the base that is transposed, since decoders are fast only in their own order.
 Pair pair_of(const Inputs& inputs, const Entry& entry, Fit fit) {
   const Operand& base = entry.base.value();
   const Operand& other = entry.other.value();
-  Pair pair{entry.name(), base.index, other.index, difference::encode(request_for(entry))};
+  Pair pair{entry.name(), base.index, other.index, pair_stats::encode(request_for(entry))};
   if (fit == Fit::transposed) pair.base = inputs.base.add(transposed(base));
   if (fit == Fit::reshaped) pair.other = inputs.other.add({other.index, base.shape});
   if (fit == Fit::padded) pair.other = inputs.other.add({other.index, base.shape, dense_strides(other.shape)});
@@ -48,9 +48,9 @@ bool is_comparable(const Entry& entry) {
          !entry.has_unknown_scheme();
 }
 
-std::optional<difference::Result> result_of(const Comparison& comparison, std::size_t pair) {
+std::optional<pair_stats::Result> result_of(const Comparison& comparison, std::size_t pair) {
   if (!comparison.was_compared(pair)) return std::nullopt;
-  return difference::decode_result(comparison.detail(pair));
+  return pair_stats::decode_result(comparison.detail(pair));
 }
 
 // Where a quantizer transposes some weights, the shape of a square one cannot tell, so both ways are tried.
@@ -70,7 +70,7 @@ void orient_squares(const Inputs& inputs, std::vector<Entry>& entries) {
     for (const Fit fit : {Fit::same, Fit::transposed}) pairs.push_back(pair_of(inputs, entry, fit));
   }
   if (pairs.empty()) return;
-  const Comparison trial = inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id, pairs);
+  const Comparison trial = inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs);
   for (std::size_t i = 0; i < squares.size(); ++i) {
     if (trial.metric(2 * i + 1, "cosine") > trial.metric(2 * i, "cosine")) squares[i]->fit = Fit::transposed;
   }
@@ -83,9 +83,9 @@ bool declares_tied_head(const Input& input) {
 }
 
 bool have_same_content(const Inputs& inputs, const Operand& a, const Operand& b) {
-  const std::string request = difference::encode(difference::Request{.wants_hash = true});
+  const std::string request = pair_stats::encode(pair_stats::Request{.wants_hash = true});
   const Comparison hashes =
-      inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id,
+      inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id,
                              {{a.name, a.index, unknown, request}, {b.name, b.index, unknown, request}});
   const auto first = result_of(hashes, 0);
   const auto second = result_of(hashes, 1);
@@ -133,7 +133,7 @@ Measurement measure(const Inputs& inputs, Outcome& outcome) {
     }
   }
   const Comparison comparison =
-      inputs.session.compare(inputs.base, inputs.other, difference::analyzer_id, pairs, LENS_COMPARE_FOR_RULES);
+      inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs, LENS_COMPARE_FOR_RULES);
   for (std::size_t i = 0; i < read.size(); ++i) read[i]->result = result_of(comparison, i);
   return {comparison, std::move(read)};
 }

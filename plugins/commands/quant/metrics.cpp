@@ -90,7 +90,7 @@ void set_metrics(const Outcome& outcome, const Measurement& measurement) {
   for (std::size_t pair = 0; pair < measurement.pairs.size(); ++pair) {
     const Entry& entry = *measurement.pairs[pair];
     if (!entry.is_measured()) continue;
-    const difference::Sums& sums = entry.result->sums;
+    const pair_stats::Sums& sums = entry.result->sums;
     const std::optional<double> own = sums.sqnr_db(), expected = expected_sqnr_db(*entry.other, *entry.result);
     const std::optional<double> of_role = roles.median_beside(entry), of_scheme = schemes.median_beside(entry);
     const auto below = [&](std::optional<double> level) { return level && own ? *level - *own : 0; };

@@ -46,7 +46,7 @@ bool looks_rescaled(const std::vector<Entry>& entries) {
 }
 
 // The geometric mean of the factors, if they are log-normal. A few large ones make it smaller, not larger.
-double typical_gain(const difference::Sums& sums) {
+double typical_gain(const pair_stats::Sums& sums) {
   return static_cast<double>(sums.product / sums.base_squares) * sums.cosine().value_or(0);
 }
 

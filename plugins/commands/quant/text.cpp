@@ -24,7 +24,7 @@ std::string fixed(std::optional<double> value, int decimals, std::string_view un
   return value ? fmt::format("{:.{}f}{}", *value, decimals, unit) : "-";
 }
 
-std::string sqnr_of(const difference::Sums& sums) {
+std::string sqnr_of(const pair_stats::Sums& sums) {
   return sums.count > 0 && sums.difference_squares == 0 ? "exact" : fixed(sums.sqnr_db(), 2, " dB");
 }
 
@@ -93,7 +93,7 @@ void write_worst(const Outcome& outcome, bool lists_all, Screen& screen) {
   if (!lists_all) worst.resize(std::min(worst.size(), shown_tensors));
   std::vector<Row> rows{tables::titles({"", "", "SQNR", "max error", "cosine"})};
   for (const Entry* entry : worst) {
-    const difference::Result& result = entry->result.value();
+    const pair_stats::Result& result = entry->result.value();
     rows.push_back({shortened(entry->name(), max_shown_name_bytes), entry->other.value().type(), sqnr_of(result.sums),
                     screen.number(static_cast<double>(result.max_abs_diff)), fixed(result.sums.cosine(), 5)});
   }

@@ -13,7 +13,7 @@ struct Totals {
   std::uint64_t base_bytes = 0;
   std::uint64_t bytes = 0;
   std::uint64_t parameters = 0;  // that `bytes` hold, without padding
-  difference::Sums sums;
+  pair_stats::Sums sums;
 
   void add(const Entry& entry);
   [[nodiscard]] std::optional<double> compression_ratio() const;

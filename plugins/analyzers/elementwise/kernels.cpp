@@ -3,12 +3,12 @@
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "analyzers/difference/kernels.cpp"
+#define HWY_TARGET_INCLUDE "analyzers/elementwise/kernels.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace lens::difference::HWY_NAMESPACE {
+namespace lens::elementwise::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Bf16 = std::uint16_t;
@@ -184,11 +184,11 @@ bool is_plainly_rounded(Operand wide, Operand narrow, std::size_t count, int man
   });
 }
 
-}  // namespace lens::difference::HWY_NAMESPACE
+}  // namespace lens::elementwise::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace lens::difference {
+namespace lens::elementwise {
 
 HWY_EXPORT(compare_chunk);
 HWY_EXPORT(sum_squares);
@@ -219,5 +219,5 @@ bool is_plainly_rounded(Operand wide, Operand narrow, std::size_t count, int man
   return HWY_DYNAMIC_DISPATCH(is_plainly_rounded)(wide, narrow, count, mantissa_bits, smallest_normal);
 }
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise
 #endif

@@ -4,7 +4,7 @@
 #include "distances.hpp"
 #include "hints.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 
 class Accumulator {
  public:
@@ -27,4 +27,4 @@ class Accumulator {
   Wide largest_peak_square_ = 0;  // if they are longer
 };
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

@@ -5,7 +5,7 @@
 
 #include "elements.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 namespace {
 
 struct FloatFormat {
@@ -84,4 +84,4 @@ RoundingError rounding_error(lens_dtype dtype) {
   return {relative * format->smallest_normal, relative};
 }
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

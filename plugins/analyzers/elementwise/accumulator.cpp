@@ -8,7 +8,7 @@
 #include "cast.hpp"
 #include "elements.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 namespace {
 
 // A packed type is decoded to F32, and still is not F32.
@@ -108,4 +108,4 @@ Result Accumulator::result(const Tensor& base) const {
   return result;
 }
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

@@ -3,10 +3,10 @@
 
 #include "accumulator.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 namespace {
 
-class Difference {
+class Elementwise {
  public:
   using State = Accumulator;
 
@@ -64,6 +64,6 @@ class Difference {
 };
 
 }  // namespace
-}  // namespace lens::difference
+}  // namespace lens::elementwise
 
-LENS_PLUGIN("difference", "Compares two tensors element by element", lens::analyzer<lens::difference::Difference>())
+LENS_PLUGIN("difference", "Compares two tensors element by element", lens::analyzer<lens::elementwise::Elementwise>())

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace lens::difference {
+namespace lens::elementwise {
 
 // Values in one of the types that the loops load directly. F64 goes only with F64.
 struct Operand {
@@ -47,4 +47,4 @@ std::size_t find_mismatch(Operand base, Operand other, std::size_t begin, std::s
 // True is certain; false may also mean that a value is huge or not finite.
 bool is_plainly_rounded(Operand wide, Operand narrow, std::size_t count, int mantissa_bits, float smallest_normal);
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

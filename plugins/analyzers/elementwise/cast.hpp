@@ -3,7 +3,7 @@
 
 #include <lens/sdk/analyzer.hpp>
 
-namespace lens::difference {
+namespace lens::elementwise {
 
 // Whether each element of `to` is that of `from`, rounded to nearest-even. An integer must keep its value.
 bool is_rounded(const Block& from, const Block& to);
@@ -16,4 +16,4 @@ struct RoundingError {
 
 RoundingError rounding_error(lens_dtype dtype);
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

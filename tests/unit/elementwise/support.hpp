@@ -7,8 +7,8 @@
 #include <tuple>
 #include <vector>
 
-#include "analyzers/difference/accumulator.hpp"
-#include "analyzers/difference/elements.hpp"
+#include "analyzers/elementwise/accumulator.hpp"
+#include "analyzers/elementwise/elements.hpp"
 #include "unit/stats/support.hpp"
 
 struct Array {
@@ -31,18 +31,18 @@ const Number* converted(const lens_block* block) {
   auto& values = std::get<std::vector<Number>>(
       *static_cast<std::tuple<std::vector<float>, std::vector<double>>*>(block->host_data));
   for (std::size_t i = values.size(); i < block->count; ++i) {
-    values.push_back(static_cast<Number>(lens::difference::value_at(lens::Block(block), i).real));
+    values.push_back(static_cast<Number>(lens::elementwise::value_at(lens::Block(block), i).real));
   }
   return values.data();
 }
 
 struct Setup {
-  lens::difference::Request request = {};
+  lens::elementwise::Request request = {};
   std::vector<std::uint64_t> shape = {};  // a vector, if empty
   std::uint64_t blocks_per_slab = 2;
 };
 
-inline lens::difference::Result compare(const Array& base, const Array& other, Setup setup = {}) {
+inline lens::elementwise::Result compare(const Array& base, const Array& other, Setup setup = {}) {
   constexpr std::uint64_t block_elements = 5003;  // more than a chunk, and no multiple of a vector
   if (setup.shape.empty()) setup.shape = {base.size()};
   const std::string argument = encode(setup.request);
@@ -59,7 +59,7 @@ inline lens::difference::Result compare(const Array& base, const Array& other, S
   infos[0].other = &infos[1];
   infos[0].argument = lens::to_c(argument);
 
-  std::vector<lens::difference::Accumulator> slabs(base.size() / block_elements / setup.blocks_per_slab + 1);
+  std::vector<lens::elementwise::Accumulator> slabs(base.size() / block_elements / setup.blocks_per_slab + 1);
   for (std::uint64_t first = 0; first < base.size(); first += block_elements) {
     std::array<std::tuple<std::vector<float>, std::vector<double>>, 2> scratch;
     const auto block_of = [&](int side) {

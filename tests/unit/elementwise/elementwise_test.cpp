@@ -4,7 +4,7 @@
 
 namespace {
 
-using namespace lens::difference;
+using namespace lens::elementwise;
 using Floats = std::vector<float>;
 using Doubles = std::vector<double>;
 using Halves = std::vector<std::uint16_t>;

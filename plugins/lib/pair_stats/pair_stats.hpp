@@ -15,7 +15,7 @@
 #include <string>
 #include <string_view>
 
-namespace lens::difference {
+namespace lens::pair_stats {
 
 inline constexpr const char* analyzer_id = "difference";
 
@@ -190,4 +190,4 @@ inline Request decode_request(std::string_view argument) {
 // For a pair that `was_compared`.
 inline Result decode_result(std::string_view bytes) { return detail::from_bytes<Result>(bytes); }
 
-}  // namespace lens::difference
+}  // namespace lens::pair_stats

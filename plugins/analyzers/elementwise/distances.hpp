@@ -3,9 +3,9 @@
 
 #include <lens/sdk/analyzer.hpp>
 
-#include "lib/difference/difference.hpp"
+#include "types.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 
 struct Distances {
   Result result;
@@ -16,4 +16,4 @@ struct Distances {
   void append(const Distances& next);
 };
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

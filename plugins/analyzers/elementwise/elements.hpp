@@ -4,9 +4,9 @@
 #include <lens/sdk/analyzer.hpp>
 
 #include "kernels.hpp"
-#include "lib/difference/difference.hpp"
+#include "types.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 
 inline bool is_complex(lens_dtype dtype) { return traits(dtype).kind == Kind::complex; }
 inline bool is_integer(lens_dtype dtype) { return traits(dtype).kind != Kind::floating && !is_complex(dtype); }
@@ -39,4 +39,4 @@ inline Value value_at(const Block& block, std::size_t i) {
   }
 }
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

@@ -5,7 +5,7 @@
 #include "cast.hpp"
 #include "elements.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 namespace {
 
 constexpr std::uint64_t max_samples = 2048;
@@ -33,9 +33,9 @@ void extend(Line& line, const Line& next) {
 }
 
 // How far apart two values may be that are one value, allowing for a cast.
-class Slack {
+class Tolerance {
  public:
-  Slack(const Tensor& tensor, const Request& request) : absolute_(request.atol), relative_(request.rtol) {
+  Tolerance(const Tensor& tensor, const Request& request) : absolute_(request.atol), relative_(request.rtol) {
     if (tensor.dtype() == tensor.other().dtype()) return;
     for (const lens_dtype dtype : {tensor.dtype(), tensor.other().dtype()}) {
       absolute_ += rounding_error(dtype).absolute;
@@ -64,7 +64,7 @@ class Slack {
 };
 
 // The largest distance that the reordering leaves, or nothing if it does not fit.
-std::optional<double> misfit(const Line& line, const Rotary& order, const Slack& slack) {
+std::optional<double> misfit(const Line& line, const Rotary& order, const Tolerance& tolerance) {
   const std::vector<double>& interleaved = order.to_halves ? line.base : line.other;
   const std::vector<double>& halves = order.to_halves ? line.other : line.base;
   double largest = 0;
@@ -72,7 +72,7 @@ std::optional<double> misfit(const Line& line, const Rotary& order, const Slack&
     const std::size_t within = i % order.head_size;
     const std::size_t moved = i - within + within / 2 + within % 2 * (order.head_size / 2);
     if (moved >= halves.size()) continue;
-    if (!slack.allows(interleaved[i], halves[moved])) return std::nullopt;
+    if (!tolerance.allows(interleaved[i], halves[moved])) return std::nullopt;
     largest = std::fmax(largest, std::abs(interleaved[i] - halves[moved]));
   }
   return largest;
@@ -84,7 +84,7 @@ struct Candidate {
 };
 
 void add_candidates(std::vector<Candidate>& candidates, const Line& line, std::uint64_t length, bool is_last_axis,
-                    const Slack& slack) {
+                    const Tolerance& tolerance) {
   // A line of one value, such as a row of padding, fits every order. Such guesses go last.
   const bool says_nothing = std::ranges::adjacent_find(line.base, std::not_equal_to()) == line.base.end();
   for (std::uint64_t size = smallest_head; size <= std::min(length, max_samples); size += 2) {
@@ -92,7 +92,7 @@ void add_candidates(std::vector<Candidate>& candidates, const Line& line, std::u
     for (const bool to_halves : {true, false}) {
       if (size == smallest_head && !to_halves) continue;  // its own inverse
       const Rotary order{size, is_last_axis, to_halves};
-      if (const auto distance = misfit(line, order, slack))
+      if (const auto distance = misfit(line, order, tolerance))
         candidates.push_back({order, says_nothing ? HUGE_VAL : *distance});
     }
   }
@@ -116,16 +116,17 @@ void Samples::append(const Samples& next) {
 
 Hints Samples::hints(const Tensor& tensor, const Request& request, const Sums& sums) const {
   Hints hints;
-  const Slack slack(tensor, request);
-  if (tensor.rank() == 0 || !slack.allows_norms(sums)) return hints;
-  hints.looks_transposed =
-      ends_in_square(tensor) && slack.allows(row_.base, column_.other) && slack.allows(column_.base, row_.other);
+  const Tolerance tolerance(tensor, request);
+  if (tensor.rank() == 0 || !tolerance.allows_norms(sums)) return hints;
+  hints.looks_transposed = ends_in_square(tensor) && tolerance.allows(row_.base, column_.other) &&
+                           tolerance.allows(column_.base, row_.other);
 
   // Reordering one axis leaves the first line along any other where it was.
   std::vector<Candidate> candidates;
-  if (slack.allows(row_.base, row_.other)) add_candidates(candidates, first_axis_, tensor.shape()[0], false, slack);
-  if (tensor.rank() >= 2 && slack.allows(first_axis_.base, first_axis_.other)) {
-    add_candidates(candidates, row_, tensor.row_length(), true, slack);
+  if (tolerance.allows(row_.base, row_.other))
+    add_candidates(candidates, first_axis_, tensor.shape()[0], false, tolerance);
+  if (tensor.rank() >= 2 && tolerance.allows(first_axis_.base, first_axis_.other)) {
+    add_candidates(candidates, row_, tensor.row_length(), true, tolerance);
   }
   std::ranges::stable_sort(candidates, {}, &Candidate::misfit);
   hints.rotary_count = std::min(candidates.size(), hints.rotary_slots.size());
@@ -133,4 +134,4 @@ Hints Samples::hints(const Tensor& tensor, const Request& request, const Sums& s
   return hints;
 }
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

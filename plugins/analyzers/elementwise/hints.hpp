@@ -4,9 +4,9 @@
 #include <lens/sdk/analyzer.hpp>
 #include <vector>
 
-#include "lib/difference/difference.hpp"
+#include "types.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 
 class Samples {
  public:
@@ -25,4 +25,4 @@ class Samples {
   Line row_;
 };
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

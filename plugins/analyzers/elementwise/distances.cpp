@@ -5,7 +5,7 @@
 
 #include "elements.hpp"
 
-namespace lens::difference {
+namespace lens::elementwise {
 namespace {
 
 // Long enough to pay for summing the lanes, and short enough to be searched again in the nearest cache.
@@ -169,4 +169,4 @@ void Distances::append(const Distances& next) {
   }
 }
 
-}  // namespace lens::difference
+}  // namespace lens::elementwise

@@ -1,1 +1,0 @@
-lens_unit_test(difference SOURCES difference_test.cpp LIBRARIES lens_difference)

@@ -1,0 +1,1 @@
+lens_unit_test(elementwise SOURCES elementwise_test.cpp LIBRARIES lens_elementwise)
