@@ -3,7 +3,7 @@ rules:
   tensor-changed:
     reported: true
     commands: [diff]
-    summary: Values differ by more than the tolerance, and no known slip explains it
+    summary: Values differ by more than the tolerance, and no known cause explains it
     explanation: >-
       Some element has |base - other| > atol + rtol * |other|, or the tensor's relative L2 is above `max_rel_l2`.
       Training changes nearly every element a little. A few large mismatches point to damage, and a relative L2 near

@@ -45,7 +45,7 @@ def test_a_fine_tune_is_no_conversion(tmp_path, model, dtype, size):
     assert "lm_head.weight" in text(tmp_path / "base.pth", tmp_path / "other.pth", *CONVERSION, "--verbose")
 
 
-def test_an_allowed_slip_hides_no_fine_tune(tmp_path):
+def test_an_allowed_explanation_hides_no_fine_tune(tmp_path):
     base = {"w": noise(64, 64, std=1e-3)}
     flags = (*CONVERSION, "--allow", "transposed")
     assert unusual(diff(tmp_path, base, {"w": base["w"].T}, *CONVERSION)) == {"w": ("changed", "transposed")}

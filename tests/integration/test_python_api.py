@@ -137,7 +137,7 @@ def test_an_incomplete_run_raises():
     raised(ckpt_lens.CouldNotCheck, error.report.raise_for_status)
 
 
-def test_slips_are_named():
+def test_usage_mistakes_are_named():
     assert "--fail-on" in str(raised(ckpt_lens.CouldNotCheck, ckpt_lens.analyze, CLEAN, fail_om="never"))
     assert "nothing to analyze" in str(raised(ckpt_lens.CouldNotCheck, ckpt_lens.analyze))
     assert "no verdict" in str(raised(ckpt_lens.CouldNotCheck, ckpt_lens.analyze, CLEAN, help=True))

@@ -71,7 +71,7 @@ void record(Entry& entry, const pair_stats::Result& result) {
     return;
   }
   entry.status = entry.tolerates(result) ? Status::close : Status::changed;
-  if (result.is_cast) entry.explanation = {.slip = Slip::cast, .overflows = has_lone_infinity(result)};
+  if (result.is_cast) entry.explanation = {.cause = Cause::cast, .overflows = has_lone_infinity(result)};
 }
 
 Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {

@@ -71,7 +71,7 @@ void Constants::update(std::span<const double> base, std::span<const double> oth
     if (std::abs(a) <= rounding.limit && std::abs(b) <= rounding.limit) {
       const double error = rounding.error_at(a) + rounding.error_at(b);
       offsets_.intersect({b - a - error, b - a + error});
-      ++offset_witnesses_;
+      ++offset_count_;
       if (!scales_.is_empty()) update_scales(a, b, rounding);
     } else if (std::isinf(a) && a == b) {
       scales_.intersect({0, infinity});
@@ -99,25 +99,25 @@ void Constants::update_scales(double base, double other, const Rounding& roundin
   const double high = signed_other + other_error;
   scales_.intersect({low / (low < 0 ? size - base_error : size + base_error),
                      high / (high < 0 ? size + base_error : size - base_error)});
-  ++scale_witnesses_;
+  ++scale_count_;
 }
 
 void Constants::merge(const Constants& next) {
   offsets_.intersect(next.offsets_);
   scales_.intersect(next.scales_);
   least_scale_ = std::max(least_scale_, next.least_scale_);
-  offset_witnesses_ += next.offset_witnesses_;
-  scale_witnesses_ += next.scale_witnesses_;
+  offset_count_ += next.offset_count_;
+  scale_count_ += next.scale_count_;
 }
 
 std::optional<double> Constants::offset() const {
-  if (offset_witnesses_ < 2 || offsets_.is_empty() || offsets_.holds(0)) return std::nullopt;
+  if (offset_count_ < 2 || offsets_.is_empty() || offsets_.holds(0)) return std::nullopt;
   const double constant = offsets_.roundest();
   return std::isfinite(constant) ? std::optional(constant) : std::nullopt;
 }
 
 std::optional<double> Constants::scale() const {
-  if (scale_witnesses_ < 2 || scales_.holds(0)) return std::nullopt;
+  if (scale_count_ < 2 || scales_.holds(0)) return std::nullopt;
   Interval scales = scales_;
   scales.intersect(scales.low > 0 ? Interval{least_scale_, infinity} : Interval{-infinity, -least_scale_});
   if (scales.is_empty() || scales.holds(1)) return std::nullopt;

@@ -48,8 +48,8 @@ class Constants {
   Interval offsets_;
   Interval scales_;
   double least_scale_ = 0;  // in magnitude, from elements of the base that may be zero
-  std::uint64_t offset_witnesses_ = 0;
-  std::uint64_t scale_witnesses_ = 0;
+  std::uint64_t offset_count_ = 0;
+  std::uint64_t scale_count_ = 0;
 };
 
 // The two-input analyzer. Its detail is the bytes of a `Constants`.

@@ -40,21 +40,21 @@ Shape coordinates(std::uint64_t element, const Shape& shape) {
 
 namespace {
 
-std::string describe_slip(const Entry& entry) {
+std::string describe_cause(const Entry& entry) {
   const Explanation& found = *entry.explanation;
-  switch (found.slip) {
-    case Slip::cast: return fmt::format("cast from {} to {}", entry.base->dtype_name, entry.other->dtype_name);
-    case Slip::transposed:
+  switch (found.cause) {
+    case Cause::cast: return fmt::format("cast from {} to {}", entry.base->dtype_name, entry.other->dtype_name);
+    case Cause::transposed:
       return found.axes.size() == 2 ? "other = base.T" : "other = base.permute(" + bracketed(found.axes) + ")";
-    case Slip::rotary_order:
+    case Cause::rotary_order:
       return fmt::format("{}, in heads of {} on the {} axis",
                          found.rotary.to_halves ? "pairs became halves" : "halves became pairs", found.rotary.head_size,
                          found.rotary.is_last_axis ? "last" : "first");
-    case Slip::offset:
+    case Cause::offset:
       return fmt::format("other = base {} {}", found.constant < 0 ? '-' : '+', std::abs(found.constant));
-    case Slip::scaled: return fmt::format("other = base * {}", found.constant);
-    case Slip::swapped: return "its values are in " + entry.other->name;
-    case Slip::renamed: break;
+    case Cause::scaled: return fmt::format("other = base * {}", found.constant);
+    case Cause::swapped: return "its values are in " + entry.other->name;
+    case Cause::renamed: break;
   }
   return "renamed to " + entry.other->name;
 }
@@ -62,8 +62,8 @@ std::string describe_slip(const Entry& entry) {
 }  // namespace
 
 std::string describe_explanation(const Entry& entry) {
-  std::string text = describe_slip(entry);
-  if (!entry.has_slip(Slip::cast) && entry.changes_dtype()) {
+  std::string text = describe_cause(entry);
+  if (!entry.has_cause(Cause::cast) && entry.changes_dtype()) {
     text += fmt::format(", and cast from {} to {}", entry.base->dtype_name, entry.other->dtype_name);
   }
   return entry.explanation->is_exact ? text : text + ", within the tolerance";

@@ -22,16 +22,16 @@ enum class Status { identical, close, changed, reshaped, added, removed, not_com
 inline constexpr std::array<std::string_view, 7> status_names{"identical", "close",   "changed",     "reshaped",
                                                               "added",     "removed", "not_compared"};
 
-enum class Slip { cast, transposed, rotary_order, offset, scaled, renamed, swapped };
-inline constexpr std::array<std::string_view, 7> slip_names{"cast",   "transposed", "rotary-order", "offset",
-                                                            "scaled", "renamed",    "swapped"};
+enum class Cause { cast, transposed, rotary_order, offset, scaled, renamed, swapped };
+inline constexpr std::array<std::string_view, 7> cause_names{"cast",   "transposed", "rotary-order", "offset",
+                                                             "scaled", "renamed",    "swapped"};
 
 inline std::string_view name_of(Status status) { return status_names.at(static_cast<std::size_t>(status)); }
-inline std::string_view name_of(Slip slip) { return slip_names.at(static_cast<std::size_t>(slip)); }
+inline std::string_view name_of(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)); }
 
 // It holds for every element.
 struct Explanation {
-  Slip slip;
+  Cause cause;
   Shape axes = {};  // other = base.transpose(axes)
   pair_stats::Rotary rotary = {};
   double constant = 0;     // other = base + constant, or base * constant
@@ -67,7 +67,7 @@ struct Entry {
   std::optional<Explanation> explanation;
 
   [[nodiscard]] const std::string& name() const { return base ? base->name : other->name; }
-  [[nodiscard]] bool has_slip(Slip slip) const { return explanation && explanation->slip == slip; }
+  [[nodiscard]] bool has_cause(Cause cause) const { return explanation && explanation->cause == cause; }
   [[nodiscard]] bool changes_dtype() const {
     return base && other && !base->is_lost && !other->is_lost && base->dtype_name != other->dtype_name;
   }
@@ -88,12 +88,12 @@ struct Outcome {
   std::vector<Entry> entries;
   Tolerance tolerance;
   bool has_own_tolerances = false;  // for some globs
-  std::set<Slip> allowed;
+  std::set<Cause> allowed;
   bool is_headers_only = false;
   std::size_t reread_count = 0;  // of pairs, to verify explanations
 
   [[nodiscard]] bool allows(const Entry& entry) const {
-    return entry.explanation && allowed.contains(entry.explanation->slip);
+    return entry.explanation && allowed.contains(entry.explanation->cause);
   }
 
   template <class Predicate>

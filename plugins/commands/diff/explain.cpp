@@ -18,15 +18,15 @@ std::vector<Explanation> guess_orders(const Entry& entry) {
   std::vector<Explanation> guesses;
   if (entry.status == Status::reshaped) {
     for (const Shape& axes : transpositions(entry.base->shape, entry.other->shape))
-      guesses.push_back({Slip::transposed, axes});
+      guesses.push_back({Cause::transposed, axes});
   } else if (needs_explaining(entry)) {
     const Shape& shape = entry.base->shape;
     const pair_stats::Hints& hints = entry.result->hints;
-    if (hints.looks_transposed) guesses.push_back({Slip::transposed, last_two_swapped(shape.size())});
-    for (const pair_stats::Rotary& rotary : hints.rotary()) guesses.push_back({Slip::rotary_order, {}, rotary});
+    if (hints.looks_transposed) guesses.push_back({Cause::transposed, last_two_swapped(shape.size())});
+    for (const pair_stats::Rotary& rotary : hints.rotary()) guesses.push_back({Cause::rotary_order, {}, rotary});
     if (shape.size() > 2 && looks_rearranged(entry)) {
       for (const Shape& axes : transpositions(shape, shape)) {
-        if (axes != last_two_swapped(shape.size())) guesses.push_back({Slip::transposed, axes});
+        if (axes != last_two_swapped(shape.size())) guesses.push_back({Cause::transposed, axes});
       }
     }
   }
@@ -36,7 +36,7 @@ std::vector<Explanation> guess_orders(const Entry& entry) {
 // A pair that is equal if the guess is right.
 Pair undo(const Inputs& inputs, const Entry& entry, const Explanation& guess) {
   Pair pair{entry.name(), entry.base->index, entry.other->index, pair_stats::encode(entry.tolerance.request())};
-  if (guess.slip == Slip::transposed) {
+  if (guess.cause == Cause::transposed) {
     pair.base = inputs.base.add(permuted(whole(pair.base, entry.base->shape), guess.axes));
   } else {
     const auto [base, other] = rotary_views(pair.base, pair.other, entry.base->shape, guess.rotary);
@@ -98,9 +98,9 @@ void explain_constants(const Inputs& inputs, Outcome& outcome) {
     Entry& entry = *suspects[i];
     const Constants constants = ConstantFinder::decode(comparison.detail(i));
     if (const auto offset = constants.offset(); offset && looks_offset(entry)) {
-      entry.explanation = {.slip = Slip::offset, .constant = *offset};
+      entry.explanation = {.cause = Cause::offset, .constant = *offset};
     } else if (const auto scale = constants.scale(); scale && looks_scaled(entry)) {
-      entry.explanation = {.slip = Slip::scaled, .constant = *scale};
+      entry.explanation = {.cause = Cause::scaled, .constant = *scale};
     }
   }
 }

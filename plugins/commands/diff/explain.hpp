@@ -12,7 +12,7 @@ struct Inputs {
   const Input& other;
 };
 
-// Rereads the changed tensors that show signs of a slip, and the reshaped ones that a transposition would fit, and
+// Rereads the changed tensors that may have a simple cause, and the reshaped ones that a transposition would fit, and
 // gives them the explanation that holds for every element.
 void explain(const Inputs& inputs, Outcome& outcome);
 

@@ -9,13 +9,13 @@
 namespace lens::diff {
 namespace {
 
-struct Cause {
+struct Headline {
   const char* rule;
   const char* message;
 };
 
-// In the order of `Slip`.
-constexpr std::array<Cause, slip_names.size()> slip_causes{{
+// In the order of `Cause`.
+constexpr std::array<Headline, cause_names.size()> headlines{{
     {"tensor-cast", "the same values, rounded to another dtype by more than the tolerance"},
     {"tensor-transposed", "the same values, with the axes in another order"},
     {"rotary-order", "the same values, with each head in the other rotary order"},
@@ -109,13 +109,13 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   findings.add("tensor-removed", "only in the base, " + base, unexplained(Status::removed));
   findings.add("tensor-added", "not in the base, " + base, unexplained(Status::added));
 
-  for (std::size_t i = 0; i < slip_causes.size(); ++i) {
-    const auto slip = static_cast<Slip>(i);
-    if (outcome.allowed.contains(slip)) continue;
-    findings.add(slip_causes[i].rule, slip_causes[i].message,
-                 [slip](const Entry& entry) { return entry.has_slip(slip) && entry.status != Status::close; });
+  for (std::size_t i = 0; i < headlines.size(); ++i) {
+    const auto cause = static_cast<Cause>(i);
+    if (outcome.allowed.contains(cause)) continue;
+    findings.add(headlines[i].rule, headlines[i].message,
+                 [cause](const Entry& entry) { return entry.has_cause(cause) && entry.status != Status::close; });
   }
-  if (outcome.is_headers_only && !outcome.allowed.contains(Slip::cast)) {
+  if (outcome.is_headers_only && !outcome.allowed.contains(Cause::cast)) {
     findings.add("dtype-changed", "the dtype differs from the base's; no values were read",
                  [](const Entry& entry) { return entry.changes_dtype(); });
   }

@@ -12,7 +12,7 @@ struct Fields {
   explicit Fields(const Entry& entry) {
     if (entry.other) other_name = entry.other->name;
     if (entry.status != Status::not_compared) status = name_of(entry.status);
-    if (entry.explanation) explanation = name_of(entry.explanation->slip);
+    if (entry.explanation) explanation = name_of(entry.explanation->cause);
     if (entry.layer != unknown) layer = entry.layer;
     if (!entry.result) return;
     max_abs_diff = diff::max_abs_diff(*entry.result);
@@ -59,10 +59,10 @@ void write_details(const Entry& entry, Json& json) {
   json.key("text").value(describe_explanation(entry));
   json.key("cast").value(entry.changes_dtype());
   json.key("exact").value(found.is_exact);
-  if (found.slip == Slip::transposed) json.key("axes").value(found.axes);
-  if (found.slip == Slip::offset) json.key("offset").value(found.constant);
-  if (found.slip == Slip::scaled) json.key("scale").value(found.constant);
-  if (found.slip == Slip::rotary_order) {
+  if (found.cause == Cause::transposed) json.key("axes").value(found.axes);
+  if (found.cause == Cause::offset) json.key("offset").value(found.constant);
+  if (found.cause == Cause::scaled) json.key("scale").value(found.constant);
+  if (found.cause == Cause::rotary_order) {
     json.key("head_size").value(found.rotary.head_size);
     json.key("axis").value(found.rotary.is_last_axis ? entry.base->shape.size() - 1 : 0);
     json.key("direction").value(std::string_view(found.rotary.to_halves ? "pairs-to-halves" : "halves-to-pairs"));

@@ -50,5 +50,5 @@ class Command {
 }  // namespace
 }  // namespace lens::diff
 
-LENS_PLUGIN("diff", "Compares two checkpoints element by element, and explains the slips of a conversion",
+LENS_PLUGIN("diff", "Compares two checkpoints element by element, and explains the mistakes of a conversion",
             lens::command<lens::diff::Command>(), lens::analyzer<lens::diff::ConstantFinder>())

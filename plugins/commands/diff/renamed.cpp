@@ -13,27 +13,27 @@ namespace {
 
 using Content = std::tuple<std::string, Shape, pair_stats::Hash>;
 
-struct Twins {
+struct SameContent {
   std::vector<Entry*> removed;
   std::vector<Entry*> added;
 };
 
-std::map<Content, Twins> by_content(std::vector<Entry>& entries) {
-  std::map<Content, Twins> found;
+std::map<Content, SameContent> by_content(std::vector<Entry>& entries) {
+  std::map<Content, SameContent> found;
   for (Entry& entry : entries) {
     if (entry.base && entry.other) continue;
     const Operand& only = entry.base ? *entry.base : *entry.other;
     if (!only.alone) continue;
-    Twins& twins = found[{only.dtype_name, only.shape, only.alone->base.hash}];
-    (entry.base ? twins.removed : twins.added).push_back(&entry);
+    SameContent& equal = found[{only.dtype_name, only.shape, only.alone->base.hash}];
+    (entry.base ? equal.removed : equal.added).push_back(&entry);
   }
   return found;
 }
 
 // Equal tensors of several kinds, such as fresh norms, pair up by chance.
-bool are_of_one_kind(const std::vector<Entry*>& twins) {
-  const std::string family = folding::family_of(twins.front()->name());
-  return std::ranges::all_of(twins, [&](const Entry* entry) { return folding::family_of(entry->name()) == family; });
+bool are_of_one_kind(const std::vector<Entry*>& equal) {
+  const std::string family = folding::family_of(equal.front()->name());
+  return std::ranges::all_of(equal, [&](const Entry* entry) { return folding::family_of(entry->name()) == family; });
 }
 
 void mark_swaps(const std::vector<Entry*>& joined) {
@@ -41,7 +41,7 @@ void mark_swaps(const std::vector<Entry*>& joined) {
   for (const Entry* entry : joined) renamings.push_back({entry->base->name, entry->other->name, entry->base->shape});
   for (const std::size_t i : find_swaps(renamings)) {
     joined[i]->status = Status::changed;
-    joined[i]->explanation = Explanation{Slip::swapped};
+    joined[i]->explanation = Explanation{Cause::swapped};
     joined[i]->result.reset();  // it would say that nothing differs
   }
 }
@@ -52,18 +52,18 @@ void join_renamed(std::vector<Entry>& entries) {
   std::set<std::uint64_t> base_ties;
   std::set<std::uint64_t> other_ties;
   std::vector<Entry*> certain;
-  for (auto& [content, twins] : by_content(entries)) {
+  for (auto& [content, equal] : by_content(entries)) {
     const bool is_certain =
-        twins.removed.size() == twins.added.size() && are_of_one_kind(twins.removed) && are_of_one_kind(twins.added);
+        equal.removed.size() == equal.added.size() && are_of_one_kind(equal.removed) && are_of_one_kind(equal.added);
     // Among several of the same content, such as fresh norms, the order of the layers is the best guide.
-    std::ranges::sort(twins.removed, alignment::natural_less, &Entry::name);
-    std::ranges::sort(twins.added, alignment::natural_less, &Entry::name);
-    for (std::size_t i = 0; i < std::min(twins.removed.size(), twins.added.size()); ++i) {
-      Entry& entry = *twins.removed[i];
-      entry.other = twins.added[i]->other;
+    std::ranges::sort(equal.removed, alignment::natural_less, &Entry::name);
+    std::ranges::sort(equal.added, alignment::natural_less, &Entry::name);
+    for (std::size_t i = 0; i < std::min(equal.removed.size(), equal.added.size()); ++i) {
+      Entry& entry = *equal.removed[i];
+      entry.other = equal.added[i]->other;
       entry.result = *entry.base->alone;
       entry.status = Status::identical;
-      entry.explanation = Explanation{Slip::renamed};
+      entry.explanation = Explanation{Cause::renamed};
       if (is_certain) certain.push_back(&entry);
       base_ties.insert(entry.base->tie);
       other_ties.insert(entry.other->tie);

@@ -6,14 +6,14 @@
 namespace lens::diff {
 namespace {
 
-std::optional<Slip> slip_named(std::string_view name) {
-  const auto* const found = std::ranges::find(slip_names, name);
-  return found != slip_names.end() ? std::optional(static_cast<Slip>(found - slip_names.begin())) : std::nullopt;
+std::optional<Cause> cause_named(std::string_view name) {
+  const auto* const found = std::ranges::find(cause_names, name);
+  return found != cause_names.end() ? std::optional(static_cast<Cause>(found - cause_names.begin())) : std::nullopt;
 }
 
-std::string no_such_slip(std::string_view name) {
+std::string no_such_cause(std::string_view name) {
   std::string choices;
-  for (const std::string_view choice : slip_names) (choices += choices.empty() ? "" : ", ") += choice;
+  for (const std::string_view choice : cause_names) (choices += choices.empty() ? "" : ", ") += choice;
   return "'" + std::string(name) + "' is not an explanation. Choose from " + choices;
 }
 
@@ -56,9 +56,9 @@ void Settings::read(const ConfigNode& section) {
   for (const ConfigNode& item : items_under(section, "tolerances")) tolerances.push_back(read_glob_tolerance(item));
   mapping.read(section);
   for (const ConfigNode& item : items_under(section, "allow")) {
-    const auto slip = slip_named(item.text());
-    if (!slip) throw item.error(no_such_slip(item.text()));
-    allowed.insert(*slip);
+    const auto cause = cause_named(item.text());
+    if (!cause) throw item.error(no_such_cause(item.text()));
+    allowed.insert(*cause);
   }
 }
 
@@ -69,9 +69,9 @@ void Settings::read(const Options& flags) {
   tolerance.apply(change);
   for (std::string_view list = flags.find("allow").value_or(""); !list.empty();) {
     const std::string_view name = list.substr(0, list.find(','));
-    const auto slip = slip_named(name);
-    if (!slip) throw unsupported("--allow: " + no_such_slip(name));
-    allowed.insert(*slip);
+    const auto cause = cause_named(name);
+    if (!cause) throw unsupported("--allow: " + no_such_cause(name));
+    allowed.insert(*cause);
     list.remove_prefix(std::min(list.find_first_not_of(", ", name.size()), list.size()));
   }
 }

@@ -18,7 +18,7 @@ struct GlobTolerance {
 struct Settings {
   Tolerance tolerance;
   std::vector<GlobTolerance> tolerances;
-  std::set<Slip> allowed;
+  std::set<Cause> allowed;
   alignment::Mapping mapping;
 
   // Numbers replace those read before, and lists add to them.

@@ -84,7 +84,7 @@ Words words_of(std::string_view name) {
   return words;
 }
 
-struct Wording {
+struct NameWords {
   Words from;
   Words to;
   const Positions* positions;
@@ -103,15 +103,15 @@ bool points_to(const Words& from, const Words& beside, const Words& to, const Wo
 // Each of two old names resembles the other's new name, and neither resembles its own.
 void find_crossed(const Routes& routes, std::set<std::size_t>& swaps) {
   if (routes.size() > max_routes_for_words) return;
-  std::vector<Wording> all;
+  std::vector<NameWords> all;
   for (const auto& [families, positions] : routes) {
     all.push_back({words_of(families.first), words_of(families.second), &positions});
   }
-  const auto strays = [](const Wording& a, const Wording& b) {
+  const auto strays = [](const NameWords& a, const NameWords& b) {
     return points_to(a.from, b.from, b.to, a.to) && !points_to(a.from, b.from, a.to, b.to);
   };
-  for (const Wording& a : all) {
-    if (std::ranges::any_of(all, [&](const Wording& b) { return strays(a, b) && strays(b, a); })) {
+  for (const NameWords& a : all) {
+    if (std::ranges::any_of(all, [&](const NameWords& b) { return strays(a, b) && strays(b, a); })) {
       swaps.insert(a.positions->begin(), a.positions->end());
     }
   }

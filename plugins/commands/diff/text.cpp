@@ -19,8 +19,8 @@ using folding::Folded;
 constexpr std::size_t max_changes = 6;
 constexpr std::size_t max_listed = 4;
 
-// In the order of `Slip`.
-constexpr std::array<const char*, slip_names.size()> lessons{
+// In the order of `Cause`.
+constexpr std::array<const char*, cause_names.size()> advice{
     "Each value is the other side's, rounded to the nearest. To lose nothing, load and save in the original dtype.",
     "PyTorch stores a linear layer as [out, in]; Flax, Keras and GPT-2's Conv1D as [in, out]. Add or remove a "
     "transpose "
@@ -63,10 +63,10 @@ class Page {
   void write() {
     write_summary();
     write_changes();
-    for (std::size_t i = 0; i < slip_names.size(); ++i) write_slip(static_cast<Slip>(i));
+    for (std::size_t i = 0; i < cause_names.size(); ++i) write_cause(static_cast<Cause>(i));
     write_structure();
     // Rounding is the same everywhere.
-    const auto is_uneven = [](const Entry& entry) { return entry.differs() && !entry.has_slip(Slip::cast); };
+    const auto is_uneven = [](const Entry& entry) { return entry.differs() && !entry.has_cause(Cause::cast); };
     if (std::ranges::any_of(outcome_.entries, is_uneven)) write_heat_map(outcome_, screen_);
   }
 
@@ -161,15 +161,17 @@ class Page {
     return {mismatch.base.text(), mismatch.other.text()};
   }
 
-  void write_slip(Slip slip) {
-    const Group group = outcome_.where([&](const Entry& entry) { return entry.has_slip(slip); });
+  void write_cause(Cause cause) {
+    const Group group = outcome_.where([&](const Entry& entry) { return entry.has_cause(cause); });
     if (group.empty()) return;
     const bool is_close = std::ranges::all_of(group, [](const Entry* entry) { return entry->status == Status::close; });
-    const char* const excuse = is_close ? ", within the tolerance" : outcome_.allowed.contains(slip) ? ", allowed" : "";
-    screen_.heading(fmt::format("Explained as {}: {}{}", name_of(slip), tensors(group.size()), excuse));
-    const bool is_wholesale = slip == Slip::cast && !is_verbose_ && group.size() > max_listed;
-    is_wholesale ? write_counts(group, describe_explanation) : write_list(group, describe_explanation);
-    if (*excuse == '\0') screen_.paragraph(lessons.at(static_cast<std::size_t>(slip)));
+    const char* const excuse = is_close                           ? ", within the tolerance"
+                               : outcome_.allowed.contains(cause) ? ", allowed"
+                                                                  : "";
+    screen_.heading(fmt::format("Explained as {}: {}{}", name_of(cause), tensors(group.size()), excuse));
+    const bool is_summarized = cause == Cause::cast && !is_verbose_ && group.size() > max_listed;
+    is_summarized ? write_counts(group, describe_explanation) : write_list(group, describe_explanation);
+    if (*excuse == '\0') screen_.paragraph(advice.at(static_cast<std::size_t>(cause)));
   }
 
   void write_structure() {

@@ -8,7 +8,7 @@ namespace lens::drift {
 namespace {
 
 constexpr std::size_t remembered_intervals = 32;
-constexpr std::size_t aftermath_intervals = 3;
+constexpr std::size_t recent_intervals = 3;
 constexpr std::size_t min_peers = 2;  // of two tensors that disagree, neither is the odd one
 
 // Moves are compared as absolute distances, since relative ones are huge at first for whatever starts at zero.
@@ -119,7 +119,7 @@ void set_own_metrics(const Run& run, Interval& interval, std::vector<std::vector
     if (!move.is_moving() || move.distance() == 0) continue;
     std::vector<PastMove>& past = pasts[move.track];
     double earlier = 0;
-    for (const PastMove& then : latest(past, aftermath_intervals)) earlier = std::max(earlier, then.jump);
+    for (const PastMove& then : latest(past, recent_intervals)) earlier = std::max(earlier, then.jump);
     interval.comparison->set_metric(move.pair, "earlier_jump", earlier);
     const std::optional<double> jump = jump_of(run, interval, move, past);
     if (jump) {
@@ -141,7 +141,7 @@ void set_jump_metrics(Run& run) {
   for (Interval& interval : run.intervals) {
     set_own_metrics(run, interval, pasts);
     double earlier = 0;
-    for (const double jump : latest(model_jumps, aftermath_intervals)) earlier = std::max(earlier, jump);
+    for (const double jump : latest(model_jumps, recent_intervals)) earlier = std::max(earlier, jump);
     set_comparative_metrics(run, interval, earlier);
     if (interval.model_jump && !run.steps[interval.to].is_bypassed) model_jumps.push_back(*interval.model_jump);
   }

@@ -37,7 +37,7 @@ Losses losses_of(const Run& run, const Interval& interval) {
   std::vector<double> recent;
   for (std::size_t i = 0; i < run.steps.size(); ++i) {
     const Step& step = run.steps[i];
-    if (!step.loss || step.is_aside || step.is_bypassed) continue;
+    if (!step.loss || step.is_redundant || step.is_bypassed) continue;
     const double loss = std::min(*step.loss, worst_loss);
     if (i <= interval.from) losses.before = recent.emplace_back(loss);
     if (recent.size() > recent_losses) recent.erase(recent.begin());

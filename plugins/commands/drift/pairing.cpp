@@ -76,7 +76,7 @@ Pairing pair_weights(const Input& base, const Input& other) {
       pairing.pairs.push_back({match.other_name, match.base, match.other});
     }
   }
-  pairing.is_narrowed = std::ranges::any_of(other.weights(), [](const Member& weight) {
+  pairing.is_filtered = std::ranges::any_of(other.weights(), [](const Member& weight) {
     return is_trained(weight) && (!weight.is_included() || weight.is_excluded());
   });
   return pairing;

@@ -23,13 +23,13 @@ struct Pairing {
   std::vector<std::string> reshaped;
   Side base;
   Side other;
-  bool is_narrowed = false;  // --include or --exclude left out a trained weight
+  bool is_filtered = false;  // --include or --exclude left out a trained weight
 
   [[nodiscard]] std::size_t unmatched_count() const {
     return base.own_names.size() + other.own_names.size() + reshaped.size();
   }
   // Both have weights, and they share none, or fewer than have changed their shape.
-  [[nodiscard]] bool is_foreign() const {
+  [[nodiscard]] bool is_other_model() const {
     return pairs.empty() ? (base.value_count > 0) == (other.value_count > 0) : reshaped.size() > pairs.size();
   }
 };

@@ -101,7 +101,7 @@ class Drift {
     set_stillness_metrics(run_);
     for (std::size_t i = 0; i < run_.intervals.size(); ++i) judge(i);
     for (Step& step : run_.steps) {
-      if (step.twin) step.is_unsafe = run_.steps[*step.twin].is_unsafe;
+      if (step.same_step) step.has_divergence_error = run_.steps[*step.same_step].has_divergence_error;
     }
     if (session.flags().flag("headers-only")) {
       session.add_failure(
@@ -121,7 +121,7 @@ class Drift {
     const Step& from = run_.steps[interval.from];
     Step& step = run_.steps[interval.to];
     step.is_diverged = from.is_diverged;
-    step.is_unsafe = from.is_unsafe;
+    step.has_divergence_error = from.has_divergence_error;
     if (!interval.comparison) return;
     set_model_metrics(run_, index);
     interval.comparison->judge();
@@ -129,7 +129,8 @@ class Drift {
     const auto is_reported = [&](const Move& move) { return interval.comparison->is_reported(move.pair, "diverged"); };
     if (std::ranges::none_of(interval.moves, is_reported)) return;
     step.is_diverged = true;
-    step.is_unsafe = step.is_unsafe || step.error_count > own_error_count;  // a config can make it a warning
+    step.has_divergence_error =
+        step.has_divergence_error || step.error_count > own_error_count;  // a config can make it a warning
   }
 
   Run run_;

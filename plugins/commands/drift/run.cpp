@@ -37,7 +37,7 @@ const Step* Run::last_healthy() const {
   const Step* last = nullptr;
   for (const Step& step : steps) {
     // last.ckpt stands in for a damaged save of its step.
-    const bool is_newest = !step.is_aside || (step.twin && steps[*step.twin].error_count > 0);
+    const bool is_newest = !step.is_redundant || (step.same_step && steps[*step.same_step].error_count > 0);
     if (is_newest && step.is_healthy()) last = &step;
   }
   return last;
@@ -58,7 +58,7 @@ void Run::place_steps() {
   std::vector<Step*> line;
   for (std::size_t i = 0; i < steps.size(); ++i) {
     steps[i].label = labels[i];
-    if (!steps[i].is_aside) line.push_back(&steps[i]);
+    if (!steps[i].is_redundant) line.push_back(&steps[i]);
   }
   const Numbers numbers = numbers_of(line);
   double gap = 1;

@@ -52,7 +52,7 @@ struct Interval {
   std::optional<Comparison> comparison = {};
   std::vector<Move> moves = {};
   std::size_t unmatched_count = 0;  // weights that only one side has, or that changed shape
-  bool is_narrowed = false;         // the user left out some of the weights
+  bool is_filtered = false;         // the user left out some of the weights
   Sums total = {};
   std::map<std::string, Sums> components = {};
   std::optional<double> model_jump = {};  // the metrics of these names
@@ -75,21 +75,23 @@ struct Step {
   std::optional<double> loss = {};
   std::optional<Input> input = {};  // concluded; nothing if it could not be opened
   std::size_t error_count = 0;
-  bool has_bad_values = false;  // errors came up beyond those that its headers showed
-  bool is_checked = false;      // its weights were read, but for those that are damaged
-  bool is_foreign = false;      // it could not be compared with the one before
-  bool is_bypassed = false;     // a later one goes on from an earlier one, and not from this
-  bool is_aside = false;        // a last.ckpt that is no newer than another save, so that no interval leads to it
-  std::optional<std::size_t> twin = {};  // the save of the same step, for one that is aside
-  bool is_diverged = false;              // `diverged` is reported here, or at a save that this one goes on from
-  bool is_unsafe = false;                // the same, as an error
+  bool has_bad_values = false;   // errors came up beyond those that its headers showed
+  bool is_checked = false;       // its weights were read, but for those that are damaged
+  bool is_incomparable = false;  // it could not be compared with the one before
+  bool is_bypassed = false;      // a later one goes on from an earlier one, and not from this
+  bool is_redundant = false;     // a last.ckpt that is no newer than another save, so that no interval leads to it
+  std::optional<std::size_t> same_step = {};  // the save of the same step, for one that is redundant
+  bool is_diverged = false;                   // `diverged` is reported here, or at a save that this one goes on from
+  bool has_divergence_error = false;          // the same, as an error
 
-  [[nodiscard]] bool is_healthy() const { return is_checked && error_count == 0 && !is_foreign && !is_unsafe; }
+  [[nodiscard]] bool is_healthy() const {
+    return is_checked && error_count == 0 && !is_incomparable && !has_divergence_error;
+  }
 };
 
 struct Run {
   std::vector<Step> steps;
-  std::vector<Interval> intervals;  // one for each step but the first and those that are aside
+  std::vector<Interval> intervals;  // one for each step but the first and those that are redundant
   std::vector<Track> tracks;
   std::vector<std::string> left_out;
 

@@ -8,7 +8,7 @@
 namespace lens::drift {
 namespace {
 
-constexpr std::uint64_t min_witness_elements = 16;
+constexpr std::uint64_t min_other_elements = 16;
 constexpr double max_resolutions = 1e30;  // a tensor of zeros shows any move
 
 // The spacing of the values that a tensor can take, at its own size.
@@ -33,9 +33,9 @@ struct Evidence {
 };
 
 // What the other tensors of an interval did.
-class Witnesses {
+class OtherTensors {
  public:
-  Witnesses(const Run& run, const Interval& interval) : run_(run) {
+  OtherTensors(const Run& run, const Interval& interval) : run_(run) {
     std::vector<double> distances;
     for (const Move& move : interval.moves) {
       const Track& track = run.tracks[move.track];
@@ -44,7 +44,7 @@ class Witnesses {
       distances.push_back(move.distance());
       moving_modules_.insert(module_of(track.name));
       are_adapters_moving_ = are_adapters_moving_ || track.bucket == bucket::adapter;
-      if (move.element_count < min_witness_elements) continue;
+      if (move.element_count < min_other_elements) continue;
       double& share = share_by_resolution_[resolution_of(move)];
       share = std::max(share, move.changed_share());
     }
@@ -104,13 +104,13 @@ void set_stillness_metrics(const Run& run) {
   for (const Interval& interval : run.intervals) {
     for (const Move& move : interval.moves) interval.comparison->set_metric(move.pair, "still_steps", 0);
     if (!interval.has_movement()) continue;
-    const Witnesses witnesses(run, interval);
+    const OtherTensors others(run, interval);
     for (const Move& move : interval.moves) {
       std::optional<Stretch>& stretch = stretches[move.track];
       if (move.is_still()) {
         if (!stretch) stretch = Stretch{&interval, move.pair};
         ++stretch->length;
-        stretch->evidence.keep_strongest(witnesses.against(move));
+        stretch->evidence.keep_strongest(others.against(move));
       } else if (stretch && move.is_moving()) {
         describe(*stretch, true);
         stretch.reset();

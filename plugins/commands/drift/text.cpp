@@ -48,8 +48,8 @@ std::string sparkline(const Series& values) {
 
 Span health_of(const Step& step) {
   if (step.error_count > 0) return {counted(step.error_count, "error"), LENS_RED};
-  if (step.is_unsafe) return {"after divergence", LENS_RED};
-  if (step.is_foreign) return {"not compared", LENS_YELLOW};
+  if (step.has_divergence_error) return {"after divergence", LENS_RED};
+  if (step.is_incomparable) return {"not compared", LENS_YELLOW};
   return step.is_checked ? Span("no errors", LENS_GREEN) : Span("not checked", LENS_YELLOW);
 }
 
@@ -96,10 +96,10 @@ void write_steps(const Run& run, Screen& screen) {
     row.emplace_back(notes_on(run, interval));
   }
   for (const Step& step : run.steps) {
-    if (!step.is_aside) continue;
+    if (!step.is_redundant) continue;
     Row& row = rows.emplace_back(start_row(step));
     row.insert(row.end(), {"-", "-"});
-    row.emplace_back(step.twin ? "the same step as " + run.steps[*step.twin].label : "older than the newest");
+    row.emplace_back(step.same_step ? "the same step as " + run.steps[*step.same_step].label : "older than the newest");
   }
   screen.heading("Steps");
   screen.table(rows, "llrrl");
@@ -154,7 +154,8 @@ void write_left_out(const std::vector<std::string>& names, bool is_verbose, Scre
 
 std::string verdict_of(const Run& run) {
   const Step* healthy = run.last_healthy();
-  const auto diverged = std::ranges::find_if(run.steps, [](const Step& it) { return it.is_unsafe && !it.is_bypassed; });
+  const auto diverged =
+      std::ranges::find_if(run.steps, [](const Step& it) { return it.has_divergence_error && !it.is_bypassed; });
   const auto broken = std::ranges::find_if(run.steps, [](const Step& step) { return step.error_count > 0; });
   std::string text = healthy != nullptr          ? "the last healthy checkpoint is " + healthy->target
                      : broken != run.steps.end() ? "no checkpoint is known to be healthy"

@@ -18,7 +18,7 @@ namespace {
 // After a move of this share of the norm, the next saves are also compared with the one before that move. This only
 // saves reading: what is a finding is up to the rules.
 constexpr double far_share = 0.1;
-constexpr std::size_t max_detour = 2;  // saves in a row
+constexpr std::size_t max_saves_since_jump = 2;  // saves in a row
 
 bool is_selected(const Member& tensor) { return tensor.is_included() && !tensor.is_excluded(); }
 
@@ -51,16 +51,16 @@ struct Open {
 // A way to a save from an earlier one.
 struct Path {
   Interval interval;
-  bool is_foreign = false;
+  bool is_incomparable = false;
   bool has_bad_start = false;  // some of its weights are NaN, or infinite throughout
   bool has_bad_end = false;
 
-  [[nodiscard]] bool is_blind() const { return is_foreign || has_bad_start || has_bad_end; }
+  [[nodiscard]] bool is_unmeasurable() const { return is_incomparable || has_bad_start || has_bad_end; }
   [[nodiscard]] bool is_far() const {
-    return is_blind() || interval.total.difference_squares > far_share * far_share * interval.total.base_squares;
+    return is_unmeasurable() || interval.total.difference_squares > far_share * far_share * interval.total.base_squares;
   }
   [[nodiscard]] double distance() const {
-    return is_blind() ? INFINITY : static_cast<double>(std::sqrt(interval.total.difference_squares));
+    return is_unmeasurable() ? INFINITY : static_cast<double>(std::sqrt(interval.total.difference_squares));
   }
 };
 
@@ -71,22 +71,22 @@ class Walk {
   void visit(const Save& save) {
     const std::size_t step = run_.steps.size();
     run_.steps.push_back({printable(save.address)});
-    Path path{{held_ ? held_->step : step - 1, step}};
+    Path path{{previous_ ? previous_->step : step - 1, step}};
     std::optional<Open> next;
     if (attempt([&] { next = open(save, step); })) {
       // The next whole checkpoint is compared across a damaged one.
-      if (is_whole(next->input) && (!held_ || arrive(*next, save, path))) {
-        held_ = std::move(next);
+      if (is_whole(next->input) && (!previous_ || arrive(*next, save, path))) {
+        previous_ = std::move(next);
       } else {
         close(next);
       }
     }
-    if (step > 0 && !run_.steps[step].is_aside) run_.intervals.push_back(std::move(path.interval));
+    if (step > 0 && !run_.steps[step].is_redundant) run_.intervals.push_back(std::move(path.interval));
   }
 
   void finish() {
-    close(fork_);
-    close(held_);
+    close(before_jump_);
+    close(previous_);
   }
 
  private:
@@ -111,11 +111,11 @@ class Walk {
     step.logged_step = logged_step(facts);
     step.loss = logged_loss(facts);
     if (!step.loss) step.loss = loss_in(save.name);
-    if (save.is_last && held_ && step.logged_step) {
-      const std::optional<double> newest = run_.steps[held_->step].logged_step;
+    if (save.is_last && previous_ && step.logged_step) {
+      const std::optional<double> newest = run_.steps[previous_->step].logged_step;
       // accelerate records 0 in every save.
-      step.is_aside = newest > 0.0 && step.logged_step <= newest;
-      if (step.is_aside && step.logged_step == newest) step.twin = held_->step;
+      step.is_redundant = newest > 0.0 && step.logged_step <= newest;
+      if (step.is_redundant && step.logged_step == newest) step.same_step = previous_->step;
     }
     return {input, index, input.error_count()};
   }
@@ -135,35 +135,36 @@ class Walk {
     open.reset();
   }
 
-  // Finds the path to `next`. Returns whether later saves are to be compared with it, and has then let go of `held_`.
+  // Finds the path to `next`. Returns whether later saves are to be compared with it, and has then let go of
+  // `previous_`.
   bool arrive(Open& next, const Save& save, Path& path) {
     Step& step = run_.steps[next.step];
     bool is_lacking = false;
     const bool is_measured = attempt([&] {
-      Pairing pairing = pair_weights(held_->input, next.input);
-      if (fork_ && pairing.is_foreign()) {
-        if (Pairing across = pair_weights(fork_->input, next.input); !across.is_foreign()) {
-          bypass_held();
+      Pairing pairing = pair_weights(previous_->input, next.input);
+      if (before_jump_ && pairing.is_other_model()) {
+        if (Pairing across = pair_weights(before_jump_->input, next.input); !across.is_other_model()) {
+          bypass_previous();
           pairing = std::move(across);
         }
       }
-      path.interval.from = held_->step;
+      path.interval.from = previous_->step;
       path.interval.unmatched_count = pairing.unmatched_count();
-      if (pairing.is_foreign()) throw foreign(held_->input, next.input);
+      if (pairing.is_other_model()) throw not_one_model(previous_->input, next.input);
       is_lacking = lacks_weights(next, pairing);
-      if (!is_lacking && !step.is_aside && !pairing.pairs.empty()) path = nearest_path(next, pairing);
+      if (!is_lacking && !step.is_redundant && !pairing.pairs.empty()) path = nearest_path(next, pairing);
     });
-    step.is_foreign = path.is_foreign = !is_measured;
+    step.is_incomparable = path.is_incomparable = !is_measured;
     if (save.is_last && !path.interval.moves.empty() && !path.interval.has_movement()) {
-      step.is_aside = true;
-      step.twin = held_->step;
+      step.is_redundant = true;
+      step.same_step = previous_->step;
     }
-    if (step.is_aside || is_lacking) return false;
+    if (step.is_redundant || is_lacking) return false;
     move_on(path);
     return true;
   }
 
-  static Error foreign(const Input& base, const Input& other) {
+  static Error not_one_model(const Input& base, const Input& other) {
     return unsupported(
         fmt::format("{} and {} are not one model: few or no selected weights have the same name and shape. "
                     "`lens diff` shows how they differ",
@@ -172,10 +173,10 @@ class Walk {
 
   // Reports a change in the set of weights. Returns whether that is an error of `next`.
   bool lacks_weights(Open& next, const Pairing& pairing) {
-    const std::vector<Finding> findings = findings_of(pairing, held_->input, !has_moved_on_);
+    const std::vector<Finding> findings = findings_of(pairing, previous_->input, !has_moved_on_);
     if (findings.empty()) return false;
     const std::size_t before = next.input.error_count();
-    const Comparison names = session_.compare(held_->input, next.input, pair_stats::analyzer_id, {});
+    const Comparison names = session_.compare(previous_->input, next.input, pair_stats::analyzer_id, {});
     for (const Finding& finding : findings) names.add(finding);
     names.judge();
     return next.input.error_count() > before;
@@ -183,34 +184,34 @@ class Walk {
 
   // A save that was damaged afterwards, or is another run's, lies far from both of its neighbours.
   Path nearest_path(Open& next, const Pairing& pairing) {
-    Path direct = compare(*held_, next, pairing);
-    if (!fork_ || !direct.is_far() || direct.has_bad_end) return direct;
-    const Pairing skipping = pair_weights(fork_->input, next.input);
-    if (skipping.is_foreign() || skipping.pairs.empty()) return direct;
-    Path across = compare(*fork_, next, skipping);
+    Path direct = compare(*previous_, next, pairing);
+    if (!before_jump_ || !direct.is_far() || direct.has_bad_end) return direct;
+    const Pairing skipping = pair_weights(before_jump_->input, next.input);
+    if (skipping.is_other_model() || skipping.pairs.empty()) return direct;
+    Path across = compare(*before_jump_, next, skipping);
     if (!(across.distance() < direct.distance() / 2)) return direct;
-    bypass_held();
+    bypass_previous();
     return across;
   }
 
-  void bypass_held() {
-    for (std::size_t i = fork_->step + 1; i <= held_->step; ++i) run_.steps[i].is_bypassed = true;
-    close(held_);
-    held_ = std::exchange(fork_, std::nullopt);
+  void bypass_previous() {
+    for (std::size_t i = before_jump_->step + 1; i <= previous_->step; ++i) run_.steps[i].is_bypassed = true;
+    close(previous_);
+    previous_ = std::exchange(before_jump_, std::nullopt);
   }
 
   // Keeps the save before a sudden move open for a while, in case the run comes back to it.
   void move_on(const Path& path) {
     const bool is_far = path.is_far();
-    const bool is_sudden = is_far && (path.is_blind() || path.distance() > 2 * last_distance_);
-    detour_ += path.is_blind() ? 0 : 1;
-    if (!is_far || detour_ > max_detour) close(fork_);
-    if (is_sudden && !fork_) {
-      fork_ = std::exchange(held_, std::nullopt);
-      detour_ = 1;
+    const bool is_sudden = is_far && (path.is_unmeasurable() || path.distance() > 2 * last_distance_);
+    saves_since_jump_ += path.is_unmeasurable() ? 0 : 1;
+    if (!is_far || saves_since_jump_ > max_saves_since_jump) close(before_jump_);
+    if (is_sudden && !before_jump_) {
+      before_jump_ = std::exchange(previous_, std::nullopt);
+      saves_since_jump_ = 1;
     }
-    close(held_);
-    if (!path.is_blind()) last_distance_ = path.distance();
+    close(previous_);
+    if (!path.is_unmeasurable()) last_distance_ = path.distance();
     has_moved_on_ = true;
   }
 
@@ -218,7 +219,7 @@ class Walk {
     Path path{{base.step, other.step}};
     Interval& interval = path.interval;
     interval.unmatched_count = pairing.unmatched_count();
-    interval.is_narrowed = pairing.is_narrowed;
+    interval.is_filtered = pairing.is_filtered;
     std::uint32_t flags = LENS_COMPARE_FOR_RULES | LENS_COMPARE_ANALYZE_OTHER;
     if (!base.is_analyzed) flags |= LENS_COMPARE_ANALYZE_BASE;
     interval.comparison = session_.compare(base.input, other.input, pair_stats::analyzer_id, pairing.pairs, flags);
@@ -267,12 +268,12 @@ class Walk {
 
   const Session& session_;
   Run& run_;
-  std::set<std::string> failures_;  // each is told once
-  std::optional<Open> held_;        // the last whole checkpoint
-  std::optional<Open> fork_;        // the one before a sudden move
-  std::size_t detour_ = 0;          // the saves since
+  std::set<std::string> failures_;    // each is told once
+  std::optional<Open> previous_;      // the last whole checkpoint
+  std::optional<Open> before_jump_;   // the one before a sudden move
+  std::size_t saves_since_jump_ = 0;  // the saves since
   double last_distance_ = 0;
-  bool has_moved_on_ = false;  // `held_` is not the first
+  bool has_moved_on_ = false;  // `previous_` is not the first
 };
 
 }  // namespace

@@ -85,7 +85,7 @@ void set_model_metrics(const Run& run, std::size_t index) {
   const Typical typical = is_damage ? Typical{} : typical_of(run, interval);
   const Losses losses = losses_of(run, interval);
   const double pace = interval.model_pace.value_or(0);
-  const bool is_still = !interval.is_narrowed && interval.unmatched_count == 0 &&
+  const bool is_still = !interval.is_filtered && interval.unmatched_count == 0 &&
                         std::ranges::all_of(interval.moves, &Move::is_unchanged);
 
   const Interval::Metrics metrics = {

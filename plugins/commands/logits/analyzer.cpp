@@ -45,7 +45,7 @@ void Predictions::update(Tally& tally, const Block& reference, const Block& othe
 void Predictions::finish(const Tally& tally, const Tensor& /*tensor*/, Metrics& metrics) {
   const Summary summary = tally.summarize();
   for (const Metric& metric : metrics_of(summary)) {
-    // An infinite metric would be undefined, and slip past a rule's limit.
+    // An infinite metric would be undefined, and pass a rule's limit.
     if (metric.value) metrics.set(metric.spec.name, std::min(*metric.value, std::numeric_limits<double>::max()));
   }
   metrics.set_detail(summary.to_bytes());

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <lens/vocabulary/tags.hpp>
-#include <map>
 
 #include <lens/text.hpp>
 

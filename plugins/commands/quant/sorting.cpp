@@ -11,7 +11,7 @@ namespace {
 
 class Side {
  public:
-  explicit Side(const alignment::MappedSide& mapped) : mapped_(mapped), ledger_(mapped.input) {}
+  explicit Side(const alignment::MappedSide& mapped) : mapped_(mapped), counter_(mapped.input) {}
 
   std::optional<Operand> operand(std::uint64_t index, const std::string& name) {
     if (index == unknown) return std::nullopt;
@@ -19,10 +19,10 @@ class Side {
     const Member tensor = mapped_.input.member(mapped_.stored(index));
     // A view has its part of the bytes of the tensor that it was made from.
     const auto [counted, is_new] = shares_.try_emplace(tensor.index());
-    if (is_new) counted->second = ledger_.count(tensor);
+    if (is_new) counted->second = counter_.count(tensor);
     const footprint::Share& share = counted->second;
     const double part = static_cast<double>(seen.element_count()) / static_cast<double>(tensor.element_count());
-    const bool is_lost = tensor.is_lost() || std::ranges::any_of(ledger_.parts_of(tensor), &Member::is_lost);
+    const bool is_lost = tensor.is_lost() || std::ranges::any_of(counter_.parts_of(tensor), &Member::is_lost);
     Operand result{.index = index,
                    .name = name,
                    .dtype_name = std::string(tensor.dtype_name()),
@@ -42,7 +42,7 @@ class Side {
 
  private:
   void describe_scheme(const Member& weight, Operand& operand) const {
-    const std::span<const Member> parts = ledger_.parts_of(weight);
+    const std::span<const Member> parts = counter_.parts_of(weight);
     std::uint64_t bytes = parts.empty() ? weight.stored_bytes() : 0;
     std::uint64_t scales = 1;
     for (const Member& part : parts) {
@@ -60,7 +60,7 @@ class Side {
   }
 
   const alignment::MappedSide& mapped_;
-  footprint::Ledger ledger_;
+  footprint::ByteCounter counter_;
   std::unordered_map<std::uint64_t, footprint::Share> shares_;
 };
 

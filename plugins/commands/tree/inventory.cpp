@@ -16,8 +16,8 @@ std::string within_module(std::string_view part, std::string_view weight) {
   return std::string(part.starts_with(module) ? part.substr(module.size()) : part);
 }
 
-Weight describe(const Member& tensor, footprint::Ledger& ledger) {
-  const footprint::Share share = ledger.count(tensor);
+Weight describe(const Member& tensor, footprint::ByteCounter& counter) {
+  const footprint::Share share = counter.count(tensor);
   const bool has_parameters = share.tied_to.empty() && !tensor.is_side() && tensor.bucket() != bucket::optimizer;
   Weight weight{.name = std::string(tensor.name()),
                 .dtype = std::string(tensor.dtype_name()),
@@ -28,7 +28,7 @@ Weight describe(const Member& tensor, footprint::Ledger& ledger) {
                 .note = std::string(tensor.note()),
                 .tied_to = std::string(share.tied_to),
                 .is_lost = tensor.is_lost()};
-  for (const Member& part : ledger.parts_of(tensor)) {
+  for (const Member& part : counter.parts_of(tensor)) {
     weight.is_lost = weight.is_lost || part.is_lost();
     weight.parts.push_back({within_module(part.name(), weight.name), std::string(part.dtype_name()), shape_of(part),
                             share.part_bytes[weight.parts.size()]});
@@ -52,10 +52,10 @@ std::optional<double> Total::bits_per_parameter() const {
 }
 
 std::vector<Weight> selected_weights(const Input& input) {
-  footprint::Ledger ledger(input);
+  footprint::ByteCounter counter(input);
   std::vector<Weight> weights;
   for (const Member& tensor : input.weights()) {
-    if (tensor.is_included() && !tensor.is_excluded()) weights.push_back(describe(tensor, ledger));
+    if (tensor.is_included() && !tensor.is_excluded()) weights.push_back(describe(tensor, counter));
   }
   if (weights.empty() && input.tensor_count() > 0) {
     throw unsupported("no tensor is selected. Run `lens tree` without --include and --exclude to see the names");

@@ -9,7 +9,7 @@ std::uint64_t tie_of(const Member& tensor) { return tensor.alias_of() != unknown
 
 }  // namespace
 
-Ledger::Ledger(const Input& input) {
+ByteCounter::ByteCounter(const Input& input) {
   for (std::size_t i = 0; i < input.tensor_count(); ++i) {
     if (const Member tensor = input.member(i); tensor.part_of() != unknown) parts_[tensor.part_of()].push_back(tensor);
   }
@@ -20,12 +20,12 @@ Ledger::Ledger(const Input& input) {
   }
 }
 
-std::span<const Member> Ledger::parts_of(const Member& weight) const {
+std::span<const Member> ByteCounter::parts_of(const Member& weight) const {
   const auto found = parts_.find(weight.index());
   return found == parts_.end() ? std::span<const Member>() : found->second;
 }
 
-Share Ledger::count(const Member& weight) {
+Share ByteCounter::count(const Member& weight) {
   Share share;
   const std::span<const Member> parts = parts_of(weight);
   const std::span<const Member> stored = parts.empty() ? std::span(&weight, 1) : parts;

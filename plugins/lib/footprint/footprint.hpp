@@ -16,9 +16,9 @@ struct Share {
 };
 
 // Valid until its checkpoint is concluded.
-class Ledger {
+class ByteCounter {
  public:
-  explicit Ledger(const Input& input);
+  explicit ByteCounter(const Input& input);
 
   // The largest first, then by name. Empty unless it is a quantized weight.
   [[nodiscard]] std::span<const Member> parts_of(const Member& weight) const;

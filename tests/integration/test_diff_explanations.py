@@ -1,4 +1,4 @@
-"""`lens diff` explains a slip only if it holds for every element."""
+"""`lens diff` gives an explanation only if it holds for every element."""
 
 import pytest
 import torch
@@ -21,7 +21,7 @@ def rotary(head_size, axis, direction):
 
 
 # Shape, change, explanation and details.
-SLIPS = {
+CHANGES = {
     "square": ((96, 96), lambda w: w.T, "transposed", {"axes": [1, 0]}),
     "oblong": ((1500, 1700), lambda w: w.T, "transposed", {"axes": [1, 0]}),
     "stacked": ((3, 40, 40), lambda w: w.mT, "transposed", {"axes": [0, 2, 1]}),
@@ -39,17 +39,17 @@ SLIPS = {
 }
 
 
-def slipped(base_dtype, other_dtype):
-    masters = {name: noise(*slip[0], seed=i) for i, (name, slip) in enumerate(SLIPS.items())}
+def changed_pair(base_dtype, other_dtype):
+    masters = {name: noise(*change[0], seed=i) for i, (name, change) in enumerate(CHANGES.items())}
     base = {name: master.to(base_dtype) for name, master in masters.items()}
-    return base, {name: SLIPS[name][1](master).to(other_dtype).contiguous() for name, master in masters.items()}
+    return base, {name: CHANGES[name][1](master).to(other_dtype).contiguous() for name, master in masters.items()}
 
 
 @pytest.mark.parametrize(("base_dtype", "other_dtype"), DTYPES)
-def test_slips_are_explained_with_or_without_a_cast(tmp_path, base_dtype, other_dtype):
-    base, other = slipped(base_dtype, other_dtype)
+def test_changes_are_explained_with_or_without_a_cast(tmp_path, base_dtype, other_dtype):
+    base, other = changed_pair(base_dtype, other_dtype)
     run = diff(tmp_path, base, other)
-    for name, (_, _, explanation, details) in SLIPS.items():
+    for name, (_, _, explanation, details) in CHANGES.items():
         entry = pairs(run)[name]
         status = "changed" if base[name].shape == other[name].shape else "reshaped"
         assert (entry["status"], entry["explanation"]) == (status, explanation), name
@@ -59,8 +59,8 @@ def test_slips_are_explained_with_or_without_a_cast(tmp_path, base_dtype, other_
 
 
 @pytest.mark.parametrize(("base_dtype", "other_dtype"), DTYPES)
-def test_one_wrong_element_refutes_a_slip(tmp_path, base_dtype, other_dtype):
-    base, other = slipped(base_dtype, other_dtype)
+def test_one_wrong_element_refutes_an_explanation(tmp_path, base_dtype, other_dtype):
+    base, other = changed_pair(base_dtype, other_dtype)
     for tensor in other.values():
         tensor.view(-1)[-7] += 0.05
     run = diff(tmp_path, base, other, "--allow", "cast,transposed,rotary-order,offset,scaled")
