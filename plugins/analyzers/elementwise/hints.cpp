@@ -33,9 +33,9 @@ void extend(Line& line, const Line& next) {
 }
 
 // How far apart two values may be that are one value, allowing for a cast.
-class Tolerance {
+class CastTolerance {
  public:
-  Tolerance(const Tensor& tensor, const Request& request) : absolute_(request.atol), relative_(request.rtol) {
+  CastTolerance(const Tensor& tensor, const Request& request) : absolute_(request.atol), relative_(request.rtol) {
     if (tensor.dtype() == tensor.other().dtype()) return;
     for (const lens_dtype dtype : {tensor.dtype(), tensor.other().dtype()}) {
       absolute_ += rounding_error(dtype).absolute;
@@ -64,7 +64,7 @@ class Tolerance {
 };
 
 // The largest distance that the reordering leaves, or nothing if it does not fit.
-std::optional<double> misfit(const Line& line, const Rotary& order, const Tolerance& tolerance) {
+std::optional<double> misfit(const Line& line, const Rotary& order, const CastTolerance& tolerance) {
   const std::vector<double>& interleaved = order.to_halves ? line.base : line.other;
   const std::vector<double>& halves = order.to_halves ? line.other : line.base;
   double largest = 0;
@@ -84,7 +84,7 @@ struct Candidate {
 };
 
 void add_candidates(std::vector<Candidate>& candidates, const Line& line, std::uint64_t length, bool is_last_axis,
-                    const Tolerance& tolerance) {
+                    const CastTolerance& tolerance) {
   // A line of one value, such as a row of padding, fits every order. Such guesses go last.
   const bool says_nothing = std::ranges::adjacent_find(line.base, std::not_equal_to()) == line.base.end();
   for (std::uint64_t size = smallest_head; size <= std::min(length, max_samples); size += 2) {
@@ -116,7 +116,7 @@ void Samples::append(const Samples& next) {
 
 Hints Samples::hints(const Tensor& tensor, const Request& request, const Sums& sums) const {
   Hints hints;
-  const Tolerance tolerance(tensor, request);
+  const CastTolerance tolerance(tensor, request);
   if (tensor.rank() == 0 || !tolerance.allows_norms(sums)) return hints;
   hints.looks_transposed = ends_in_square(tensor) && tolerance.allows(row_.base, column_.other) &&
                            tolerance.allows(column_.base, row_.other);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <lens/sdk/export.hpp>
+#include <lens/text.hpp>
 
 namespace lens::diff {
 namespace {
@@ -12,9 +13,8 @@ std::optional<Cause> cause_named(std::string_view name) {
 }
 
 std::string no_such_cause(std::string_view name) {
-  std::string choices;
-  for (const std::string_view choice : cause_names) (choices += choices.empty() ? "" : ", ") += choice;
-  return "'" + std::string(name) + "' is not an explanation. Choose from " + choices;
+  const std::vector<std::string> choices(cause_names.begin(), cause_names.end());
+  return "'" + std::string(name) + "' is not an explanation. Choose from " + joined(choices);
 }
 
 std::vector<ConfigNode> items_under(const ConfigNode& node, std::string_view key) {

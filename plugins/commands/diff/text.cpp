@@ -6,6 +6,7 @@
 #include <lens/text.hpp>
 
 #include "lib/folding/fold.hpp"
+#include "lib/tables/titles.hpp"
 #include "output.hpp"
 
 namespace lens::diff {
@@ -23,8 +24,7 @@ constexpr std::size_t max_listed = 4;
 constexpr std::array<const char*, cause_names.size()> advice{
     "Each value is the other side's, rounded to the nearest. To lose nothing, load and save in the original dtype.",
     "PyTorch stores a linear layer as [out, in]; Flax, Keras and GPT-2's Conv1D as [in, out]. Add or remove a "
-    "transpose "
-    "in the converter. If both layouts are intended, describe them under `diff: transforms:`.",
+    "transpose in the converter. If both layouts are intended, describe them under `diff: transforms:`.",
     "Rotary embeddings pair neighbouring rows of a head (Meta, GGUF) or its two halves (Hugging Face). In the wrong "
     "order a model loads, and attends wrongly. Permute the query and key weights for the code that will run them.",
     "Some models, such as Gemma, store a norm's scale as its distance from 1. Add or subtract the constant once, to "
@@ -113,12 +113,7 @@ class Page {
     if (!is_verbose_) keep_a_variety(changes);
 
     screen_.heading(changes.size() < count ? "Largest changes, one of each kind first" : "Largest changes");
-    std::vector<Row> rows{{{"tensor", LENS_DIM},
-                           {"rel L2", LENS_DIM},
-                           {"mismatch", LENS_DIM},
-                           {"worst at", LENS_DIM},
-                           {"base", LENS_DIM},
-                           {"other", LENS_DIM}}};
+    std::vector<Row> rows{tables::titles({"tensor", "rel L2", "mismatch", "worst at", "base", "other"})};
     for (const Entry* entry : changes) rows.push_back(row_of_change(*entry));
     screen_.table(rows, "lrrlr");
     write_more(count - changes.size());

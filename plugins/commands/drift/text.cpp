@@ -4,6 +4,7 @@
 
 #include <lens/text.hpp>
 
+#include "lib/tables/titles.hpp"
 #include "median.hpp"
 #include "views.hpp"
 
@@ -80,8 +81,7 @@ std::string notes_on(const Run& run, const Interval& interval) {
 }
 
 void write_steps(const Run& run, Screen& screen) {
-  std::vector<Row> rows{
-      {{"checkpoint", LENS_DIM}, {"health", LENS_DIM}, {"moved", LENS_DIM}, {"pace", LENS_DIM}, {"tensors", LENS_DIM}}};
+  std::vector<Row> rows{tables::titles({"checkpoint", "health", "moved", "pace", "tensors"})};
   const Step* healthy = run.last_healthy();
   const auto start_row = [&](const Step& step) -> Row {
     if (&step == healthy) return {{step.label, LENS_BOLD}, {"last healthy", LENS_GREEN}};
@@ -133,8 +133,7 @@ void write_components(const Run& run, Screen& screen) {
     whole.push_back(interval.total.rel_l2());
   }
   if (components.empty()) return;
-  std::vector<Row> rows{
-      {{"component", LENS_DIM}, {"by step", LENS_DIM}, {"typical", LENS_DIM}, {"largest", LENS_DIM}, {"at", LENS_DIM}}};
+  std::vector<Row> rows{tables::titles({"component", "by step", "typical", "largest", "at"})};
   rows.push_back(series_row(run, {"whole model", LENS_BOLD}, whole));
   for (const auto& [name, values] : components) rows.push_back(series_row(run, name, values));
   screen.heading("Movement");

@@ -2,21 +2,15 @@
 
 #include <algorithm>
 #include <lens/vocabulary/tags.hpp>
-#include <numeric>
+#include "lib/alignment/views.hpp"
 
 #include <lens/vocabulary/metadata.hpp>
 
 namespace lens::quant {
 namespace {
 
-Shape dense_strides(const Shape& shape) {
-  Shape strides(shape.size());
-  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), std::uint64_t{1}, std::multiplies());
-  return strides;
-}
-
 View transposed(const Operand& tensor) {
-  View view{tensor.index, tensor.shape, dense_strides(tensor.shape)};
+  View view = alignment::whole(tensor.index, tensor.shape);
   for (Shape* axes : {&view.shape, &view.stride_elements}) std::swap((*axes)[axes->size() - 2], axes->back());
   return view;
 }
@@ -39,7 +33,9 @@ Pair pair_of(const Inputs& inputs, const Entry& entry, Fit fit) {
   Pair pair{entry.name(), base.index, other.index, pair_stats::encode(request_for(entry))};
   if (fit == Fit::transposed) pair.base = inputs.base.add(transposed(base));
   if (fit == Fit::reshaped) pair.other = inputs.other.add({other.index, base.shape});
-  if (fit == Fit::padded) pair.other = inputs.other.add({other.index, base.shape, dense_strides(other.shape)});
+  if (fit == Fit::padded)
+    pair.other =
+        inputs.other.add({other.index, base.shape, alignment::whole(other.index, other.shape).stride_elements});
   return pair;
 }
 
