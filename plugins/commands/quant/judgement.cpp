@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <lens/vocabulary/tags.hpp>
 
 #include <lens/text.hpp>
+#include <lens/vocabulary/tags.hpp>
 
 #include "lib/alignment/nothing_compared.hpp"
 #include "metrics.hpp"

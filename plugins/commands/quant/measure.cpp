@@ -1,10 +1,11 @@
 #include "measure.hpp"
 
 #include <algorithm>
-#include <lens/vocabulary/tags.hpp>
-#include "lib/alignment/views.hpp"
 
 #include <lens/vocabulary/metadata.hpp>
+#include <lens/vocabulary/tags.hpp>
+
+#include "lib/alignment/views.hpp"
 
 namespace lens::quant {
 namespace {
