@@ -1,7 +1,7 @@
 // NF4 and FP4: the flattened weight, high nibble first, in blocks that run across rows.
 #pragma once
 
-#include "schemes/integer/layout.hpp"
+#include "lib/integer_codes/layout.hpp"
 
 namespace lens::bitsandbytes {
 

@@ -3,10 +3,10 @@
 #include <lens/sdk/export.hpp>
 
 #include "four_bit.hpp"
+#include "lib/integer_codes/candidate.hpp"
 #include "lib/quantization/declarations.hpp"
 #include "lib/quantization/decoding.hpp"
 #include "lib/quantization/parts.hpp"
-#include "schemes/integer/candidate.hpp"
 
 namespace lens::bitsandbytes {
 namespace {
@@ -197,6 +197,8 @@ struct Bitsandbytes {
   static constexpr const char* description = "NF4, FP4 and 8-bit weights of bitsandbytes";
   // Its names are unmistakable, so it need not wait for the others.
   static constexpr int order = -2;
+  static constexpr std::array tags{tag::tensor_scale, tag::block_scale, tag::activation_scale, tag::packed,
+                                   tag::zero_start};
 
   static void recognise(Survey& checkpoint) {
     recognise_four_bit(checkpoint);

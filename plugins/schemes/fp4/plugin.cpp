@@ -21,12 +21,15 @@ void add_all(Survey& checkpoint, decltype(nvfp4_weight) weight_of) {
 struct Nvfp4 {
   static constexpr const char* id = "nvfp4";
   static constexpr const char* description = "NVFP4 as ModelOpt, compressed-tensors and ComfyUI store it";
+  static constexpr std::array tags{tag::tensor_scale, tag::block_scale, tag::activation_scale, tag::packed,
+                                   tag::zero_start};
   static void recognise(Survey& checkpoint) { add_all(checkpoint, nvfp4_weight); }
 };
 
 struct Mxfp4 {
   static constexpr const char* id = "mxfp4";
   static constexpr const char* description = "MXFP4 as gpt-oss, transformers, compressed-tensors and ModelOpt store it";
+  static constexpr std::array tags{tag::block_scale, tag::activation_scale, tag::packed, tag::zero_start};
   static void recognise(Survey& checkpoint) { add_all(checkpoint, mxfp4_weight); }
 };
 

@@ -166,6 +166,8 @@ void take_marker(const Survey& checkpoint, WeightSpec& weight) {
 struct Fp8 {
   static constexpr const char* id = "fp8";
   static constexpr const char* description = "FP8 with scales per tensor, channel or block (fp8-block), and MXFP8";
+  static constexpr std::array tags{tag::codes,  tag::tensor_scale, tag::block_scale, tag::activation_scale,
+                                   tag::packed, tag::zero_start};
 
   static void recognise(Survey& checkpoint) {
     Declarations declarations(checkpoint);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "candidate.hpp"
+#include "lib/integer_codes/candidate.hpp"
 #include "lib/quantization/declarations.hpp"
 
 namespace lens::integer {

@@ -23,6 +23,8 @@ struct Integer {
       "INT4, INT8 and other widths: GPTQ, AWQ, compressed-tensors, ModelOpt and ComfyUI";
   // Before the float schemes, which know some of these names too.
   static constexpr int order = -1;
+  static constexpr std::array tags{tag::tensor_scale, tag::block_scale, tag::activation_scale, tag::packed,
+                                   tag::zero_start,   tag::rescaled,    tag::rotated};
 
   static void recognise(Survey& checkpoint) {
     Declarations declarations(checkpoint);

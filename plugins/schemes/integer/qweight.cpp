@@ -3,8 +3,8 @@
 
 #include <utility>
 
-#include "code_band.hpp"
-#include "kernels.hpp"
+#include "lib/integer_codes/code_band.hpp"
+#include "lib/integer_codes/kernels.hpp"
 #include "lib/quantization/parts.hpp"
 #include "recognisers.hpp"
 

@@ -1,7 +1,7 @@
 // Each recogniser is given the free tensors of one leaf name and dtype, and adds those that are its own.
 #pragma once
 
-#include "candidate.hpp"
+#include "lib/integer_codes/candidate.hpp"
 #include "lib/quantization/declarations.hpp"
 
 namespace lens::integer {

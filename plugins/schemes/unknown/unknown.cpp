@@ -83,6 +83,7 @@ struct Unknown {
   static constexpr const char* id = "unknown";
   static constexpr const char* description = "Names quantized weights that no scheme decodes, and finds missing scales";
   static constexpr int order = 100;
+  static constexpr std::array tags{tag::codes, tag::block_scale, tag::activation_scale, tag::packed, tag::zero_start};
 
   static void recognise(Survey& checkpoint) {
     const std::vector<Layer> layers = quantized_layers(checkpoint);

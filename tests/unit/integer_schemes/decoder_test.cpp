@@ -5,9 +5,9 @@
 #include <cstring>
 #include <random>
 
+#include "lib/integer_codes/decoder.hpp"
+#include "lib/integer_codes/kernels.hpp"
 #include "schemes/bitsandbytes/four_bit.hpp"
-#include "schemes/integer/decoder.hpp"
-#include "schemes/integer/kernels.hpp"
 
 namespace {
 
