@@ -99,7 +99,7 @@ const Transport& Transports::for_address(std::string_view address) {
 std::string Transports::locate(const std::string& address) {
   std::string actual = for_address(address).locate(address);
   if (std::error_code error; actual.empty() && scheme_of(address).empty() && !std::filesystem::exists(address, error)) {
-    registry_.find_transport("https");  // It may be a web address without its scheme, whose plugin is not loaded yet.
+    registry_.load_transports();  // It may be an address without its scheme.
     for (const TransportOffer* offer : registry_.transports()) {
       if (actual.empty() && offer->table.locate != nullptr) actual = start(*offer).locate(address);
     }

@@ -110,6 +110,12 @@ void Registry::load_on_demand() {
   for (WaitingFolder& folder : waiting_) load(folder);
 }
 
+void Registry::load_transports() {
+  for (WaitingFolder& folder : waiting_) {
+    if (!folder.holds_formats) load(folder);
+  }
+}
+
 void Registry::load(WaitingFolder& folder) {
   const std::lock_guard lock(mutex_);
   if (folder.is_loaded) return;

@@ -85,6 +85,8 @@ class Registry {
   // Plugins wait in the subfolders "on-demand", "formats" and "formats/on-demand" until something is not found without
   // them. This loads them all.
   void load_on_demand();
+  // The same, without the folders of formats.
+  void load_transports();
   // The formats to try on a target, in rounds: first those that are always loaded, and then each waiting folder's.
   // A round loads its folder, and holds the same formats whatever was loaded before.
   [[nodiscard]] std::size_t format_rounds() const { return waiting_.size() + 1; }
