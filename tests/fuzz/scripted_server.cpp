@@ -88,7 +88,8 @@ bool has_served_only_content() { return server.has_served_only_content; }
 
 extern "C" CURLcode __wrap_curl_easy_perform(CURL* /*handle*/) { return server.answer_request(); }
 
-extern "C" CURLcode __wrap_curl_easy_setopt(CURL* /*handle*/, CURLoption option, ...) {
+// These two take libcurl's enumerations as numbers, since va_start must not follow a type that is promoted.
+extern "C" CURLcode __wrap_curl_easy_setopt(CURL* /*handle*/, unsigned option, ...) {
   va_list value;
   va_start(value, option);
   if (option == CURLOPT_URL) server.url = va_arg(value, const char*);
@@ -101,7 +102,7 @@ extern "C" CURLcode __wrap_curl_easy_setopt(CURL* /*handle*/, CURLoption option,
   return CURLE_OK;
 }
 
-extern "C" CURLcode __wrap_curl_easy_getinfo(CURL* /*handle*/, CURLINFO info, ...) {
+extern "C" CURLcode __wrap_curl_easy_getinfo(CURL* /*handle*/, unsigned info, ...) {
   va_list value;
   va_start(value, info);
   if (info == CURLINFO_RESPONSE_CODE) *va_arg(value, long*) = server.status;
