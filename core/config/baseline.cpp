@@ -98,8 +98,8 @@ Baseline::Baseline(const std::string& path) {
       lists_consequences_ = finding.contains("key");
     }
   } catch (const nlohmann::json::parse_error& error) {
-    throw usage_error(
-        fmt::format("the baseline {} is not valid JSON at byte {}. Write it with --save-baseline.", path, error.byte));
+    throw usage_error(fmt::format(
+        "the baseline {} is not valid JSON in UTF-8, at byte {}. Write it with --save-baseline.", path, error.byte));
   } catch (const std::ios_base::failure&) {
     throw usage_error(fmt::format("cannot read the baseline {}. Check that it is a file.", path));
   } catch (const nlohmann::json::exception&) {

@@ -213,17 +213,14 @@ std::string_view line_at(std::string_view text, int number) {
   return text.substr(0, text.find('\n'));
 }
 
-// Without a byte order mark, with every line ending in LF.
+// With every line ending in LF, and without the byte order mark, which yaml-cpp's positions do not count.
 std::string normalised(std::string_view text, const std::string& file) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") || text.find('\0') != std::string_view::npos) {
-    throw Origin{file}.error("this is UTF-16 or binary data. A config is YAML, saved as UTF-8.");
+  // yaml-cpp takes the byte 4 for the end of the file.
+  if (text.find_first_of(std::string_view("\0\4", 2)) != std::string_view::npos) {
+    throw Origin{file}.error("this is UTF-16, or holds a control character. A config is YAML, saved as UTF-8.");
   }
-  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
   std::string lines;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    // yaml-cpp takes this byte for the end of the file.
-    if (text[i] == '\x04')
-      throw Origin{file}.error("this holds a control character. A config is YAML, saved as UTF-8.");
+  for (std::size_t i = text.starts_with("\uFEFF") ? 3 : 0; i < text.size(); ++i) {
     if (text.substr(i, 2) != "\r\n") lines += text[i] == '\r' ? '\n' : text[i];
   }
   return lines;

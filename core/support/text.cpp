@@ -1,6 +1,7 @@
 #include "support/text.hpp"
 
 #include <array>
+#include <boost/nowide/utf/utf.hpp>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -9,26 +10,8 @@
 namespace lens::core {
 namespace {
 
-struct CodePoint {
-  char32_t value;
-  std::size_t bytes;  // 0 if the sequence is invalid
-};
-
-CodePoint first_code_point(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return {lead, 1};
-  const std::size_t bytes = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < bytes) return {lead, 0};
-  char32_t value = lead & (0x7FU >> bytes);
-  for (std::size_t i = 1; i < bytes; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xC0) != 0x80) return {lead, 0};
-    value = value << 6 | (next & 0x3FU);
-  }
-  constexpr std::array<char32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
-  const bool valid = value >= smallest[bytes] && value <= 0x10FFFF && (value < 0xD800 || value > 0xDFFF);
-  return valid ? CodePoint{value, bytes} : CodePoint{lead, 0};
-}
+using boost::nowide::utf::is_valid_codepoint;
+using Utf8 = boost::nowide::utf::utf_traits<char>;
 
 bool steers_layout(char32_t c) {
   return (c >= 0x80 && c <= 0x9F) || c == 0x61C || c == 0x200E || c == 0x200F || (c >= 0x2028 && c <= 0x202E) ||
@@ -62,31 +45,30 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 std::string escaped(std::string_view text) {
   std::string out;
   out.reserve(text.size());
-  while (!text.empty()) {
-    const auto [value, bytes] = first_code_point(text);
-    if (bytes == 0 || value < 0x20 || value == 0x7F) {
-      out += fmt::format("\\x{:02x}", std::uint32_t{value});
+  for (auto next = text.begin(); next != text.end();) {
+    const auto start = next;
+    const std::uint32_t value = Utf8::decode(next, text.end());
+    if (!is_valid_codepoint(value) || value < 0x20 || value == 0x7F) {
+      out += fmt::format("\\x{:02x}", static_cast<unsigned char>(*start));
+      next = start + 1;
     } else if (steers_layout(value)) {
-      out += fmt::format("\\u{:04x}", std::uint32_t{value});
+      out += fmt::format("\\u{:04x}", value);
     } else {
-      out += text.substr(0, bytes);
+      out.append(start, next);
     }
-    text.remove_prefix(std::max<std::size_t>(bytes, 1));
   }
   return out;
 }
 
 bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const std::size_t bytes = first_code_point(text).bytes;
-    if (bytes == 0) return false;
-    text.remove_prefix(bytes);
+  for (auto next = text.begin(); next != text.end();) {
+    if (!is_valid_codepoint(Utf8::decode(next, text.end()))) return false;
   }
   return true;
 }
 
 std::size_t display_width(std::string_view text) {
-  return static_cast<std::size_t>(std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xC0) != 0x80; }));
+  return static_cast<std::size_t>(std::ranges::count_if(text, Utf8::is_lead));
 }
 
 std::string wrapped(std::string_view text, std::size_t indent, std::size_t width) {

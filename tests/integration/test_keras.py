@@ -151,6 +151,17 @@ def test_an_archive_equals_its_weights_stored_deflated_or_remote(saved, tmp_path
     assert lens("diff", folder / "m.keras", folder / "m.weights.h5").code == 0
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_an_archives_config_may_be_in_any_encoding_that_keras_loads(keras, saved, tmp_path, encoding):
+    path = tmp_path / "m.keras"
+    with zipfile.ZipFile(saved[1] / "fresh/m.keras") as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).decode().encode(encoding) if name == "config.json" else old.read(name))
+    keras.saving.load_model(path)
+    run = lens("analyze", path)
+    assert (run.code, run.alarms) == (0, [])
+
+
 def test_a_damaged_archive(saved, tmp_path):
     whole, path = (saved[1] / "trained/m.keras").read_bytes(), tmp_path / "m.keras"
     for at in (whole.index(values_of(saved[0].weights[0]).numpy().tobytes()), whole.index(b"class_name")):

@@ -14,6 +14,7 @@ PAGE = b"\n<!doctype html><script>" + b"x;" * 5000 + b"</script><TITLE lang=en>\
 DOWNLOADS = {
     "lfs": (LFS, "440473133"),
     "page": (PAGE, '"Virus scan warning"'),
+    "marked page": (b"\xef\xbb\xbf" + PAGE, '"Virus scan warning"'),
     "xml": (b"<?xml version='1.0'?><Error><Code>AccessDenied</Code><Message>No</Message></Error>", "AccessDenied: No"),
     "json": (b'{"error": "Repository not found"}', "Repository not found"),
     "plain": (b"Entry not found", "Entry not found"),

@@ -8,6 +8,7 @@
 #include "formats/hdf5/file.hpp"
 #include "formats/hdf5/keras.hpp"
 #include "formats/hdf5/python_json.hpp"
+#include "lib/encoding/encoding.hpp"
 #include "lib/file_names/file_names.hpp"
 #include "lib/zip/zip.hpp"
 
@@ -60,8 +61,8 @@ void check_json(const lens::Source& source, const zip::Member& member, lens::Cat
   const lens::Source content = zip::open(source, member);
   const std::string text = content.read(0, member.size_bytes);
   content.rest();
-  // Keras hands the bytes to json.loads, which then skips a byte order mark.
-  const auto error = python_json_error(std::string_view(text).substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  // Keras hands the bytes to json.loads, which then takes any form of Unicode.
+  const auto error = python_json_error(encoding::to_utf8(text));
   if (!error) return;
   catalog.add(lens::Finding{.rule = error->ends_early ? lens::rule_id::truncated : lens::rule_id::malformed,
                             .message = fmt::format("{} in the archive is not JSON: {}", member.name, error->cause),

@@ -9,6 +9,7 @@
 #include <lens/sdk/tensor.hpp>
 #include <lens/vocabulary/metadata.hpp>
 
+#include "lib/encoding/encoding.hpp"
 #include "lib/json_walk/json_walk.hpp"
 
 namespace model_folder {
@@ -214,9 +215,8 @@ std::unique_ptr<DocumentReader> reader_of(std::string_view name) {
 }  // namespace
 
 bool begins_like_an_index(std::string_view head) {
-  std::string text(head);
-  std::erase(text, '\0');  // of UTF-16
-  const std::size_t start = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF\xFE\xFF");
+  const std::string text = encoding::to_utf8(head);
+  const std::size_t start = text.find_first_not_of(" \t\r\n");
   return start != std::string::npos && text[start] == '{' && text.find("\"weight_map\"") != std::string::npos;
 }
 

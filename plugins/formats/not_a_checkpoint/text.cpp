@@ -7,6 +7,8 @@
 
 #include <lens/text.hpp>
 
+#include "lib/encoding/encoding.hpp"
+
 namespace not_a_checkpoint {
 namespace {
 
@@ -96,8 +98,8 @@ Text plain(std::string_view text) {
 
 std::optional<Text> identify_text(std::string_view start) {
   if (!is_text(start)) return std::nullopt;
-  if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
-  start.remove_prefix(std::min(start.find_first_not_of(spaces), start.size()));
+  const std::string text = encoding::to_utf8(start);
+  start = std::string_view(text).substr(std::min(text.find_first_not_of(spaces), text.size()));
   if (start.starts_with("version https://git-lfs")) return lfs_pointer(start);
   if (start.starts_with('<')) return markup(start);
   if (start.starts_with('{') || start.starts_with('[')) return json(start);

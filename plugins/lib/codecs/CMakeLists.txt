@@ -1,1 +1,1 @@
-lens_plugin_library(codecs SOURCES codecs.cpp LIBRARIES ZLIB::ZLIB PkgConfig::zstd)
+lens_plugin_library(codecs SOURCES codecs.cpp LIBRARIES encoding ZLIB::ZLIB PkgConfig::zstd)

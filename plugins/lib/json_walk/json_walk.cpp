@@ -7,6 +7,8 @@
 #include <charconv>
 #include <vector>
 
+#include "lib/encoding/encoding.hpp"
+
 namespace json_walk {
 namespace {
 
@@ -14,10 +16,10 @@ constexpr const char* not_a_value = "text that is not a JSON value, such as a co
 
 bool is_constant(std::string_view text) { return text == "NaN" || text == "Infinity" || text == "-Infinity"; }
 
-// The library encodes a lone second half of a pair as if it were a character.
+// The library encodes a lone second half of a pair as if it were a character, which begins with this byte.
 bool has_surrogate(std::string_view utf8) {
-  for (auto at = utf8.find('\xED'); at != std::string_view::npos; at = utf8.find('\xED', at + 1)) {
-    if (at + 1 < utf8.size() && static_cast<unsigned char>(utf8[at + 1]) >= 0xA0) return true;
+  for (auto next = utf8.begin() + std::min(utf8.find('\xED'), utf8.size()); next != utf8.end();) {
+    if (encoding::Utf8::decode(next, utf8.end()) == boost::nowide::utf::illegal) return true;
   }
   return false;
 }
@@ -124,14 +126,17 @@ void mend_lone_surrogates(std::string& text) {
 }  // namespace
 
 std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor, Dialect dialect) {
-  if (text.starts_with("\xEF\xBB\xBF")) return SyntaxError{"it begins with a byte order mark", 0, false};
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) return SyntaxError{"it is UTF-16", 0, false};
   // The library takes a NUL for the end of the text.
   const std::string_view before_nul = text.substr(0, text.find('\0'));
   // In place, it allocates nothing, which it would not check. It reads a whole character even where that is cut.
   constexpr std::size_t longest_character = 4;
   std::string copy(before_nul.size() + longest_character, '\0');
   before_nul.copy(copy.data(), before_nul.size());
+  rapidjson::MemoryStream start(copy.data(), copy.size());
+  if (const rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> marked(start); marked.HasBOM()) {
+    return SyntaxError{marked.GetType() == rapidjson::kUTF8 ? "it begins with a byte order mark" : "it is UTF-16", 0,
+                       false};
+  }
   if (dialect == Dialect::python) mend_lone_surrogates(copy);
   rapidjson::InsituStringStream stream(copy.data());
   Events events(visitor, dialect);

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "lib/codecs/codecs.hpp"
+#include "lib/encoding/encoding.hpp"
 
 namespace pickle {
 namespace {
@@ -50,7 +51,7 @@ std::uint64_t Bytes::count(const lens::Source& pickle) const {
   std::uint64_t count = 0;
   for (std::uint64_t at = 0; at < stored_bytes(); at += step_bytes) {
     const std::string text = pickle.read(string_->offset_bytes() + at, std::min(step_bytes, stored_bytes() - at));
-    count += static_cast<std::uint64_t>(std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; }));
+    count += static_cast<std::uint64_t>(std::ranges::count_if(text, encoding::Utf8::is_lead));
   }
   return count;
 }

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <string>
 
+#include "lib/encoding/encoding.hpp"
 #include "lib/pickle/document.hpp"
 
 namespace pickle {
@@ -116,9 +117,7 @@ std::string unescaped_unicode(std::string_view text, Arena& arena) {
 
 void append_utf8(std::string& text, std::uint32_t code) {
   if (code > 0x10FFFF) throw lens::damaged("a string has a broken escape");
-  const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(following == 0 ? code : 0xFF80U >> following | code >> 6 * following);
-  for (int i = following; i-- > 0;) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
+  encoding::Utf8::encode(code, std::back_inserter(text));
 }
 
 Node* read_literal(Op op, Input& input, Arena& arena) {

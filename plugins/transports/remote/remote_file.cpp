@@ -7,6 +7,7 @@
 
 #include "http/backoff.hpp"
 #include "http/text.hpp"
+#include "lib/encoding/encoding.hpp"
 #include "range_receiver.hpp"
 
 namespace lens::remote {
@@ -32,13 +33,12 @@ bool means_changed(long status) { return status == 404 || status == 410 || statu
 
 // A page that a store holds in a checkpoint's place is damage, and comes by range and without this label.
 bool is_web_page(const Response& answer, std::string_view start) {
-  static const RE2 prose(R"(^(\xEF\xBB\xBF)?\s*([^\s\x00-\x1F{\[][^\x00]*)?$|^\xFF\xFE<\x00|^\xFE\xFF\x00<)",
-                         RE2::Latin1);
-  static const RE2 markup(
-      R"((?i)^(\xEF\xBB\xBF)?\s*<(!doctype html|!--|\?xml|(html|head|body|meta|title|script|h1|div|p)[\s>]))",
-      RE2::Latin1);
-  if (lowered(answer.header("content-type")).find("html") != std::string::npos) return RE2::PartialMatch(start, prose);
-  return answer.status == 200 && RE2::PartialMatch(start, markup);
+  static const RE2 prose(R"(^\s*([^\s\x00-\x1F{\[][^\x00]*)?$)", RE2::Latin1);
+  static const RE2 markup(R"((?i)^\s*<(!doctype html|!--|\?xml|(html|head|body|meta|title|script|h1|div|p)[\s>]))",
+                          RE2::Latin1);
+  if (lowered(answer.header("content-type")).find("html") != std::string::npos)
+    return RE2::PartialMatch(encoding::to_utf8(start), prose);
+  return answer.status == 200 && RE2::PartialMatch(encoding::to_utf8(start), markup);
 }
 
 Request redirected(const Request& original, Url url) {
