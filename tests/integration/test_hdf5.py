@@ -281,3 +281,11 @@ def test_only_its_own_files_load_the_library(tmp_path):
         for name in ("m.h5", "m.pt")
     }
     assert loaded == {"m.h5": True, "m.pt": False}
+
+
+def test_a_copy_in_a_folder_is_known_without_the_library(tmp_path):
+    sample(tmp_path / "tf_model.h5")
+    torch.save({"w": noise(8, 8)}, tmp_path / "pytorch_model.bin")
+    run = lens("analyze", tmp_path, env={"LD_DEBUG": "files"})
+    assert ("tf_model.h5", "alternative") in {(f["file"], f["kind"]) for f in run.checkpoint["coverage"]["files"]}
+    assert "libhdf5" not in run.stderr

@@ -129,6 +129,60 @@ def test_the_format_built_with_clang(tmp_path, box):
     servers.assert_stopped(lens("analyze", path, *options), 2, "--version 1")
 
 
+def test_an_outside_format_is_found_in_folders(tmp_path):
+    options = build_example("llama2c", tmp_path)
+    state, data = llama2c_model()
+    model = tmp_path / "model"
+    (model / "draft").mkdir(parents=True)
+    (model / "config.json").write_text('{"hidden_size": 64}')
+    (model / "stories.llama2c").write_bytes(data)
+    assert lens("analyze", model).code == 2
+    result = lens("analyze", model, *options)
+    assert (result.code, result.checkpoint["format"]) == (0, "llama2c"), result.stdout + result.stderr
+    assert_reads(result, state)
+
+    save_file(transformer(layers=2, width=64), model / "model.safetensors")
+    for name in "model.llama2c", "draft/small.llama2c":
+        (model / name).write_bytes(data)
+    result = lens("analyze", model, *options)
+    assert {"lm_head.weight", "stories.norm.weight", "draft.norm.weight"} <= set(result.tensors)
+    kinds = {entry["file"]: entry["kind"] for entry in result.checkpoint["coverage"]["files"]}
+    assert (kinds["model.llama2c"], kinds["draft/small.llama2c"]) == ("alternative", "part")
+
+    failed_download = b"<html><title>Sign in</title></html>"
+    for rule, damaged in {"not-a-checkpoint": failed_download, "malformed": bytes(4) + data[4:]}.items():
+        (model / "draft/small.llama2c").write_bytes(damaged)
+        result = lens("analyze", model, *options)
+        assert result.code == 1 and result.findings(rule), result.stdout + result.stderr
+
+    refused = lens("analyze", model, *options, "--junit", tmp_path / "new.llama2c")
+    assert refused.code == 2 and "a loader would take" in refused.stderr and not (tmp_path / "new.llama2c").exists()
+
+    saves = [tmp_path / f"run/step_{step}.llama2c" for step in (5, 10, 100)]
+    saves[0].parent.mkdir()
+    for save in saves:
+        save.write_bytes(data)
+    assert lens("drift", tmp_path / "run").code == 2
+    steps = lens("drift", tmp_path / "run", *options).report["drift"]["steps"]
+    assert [step["to"] for step in steps] == [str(save) for save in saves[1:]]
+
+
+def test_an_outside_format_of_folders_is_found_by_its_marker(tmp_path, prefix, box):
+    source = ROOT / "tests/integration/folder_format.cpp"
+    run("g++", "-std=c++20", "-shared", "-fPIC", "-I", prefix / "include", source, "-o", tmp_path / "slabs.so")
+    model, weight = tmp_path / "model", noise(256)
+    (model / "head").mkdir(parents=True)
+    save_file(transformer(layers=2), model / "model.safetensors")
+    (model / "head/w.slab").write_bytes(weight.numpy().tobytes())
+    assert "head.w" not in lens("analyze", model, "--plugin-dir", tmp_path).tensors
+
+    (model / "head/HEAD").write_text("1")
+    assert "head.w" in lens("analyze", model, "--plugin-dir", tmp_path).tensors
+    assert_reads(
+        box.analyze(f"{box.serve(servers.files_in(model)).url}/head/", "--plugin-dir", tmp_path), {"w": weight}
+    )
+
+
 def test_the_guide_runs_as_written(tmp_path):
     page = (ROOT / "docs/plugins.md").read_text()
     blocks = re.findall(r"([^\n]*)\n\n```(\w*)\n(.*?)```", page, flags=re.S)

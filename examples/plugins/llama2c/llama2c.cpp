@@ -5,6 +5,9 @@
 struct Llama2c {
   static constexpr const char* id = "llama2c";
   static constexpr const char* description = "Models exported by llama2.c with --version 1";
+  // The signature finds a file of any name. The names make one count as weights in a folder, and as a run's save.
+  static constexpr std::array file_types{
+      lens::FileType{.kind = LENS_TYPE_WEIGHTS, .names = "*.llama2c", .signature = "24ka"}};
 
   struct Header {
     std::uint32_t magic, version, dim, hidden_dim, layers, heads, kv_heads, vocabulary, max_positions;
@@ -13,14 +16,11 @@ struct Llama2c {
   static constexpr std::uint64_t header_bytes = 256;
   static constexpr std::uint32_t max_layers = 4096;
 
-  static std::uint32_t probe(const lens::Target& target) {
-    return target.head().starts_with("24ka") ? LENS_MATCH_CERTAIN : LENS_MATCH_NONE;
-  }
-
   // The file is untrusted, so every number that is divided by or looped over gets checked.
   static Header read_header(const lens::Source& file) {
     Header header{};
     file.read(0, &header, sizeof header);
+    if (header.magic != 0x616B3432) throw lens::damaged("it lacks the signature of llama2.c");
     if (header.version != 1) {
       throw lens::unsupported("it has version " + std::to_string(header.version) + ". Export it with --version 1.");
     }
