@@ -23,17 +23,8 @@ constexpr auto archives = std::to_array<lens::FileType>({
     {.signature = "1AY&SY", .signature_offset_bytes = 4, .description = "a bzip2 archive"},
     {.signature = "7z\xBC\xAF\x27\x1C", .description = "a 7-Zip archive"},
     {.signature = "Rar!\x1A\x07", .description = "a RAR archive"},
+    {.signature = "ustar", .signature_offset_bytes = 257, .description = "a tar archive"},
 });
-
-bool has_at(std::string_view head, std::size_t offset, std::string_view bytes) {
-  return head.size() >= offset && head.substr(offset).starts_with(bytes);
-}
-
-// Torch wrote the members sys_info, pickle, tensors and storages, perhaps each after an extended header.
-bool is_torch_tar(std::string_view head) {
-  constexpr std::size_t block_bytes = 512;
-  return has_at(head, 0, "sys_info\0"sv) || has_at(head, 2 * block_bytes, "sys_info\0"sv);
-}
 
 // Protocol buffers have no signature. A model begins with its small version in field 1, and then a later field.
 bool is_onnx(std::string_view head, std::string_view file_name) {
@@ -67,10 +58,6 @@ std::optional<Foreign> identify_foreign(const lens::Target& target) {
     if (!archive.has_signature_in(head)) continue;
     if (head.starts_with("PK") && head.find(".npy") != head.npos) return Foreign{"a NumPy archive", convert};
     return Foreign{archive.description, unpack};
-  }
-  if (has_at(head, 257, "ustar")) {
-    if (!is_torch_tar(head)) return Foreign{"a tar archive", unpack};
-    return Foreign{"in the tar format of the first PyTorch releases", "Load it with torch.load, and save it again."};
   }
   if (is_text_pickle(head)) return Foreign{"a pickle of protocol 0", convert};
   if (const auto named =
