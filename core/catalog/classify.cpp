@@ -37,7 +37,7 @@ void classify_parts(Checkpoint& checkpoint) {
     for (const std::size_t index : weight.derivation->inputs) {
       Tensor& part = checkpoint.tensors[index];
       const bool holds_codes = index == weight.derivation->inputs.front();
-      part.bucket = holds_codes ? weight.bucket : "quant_scale";
+      part.bucket = holds_codes ? weight.bucket : bucket::quant_scale;
       if (holds_codes) part.tags = checkpoint.intern(fmt::format("{} {}", part.tags, weight.tags));
       part.component = weight.component;
       part.layer = weight.layer;
@@ -73,9 +73,9 @@ void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& 
 
 bool counts_globally(const Tensor& tensor, const Selection& selection) {
   // The codes of a quantized weight are not on the scale of the other weights.
-  return tensor.is_floating() && tensor.part_of == no_tensor && !tensor.is_alias() && tensor.bucket != "buffer" &&
-         tensor.bucket != "quant_scale" &&
-         (tensor.bucket == "optimizer" ? selection.optimizer == OptimizerState::counted : !tensor.is_side);
+  return tensor.is_floating() && tensor.part_of == no_tensor && !tensor.is_alias() && tensor.bucket != bucket::buffer &&
+         tensor.bucket != bucket::quant_scale &&
+         (tensor.bucket == bucket::optimizer ? selection.optimizer == OptimizerState::counted : !tensor.is_side);
 }
 
 // When only the second name of a tied pair is selected, that name stands for the data in this run.
@@ -123,7 +123,7 @@ void select(Checkpoint& checkpoint, const Selection& selection) {
     tensor.included = selection.include.empty() || any_matches(selection.include, tensor.name);
     tensor.excluded =
         any_matches(selection.exclude, tensor.name) ||
-        ((tensor.bucket == "optimizer" || tensor.is_side) && selection.optimizer == OptimizerState::skipped);
+        ((tensor.bucket == bucket::optimizer || tensor.is_side) && selection.optimizer == OptimizerState::skipped);
     tensor.selected = tensor.included && !tensor.excluded;
     tensor.in_global = counts_globally(tensor, selection);
   }

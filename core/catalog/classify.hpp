@@ -14,7 +14,7 @@ struct Selection {
   OptimizerState optimizer = OptimizerState::checked;
 
   [[nodiscard]] bool covers(std::string_view name, std::string_view bucket) const {
-    return (bucket != "optimizer" || optimizer != OptimizerState::skipped) &&
+    return (bucket != lens::bucket::optimizer || optimizer != OptimizerState::skipped) &&
            (include.empty() || any_matches(include, name)) && !any_matches(exclude, name);
   }
 };

@@ -41,70 +41,72 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
     : format_(format), target_(target), context_(context), description_(description) {
   ++context_.depth;
   context_.is_named = false;
-  abi_ = {sizeof(lens_catalog),
-          this,
-          [](const lens_catalog* self, const lens_storage* storage, uint64_t* id, const lens_sink* error) {
-            return guard(error, [&] { *id = from(self).add_storage(widened(storage)); });
-          },
-          [](const lens_catalog* self, const lens_tensor* tensor, const lens_sink* error) {
-            return guard(error, [&] { from(self).add_tensor(widened(tensor)); });
-          },
-          [](const lens_catalog* self, const lens_finding* finding, const lens_sink* error) {
-            return guard(error, [&] { from(self).description_.content.findings.push_back(Finding::from(finding)); });
-          },
-          [](const lens_catalog* self, lens_str key, lens_str json, const lens_sink* error) {
-            return guard(error, [&] { from(self).description_.content.facts.push_back({copied(key), copied(json)}); });
-          },
-          [](const lens_catalog* self, lens_str path, lens_str reason, const lens_sink* error) {
-            return guard(error, [&] {
-              from(self).description_.content.left_out.push_back({copied(path), copied(reason)});
-            });
-          },
-          [](const lens_catalog* self, const lens_str* paths, size_t count, const lens_part** out,
-             const lens_sink* error) { return guard(error, [&] { from(self).open_parts(paths, count, out); }); },
-          [](const lens_catalog* self, const lens_source* source, const lens_part** out, const lens_sink* error) {
-            return guard(error, [&] { *out = from(self).open_nested(Source::from(source)); });
-          },
-          [](const lens_catalog* self, const lens_part* part, lens_str prefix, const lens_sink* error) {
-            return guard(error, [&] { from(self).adopt(from(part), view(prefix)); });
-          },
-          [](const lens_catalog* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
-             void* job_context, const lens_sink* error) {
-            return guard(error, [&] { from(self).for_each(count, [&](std::size_t i) { call(job, job_context, i); }); });
-          },
-          [](const lens_catalog* /*self*/, const lens_source* source, lens_str hex, const lens_sink* error) {
-            return guard(error, [&] {
-              auto* file = dynamic_cast<FileSource*>(&Source::from(source));
-              if (file == nullptr) throw plugin_error("a SHA-256 is given for something that is not a whole file");
-              file->expect_sha256(copied(hex));
-            });
-          },
-          [](const lens_catalog* self, lens_str message, const lens_sink* error) {
-            return guard(error, [&] { from(self).description_.content.add_failure(unsupported(copied(message))); });
-          },
-          [](const lens_catalog* self, const lens_part* part) {
-            if (part == nullptr) {
-              from(self).description_.content.is_side = true;
-            } else if (std::optional<Description>& theirs = from(part).description) {
-              theirs->content.is_side = true;
-            }
-          },
-          [](const lens_catalog* self, lens_str path, uint32_t kind, lens_str reason, const lens_sink* error) {
-            return guard(error, [&] { from(self).add_file(view(path), kind, view(reason)); });
-          },
-          [](const lens_catalog* self, lens_str path, const lens_part** out, const lens_sink* error) {
-            return guard(error, [&] { *out = from(self).open_folder(view(path)); });
-          },
-          [](const lens_catalog* self, lens_str path) -> int {
-            return from(self).description_.content.inventory.has(view(path));
-          },
-          [](const lens_catalog* self, const lens_part* part, size_t tensor, double* values, size_t* count,
-             const lens_sink* error) {
-            return guard(error, [&] { *count = from(self).peek(from(part), tensor, {values, *count}); });
-          },
-          [](const lens_catalog* self, lens_str path, int* answer, const lens_sink* error) {
-            return guard(error, [&] { *answer = from(self).has_format(view(path)); });
-          }};
+  abi_ = {
+      sizeof(lens_catalog),
+      this,
+      [](const lens_catalog* self, const lens_storage* storage, uint64_t* id, const lens_sink* error) {
+        return guard(error, [&] { *id = from(self).add_storage(widened(storage)); });
+      },
+      [](const lens_catalog* self, const lens_tensor* tensor, const lens_sink* error) {
+        return guard(error, [&] { from(self).add_tensor(widened(tensor)); });
+      },
+      [](const lens_catalog* self, const lens_finding* finding, const lens_sink* error) {
+        return guard(error, [&] { from(self).description_.content.findings.push_back(Finding::from(finding)); });
+      },
+      [](const lens_catalog* self, lens_str key, lens_str json, const lens_sink* error) {
+        return guard(error, [&] { from(self).description_.content.metadata.push_back({copied(key), copied(json)}); });
+      },
+      [](const lens_catalog* self, lens_str path, lens_str reason, const lens_sink* error) {
+        return guard(error, [&] {
+          from(self).description_.content.left_out.push_back({copied(path), copied(reason)});
+        });
+      },
+      [](const lens_catalog* self, const lens_str* paths, size_t count, const lens_part** out, const lens_sink* error) {
+        return guard(error, [&] { from(self).open_parts(paths, count, out); });
+      },
+      [](const lens_catalog* self, const lens_source* source, const lens_part** out, const lens_sink* error) {
+        return guard(error, [&] { *out = from(self).open_nested(Source::from(source)); });
+      },
+      [](const lens_catalog* self, const lens_part* part, lens_str prefix, const lens_sink* error) {
+        return guard(error, [&] { from(self).adopt(from(part), view(prefix)); });
+      },
+      [](const lens_catalog* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*), void* job_context,
+         const lens_sink* error) {
+        return guard(error, [&] { from(self).for_each(count, [&](std::size_t i) { call(job, job_context, i); }); });
+      },
+      [](const lens_catalog* /*self*/, const lens_source* source, lens_str hex, const lens_sink* error) {
+        return guard(error, [&] {
+          auto* file = dynamic_cast<FileSource*>(&Source::from(source));
+          if (file == nullptr) throw plugin_error("a SHA-256 is given for something that is not a whole file");
+          file->expect_sha256(copied(hex));
+        });
+      },
+      [](const lens_catalog* self, lens_str message, const lens_sink* error) {
+        return guard(error, [&] { from(self).description_.content.add_failure(unsupported(copied(message))); });
+      },
+      [](const lens_catalog* self, const lens_part* part) {
+        if (part == nullptr) {
+          from(self).description_.content.is_side = true;
+        } else if (std::optional<Description>& theirs = from(part).description) {
+          theirs->content.is_side = true;
+        }
+      },
+      [](const lens_catalog* self, lens_str path, uint32_t kind, lens_str reason, const lens_sink* error) {
+        return guard(error, [&] { from(self).add_file(view(path), kind, view(reason)); });
+      },
+      [](const lens_catalog* self, lens_str path, const lens_part** out, const lens_sink* error) {
+        return guard(error, [&] { *out = from(self).open_folder(view(path)); });
+      },
+      [](const lens_catalog* self, lens_str path) -> int {
+        return from(self).description_.content.inventory.has(view(path));
+      },
+      [](const lens_catalog* self, const lens_part* part, size_t tensor, double* values, size_t* count,
+         const lens_sink* error) {
+        return guard(error, [&] { *count = from(self).peek(from(part), tensor, {values, *count}); });
+      },
+      [](const lens_catalog* self, lens_str path, int* answer, const lens_sink* error) {
+        return guard(error, [&] { *answer = from(self).has_format(view(path)); });
+      }};
 }
 
 std::uint64_t Collector::add_storage(const lens_storage& storage) {
@@ -285,7 +287,7 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   for (Finding& finding : theirs.findings) {
     for (std::string& name : finding.tensors) name.insert(0, prefix);
   }
-  for (Fact& fact : theirs.facts) fact.key.insert(0, prefix);
+  for (MetadataEntry& entry : theirs.metadata) entry.key.insert(0, prefix);
   if (ours.format.empty()) ours.format = theirs.format;
   if (!part.path.empty()) ours.inventory.add(part.path, {});
   ours.inventory.adopt(theirs.inventory, part.folder);
@@ -293,7 +295,7 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   move_all(theirs.tensors, ours.tensors);
   move_all(theirs.findings, ours.findings);
   move_all(theirs.failures, ours.failures);
-  move_all(theirs.facts, ours.facts);
+  move_all(theirs.metadata, ours.metadata);
   move_all(theirs.left_out, ours.left_out);
   move_all(part.description->readers, description_.readers);
   move_all(part.description->storages, description_.storages);

@@ -107,9 +107,9 @@ void refuse_partial_copy(const Checkpoint& copy) {
 }
 
 // Shards repeat each other's metadata.
-void drop_repeated_facts(std::vector<Fact>& facts) {
+void drop_repeated_keys(std::vector<MetadataEntry>& metadata) {
   std::unordered_set<std::string> keys;
-  std::erase_if(facts, [&](const Fact& fact) { return !keys.insert(fact.key).second; });
+  std::erase_if(metadata, [&](const MetadataEntry& entry) { return !keys.insert(entry.key).second; });
 }
 
 }  // namespace
@@ -177,7 +177,7 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
     if (entry.kind != FileKind::part) checkpoint.open->targets.disown(target.address_of(path));
     if (!entry.reason.empty()) checkpoint.left_out.push_back({path, entry.reason});
   }
-  drop_repeated_facts(checkpoint.facts);
+  drop_repeated_keys(checkpoint.metadata);
   validate(checkpoint);
   return checkpoint;
 }

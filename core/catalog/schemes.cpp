@@ -23,9 +23,9 @@ class SchemeView {
         [](const lens_survey* self, lens_str name) { return from(self).find(view(name)); },
         [](const lens_survey* self, size_t tensor) -> int { return from(self).is_free(tensor); },
         [](const lens_survey* self, lens_str key, lens_str* json) -> int {
-          for (const Fact& fact : from(self).checkpoint_.facts) {
-            if (fact.key != view(key)) continue;
-            *json = to_c(fact.json);
+          for (const MetadataEntry& entry : from(self).checkpoint_.metadata) {
+            if (entry.key != view(key)) continue;
+            *json = to_c(entry.json);
             return 1;
           }
           return 0;
@@ -154,7 +154,8 @@ class SchemeView {
       tensor.dtype = part.true_dtype;
     }
     tensor.part_of = checkpoint_.tensors.size() + checkpoint_.derived.size();
-    tensor.tags = checkpoint_.intern(copied(part.tags) + (is_packed ? " packed" : ""));
+    tensor.tags =
+        checkpoint_.intern(is_packed ? fmt::format("{} {}", view(part.tags), tag::packed) : copied(part.tags));
     return tensor;
   }
 

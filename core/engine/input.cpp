@@ -12,7 +12,7 @@ Input::Input(Checkpoint checkpoint, const CommandContext& context)
       context_(context),
       name_(checkpoint_.target),
       format_(checkpoint_.format),
-      facts_(checkpoint_.facts) {
+      metadata_(checkpoint_.metadata) {
   while (infos_.size() < checkpoint_.tensors.size() + checkpoint_.derived.size()) {
     infos_.push_back(info_of(checkpoint_.at(infos_.size()), infos_.size()));
   }
@@ -27,7 +27,7 @@ Input::Input(Checkpoint checkpoint, const CommandContext& context)
               describe_member(from(self).checkpoint_, from(self).infos_[index], *out);
           },
           [](const lens_input* self, size_t index, lens_str* key, lens_str* json) -> int {
-            return describe_fact(from(self).facts_, index, *key, *json);
+            return describe_metadata(from(self).metadata_, index, *key, *json);
           },
           [](const lens_input* self, size_t index, int selected) { from(self).select(index, selected != 0); },
           [](const lens_input* self, const lens_view* view, uint64_t* index, const lens_sink* error) {

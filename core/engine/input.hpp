@@ -57,7 +57,7 @@ class Input {
   // The command may still ask for these while it writes its part of the report, which has the checkpoint by then.
   std::string name_;
   std::string format_;
-  std::vector<Fact> facts_;
+  std::vector<MetadataEntry> metadata_;
   std::optional<Released> released_;
   std::deque<lens_tensor_info> infos_;
   std::vector<std::string> needed_placeholders_;

@@ -39,7 +39,8 @@ std::uint64_t Checkpoint::parameter_count() const {
   std::uint64_t total = 0;
   for (std::size_t i = 0; i < tensors.size() + derived.size(); ++i) {
     const Tensor& tensor = at(i);
-    if (tensor.is_alias() || tensor.is_side || tensor.bucket == "optimizer" || tensor.part_of != no_tensor) continue;
+    if (tensor.is_alias() || tensor.is_side || tensor.bucket == bucket::optimizer || tensor.part_of != no_tensor)
+      continue;
     total += std::min(tensor.element_count, unknown - total);
   }
   return total;

@@ -15,7 +15,7 @@ namespace lens::core {
 
 struct OpenFiles;
 
-struct Fact {
+struct MetadataEntry {
   std::string key;
   std::string json;
 };
@@ -42,7 +42,7 @@ struct Checkpoint {
   std::map<std::string, std::uint64_t> file_sizes;
   std::vector<Tensor> tensors;
   std::deque<Tensor> derived;  // quantized weights and then views, numbered after the stored tensors
-  std::vector<Fact> facts;
+  std::vector<MetadataEntry> metadata;
   Inventory inventory;
   std::vector<LeftOut> left_out;
   std::vector<Finding> findings;

@@ -5,16 +5,18 @@
 #include <tuple>
 
 #include <lens/sdk/dtype.hpp>
+#include <lens/vocabulary/tags.hpp>
 
 #include "support/basics.hpp"
 
 namespace lens::core {
 
-inline constexpr std::array<std::string_view, 10> bucket_names{"kernel",    "bias",    "norm_scale", "norm_shift",
-                                                               "embedding", "adapter", "buffer",     "quant_scale",
-                                                               "optimizer", "other"};
-inline constexpr std::array<std::string_view, 9> component_names{"attention", "mlp",       "expert", "router", "conv",
-                                                                 "norm",      "embedding", "head",   "other"};
+inline constexpr std::array<std::string_view, 10> bucket_names{
+    bucket::kernel,  bucket::bias,   bucket::norm_scale,  bucket::norm_shift, bucket::embedding,
+    bucket::adapter, bucket::buffer, bucket::quant_scale, bucket::optimizer,  bucket::other};
+inline constexpr std::array<std::string_view, 9> component_names{
+    component::attention, component::mlp,       component::expert, component::router, component::conv,
+    component::norm,      component::embedding, component::head,   component::other};
 
 inline constexpr std::size_t no_tensor = SIZE_MAX;
 
@@ -96,8 +98,8 @@ struct Tensor {
 
   // The texts belong to the checkpoint.
   std::string_view scheme = {};
-  std::string_view bucket = "other";
-  std::string_view component = "other";
+  std::string_view bucket = lens::bucket::other;
+  std::string_view component = lens::component::other;
   std::string_view role = {};
   std::string_view tags = {};
   std::uint64_t layer = unknown;

@@ -40,10 +40,10 @@ void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info,
   std::memcpy(&out, &member, std::min<std::size_t>(out.struct_size, sizeof member));
 }
 
-bool describe_fact(const std::vector<Fact>& facts, std::size_t index, lens_str& key, lens_str& json) {
-  if (index >= facts.size()) return false;
-  key = to_c(facts[index].key);
-  json = to_c(facts[index].json);
+bool describe_metadata(const std::vector<MetadataEntry>& metadata, std::size_t index, lens_str& key, lens_str& json) {
+  if (index >= metadata.size()) return false;
+  key = to_c(metadata[index].key);
+  json = to_c(metadata[index].json);
   return true;
 }
 

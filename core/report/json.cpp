@@ -101,7 +101,7 @@ void write_checkpoint(JsonWriter& json, const Report& report, const Checkpoint& 
   json.key("tensor_count").integer(checkpoint.tensors.size());
   json.key("parameter_count").integer(checkpoint.parameter_count());
   json.key("metadata").begin_object();
-  for (const Fact& fact : checkpoint.facts) json.key(fact.key).embedded(fact.json);
+  for (const MetadataEntry& entry : checkpoint.metadata) json.key(entry.key).embedded(entry.json);
   json.end();
   write_coverage(json.key("coverage"), report, checkpoint);
   json.key("tensors").begin_array();

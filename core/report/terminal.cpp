@@ -9,8 +9,8 @@
 namespace lens::core {
 namespace {
 
-constexpr std::size_t shown_facts = 12;
-constexpr std::size_t shown_fact_bytes = 60;
+constexpr std::size_t shown_entries = 12;
+constexpr std::size_t shown_value_bytes = 60;
 constexpr std::size_t shown_left_out = 6;
 
 std::string cell(double value) { return std::isnan(value) ? "-" : rounded_number(value); }
@@ -160,14 +160,14 @@ void write_coverage(const Report& report, const Checkpoint& checkpoint, bool ver
   }
 }
 
-void write_facts(const Checkpoint& checkpoint, bool verbose, Screen& screen) {
+void write_metadata(const Checkpoint& checkpoint, bool verbose, Screen& screen) {
   std::vector<std::string> parts;
-  for (const Fact& fact : checkpoint.facts) {
-    if (!verbose && (parts.size() == shown_facts || fact.json.size() > shown_fact_bytes)) continue;
-    parts.push_back(fmt::format("{}={}", fact.key, json_as_text(fact.json)));
+  for (const MetadataEntry& entry : checkpoint.metadata) {
+    if (!verbose && (parts.size() == shown_entries || entry.json.size() > shown_value_bytes)) continue;
+    parts.push_back(fmt::format("{}={}", entry.key, json_as_text(entry.json)));
   }
-  if (parts.size() < checkpoint.facts.size())
-    parts.push_back(fmt::format("{} more with --verbose", checkpoint.facts.size() - parts.size()));
+  if (parts.size() < checkpoint.metadata.size())
+    parts.push_back(fmt::format("{} more with --verbose", checkpoint.metadata.size() - parts.size()));
   if (parts.empty()) return;
   screen.heading("Metadata");
   screen.paragraph(joined(parts, ", "), 2);
@@ -235,7 +235,7 @@ void write_checkpoint(const Report& report, const Checkpoint& checkpoint, const 
   write_findings(checkpoint.findings, detail.verbose ? Folding{} : Folding{5, 8}, screen);
   if (checkpoint.tensors.empty()) return;
   write_coverage(report, checkpoint, detail.verbose, screen);
-  write_facts(checkpoint, detail.verbose, screen);
+  write_metadata(checkpoint, detail.verbose, screen);
   if (Coverage(checkpoint).read > 0) {
     write_groups(report, checkpoint, false, screen);
     if (detail.verbose) write_groups(report, checkpoint, true, screen);

@@ -54,7 +54,7 @@ struct View {
   }
 
   static int fact(const lens_checkpoint* self, size_t index, lens_str* key, lens_str* json) {
-    return describe_fact(from(self).checkpoint.facts, index, *key, *json);
+    return describe_metadata(from(self).checkpoint.metadata, index, *key, *json);
   }
 
   static void member(const lens_checkpoint* self, size_t index, lens_member* out) {

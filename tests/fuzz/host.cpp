@@ -122,8 +122,8 @@ void require_refusal(const Error& error) {
 
 bool was_read_whole(const core::Checkpoint& checkpoint) {
   for (const Error& failure : checkpoint.failures) require_refusal(failure);
-  for (const core::Fact& fact : checkpoint.facts) {
-    if (!nlohmann::json::accept(fact.json)) fail("the fact '" + fact.key + "' is not valid JSON");
+  for (const core::MetadataEntry& entry : checkpoint.metadata) {
+    if (!nlohmann::json::accept(entry.json)) fail("the metadata '" + entry.key + "' is not valid JSON");
   }
   const core::Coverage coverage(checkpoint);
   return coverage.read > 0 && coverage.lost + coverage.unchecked == 0;

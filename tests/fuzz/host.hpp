@@ -16,7 +16,7 @@ std::string address_of(std::string_view path);
 // Fails unless the error blames the input.
 void require_refusal(const Error& error);
 
-// Also fails if a plugin did, or a fact is not JSON.
+// Also fails if a plugin did, or metadata is not JSON.
 bool was_read_whole(const core::Checkpoint& checkpoint);
 
 // Fails unless the JSON is valid.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <sstream>
@@ -25,10 +26,12 @@ struct FileType {
   const char* description = "";
 
   [[nodiscard]] bool has_name(std::string_view file_name) const {
-    const std::string name(file_name);
     for (std::string_view rest = names; !rest.empty();) {
-      const std::string glob(rest.substr(0, rest.find(' ')));
-      if (::fnmatch(glob.c_str(), name.c_str(), 0) == 0) return true;
+      const std::string_view glob = rest.substr(0, rest.find(' '));
+      // A folder may hold very many files, and the last character rules out most globs.
+      const bool may_match =
+          !glob.empty() && (file_name.ends_with(glob.back()) || std::strchr("*?]", glob.back()) != nullptr);
+      if (may_match && ::fnmatch(std::string(glob).c_str(), std::string(file_name).c_str(), 0) == 0) return true;
       rest.remove_prefix(std::min(glob.size() + 1, rest.size()));
     }
     return false;
