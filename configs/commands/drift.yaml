@@ -109,6 +109,7 @@ rules:
     # tensor with values as widely spaced changed in `share` of its elements.
     params: {resolutions: 100, share: 0.5, may_pause: 0, may_lack_gradient: 0, may_be_base: 1, is_up: 0, blow_up: 6}
     let:
+      # Only a tensor that stands still has these two metrics. Without them, nothing shows that it could move.
       could_move: fallback(move_in_resolutions, 0) >= resolutions || fallback(coarse_changed_share, 0) >= share
       is_pause: may_pause && moves_again
       lacks_gradient: may_lack_gradient && is_module_moving && role_changed_share < 0.9

@@ -127,7 +127,7 @@ struct Copy {
     return std::ranges::any_of(sets, [](const Twins* twins) { return is_evidence(*twins); });
   }
 
-  // Alike for copies that one slip explains: the same modules in each layer, or whole modules at the same distances.
+  // Alike for copies that one mistake explains: the same modules in each layer, or whole modules at the same distances.
   [[nodiscard]] std::string cause() const {
     std::string key = without_numbers(modules.stem);
     const auto origin = numbering::number(modules.parts.front());
