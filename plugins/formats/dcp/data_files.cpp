@@ -6,15 +6,14 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "formats/dcp/metadata.hpp"
 #include "lib/safetensors/header.hpp"
-#include "lib/safetensors/tensors.hpp"
 #include "lib/torch/view.hpp"
 
 namespace dcp {
 namespace {
 
 constexpr std::size_t max_files = 200'000;
-constexpr std::uint64_t max_pointer_bytes = 200;
 
 template <class Visit>
 void for_each_sound_item(Plan& plan, Visit visit) {
@@ -178,15 +177,6 @@ void open_data_files(Plan& plan, const Folder& folder, lens::Catalog& catalog) {
   read_blobs(plan, catalog);
   find_cuts(plan);
   find_shared_bytes(plan);
-}
-
-std::optional<lens::Finding> find_lfs_pointer(const lens::Source& source) {
-  if (source.size() > max_pointer_bytes) return std::nullopt;
-  if (!source.read_some(0, max_pointer_bytes).starts_with("version https://git-lfs")) return std::nullopt;
-  return lens::Finding{.rule = lens::rule_id::not_a_checkpoint,
-                       .message = "the file is a Git LFS pointer, not the data that it stands for",
-                       .advice = "Install Git LFS and run `git lfs pull` in the clone.",
-                       .file = source.name()};
 }
 
 }  // namespace dcp

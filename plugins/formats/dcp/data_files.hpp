@@ -9,7 +9,4 @@ namespace dcp {
 // Afterwards an item either has a fault or lies within an open file, where no other item does.
 void open_data_files(Plan& plan, const Folder& folder, lens::Catalog& catalog);
 
-// A `not-a-checkpoint` finding, if the file is a pointer that a clone without Git LFS left.
-std::optional<lens::Finding> find_lfs_pointer(const lens::Source& source);
-
 }  // namespace dcp

@@ -20,13 +20,11 @@
 namespace dcp {
 namespace {
 
-enum class Writer { torch, hugging_face };
-
 struct Found {
-  Writer writer;
   Folder folder;
   std::string iteration = {};    // the subfolder that a Megatron run's tracker names
   bool has_bad_tracker = false;  // it names none, so that is the latest
+  bool is_hugging_face = false;
 };
 
 bool has_shards(const Folder& folder) { return std::ranges::any_of(folder.files(), hugging_face::is_shard); }
@@ -40,7 +38,7 @@ std::optional<Found> find_iteration(const Folder& run) {
     const auto is_verl_step = [](const std::string& name) { return name.starts_with("global_step_"); };
     const bool is_gone = run.is_listed() && latest.files().empty() && latest.folders().empty() &&
                          !file_names::has_weights(run) && std::ranges::none_of(run.folders(), is_verl_step);
-    if (is_gone || holds_save(latest)) return Found{Writer::torch, latest, *iteration};
+    if (is_gone || holds_save(latest)) return Found{latest, *iteration};
     return std::nullopt;
   }
   std::string last;
@@ -48,15 +46,16 @@ std::optional<Found> find_iteration(const Folder& run) {
     if (megatron::is_iteration(name)) last = std::max(last, name);
   }
   if (last.empty() || !holds_save(run.below(last))) return std::nullopt;
-  return Found{Writer::torch, run.below(last), last, true};
+  return Found{run.below(last), last, true};
 }
 
 std::optional<Found> find_checkpoint(const Folder& top) {
-  if (holds_save(top)) return Found{Writer::torch, top};
-  if (has_shards(top)) return Found{Writer::hugging_face, top};
+  if (holds_save(top)) return Found{top};
+  if (has_shards(top)) return Found{.folder = top, .is_hugging_face = true};
   // Consolidated files hold the same weights as sharded/, and they are what gets loaded.
   if (top.has_folder("sharded") && !file_names::has_weights(top)) {
-    if (Folder sharded = top.below("sharded"); has_shards(sharded)) return Found{Writer::hugging_face, sharded};
+    const Folder sharded = top.below("sharded");
+    if (has_shards(sharded)) return Found{.folder = sharded, .is_hugging_face = true};
   }
   return find_iteration(top);
 }
@@ -108,7 +107,7 @@ void describe_file(const lens::Target& target, lens::Catalog& catalog) {
                                             : "is not the metadata of a distributed checkpoint"));
   }
   const Folder folder(target);
-  add_plan(rank_of(name, metadata_name) ? read_save(folder, catalog) : read_save(target.source()), folder, catalog);
+  add_plan(rank_of(name, metadata_name) ? read_save(folder, catalog) : read_metadata(target.source()), folder, catalog);
 }
 
 void enter_run(const Folder& run, const Found& found, lens::Catalog& catalog) {
@@ -129,7 +128,7 @@ void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
   const auto found = find_checkpoint(top);
   if (!found) {
     // If the store refused the guesses, that is the cause, and this throws it.
-    if (const auto metadata = top.open(metadata_name)) return add_plan(read_save(*metadata), top, catalog);
+    if (const auto metadata = top.open(metadata_name)) return add_plan(read_metadata(*metadata), top, catalog);
     throw lens::unsupported(target.name() + " has neither .metadata nor .distcp files. Name the folder of one save.");
   }
   const Folder& folder = found->folder;
@@ -146,8 +145,8 @@ void describe_folder(const lens::Target& target, lens::Catalog& catalog) {
     if (folder.is_listed() && !file_names::has_index(folder))
       return catalog.adopt(catalog.open_folder(found->iteration));
   }
-  add_plan(found->writer == Writer::torch ? read_save(folder, catalog) : hugging_face::read_shards(folder, catalog),
-           folder, catalog);
+  add_plan(found->is_hugging_face ? hugging_face::read_shards(folder, catalog) : read_save(folder, catalog), folder,
+           catalog);
 }
 
 struct Dcp {

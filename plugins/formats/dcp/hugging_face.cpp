@@ -6,12 +6,10 @@
 #include <map>
 #include <set>
 
-#include "formats/dcp/data_files.hpp"
 #include "formats/dcp/metadata.hpp"
 #include "lib/file_names/file_names.hpp"
 #include "lib/json_walk/json.hpp"
 #include "lib/safetensors/header.hpp"
-#include "lib/safetensors/tensors.hpp"
 
 namespace dcp::hugging_face {
 namespace {

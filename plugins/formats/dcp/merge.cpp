@@ -17,6 +17,8 @@ void drop_repeated_chunks(std::vector<Chunk>& chunks) {
 
 class Merger {
  public:
+  explicit Merger(Plan& plan) : plan_(plan) {}
+
   void add(Plan rank) {
     std::unordered_map<const lens::Finding*, lens::Finding*> findings{{nullptr, nullptr}};
     for (lens::Finding& finding : rank.findings) findings[&finding] = plan_.report(std::move(finding));
@@ -36,11 +38,6 @@ class Merger {
       for (Chunk& chunk : tensor.chunks) renumber(chunk.item);
       add_tensor(std::move(tensor));
     }
-  }
-
-  Plan finish() && {
-    for (Tensor& tensor : plan_.tensors) drop_repeated_chunks(tensor.chunks);
-    return std::move(plan_);
   }
 
  private:
@@ -70,7 +67,7 @@ class Merger {
     tensor.chunks.clear();
   }
 
-  Plan plan_;
+  Plan& plan_;
   std::unordered_map<std::string, std::uint32_t> files_;
   std::unordered_map<std::string, std::size_t> tensors_;
   std::unordered_set<std::string> objects_;
@@ -80,9 +77,11 @@ class Merger {
 }  // namespace
 
 Plan merge(std::vector<Plan> ranks) {
-  Merger merger;
+  Plan plan;
+  Merger merger(plan);
   for (Plan& rank : ranks) merger.add(std::move(rank));
-  return std::move(merger).finish();
+  for (Tensor& tensor : plan.tensors) drop_repeated_chunks(tensor.chunks);
+  return plan;
 }
 
 }  // namespace dcp

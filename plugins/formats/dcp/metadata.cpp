@@ -21,6 +21,7 @@ using pickle::Node;
 
 constexpr std::size_t max_fields = 64;
 constexpr std::size_t max_named_imports = 8;
+constexpr std::uint64_t max_pointer_bytes = 200;
 constexpr const char* restore_advice =
     "Copy the metadata again. It alone says where the tensors are, so without a good copy use an earlier checkpoint.";
 
@@ -208,6 +209,7 @@ bool begins_like_metadata(std::string_view head) {
 }
 
 Plan read_metadata(const lens::Source& source) {
+  if (auto pointer = find_lfs_pointer(source)) return Plan::lost_to(std::move(*pointer));
   Plan plan;
   pickle::Document document;
   try {
@@ -216,13 +218,21 @@ Plan read_metadata(const lens::Source& source) {
     Reader(plan, source.name(), document.node_count()).read(root);
   } catch (const lens::Error& error) {
     if (error.status() != LENS_DAMAGED) throw;
-    plan = {};
-    plan.cause_of_gaps = plan.report(damage_of(source, error));
+    plan = Plan::lost_to(damage_of(source, error));
   }
   if (auto unsafe = unsafe_finding(torch::unsafe_imports(document, source), "the metadata", source.name())) {
     plan.report(std::move(*unsafe));
   }
   return plan;
+}
+
+std::optional<lens::Finding> find_lfs_pointer(const lens::Source& source) {
+  if (source.size() > max_pointer_bytes) return std::nullopt;
+  if (!source.read_some(0, max_pointer_bytes).starts_with("version https://git-lfs")) return std::nullopt;
+  return lens::Finding{.rule = lens::rule_id::not_a_checkpoint,
+                       .message = "the file is a Git LFS pointer, not the data that it stands for",
+                       .advice = "Install Git LFS and run `git lfs pull` in the clone.",
+                       .file = source.name()};
 }
 
 std::optional<lens::Finding> unsafe_finding(const std::vector<std::string>& imports, std::string_view subject,

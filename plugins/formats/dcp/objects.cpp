@@ -6,8 +6,6 @@
 #include <span>
 #include <tuple>
 
-#include <lens/sdk/export.hpp>
-
 #include "formats/dcp/metadata.hpp"
 #include "formats/dcp/progress.hpp"
 #include "lib/codecs/codecs.hpp"
@@ -76,19 +74,13 @@ void drop_runs_past_remote_limits(std::vector<Run>& runs, const Plan& plan) {
 
 // The frame does not declare its size, and a ZIP is read from its end.
 lens::Source decompress(const lens::Source& stored) {
-  const lens::Source stream = stored.decode(codecs::zstd());
+  const ScopedDecoder stream{stored.decode(codecs::zstd())};
   std::uint64_t size = 0;
-  try {
-    std::string block(16 << 10, '\0');
-    while (const std::size_t count = stream.read_some(size, block.data(), block.size())) {
-      size += count;
-      if (size > max_decoded_bytes) throw lens::unsupported("it decompresses to more than the limit of 1 GiB");
-    }
-  } catch (const lens::Error&) {
-    stream.rest();
-    throw;
+  std::string block(16 << 10, '\0');
+  while (const std::size_t count = stream.source.read_some(size, block.data(), block.size())) {
+    size += count;
+    if (size > max_decoded_bytes) throw lens::unsupported("it decompresses to more than the limit of 1 GiB");
   }
-  stream.rest();
   return stored.decode(codecs::zstd(), size);
 }
 
@@ -96,14 +88,13 @@ class Inspector {
  public:
   Inspector(Inspection& result, const lens::Source& file) : result_(result), object_(*result.object), file_(file) {}
 
-  // `fetched` is the stored item, unless that is large.
+  // `fetched` is the stored item, if that is remote and small.
   void inspect(std::optional<std::string_view> fetched) {
     std::optional<lens::Source> archive;
     try {
       // A copy in memory spares the format that reads a remote object's tensors a second request.
-      const lens::Source stored = fetched && file_.is_remote()
-                                      ? file_.from_memory(*fetched)
-                                      : file_.slice(object_.item.offset_bytes, object_.item.length_bytes);
+      const lens::Source stored =
+          fetched ? file_.from_memory(*fetched) : file_.slice(object_.item.offset_bytes, object_.item.length_bytes);
       archive = object_.item.coding == Coding::zstd_archive ? decompress(stored) : stored;
       const bool has_tensors = archive->size() > run_bytes
                                    ? inspect_archive(*archive)

@@ -70,6 +70,19 @@ struct Plan {
   lens::Finding* cause_of_gaps = nullptr;
 
   lens::Finding* report(lens::Finding finding) { return &findings.emplace_back(std::move(finding)); }
+
+  // For metadata that cannot be read.
+  static Plan lost_to(lens::Finding cause) {
+    Plan plan;
+    plan.cause_of_gaps = plan.report(std::move(cause));
+    return plan;
+  }
+};
+
+// Frees a source's decoder, whose window is large, at the end of the scope. It comes back if the source is read on.
+struct ScopedDecoder {
+  lens::Source source;
+  ~ScopedDecoder() { source.rest(); }
 };
 
 // Whether a failure concerns the content of one item or file, and so should not stop the others.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <set>
 
-#include "formats/dcp/data_files.hpp"
 #include "formats/dcp/metadata.hpp"
 #include "lib/zip/zip.hpp"
 
@@ -43,13 +42,10 @@ std::uint32_t count_ranks(const Folder& folder) {
 
 Plan read_rank(const Folder& folder, std::uint32_t rank) {
   const std::string name = rank_metadata_name(rank);
-  if (const auto metadata = folder.guess(name)) return read_save(*metadata);
-  Plan plan;
-  plan.cause_of_gaps =
-      plan.report({.rule = lens::rule_id::missing_shard,
-                   .message = fmt::format("each rank saved its own metadata, but {} is not there", name),
-                   .file = folder.name_of(name)});
-  return plan;
+  if (const auto metadata = folder.guess(name)) return read_metadata(*metadata);
+  return Plan::lost_to({.rule = lens::rule_id::missing_shard,
+                        .message = fmt::format("each rank saved its own metadata, but {} is not there", name),
+                        .file = folder.name_of(name)});
 }
 
 Plan read_ranks(const Folder& folder, std::uint32_t count, lens::Catalog& catalog) {
@@ -100,17 +96,9 @@ bool holds_save(const Folder& folder) {
   return data && begins_like_data(data->read_some(0, head_bytes));
 }
 
-Plan read_save(const lens::Source& metadata) {
-  auto pointer = find_lfs_pointer(metadata);
-  if (!pointer) return read_metadata(metadata);
-  Plan plan;
-  plan.cause_of_gaps = plan.report(std::move(*pointer));
-  return plan;
-}
-
 Plan read_save(const Folder& folder, lens::Catalog& catalog) {
   if (const auto metadata = folder.guess(metadata_name)) {
-    Plan plan = read_save(*metadata);
+    Plan plan = read_metadata(*metadata);
     if (folder.has_file(unfinished_metadata_name)) {
       plan.report(unfinished(folder, unfinished_metadata_name,
                              "a later save into this folder did not finish, so .metadata is older than the data"));
@@ -119,7 +107,7 @@ Plan read_save(const Folder& folder, lens::Catalog& catalog) {
   }
   if (const std::uint32_t ranks = count_ranks(folder); ranks > 0) return read_ranks(folder, ranks, catalog);
   // A server that refuses dot files has not shown that the save is unfinished: this throws its refusal.
-  if (const auto metadata = folder.open(metadata_name)) return read_save(*metadata);
+  if (const auto metadata = folder.open(metadata_name)) return read_metadata(*metadata);
   return read_unfinished(folder);
 }
 

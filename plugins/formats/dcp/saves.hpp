@@ -12,9 +12,6 @@ bool holds_save(const Folder& folder);
 // From `.metadata`, or else from each rank's, or else from what an unfinished save left.
 Plan read_save(const Folder& folder, lens::Catalog& catalog);
 
-// From one metadata file.
-Plan read_save(const lens::Source& metadata);
-
 // Enters the metadata and the data files in the inventory, also those that the plan does not use.
 void enter_files(const Plan& plan, const Folder& folder, lens::Catalog& catalog);
 

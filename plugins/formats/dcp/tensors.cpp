@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include <lens/text.hpp>
 
 #include "formats/dcp/ends.hpp"
@@ -43,12 +41,6 @@ bool is_row_major(const lens::Shape& extent, const lens::Shape& strides) {
   return true;
 }
 
-// Frees a decoder, whose window is large, until the host reads on.
-struct Resting {
-  lens::Source source;
-  ~Resting() { source.rest(); }
-};
-
 // Finds a chunk's values in its archive, just before they are read.
 struct Locator {
   lens::Source file;
@@ -59,7 +51,7 @@ struct Locator {
   lens::Location operator()() const {
     const lens::Source stored = file.slice(place.offset_bytes, place.length_bytes);
     const bool is_compressed = place.coding == Coding::zstd_archive;
-    const Resting archive{is_compressed ? stored.decode(checked_zstd()) : stored};
+    const ScopedDecoder archive{is_compressed ? stored.decode(checked_zstd()) : stored};
     const torch::Item item = torch::read_item(archive.source);
     auto strides = strides_for(extent, item);
     if (!strides || item.type != type) {

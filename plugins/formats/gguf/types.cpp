@@ -1,80 +1,268 @@
+// Each type unpacks one block into groups of 16 codes. Its comment lists the block's fields, with their bytes.
 #include "types.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <cstring>
 
-#include "blocks.hpp"
+#include "kernels.hpp"
 
 namespace lens::gguf {
 namespace {
 
+using Byte = std::uint8_t;
+using Codes = Byte __attribute__((vector_size(group_values)));
+using CodeWords = std::uint64_t __attribute__((vector_size(group_values)));
+
+// Adding it changes no value, not even the sign of a zero.
+constexpr float no_offset = -0.0F;
+constexpr Levels non_linear_levels{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
+constexpr Levels doubled_e2m1_levels{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+template <class Value>
+Value load(const Byte* at) {
+  Value value;
+  std::memcpy(&value, at, sizeof value);
+  return value;
+}
+
+float half_at(const Byte* at) { return f16_to_float(load<std::uint16_t>(at)); }
+
+// `Width` bits from each of 16 bytes.
+template <unsigned Width>
+Codes field(const Byte* at, std::size_t first_bit) {
+  return std::bit_cast<Codes>(load<CodeWords>(at) >> first_bit) & Byte{(1U << Width) - 1};
+}
+
+// 16 where a bit of these two bytes is set, and otherwise 0.
+Codes fifth_bits(const Byte* at) {
+  constexpr std::uint64_t each_byte = 0x0101010101010101;
+  constexpr std::uint64_t own_bit = 0x8040201008040201;
+  const CodeWords bits{at[0] * each_byte & own_bit, at[1] * each_byte & own_bit};
+  return std::bit_cast<Codes>(std::bit_cast<Codes>(bits) != 0) & 16;
+}
+
+void fill(Group& group, Codes codes, float scale, float offset = no_offset) {
+  std::memcpy(group.codes.data(), &codes, sizeof codes);
+  group.scale = scale;
+  group.offset = offset;
+}
+
+float times(float scale, int factor) { return scale * static_cast<float>(factor); }
+
+// scale 2, nibbles 16. The low nibbles are the first 16 values.
+void unpack_q4_0(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  fill(out[0], field<4>(block + 2, 0) - 8, scale);
+  fill(out[1], field<4>(block + 2, 4) - 8, scale);
+}
+
+// scale 2, offset 2, nibbles 16
+void unpack_q4_1(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  const float offset = half_at(block + 2);
+  fill(out[0], field<4>(block + 4, 0), scale, offset);
+  fill(out[1], field<4>(block + 4, 4), scale, offset);
+}
+
+// scale 2, fifth bits 4, nibbles 16
+void unpack_q5_0(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  fill(out[0], (field<4>(block + 6, 0) | fifth_bits(block + 2)) - 16, scale);
+  fill(out[1], (field<4>(block + 6, 4) | fifth_bits(block + 4)) - 16, scale);
+}
+
+// scale 2, offset 2, fifth bits 4, nibbles 16
+void unpack_q5_1(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  const float offset = half_at(block + 2);
+  fill(out[0], field<4>(block + 8, 0) | fifth_bits(block + 4), scale, offset);
+  fill(out[1], field<4>(block + 8, 4) | fifth_bits(block + 6), scale, offset);
+}
+
+// scale 2, codes 32
+void unpack_q8_0(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  fill(out[0], load<Codes>(block + 2), scale);
+  fill(out[1], load<Codes>(block + 18), scale);
+}
+
+// The K types interleave their codes in runs of 32 bytes, each of which holds a field of 8 / Width runs of values.
+template <unsigned Width>
+Codes k_field(const Byte* runs, std::size_t group) {
+  constexpr std::size_t fields = 8 / Width;
+  const std::size_t run = group / 2;
+  return field<Width>(runs + run / fields * 32 + group % 2 * group_values, run % fields * Width);
+}
+
+// factors of the scale and the minimum 16, codes 64, scale 2, minimum 2
+void unpack_q2_k(const Byte* block, Group* out) {
+  const float scale = half_at(block + 80);
+  const float minimum = half_at(block + 82);
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < 16; ++i) {
+    fill(out[i], k_field<2>(block + 16, i), times(scale, block[i] & 15), -times(minimum, block[i] >> 4));
+  }
+}
+
+// third bits 32, low bits 64, low nibbles of the factors 8, their high bits 4, scale 2
+void unpack_q3_k(const Byte* block, Group* out) {
+  const float scale = half_at(block + 108);
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < 16; ++i) {
+    const int factor = (block[96 + i % 8] >> (i / 8 * 4) & 15) | (block[104 + i % 4] >> (i / 4 * 2) & 3) << 4;
+    fill(out[i], (k_field<2>(block + 32, i) | k_field<1>(block, i) << 2) - 4, times(scale, factor - 32));
+  }
+}
+
+// scale 2, minimum 2, eight 6-bit factors of each 12, then the codes
+template <class CodesOf>
+void unpack_with_minimum(const Byte* block, Group* out, CodesOf codes_of) {
+  const float scale = half_at(block);
+  const float minimum = half_at(block + 2);
+  const Byte* packed = block + 4;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < 8; ++i) {
+    const int of_scale = i < 4 ? packed[i] & 63 : (packed[i + 4] & 15) | packed[i - 4] >> 6 << 4;
+    const int of_minimum = i < 4 ? packed[i + 4] & 63 : packed[i + 4] >> 4 | packed[i] >> 6 << 4;
+    fill(out[2 * i], codes_of(2 * i), times(scale, of_scale), -times(minimum, of_minimum));
+    fill(out[2 * i + 1], codes_of(2 * i + 1), times(scale, of_scale), -times(minimum, of_minimum));
+  }
+}
+
+// nibbles 128
+void unpack_q4_k(const Byte* block, Group* out) {
+  unpack_with_minimum(block, out, [&](std::size_t i) { return k_field<4>(block + 16, i); });
+}
+
+// fifth bits 32, nibbles 128
+void unpack_q5_k(const Byte* block, Group* out) {
+  unpack_with_minimum(block, out,
+                      [&](std::size_t i) { return k_field<4>(block + 48, i) | k_field<1>(block + 16, i) << 4; });
+}
+
+// nibbles 128 (in runs of 64 bytes), high bits 64, factors 16, scale 2
+void unpack_q6_k(const Byte* block, Group* out) {
+  const float scale = half_at(block + 208);
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < 16; ++i) {
+    const Codes low = field<4>(block + i / 8 * 64 + i % 4 * group_values, i / 4 % 2 * 4);
+    fill(out[i], (low | k_field<2>(block + 128, i) << 4) - 32, times(scale, load<std::int8_t>(block + 192 + i)));
+  }
+}
+
+// scale 4, codes 256, sums of the groups 32
+void unpack_q8_k(const Byte* block, Group* out) {
+  for (std::size_t i = 0; i < 16; ++i) fill(out[i], load<Codes>(block + 4 + i * group_values), load<float>(block));
+}
+
+void unpack_nibbles(const Byte* nibbles, float scale, Group* out) {
+  fill(out[0], field<4>(nibbles, 0), scale);
+  fill(out[1], field<4>(nibbles, 4), scale);
+}
+
+// scale 2, nibbles 16
+void unpack_iq4_nl(const Byte* block, Group* out) { unpack_nibbles(block + 2, half_at(block), out); }
+
+// scale 2, high bits of the factors 2, their low nibbles 4, nibbles 128
+void unpack_iq4_xs(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < 8; ++i) {
+    const int factor = (block[4 + i / 2] >> (i % 2 * 4) & 15) | (block[2 + i / 4] >> (i % 4 * 2) & 3) << 4;
+    unpack_nibbles(block + 8 + i * group_values, times(scale, factor - 32), out + 2 * i);
+  }
+}
+
+// exponent 1, nibbles 16. The scale is 2^(exponent - 128), since the levels are doubled. ggml has no code for NaN.
+void unpack_mxfp4(const Byte* block, Group* out) {
+  const std::uint32_t exponent = block[0];
+  unpack_nibbles(block + 1, std::bit_cast<float>(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), out);
+}
+
+// Decodes to F32, with the bits that ggml gives.
+template <std::uint32_t Values, std::uint32_t Bytes, void (*Unpack)(const Byte*, Group*)>
+Encoding encoding_of(const Levels* levels = nullptr) {
+  return {Values, Bytes, [levels](const void* blocks, std::size_t count, std::uint64_t /*first*/, void* out) {
+            constexpr std::size_t groups_per_block = Values / group_values;
+            std::array<Group, 128> groups;
+            for (std::size_t done = 0; done < count;) {
+              const std::size_t batch = std::min(count - done, groups.size() / groups_per_block);
+              for (std::size_t i = 0; i < batch; ++i) {
+                Unpack(static_cast<const Byte*>(blocks) + (done + i) * Bytes, &groups[i * groups_per_block]);
+              }
+              if (levels != nullptr) look_up(*levels, groups.data(), batch * groups_per_block);
+              expand(groups.data(), batch * groups_per_block, static_cast<float*>(out) + done * Values);
+              done += batch;
+            }
+          }};
+}
+
 struct KnownType {
   std::uint32_t id;
-  std::string_view name;
-  // Only for a type that is not read.
-  std::uint32_t values_per_block = 0;
-  std::uint32_t bytes_per_block = 0;
+  const char* name;
+  Encoding blocks = {};  // without a decoder if the type is not read
 };
 
-constexpr auto known_types = std::to_array<KnownType>({
+const std::vector<KnownType> known_types{
     {0, "F32"},
     {1, "F16"},
-    {2, "Q4_0"},
-    {3, "Q4_1"},
-    {6, "Q5_0"},
-    {7, "Q5_1"},
-    {8, "Q8_0"},
+    {2, "Q4_0", encoding_of<32, 18, unpack_q4_0>()},
+    {3, "Q4_1", encoding_of<32, 20, unpack_q4_1>()},
+    {6, "Q5_0", encoding_of<32, 22, unpack_q5_0>()},
+    {7, "Q5_1", encoding_of<32, 24, unpack_q5_1>()},
+    {8, "Q8_0", encoding_of<32, 34, unpack_q8_0>()},
     {9, "Q8_1"},  // for activations only; its blocks have 36 bytes in ggml, and 40 in the Python package
-    {10, "Q2_K"},
-    {11, "Q3_K"},
-    {12, "Q4_K"},
-    {13, "Q5_K"},
-    {14, "Q6_K"},
-    {15, "Q8_K"},
-    {16, "IQ2_XXS", 256, 66},
-    {17, "IQ2_XS", 256, 74},
-    {18, "IQ3_XXS", 256, 98},
-    {19, "IQ1_S", 256, 50},
-    {20, "IQ4_NL"},
-    {21, "IQ3_S", 256, 110},
-    {22, "IQ2_S", 256, 82},
-    {23, "IQ4_XS"},
+    {10, "Q2_K", encoding_of<256, 84, unpack_q2_k>()},
+    {11, "Q3_K", encoding_of<256, 110, unpack_q3_k>()},
+    {12, "Q4_K", encoding_of<256, 144, unpack_q4_k>()},
+    {13, "Q5_K", encoding_of<256, 176, unpack_q5_k>()},
+    {14, "Q6_K", encoding_of<256, 210, unpack_q6_k>()},
+    {15, "Q8_K", encoding_of<256, 292, unpack_q8_k>()},
+    {16, "IQ2_XXS", {256, 66, nullptr}},
+    {17, "IQ2_XS", {256, 74, nullptr}},
+    {18, "IQ3_XXS", {256, 98, nullptr}},
+    {19, "IQ1_S", {256, 50, nullptr}},
+    {20, "IQ4_NL", encoding_of<32, 18, unpack_iq4_nl>(&non_linear_levels)},
+    {21, "IQ3_S", {256, 110, nullptr}},
+    {22, "IQ2_S", {256, 82, nullptr}},
+    {23, "IQ4_XS", encoding_of<256, 136, unpack_iq4_xs>(&non_linear_levels)},
     {24, "I8"},
     {25, "I16"},
     {26, "I32"},
     {27, "I64"},
     {28, "F64"},
-    {29, "IQ1_M", 256, 56},
+    {29, "IQ1_M", {256, 56, nullptr}},
     {30, "BF16"},
     {31, "Q4_0_4_4"},
     {32, "Q4_0_4_8"},
     {33, "Q4_0_8_8"},
-    {34, "TQ1_0", 256, 54},
-    {35, "TQ2_0", 256, 66},
-    {39, "MXFP4"},
-    {40, "NVFP4", 64, 36},
-    {41, "Q1_0", 128, 18},
-});
+    {34, "TQ1_0", {256, 54, nullptr}},
+    {35, "TQ2_0", {256, 66, nullptr}},
+    {39, "MXFP4", encoding_of<32, 17, unpack_mxfp4>(&doubled_e2m1_levels)},
+    {40, "NVFP4", {64, 36, nullptr}},
+    {41, "Q1_0", {128, 18, nullptr}},
+};
 
 }  // namespace
 
 Type type_of(std::uint32_t id) {
-  const auto* const known = std::ranges::find(known_types, id, &KnownType::id);
+  const auto known = std::ranges::find(known_types, id, &KnownType::id);
   if (known == known_types.end()) {
     return {.name = fmt::format("TYPE_{}", id),
             .why_unread = fmt::format("the GGUF type {} is not one that this version of lens knows", id)};
   }
-  const std::string name(known->name);
+  const std::string name = known->name;
   if (const auto plain = dtype_named(name)) return {name, *plain, 1, static_cast<std::uint32_t>(traits(*plain).bytes)};
-  if (const auto encoding = block_encoding(name)) {
-    return {name, LENS_F32, encoding->values_per_block, encoding->bytes_per_block, encoding};
-  }
-  return {.name = name,
-          .values_per_block = known->values_per_block,
-          .bytes_per_block = known->bytes_per_block,
-          .why_unread = "lens has no decoder for the GGUF type " + name};
+  const Encoding& blocks = known->blocks;
+  if (blocks.decode) return {name, LENS_F32, blocks.values_per_block, blocks.bytes_per_block, blocks};
+  return {name,
+          LENS_F32,
+          blocks.values_per_block,
+          blocks.bytes_per_block,
+          std::nullopt,
+          "lens has no decoder for the GGUF type " + name};
 }
 
 }  // namespace lens::gguf

@@ -7,9 +7,9 @@
 
 #include "formats/hdf5/file.hpp"
 #include "formats/hdf5/keras.hpp"
-#include "formats/hdf5/python_json.hpp"
 #include "lib/encoding/encoding.hpp"
 #include "lib/file_names/file_names.hpp"
+#include "lib/json_walk/json_walk.hpp"
 #include "lib/zip/zip.hpp"
 
 namespace hdf5 {
@@ -62,8 +62,9 @@ void check_json(const lens::Source& source, const zip::Member& member, lens::Cat
   const std::string text = content.read(0, member.size_bytes);
   content.rest();
   // Keras hands the bytes to json.loads, which then takes any form of Unicode.
-  const auto error = python_json_error(encoding::to_utf8(text));
-  if (!error) return;
+  const auto error = json_walk::check(encoding::to_utf8(text), json_walk::Dialect::python);
+  // Being beyond the limits of lens is no fault: no config holds a weight.
+  if (!error || error->is_limit) return;
   catalog.add(lens::Finding{.rule = error->ends_early ? lens::rule_id::truncated : lens::rule_id::malformed,
                             .message = fmt::format("{} in the archive is not JSON: {}", member.name, error->cause),
                             .file = source.name(),

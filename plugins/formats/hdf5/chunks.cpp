@@ -3,6 +3,9 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <list>
+#include <map>
+#include <mutex>
 #include <span>
 
 #include <lens/sdk/export.hpp>
@@ -11,15 +14,91 @@
 #include "formats/hdf5/filters.hpp"
 
 namespace hdf5 {
-namespace {
 
 constexpr std::uint64_t spare_cache_bytes = 32 << 20;
 constexpr std::uint64_t slot_overhead_bytes = 256;
+
+// What a pass leaves half used goes when room is needed.
+class ChunkCache {
+ public:
+  struct Slot {
+    std::mutex mutex;  // held while it is filled
+    std::string bytes;
+  };
+  using Key = const void*;
+
+  // Makes room for one more reader of such a band while it lives.
+  class Reader {
+   public:
+    Reader(ChunkCache& cache, std::uint64_t band_bytes) : cache_(cache), band_bytes_(band_bytes) {
+      const std::lock_guard lock(cache_.mutex_);
+      cache_.active_band_bytes_ += band_bytes_;
+      cache_.peak_band_bytes_ = std::max(cache_.peak_band_bytes_, cache_.active_band_bytes_);
+    }
+    Reader(const Reader&) = delete;
+    Reader& operator=(const Reader&) = delete;
+    ~Reader() {
+      const std::lock_guard lock(cache_.mutex_);
+      cache_.active_band_bytes_ -= band_bytes_;
+    }
+
+   private:
+    ChunkCache& cache_;
+    std::uint64_t band_bytes_;
+  };
+
+  // The slot may be empty. It is kept until `uses` have been counted.
+  std::shared_ptr<Slot> find(Key key, std::uint64_t bytes, std::uint64_t uses) {
+    const std::lock_guard lock(mutex_);
+    if (const auto found = by_key_.find(key); found != by_key_.end()) {
+      held_.splice(held_.begin(), held_, found->second);
+      return held_.front().slot;
+    }
+    held_.push_front({key, std::make_shared<Slot>(), bytes + slot_overhead_bytes, uses});
+    by_key_[key] = held_.begin();
+    held_bytes_ += held_.front().bytes;
+    // A slab of rows can begin in one band and end in the next.
+    while (held_.size() > 1 && held_bytes_ > spare_cache_bytes + 2 * peak_band_bytes_) drop(std::prev(held_.end()));
+    return held_.front().slot;
+  }
+
+  void count_uses(Key key, std::uint64_t uses) {
+    const std::lock_guard lock(mutex_);
+    const auto found = by_key_.find(key);
+    if (found == by_key_.end()) return;
+    found->second->uses_left -= std::min(uses, found->second->uses_left);
+    if (found->second->uses_left == 0) drop(found->second);
+  }
+
+ private:
+  struct Held {
+    Key key;
+    std::shared_ptr<Slot> slot;
+    std::uint64_t bytes;
+    std::uint64_t uses_left;
+  };
+
+  void drop(std::list<Held>::iterator held) {
+    held_bytes_ -= held->bytes;
+    by_key_.erase(held->key);
+    held_.erase(held);
+  }
+
+  std::mutex mutex_;
+  std::list<Held> held_;  // the most recently used first
+  std::map<Key, std::list<Held>::iterator> by_key_;
+  std::uint64_t held_bytes_ = 0;
+  std::uint64_t active_band_bytes_ = 0;
+  std::uint64_t peak_band_bytes_ = 0;
+};
+
+namespace {
+
 constexpr std::uint64_t max_request_bytes = 4 << 20;
 constexpr std::uint64_t max_gap_bytes = 64 << 10;
 
 // Consecutive elements of one chunk.
-struct Stretch {
+struct Run {
   std::uint64_t cell;
   std::uint64_t in_chunk;
   std::uint64_t in_output;
@@ -67,32 +146,32 @@ class ChunkReader {
 
   void read(std::uint64_t first, std::size_t count, char* out) const {
     const ChunkCache::Reader reader(*cache_, room_bytes_);
-    const std::vector<Stretch> stretches = stretches_of(first, count);
+    const std::vector<Run> runs = runs_of(first, count);
     // Workers on neighbouring rows need the same chunks. Each passes over those that another is decoding.
-    std::vector<std::span<const Stretch>> put_off;
+    std::vector<std::span<const Run>> deferred;
     try {
-      for (auto begin = stretches.begin(), end = begin; begin != stretches.end(); begin = end) {
-        end = std::find_if(begin, stretches.end(), [&](const Stretch& next) { return next.cell != begin->cell; });
-        if (!copy({begin, end}, out, false)) put_off.emplace_back(begin, end);
+      for (auto begin = runs.begin(), end = begin; begin != runs.end(); begin = end) {
+        end = std::find_if(begin, runs.end(), [&](const Run& next) { return next.cell != begin->cell; });
+        if (!copy({begin, end}, out, false)) deferred.emplace_back(begin, end);
       }
     } catch (const lens::Error&) {
       // The first damaged chunk is the one to report, for any number of workers.
-      for (const auto of_chunk : put_off) copy(of_chunk, out, true);
+      for (const auto of_chunk : deferred) copy(of_chunk, out, true);
       throw;
     }
-    for (const auto of_chunk : put_off) copy(of_chunk, out, true);
+    for (const auto of_chunk : deferred) copy(of_chunk, out, true);
     if (dataset_->type.is_big_endian) swap_bytes(out, count);
   }
 
  private:
   // Sorted by cell.
-  [[nodiscard]] std::vector<Stretch> stretches_of(std::uint64_t first, std::uint64_t count) const {
+  [[nodiscard]] std::vector<Run> runs_of(std::uint64_t first, std::uint64_t count) const {
     const lens::Shape& shape = dataset_->shape;
     const lens::Shape& chunk = dataset_->chunk_shape;
-    std::vector<Stretch> stretches;
+    std::vector<Run> runs;
     for (std::uint64_t done = 0; done < count;) {
       const std::uint64_t column = (first + done) % shape.back();
-      Stretch next{0, 0, done, std::min({count - done, shape.back() - column, chunk.back() - column % chunk.back()})};
+      Run next{0, 0, done, std::min({count - done, shape.back() - column, chunk.back() - column % chunk.back()})};
       std::uint64_t rest = first + done;
       std::uint64_t cell_stride = 1;
       std::uint64_t chunk_stride = 1;
@@ -103,24 +182,23 @@ class ChunkReader {
         chunk_stride *= chunk[axis];
       }
       done += next.count;
-      Stretch* last = stretches.empty() ? nullptr : &stretches.back();
+      Run* last = runs.empty() ? nullptr : &runs.back();
       if (last != nullptr && last->cell == next.cell && last->in_chunk + last->count == next.in_chunk) {
         last->count += next.count;
       } else {
-        stretches.push_back(next);
+        runs.push_back(next);
       }
     }
-    std::ranges::sort(stretches, {}, &Stretch::cell);
-    return stretches;
+    std::ranges::sort(runs, {}, &Run::cell);
+    return runs;
   }
 
-  bool copy(std::span<const Stretch> stretches, char* out, bool waits) const {
-    const std::uint64_t cell = stretches.front().cell;
+  bool copy(std::span<const Run> runs, char* out, bool waits) const {
+    const std::uint64_t cell = runs.front().cell;
     const auto chunk = std::ranges::lower_bound(dataset_->chunks, cell, {}, &Chunk::cell);
     if (chunk == dataset_->chunks.end() || chunk->cell != cell) {
-      for (const Stretch& stretch : stretches) {
-        for (std::uint64_t i = 0; i < stretch.count; ++i)
-          dataset_->fill.copy(out + (stretch.in_output + i) * width_, width_);
+      for (const Run& run : runs) {
+        for (std::uint64_t i = 0; i < run.count; ++i) dataset_->fill.copy(out + (run.in_output + i) * width_, width_);
       }
       return true;
     }
@@ -132,10 +210,9 @@ class ChunkReader {
     lock.unlock();
 
     std::uint64_t used = 0;
-    for (const Stretch& stretch : stretches) {
-      std::memcpy(out + stretch.in_output * width_, slot->bytes.data() + stretch.in_chunk * width_,
-                  stretch.count * width_);
-      used += stretch.count;
+    for (const Run& run : runs) {
+      std::memcpy(out + run.in_output * width_, slot->bytes.data() + run.in_chunk * width_, run.count * width_);
+      used += run.count;
     }
     cache_->count_uses(&*chunk, used);
     return true;
@@ -192,44 +269,7 @@ std::uint64_t band_bytes(const Dataset& dataset) {
   return product(across, product(dataset.chunk_shape, dataset.type.bytes));
 }
 
-ChunkCache::Reader::Reader(ChunkCache& cache, std::uint64_t band_bytes) : cache_(cache), band_bytes_(band_bytes) {
-  const std::lock_guard lock(cache_.mutex_);
-  cache_.active_band_bytes_ += band_bytes_;
-  cache_.peak_band_bytes_ = std::max(cache_.peak_band_bytes_, cache_.active_band_bytes_);
-}
-
-ChunkCache::Reader::~Reader() {
-  const std::lock_guard lock(cache_.mutex_);
-  cache_.active_band_bytes_ -= band_bytes_;
-}
-
-std::shared_ptr<ChunkCache::Slot> ChunkCache::find(Key key, std::uint64_t bytes, std::uint64_t uses) {
-  const std::lock_guard lock(mutex_);
-  if (const auto found = by_key_.find(key); found != by_key_.end()) {
-    held_.splice(held_.begin(), held_, found->second);
-    return held_.front().slot;
-  }
-  held_.push_front({key, std::make_shared<Slot>(), bytes + slot_overhead_bytes, uses});
-  by_key_[key] = held_.begin();
-  held_bytes_ += held_.front().bytes;
-  // A slab of rows can begin in one band and end in the next.
-  while (held_.size() > 1 && held_bytes_ > spare_cache_bytes + 2 * peak_band_bytes_) drop(std::prev(held_.end()));
-  return held_.front().slot;
-}
-
-void ChunkCache::count_uses(Key key, std::uint64_t uses) {
-  const std::lock_guard lock(mutex_);
-  const auto found = by_key_.find(key);
-  if (found == by_key_.end()) return;
-  found->second->uses_left -= std::min(uses, found->second->uses_left);
-  if (found->second->uses_left == 0) drop(found->second);
-}
-
-void ChunkCache::drop(std::list<Held>::iterator held) {
-  held_bytes_ -= held->bytes;
-  by_key_.erase(held->key);
-  held_.erase(held);
-}
+std::shared_ptr<ChunkCache> make_chunk_cache() { return std::make_shared<ChunkCache>(); }
 
 lens::TensorSpec::Read chunk_reader(const lens::Source& source, std::uint64_t file_offset,
                                     std::shared_ptr<const Dataset> dataset, std::shared_ptr<ChunkCache> cache) {

@@ -17,6 +17,9 @@ std::vector<ByteRange> ranges_of(const Dataset& dataset);
 // What is wrong with the sizes of its data. Empty if nothing is.
 std::string size_fault(const Dataset& dataset);
 
+// How many values the dataset lacks. 0 also if its fill value may stand for them, as in a log with room to spare.
+std::uint64_t lost_values(std::string_view path, const Dataset& dataset);
+
 class Tensors {
  public:
   Tensors(const File& file, lens::Catalog& catalog) : file_(file), catalog_(catalog) {}
@@ -34,7 +37,7 @@ class Tensors {
   const File& file_;
   lens::Catalog& catalog_;
   std::optional<lens::StorageId> checksummed_;
-  std::shared_ptr<ChunkCache> cache_ = std::make_shared<ChunkCache>();
+  std::shared_ptr<ChunkCache> cache_ = make_chunk_cache();
   std::uint64_t piece_count_ = 0;
   std::uint64_t unwritten_bytes_ = 0;
 };

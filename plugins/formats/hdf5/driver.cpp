@@ -15,12 +15,7 @@ namespace {
 constexpr haddr_t highest_address = haddr_t{1} << 62;
 constexpr std::uint64_t block_bytes = 16 << 10;
 
-struct OpenFile {
-  H5FD_t base;
-  Driver* driver;
-};
-
-Driver& driver_of(const H5FD_t* file) { return *reinterpret_cast<const OpenFile*>(file)->driver; }
+Driver* open_driver = nullptr;
 
 void fetch(const Driver& driver, const Message& range, void* out) {
   if (!send_all(driver.socket, &range, sizeof range) || !receive_all(driver.socket, out, range.length_bytes)) _exit(0);
@@ -36,8 +31,8 @@ const std::string& block_at(Driver& driver, std::uint64_t number) {
   return block.bytes;
 }
 
-herr_t read_from_host(H5FD_t* file, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t offset, size_t length, void* out) {
-  Driver& driver = driver_of(file);
+herr_t read_from_host(H5FD_t* /*file*/, H5FD_mem_t kind, hid_t /*transfer*/, haddr_t offset, size_t length, void* out) {
+  Driver& driver = *open_driver;
   if (driver.is_locating && kind == H5FD_MEM_DRAW) {
     driver.located_offset = offset;
     driver.located_bytes = length;
@@ -64,17 +59,14 @@ H5FD_class_t driver_class() {
   table.name = "lens";
   table.maxaddr = highest_address;
   table.fc_degree = H5F_CLOSE_WEAK;
-  table.fapl_size = sizeof(OpenFile);
-  table.open = [](const char* /*name*/, unsigned /*flags*/, hid_t access, haddr_t /*highest*/) {
-    return &(new OpenFile(*static_cast<const OpenFile*>(H5Pget_driver_info(access))))->base;
-  };
+  table.open = [](const char*, unsigned, hid_t, haddr_t) { return new H5FD_t{}; };
   table.close = [](H5FD_t* file) {
-    delete reinterpret_cast<OpenFile*>(file);
+    delete file;
     return 0;
   };
-  table.get_eoa = [](const H5FD_t* file, H5FD_mem_t) -> haddr_t { return driver_of(file).declared_bytes; };
-  table.set_eoa = [](H5FD_t* file, H5FD_mem_t, haddr_t end) {
-    driver_of(file).declared_bytes = end;
+  table.get_eoa = [](const H5FD_t*, H5FD_mem_t) -> haddr_t { return open_driver->declared_bytes; };
+  table.set_eoa = [](H5FD_t*, H5FD_mem_t, haddr_t end) {
+    open_driver->declared_bytes = end;
     return 0;
   };
   // Told the true size, the library would refuse a cut file outright, with all that survives in it.
@@ -88,9 +80,9 @@ H5FD_class_t driver_class() {
 
 hid_t open_through(Driver& driver) {
   const H5FD_class_t table = driver_class();
-  const OpenFile prototype{{}, &driver};
+  open_driver = &driver;
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
-  if (H5Pset_driver(access.id(), H5FDregister(&table), &prototype) < 0) return -1;
+  if (H5Pset_driver(access.id(), H5FDregister(&table), nullptr) < 0) return -1;
   // No chunk passes through the library.
   H5Pset_cache(access.id(), 0, 0, 0, 0);
   return H5Fopen("/", H5F_ACC_RDONLY, access.id());

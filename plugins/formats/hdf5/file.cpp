@@ -8,7 +8,6 @@
 #include <lens/text.hpp>
 
 #include "formats/hdf5/datasets.hpp"
-#include "formats/hdf5/unwritten.hpp"
 #include "formats/hdf5/walk.hpp"
 
 namespace hdf5 {
@@ -150,7 +149,11 @@ class Description {
 
   void add(const Entry& entry) {
     const Object& object = *entry.object;
-    if (!object.damage.empty()) return add_damaged(entry);
+    if (!object.damage.empty()) {
+      damaged_.push_back(&entry);
+      if (object.kind != Object::Kind::group && !entry.path.empty()) add_lost(entry);
+      return;
+    }
     if (object.kind == Object::Kind::no_numbers)
       return catalog_.add_left_out(dotted(entry.path), "it holds no numbers");
     if (object.kind != Object::Kind::dataset && object.unread_reason.empty()) return;
@@ -183,13 +186,6 @@ class Description {
             .dtype_name = type.dtype == 0 ? type.name : "",
             .state = LENS_TENSOR_UNDECODABLE,
             .note = reason};
-  }
-
-  void add_damaged(const Entry& entry) {
-    const Object& object = *entry.object;
-    damaged_.push_back(&entry);
-    if (object.kind == Object::Kind::group || entry.path.empty()) return;
-    add_lost(entry);
   }
 
   std::string add_lost(const Entry& entry) {

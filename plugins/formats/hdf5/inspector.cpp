@@ -110,7 +110,7 @@ bool is_consistent(const Object& object) {
 
 Object Inspector::inspect(std::uint64_t address) {
   if (child_ < 0) start();
-  if (std::optional<Object> object = converse(address); object && is_consistent(*object)) return std::move(*object);
+  if (std::optional<Object> object = request(address); object && is_consistent(*object)) return std::move(*object);
 
   const int status = stop();
   lens::throw_if_cancelled();
@@ -151,7 +151,7 @@ int Inspector::stop() {
   return status;
 }
 
-std::optional<Object> Inspector::converse(std::uint64_t address) {
+std::optional<Object> Inspector::request(std::uint64_t address) {
   for (bool is_heard = send_all(socket_, &address, sizeof address); is_heard;) {
     await_message();
     Message message{};

@@ -25,7 +25,7 @@ class Inspector {
  private:
   void start();
   int stop();
-  std::optional<Object> converse(std::uint64_t address);
+  std::optional<Object> request(std::uint64_t address);
   void await_message() const;
 
   lens::Source source_;

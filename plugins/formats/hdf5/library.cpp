@@ -12,8 +12,8 @@
 #include "formats/hdf5/driver.hpp"
 #include "formats/hdf5/handle.hpp"
 #include "formats/hdf5/memory.hpp"
-#include "formats/hdf5/python_json.hpp"
 #include "formats/hdf5/types.hpp"
+#include "lib/json_walk/json_walk.hpp"
 
 namespace hdf5 {
 namespace {
@@ -101,7 +101,7 @@ class Library {
   void check_configs(hid_t group) {
     for (const char* name : {"model_config", "training_config"}) {
       for (const std::string& text : texts_of(group, name)) {
-        if (const auto error = python_json_error(text)) {
+        if (const auto error = json_walk::check(text, json_walk::Dialect::python); error && !error->is_limit) {
           holds(false, fmt::format("its attribute {} is not JSON: {}", name, error->cause));
         }
       }
@@ -249,7 +249,7 @@ class Library {
       hsize_t bytes = 0;
       if (H5Dget_chunk_storage_size(id, origin.data(), &bytes) < 0 || bytes == 0) continue;
       driver_.located_bytes = 0;
-      void* buffer = chunk_buffer_.reserve(bytes);
+      void* buffer = untouched_buffer(bytes);
       if (H5Dread_chunk(id, H5P_DEFAULT, origin.data(), &skipped, buffer) < 0 || driver_.located_bytes == 0) continue;
       if (has_raw_edges && box_of(dataset, grid, cell).extent != dataset.chunk_shape) skipped = UINT32_MAX;
       const auto length = static_cast<std::uint32_t>(std::min<std::uint64_t>(driver_.located_bytes, UINT32_MAX));
@@ -259,7 +259,6 @@ class Library {
   }
 
   Driver driver_;
-  UntouchedBuffer chunk_buffer_;
   hid_t file_ = -1;
   std::string cause_;
   std::string refusal_;

@@ -49,21 +49,17 @@ void exit_if_starved() {
   if (errno == ENOMEM && !has_whole_budget) _exit(starved_exit_code);
 }
 
-void* UntouchedBuffer::reserve(std::size_t bytes) {
-  if (bytes <= bytes_) return pages_;
-  release();
-  bytes = std::max(bytes, least_buffer_bytes);
-  allow_beside_budget(bytes);
+void* untouched_buffer(std::size_t bytes) {
+  static void* pages = nullptr;
+  static std::size_t mapped_bytes = 0;
+  if (bytes <= mapped_bytes) return pages;
+  if (pages != nullptr) munmap(pages, mapped_bytes);
+  mapped_bytes = std::max(bytes, least_buffer_bytes);
+  allow_beside_budget(mapped_bytes);
   // Shared pages do not count towards `ulimit -d`.
-  void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  pages = mmap(nullptr, mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (pages == MAP_FAILED) _exit(starved_exit_code);
-  bytes_ = bytes;
-  return pages_ = pages;
-}
-
-void UntouchedBuffer::release() {
-  if (bytes_ > 0) munmap(pages_, bytes_);
-  bytes_ = 0;
+  return pages;
 }
 
 }  // namespace hdf5

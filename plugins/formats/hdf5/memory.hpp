@@ -16,20 +16,7 @@ void limit_memory();
 void exit_if_starved();
 
 // For what the library must be given and the driver never fills. It takes addresses only, and none of the budget.
-class UntouchedBuffer {
- public:
-  UntouchedBuffer() = default;
-  UntouchedBuffer(const UntouchedBuffer&) = delete;
-  UntouchedBuffer& operator=(const UntouchedBuffer&) = delete;
-  ~UntouchedBuffer() { release(); }
-
-  void* reserve(std::size_t bytes);
-
- private:
-  void release();
-
-  void* pages_ = nullptr;
-  std::size_t bytes_ = 0;
-};
+// Valid until the next call.
+void* untouched_buffer(std::size_t bytes);
 
 }  // namespace hdf5

@@ -26,17 +26,16 @@ class ShardMap : public json_walk::Visitor {
     }
     if (value.type != json_walk::Type::string) return;
     held_bytes_ += group_.size();
-    if (held_bytes_ > max_document_bytes || files_.size() > max_shard_files) {
+    if (held_bytes_ > max_document_bytes || files.size() > max_shard_files) {
       throw lens::unsupported(fmt::format("it lists more than {} files or {} MiB of names, which is the limit.",
                                           max_shard_files, max_document_bytes >> 20));
     }
-    files_[std::string(value.text)].insert(group_);
+    files[std::string(value.text)].insert(group_);
   }
 
-  [[nodiscard]] const std::map<std::string, std::set<std::string>>& files() const { return files_; }
+  std::map<std::string, std::set<std::string>> files;
 
  private:
-  std::map<std::string, std::set<std::string>> files_;
   std::string group_;
   std::uint64_t held_bytes_ = 0;
   bool in_map_ = false;
@@ -82,7 +81,7 @@ void describe_shards(const lens::Target& target, lens::Catalog& catalog) {
                               .offset_bytes = error->offset_bytes});
   }
   std::vector<std::string> files;
-  for (const auto& [file, groups] : map.files()) {
+  for (const auto& [file, groups] : map.files) {
     if (file.find('/') != std::string::npos || !file.ends_with(".h5")) {
       throw lens::damaged(
           fmt::format("the map names '{}', which is not an .h5 file beside it", file.substr(0, file.find('?'))));
@@ -94,7 +93,7 @@ void describe_shards(const lens::Target& target, lens::Catalog& catalog) {
     files.push_back(file);
   }
   const std::vector<lens::Part> parts = catalog.open_parts(files);
-  for (std::size_t i = 0; i < files.size(); ++i) add_shard(files[i], parts[i], map.files().at(files[i]), catalog);
+  for (std::size_t i = 0; i < files.size(); ++i) add_shard(files[i], parts[i], map.files.at(files[i]), catalog);
 }
 
 }  // namespace hdf5

@@ -70,14 +70,14 @@ bool is_attachment(const Candidate& candidate) {
                                       fmt::format("{}.{}", stem.substr(0, stem.size() - 1), candidate.extension)));
 }
 
-Standing standing_of(const Candidate& candidate) {
-  if (file_names::is_trainer_state(candidate.file())) return Standing::trainer_state;
-  if (candidate.holds_arrays) return Standing::arrays;
-  if (is_attachment(candidate)) return Standing::attachment;
+Priority priority_of(const Candidate& candidate) {
+  if (file_names::is_trainer_state(candidate.file())) return Priority::trainer_state;
+  if (candidate.holds_arrays) return Priority::arrays;
+  if (is_attachment(candidate)) return Priority::attachment;
   if (has_loaders_name(candidate)) {
-    return candidate.stem == "adapter_model" ? Standing::adapter : Standing::loaders_name;
+    return candidate.stem == "adapter_model" ? Priority::adapter : Priority::loaders_name;
   }
-  return candidate.kind == Kind::index ? Standing::indexed : Standing::own_name;
+  return candidate.kind == Kind::index ? Priority::indexed : Priority::own_name;
 }
 
 // Each framework puts its own name before "model".
@@ -94,7 +94,7 @@ auto loaders_order(const Candidate& candidate) {
   // transformers looks for the single file first. So does diffusers, except with safetensors.
   const bool wants_index = !has_loaders_name(candidate) ||
                            (candidate.stem == "diffusion_pytorch_model" && candidate.extension == "safetensors");
-  return std::make_tuple(standing_of(candidate), candidate.kind == Kind::numbered, candidate.is_foreign,
+  return std::make_tuple(priority_of(candidate), candidate.kind == Kind::numbered, candidate.is_foreign,
                          !candidate.variant.empty(), loaders_rank(candidate),
                          place_in(preferred_extensions, candidate.extension), candidate.variant,
                          (candidate.kind == Kind::index) != wants_index, candidate.file());
@@ -143,12 +143,12 @@ std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens
   std::vector<Copies> all;
   std::map<std::string, std::size_t> places;
   for (Candidate& candidate : candidates) {
-    const Standing standing = standing_of(candidate);
+    const Priority priority = priority_of(candidate);
     // "model.pkl" and "optimizer.bin" say nothing of what is in their namesakes.
     const std::string subject = subject_of(candidate);
-    const bool stands_alone = standing >= Standing::arrays && candidate.kind == Kind::single;
+    const bool stands_alone = priority >= Priority::arrays && candidate.kind == Kind::single;
     const auto [place, is_new] = places.try_emplace(stands_alone ? candidate.file() + '/' : subject, all.size());
-    if (is_new) all.push_back({standing, subject, {}});
+    if (is_new) all.push_back({priority, subject, {}});
     all[place->second].candidates.push_back(std::move(candidate));
   }
   return all;

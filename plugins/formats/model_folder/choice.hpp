@@ -23,8 +23,8 @@ struct Candidate {
   [[nodiscard]] const std::string& file() const { return files.front(); }
 };
 
-// Who has the better claim to be the folder's model.
-enum class Standing {
+// The order in which files count as the folder's model.
+enum class Priority {
   loaders_name,  // "model.safetensors"
   adapter,
   indexed,
@@ -36,14 +36,14 @@ enum class Standing {
 
 // One thing in several formats or precisions. A loader takes the first.
 struct Copies {
-  Standing standing;
+  Priority priority;
   std::string subject;  // "model", for "model.fp16.safetensors" and "pytorch_model.bin" alike
   std::vector<Candidate> candidates;
 };
 
 Candidate candidate_of(const std::string& file, lens::FileTypes types);
 
-// By their standing.
+// By their priority.
 std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens::FileTypes types);
 
 bool is_torch_or_safetensors(const Candidate& candidate);

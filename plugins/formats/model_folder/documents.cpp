@@ -24,7 +24,7 @@ constexpr std::size_t max_indexed_tensors = 2'000'000;  // as many as the host t
 
 std::optional<lens::Finding> walk(const lens::Source& source, std::string_view what, json_walk::Visitor& visitor) {
   const std::string text = read_whole(source);
-  if (auto stand_in = find_stand_in(source, text)) return stand_in;
+  if (auto placeholder = find_placeholder(source, text)) return placeholder;
   const auto error = json_walk::walk(text, visitor, json_walk::Dialect::python);
   if (!error) return std::nullopt;
   if (error->is_limit) {
@@ -57,7 +57,7 @@ class IndexReader final : public json_walk::Visitor {
       if (!is_map) return;
       // Of two equal keys, Python keeps the last.
       index.positions.clear();
-      index.promises.clear();
+      index.entries.clear();
       has_map = true;
       fault = in_map_ ? "" : "has a 'weight_map' that is not an object";
     } else if (value.depth == 2 && in_map_) {
@@ -79,11 +79,11 @@ class IndexReader final : public json_walk::Visitor {
     while (shard.starts_with("./")) shard.remove_prefix(2);
     const auto known = index.shard_names.find(shard);
     shard = known != index.shard_names.end() ? *known : *index.shard_names.emplace(shard).first;
-    const Promise& promise = index.promises.emplace_back(Promise{std::string(value.key), shard});
-    const auto [position, is_new] = index.positions.try_emplace(promise.tensor, index.promises.size() - 1);
+    const IndexEntry& entry = index.entries.emplace_back(IndexEntry{std::string(value.key), shard});
+    const auto [position, is_new] = index.positions.try_emplace(entry.tensor, index.entries.size() - 1);
     if (is_new) return;
-    index.promises.pop_back();
-    index.promises[position->second].shard = shard;
+    index.entries.pop_back();
+    index.entries[position->second].shard = shard;
   }
 
   void refuse(std::string_view why) {
@@ -256,7 +256,7 @@ std::string read_whole(const lens::Source& source) {
   return source.read(0, source.size());
 }
 
-std::optional<lens::Finding> find_stand_in(const lens::Source& source, std::string_view bytes) {
+std::optional<lens::Finding> find_placeholder(const lens::Source& source, std::string_view bytes) {
   if (bytes.empty()) return fault_in(source, lens::rule_id::empty_file, "", "The file is empty.");
   if (bytes.starts_with("version https://git-lfs")) {
     lens::Finding pointer = fault_in(source, lens::rule_id::not_a_checkpoint, "lfs", "The file is a Git LFS pointer.");

@@ -7,7 +7,6 @@
 #include <set>
 #include <string>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include <lens/sdk/finding.hpp>
@@ -19,7 +18,7 @@ inline constexpr const char* pipeline_file = "model_index.json";
 inline constexpr const char* modules_file = "modules.json";
 inline constexpr const char* trainer_state_file = "trainer_state.json";
 
-struct Promise {
+struct IndexEntry {
   std::string tensor;
   std::string_view shard;
 };
@@ -29,8 +28,8 @@ struct Index {
   Index() = default;
   Index(Index&&) = default;
 
-  std::deque<Promise> promises;                                 // each tensor once, in the order of the file
-  std::unordered_map<std::string_view, std::size_t> positions;  // among the promises, by tensor
+  std::deque<IndexEntry> entries;                               // each tensor once, in the order of the file
+  std::unordered_map<std::string_view, std::size_t> positions;  // among the entries, by tensor
   std::set<std::string, std::less<>> shard_names;
   bool has_metadata = false;
   std::optional<lens::Finding> fault;
@@ -66,7 +65,7 @@ Document read_document(const lens::Source& source, std::string_view name);
 std::string read_whole(const lens::Source& source);
 
 // For an empty file, and for what a failed download leaves.
-std::optional<lens::Finding> find_stand_in(const lens::Source& source, std::string_view bytes);
+std::optional<lens::Finding> find_placeholder(const lens::Source& source, std::string_view bytes);
 
 lens::Finding fault_in(const lens::Source& source, const char* rule, std::string key, std::string message);
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
+#include <utility>
 
 #include "choice.hpp"
 #include "documents.hpp"

@@ -8,7 +8,6 @@
 #include "companions.hpp"
 #include "guesses.hpp"
 #include "lib/file_names/file_names.hpp"
-#include "odd_names.hpp"
 #include "subfolders.hpp"
 #include "weights.hpp"
 
@@ -45,7 +44,7 @@ void report_missing(const Folder& folder, const std::string& name, const std::st
 
 class Walk {
  public:
-  Holdings add(Folder& folder, const Visit& visit) {
+  Summary add(Folder& folder, const Visit& visit) {
     if (++folders_ > max_folders || visit.depth > max_depth) {
       throw lens::unsupported(
           fmt::format("{} lies past the limit of {} subfolders, {} deep. Name the folder of one checkpoint.",
@@ -72,26 +71,26 @@ class Walk {
     }
 
     const bool is_pipeline = folder.has_file(pipeline_file) && !whole && !file_names::has_index(folder);
-    Holdings holdings;
+    Summary summary;
     if (is_pipeline) {
-      holdings.model = true;
+      summary.model = true;
     } else {
-      holdings = add_weights(
+      summary = add_weights(
           folder, {visit.place, declared.weights_file, whole && !is_only_state, is_target, declared.names_a_class});
       add_odd_names(folder, visit.place);
-      holdings.trainer_state |= is_only_state;
-      check_adapter(folder, holdings);
+      summary.trainer_state |= is_only_state;
+      check_adapter(folder, summary);
     }
-    holdings.trainer_state |= folder.has_file(trainer_state_file);
-    holdings |= add_components(folder, declared.components, visit, holdings);
+    summary.trainer_state |= folder.has_file(trainer_state_file);
+    summary |= add_components(folder, declared.components, visit, summary);
     if (is_pipeline) enter_undeclared(folder);
-    holdings |= add_subfolders(folder, visit, holdings, is_target && companions.empty() && !holdings.any());
+    summary |= add_subfolders(folder, visit, summary, is_target && companions.empty() && !summary.any());
     for (const Names* names : {&folder.files(), &folder.hidden()}) {
       for (const std::string& name : *names) {
         if (!folder.is_entered(name)) folder.enter(name, LENS_FILE_UNRELATED);
       }
     }
-    return holdings;
+    return summary;
   }
 
   // Those that were met where no model was.
@@ -108,11 +107,11 @@ class Walk {
   }
 
   // transformers loads an adapter wherever it finds its config.
-  static void check_adapter(const Folder& folder, const Holdings& holdings) {
+  static void check_adapter(const Folder& folder, const Summary& summary) {
     const auto is_adapter = [&](const std::string& file) {
       return file.starts_with("adapter_model") && is_weights_or_index(folder, file);
     };
-    if (holdings.model && folder.has_file("adapter_config.json") && folder.has_file("config.json") &&
+    if (summary.model && folder.has_file("adapter_config.json") && folder.has_file("config.json") &&
         std::ranges::none_of(folder.files(), is_adapter)) {
       folder.catalog().add(lens::Finding{
           .rule = lens::rule_id::missing_shard,
@@ -123,9 +122,9 @@ class Walk {
     }
   }
 
-  Holdings add_components(const Folder& folder, const std::vector<Component>& components, const Visit& visit,
-                          const Holdings& own) {
-    Holdings holdings;
+  Summary add_components(const Folder& folder, const std::vector<Component>& components, const Visit& visit,
+                         const Summary& own) {
+    Summary summary;
     bool lacks_own = false;
     for (const auto& [path, has_weights, declared_in] : components) {
       if (path.empty()) {
@@ -142,7 +141,7 @@ class Walk {
       }
       if (!visited_.insert(folder.path_of(path)).second) continue;
       const bool may_exist = !folder.is_listed() || folder.has_folder(path.substr(0, path.find('/')));
-      Holdings found;
+      Summary found;
       if (may_exist) {
         Folder component = folder.below(path);
         Visit inside = below(visit, path, true, false);
@@ -158,13 +157,13 @@ class Walk {
         report_missing(folder, path,
                        fmt::format("{} names the component '{}', but its folder holds no weights.", declared_in, path));
       }
-      holdings.model |= has_weights || found.model;
+      summary.model |= has_weights || found.model;
     }
-    if (lacks_own && holdings.model) {
+    if (lacks_own && summary.model) {
       report_missing(folder, "model.safetensors",
                      fmt::format("{} names a module in the folder itself, which holds no weights.", modules_file));
     }
-    return holdings;
+    return summary;
   }
 
   // A pipeline loads its components and nothing else. The rest is usually the same in one file, or a spare.
@@ -190,29 +189,29 @@ class Walk {
   }
 
   // `is_bare`: nothing in the folder says that its subfolders belong together.
-  Holdings add_subfolders(const Folder& folder, const Visit& visit, const Holdings& own, bool is_bare) {
+  Summary add_subfolders(const Folder& folder, const Visit& visit, const Summary& own, bool is_bare) {
     Names names = subfolders_left(folder);
     // Parts first: whether the others are alternatives depends on there being a model.
     std::ranges::stable_sort(names, {}, kind_of_subfolder);
     Names parts = names;
     std::erase_if(parts, [](const std::string& name) { return kind_of_subfolder(name) != Subfolder::part; });
     folder.list_ahead(parts);
-    Holdings holdings = own;
+    Summary summary = own;
     Names models;
     for (const std::string& name : names) {
-      const Holdings found = add_subfolder(folder, name, visit, holdings);
+      const Summary found = add_subfolder(folder, name, visit, summary);
       if (found.model) models.push_back(name);
       if (is_bare && models.size() > 1) {
         throw lens::unsupported(
             fmt::format("{} holds several checkpoints, such as {} and {}. Name the ones to check, each as a target.",
                         folder.name(), models[0], models[1]));
       }
-      holdings |= found;
+      summary |= found;
     }
-    return holdings;
+    return summary;
   }
 
-  Holdings add_subfolder(const Folder& folder, const std::string& name, const Visit& visit, const Holdings& so_far) {
+  Summary add_subfolder(const Folder& folder, const std::string& name, const Visit& visit, const Summary& so_far) {
     const bool has_model = so_far.model || visit.has_model_above;
     const Subfolder kind = kind_of_subfolder(name);
     if (kind == Subfolder::logs && (has_model || so_far.any() || name == "lost+found")) {
@@ -238,13 +237,13 @@ class Walk {
           "{} cannot be listed, and may hold a part of the model. Check your access to it.", subfolder->name()));
     }
     const Visit inside = below(visit, name, holds_companions(name), so_far.model);
-    Holdings found = add(*subfolder, inside);
+    Summary found = add(*subfolder, inside);
     if (inside.place.is_side) found = {.trainer_state = found.any()};
     return found;
   }
 
   // DeepSpeed resumes from the rank files in "global_step500". Any other save is a checkpoint of its own.
-  Holdings add_save(const Folder& folder, const std::string& name, const Visit& visit, bool has_model) {
+  Summary add_save(const Folder& folder, const std::string& name, const Visit& visit, bool has_model) {
     if (name.starts_with("global_step") && folder.has_file(trainer_state_file)) {
       if (Folder ranks = folder.below(name); has_rank_files(ranks)) {
         add_weights(ranks,
@@ -287,14 +286,14 @@ Folder current_snapshot(const Folder& cache) {
 void add_folder(Folder folder) {
   if (is_hub_cache(folder)) folder = current_snapshot(folder);
   Walk walk;
-  const Holdings holdings = walk.add(folder, {});
+  const Summary summary = walk.add(folder, {});
   if (!walk.saves().empty()) {
     throw lens::unsupported(
         fmt::format("{} holds the saves of a run: {}. Name one, or check them all with `lens drift`.", folder.name(),
                     listed(walk.saves())));
   }
-  if (holdings.model) return;
-  if (holdings.rank_files) {
+  if (summary.model) return;
+  if (summary.rank_files) {
     throw lens::unsupported(folder.name() +
                             " has its weights only in DeepSpeed's rank files, which lens does not join. "
                             "Convert them with zero_to_fp32.py, or name each file.");
@@ -305,7 +304,7 @@ void add_folder(Folder folder) {
         folder.name() +
         " is not a file, and no weights of a usual name lie below it. Check the address, or name the file.");
   }
-  if (!holdings.trainer_state) {
+  if (!summary.trainer_state) {
     throw lens::unsupported(
         folder.name() +
         " holds no checkpoint: it has no weight files. Download them, or name the folder that has them.");

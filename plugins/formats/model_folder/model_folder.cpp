@@ -43,15 +43,15 @@ struct ModelFolder {
     const std::string name = target.file_name();
     if (is_keras_map(name)) return LENS_MATCH_NONE;
     if (begins_like_an_index(target.head())) return LENS_MATCH_LIKELY;
-    return file_names::is_index(name, target.file_types()) || name == pipeline_file ? LENS_MATCH_POSSIBLE
-                                                                                    : LENS_MATCH_NONE;
+    if (file_names::is_index(name, target.file_types()) || name == pipeline_file) return LENS_MATCH_POSSIBLE;
+    return LENS_MATCH_NONE;
   }
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {
     Folder folder(target, catalog);
     if (target.is_folder() || target.file_name() == pipeline_file) return add_folder(std::move(folder));
     const Index index = read_index(target.source());
-    if (!index.promises.empty()) {
+    if (!index.entries.empty()) {
       folder.look_for({"config.json"});
       for (const auto& [key, json] : add_companions(folder, folder.files()).metadata) catalog.add_fact(key, json);
     }

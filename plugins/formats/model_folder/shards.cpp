@@ -45,7 +45,7 @@ class IndexCheck {
         index_(index),
         place_(place),
         is_whole_(!index.fault),
-        sightings_(index.promises.size(), Sighting::nowhere) {
+        presence_(index.entries.size(), Presence::nowhere) {
     if (index.fault) {
       folder_.catalog().add(*index.fault);
     } else if (place.has_hub_loader && !index.has_metadata) {
@@ -56,8 +56,8 @@ class IndexCheck {
                         .file = index_name,
                         .key = "metadata"});
     }
-    for (std::size_t i = 0; i < index.promises.size(); ++i) promised_[index.promises[i].shard].push_back(i);
-    if (promised_.size() > max_shards) {
+    for (std::size_t i = 0; i < index.entries.size(); ++i) indexed_[index.entries[i].shard].push_back(i);
+    if (indexed_.size() > max_shards) {
       throw lens::unsupported(fmt::format("{} names more than {} files, which is the limit. Check them in groups.",
                                           index_name, max_shards));
     }
@@ -70,8 +70,8 @@ class IndexCheck {
     folder_.catalog().for_each(files.size(), [&](std::size_t i) { held[i] = positions_of(parts[i]); });
     for (std::size_t i = 0; i < files.size(); ++i) {
       for (const std::size_t position : held[i]) {
-        if (position == unlisted || sightings_[position] == Sighting::at_home) continue;
-        sightings_[position] = index_.promises[position].shard == files[i] ? Sighting::at_home : Sighting::elsewhere;
+        if (position == unlisted || presence_[position] == Presence::as_indexed) continue;
+        presence_[position] = index_.entries[position].shard == files[i] ? Presence::as_indexed : Presence::elsewhere;
       }
     }
     for (std::size_t i = 0; i < files.size(); ++i) check_shard(files[i], parts[i], held[i]);
@@ -80,9 +80,9 @@ class IndexCheck {
 
  private:
   using Tensors = std::vector<std::string_view>;
-  using Positions = std::vector<std::size_t>;  // among the index's promises
+  using Positions = std::vector<std::size_t>;  // among the index's entries
   static constexpr std::size_t unlisted = SIZE_MAX;
-  enum class Sighting : std::uint8_t { nowhere, elsewhere, at_home };
+  enum class Presence : std::uint8_t { nowhere, elsewhere, as_indexed };
 
   [[nodiscard]] Positions positions_of(const lens::Part& part) const {
     Positions positions;
@@ -95,13 +95,13 @@ class IndexCheck {
 
   [[nodiscard]] Tensors names_at(const Positions& positions) const {
     Tensors names;
-    for (const std::size_t position : positions) names.push_back(index_.promises[position].tensor);
+    for (const std::size_t position : positions) names.push_back(index_.entries[position].tensor);
     return names;
   }
 
   Names readable_shards() {
     Names named;
-    for (const auto& shard : promised_) named.emplace_back(shard.first);
+    for (const auto& shard : indexed_) named.emplace_back(shard.first);
     std::vector<char> is_readable(named.size());
     folder_.catalog().for_each(named.size(), [&](std::size_t i) { is_readable[i] = can_be_shard(folder_, named[i]); });
     Names files;
@@ -110,11 +110,11 @@ class IndexCheck {
       if (is_readable[i] != 0) {
         files.push_back(named[i]);
       } else {
-        std::ranges::copy(promised_.at(named[i]), std::back_inserter(lost));
+        std::ranges::copy(indexed_.at(named[i]), std::back_inserter(lost));
       }
     }
     if (lost.empty()) return files;
-    const std::string_view path = index_.promises[lost.front()].shard;
+    const std::string_view path = index_.entries[lost.front()].shard;
     report(lens::rule_id::malformed, index_name_, names_at(lost),
            fmt::format("The index names '{}', which is not a shard inside its folder. It was not read.",
                        path.substr(0, path.find('?'))),
@@ -124,8 +124,8 @@ class IndexCheck {
   }
 
   void check_shard(const std::string& file, const lens::Part& part, const Positions& held) {
-    Positions absent = promised_.at(file);
-    std::erase_if(absent, [&](std::size_t position) { return sightings_[position] == Sighting::at_home; });
+    Positions absent = indexed_.at(file);
+    std::erase_if(absent, [&](std::size_t position) { return presence_[position] == Presence::as_indexed; });
     if (!part.exists()) {
       if (folder_.has_file(file)) folder_.enter(file, LENS_FILE_PART);  // a link that leads nowhere
       report(lens::rule_id::missing_shard, folder_.name_of(file), names_at(absent),
@@ -135,7 +135,7 @@ class IndexCheck {
     } else if (is_copy_of_others(file, held)) {
       report(lens::rule_id::missing_tensor, part.name(), names_at(absent),
              fmt::format("{} holds tensors of {} instead of the {} that the index lists in it.", file,
-                         index_.promises[held.front()].shard, tensors_counted(absent.size())));
+                         index_.entries[held.front()].shard, tensors_counted(absent.size())));
       folder_.enter(file, LENS_FILE_PART, "it only repeats tensors of other shards");
     } else {
       adopt(folder_.catalog(), part, place_);
@@ -146,7 +146,8 @@ class IndexCheck {
   }
 
   [[nodiscard]] bool is_repeat(std::size_t position, std::string_view file) const {
-    return position != unlisted && sightings_[position] == Sighting::at_home && index_.promises[position].shard != file;
+    return position != unlisted && presence_[position] == Presence::as_indexed &&
+           index_.entries[position].shard != file;
   }
 
   [[nodiscard]] bool is_copy_of_others(const std::string& file, const Positions& held) const {
@@ -156,7 +157,7 @@ class IndexCheck {
   void report_absent(const std::string& file, const lens::Part& part, const Positions& absent) {
     if (absent.empty()) return;
     std::string message = fmt::format("{} lacks {} that the index lists in it.", file, tensors_counted(absent.size()));
-    const auto moved = std::ranges::count_if(absent, [&](auto at) { return sightings_[at] == Sighting::elsewhere; });
+    const auto moved = std::ranges::count_if(absent, [&](auto at) { return presence_[at] == Presence::elsewhere; });
     if (moved > 0) message += fmt::format(" Other shards hold {} of them, so the index may be stale.", moved);
     report(lens::rule_id::missing_tensor, part.name(), names_at(absent), message);
   }
@@ -193,9 +194,9 @@ class IndexCheck {
   // The finding about a `damaged_shard` cannot know what the index promised from it.
   void add_lost(const Positions& positions, const std::string& damaged_shard = "") {
     for (const std::size_t position : positions) {
-      if (sightings_[position] != Sighting::nowhere) continue;
+      if (presence_[position] != Presence::nowhere) continue;
       folder_.catalog().add(lens::TensorSpec{
-          .name = place_.prefix + index_.promises[position].tensor, .state = LENS_TENSOR_LOST, .note = damaged_shard});
+          .name = place_.prefix + index_.entries[position].tensor, .state = LENS_TENSOR_LOST, .note = damaged_shard});
     }
   }
 
@@ -210,9 +211,9 @@ class IndexCheck {
   const std::string& index_name_;
   const Index& index_;
   const Place& place_;
-  bool is_whole_;                                   // a damaged index omits tensors for that reason alone
-  std::map<std::string_view, Positions> promised_;  // by shard
-  std::vector<Sighting> sightings_;                 // of each promised tensor
+  bool is_whole_;                                  // a damaged index omits tensors for that reason alone
+  std::map<std::string_view, Positions> indexed_;  // by shard
+  std::vector<Presence> presence_;                 // of each promised tensor
 };
 
 Content add_files(const Folder& folder, const Names& files, const Place& place) {
@@ -244,15 +245,9 @@ Content add_numbered(const Folder& folder, const Names& files, const Place& plac
 
 }  // namespace
 
-Names shards_of(const Index& index) {
-  std::set<std::string_view> files;
-  for (const Promise& promise : index.promises) files.insert(promise.shard);
-  return {files.begin(), files.end()};
-}
-
 Content add_indexed(Folder& folder, const std::string& index_name, const Index& index, const Place& place) {
   IndexCheck(folder, index_name, index, place).run();
-  return index.promises.empty() && !index.fault ? Content::nothing : Content::weights;
+  return index.entries.empty() && !index.fault ? Content::nothing : Content::weights;
 }
 
 Content add_candidate(Folder& folder, const Candidate& candidate, const Place& place) {
@@ -261,7 +256,7 @@ Content add_candidate(Folder& folder, const Candidate& candidate, const Place& p
   if (const auto source = candidate.kind == Candidate::Kind::index ? folder.open(candidate.file()) : std::nullopt) {
     // An index that yields nothing is opened as a file below, where a plugin may know what it really is.
     const Index index = read_index(*source);
-    if (!index.promises.empty() || begins_like_an_index(source->read_some(0, head_bytes))) {
+    if (!index.entries.empty() || begins_like_an_index(source->read_some(0, head_bytes))) {
       return add_indexed(folder, source->name(), index, place);
     }
   }

@@ -17,9 +17,6 @@ struct Place {
 // What its files turned out to be.
 enum class Content { nothing, side_file, weights };  // a damaged file counts as weights
 
-// The files that an index names, each once and sorted.
-Names shards_of(const Index& index);
-
 // Checks the index against its shards, both ways.
 Content add_indexed(Folder& folder, const std::string& index_name, const Index& index, const Place& place);
 

@@ -7,8 +7,8 @@
 
 #include <lens/sdk/tensor.hpp>
 
+#include "alternatives.hpp"
 #include "lib/file_names/file_names.hpp"
-#include "rivals.hpp"
 
 namespace model_folder {
 namespace {
@@ -16,10 +16,10 @@ namespace {
 class WeightFiles {
  public:
   WeightFiles(Folder& folder, const WeightsPlan& plan) : folder_(folder), plan_(plan), types_(folder.file_types()) {
-    holdings_.model = plan.has_model;
+    summary_.model = plan.has_model;
   }
 
-  Holdings add() {
+  Summary add() {
     std::vector<Copies> all = sort_into_copies(folder_.files_left(), types_);
     if (!plan_.declared_file.empty() && !plan_.has_model) put_declared_first(all);
     if (!plan_.has_model && !all.empty() && may_be_the_model(all.front())) add_model(all);
@@ -27,15 +27,15 @@ class WeightFiles {
     for (const std::string& file : folder_.files_left()) {
       if (types_.is(file, LENS_TYPE_RUNTIME)) add_runtime_file(file);
     }
-    return holdings_;
+    return summary_;
   }
 
  private:
   // What is left of a PyTorch trainer's save that has lost its model must not stand in for it.
   [[nodiscard]] bool may_be_the_model(const Copies& copies) const {
-    if (copies.standing < Standing::attachment) return true;
-    if (copies.standing == Standing::trainer_state) return false;
-    if (copies.standing == Standing::arrays && lens::has_word("model weights params checkpoint", copies.subject))
+    if (copies.priority < Priority::attachment) return true;
+    if (copies.priority == Priority::trainer_state) return false;
+    if (copies.priority == Priority::arrays && lens::has_word("model weights params checkpoint", copies.subject))
       return true;
     return std::ranges::none_of(folder_.files(), [&](const std::string& file) {
       return file_names::is_trainer_state(file) && !file_names::holds_arrays(file, types_) &&
@@ -62,13 +62,13 @@ class WeightFiles {
                           is_allowed ? "absent" : "no safetensors file or index inside its folder"),
           .advice = "Fetch that file, or correct the key in config.json.",
           .file = folder_.name_of("config.json")});
-      holdings_.model = true;
+      summary_.model = true;
       return;
     }
-    Copies model{Standing::loaders_name, "model", {candidate_of(file, types_)}};
+    Copies model{Priority::loaders_name, "model", {candidate_of(file, types_)}};
     for (Copies& copies : all) {
       std::erase_if(copies.candidates, [&](const Candidate& candidate) { return candidate.file() == file; });
-      if (copies.subject != model.subject || copies.standing >= Standing::arrays) continue;
+      if (copies.subject != model.subject || copies.priority >= Priority::arrays) continue;
       std::ranges::move(std::exchange(copies.candidates, {}), std::back_inserter(model.candidates));
     }
     std::erase_if(all, [](const Copies& copies) { return copies.candidates.empty(); });
@@ -77,27 +77,27 @@ class WeightFiles {
 
   void add_model(std::vector<Copies>& all) {
     const Candidate& best = all.front().candidates.front();
-    Names rivals{best.file()};
-    for (std::size_t i = 1; i < all.size() && all[i].standing == all.front().standing; ++i) {
-      if (!is_export_of(best, all[i])) rivals.push_back(all[i].candidates.front().file());
+    Names models{best.file()};
+    for (std::size_t i = 1; i < all.size() && all[i].priority == all.front().priority; ++i) {
+      if (!is_export_of(best, all[i])) models.push_back(all[i].candidates.front().file());
     }
-    if (rivals.size() > 1 && all.front().standing != Standing::loaders_name) {
-      holdings_.model = true;
+    if (models.size() > 1 && all.front().priority != Priority::loaders_name) {
+      summary_.model = true;
       if (!plan_.is_target) return;
       throw lens::unsupported(fmt::format("{} holds several checkpoints: {}. Name the ones to check, each as a target.",
-                                          folder_.name(), listed(rivals)));
+                                          folder_.name(), listed(models)));
     }
     Place place = plan_.place;
     place.has_hub_loader =
-        plan_.names_a_class && all.front().standing == Standing::loaders_name && best.stem != "consolidated";
+        plan_.names_a_class && all.front().priority == Priority::loaders_name && best.stem != "consolidated";
     const Content content = add_copies(all.front(), place);
     model_ = all.front().candidates.front();
-    const bool promises_weights = all.front().standing <= Standing::indexed && !plan_.place.is_side;
+    const bool promises_weights = all.front().priority <= Priority::indexed && !plan_.place.is_side;
     const bool is_empty =
         promises_weights ? content != Content::weights : plan_.is_target && content == Content::nothing;
     if (is_empty) report_empty(model_->file());
-    holdings_.model = is_empty || content == Content::weights;
-    holdings_.trainer_state = content == Content::side_file;
+    summary_.model = is_empty || content == Content::weights;
+    summary_.trainer_state = content == Content::side_file;
   }
 
   void add_beside(Copies& copies) {
@@ -108,17 +108,17 @@ class WeightFiles {
       return;
     }
     const Candidate& first = copies.candidates.front();
-    const bool is_state = copies.standing == Standing::trainer_state;
+    const bool is_state = copies.priority == Priority::trainer_state;
     // FSDP's copy of the weights is for resuming.
     const bool is_side =
         is_state ||
-        (holdings_.model && (copies.standing == Standing::arrays || copies.subject.starts_with("model_fsdp")));
+        (summary_.model && (copies.priority == Priority::arrays || copies.subject.starts_with("model_fsdp")));
     // "model." would be taken for the start of the model's own names.
     const bool is_free = first.stem != "model" && prefixes_.insert(first.stem).second;
     const Content content = add_copies(
         copies, {plan_.place.prefix + (is_free ? first.stem : first.file()) + '.', plan_.place.is_side || is_side});
-    holdings_.trainer_state |= is_state;
-    holdings_.model |= copies.standing < Standing::attachment && content == Content::weights;
+    summary_.trainer_state |= is_state;
+    summary_.model |= copies.priority < Priority::attachment && content == Content::weights;
     // A pickle may hold settings instead.
     if (content == Content::nothing && !is_side && first.extension == "safetensors") report_empty(first.file());
   }
@@ -156,12 +156,12 @@ class WeightFiles {
   }
 
   void add_runtime_file(const std::string& file) {
-    if (holdings_.model) return folder_.enter(file, LENS_FILE_ALTERNATIVE, "an export for another runtime");
+    if (summary_.model) return folder_.enter(file, LENS_FILE_ALTERNATIVE, "an export for another runtime");
     folder_.enter(file, LENS_FILE_PART, "no plugin reads it");
     folder_.catalog().add_unchecked(fmt::format(
         "{} holds weights in a format that lens does not read. Export them as safetensors, or name the other files.",
         folder_.name_of(file)));
-    holdings_.model = true;
+    summary_.model = true;
   }
 
   // An index, or a file read earlier, may have claimed them.
@@ -175,20 +175,59 @@ class WeightFiles {
   Folder& folder_;
   const WeightsPlan& plan_;
   lens::FileTypes types_;
-  Holdings holdings_;
+  Summary summary_;
   std::optional<Candidate> model_;
   std::set<std::string> prefixes_;
 };
 
-}  // namespace
+// A folder with more holds data.
+constexpr std::size_t max_odd_names = 64;
 
-Holdings& Holdings::operator|=(const Holdings& other) {
-  model |= other.model;
-  trainer_state |= other.trainer_state;
-  rank_files |= other.rank_files;
-  return *this;
+// These are not opened. That saves a request for each, and some data sets are HDF5, with NaN for missing values.
+bool is_text_or_data(std::string_view file) {
+  constexpr std::string_view endings =
+      "md rst txt pdf html htm css js xml json jsonl yaml yml toml ini cfg csv tsv log out err lock py ipynb sh jinja "
+      "tiktoken png jpg jpeg gif svg webp wav mp3 flac ogg mp4 webm parquet arrow nc nc4 cdf mat h5ad loom "
+      "license licence notice readme";
+  return lens::has_word(endings, lens::lowered(last_part(file))) || file.find("tfevents") != file.npos;
 }
 
-Holdings add_weights(Folder& folder, const WeightsPlan& plan) { return WeightFiles(folder, plan).add(); }
+// "model.safetensors.corrupt", "model.bak", or what a download has left.
+bool is_put_aside(std::string_view file, lens::FileTypes types) {
+  if (lens::has_word("gz z bz2 xz lzma lz4", last_part(file))) return false;
+  const std::string_view before_ending = file.substr(0, file.rfind('.'));
+  const std::string_view before_mark = file.substr(0, file.find_first_of("_-~ ", before_ending.size()));
+  return lens::has_word("bak backup old orig", last_part(file)) || file.ends_with('~') ||
+         file_names::is_weights(before_ending, types) || file_names::is_weights(before_mark, types) ||
+         file_names::promises_checkpoint(file, types);
+}
+
+bool has_format(const Folder& folder, const std::string& file) {
+  try {
+    return folder.catalog().has_format(folder.path_of(file));
+  } catch (const lens::Error& error) {
+    // A pipe or a link to nowhere is no sign of weights.
+    if (error.status() == LENS_UNSUPPORTED || error.status() == LENS_NOT_FOUND) return false;
+    throw;
+  }
+}
+
+}  // namespace
+
+Summary add_weights(Folder& folder, const WeightsPlan& plan) { return WeightFiles(folder, plan).add(); }
+
+void add_odd_names(Folder& folder, const Place& place) {
+  Names files = folder.files_left();
+  std::erase_if(
+      files, [&](const std::string& file) { return is_text_or_data(file) || is_put_aside(file, folder.file_types()); });
+  if (files.size() > max_odd_names) return;
+  std::vector<char> is_read(files.size());
+  folder.catalog().for_each(files.size(), [&](std::size_t i) { is_read[i] = has_format(folder, files[i]); });
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (is_read[i] == 0 || folder.is_entered(files[i])) continue;
+    add_candidate(folder, candidate_of(files[i], folder.file_types()),
+                  {.prefix = place.prefix + files[i] + '.', .is_side = true});
+  }
+}
 
 }  // namespace model_folder

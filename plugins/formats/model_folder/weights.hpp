@@ -6,13 +6,17 @@
 namespace model_folder {
 
 // What a folder, or all below it, has turned out to hold.
-struct Holdings {
+struct Summary {
   bool model = false;
   bool trainer_state = false;
   bool rank_files = false;  // of DeepSpeed, which are read one by one
 
   [[nodiscard]] bool any() const { return model || trainer_state || rank_files; }
-  Holdings& operator|=(const Holdings& other);
+  void operator|=(const Summary& other) {
+    model |= other.model;
+    trainer_state |= other.trainer_state;
+    rank_files |= other.rank_files;
+  }
 };
 
 struct WeightsPlan {
@@ -23,6 +27,9 @@ struct WeightsPlan {
   bool names_a_class = false;      // the config does, of transformers or diffusers
 };
 
-Holdings add_weights(Folder& folder, const WeightsPlan& plan);
+Summary add_weights(Folder& folder, const WeightsPlan& plan);
+
+// Reads those of the files left that some format recognises, such as "head.weights". None counts as the model.
+void add_odd_names(Folder& folder, const Place& place);
 
 }  // namespace model_folder

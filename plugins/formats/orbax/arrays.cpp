@@ -2,7 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "formats/orbax/absences.hpp"
+#include <algorithm>
+
+#include <lens/sdk/tensor.hpp>
+#include <lens/text.hpp>
+
 #include "formats/orbax/chunks.hpp"
 
 namespace orbax {
@@ -17,7 +21,7 @@ struct Array {
   const WantedArray* wanted = nullptr;
   ZarrArray zarr = {};
   std::optional<lens::Source> metadata_file = {};
-  Trouble trouble = {};
+  Failure failure = {};
   std::uint64_t chunk_count = 0;
   std::vector<Cell> cells = {};
 
@@ -33,10 +37,50 @@ std::string box_of(const ZarrArray& array, const Chunk& chunk) {
   return '[' + text + ']';
 }
 
+enum class Absence { fill_value, undecided, loss };
+
+bool names_any(std::string_view name, std::string_view separators, std::string_view words) {
+  const std::string lower = lens::lowered(name);
+  for (std::size_t start = 0, end = 0; start < lower.size(); start = end + 1) {
+    end = std::min(lower.find_first_of(separators, start), lower.size());
+    if (lens::has_word(words, std::string_view(lower).substr(start, end - start))) return true;
+  }
+  return false;
+}
+
+// Could a healthy array have had zeros just there?
+Absence judge_zeros(std::string_view name, const ZarrArray& array, bool is_whole) {
+  const bool is_matrix = std::ranges::count_if(array.shape, [](std::uint64_t length) { return length > 1; }) > 1;
+  const lens::Kind kind = lens::traits(array.type.dtype).kind;
+  if (kind == lens::Kind::boolean) return Absence::fill_value;
+  const bool is_float = kind == lens::Kind::floating || kind == lens::Kind::complex;
+  if (!is_float && !is_matrix) return Absence::fill_value;
+  const bool is_state =
+      names_any(name, "./", "opt_state opt_states optimizer optimizer_state param_states mu nu trace cache");
+  // Biases and moments start as zeros, and stay so where no gradient reaches. Scales may be stacked over the layers.
+  if (!is_matrix || is_state || names_any(name, "./_", "bias scale mask"))
+    return is_whole ? Absence::fill_value : Absence::undecided;
+  if (!is_float && array.type.stored_bytes > 1) return Absence::undecided;
+  const bool may_start_at_zero =
+      names_any(name, "./_", "head classifier final out output lora adapter zero adaln modulation cls pos posembed");
+  return is_whole && may_start_at_zero ? Absence::undecided : Absence::loss;
+}
+
+// What absent chunks mean in a save that does not promise to store all. `is_whole` if the array has none at all.
+Absence judge_absence(std::string_view name, const ZarrArray& array, bool is_whole) {
+  // Orbax never chooses one, so whoever did meant it to stand for chunks.
+  if (!is_zero(array.fill_value)) return Absence::fill_value;
+  const Absence absence = judge_zeros(name, array, is_whole);
+  if (array.fill_value) return absence;
+  // Without a fill value, as in Orbax's zarr 2, TensorStore stores chunks of zeros too. Only its first releases did
+  // not.
+  return absence == Absence::fill_value ? Absence::undecided : Absence::loss;
+}
+
 class Arrays {
  public:
-  Arrays(const Store& store, const ArraySettings& settings, lens::Catalog& catalog, Faults& faults, ChunkTotals& totals)
-      : store_(store), settings_(settings), catalog_(catalog), faults_(faults), totals_(totals) {}
+  Arrays(const Store& store, const ArraySettings& settings, Reading& reading)
+      : store_(store), settings_(settings), reading_(reading), catalog_(reading.catalog) {}
 
   void add(std::span<const WantedArray> wanted) {
     std::vector<Array> arrays;
@@ -48,7 +92,7 @@ class Arrays {
 
  private:
   [[nodiscard]] Fault absence(const std::string& key, std::string message, const char* kind, const char* advice) const {
-    if (settings_.unfinished != nullptr) return *settings_.unfinished;
+    if (settings_.unfinished) return *settings_.unfinished;
     return Fault({.rule = lens::rule_id::missing_tensor,
                   .message = std::move(message),
                   .advice = advice,
@@ -61,7 +105,7 @@ class Arrays {
     const Leaf& leaf = array.wanted->leaf;
     const std::string key = leaf.path + std::string(array.wanted->is_zarr3 ? zarr3_suffix : zarr2_suffix);
     std::optional<Value> value;
-    array.trouble = attempt(store_.file_of({}), [&] {
+    array.failure = attempt(store_.file_of({}), [&] {
       if (leaf.is_aggregated)
         throw lens::unsupported("it lies in the msgpack file 'checkpoint', which lens does not read");
       value = store_.find(key);
@@ -73,7 +117,7 @@ class Arrays {
     });
     if (!value) return;
     array.metadata_file = value->source;
-    array.trouble = attempt(value->source.name(), [&] {
+    array.failure = attempt(value->source.name(), [&] {
       if (value->length > max_zarr_metadata_bytes) throw lens::unsupported("its metadata is above the limit of 1 MiB");
       const Json metadata = parse_object(value->source.read(value->offset, value->length), value->source.name());
       (array.wanted->is_zarr3 ? read_zarr3 : read_zarr2)(metadata, array.zarr);
@@ -84,12 +128,12 @@ class Arrays {
   void find_cells(std::vector<Array>& arrays) {
     std::vector<std::pair<Array*, std::uint64_t>> jobs;
     for (Array& array : arrays) {
-      if (array.trouble) continue;
-      if (array.chunk_count > max_chunks - totals_.all) {
-        array.trouble.unsupported = fmt::format("the checkpoint has more than the limit of {} chunks", max_chunks);
+      if (array.failure) continue;
+      if (array.chunk_count > max_chunks - reading_.chunk_count) {
+        array.failure.unsupported = fmt::format("the checkpoint has more than the limit of {} chunks", max_chunks);
         continue;
       }
-      totals_.all += array.chunk_count;
+      reading_.chunk_count += array.chunk_count;
       array.cells.resize(cell_count(array.zarr));
       for (std::uint64_t number = 0; number < array.cells.size(); ++number) jobs.emplace_back(&array, number);
     }
@@ -99,14 +143,14 @@ class Arrays {
     });
   }
 
-  void record(const Trouble& trouble, lens::TensorSpec& spec) {
-    if (trouble.fault) {
-      faults_.add(*trouble.fault, spec.name);
+  void record(const Failure& failure, lens::TensorSpec& spec) {
+    if (failure.fault) {
+      reading_.faults.add(*failure.fault, spec.name);
       spec.state = LENS_TENSOR_LOST;
       spec.note.clear();
-    } else if (trouble && spec.state == LENS_TENSOR_STORED) {
+    } else if (failure && spec.state == LENS_TENSOR_STORED) {
       spec.state = LENS_TENSOR_UNDECODABLE;
-      spec.note = trouble.unsupported;
+      spec.note = failure.unsupported;
     }
   }
 
@@ -121,10 +165,10 @@ class Arrays {
   }
 
   void record_losses(const Array& array, lens::TensorSpec& spec) {
-    record(array.trouble, spec);
+    record(array.failure, spec);
     const Absence meaning = absence_in(array, spec.name);
     for (const Cell& cell : array.cells) {
-      record(cell.trouble, spec);
+      record(cell.failure, spec);
       for (const Chunk& chunk : cell.chunks) {
         if (chunk.storage || meaning != Absence::loss) continue;
         const std::string message = fmt::format("the chunk {} of '{}' is absent", box_of(array.zarr, chunk), cell.key);
@@ -147,7 +191,7 @@ class Arrays {
           const std::string element = fill_element(array.zarr.type, array.zarr.fill_value);
           fill = catalog_.add(lens::Storage{metadata_file.from_memory(element), 0, element.size()});
         }
-        if (!chunk.storage) ++totals_.filled;
+        if (!chunk.storage) ++reading_.filled_chunk_count;
         spec.pieces.push_back(piece_of(array.zarr, chunk, chunk.storage ? catalog_.add(*chunk.storage) : *fill));
       }
     }
@@ -168,16 +212,15 @@ class Arrays {
 
   const Store& store_;
   const ArraySettings& settings_;
+  Reading& reading_;
   lens::Catalog& catalog_;
-  Faults& faults_;
-  ChunkTotals& totals_;
 };
 
 }  // namespace
 
 void add_arrays(const std::vector<WantedArray>& wanted, const Store& store, const ArraySettings& settings,
-                lens::Catalog& catalog, Faults& faults, ChunkTotals& totals) {
-  Arrays arrays(store, settings, catalog, faults, totals);
+                Reading& reading) {
+  Arrays arrays(store, settings, reading);
   for (std::size_t first = 0; first < wanted.size(); first += arrays_at_once) {
     arrays.add(std::span(wanted).subspan(first, std::min(arrays_at_once, wanted.size() - first)));
   }

@@ -48,7 +48,7 @@ Fault wrong_size(const Value& value, std::uint64_t needed_bytes, const std::stri
 }
 
 lens::Storage storage_of(const ZarrArray& array, const Value& value, const std::string& key) {
-  if (array.compression == Compression::none) {
+  if (!array.is_zstd) {
     if (value.length != chunk_bytes(array)) throw wrong_size(value, chunk_bytes(array), key);
     return decoded(array, value, nullptr);
   }
@@ -68,7 +68,7 @@ class Shard {
 
   // Orbax puts one chunk in each shard. Remotely, fetching its index now would cost a request for every chunk.
   [[nodiscard]] bool can_verify_in_passing() const {
-    return value_.source.is_remote() && array_.compression == Compression::zstd && !layout_.is_at_start &&
+    return value_.source.is_remote() && array_.is_zstd && !layout_.is_at_start &&
            index_bytes_ == index_entry_bytes + crc_bytes && value_.length > index_bytes_;
   }
 
@@ -92,13 +92,10 @@ class Shard {
   void read_index() {
     index_ = value_.source.read(index_offset_, index_bytes_);
     if (!layout_.has_crc || ends_with_its_crc(index_)) return;
-    throw Fault({lens::rule_id::checksum_mismatch,
-                 fmt::format("the index of the shard '{}' fails its CRC-32C, so the shard was changed or cut", key_),
-                 {},
-                 {},
-                 value_.source.name(),
-                 index_offset_,
-                 index_bytes_});
+    throw checksum_mismatch(
+        value_.source.name(),
+        fmt::format("the index of the shard '{}' fails its CRC-32C, so the shard was changed or cut", key_),
+        index_offset_, index_bytes_);
   }
 
   const ZarrArray& array_;
@@ -147,7 +144,7 @@ std::uint64_t chunk_count(const ZarrArray& array) {
 Cell find_cell(const Store& store, const std::string& path, const ZarrArray& array, std::uint64_t number) {
   const lens::Shape position = position_in(grid_of(array.shape, array.cell_shape), number);
   Cell cell{path + '/' + array.key_of(position), {}, {}};
-  cell.trouble = attempt(store.file_of(cell.key), [&] { find_chunks(array, position, store.find(cell.key), cell); });
+  cell.failure = attempt(store.file_of(cell.key), [&] { find_chunks(array, position, store.find(cell.key), cell); });
   return cell;
 }
 

@@ -15,7 +15,7 @@ struct Chunk {
 struct Cell {
   std::string key;
   std::vector<Chunk> chunks;
-  Trouble trouble;
+  Failure failure;
 };
 
 std::uint64_t cell_count(const ZarrArray& array);

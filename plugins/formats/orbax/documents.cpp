@@ -58,11 +58,11 @@ void check_processes(const Folder& folder, Reading& reading) {
   }
   std::vector<std::string> names = folder.files();
   std::erase_if(names, [](const std::string& name) { return !name.starts_with("process_"); });
-  std::vector<Trouble> troubles(names.size());
+  std::vector<Failure> failures(names.size());
   reading.catalog.for_each(names.size(), [&](std::size_t i) {
-    if (const auto file = folder.open(names[i])) troubles[i] = attempt(file->name(), [&] { check_process(*file); });
+    if (const auto file = folder.open(names[i])) failures[i] = attempt(file->name(), [&] { check_process(*file); });
   });
-  for (std::size_t i = 0; i < names.size(); ++i) reading.record(folder.path_of(names[i]), troubles[i]);
+  for (std::size_t i = 0; i < names.size(); ++i) reading.record(folder.path_of(names[i]), failures[i]);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "formats/orbax/reading.hpp"
+#include "formats/orbax/tree.hpp"
 
 namespace orbax {
 

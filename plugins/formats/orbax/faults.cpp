@@ -8,6 +8,10 @@ Fault malformed(const std::string& file, std::string message, std::uint64_t offs
   return Fault({lens::rule_id::malformed, std::move(message), {}, {}, file, offset, length});
 }
 
+Fault checksum_mismatch(const std::string& file, std::string message, std::uint64_t offset, std::uint64_t length) {
+  return Fault({lens::rule_id::checksum_mismatch, std::move(message), {}, {}, file, offset, length});
+}
+
 Fault truncated(const lens::Source& file, std::uint64_t needed_bytes) {
   return Fault({.rule = lens::rule_id::truncated,
                 .message = fmt::format("the file ends after {} bytes, but the checkpoint needs at least {} of it",
@@ -35,7 +39,6 @@ void Faults::report(lens::Catalog& catalog) {
     if (group.finding.size == 0) group.finding.size = static_cast<double>(group.places.size());
     catalog.add(group.finding);
   }
-  by_cause_.clear();
 }
 
 }  // namespace orbax

@@ -22,10 +22,11 @@ struct Fault : std::exception {
 
 Fault malformed(const std::string& file, std::string message, std::uint64_t offset = lens::unknown,
                 std::uint64_t length = lens::unknown);
+Fault checksum_mismatch(const std::string& file, std::string message, std::uint64_t offset, std::uint64_t length);
 Fault truncated(const lens::Source& file, std::uint64_t needed_bytes);
 
 // What kept a part from being read. A fault of the disk or the network is neither, and is not caught.
-struct Trouble {
+struct Failure {
   std::shared_ptr<const Fault> fault = {};
   std::string unsupported = {};
 
@@ -34,7 +35,7 @@ struct Trouble {
 
 // `file` is blamed for damage that names no place of its own.
 template <class Action>
-Trouble attempt(const std::string& file, Action action) {
+Failure attempt(const std::string& file, Action action) {
   try {
     action();
     return {};

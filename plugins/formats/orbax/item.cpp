@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "formats/orbax/arrays.hpp"
 #include "formats/orbax/documents.hpp"
 #include "formats/orbax/msgpack.hpp"
 
@@ -55,8 +56,7 @@ class Item {
     const std::vector<WantedArray> wanted = wanted_arrays(*store);
     if (unfinished_) reading_.faults.add(*unfinished_);
     for (const WantedArray& array : wanted) reading_.census.add(prefix_ + array.leaf.path);
-    add_arrays(wanted, *store, {prefix_, may_omit_chunks, unfinished_ ? &*unfinished_ : nullptr}, reading_.catalog,
-               reading_.faults, reading_.chunks);
+    add_arrays(wanted, *store, {prefix_, may_omit_chunks, unfinished_}, reading_);
     check_documents(folder_, tree_ ? &*tree_ : nullptr, reading_);
     enter_files(wanted);
   }
@@ -72,9 +72,9 @@ class Item {
   void read_metadata() {
     if (const auto file = folder_.guess(tree_file)) {
       count_file(*file, reading_.catalog);
-      const Trouble trouble = attempt(file->name(), [&] { tree_ = read_tree(*file); });
-      if (!trouble.unsupported.empty()) throw lens::unsupported(trouble.unsupported);
-      if (trouble.fault) unfinished_.emplace(*trouble.fault);
+      const Failure failure = attempt(file->name(), [&] { tree_ = read_tree(*file); });
+      if (!failure.unsupported.empty()) throw lens::unsupported(failure.unsupported);
+      if (failure.fault) unfinished_.emplace(*failure.fault);
       // The two were written side by side for a while.
       if (folder_.is_listed() || (tree_ && !tree_->stores_every_chunk)) read_aggregate();
     } else if (!read_aggregate() && !is_bare_database()) {

@@ -75,10 +75,7 @@ Json parse_object(std::string_view text, const std::string& file) {
 Json read_object(const lens::Source& file) { return parse_object(json_text_of(file), file.name()); }
 
 void check_json(const lens::Source& file) {
-  struct Ignore final : json_walk::Visitor {
-    void visit(const json_walk::Value& /*value*/) override {}
-  } ignore;
-  const auto error = json_walk::walk(json_text_of(file), ignore, json_walk::Dialect::python);
+  const auto error = json_walk::check(json_text_of(file), json_walk::Dialect::python);
   if (error) refuse(*error, file.size(), file.name());
 }
 

@@ -81,10 +81,10 @@ class OcdbtStore final : public Store {
                 folder_.name_of(path.substr(0, path.find('/'))));
   }
 
-  void add_gap(const Trouble& trouble, const NodeReference& lost) {
+  void add_gap(const Failure& failure, const NodeReference& lost) {
     // Nothing can be said about the keys below it, so no array can be called whole or damaged.
-    if (!trouble.fault) throw lens::unsupported(trouble.unsupported);
-    gaps_.push_back({lost.first_key, lost.end_key, trouble.fault});
+    if (!failure.fault) throw lens::unsupported(failure.unsupported);
+    gaps_.push_back({lost.first_key, lost.end_key, failure.fault});
   }
 
   std::vector<NodeReference> read_roots(const std::vector<std::string>& bases, lens::Catalog& catalog) {
@@ -96,10 +96,10 @@ class OcdbtStore final : public Store {
       const std::optional<lens::Source>& file = files[i];
       if (!file) continue;
       count_file(*file, catalog);
-      const Trouble trouble = attempt(file->name(), [&] {
+      const Failure failure = attempt(file->name(), [&] {
         if (auto root = read_manifest(*file, bases[i], budget_)) roots.push_back(std::move(*root));
       });
-      if (trouble) add_gap(trouble, {});
+      if (failure) add_gap(failure, {});
     }
     return roots;
   }
@@ -108,22 +108,22 @@ class OcdbtStore final : public Store {
     struct Outcome {
       std::optional<lens::Source> file;
       Node node;
-      Trouble trouble;
+      Failure failure;
     };
     std::vector<Outcome> outcomes(level.size());
     const std::string blamed = folder_.name_of(manifest_file);
     catalog.for_each(std::min(nodes_at_once, level.size()), [&](std::size_t lane) {
       for (std::size_t i = lane; i < level.size(); i += nodes_at_once) {
         Outcome& outcome = outcomes[i];
-        outcome.trouble = attempt(
+        outcome.failure = attempt(
             blamed, [&] { outcome.node = read_node(outcome.file.emplace(open(level[i].range)), level[i], budget_); });
-        if (!outcome.trouble.unsupported.empty()) throw lens::unsupported(outcome.trouble.unsupported);
+        if (!outcome.failure.unsupported.empty()) throw lens::unsupported(outcome.failure.unsupported);
       }
     });
     std::vector<NodeReference> below;
     for (std::size_t i = 0; i < level.size(); ++i) {
       Outcome outcome = std::move(outcomes[i]);
-      if (outcome.trouble) add_gap(outcome.trouble, level[i]);
+      if (outcome.failure) add_gap(outcome.failure, level[i]);
       if (!outcome.file) continue;
       count_file(*outcome.file, catalog);
       std::ranges::move(outcome.node.children, std::back_inserter(below));

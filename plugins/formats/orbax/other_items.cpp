@@ -86,11 +86,11 @@ class OtherItem {
   }
 
   void add_weights(const Folder& folder, const std::string& name, const std::string& prefix) {
-    const Trouble trouble = attempt(folder.name_of(name), [&] {
+    const Failure failure = attempt(folder.name_of(name), [&] {
       const lens::Part part = reading_.catalog.open_parts({folder.path_of(name)}).front();
       if (part.exists()) reading_.catalog.adopt(part, prefix + name.substr(0, name.rfind('.') + 1));
     });
-    reading_.record(folder.path_of(name), trouble);
+    reading_.record(folder.path_of(name), failure);
   }
 
   // A key is an array in one folder, and JSON that tells its kind in another.

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "formats/orbax/arrays.hpp"
+#include "formats/orbax/faults.hpp"
+#include "formats/orbax/names.hpp"
 #include "lib/torch/census.hpp"
 
 namespace orbax {
@@ -9,15 +10,16 @@ namespace orbax {
 struct Reading {
   lens::Catalog& catalog;
   Faults faults = {};
-  ChunkTotals chunks = {};
+  std::uint64_t chunk_count = 0;
+  std::uint64_t filled_chunk_count = 0;
   std::optional<Fault> unfinished = {};
   torch::Census census = {};
 
   // Takes note of what came of reading a file that holds no array.
-  void record(const std::string& path, const Trouble& trouble) {
+  void record(const std::string& path, const Failure& failure) {
     catalog.add_file(path, LENS_FILE_PART);
-    if (trouble.fault) faults.add(unfinished ? *unfinished : *trouble.fault);
-    if (!trouble.unsupported.empty()) catalog.add_unchecked(trouble.unsupported);
+    if (failure.fault) faults.add(unfinished ? *unfinished : *failure.fault);
+    if (!failure.unsupported.empty()) catalog.add_unchecked(failure.unsupported);
   }
 
   // False if there is no such file.

@@ -129,13 +129,8 @@ auto read_record(const lens::Source& file, const DataRange& at, std::string_view
     if (at.length < smallest_record_bytes) throw lens::damaged("it is too short to be one");
     const std::string record = file.read(at.offset, at.length);
     if (!ends_with_its_crc(record)) {
-      throw Fault({lens::rule_id::checksum_mismatch,
-                   fmt::format("{} is not what was saved: it fails its CRC-32C", kind),
-                   {},
-                   {},
-                   file.name(),
-                   at.offset,
-                   at.length});
+      throw checksum_mismatch(file.name(), fmt::format("{} is not what was saved: it fails its CRC-32C", kind),
+                              at.offset, at.length);
     }
     const std::string body = body_of(record, magic, budget);
     Fields fields(body, budget);

@@ -39,7 +39,7 @@ Names found_items(const Folder& step, std::size_t most) {
 struct StepRecord {
   std::map<std::string, Handler> handlers;  // by item
   Handler own_handler = Handler::tree;      // if the folder is itself the item
-  Trouble trouble;
+  Failure failure;
   std::optional<Fault> unfinished;
 };
 
@@ -53,7 +53,7 @@ StepRecord read_step_record(const Folder& step) {
                       .file = step.name()});
   };
   if (const auto file = step.guess(step_file)) {
-    record.trouble = attempt(file->name(), [&] {
+    record.failure = attempt(file->name(), [&] {
       const Json metadata = read_object(*file);
       const Json& handlers = metadata["item_handlers"];
       for (const Json& item : handlers.members()) record.handlers[std::string(item.key())] = handler_named(item.text());
@@ -62,7 +62,7 @@ StepRecord read_step_record(const Folder& step) {
         unfinished(fmt::format("{} records no commit, and there is no {}", step_file, commit_file));
       }
     });
-    if (!record.trouble.unsupported.empty()) throw lens::unsupported(record.trouble.unsupported);
+    if (!record.failure.unsupported.empty()) throw lens::unsupported(record.failure.unsupported);
   }
   // An item's folder lies in its step's.
   if (last_segments(step.name(), 2).find(temporary_mark) != std::string::npos) {
@@ -150,16 +150,16 @@ bool is_save(const Folder& folder) {
 
 bool is_unfinished(const Folder& step) { return read_step_record(step).unfinished.has_value(); }
 
-void refuse_rivals(const Folder& folder, const Names& rivals) {
-  if (rivals.size() < 2) return;
+void refuse_several(const Folder& folder, const Names& saves) {
+  if (saves.size() < 2) return;
   throw lens::unsupported(fmt::format("{} holds several checkpoints, such as {} and {}. Name the ones to check.",
-                                      folder.name(), rivals[0], rivals[1]));
+                                      folder.name(), saves[0], saves[1]));
 }
 
 void add_save(const Folder& folder, lens::Catalog& catalog) {
   const StepRecord record = read_step_record(folder);
   Reading reading{.catalog = catalog, .unfinished = record.unfinished};
-  if (record.trouble.fault) reading.faults.add(*record.trouble.fault);
+  if (record.failure.fault) reading.faults.add(*record.failure.fault);
   if (record.unfinished) reading.faults.add(*record.unfinished);
   const bool is_one_item = is_item(folder);
   const Names trees = is_one_item ? Names() : trees_of(folder, record);
@@ -167,7 +167,7 @@ void add_save(const Folder& folder, lens::Catalog& catalog) {
     // Each save has one such record, so these are not the items of one.
     Names saves = trees;
     std::erase_if(saves, [&](const std::string& name) { return !has_step_file(folder.below(name)); });
-    if (!saves.empty()) refuse_rivals(folder, trees);
+    if (!saves.empty()) refuse_several(folder, trees);
     if (!saves.empty()) return add_save(folder.below(saves.front()), catalog);
   }
   for (const std::string_view name : {step_file, commit_file}) {
@@ -184,7 +184,7 @@ void add_save(const Folder& folder, lens::Catalog& catalog) {
   }
   reading.census.judge(folder.name(), catalog);
   reading.faults.report(catalog);
-  if (reading.chunks.filled > 0) catalog.add_fact("chunks_of_fill_value", std::to_string(reading.chunks.filled));
+  if (const auto count = reading.filled_chunk_count) catalog.add_fact("chunks_of_fill_value", std::to_string(count));
 }
 
 }  // namespace orbax

@@ -27,7 +27,7 @@ bool passes_below(const Folder& folder, const std::string& name, Test test) {
 bool is_save(const Folder& folder);
 bool is_unfinished(const Folder& step);
 
-void refuse_rivals(const Folder& folder, const std::vector<std::string>& rivals);
+void refuse_several(const Folder& folder, const std::vector<std::string>& saves);
 
 void add_save(const Folder& folder, lens::Catalog& catalog);
 

@@ -23,9 +23,6 @@ struct Value {
 // Safe on any thread.
 class Store {
  public:
-  Store() = default;
-  Store(const Store&) = delete;
-  Store& operator=(const Store&) = delete;
   virtual ~Store() = default;
 
   // Nothing if there is no such key. A Fault if there is or may be one, but its value is lost.

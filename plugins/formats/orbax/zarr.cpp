@@ -45,9 +45,9 @@ std::string separator_in(const Json& parent, std::string_view name, const char* 
   return separator;
 }
 
-Compression compression_named(const std::string& name) {
-  if (name == "zstd") return Compression::zstd;
-  throw not_read("codec", name);
+void set_compression(const std::string& name, ZarrArray& array) {
+  if (name != "zstd") throw not_read("codec", name);
+  array.is_zstd = true;
 }
 
 std::string name_of(const Json& extension) {
@@ -74,7 +74,7 @@ void read_chunk_codecs(const std::vector<Json>& codecs, ZarrArray& array) {
   if (codec == codecs.end()) throw lens::damaged("no codec turns the array into bytes");
   if (name_of(*codec) != "bytes") throw not_read("codec", name_of(*codec));
   array.is_big_endian = is_big_endian(*codec++);
-  if (codec != codecs.end()) array.compression = compression_named(name_of(*codec++));
+  if (codec != codecs.end()) set_compression(name_of(*codec++), array);
   if (codec != codecs.end()) throw not_read("codec after compression", name_of(*codec));
 }
 
@@ -117,9 +117,7 @@ void read_zarr2(const Json& metadata, ZarrArray& array) {
   if (const Json& filters = metadata["filters"]; !filters.members().empty()) {
     throw not_read("filter", text_in(filters.members().front(), "id"));
   }
-  if (const Json& compressor = metadata["compressor"]; compressor) {
-    array.compression = compression_named(text_in(compressor, "id"));
-  }
+  if (const Json& compressor = metadata["compressor"]) set_compression(text_in(compressor, "id"), array);
 }
 
 void read_zarr3(const Json& metadata, ZarrArray& array) {

@@ -5,8 +5,6 @@
 
 namespace orbax {
 
-enum class Compression { none, zstd };
-
 struct ShardIndex {
   bool is_at_start;
   bool has_crc;
@@ -19,7 +17,7 @@ struct ZarrArray {
   lens::Shape chunk_shape;  // of what is compressed by itself
   lens::Shape axis_order;   // within a chunk, outermost first
   std::optional<ShardIndex> index;
-  Compression compression = Compression::none;
+  bool is_zstd = false;
   bool is_big_endian = false;
   bool keys_begin_with_c = false;
   std::string separator;

@@ -8,7 +8,6 @@
 #include "lib/json_walk/json_walk.hpp"
 #include "lib/safetensors/header.hpp"
 #include "lib/safetensors/secrets.hpp"
-#include "lib/safetensors/tensors.hpp"
 
 namespace {
 
@@ -84,8 +83,8 @@ struct Safetensors {
   static std::uint32_t probe(const lens::Target& target) {
     if (target.is_folder()) return LENS_MATCH_NONE;
     const std::uint32_t match = match_by_content(target.head());
-    return match == LENS_MATCH_NONE && target.file_name().ends_with(".safetensors") ? std::uint32_t{LENS_MATCH_BY_NAME}
-                                                                                    : match;
+    if (match == LENS_MATCH_NONE && target.file_name().ends_with(".safetensors")) return LENS_MATCH_BY_NAME;
+    return match;
   }
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {

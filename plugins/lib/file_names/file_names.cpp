@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include <lens/sdk/tensor.hpp>
 
@@ -13,6 +12,7 @@ namespace {
 
 constexpr std::string_view digits = "0123456789";
 constexpr std::string_view shard_separator = "-of-";
+constexpr std::size_t max_shard_digits = 6;
 
 std::string_view extension(std::string_view name) {
   const std::size_t dot = name.rfind('.');
@@ -23,15 +23,12 @@ bool consists_of(std::string_view text, std::string_view letters) {
   return !text.empty() && text.find_first_not_of(letters) == std::string_view::npos;
 }
 
-std::optional<std::uint32_t> shard_number(std::string_view text) {
-  constexpr std::size_t max_digits = 6;
-  if (!consists_of(text, digits) || text.size() > max_digits) return std::nullopt;
-  std::uint32_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
-}
-
 }  // namespace
+
+std::optional<std::uint32_t> parse_number(std::string_view text, std::size_t max_digits) {
+  if (!consists_of(text, digits) || text.size() > max_digits) return std::nullopt;
+  return static_cast<std::uint32_t>(std::stoul(std::string(text)));
+}
 
 bool is_weights(std::string_view name, lens::FileTypes types) {
   constexpr std::uint32_t kinds = LENS_TYPE_WEIGHTS | LENS_TYPE_ARRAYS | LENS_TYPE_EXPORT;
@@ -92,8 +89,8 @@ std::optional<ShardName> as_shard(std::string_view name) {
   if (dash == std::string_view::npos || dot == std::string_view::npos) return std::nullopt;
   const std::size_t count_start = separator + shard_separator.size();
   const std::string_view number_text = name.substr(dash + 1, separator - dash - 1);
-  const auto number = shard_number(number_text);
-  const auto count = shard_number(name.substr(count_start, dot - count_start));
+  const auto number = parse_number(number_text, max_shard_digits);
+  const auto count = parse_number(name.substr(count_start, dot - count_start), max_shard_digits);
   if (!number || !count) return std::nullopt;
   return ShardName{std::string(name.substr(0, dash)), *number, *count, number_text.size(),
                    std::string(name.substr(separator))};

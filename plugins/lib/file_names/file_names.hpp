@@ -11,6 +11,9 @@
 
 namespace file_names {
 
+// Nothing unless the text consists of digits.
+std::optional<std::uint32_t> parse_number(std::string_view text, std::size_t max_digits = 9);
+
 // "model.safetensors", "last.ckpt", "model_best.pth.tar"
 bool is_weights(std::string_view name, lens::FileTypes types);
 bool has_weights(const lens::Folder& folder);

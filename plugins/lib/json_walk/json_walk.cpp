@@ -154,6 +154,11 @@ std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor, Dialect
                      result.Offset(), false, is_limit};
 }
 
+std::optional<SyntaxError> check(std::string_view text, Dialect dialect) {
+  Visitor idle;
+  return walk(text, idle, dialect);
+}
+
 std::string spelling(const Value& value) {
   if (value.type == Type::natural) return std::to_string(value.natural);
   if (value.type == Type::string) return quoted(value.text);

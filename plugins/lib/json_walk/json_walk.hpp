@@ -28,7 +28,7 @@ class Visitor {
  public:
   virtual ~Visitor() = default;
   // An array or an object is visited before its members, and left after them.
-  virtual void visit(const Value& value) = 0;
+  virtual void visit(const Value& /*value*/) {}
   virtual void leave(std::size_t /*depth*/) {}
 };
 
@@ -47,6 +47,9 @@ enum class Dialect {
 
 // Visits every value before the first error.
 std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor, Dialect dialect = Dialect::strict);
+
+// For a text whose values are of no interest.
+std::optional<SyntaxError> check(std::string_view text, Dialect dialect = Dialect::strict);
 
 // The strict JSON spelling of a value that is neither an array nor an object. Python's constants become the strings
 // "nan", "inf" and "-inf".

@@ -1,3 +1,3 @@
 lens_plugin_library(safetensors_header
-  SOURCES header.cpp parse.cpp secrets.cpp tensors.cpp
+  SOURCES header.cpp parse.cpp secrets.cpp
   LIBRARIES fmt::fmt json_walk small_floats)

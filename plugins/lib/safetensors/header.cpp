@@ -6,8 +6,8 @@
 #include <limits>
 #include <tuple>
 
+#include "lib/small_floats/small_floats.hpp"
 #include "parse.hpp"
-#include "tensors.hpp"
 
 namespace safetensors {
 namespace {
@@ -20,6 +20,21 @@ struct Range {
   std::uint64_t offset;
   std::uint64_t length;
 };
+
+// The SDK spells dtypes as this format does, and has two more.
+std::optional<lens_dtype> plain_dtype(std::string_view name) {
+  return name == "C32" || name == "C128" ? std::nullopt : lens::dtype_named(name);
+}
+
+bool is_f6(std::string_view name) { return name == "F6_E2M3" || name == "F6_E3M2"; }
+
+// Nothing for a name that the format did not have when this was written.
+std::optional<unsigned> bits_per_value(std::string_view dtype) {
+  if (const auto plain = plain_dtype(dtype)) return static_cast<unsigned>(8 * lens::traits(*plain).bytes);
+  if (dtype == "F4") return 4;
+  if (is_f6(dtype)) return 6;
+  return std::nullopt;
+}
 
 // Why an entry's offsets do not fit its shape and dtype; empty if they do.
 std::string size_fault(const Entry& entry, std::uint64_t data_offset) {
@@ -194,5 +209,26 @@ std::uint64_t declared_length(std::string_view start) {
 }
 
 Header read_header(const lens::Source& source, std::uint64_t offset) { return Reader(source, offset).read(); }
+
+lens::TensorSpec tensor_of(const Entry& entry) {
+  lens::TensorSpec tensor{.name = entry.name, .shape = entry.shape, .dtype_name = entry.dtype};
+  if (const auto plain = plain_dtype(entry.dtype)) {
+    tensor.dtype = *plain;
+  } else if (entry.dtype == "F4") {
+    tensor.dtype = LENS_F32;
+    tensor.encoding = small_floats::f4();
+  } else {
+    tensor.state = LENS_TENSOR_UNDECODABLE;
+    tensor.note = is_f6(entry.dtype)
+                      ? fmt::format("safetensors does not specify the order of the bits of {}", entry.dtype)
+                      : fmt::format("the dtype '{}' is not one that this version of lens knows", entry.dtype);
+  }
+  if (entry.is_lost) tensor.state = LENS_TENSOR_LOST;
+  return tensor;
+}
+
+lens::Storage storage_of(const lens::Source& source, const Header& header, const Entry& entry) {
+  return {source, lens::checked_add(header.data_offset, entry.begin), entry.end - entry.begin};
+}
 
 }  // namespace safetensors

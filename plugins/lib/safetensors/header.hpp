@@ -40,4 +40,10 @@ std::uint64_t declared_length(std::string_view start);
 // Reads the blob that runs from `offset` to the end of `source`. Damage is returned, not thrown.
 Header read_header(const lens::Source& source, std::uint64_t offset = 0);
 
+// Everything but the pieces: name, shape, dtype, encoding, and whether it is stored, lost or undecodable.
+lens::TensorSpec tensor_of(const Entry& entry);
+
+// Where the bytes of an entry that is not lost lie.
+lens::Storage storage_of(const lens::Source& source, const Header& header, const Entry& entry);
+
 }  // namespace safetensors

@@ -6,8 +6,6 @@
 #include <iterator>
 #include <random>
 
-#include "lib/safetensors/tensors.hpp"
-
 namespace {
 
 using safetensors::Header;

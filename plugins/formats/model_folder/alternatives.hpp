@@ -6,7 +6,7 @@
 
 namespace model_folder {
 
-// For an index, those that it names.
+// For an index, those that it names, each once and sorted.
 Names weight_files_of(const Folder& folder, const Candidate& candidate);
 
 // Whether it is an index none of whose shards is there.

@@ -1,4 +1,4 @@
-#include "rivals.hpp"
+#include "alternatives.hpp"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,9 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <set>
 
-#include "shards.hpp"
+#include "documents.hpp"
 
 namespace model_folder {
 namespace {
@@ -91,9 +92,12 @@ std::string why_no_copy(const Folder& folder, const Candidate& taken, const Cand
 Names weight_files_of(const Folder& folder, const Candidate& candidate) {
   if (candidate.kind != Candidate::Kind::index) return candidate.files;
   const auto source = folder.open(candidate.file());
-  Names shards = source ? shards_of(read_index(*source)) : Names();
-  std::erase_if(shards, [](const std::string& shard) { return !stays_inside(shard); });
-  return shards;
+  if (!source) return {};
+  const Index index = read_index(*source);
+  std::set<std::string_view> named;
+  for (const IndexEntry& entry : index.entries) named.insert(entry.shard);
+  std::erase_if(named, [](std::string_view shard) { return !stays_inside(shard); });
+  return {named.begin(), named.end()};
 }
 
 bool is_orphaned(const Folder& folder, const Candidate& candidate) {
