@@ -6,7 +6,6 @@
 #include "explain.hpp"
 #include "findings.hpp"
 #include "layouts.hpp"
-#include "lib/alignment/nothing_compared.hpp"
 #include "renamed.hpp"
 
 namespace lens::diff {
@@ -16,24 +15,21 @@ std::optional<Operand> operand_of(const alignment::MappedSide& side, std::uint64
   if (index == unknown) return std::nullopt;
   const Member tensor = side.input.member(index);
   const Member stored = side.input.member(side.stored(index));
-  Operand operand;
-  operand.index = index;
-  operand.name = name;
-  operand.stored_name = stored.name();
-  operand.dtype_name = stored.dtype_name();
-  operand.dtype = tensor.dtype();
-  operand.shape.assign(tensor.shape().begin(), tensor.shape().end());
-  operand.tie = index == stored.index() ? std::min(tensor.alias_of(), index) : index;
-  operand.is_lost = stored.is_lost();
-  return operand;
+  return Operand{.index = index,
+                 .name = name,
+                 .stored_name = std::string(stored.name()),
+                 .dtype_name = std::string(stored.dtype_name()),
+                 .dtype = tensor.dtype(),
+                 .shape = alignment::shape_of(tensor),
+                 .tie = index == stored.index() ? std::min(tensor.alias_of(), index) : index,
+                 .is_lost = stored.is_lost()};
 }
 
 // As far as the headers tell.
 Status status_of(const Entry& entry) {
   if (!entry.base) return Status::added;
   if (!entry.other) return Status::removed;
-  const bool are_shapes_known = !entry.base->is_lost && !entry.other->is_lost;
-  return are_shapes_known && entry.base->shape != entry.other->shape ? Status::reshaped : Status::not_compared;
+  return entry.has_both() && entry.base->shape != entry.other->shape ? Status::reshaped : Status::not_compared;
 }
 
 std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
@@ -78,17 +74,15 @@ Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {
   std::vector<Entry*> paired;
   std::vector<Pair> pairs;
   for (Entry& entry : entries) {
-    const bool has_both = entry.base && entry.other && !entry.base->is_lost && !entry.other->is_lost;
-    if (!has_both || entry.status == Status::reshaped) continue;
+    if (!entry.has_both() || entry.status == Status::reshaped) continue;
     pair_stats::Request request = entry.tolerance.request();
     request.wants_hints = true;
     paired.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index, pair_stats::encode(request)});
   }
-  const Comparison comparison =
-      inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs, LENS_COMPARE_FOR_RULES);
+  const Comparison comparison = inputs.compare(pairs, LENS_COMPARE_FOR_RULES);
   for (std::size_t i = 0; i < paired.size(); ++i) {
-    if (comparison.was_compared(i)) record(*paired[i], pair_stats::decode_result(comparison.detail(i)));
+    if (const auto result = pair_stats::result_of(comparison, i)) record(*paired[i], *result);
   }
   return comparison;
 }
@@ -116,26 +110,22 @@ void read_singles(const Inputs& inputs, std::vector<Entry>& entries) {
     }
   }
   if (pairs.empty()) return;
-  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs);
+  const Comparison comparison = inputs.compare(pairs);
   for (std::size_t i = 0; i < singles.size(); ++i) {
-    if (!comparison.was_compared(i)) continue;
-    singles[i]->alone = std::make_shared<pair_stats::Result>(pair_stats::decode_result(comparison.detail(i)));
-    singles[i]->nan_count = singles[i]->alone->base.nan_count;
+    const auto result = pair_stats::result_of(comparison, i);
+    if (!result) continue;
+    singles[i]->alone = std::make_shared<pair_stats::Result>(*result);
+    singles[i]->nan_count = result->base.nan_count;
   }
 }
 
 }  // namespace
 
 Outcome compare(const Session& session, const Settings& settings) {
-  const std::vector<std::string> targets = session.operands();
-  if (targets.size() != 2) throw unsupported("diff compares exactly two checkpoints: lens diff BASE OTHER");
-  const Input base = session.open(targets[0]);
-  const Input other = session.open(targets[1]);
-  const Inputs inputs{session, base, other};
-
+  const Inputs inputs = Inputs::open(session, "diff compares exactly two checkpoints: lens diff BASE OTHER");
   Outcome outcome;
-  outcome.base_name = base.name();
-  outcome.other_name = other.name();
+  outcome.base_name = inputs.base.name();
+  outcome.other_name = inputs.other.name();
   outcome.tolerance = settings.tolerance;
   outcome.has_own_tolerances = !settings.tolerances.empty();
   outcome.allowed = settings.allowed;
@@ -152,8 +142,8 @@ Outcome compare(const Session& session, const Settings& settings) {
   comparison.judge();
   const auto is_unjudged = [](const Entry& entry) { return !(entry.base && entry.other) && !entry.differs(); };
   if (std::ranges::all_of(outcome.entries, is_unjudged)) {
-    const std::string& empty = base.tensor_count() == 0 ? outcome.base_name : outcome.other_name;
-    alignment::prevent_pass(session, base, other, empty + " has no tensors, so nothing was compared.");
+    const std::string& empty = inputs.base.tensor_count() == 0 ? outcome.base_name : outcome.other_name;
+    inputs.prevent_pass(empty + " has no tensors, so nothing was compared.");
   }
   return outcome;
 }

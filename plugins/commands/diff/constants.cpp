@@ -4,8 +4,6 @@
 #include <bit>
 #include <charconv>
 
-#include "lib/pair_stats/pair_stats.hpp"
-
 namespace lens::diff {
 namespace {
 
@@ -123,18 +121,6 @@ std::optional<double> Constants::scale() const {
   if (scales.is_empty() || scales.holds(1)) return std::nullopt;
   const double constant = scales.roundest();
   return std::isfinite(constant) ? std::optional(constant) : std::nullopt;
-}
-
-AnalyzerSpec ConstantFinder::spec() { return {id, "Verifies a constant offset or scale on every element"}; }
-
-Constants ConstantFinder::decode(std::string_view detail) { return pair_stats::detail::from_bytes<Constants>(detail); }
-
-void ConstantFinder::update(State& state, const Block& base, const Block& other) {
-  state.update(base.doubles(), other.doubles(), Rounding(base.dtype(), other.dtype()));
-}
-
-void ConstantFinder::finish(const State& state, const Tensor& /*tensor*/, Metrics& metrics) {
-  metrics.set_detail(pair_stats::detail::to_bytes(state));
 }
 
 }  // namespace lens::diff

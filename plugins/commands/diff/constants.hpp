@@ -7,6 +7,8 @@
 #include <optional>
 #include <span>
 
+#include "lib/pair_stats/pair_stats.hpp"
+
 namespace lens::diff {
 
 // What storing a value in the coarser of two dtypes can have changed. Either side may have passed through it.
@@ -57,12 +59,16 @@ struct ConstantFinder {
   static constexpr const char* id = "constant-change";
   using State = Constants;
 
-  static AnalyzerSpec spec();
-  static Constants decode(std::string_view detail);
+  static AnalyzerSpec spec() { return {id, "Verifies a constant offset or scale on every element"}; }
+  static Constants decode(std::string_view detail) { return pair_stats::detail::from_bytes<Constants>(detail); }
 
-  void update(State& state, const Block& base, const Block& other);
-  void merge(State& state, const State& next) { state.merge(next); }
-  void finish(const State& state, const Tensor& tensor, Metrics& metrics);
+  static void update(State& state, const Block& base, const Block& other) {
+    state.update(base.doubles(), other.doubles(), Rounding(base.dtype(), other.dtype()));
+  }
+  static void merge(State& state, const State& next) { state.merge(next); }
+  static void finish(const State& state, const Tensor& /*tensor*/, Metrics& metrics) {
+    metrics.set_detail(pair_stats::detail::to_bytes(state));
+  }
 };
 
 }  // namespace lens::diff

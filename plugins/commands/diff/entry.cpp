@@ -29,15 +29,6 @@ bool has_lone_infinity(const pair_stats::Result& result) {
   return std::isinf(result.worst.base.real) != std::isinf(result.worst.other.real);
 }
 
-Shape coordinates(std::uint64_t element, const Shape& shape) {
-  Shape index(shape.size());
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    index[axis] = element % shape[axis];
-    element /= shape[axis];
-  }
-  return index;
-}
-
 namespace {
 
 std::string describe_cause(const Entry& entry) {

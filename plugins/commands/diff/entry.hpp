@@ -15,7 +15,7 @@
 
 namespace lens::diff {
 
-using alignment::element_count;
+using alignment::coordinates;
 using alignment::Shape;
 
 enum class Status { identical, close, changed, reshaped, added, removed, not_compared };
@@ -50,7 +50,7 @@ struct Operand {
   std::uint64_t tie = unknown;  // the same for tensors that are tied to each other
   bool is_lost = false;
   std::uint64_t nan_count = 0;
-  std::shared_ptr<const pair_stats::Result> alone;  // against itself, if it has no counterpart
+  std::shared_ptr<const pair_stats::Result> alone = {};  // against itself, if it has no counterpart
 };
 
 struct Entry {
@@ -68,9 +68,9 @@ struct Entry {
 
   [[nodiscard]] const std::string& name() const { return base ? base->name : other->name; }
   [[nodiscard]] bool has_cause(Cause cause) const { return explanation && explanation->cause == cause; }
-  [[nodiscard]] bool changes_dtype() const {
-    return base && other && !base->is_lost && !other->is_lost && base->dtype_name != other->dtype_name;
-  }
+  [[nodiscard]] bool is_unexplained(Status as) const { return status == as && !explanation; }
+  [[nodiscard]] bool has_both() const { return base && other && !base->is_lost && !other->is_lost; }
+  [[nodiscard]] bool changes_dtype() const { return has_both() && base->dtype_name != other->dtype_name; }
   // Second moments that underflow are lost, whereas a weight of 1e-9 is as good as zero.
   [[nodiscard]] bool tolerates(const pair_stats::Result& found) const {
     return tolerance.accepts(found, bucket != bucket::optimizer);
@@ -79,6 +79,10 @@ struct Entry {
     return status != Status::identical && status != Status::close && status != Status::not_compared;
   }
 };
+
+inline auto unexplained(Status status) {
+  return [status](const Entry& entry) { return entry.is_unexplained(status); };
+}
 
 using Group = std::vector<const Entry*>;
 
@@ -125,8 +129,6 @@ std::optional<double> max_abs_diff(const pair_stats::Result& result);
 
 // Whether the worst mismatch is an infinity on one side only.
 bool has_lone_infinity(const pair_stats::Result& result);
-
-Shape coordinates(std::uint64_t element, const Shape& shape);
 
 // Such as `other = base * 8, and cast from F32 to BF16`. The entry has an explanation.
 std::string describe_explanation(const Entry& entry);

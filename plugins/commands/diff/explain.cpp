@@ -2,24 +2,64 @@
 
 #include "constants.hpp"
 #include "layouts.hpp"
-#include "signs.hpp"
 
 namespace lens::diff {
 namespace {
+
+using pair_stats::Sums;
+using pair_stats::Wide;
+
+Wide square(Wide value) { return value * value; }
+
+// Whether a constant that accounts for `explained` of the squared difference leaves no more than rounding would.
+bool leaves_only_rounding(const Entry& entry, Wide explained) {
+  const Operand& base = *entry.base;
+  const Operand& other = *entry.other;
+  if (traits(base.dtype).kind == Kind::complex || traits(other.dtype).kind == Kind::complex) return false;
+  const Sums& sums = entry.result->sums;
+  const Rounding rounding(base.dtype, other.dtype);
+  const Wide noise = 2 * square(rounding.relative) * (sums.base_squares + sums.other_squares) +
+                     4 * square(rounding.absolute) * static_cast<Wide>(sums.count);
+  constexpr Wide slack_of_sums = 1e-3;
+  const Wide left = sums.difference_squares - explained;
+  return sums.count > 1 && left < explained && left <= noise + slack_of_sums * explained;
+}
+
+// What the sums of the first pass say about a changed tensor. They only choose what is worth a second reading.
+bool looks_offset(const Entry& entry) {
+  const Sums& sums = entry.result->sums;
+  return sums.count > 0 && leaves_only_rounding(entry, square(sums.difference) / static_cast<Wide>(sums.count));
+}
+
+bool looks_scaled(const Entry& entry) {
+  const Sums& sums = entry.result->sums;
+  // Any tensor that is much smaller than the base is close to the base times zero.
+  constexpr double least_cosine = 0.9;
+  return std::abs(sums.cosine().value_or(0)) > least_cosine &&
+         leaves_only_rounding(entry, square(sums.product - sums.base_squares) / sums.base_squares);
+}
+
+bool looks_rearranged(const Entry& entry) {
+  const Sums& sums = entry.result->sums;
+  if (sums.count == 0) return false;
+  // The errors of a cast mostly cancel in a sum.
+  const Wide unit = entry.changes_dtype() ? Rounding(entry.base->dtype, entry.other->dtype).relative : 0;
+  const Wide slack = 1e-7 + unit * (unit + 16 / std::sqrt(static_cast<Wide>(sums.count)));
+  const bool keeps_norm = std::abs(sums.other_squares - sums.base_squares) <= slack * sums.base_squares;
+  return keeps_norm && sums.difference_squares > 1e4 * square(slack) * sums.base_squares;
+}
 
 struct Suspect {
   Entry* entry;
   std::vector<Explanation> guesses;  // the likeliest first
 };
 
-bool needs_explaining(const Entry& entry) { return entry.status == Status::changed && !entry.explanation; }
-
 std::vector<Explanation> guess_orders(const Entry& entry) {
   std::vector<Explanation> guesses;
   if (entry.status == Status::reshaped) {
     for (const Shape& axes : transpositions(entry.base->shape, entry.other->shape))
       guesses.push_back({Cause::transposed, axes});
-  } else if (needs_explaining(entry)) {
+  } else if (entry.is_unexplained(Status::changed)) {
     const Shape& shape = entry.base->shape;
     const pair_stats::Hints& hints = entry.result->hints;
     if (hints.looks_transposed) guesses.push_back({Cause::transposed, last_two_swapped(shape.size())});
@@ -67,14 +107,15 @@ void explain_orders(const Inputs& inputs, Outcome& outcome) {
   for (std::size_t round = 0; !suspects.empty(); ++round) {
     std::vector<Pair> pairs;
     for (const Suspect& suspect : suspects) pairs.push_back(undo(inputs, *suspect.entry, suspect.guesses[round]));
-    const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs);
+    const Comparison comparison = inputs.compare(pairs);
     outcome.reread_count += pairs.size();
 
     std::vector<Suspect> remaining;
     for (std::size_t i = 0; i < suspects.size(); ++i) {
-      if (!comparison.was_compared(i)) continue;
+      const auto undone = pair_stats::result_of(comparison, i);
+      if (!undone) continue;
       Suspect& suspect = suspects[i];
-      accept_if_equal(*suspect.entry, suspect.guesses[round], pair_stats::decode_result(comparison.detail(i)));
+      accept_if_equal(*suspect.entry, suspect.guesses[round], *undone);
       if (!suspect.entry->explanation && round + 1 < suspect.guesses.size()) remaining.push_back(std::move(suspect));
     }
     suspects = std::move(remaining);
@@ -85,7 +126,7 @@ void explain_constants(const Inputs& inputs, Outcome& outcome) {
   std::vector<Entry*> suspects;
   std::vector<Pair> pairs;
   for (Entry& entry : outcome.entries) {
-    if (!needs_explaining(entry) || !(looks_offset(entry) || looks_scaled(entry))) continue;
+    if (!entry.is_unexplained(Status::changed) || !(looks_offset(entry) || looks_scaled(entry))) continue;
     suspects.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index});
   }

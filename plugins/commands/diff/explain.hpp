@@ -1,16 +1,11 @@
 #pragma once
 
-#include <lens/sdk/session.hpp>
-
 #include "entry.hpp"
+#include "lib/alignment/inputs.hpp"
 
 namespace lens::diff {
 
-struct Inputs {
-  const Session& session;
-  const Input& base;
-  const Input& other;
-};
+using alignment::Inputs;
 
 // Rereads the changed tensors that may have a simple cause, and the reshaped ones that a transposition would fit, and
 // gives them the explanation that holds for every element.

@@ -35,91 +35,70 @@ std::string changes_of_shape(const Group& reshaped) {
   return std::accumulate(changes.begin(), changes.end(), std::string());
 }
 
-class Collector {
- public:
-  explicit Collector(const Outcome& outcome) : outcome_(outcome) {}
-
-  template <class Predicate>
-  void add(const std::string& rule, const std::string& message, Predicate applies) {
-    add({.rule = rule, .message = message}, applies);
+// `group` is not empty.
+Finding about(const Group& group, Finding finding) {
+  const bool is_non_finite = finding.rule == rule_id::non_finite;
+  for (const Entry* entry : group) {
+    finding.tensors.push_back(entry->name());
+    if (is_non_finite) finding.size += static_cast<double>(nans_in(entry->base) + nans_in(entry->other));
   }
-
-  template <class Predicate>
-  void add(Finding finding, Predicate applies) {
-    add_group(std::move(finding), outcome_.where(applies));
+  const auto& result = group.front()->result;
+  if (result && is_non_finite) {
+    finding.element = std::min(result->base.first_nan, result->other.first_nan);
+  } else if (result && group.size() == 1) {
+    finding.element = result->first.index;  // among many tensors it would be no lead
   }
-
-  std::vector<Finding> take() { return std::move(findings_); }
-
- private:
-  void add_group(Finding finding, const Group& group) {
-    if (group.empty()) return;
-    for (const Entry* entry : group) {
-      finding.tensors.push_back(entry->name());
-      if (finding.rule == rule_id::non_finite)
-        finding.size += static_cast<double>(nans_in(entry->base) + nans_in(entry->other));
-    }
-
-    const auto& result = group.front()->result;
-    if (result && finding.rule == rule_id::non_finite) {
-      finding.element = std::min(result->base.first_nan, result->other.first_nan);
-    } else if (result && group.size() == 1) {
-      finding.element = result->first.index;  // among many tensors it would be no lead
-    }
-    findings_.push_back(std::move(finding));
-  }
-
-  const Outcome& outcome_;
-  std::vector<Finding> findings_;
-};
+  return finding;
+}
 
 }  // namespace
 
 std::vector<Finding> findings_of(const Outcome& outcome) {
-  Collector findings(outcome);
+  std::vector<Finding> findings;
+  const auto add = [&](Finding finding, auto applies) {
+    if (const Group group = outcome.where(applies); !group.empty())
+      findings.push_back(about(group, std::move(finding)));
+  };
   const std::string& base = outcome.base_name;
   const std::string& other = outcome.other_name;
-  findings.add({.rule = rule_id::non_finite, .message = "NaN in both checkpoints", .key = "both"},
-               [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other) && !e.may_be_nan; });
-  findings.add({.rule = rule_id::non_finite, .message = "NaN in the base, " + base, .file = base, .key = "base"},
-               [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); });
-  findings.add(
-      {.rule = rule_id::non_finite, .message = "NaN in " + other + ", where the base has none", .key = "other"},
+  add({.rule = rule_id::non_finite, .message = "NaN in both checkpoints", .key = "both"},
+      [](const Entry& e) { return holds_nan(e.base) && holds_nan(e.other) && !e.may_be_nan; });
+  add({.rule = rule_id::non_finite, .message = "NaN in the base, " + base, .file = base, .key = "base"},
+      [](const Entry& e) { return holds_nan(e.base) && !holds_nan(e.other); });
+  add({.rule = rule_id::non_finite, .message = "NaN in " + other + ", where the base has none", .key = "other"},
       [](const Entry& e) { return !holds_nan(e.base) && holds_nan(e.other); });
-  findings.add({.rule = rule_id::non_finite,
-                .message = "values beyond the range of the narrower dtype became infinite in the cast",
-                .key = "overflow"},
-               [](const Entry& e) { return e.explanation && e.explanation->overflows && !e.may_be_infinite; });
+  add({.rule = rule_id::non_finite,
+       .message = "values beyond the range of the narrower dtype became infinite in the cast",
+       .key = "overflow"},
+      [](const Entry& e) { return e.explanation && e.explanation->overflows && !e.may_be_infinite; });
 
-  const auto unexplained = [](Status status) {
-    return [status](const Entry& entry) { return entry.status == status && !entry.explanation; };
-  };
   // No distance measures an infinity, so a baseline has to know it by its key.
   for (const bool is_infinite : {false, true}) {
-    findings.add(
-        {.rule = "tensor-changed",
+    add({.rule = "tensor-changed",
          .message = is_infinite ? "values are infinite on one side only" : "values differ by more than the tolerance",
          .key = is_infinite ? "infinity" : ""},
-        [&](const Entry& e) { return unexplained(Status::changed)(e) && has_lone_infinity(*e.result) == is_infinite; });
+        [&](const Entry& e) {
+          return e.is_unexplained(Status::changed) && has_lone_infinity(*e.result) == is_infinite;
+        });
   }
-  findings.add({.rule = "tensor-reshaped",
-                .message = "the shape differs from the base's",
-                .key = changes_of_shape(outcome.where(unexplained(Status::reshaped)))},
-               unexplained(Status::reshaped));
-  findings.add("tensor-removed", "only in the base, " + base, unexplained(Status::removed));
-  findings.add("tensor-added", "not in the base, " + base, unexplained(Status::added));
+  add({.rule = "tensor-reshaped",
+       .message = "the shape differs from the base's",
+       .key = changes_of_shape(outcome.where(unexplained(Status::reshaped)))},
+      unexplained(Status::reshaped));
+  add({"tensor-removed", "only in the base, " + base}, unexplained(Status::removed));
+  add({"tensor-added", "not in the base, " + base}, unexplained(Status::added));
 
   for (std::size_t i = 0; i < headlines.size(); ++i) {
     const auto cause = static_cast<Cause>(i);
     if (outcome.allowed.contains(cause)) continue;
-    findings.add(headlines[i].rule, headlines[i].message,
-                 [cause](const Entry& entry) { return entry.has_cause(cause) && entry.status != Status::close; });
+    add({headlines[i].rule, headlines[i].message},
+        [cause](const Entry& entry) { return entry.has_cause(cause) && entry.status != Status::close; });
   }
   if (outcome.is_headers_only && !outcome.allowed.contains(Cause::cast)) {
-    findings.add("dtype-changed", "the dtype differs from the base's; no values were read",
-                 [](const Entry& entry) { return entry.changes_dtype(); });
+    add({"dtype-changed", "the dtype differs from the base's; no values were read"},
+        [](const Entry& entry) { return entry.changes_dtype(); });
   }
-  return findings.take();
+  return findings;
 }
 
 }  // namespace lens::diff

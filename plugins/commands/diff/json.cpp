@@ -1,11 +1,11 @@
+#include <fmt/format.h>
+
 #include <map>
 
 #include "output.hpp"
 
 namespace lens::diff {
 namespace {
-
-using Text = std::optional<std::string_view>;
 
 // What the JSON and the table have in common.
 struct Fields {
@@ -21,7 +21,7 @@ struct Fields {
     mismatch_count = entry.result->mismatch_count;
   }
 
-  Text other_name, status, explanation;
+  std::optional<std::string_view> other_name, status, explanation;
   std::optional<double> max_abs_diff, rel_l2, cosine;
   std::optional<std::uint64_t> mismatch_count, layer;
 };
@@ -106,27 +106,23 @@ void write_total(const Total& total, Json& json) {
   json.end();
 }
 
-void write_totals_by(std::string Entry::*group, const Outcome& outcome, Json& json) {
-  std::map<std::string, Total> totals;
-  for (const Entry& entry : outcome.entries) totals[entry.*group].add(entry);
+template <class Key>
+void write_totals(const std::map<Key, Total>& totals, Json& json) {
   json.begin_object();
-  for (const auto& [name, total] : totals) write_total(total, json.key(name));
-  json.end();
-}
-
-void write_layer_totals(const Outcome& outcome, Json& json) {
-  std::map<std::uint64_t, Total> totals;
-  for (const Entry& entry : outcome.entries) {
-    if (entry.layer != unknown) totals[entry.layer].add(entry);
-  }
-  json.begin_object();
-  for (const auto& [layer, total] : totals) write_total(total, json.key(std::to_string(layer)));
+  for (const auto& [key, total] : totals) write_total(total, json.key(fmt::to_string(key)));
   json.end();
 }
 
 }  // namespace
 
 void write_json(const Outcome& outcome, Json& json) {
+  std::map<std::string, Total> buckets, components;
+  std::map<std::uint64_t, Total> layers;
+  for (const Entry& entry : outcome.entries) {
+    buckets[entry.bucket].add(entry);
+    components[entry.component].add(entry);
+    if (entry.layer != unknown) layers[entry.layer].add(entry);
+  }
   json.key("comparison").begin_object();
   json.key("base").value(outcome.base_name);
   json.key("other").value(outcome.other_name);
@@ -137,9 +133,9 @@ void write_json(const Outcome& outcome, Json& json) {
   json.key("headers_only").value(outcome.is_headers_only);
   json.key("reread_count").value(outcome.reread_count);
   write_total(total_of(outcome.entries), json.key("total"));
-  write_totals_by(&Entry::bucket, outcome, json.key("buckets"));
-  write_totals_by(&Entry::component, outcome, json.key("components"));
-  write_layer_totals(outcome, json.key("layers"));
+  write_totals(buckets, json.key("buckets"));
+  write_totals(components, json.key("components"));
+  write_totals(layers, json.key("layers"));
   json.key("tensors").begin_array();
   for (const Entry& entry : outcome.entries) write_entry(outcome, entry, json);
   json.end();

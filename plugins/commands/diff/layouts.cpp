@@ -18,12 +18,6 @@ Shape inverse(const Shape& axes) {
   return undone;
 }
 
-Shape pick(const Shape& values, const Shape& axes) {
-  Shape picked;
-  for (const std::uint64_t axis : axes) picked.push_back(values[axis]);
-  return picked;
-}
-
 // In terms of a convolution's kernel in PyTorch, [out, in, height, width].
 std::vector<Shape> known_orders(std::size_t rank) {
   Shape swapped = identity(rank);  // [in, out, height, width]
@@ -51,19 +45,13 @@ View without_unit_axes(const View& view) {
 
 }  // namespace
 
-Shape last_two_swapped(std::size_t rank) {
-  Shape axes = identity(rank);
-  std::swap(axes[rank - 2], axes[rank - 1]);
-  return axes;
-}
-
 std::vector<Shape> transpositions(const Shape& from, const Shape& to) {
   std::vector<Shape> found;
   if (from.size() < 2 || from.size() != to.size()) return found;
   for (const Shape& order : known_orders(from.size())) {
     for (const Shape& axes : {order, inverse(order)}) {
       const bool is_new = axes != identity(axes.size()) && std::ranges::find(found, axes) == found.end();
-      if (is_new && pick(from, axes) == to) found.push_back(axes);
+      if (is_new && permuted(whole(unknown, from), axes).shape == to) found.push_back(axes);
     }
   }
   return found;
@@ -71,8 +59,8 @@ std::vector<Shape> transpositions(const Shape& from, const Shape& to) {
 
 std::pair<View, View> rotary_views(std::uint64_t base, std::uint64_t other, const Shape& shape,
                                    const pair_stats::Rotary& rotary) {
-  const std::uint64_t inner = rotary.is_last_axis ? 1 : element_count(shape) / shape.front();
-  const std::uint64_t heads = element_count(shape) / inner / rotary.head_size;
+  const std::uint64_t inner = rotary.is_last_axis ? 1 : alignment::element_count(shape) / shape.front();
+  const std::uint64_t heads = alignment::element_count(shape) / inner / rotary.head_size;
   const std::uint64_t half = rotary.head_size / 2;
   const auto in_halves = [&](std::uint64_t tensor) {
     return without_unit_axes(whole(tensor, {heads, 2, half, inner}));

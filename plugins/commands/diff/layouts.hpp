@@ -1,17 +1,13 @@
 // Views that show a tensor's elements in another order.
 #pragma once
 
-#include <lens/sdk/session.hpp>
-
 #include "entry.hpp"
 
 namespace lens::diff {
 
+using alignment::last_two_swapped;
 using alignment::permuted;
 using alignment::whole;
-
-// `axes` for swapping the last two of `rank`, which is at least 2.
-Shape last_two_swapped(std::size_t rank);
 
 // The orders of axes, among those that frameworks disagree on, that turn one shape into the other.
 std::vector<Shape> transpositions(const Shape& from, const Shape& to);

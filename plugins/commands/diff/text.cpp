@@ -12,9 +12,7 @@
 namespace lens::diff {
 namespace {
 
-using folding::comes_before;
 using folding::family_of;
-using folding::fold;
 using folding::Folded;
 
 constexpr std::size_t max_changes = 6;
@@ -75,22 +73,22 @@ class Page {
 
   void write_summary() {
     const Total total = total_of(outcome_.entries);
+    const auto line = [&](const char* label, const Span& text) {
+      screen_.line({{fmt::format("  {:<11}", label), LENS_DIM}, text});
+    };
     screen_.heading("Comparison");
-    screen_.line({{"  base       ", LENS_DIM}, outcome_.base_name});
-    screen_.line({{"  other      ", LENS_DIM}, outcome_.other_name});
-    screen_.line({{"  tensors    ", LENS_DIM}, counts_of(total)});
+    line("base", outcome_.base_name);
+    line("other", outcome_.other_name);
+    line("tensors", counts_of(total));
     if (outcome_.is_headers_only) {
-      screen_.line(
-          {{"  values     ", LENS_DIM}, {"none were read; only names, shapes and dtypes were compared", LENS_YELLOW}});
+      line("values", {"none were read; only names, shapes and dtypes were compared", LENS_YELLOW});
     } else if (total.count(Status::close) + total.count(Status::changed) > 0) {
-      screen_.line(
-          {{"  values     ", LENS_DIM},
+      line("values",
            fmt::format("{} mismatching; relative L2 {}, largest difference {}", screen_.count(total.mismatch_count),
-                       number(total.sums.rel_l2()), number(total.max_abs_diff))});
-      screen_.line({{"  tolerance  ", LENS_DIM},
-                    fmt::format("atol {}, rtol {}{}{}", outcome_.tolerance.atol, outcome_.tolerance.rtol,
-                                text_of_limit(outcome_.tolerance),
-                                outcome_.has_own_tolerances ? ", and the config's own for some tensors" : "")});
+                       number(total.sums.rel_l2()), number(total.max_abs_diff)));
+      line("tolerance", fmt::format("atol {}, rtol {}{}{}", outcome_.tolerance.atol, outcome_.tolerance.rtol,
+                                    text_of_limit(outcome_.tolerance),
+                                    outcome_.has_own_tolerances ? ", and the config's own for some tensors" : ""));
     }
   }
 
@@ -106,7 +104,7 @@ class Page {
   }
 
   void write_changes() {
-    Group changes = outcome_.where([](const Entry& e) { return e.status == Status::changed && !e.explanation; });
+    Group changes = outcome_.where(unexplained(Status::changed));
     if (changes.empty()) return;
     std::ranges::stable_sort(changes, std::greater{}, size_of_change);
     const std::size_t count = changes.size();
@@ -170,18 +168,16 @@ class Page {
   }
 
   void write_structure() {
-    const auto unexplained = [&](Status status) {
-      return outcome_.where([&](const Entry& entry) { return entry.status == status && !entry.explanation; });
-    };
+    const auto those = [&](Status status) { return outcome_.where(unexplained(status)); };
     const Note both = [](const Entry& entry) { return type_of(*entry.base) + " became " + type_of(*entry.other); };
-    write_section("Reshaped", unexplained(Status::reshaped), both);
-    write_unpaired("Only in the base", unexplained(Status::removed), [](const Entry& e) { return type_of(*e.base); });
-    write_unpaired("Only in the other", unexplained(Status::added), [](const Entry& e) { return type_of(*e.other); });
+    write_section("Reshaped", those(Status::reshaped), both);
+    write_unpaired("Only in the base", those(Status::removed), [](const Entry& e) { return type_of(*e.base); });
+    write_unpaired("Only in the other", those(Status::added), [](const Entry& e) { return type_of(*e.other); });
     if (outcome_.is_headers_only) {
       write_section("In another dtype", outcome_.where([](const Entry& e) { return e.changes_dtype(); }),
                     [](const Entry& e) { return e.base->dtype_name + " became " + e.other->dtype_name; });
     } else {
-      write_section("Not compared", unexplained(Status::not_compared), [](const Entry&) { return std::string(); });
+      write_section("Not compared", those(Status::not_compared), [](const Entry&) { return std::string(); });
     }
   }
 
@@ -213,10 +209,10 @@ class Page {
       if (is_verbose_) {
         for (const std::string& name : alike) lines.emplace_back(Folded{name, 1}, text);
       } else {
-        for (const Folded& folded : fold(alike)) lines.emplace_back(folded, text);
+        for (const Folded& folded : folding::fold(alike)) lines.emplace_back(folded, text);
       }
     }
-    std::ranges::sort(lines, comes_before, &std::pair<Folded, std::string>::first);
+    std::ranges::sort(lines, folding::comes_before, &std::pair<Folded, std::string>::first);
     if (!is_verbose_ && lines.size() > max_listed + 1) lines.resize(max_listed);
 
     const bool is_note_shared = names.size() == 1 && lines.size() > 1 && !lines[0].second.empty();

@@ -1,8 +1,8 @@
-#include "jumps.hpp"
-
+// The metrics of `drift-jump`: each move against the tensor's own past, its peers and the model.
 #include <span>
 
 #include "median.hpp"
+#include "metrics.hpp"
 
 namespace lens::drift {
 namespace {
@@ -23,28 +23,22 @@ std::span<const Item> latest(const std::vector<Item>& items, std::size_t count) 
   return std::span(items).last(std::min(items.size(), count));
 }
 
-// 1 within the range of what is usual.
-std::optional<double> jump_of(const Run& run, const Interval& now, const Move& move,
-                              const std::vector<PastMove>& past) {
-  if (past.empty()) return std::nullopt;
+struct Speed {
+  double jump;  // 1 within the range of what is usual
+  double pace;  // unlike the jump, it stays high while a run gathers speed
+};
+
+Speed speed_of(const Run& run, const Interval& now, const Move& move, const std::vector<PastMove>& past) {
   std::vector<double> earlier, allowed;
   for (const PastMove& then : latest(past, remembered_intervals)) {
     earlier.push_back(then.distance);
     allowed.push_back(then.distance * run.allowance(*then.interval, now));
   }
   // A lone earlier move may be the start of a warm-up. And a run that gathers speed leaves its median behind.
-  const double most = allowed.size() == 1 ? allowed.back() * 2 : std::max(*median(allowed), allowed.back() / 2);
+  const double usual = *median(allowed) * (allowed.size() == 1 ? 2 : 1);
+  const double most = std::max(usual, allowed.back() / 2);
   const double least = std::min(*median(earlier), most);
-  return move.distance() / std::clamp(move.distance(), least, most);
-}
-
-// Unlike the jump, it stays high while a run gathers speed.
-double pace_of(const Run& run, const Interval& now, const Move& move, const std::vector<PastMove>& past) {
-  std::vector<double> allowed;
-  for (const PastMove& then : latest(past, remembered_intervals)) {
-    allowed.push_back(then.distance * run.allowance(*then.interval, now));
-  }
-  return move.distance() / (*median(allowed) * (allowed.size() == 1 ? 2 : 1));
+  return {move.distance() / std::clamp(move.distance(), least, most), move.distance() / usual};
 }
 
 // The move is mostly one spike, or a run of zeros: what those take from the norm is all of the move.
@@ -121,13 +115,13 @@ void set_own_metrics(const Run& run, Interval& interval, std::vector<std::vector
     double earlier = 0;
     for (const PastMove& then : latest(past, recent_intervals)) earlier = std::max(earlier, then.jump);
     interval.comparison->set_metric(move.pair, "earlier_jump", earlier);
-    const std::optional<double> jump = jump_of(run, interval, move, past);
-    if (jump) {
-      interval.comparison->set_metric(move.pair, "jump", *jump);
-      jumps.push_back(*jump);
-      paces.push_back(pace_of(run, interval, move, past));
+    const Speed speed = past.empty() ? Speed{} : speed_of(run, interval, move, past);
+    if (!past.empty()) {
+      interval.comparison->set_metric(move.pair, "jump", speed.jump);
+      jumps.push_back(speed.jump);
+      paces.push_back(speed.pace);
     }
-    if (!run.steps[interval.to].is_bypassed) past.push_back({&interval, move.distance(), jump.value_or(0)});
+    if (!run.steps[interval.to].is_bypassed) past.push_back({&interval, move.distance(), speed.jump});
   }
   interval.model_jump = median(std::move(jumps));
   interval.model_pace = median(std::move(paces));

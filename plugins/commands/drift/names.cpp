@@ -7,6 +7,8 @@
 #include <lens/sdk/tensor.hpp>
 #include <set>
 
+#include "median.hpp"
+
 namespace lens::drift {
 namespace {
 
@@ -34,22 +36,19 @@ std::vector<Token> tokens_of(std::string_view name) {
 
 // The number that `pick` finds in each name, or none at all if they fall somewhere or never rise.
 template <class Pick>
-std::vector<std::optional<double>> rising(const std::vector<std::string>& names, Pick pick) {
+Series rising(const std::vector<std::string>& names, Pick pick) {
   constexpr double largest_step = 1e15;
-  std::vector<std::optional<double>> numbers;
-  std::vector<double> known;
-  for (const std::string& name : names) {
-    if (const std::optional<double> number = numbers.emplace_back(pick(name))) known.push_back(*number);
-  }
+  Series numbers;
+  for (const std::string& name : names) numbers.push_back(pick(name));
+  const std::vector<double> known = known_of(numbers);
   const bool rises =
       !known.empty() && std::ranges::is_sorted(known) && known.front() < known.back() && known.back() <= largest_step;
-  return rises ? numbers : std::vector<std::optional<double>>(names.size());
+  return rises ? numbers : Series(names.size());
 }
 
-std::size_t distinct_count(const std::vector<std::optional<double>>& numbers) {
-  std::set<std::optional<double>> distinct(numbers.begin(), numbers.end());
-  distinct.erase(std::nullopt);
-  return distinct.size();
+std::size_t distinct_count(const Series& numbers) {
+  const std::vector<double> known = known_of(numbers);
+  return std::set(known.begin(), known.end()).size();
 }
 
 }  // namespace
@@ -117,7 +116,7 @@ std::vector<std::string> short_labels(const std::vector<std::string>& names) {
   return labels;
 }
 
-std::vector<std::optional<double>> step_numbers(const std::vector<std::string>& names) {
+Series step_numbers(const std::vector<std::string>& names) {
   auto best = rising(names, [](const std::string& name) { return number_after(name, step_words); });
   std::size_t places = 0;
   for (const std::string& name : names) places = std::max(places, tokens_of(name).size());

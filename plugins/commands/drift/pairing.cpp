@@ -1,7 +1,6 @@
 #include "pairing.hpp"
 
 #include <fmt/core.h>
-#include <lens/vocabulary/tags.hpp>
 
 #include <lens/vocabulary/tags.hpp>
 #include <set>

@@ -4,13 +4,11 @@
 #include <lens/sdk/export.hpp>
 #include <utility>
 
-#include "jumps.hpp"
+#include "metrics.hpp"
 #include "names.hpp"
 #include "rules_yaml.hpp"
-#include "stillness.hpp"
 #include "views.hpp"
 #include "walk.hpp"
-#include "whole_model.hpp"
 
 namespace lens::drift {
 namespace {

@@ -27,9 +27,9 @@ std::optional<double> number_in(std::string_view json) {
   return error == std::errc() && end == json.data() + json.size() ? std::optional(number) : std::nullopt;
 }
 
-std::optional<double> first_of(const Facts& facts, std::span<const std::string_view> keys) {
+std::optional<double> first_of(const Facts& metadata, std::span<const std::string_view> keys) {
   for (const std::string_view wanted : keys) {
-    for (const auto& [key, json] : facts) {
+    for (const auto& [key, json] : metadata) {
       if (leaf_of(key) != wanted) continue;
       if (const std::optional<double> number = number_in(json)) return number;
     }
@@ -41,15 +41,15 @@ std::optional<double> first_of(const Facts& facts, std::span<const std::string_v
 
 bool is_loss_key(std::string_view key) { return std::ranges::count(loss_keys, leaf_of(key)) > 0; }
 
-std::optional<double> logged_loss(const Facts& facts) {
-  const std::optional<double> loss = first_of(facts, loss_keys);
+std::optional<double> logged_loss(const Facts& metadata) {
+  const std::optional<double> loss = first_of(metadata, loss_keys);
   // The Hugging Face Trainer logs 0 for a stretch in which every loss was NaN.
   if (loss == 0.0) return std::nullopt;
   return loss && !std::isfinite(*loss) ? INFINITY : loss;
 }
 
-std::optional<double> logged_step(const Facts& facts) {
-  const std::optional<double> step = first_of(facts, step_keys);
+std::optional<double> logged_step(const Facts& metadata) {
+  const std::optional<double> step = first_of(metadata, step_keys);
   return step && std::isfinite(*step) && *step >= 0 ? step : std::nullopt;
 }
 

@@ -11,9 +11,9 @@ namespace lens::drift {
 bool is_loss_key(std::string_view key);
 
 // Infinite if the loss was not finite.
-std::optional<double> logged_loss(const Facts& facts);
+std::optional<double> logged_loss(const Facts& metadata);
 
 // Or the epoch, if no step is recorded.
-std::optional<double> logged_step(const Facts& facts);
+std::optional<double> logged_step(const Facts& metadata);
 
 }  // namespace lens::drift

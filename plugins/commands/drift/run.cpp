@@ -2,30 +2,21 @@
 
 #include <algorithm>
 
+#include "median.hpp"
 #include "names.hpp"
 
 namespace lens::drift {
 namespace {
 
-using Numbers = std::vector<std::optional<double>>;
-
-std::vector<double> known_of(const Numbers& numbers) {
-  std::vector<double> known;
-  for (const std::optional<double>& number : numbers) {
-    if (number) known.push_back(*number);
-  }
-  return known;
-}
-
 // The logs count only if they say more than the names: a copied save repeats its log, and accelerate's is always 0.
-Numbers numbers_of(const std::vector<Step*>& steps) {
+Series numbers_of(const std::vector<Step*>& steps) {
   std::vector<std::string> labels;
-  Numbers logged;
+  Series logged;
   for (const Step* step : steps) {
     labels.push_back(step->label);
     logged.push_back(step->logged_step);
   }
-  const Numbers named = step_numbers(labels);
+  const Series named = step_numbers(labels);
   const std::vector<double> known = known_of(logged);
   const bool rises = std::ranges::adjacent_find(known, std::greater_equal()) == known.end();
   return rises && known.size() > known_of(named).size() ? logged : named;
@@ -60,7 +51,7 @@ void Run::place_steps() {
     steps[i].label = labels[i];
     if (!steps[i].is_redundant) line.push_back(&steps[i]);
   }
-  const Numbers numbers = numbers_of(line);
+  const Series numbers = numbers_of(line);
   double gap = 1;
   for (std::size_t i = 0; i < line.size(); ++i) {
     Step& step = *line[i];

@@ -37,13 +37,8 @@ bool has_number(std::string_view name, FileTypes types) {
 
 std::string start_of(const std::string& name) { return name.substr(0, name.find_first_of(digits)); }
 
-template <class Has>
-bool all_have(const std::vector<Save>& saves, Has has) {
-  return std::ranges::all_of(saves, [&](const Save& save) { return has(save.name); });
-}
-
 bool all_name(const std::vector<Save>& saves, std::string_view words) {
-  return all_have(saves, [&](const std::string& name) { return number_after(name, words).has_value(); });
+  return std::ranges::all_of(saves, [&](const Save& save) { return number_after(save.name, words).has_value(); });
 }
 
 // A loss may come first in a name, and beside an epoch the step may start again from 0.
@@ -63,7 +58,8 @@ bool are_numbers_steps(const std::vector<Save>& saves) {
     const bool is_fraction = name[end] == '.' && name.find_first_of(digits, end) == end + 1;
     return start == start_of(saves.front().name) && !is_fraction;
   };
-  return all_name(saves, step_words) || all_name(saves, epoch_words) || all_have(saves, counts_alike);
+  return all_name(saves, step_words) || all_name(saves, epoch_words) ||
+         std::ranges::all_of(saves, counts_alike, &Save::name);
 }
 
 // The innermost folder or file of the path that has a number or means the last save.

@@ -1,9 +1,9 @@
-#include "stillness.hpp"
-
+// The metrics of `frozen-tensor`: for how long a tensor stands still, and whether it could have been expected to move.
 #include <lens/vocabulary/tags.hpp>
 #include <set>
 
 #include "median.hpp"
+#include "metrics.hpp"
 
 namespace lens::drift {
 namespace {

@@ -16,8 +16,6 @@ constexpr double notable_pace = 6;
 constexpr std::size_t max_sparkline = 32;
 constexpr std::size_t max_left_out = 8;
 
-using Series = std::vector<std::optional<double>>;
-
 std::string percent(std::optional<double> share) {
   if (!share) return "-";
   const double value = *share * 100;
@@ -110,15 +108,11 @@ void write_steps(const Run& run, Screen& screen) {
 }
 
 Row series_row(const Run& run, const Span& title, const Series& values) {
-  std::vector<double> known;
-  for (const std::optional<double>& value : values) {
-    if (value) known.push_back(*value);
-  }
   const auto largest = std::ranges::max_element(values);
   const Interval& peak = run.intervals[static_cast<std::size_t>(largest - values.begin())];
   return {title,
           {sparkline(values), LENS_BLUE},
-          percent(median(known)),
+          percent(median(known_of(values))),
           percent(*largest),
           largest->value_or(0) > 0 ? run.steps[peak.to].label : ""};
 }

@@ -105,11 +105,11 @@ class Walk {
 
   Open open(const Save& save, std::size_t index) {
     const Input input = session_.open(save.address);
-    const Facts facts = input.facts();
+    const Facts metadata = input.facts();
     Step& step = run_.steps[index];
     step.target = input.name();
-    step.logged_step = logged_step(facts);
-    step.loss = logged_loss(facts);
+    step.logged_step = logged_step(metadata);
+    step.loss = logged_loss(metadata);
     if (!step.loss) step.loss = loss_in(save.name);
     if (save.is_last && previous_ && step.logged_step) {
       const std::optional<double> newest = run_.steps[previous_->step].logged_step;
@@ -230,16 +230,17 @@ class Walk {
       const Member tensor = other.input.member(pair.other);
       if (!base.track_of.contains(pair.base)) base.track_of[pair.base] = add_track(tensor);
       const std::size_t track = other.track_of[pair.other] = base.track_of[pair.base];
-      if (!interval.comparison->was_compared(i)) continue;
-      const pair_stats::Result result = pair_stats::decode_result(interval.comparison->detail(i));
-      interval.moves.push_back({track, i, pair.name, result.sums, static_cast<double>(result.max_abs_diff),
-                                result.element_count, result.changed_count, precision_of(tensor)});
-      interval.total += result.sums;
-      interval.components[run_.tracks[track].component] += result.sums;
+      const auto result = pair_stats::result_of(*interval.comparison, i);
+      if (!result) continue;
+      interval.moves.push_back({track, i, pair.name, result->sums, static_cast<double>(result->max_abs_diff),
+                                result->element_count, result->changed_count, precision_of(tensor)});
+      interval.total += result->sums;
+      interval.components[run_.tracks[track].component] += result->sums;
       // Infinities that stay as they are belong to a mask or a bound.
-      if (result.sums.count == result.element_count) continue;
-      path.has_bad_end = path.has_bad_end || result.other.nan_count > 0;
-      path.has_bad_start = path.has_bad_start || result.base.nan_count > 0 || result.changed_count > result.sums.count;
+      if (result->sums.count == result->element_count) continue;
+      path.has_bad_end = path.has_bad_end || result->other.nan_count > 0;
+      path.has_bad_start =
+          path.has_bad_start || result->base.nan_count > 0 || result->changed_count > result->sums.count;
     }
     if (pairing.loss) read_losses(base, other, *pairing.loss);
     return path;
@@ -249,15 +250,14 @@ class Walk {
   void read_losses(const Open& base, const Open& other, Pair pair) {
     pair.argument = pair_stats::encode(pair_stats::Request{.atol = 0, .rtol = 0});
     const Comparison losses = session_.compare(base.input, other.input, pair_stats::analyzer_id, {pair});
-    if (!losses.was_compared(0)) return;
-    const pair_stats::Mismatch values = pair_stats::decode_result(losses.detail(0)).first;
-    if (values.index == unknown) return;
+    const auto result = pair_stats::result_of(losses, 0);
+    if (!result || result->first.index == unknown) return;
     const auto note = [&](const Open& open, const pair_stats::Value& value) {
       std::optional<double>& loss = run_.steps[open.step].loss;
       if (!loss) loss = std::isfinite(value.real) ? static_cast<double>(value.real) : INFINITY;
     };
-    note(base, values.base);
-    note(other, values.other);
+    note(base, result->first.base);
+    note(other, result->first.other);
   }
 
   std::size_t add_track(const Member& tensor) {

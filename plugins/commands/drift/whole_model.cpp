@@ -1,7 +1,7 @@
-#include "whole_model.hpp"
-
+// The metrics of `diverged`, `stalled-run` and `same-weights`: what the model did as a whole, and what the logs say.
 #include "losses.hpp"
 #include "median.hpp"
+#include "metrics.hpp"
 
 namespace lens::drift {
 namespace {

@@ -1,7 +1,7 @@
 lens_plugin_library(lens_logits
-  SOURCES kernels.cpp position.cpp shapes.cpp summary.cpp tally.cpp
-  LIBRARIES PkgConfig::hwy)
+  SOURCES kernels.cpp pairing.cpp position.cpp summary.cpp tally.cpp
+  LIBRARIES alignment fmt::fmt PkgConfig::hwy)
 lens_bundled_plugin(logits FOR_COMMANDS
-  SOURCES analyzer.cpp findings.cpp logits.cpp metrics.cpp pairing.cpp records.cpp terminal.cpp
-  LIBRARIES lens_logits fmt::fmt)
+  SOURCES analyzer.cpp findings.cpp logits.cpp metrics.cpp records.cpp terminal.cpp
+  LIBRARIES lens_logits)
 lens_embed_rules(logits)

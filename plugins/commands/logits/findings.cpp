@@ -17,8 +17,8 @@ Finding sized(Finding finding, double size) {
   return finding;
 }
 
-Finding counted(Finding finding, const Occurrences& where) {
-  return sized(std::move(finding), static_cast<double>(where.count));
+void add_if_any(const Occurrences& where, Finding finding, std::vector<Finding>& findings) {
+  if (where.count > 0) findings.push_back(sized(std::move(finding), static_cast<double>(where.count)));
 }
 
 // A good quantization has a rare position that is far off, so one alone, or one in a hundred, proves nothing.
@@ -43,29 +43,26 @@ void check_limits(const Outcome& outcome, std::vector<Finding>& findings) {
                              *summary.max_kl()));
   }
   if (const Occurrences& garbled = summary.totals.garbled; !limits.max_kl && has_garbled_share(summary.totals)) {
-    findings.push_back(counted(
-        {"garbled-positions", fmt::format("KL is above {} at {}", garbled_kl, extent(outcome, garbled))}, garbled));
+    add_if_any(garbled,
+               {"garbled-positions", fmt::format("KL is above {} at {}", garbled_kl, extent(outcome, garbled))},
+               findings);
   }
 }
 
 void check_side(const Outcome& outcome, const Side& side, const Occurrences& non_finite, const Occurrences& masked,
                 std::vector<Finding>& findings) {
-  if (non_finite.count > 0) {
-    findings.push_back(
-        counted({rule_id::non_finite,
-                 fmt::format("{} holds NaN or +inf at {}, token {}", side.target, extent(outcome, non_finite),
-                             non_finite.first_token),
-                 "These positions were not compared. Look for an overflow in the forward pass, as in F16, and "
-                 "check the model's weights with `lens analyze`.",
-                 {},
-                 side.target},
-                non_finite));
-  }
-  if (masked.count > 0) {
-    findings.push_back(counted(
-        {"missing-prediction", fmt::format("only {} masks every token at {}", side.target, extent(outcome, masked))},
-        masked));
-  }
+  add_if_any(non_finite,
+             {.rule = rule_id::non_finite,
+              .message = fmt::format("{} holds NaN or +inf at {}, token {}", side.target, extent(outcome, non_finite),
+                                     non_finite.first_token),
+              .advice = "These positions were not compared. Look for an overflow in the forward pass, as in F16, and "
+                        "check the model's weights with `lens analyze`.",
+              .file = side.target},
+             findings);
+  add_if_any(
+      masked,
+      {"missing-prediction", fmt::format("only {} masks every token at {}", side.target, extent(outcome, masked))},
+      findings);
 }
 
 }  // namespace
@@ -76,16 +73,12 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   check_side(outcome, outcome.reference, totals.non_finite_in_reference, totals.masked_in_reference, findings);
   check_side(outcome, outcome.other, totals.non_finite_in_other, totals.masked_in_other, findings);
   check_limits(outcome, findings);
-  if (totals.infinite_kl.count > 0) {
-    findings.push_back(counted({"infinite-kl", fmt::format("{} masks a token that the reference can predict at {}",
-                                                           outcome.other.target, extent(outcome, totals.infinite_kl))},
-                               totals.infinite_kl));
-  }
-  if (totals.masked_in_both.count > 0) {
-    findings.push_back(
-        counted({"masked-position", "both files mask every token at " + extent(outcome, totals.masked_in_both)},
-                totals.masked_in_both));
-  }
+  add_if_any(totals.infinite_kl,
+             {"infinite-kl", fmt::format("{} masks a token that the reference can predict at {}", outcome.other.target,
+                                         extent(outcome, totals.infinite_kl))},
+             findings);
+  add_if_any(totals.masked_in_both,
+             {"masked-position", "both files mask every token at " + extent(outcome, totals.masked_in_both)}, findings);
   if (outcome.shape.back() == 1) {
     findings.push_back({"single-token", "the last axis has size 1, so every probability is 1 whatever the logits"});
   }

@@ -4,7 +4,7 @@
 
 #include "analyzer.hpp"
 #include "findings.hpp"
-#include "lib/alignment/nothing_compared.hpp"
+#include "lib/alignment/inputs.hpp"
 #include "outputs.hpp"
 #include "pairing.hpp"
 #include "rules_yaml.hpp"
@@ -47,13 +47,9 @@ class Logits {
 
   void run(const Session& session) {
     read_flags(session.flags());
-    const std::vector<std::string> operands = session.operands();
-    if (operands.size() != 2) throw unsupported("give two files of saved logits: lens logits REFERENCE OTHER");
-    const Input reference = session.open(operands[0]);
-    const Input other = session.open(operands[1]);
-    if (const auto pair = choose_tensors(reference, other, tensor_names_)) compare(session, reference, other, *pair);
-    if (const char* reason = why_nothing_was_compared(session))
-      alignment::prevent_pass(session, reference, other, reason);
+    const auto inputs = alignment::Inputs::open(session, "give two files of saved logits: lens logits REFERENCE OTHER");
+    if (const auto pair = choose_tensors(inputs.base, inputs.other, tensor_names_)) compare(inputs, *pair);
+    if (const char* reason = why_nothing_was_compared(session)) inputs.prevent_pass(reason);
   }
 
   [[nodiscard]] std::string verdict() const { return verdict_of(outcome_); }
@@ -73,7 +69,8 @@ class Logits {
     verbose_ = flags.flag("verbose");
   }
 
-  void compare(const Session& session, const Input& reference, const Input& other, Pair pair) {
+  void compare(const alignment::Inputs& inputs, Pair pair) {
+    const auto& [session, reference, other] = inputs;
     outcome_.reference = describe(reference, pair.base);
     outcome_.other = describe(other, pair.other);
     outcome_.shape = common_shape(outcome_.reference, outcome_.other, trim_vocabulary_);
@@ -90,9 +87,7 @@ class Logits {
   [[nodiscard]] const char* why_nothing_was_compared(const Session& session) const {
     if (session.flags().flag("headers-only"))
       return "the shapes fit, but --headers-only compares no logits. Run without it.";
-    if (!outcome_.summary || outcome_.summary->totals.compared == 0) {
-      return "no position has usable logits in both files, so nothing was compared.";
-    }
+    if (!outcome_.has_compared()) return "no position has usable logits in both files, so nothing was compared.";
     return outcome_.shape.back() == 1 ? "single scores have no softmax to compare. Use `lens diff`." : nullptr;
   }
 

@@ -72,6 +72,15 @@ void select_only(const Input& input, const std::optional<Member>& chosen) {
   for (std::size_t i = 0; i < input.tensor_count(); ++i) input.select(i, chosen && chosen->index() == i);
 }
 
+// The running products of the axes of positions. Merging two axes only removes one of them.
+Shape boundaries(const Shape& shape) {
+  Shape products{1};
+  for (std::size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+    if (shape[axis] != 1) products.push_back(products.back() * shape[axis]);
+  }
+  return products;
+}
+
 std::string both_shapes(const Side& reference, const Side& other) {
   return fmt::format("{} is {} and {} is {}", reference.target, bracketed(reference.shape), other.target,
                      bracketed(other.shape));
@@ -93,8 +102,7 @@ std::optional<Pair> choose_tensors(const Input& reference, const Input& other, s
 
 Side describe(const Input& input, std::uint64_t tensor) {
   const Member member = input.member(tensor);
-  Side side{input.name(), std::string(member.name()), std::string(member.dtype_name()),
-            Shape(member.shape().begin(), member.shape().end())};
+  Side side{input.name(), std::string(member.name()), std::string(member.dtype_name()), alignment::shape_of(member)};
   const auto refuse = [&](std::string_view reason) {
     return unsupported(
         fmt::format("{}: '{}' is {} {}, {}", side.target, side.tensor, side.dtype, bracketed(side.shape), reason));
@@ -103,6 +111,13 @@ Side describe(const Input& input, std::uint64_t tensor) {
   if (member.rank() == 0) throw refuse("but logits need an axis for the vocabulary.");
   if (member.element_count() == 0) throw refuse("which holds no logits to compare.");
   return side;
+}
+
+bool have_same_positions(const Shape& a, const Shape& b) {
+  const Shape first = boundaries(a);
+  const Shape second = boundaries(b);
+  return first.back() == second.back() &&
+         (std::ranges::includes(first, second) || std::ranges::includes(second, first));
 }
 
 Shape common_shape(const Side& reference, const Side& other, bool trim_vocabulary) {
@@ -131,10 +146,9 @@ Shape common_shape(const Side& reference, const Side& other, bool trim_vocabular
 std::uint64_t seen_as(const Input& input, std::uint64_t tensor, const Shape& shape) {
   const Member member = input.member(tensor);
   if (std::ranges::equal(member.shape(), shape)) return tensor;
-  Shape strides(shape.size(), 1);
-  std::uint64_t stride = member.row_length();
-  for (std::size_t axis = shape.size() - 1; axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
-  return input.add({tensor, shape, strides});
+  Shape untrimmed = shape;
+  untrimmed.back() = member.row_length();
+  return input.add({tensor, shape, alignment::whole(tensor, untrimmed).stride_elements});
 }
 
 }  // namespace lens::logits

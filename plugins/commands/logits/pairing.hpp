@@ -14,6 +14,10 @@ std::optional<Pair> choose_tensors(const Input& reference, const Input& other, s
 // Refuses a tensor that cannot be logits.
 Side describe(const Input& input, std::uint64_t tensor);
 
+// Whether one shape's positions are the other's, but for axes of size 1 and neighbouring axes that were merged.
+// Equal counts are not enough: [B, T] against [T, B] would pair the wrong rows.
+bool have_same_positions(const Shape& a, const Shape& b);
+
 // The shape in which two sides are compared. Refuses sides that do not fit each other.
 Shape common_shape(const Side& reference, const Side& other, bool trim_vocabulary);
 

@@ -30,6 +30,10 @@ std::vector<Item> take(std::string_view& bytes, std::size_t count) {
   return items;
 }
 
+std::optional<double> mean(double sum, std::uint64_t count) {
+  return count > 0 ? std::optional(sum / static_cast<double>(count)) : std::nullopt;
+}
+
 // NaN in one file outranks a mask in the other, so that a position is not reported for both.
 void add_flaws(Totals& totals, const Position& position) {
   const Prediction& reference = position.reference;
@@ -96,26 +100,21 @@ std::optional<double> Summary::if_compared(double value) const {
 }
 
 std::optional<double> Summary::share(std::uint64_t count) const {
-  if (totals.compared == 0) return std::nullopt;
-  return static_cast<double>(count) / static_cast<double>(totals.compared);
+  return mean(static_cast<double>(count), totals.compared);
 }
 
 std::optional<double> Summary::max_kl() const { return totals.infinite_kl.count > 0 ? HUGE_VAL : max_finite_kl(); }
 
 std::optional<double> Summary::mean_kl() const { return totals.infinite_kl.count > 0 ? HUGE_VAL : mean_finite_kl(); }
 
-std::optional<double> Summary::mean_floored_kl() const {
-  if (totals.compared == 0) return std::nullopt;
-  return totals.floored_kl_sum / static_cast<double>(totals.compared);
-}
+std::optional<double> Summary::mean_floored_kl() const { return mean(totals.floored_kl_sum, totals.compared); }
 
 std::optional<double> Summary::max_finite_kl() const {
   return totals.compared > totals.infinite_kl.count ? std::optional(totals.finite_kl_max) : std::nullopt;
 }
 
 std::optional<double> Summary::mean_finite_kl() const {
-  const std::uint64_t finite = totals.compared - totals.infinite_kl.count;
-  return finite > 0 ? std::optional(totals.finite_kl_sum / static_cast<double>(finite)) : std::nullopt;
+  return mean(totals.finite_kl_sum, totals.compared - totals.infinite_kl.count);
 }
 
 std::string Summary::to_bytes() const {

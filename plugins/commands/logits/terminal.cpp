@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "lib/tables/titles.hpp"
 #include "outputs.hpp"
 
 namespace lens::logits {
@@ -75,10 +76,7 @@ void print_worst(const Outcome& outcome, bool verbose, Screen& screen) {
   std::erase_if(worst, [](const Position& position) { return position.divergence.kl == 0; });
   if (worst.empty()) return;
   const std::size_t shown = verbose ? worst.size() : std::min(worst.size(), worst_shown_briefly);
-  std::vector<Row> rows(1);
-  for (const char* title : {"position", "KL", "reference id", "prob.", "other id", "prob."}) {
-    rows[0].emplace_back(title, LENS_DIM);
-  }
+  std::vector<Row> rows{tables::titles({"position", "KL", "reference id", "prob.", "other id", "prob."})};
   for (std::size_t i = 0; i < shown; ++i) add_top_five(worst[i], outcome, rows);
   screen.heading("Worst positions, with the top five tokens of each file");
   screen.table(rows, "lrrrrrl");
@@ -88,7 +86,7 @@ void print_worst(const Outcome& outcome, bool verbose, Screen& screen) {
 }  // namespace
 
 std::string verdict_of(const Outcome& outcome) {
-  if (!outcome.summary || outcome.summary->totals.compared == 0) return "no position was compared";
+  if (!outcome.has_compared()) return "no position was compared";
   const Summary& summary = *outcome.summary;
   const Totals& totals = summary.totals;
   return fmt::format("the top token agrees at {} of {} positions; mean KL {}, max {}",
@@ -99,7 +97,7 @@ std::string verdict_of(const Outcome& outcome) {
 void print(const Outcome& outcome, bool verbose, Screen& screen) {
   if (outcome.shape.empty()) return;
   print_sides(outcome, screen);
-  if (!outcome.summary || outcome.summary->totals.compared == 0) return;
+  if (!outcome.has_compared()) return;
   print_agreement(*outcome.summary, screen);
   print_divergence(*outcome.summary, screen);
   print_worst(outcome, verbose, screen);

@@ -7,11 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "lib/alignment/views.hpp"
 #include "lib/pair_stats/pair_stats.hpp"
 
 namespace lens::quant {
 
-using Shape = std::vector<std::uint64_t>;
+using alignment::Shape;
 
 enum class Status { quantized, kept, downcast, upcast, removed, added };
 inline constexpr std::array<std::string_view, 6> status_names{"quantized", "kept",    "downcast",
@@ -48,6 +49,12 @@ struct Operand {
 
   [[nodiscard]] const std::string& type() const { return scheme.empty() ? dtype_name : scheme; }
 };
+
+// With its last two axes swapped. It has two or more.
+inline View transposed(const Operand& tensor) {
+  return alignment::permuted(alignment::whole(tensor.index, tensor.shape),
+                             alignment::last_two_swapped(tensor.shape.size()));
+}
 
 struct Entry {
   std::optional<Operand> base;

@@ -80,7 +80,7 @@ void write_patterns(const Outcome& outcome, Json& json) {
 void write_json(const Outcome& outcome, Json& json) {
   json.key("quantization").begin_object();
   write_totals(total_of(outcome.entries), json.key("total"));
-  write_totals(quantized_total_of(outcome.entries), json.key("quantized"));
+  write_totals(total_of(outcome.entries, Status::quantized), json.key("quantized"));
   json.key("components").begin_object();
   for (const auto& [component, totals] : totals_by_component(outcome.entries))
     write_totals(totals, json.key(component));

@@ -7,31 +7,22 @@
 #include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 
-#include "lib/alignment/nothing_compared.hpp"
 #include "metrics.hpp"
 
 namespace lens::quant {
 namespace {
-
-template <class Test>
-std::vector<std::string> names_where(const Outcome& outcome, Test test) {
-  std::vector<std::string> names;
-  for (const Entry& entry : outcome.entries) {
-    if (test(entry)) names.push_back(entry.name());
-  }
-  return names;
-}
 
 bool gains_infinity(const Entry& entry) {
   if (!entry.is_measured() || entry.may_be_infinite) return false;
   return std::isinf(entry.result->worst.other.real) && !std::isinf(entry.result->worst.base.real);
 }
 
-void add_non_finite(const Outcome& outcome, const Comparison& comparison) {
+void add_findings(const Inputs& inputs, const Outcome& outcome, const Comparison& comparison) {
   const auto add = [&](Finding finding, auto test) {
     for (const Entry& entry : outcome.entries) {
       if (!test(entry)) continue;
       finding.tensors.push_back(entry.name());
+      if (finding.rule != rule_id::non_finite) continue;
       finding.size += static_cast<double>(entry.result->element_count - entry.result->sums.count);
     }
     if (!finding.tensors.empty()) comparison.add(finding);
@@ -51,56 +42,46 @@ void add_non_finite(const Outcome& outcome, const Comparison& comparison) {
        .advice = advice,
        .key = "infinity"},
       gains_infinity);
-}
-
-void add_findings(const Inputs& inputs, const Outcome& outcome, const Comparison& comparison) {
-  const auto add = [&](const char* rule, std::string message, auto test) {
-    const Finding finding{.rule = rule, .message = std::move(message), .tensors = names_where(outcome, test)};
-    if (!finding.tensors.empty()) comparison.add(finding);
-  };
-  add_non_finite(outcome, comparison);
 
   // A file that could not be listed has a finding of its own, and nobody knows which tensors it lacks.
   if (inputs.other.tensor_count() == 0) return;
-  add("weight-removed", "only in the base, " + outcome.base_name,
+  add({"weight-removed", "only in the base, " + outcome.base_name},
       [](const Entry& e) { return e.status == Status::removed && e.is_parameter() && e.tied_to.empty(); });
-  add("weight-reshaped", "its shape is not the base's, nor that transposed or padded", [](const Entry& e) {
+  add({"weight-reshaped", "its shape is not the base's, nor that transposed or padded"}, [](const Entry& e) {
     return e.fit == Fit::none && !e.base->is_lost && !e.other->is_lost && !e.other->is_undecodable &&
            !e.base->is_undecodable && !e.has_unknown_scheme();
   });
   if (outcome.rescaling == Rescaling::rotated && !outcome.is_headers_only) {
-    add("rotated-weights", "the config declares rotations, so the distance from the base was not judged",
+    add({"rotated-weights", "the config declares rotations, so the distance from the base was not judged"},
         [](const Entry& e) { return e.status == Status::quantized; });
   }
   if (outcome.rescaling != Rescaling::inferred) return;
-  add("rescaled-weights", "norms changed together with the weights beside them, as AWQ and SmoothQuant do it",
+  add({"rescaled-weights", "norms changed together with the weights beside them, as AWQ and SmoothQuant do it"},
       [](const Entry& e) { return e.bucket == bucket::norm_scale && e.is_altered(); });
 }
 
 void refuse_unknown_schemes(const Session& session, const Outcome& outcome) {
-  const std::vector<std::string> names = names_where(outcome, [](const Entry& e) { return e.has_unknown_scheme(); });
-  if (names.empty() || outcome.is_headers_only) return;
+  const auto first = std::ranges::find_if(outcome.entries, &Entry::has_unknown_scheme);
+  if (first == outcome.entries.end() || outcome.is_headers_only) return;
+  const auto count = static_cast<std::uint64_t>(std::ranges::count_if(outcome.entries, &Entry::has_unknown_scheme));
   session.add_failure(unsupported(fmt::format(
       "{}: no plugin knows the scheme of {} stored as integers, such as '{}'. Add one with --plugin-dir, or leave "
       "them out with --exclude",
-      outcome.other_name, counted(names.size(), "weight"), names.front())));
+      outcome.other_name, counted(count, "weight"), first->name())));
 }
 
 void refuse_unjudged(const Inputs& inputs, const Outcome& outcome) {
-  const auto prevent_pass = [&](const std::string& reason) {
-    alignment::prevent_pass(inputs.session, inputs.base, inputs.other, reason);
-  };
   const auto is_compared = [&](const Entry& e) { return outcome.is_headers_only ? e.is_paired() : e.is_measured(); };
-  if (std::ranges::none_of(outcome.entries, [](const Entry& e) { return e.has_unknown_scheme(); }) &&
+  if (std::ranges::none_of(outcome.entries, &Entry::has_unknown_scheme) &&
       std::ranges::none_of(outcome.entries, is_compared)) {
-    prevent_pass(
+    inputs.prevent_pass(
         fmt::format("no selected tensor is in both {} and {}, so nothing was compared. Check the operands, "
                     "and map other names under `quant: rename:`",
                     outcome.base_name, outcome.other_name));
   } else if (outcome.rescaling == Rescaling::rotated && !outcome.is_headers_only) {
-    prevent_pass(outcome.other_name +
-                 ": its weights were rotated, so they cannot be judged against the base's. "
-                 "Compare the outputs with `lens logits`");
+    inputs.prevent_pass(outcome.other_name +
+                        ": its weights were rotated, so they cannot be judged against the base's. "
+                        "Compare the outputs with `lens logits`");
   }
 }
 

@@ -5,16 +5,11 @@
 #include <lens/vocabulary/metadata.hpp>
 #include <lens/vocabulary/tags.hpp>
 
-#include "lib/alignment/views.hpp"
-
 namespace lens::quant {
 namespace {
 
-View transposed(const Operand& tensor) {
-  View view = alignment::whole(tensor.index, tensor.shape);
-  for (Shape* axes : {&view.shape, &view.stride_elements}) std::swap((*axes)[axes->size() - 2], axes->back());
-  return view;
-}
+using alignment::whole;
+using pair_stats::result_of;
 
 // A cast may truncate, or pass through BF16, so it is allowed a whole step of the coarsest likely dtype.
 pair_stats::Request request_for(const Entry& entry) {
@@ -35,19 +30,13 @@ Pair pair_of(const Inputs& inputs, const Entry& entry, Fit fit) {
   if (fit == Fit::transposed) pair.base = inputs.base.add(transposed(base));
   if (fit == Fit::reshaped) pair.other = inputs.other.add({other.index, base.shape});
   if (fit == Fit::padded)
-    pair.other =
-        inputs.other.add({other.index, base.shape, alignment::whole(other.index, other.shape).stride_elements});
+    pair.other = inputs.other.add({other.index, base.shape, whole(other.index, other.shape).stride_elements});
   return pair;
 }
 
 bool is_comparable(const Entry& entry) {
   return entry.is_paired() && entry.fit != Fit::none && !entry.base->is_lost && !entry.other->is_lost &&
          !entry.has_unknown_scheme();
-}
-
-std::optional<pair_stats::Result> result_of(const Comparison& comparison, std::size_t pair) {
-  if (!comparison.was_compared(pair)) return std::nullopt;
-  return pair_stats::decode_result(comparison.detail(pair));
 }
 
 // Where a quantizer transposes some weights, the shape of a square one cannot tell, so both ways are tried.
@@ -67,23 +56,21 @@ void orient_squares(const Inputs& inputs, std::vector<Entry>& entries) {
     for (const Fit fit : {Fit::same, Fit::transposed}) pairs.push_back(pair_of(inputs, entry, fit));
   }
   if (pairs.empty()) return;
-  const Comparison trial = inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs);
+  const Comparison trial = inputs.compare(pairs);
   for (std::size_t i = 0; i < squares.size(); ++i) {
     if (trial.metric(2 * i + 1, "cosine") > trial.metric(2 * i, "cosine")) squares[i]->fit = Fit::transposed;
   }
 }
 
 bool declares_tied_head(const Input& input) {
-  return std::ranges::any_of(input.facts(), [](const auto& fact) {
-    return fact.first.ends_with(metadata_key::tie_word_embeddings) && fact.second == "true";
+  return std::ranges::any_of(input.facts(), [](const auto& item) {
+    return item.first.ends_with(metadata_key::tie_word_embeddings) && item.second == "true";
   });
 }
 
 bool have_same_content(const Inputs& inputs, const Operand& a, const Operand& b) {
   const std::string request = pair_stats::encode(pair_stats::Request{.wants_hash = true});
-  const Comparison hashes =
-      inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id,
-                             {{a.name, a.index, unknown, request}, {b.name, b.index, unknown, request}});
+  const Comparison hashes = inputs.compare({{a.name, a.index, unknown, request}, {b.name, b.index, unknown, request}});
   const auto first = result_of(hashes, 0);
   const auto second = result_of(hashes, 1);
   return first && second && first->base.hash == second->base.hash;
@@ -129,8 +116,7 @@ Measurement measure(const Inputs& inputs, Outcome& outcome) {
       pairs.push_back(std::move(*pair));
     }
   }
-  const Comparison comparison =
-      inputs.session.compare(inputs.base, inputs.other, pair_stats::analyzer_id, pairs, LENS_COMPARE_FOR_RULES);
+  const Comparison comparison = inputs.compare(pairs, LENS_COMPARE_FOR_RULES);
   for (std::size_t i = 0; i < read.size(); ++i) read[i]->result = result_of(comparison, i);
   return {comparison, std::move(read)};
 }

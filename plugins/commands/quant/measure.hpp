@@ -1,17 +1,12 @@
 // Compares the decoded values with the base's.
 #pragma once
 
-#include <lens/sdk/session.hpp>
-
 #include "entry.hpp"
+#include "lib/alignment/inputs.hpp"
 
 namespace lens::quant {
 
-struct Inputs {
-  const Session& session;
-  const Input& base;
-  const Input& other;
-};
+using alignment::Inputs;
 
 struct Measurement {
   Comparison comparison;      // not judged yet

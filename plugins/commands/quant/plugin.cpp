@@ -132,20 +132,16 @@ class Command {
   }
 
   void run(const Session& session) {
-    const std::vector<std::string> targets = session.operands();
-    if (targets.size() != 2) throw unsupported("quant compares exactly two checkpoints: lens quant BASE QUANTIZED");
-    const Input base = session.open(targets[0]);
-    const Input other = session.open(targets[1]);
-    const Inputs inputs{session, base, other};
+    const Inputs inputs = Inputs::open(session, "quant compares exactly two checkpoints: lens quant BASE QUANTIZED");
     lists_all_ = session.flags().flag("verbose") || session.flags().flag("tensors");
-    outcome_.base_name = base.name();
-    outcome_.other_name = other.name();
+    outcome_.base_name = inputs.base.name();
+    outcome_.other_name = inputs.other.name();
     outcome_.is_headers_only = session.flags().flag("headers-only");
 
-    alignment::MappedSide ours = model_of(base);
-    alignment::MappedSide theirs = model_of(other);
+    alignment::MappedSide ours = model_of(inputs.base);
+    alignment::MappedSide theirs = model_of(inputs.other);
     outcome_.entries = sort_tensors(ours, theirs, mapping_.align(ours, theirs));
-    if (mapping_.is_empty()) require_gguf_mapping(base, other, outcome_.entries);
+    if (mapping_.is_empty()) require_gguf_mapping(inputs.base, inputs.other, outcome_.entries);
     for (std::size_t status = 0; status < status_names.size(); ++status) {
       outcome_.patterns.at(status) = patterns_of(session, ours, outcome_.entries, static_cast<Status>(status));
     }

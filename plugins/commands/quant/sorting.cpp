@@ -27,7 +27,7 @@ class Side {
                    .name = name,
                    .dtype_name = std::string(tensor.dtype_name()),
                    .dtype = tensor.dtype(),
-                   .shape = Shape(seen.shape().begin(), seen.shape().end()),
+                   .shape = alignment::shape_of(seen),
                    .elements = seen.element_count(),
                    .bytes = part < 1 ? static_cast<std::uint64_t>(std::round(part * static_cast<double>(share.bytes)))
                                      : share.bytes,
@@ -70,12 +70,6 @@ bool is_integer(lens_dtype dtype) {
 
 bool encloses(const Shape& outer, const Shape& inner) { return std::ranges::equal(outer, inner, std::greater_equal()); }
 
-bool is_transpose(Shape shape, const Shape& of) {
-  if (shape.size() < 2) return false;
-  std::swap(shape[shape.size() - 2], shape.back());
-  return shape == of;
-}
-
 }  // namespace
 
 Status status_of(const Operand& base, const Operand& other) {
@@ -92,7 +86,7 @@ Status status_of(const Operand& base, const Operand& other) {
 
 Fit fit_of(const Operand& base, const Operand& other) {
   if (base.shape == other.shape) return Fit::same;
-  if (is_transpose(base.shape, other.shape)) return Fit::transposed;
+  if (base.shape.size() >= 2 && transposed(base).shape == other.shape) return Fit::transposed;
   if (base.elements == other.elements) return Fit::reshaped;
   return base.elements > 0 && encloses(other.shape, base.shape) ? Fit::padded : Fit::none;
 }

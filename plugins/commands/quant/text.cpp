@@ -148,7 +148,7 @@ void write_notes(const Outcome& outcome, bool lists_all, Screen& screen) {
 
 std::string verdict_of(const Outcome& outcome) {
   const Totals all = total_of(outcome.entries);
-  const Totals quantized = quantized_total_of(outcome.entries);
+  const Totals quantized = total_of(outcome.entries, Status::quantized);
   std::string text = fmt::format("{} of {} quantized", quantized.tensors, counted(all.tensors, "tensor"));
   if (const auto bits = quantized.bits_per_weight()) text += fmt::format(" to {:.2f} bits", *bits);
   if (const auto sqnr = quantized.sums.sqnr_db()) text += fmt::format(", at an SQNR of {:.2f} dB", *sqnr);

@@ -40,16 +40,10 @@ std::optional<double> Totals::bits_per_weight() const {
   return 8 * static_cast<double>(bytes) / static_cast<double>(parameters);
 }
 
-Totals total_of(const std::vector<Entry>& entries) {
-  Totals totals;
-  for (const Entry& entry : entries) totals.add(entry);
-  return totals;
-}
-
-Totals quantized_total_of(const std::vector<Entry>& entries) {
+Totals total_of(const std::vector<Entry>& entries, std::optional<Status> only) {
   Totals totals;
   for (const Entry& entry : entries) {
-    if (entry.status == Status::quantized) totals.add(entry);
+    if (!only || entry.status == only) totals.add(entry);
   }
   return totals;
 }

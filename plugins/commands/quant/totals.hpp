@@ -20,8 +20,7 @@ struct Totals {
   [[nodiscard]] std::optional<double> bits_per_weight() const;
 };
 
-Totals total_of(const std::vector<Entry>& entries);
-Totals quantized_total_of(const std::vector<Entry>& entries);
+Totals total_of(const std::vector<Entry>& entries, std::optional<Status> only = {});
 std::map<std::string, Totals> totals_by_component(const std::vector<Entry>& entries);
 
 // Of the quantized weights that were measured, by their module's path up to the layer number.

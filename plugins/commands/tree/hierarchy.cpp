@@ -1,6 +1,7 @@
 #include "hierarchy.hpp"
 
 #include <algorithm>
+#include <lens/text.hpp>
 #include <map>
 #include <span>
 #include <unordered_map>
@@ -20,30 +21,16 @@ bool segments_less(const Weight* a, const Weight* b) {
 }
 
 // Text that is equal exactly if all that was added is.
-class Signature {
- public:
+struct Signature {
+  std::string bytes;
+
   Signature& operator<<(std::string_view text) {
-    *this << text.size();
-    bytes_ += text;
+    bytes.append(std::to_string(text.size())).append(",").append(text);
     return *this;
   }
 
-  Signature& operator<<(std::uint64_t number) {
-    bytes_ += std::to_string(number);
-    bytes_ += ',';
-    return *this;
-  }
-
-  Signature& operator<<(const Shape& shape) {
-    *this << shape.size();
-    for (const std::uint64_t extent : shape) *this << extent;
-    return *this;
-  }
-
-  [[nodiscard]] const std::string& text() const { return bytes_; }
-
- private:
-  std::string bytes_;
+  Signature& operator<<(std::uint64_t number) { return *this << std::to_string(number); }
+  Signature& operator<<(const Shape& shape) { return *this << bracketed(shape); }
 };
 
 // Such as the JSON that bitsandbytes stores with each weight, whose length depends on the digits in it.
@@ -147,7 +134,7 @@ class Builder {
   }
 
   std::size_t number_of(const Signature& signature) {
-    return structures_.try_emplace(signature.text(), structures_.size()).first->second;
+    return structures_.try_emplace(signature.bytes, structures_.size()).first->second;
   }
 
   bool folds_;

@@ -9,7 +9,7 @@
 namespace lens::tree {
 namespace {
 
-Shape shape_of(const Member& tensor) { return {tensor.shape().begin(), tensor.shape().end()}; }
+using alignment::shape_of;
 
 std::string within_module(std::string_view part, std::string_view weight) {
   const std::string_view module = weight.substr(0, weight.rfind('.') + 1);
@@ -71,7 +71,7 @@ Total total_of(const std::vector<Weight>& weights) {
 
 std::vector<Total> totals_by_type(const std::vector<Weight>& weights) {
   std::map<std::string_view, Total> by_type;
-  for (const Weight& weight : weights) by_type[weight.scheme.empty() ? weight.dtype : weight.scheme].add(weight);
+  for (const Weight& weight : weights) by_type[weight.type()].add(weight);
   std::vector<Total> totals;
   for (auto& [type, total] : by_type) {
     total.type = type.empty() ? "unknown" : type;

@@ -1,14 +1,15 @@
 // What the headers say about each selected weight.
 #pragma once
 
-#include <lens/sdk/session.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "lib/alignment/views.hpp"
+
 namespace lens::tree {
 
-using Shape = std::vector<std::uint64_t>;
+using alignment::Shape;
 
 struct Part {
   std::string name;  // within the module of its weight
@@ -29,6 +30,8 @@ struct Weight {
   std::vector<Part> parts = {};
   bool is_lost = false;
   bool is_undecodable = false;
+
+  [[nodiscard]] const std::string& type() const { return scheme.empty() ? dtype : scheme; }
 };
 
 struct Total {

@@ -8,7 +8,7 @@ namespace lens::tree {
 
 struct Contents {
   std::string format;
-  Facts facts;
+  Facts metadata;
   std::vector<Weight> weights;
   Node root;  // named after the checkpoint
 };

@@ -43,7 +43,7 @@ class Command {
 
     const Input input = session.open(targets.front());
     contents_.format = input.format();
-    contents_.facts = input.facts();
+    contents_.metadata = input.facts();
     contents_.weights = selected_weights(input);
     contents_.root = arrange(contents_.weights, arrangement);
     contents_.root.name = input.name();

@@ -20,8 +20,8 @@ constexpr std::size_t gauge_columns = bar_columns + 20;
 constexpr std::size_t indent_columns = 2;
 constexpr std::size_t name_columns = 44;  // a longer name pushes aside its own details only
 constexpr std::size_t max_name_bytes = 100;
-constexpr std::size_t shown_facts = 8;
-constexpr std::size_t shown_fact_bytes = 60;
+constexpr std::size_t shown_keys = 8;
+constexpr std::size_t shown_entry_bytes = 60;
 constexpr std::size_t shown_notes = 3;
 
 // How many children of each node are shown.
@@ -83,7 +83,7 @@ std::string bar_of(double share) {
 std::string description_of(const Node& node) {
   const Weight& weight = *node.weight;
   if (weight.dtype.empty()) return weight.is_lost ? "lost" : "not decodable";
-  std::string text = (weight.scheme.empty() ? weight.dtype : weight.scheme) + " " + bracketed(weight.shape);
+  std::string text = weight.type() + " " + bracketed(weight.shape);
   if (!node.tied_to.empty()) text += ", tied to " + shortened(node.tied_to, max_name_bytes);
   if (weight.is_lost) text += ", lost";
   if (weight.is_undecodable) text += ", not decodable";
@@ -234,8 +234,7 @@ void write_notes(const Contents& contents, bool is_verbose, Screen& screen) {
   std::map<std::string, std::uint64_t> counts;
   for (const Weight& weight : contents.weights) {
     if (weight.note.empty() || weight.is_lost) continue;
-    const std::string& type = weight.scheme.empty() ? weight.dtype : weight.scheme;
-    ++counts[fmt::format("{}{}: {}", type, weight.is_undecodable ? ", not decodable" : "", weight.note)];
+    ++counts[fmt::format("{}{}: {}", weight.type(), weight.is_undecodable ? ", not decodable" : "", weight.note)];
   }
   std::size_t shown = 0;
   for (const auto& [note, count] : counts) {
@@ -247,14 +246,15 @@ void write_notes(const Contents& contents, bool is_verbose, Screen& screen) {
   }
 }
 
-void write_facts(const Facts& facts, bool is_verbose, Screen& screen) {
+void write_metadata(const Facts& metadata, bool is_verbose, Screen& screen) {
   std::vector<std::string> shown;
-  for (const auto& [key, json] : facts) {
-    if (!is_verbose && (shown.size() == shown_facts || key.size() + json.size() > shown_fact_bytes)) continue;
+  for (const auto& [key, json] : metadata) {
+    if (!is_verbose && (shown.size() == shown_keys || key.size() + json.size() > shown_entry_bytes)) continue;
     const bool is_plain_text = json.starts_with('"') && json.find('\\') == std::string::npos;
     shown.push_back(key + "=" + (is_plain_text ? json.substr(1, json.size() - 2) : json));
   }
-  if (shown.size() < facts.size()) shown.push_back(fmt::format("{} more with --verbose", facts.size() - shown.size()));
+  if (shown.size() < metadata.size())
+    shown.push_back(fmt::format("{} more with --verbose", metadata.size() - shown.size()));
   if (shown.empty()) return;
   screen.heading("Metadata");
   screen.paragraph(joined(shown));
@@ -268,7 +268,7 @@ void write_text(const Contents& contents, const Detail& detail, Screen& screen) 
   TreeWriter(contents.root, detail, screen).write();
   write_types(contents, screen);
   write_notes(contents, detail.is_verbose, screen);
-  write_facts(contents.facts, detail.is_verbose, screen);
+  write_metadata(contents.metadata, detail.is_verbose, screen);
 }
 
 }  // namespace lens::tree

@@ -160,14 +160,6 @@ class Ties {
   std::unordered_set<std::uint64_t> wanted_;
 };
 
-void select_side(const Input& input, const std::vector<Match>& matches, std::uint64_t Match::*side) {
-  std::vector<bool> is_selected(input.tensor_count());
-  for (const Match& match : matches) {
-    if (match.*side < is_selected.size()) is_selected[match.*side] = true;
-  }
-  for (const Member& weight : input.weights()) input.select(weight.index(), is_selected[weight.index()]);
-}
-
 }  // namespace
 
 std::vector<Item> items_of(const Input& input) {
@@ -178,20 +170,6 @@ std::vector<Item> items_of(const Input& input) {
                      weight.bucket() == bucket::optimizer, weight.is_side()});
   }
   return items;
-}
-
-void rename(std::vector<Item>& items, const Renames& renames) {
-  if (!renames) return;
-  for (Item& item : items) {
-    // A rule that is anchored at the start also holds behind a wrapper or a container.
-    const std::string unwrapped = without_wrappers(item.key);
-    for (const std::string_view form : {std::string_view(item.key), {unwrapped}, without_containers(unwrapped)}) {
-      if (std::string renamed = renames(form); renamed != form) {
-        item.key = std::move(renamed);
-        break;
-      }
-    }
-  }
 }
 
 std::vector<Match> match(const std::vector<Item>& base, const std::vector<Item>& other) {
@@ -221,19 +199,6 @@ std::vector<Match> match(const std::vector<Item>& base, const std::vector<Item>&
   if (matches.empty() && !base.empty() && !other.empty()) {
     throw unsupported("no tensor is selected. Check --include and --exclude against the names that `lens tree` shows");
   }
-  return matches;
-}
-
-void select(const Input& base, const Input& other, const std::vector<Match>& matches) {
-  select_side(base, matches, &Match::base);
-  select_side(other, matches, &Match::other);
-}
-
-std::vector<Match> align(const Input& base, const Input& other, const Renames& renames) {
-  std::vector<Item> theirs = items_of(other);
-  rename(theirs, renames);
-  std::vector<Match> matches = match(items_of(base), theirs);
-  select(base, other, matches);
   return matches;
 }
 

@@ -4,6 +4,18 @@
 #include <lens/sdk/export.hpp>
 
 namespace lens::alignment {
+namespace {
+
+// Indexes of views are passed over: comparing a view selects its parent.
+void select(const Input& input, const std::vector<Match>& matches, std::uint64_t Match::*side) {
+  std::vector<bool> is_selected(input.tensor_count());
+  for (const Match& match : matches) {
+    if (match.*side < is_selected.size()) is_selected[match.*side] = true;
+  }
+  for (const Member& weight : input.weights()) input.select(weight.index(), is_selected[weight.index()]);
+}
+
+}  // namespace
 
 void Mapping::read(const ConfigNode& section) {
   if (const auto list = section.find("rename")) {
@@ -28,7 +40,8 @@ std::vector<Match> Mapping::align(MappedSide& base, MappedSide& other) const {
       note(rule.node.error("this rename changes no name").what());
   }
   std::vector<Match> matches = match(base.items, other.items);
-  select(base.input, other.input, matches);
+  select(base.input, matches, &Match::base);
+  select(other.input, matches, &Match::other);
   return matches;
 }
 
@@ -38,15 +51,21 @@ void Mapping::rename(MappedSide& side, MappedSide& base, MappedSide& other, std:
     if (std::ranges::count(rule.scope.pick(base, other), &side) > 0) rules.push_back(&rule);
   }
   if (rules.empty()) return;
-  alignment::rename(side.items, [&](std::string_view name) {
-    std::string result(name);
-    for (const Rename* rule : rules) {
-      std::string next = rule->from.replace(result, rule->to);
-      if (next != result) used.insert(rule);
-      result = std::move(next);
+  for (Item& item : side.items) {
+    // A rule that is anchored at the start also holds behind a wrapper or a container.
+    const std::string unwrapped = without_wrappers(item.key);
+    for (const std::string_view form : {std::string_view(item.key), {unwrapped}, without_containers(unwrapped)}) {
+      std::string renamed(form);
+      for (const Rename* rule : rules) {
+        std::string next = rule->from.replace(renamed, rule->to);
+        if (next != renamed) used.insert(rule);
+        renamed = std::move(next);
+      }
+      if (renamed == form) continue;
+      item.key = std::move(renamed);
+      break;
     }
-    return result;
-  });
+  }
 }
 
 // A stacked or fused tensor says little about its parts, so a side that is compared as it is stored goes first.

@@ -14,7 +14,7 @@ class Mapping {
 
   [[nodiscard]] bool is_empty() const { return transforms_.empty() && renames_.empty(); }
 
-  // As `alignment::align`. Indexes may be those of views.
+  // As `match`, and selects exactly the tensors of these matches. Indexes may be those of views.
   std::vector<Match> align(MappedSide& base, MappedSide& other) const;
 
  private:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <lens/sdk/tensor.hpp>
 
+#include "lib/numbering/numbering.hpp"
+
 namespace lens::alignment {
 namespace {
 
@@ -10,8 +12,6 @@ namespace {
 constexpr std::string_view wrappers =
     "module _orig_mod _fsdp_wrapped_module _checkpoint_wrapped_module _fpw_module _forward_module";
 constexpr std::string_view containers = "state_dict model_state_dict model_state model app";
-
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 // Removes the digits at the front of `text`, and returns them without leading zeros.
 std::string_view take_number(std::string_view& text) {
@@ -26,7 +26,7 @@ std::string_view take_number(std::string_view& text) {
 bool natural_less(std::string_view a, std::string_view b) {
   const bool breaks_tie = a < b;
   while (!a.empty() && !b.empty()) {
-    if (is_digit(a.front()) && is_digit(b.front())) {
+    if (numbering::is_digit(a.front()) && numbering::is_digit(b.front())) {
       const std::string_view x = take_number(a);
       const std::string_view y = take_number(b);
       if (x != y) return x.size() != y.size() ? x.size() < y.size() : x < y;

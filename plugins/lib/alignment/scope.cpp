@@ -5,9 +5,9 @@
 namespace lens::alignment {
 namespace {
 
-std::optional<std::string> value_of(const Facts& facts, std::string_view key) {
-  const auto found = std::ranges::find(facts, key, &Facts::value_type::first);
-  if (found == facts.end()) return std::nullopt;
+std::optional<std::string> look_up(const Facts& metadata, std::string_view key) {
+  const auto found = std::ranges::find(metadata, key, &Facts::value_type::first);
+  if (found == metadata.end()) return std::nullopt;
   const std::string& json = found->second;
   return json.size() >= 2 && json.front() == '"' ? json.substr(1, json.size() - 2) : json;
 }
@@ -20,16 +20,16 @@ std::uint64_t MappedSide::add(const View& view) {
   return index;
 }
 
-std::optional<std::string> MappedSide::fact(std::string_view key) const {
+std::optional<std::string> MappedSide::value_of(std::string_view key) const {
   std::string expanded;
   for (auto open = key.find('{'); key.find('}', open) != std::string_view::npos; open = key.find('{')) {
     const std::size_t close = key.find('}', open);
-    const auto inner = value_of(facts, key.substr(open + 1, close - open - 1));
+    const auto inner = look_up(metadata, key.substr(open + 1, close - open - 1));
     if (!inner) return std::nullopt;
     (expanded += key.substr(0, open)) += *inner;
     key.remove_prefix(close + 1);
   }
-  return value_of(facts, expanded += key);
+  return look_up(metadata, expanded += key);
 }
 
 Scope::Scope(const ConfigNode& step) {
@@ -42,8 +42,8 @@ Scope::Scope(const ConfigNode& step) {
   const auto condition = step.find("if");
   if (!condition) return;
   condition->allow_keys("metadata is");
-  fact_ = condition->require("metadata").text();
-  if (fact_.empty()) throw condition->error("`metadata` needs a key, as `lens tree --verbose` shows them");
+  key_ = condition->require("metadata").text();
+  if (key_.empty()) throw condition->error("`metadata` needs a key, as `lens tree --verbose` shows them");
   if (const auto values = condition->find("is")) {
     for (const ConfigNode& value : values->items()) values_.push_back(value.text());
     if (values_.empty()) throw values->error("`is` needs a value. Leave it out to accept any");
@@ -59,7 +59,7 @@ std::vector<MappedSide*> Scope::pick(MappedSide& base, MappedSide& other) const 
 
 bool Scope::holds_for(const MappedSide& side) const {
   if (!is_conditional()) return true;
-  const auto value = side.fact(fact_);
+  const auto value = side.value_of(key_);
   return value && (values_.empty() || std::ranges::find(values_, *value) != values_.end());
 }
 

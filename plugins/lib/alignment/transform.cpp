@@ -3,11 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <lens/sdk/export.hpp>
 #include <lens/text.hpp>
 #include <set>
 #include <utility>
+
+#include "lib/numbering/numbering.hpp"
 
 namespace lens::alignment {
 namespace {
@@ -116,7 +117,7 @@ bool Transform::apply_to(MappedSide& side) const {
       items.push_back(item);
       continue;
     }
-    const auto views = views_of(side, item.name, whole(item.index, {tensor.shape().begin(), tensor.shape().end()}));
+    const auto views = views_of(side, item.name, whole(item.index, shape_of(tensor)));
     if (side.view_sources.size() + views.size() > max_views) {
       throw node_.error(fmt::format("the transforms make more than {} tensors. Check their axes", max_views));
     }
@@ -214,11 +215,9 @@ View Transform::reordered(MappedSide& side, const std::string& name, const View&
 std::uint64_t Transform::head_count(const MappedSide& side) const {
   for (const std::string& source : heads_) {
     const bool is_number = source.find_first_not_of("0123456789") == std::string::npos;
-    const std::optional<std::string> text = is_number ? source : side.fact(source);
+    const std::optional<std::string> text = is_number ? source : side.value_of(source);
     if (!text) continue;
-    std::uint64_t heads = 0;
-    const char* end = text->data() + text->size();
-    if (std::from_chars(text->data(), end, heads).ptr == end && heads > 0) return heads;
+    if (const auto heads = numbering::number(*text); heads > 0U) return *heads;
     throw node_.error(fmt::format("`heads` is {} for {}. Give one positive number", *text, side.input.name()));
   }
   throw node_.error(fmt::format("the metadata of {} has no '{}'. Give `heads` as a number, in a config of your own",

@@ -8,8 +8,7 @@
 #include <compare>
 #include <cstdint>
 #include <cstring>
-#include <lens/sdk/dtype.hpp>
-#include <lens/sdk/error.hpp>
+#include <lens/sdk/session.hpp>
 #include <optional>
 #include <span>
 #include <string>
@@ -110,7 +109,6 @@ struct Hash {
   std::uint64_t low = 0;
   std::uint64_t high = 0;
 
-  bool operator==(const Hash&) const = default;
   std::strong_ordering operator<=>(const Hash&) const = default;
 };
 
@@ -187,7 +185,10 @@ inline Request decode_request(std::string_view argument) {
   return argument.empty() ? Request{} : detail::from_bytes<Request>(argument);
 }
 
-// For a pair that `was_compared`.
-inline Result decode_result(std::string_view bytes) { return detail::from_bytes<Result>(bytes); }
+// Nothing, if the pair could not be compared.
+inline std::optional<Result> result_of(const Comparison& comparison, std::size_t pair) {
+  if (!comparison.was_compared(pair)) return std::nullopt;
+  return detail::from_bytes<Result>(comparison.detail(pair));
+}
 
 }  // namespace lens::pair_stats

@@ -2,7 +2,7 @@
 #include <numeric>
 #include <random>
 
-#include "commands/logits/shapes.hpp"
+#include "commands/logits/pairing.hpp"
 #include "commands/logits/tally.hpp"
 #include "unit/stats/support.hpp"
 
