@@ -8,12 +8,4 @@ namespace lens::elementwise {
 // Whether each element of `to` is that of `from`, rounded to nearest-even. An integer must keep its value.
 bool is_rounded(const Block& from, const Block& to);
 
-// Rounding to a dtype moves a value by at most `absolute + relative * |value|`.
-struct RoundingError {
-  double absolute = 0;
-  double relative = 0;
-};
-
-RoundingError rounding_error(lens_dtype dtype);
-
 }  // namespace lens::elementwise

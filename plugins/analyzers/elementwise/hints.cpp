@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cast.hpp"
 #include "elements.hpp"
 
 namespace lens::elementwise {

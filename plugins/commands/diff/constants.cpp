@@ -4,29 +4,20 @@
 #include <bit>
 #include <charconv>
 
+#include "lib/pair_stats/float_format.hpp"
+
 namespace lens::diff {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr Interval nothing{infinity, -infinity};
 
-struct Precision {
-  double relative;
-  double absolute;
-};
-
-Precision precision_of(lens_dtype dtype) {
-  switch (dtype) {
-    case LENS_F64: return {0x1p-51, 0x1p-1072};  // with room for the rounding of the arithmetic here
-    case LENS_F32: return {0x1p-24, 0x1p-150};
-    case LENS_BF16: return {0x1p-8, 0x1p-134};
-    case LENS_F16: return {0x1p-11, 0x1p-25};
-    case LENS_F8_E4M3: return {0x1p-4, 0x1p-10};
-    case LENS_F8_E4M3FNUZ: return {0x1p-4, 0x1p-11};
-    case LENS_F8_E5M2: return {0x1p-3, 0x1p-17};
-    case LENS_F8_E5M2FNUZ: return {0x1p-3, 0x1p-18};
-    default: return {0, 0};  // integers, and the exponents of F8_E8M0
-  }
+pair_stats::RoundingError precision_of(lens_dtype dtype) {
+  // With room for the rounding of the arithmetic here.
+  if (dtype == LENS_F64) return {.absolute = 0x1p-1072, .relative = 0x1p-51};
+  // F8_E8M0 holds exponents, which are as exact as integers.
+  if (traits(dtype).kind != Kind::floating || dtype == LENS_F8_E8M0) return {};
+  return pair_stats::rounding_error(dtype);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "lib/pair_stats/float_format.hpp"
 #include "names.hpp"
 #include "pairing.hpp"
 #include "progress.hpp"
@@ -32,12 +33,7 @@ bool is_whole(const Input& input) {
 
 double precision_of(const Member& tensor) {
   if (!tensor.scheme().empty() || traits(tensor.dtype()).bytes == 1) return 0x1p-3;
-  switch (tensor.dtype()) {
-    case LENS_BF16: return 0x1p-7;
-    case LENS_F16: return 0x1p-10;
-    case LENS_F32: return 0x1p-23;
-    default: return 0x1p-52;
-  }
+  return 2 * pair_stats::rounding_error(tensor.dtype()).relative;
 }
 
 struct Open {
