@@ -304,7 +304,7 @@ void write_command(const Report& report, const Detail& detail, Screen& screen) {
 }  // namespace
 
 void write_terminal(const Report& report, const Detail& detail, Screen& screen) {
-  if (report.command != "analyze") return write_command(report, detail, screen);
+  if (report.command != analyze_command_id) return write_command(report, detail, screen);
   const std::size_t targets = report.checkpoints.size() + report.failures.size();
   if (targets > 1) {
     const auto passed =
