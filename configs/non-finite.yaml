@@ -19,22 +19,10 @@ rules:
     except: [{tag: [packed, missing-values, logged]}]
     params: {allow_infinity: 0, is_unknown_kind: 0, is_table: 0, is_bias: 0}
     let:
-      is_in_layer: fallback(layer, -1) >= 0
-      negatives: fallback(negative_inf_count, 0)
-      # Outside the layers: all infinite, or a short vector beside a model with one or both ends open.
-      is_short: numel <= 64 && (ndim < 2 || inf_count == numel) && fallback(network_matrices, 0) > 0
-      is_bound: >-
-        !is_in_layer && ((ndim < 2 && inf_count == numel) || is_short) &&
-        (negatives == 0 || negatives == inf_count || 2 * negatives == inf_count)
-      # Minus infinity forbids some choices: among zeros, in a table of transitions, or at least a row's worth.
-      is_blank: fallback(max_abs, 1) == 0 && negatives == inf_count
-      is_mask: >-
-        negatives == inf_count && inf_count < numel &&
-        (is_blank || is_table || inf_count >= max(2, min(rows, numel / max(rows, 1))))
-      # Where values overflowed, others came close to it.
+      # A bias may be a mask only if all of its finite values are zero.
       is_meant: >-
-        (is_unknown_kind && fallback(max_abs, 0) <= 1e4 && (is_mask || is_bound)) ||
-        (is_bias && is_blank && (inf_count > 1 || is_table))
+        (is_unknown_kind && (is_mask_or_bound || (is_table && may_be_mask))) ||
+        (is_bias && may_be_mask && sparsity > 0 && max_abs == 0 && (is_table || inf_count > 1))
     when: nan_count > 0 || (inf_count > 0 && !allow_infinity && !is_meant)
     size: "nan_count + (allow_infinity || is_meant ? 0 : inf_count)"
     message: "{nan_count} NaN and {inf_count} infinite among {numel} values"
@@ -43,7 +31,7 @@ rules:
       - {match: {tag: [mask, sentinel]}, params: {allow_infinity: 1}}
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1}}
       - {match: {bucket: bias}, params: {is_bias: 1}}
-      - {match: {name: ["**.*transition*", "**.transitions.weight", "**.trans", "**.*logit*_bias"]}, params: {is_table: 1}}
+      - {match: {tag: score-table}, params: {is_table: 1}}
 
   logged-nan:
     summary: A logged loss or metric holds NaN

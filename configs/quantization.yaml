@@ -15,11 +15,9 @@ rules:
     advice: Quantize the model again, or fetch the file again. `lens quant` shows how far the weight is from its base.
     severity: error
     match: {tag: block-scale}
-    let: {is_blank: "max_abs > 0 && max_abs <= 2 ^ (-127)"}
-    # Scales that are all zero are for dead-layer.
-    when: is_blank || (fallback(erasing_scales, 0) > 0 && sparsity < 0.9999)
-    size: "is_blank ? numel : fallback(erasing_scales, 0)"
-    message: "at least {is_blank ? numel : erasing_scales} of its {numel} scales erase the values of their blocks"
+    when: dead_scales > 0
+    size: dead_scales
+    message: "at least {dead_scales} of its {numel} scales erase the values of their blocks"
 
   negative-scale:
     summary: A scale that is made from a magnitude is negative

@@ -47,28 +47,24 @@ rules:
     let:
       is_constant: network_matrices >= 2 && network_constant_share >= 0.9
       is_huge: "network_p99 >= (network_matrices >= 16 ? huge_if_deep : network_matrices >= 2 ? huge : huge_if_alone)"
-      # Weight decay can collapse one branch of a working model, but it leaves no even scale behind.
-      is_even: network_p99 > max(1e-20, network_peak_p99 / 1000)
-      is_tiny: network_matrices >= 2 && network_peak_p99 < tiny && (is_even || model_max(network_peak_p99) < tiny)
-      # The quartiles of drawn or trained weights lie about 2 octaves apart. BF16 has 3 more exponent bits than F16.
-      is_bf16_as_f16: network_octaves > 0.1 && network_octaves < 0.6 && network_p99 > 1.02 && network_p99 < 2.6
-      is_f16_as_bf16: >-
-        is_bf16 && network_octaves > 10 && network_octaves < 26 && (network_p99 < 0.1 || network_matrices >= 16)
-      is_wrong: fallback(is_constant || is_huge || is_tiny || is_bf16_as_f16 || is_f16_as_bf16, 0)
-      is_damaged_too: nan_count > 0 || (!may_be_huge && (inf_count > 0 || fallback(max_abs, 0) > 1e9))
-    when: is_wrong && (is_parameter || is_damaged_too)
+      is_tiny: network_matrices >= 2 && network_reach < tiny
+    # Buffers and optimizer state are listed only if they are damaged too.
+    when: >-
+      fallback(is_constant || is_huge || is_tiny || network_like_bf16 || (is_bf16 && network_like_f16), 0) &&
+      (is_parameter || nan_count > 0 || (!may_be_huge && numel > 0 && (inf_count > 0 || max_abs > 1e9)))
     size: abs(log10(network_p99))
     message: "the model's weights are wrong throughout, judging by {network_matrices} of its matrices"
     remarks:
       - {when: is_constant, text: "each holds a single value, so they were allocated and never loaded"}
       - when: is_huge && !is_constant && network_octaves < 10
         text: "their values reach {network_p99}, as if a scale was lost or applied twice"
-      - when: is_huge && network_octaves >= 10 && !is_f16_as_bf16
+      - when: is_huge && network_octaves >= 10 && !(is_bf16 && network_like_f16)
         text: "their magnitudes spread over the whole range of the dtype, as random bytes or a wrong byte order do"
-      - when: is_tiny && !is_constant && !is_f16_as_bf16
+      - when: is_tiny && !is_constant && !(is_bf16 && network_like_f16)
         text: "their values stay within {network_peak_p99}, as if a scale was applied twice or the byte order is wrong"
-      - {when: is_bf16_as_f16, text: "nearly all magnitudes are close to 1, as when BF16 bits are labelled F16"}
-      - {when: is_f16_as_bf16, text: "the magnitudes spread eight times too widely, as when F16 bits are labelled BF16"}
+      - {when: network_like_bf16, text: "nearly all magnitudes are close to 1, as when BF16 bits are labelled F16"}
+      - when: is_bf16 && network_like_f16
+        text: "the magnitudes spread eight times too widely, as when F16 bits are labelled BF16"
     group: true
     overrides:
       - {match: {dtype: BF16}, params: {is_bf16: 1}}
@@ -90,33 +86,22 @@ rules:
       Compare with an earlier checkpoint or another copy. If the layer is meant to be zero, list it under `ignore`.
     severity: error
     match: {bucket: [kernel, embedding, adapter, norm_scale, quant_scale]}
-    except: &may-be-zero
-      - {tag: [centered-scale, lora-up, mask]}
-      # Zero points are zero if the quantization is symmetric, and group indexes if there is one group.
-      - {bucket: quant_scale, tag: zero-start}
-      - {bucket: quant_scale, name: "**.*zeros"}
+    # Zero points are zero if the quantization is symmetric, and group indexes if there is one group.
+    except: [{tag: [centered-scale, lora-up, mask]}, {bucket: quant_scale, tag: zero-start}]
     # A role that is zero in all of at least `layers` layers was initialized so. With 0, no role is excused.
     params: {threshold: 0.9999, layers: 0, is_batch_norm: 0}
     let:
-      is_zero_in_all_layers: role_count(sparsity) + 1 >= layers && fallback(role_min(sparsity), 0) == 1
-      # Scales that are offsets from 1 all start at zero. A fresh ResNet's are constant, and over a quarter are zero.
-      # Where only some blocks have a shortcut, fewer batch norms are.
-      are_scales_fresh: >-
-        ndim == 1 && bucket_count(sparsity) > 2 && fallback(bucket_max(std), 1) == 0 &&
-        (is_batch_norm || fallback(bucket_min(sparsity), 0) == 1 || fallback(bucket_iqr(sparsity), 0) == 1)
-      is_model_live: "(ndim == 1 ? fallback(model_min(sparsity), 1) : fallback(bucket_median(sparsity), 1)) < 0.99"
-      is_initial: layers > 0 && sparsity == 1 && is_model_live && (is_zero_in_all_layers || are_scales_fresh)
+      is_initial: >-
+        sparsity == 1 && layers > 0 &&
+        (zero_layers >= layers || is_zero_start_scale || (is_batch_norm && is_untrained_scale))
     when: sparsity >= threshold && !is_initial && !fallback(is_new_head, 0)
     size: sparsity
     message: "{sparsity * 100}% of its {numel} values are zero"
     overrides:
       - {match: {bucket: [kernel, norm_scale]}, params: {layers: 2}}
-      - {match: {bucket: norm_scale, name: "**.bn*.weight"}, params: {is_batch_norm: 1}}
-      # Only the end of a branch starts at zero, never its way in.
-      - match:
-          name: ["**.*q_proj.*", "**.*k_proj.*", "**.*v_proj.*", "**.*qkv*.*", "**.query*.*", "**.key.*", "**.value.*",
-                 "**.c_attn.*", "**.*up_proj.*", "**.gate_proj.*", "**.fc1.*", "**.c_fc.*"]
-        params: {layers: 0}
+      - {match: {bucket: norm_scale, tag: batch-norm}, params: {is_batch_norm: 1}}
+      # Only the end of a branch starts at zero.
+      - {match: {tag: branch-input}, params: {layers: 0}}
       - {match: {tag: zero-start}, severity: info}
 
   zero-initialized:
@@ -129,7 +114,7 @@ rules:
     advice: If this model was trained, these tensors were frozen or lost in a conversion. Compare with its source.
     severity: info
     match: {bucket: [kernel, norm_scale]}
-    except: *may-be-zero
+    except: [{tag: [centered-scale, lora-up, mask]}, {bucket: quant_scale, tag: zero-start}]
     when: sparsity == 1
     message: all values are zero, as they are in a freshly initialized model
     group: true
@@ -143,8 +128,7 @@ rules:
     advice: Check that the adapter's parameters require gradients, and that the trained copy is the one that was saved.
     severity: warning
     match: {tag: lora-up}
-    # PEFT trains a copy of each module in `modules_to_save`, and never runs the original.
-    except: [{name: "**.original_module.**"}]
+    except: [{tag: unused-copy}]
     when: sparsity == 1
     message: all values are zero, so the adapter has no effect there
     group: true
@@ -160,10 +144,7 @@ rules:
     advice: Go back to an earlier checkpoint, or reset this state. After a merge, estimate the statistics again.
     severity: error
     match: {tag: variance}
-    except:
-      - {tag: packed}
-      - name: ["**.codes", "**.qmap", "**.*zero_point", "**.log_*", "**.*_log", "**.*_error", "**.*_residual",
-               "**.*_comp", "**.*compensation"]
+    except: [{tag: [packed, encoded-variance]}]
     when: is_float && min < 0
     size: abs(min)
     message: "a variance cannot be negative, but the lowest value is {min}"
@@ -181,7 +162,7 @@ rules:
     false_alarms: >-
       A parameter that holds a large constant on purpose, among small values. In a tensor that is not named as a
       parameter, a fill such as -10000 and a whole column of large values are allowed.
-    advice: &compare-element >-
+    advice: >-
       Compare the element with another copy or an earlier checkpoint. If only this copy has it, suspect the storage or
       the memory of the machine that wrote it.
     severity: error
@@ -190,24 +171,22 @@ rules:
     # top exponent bit multiplies a small value by 65,536 in F16, and by 2^128 in F32 and BF16.
     params: {threshold: 100, gap: 30, size: 16, vast: 1e4, ceiling: 1e6, flip_gap: 0, is_unknown_kind: 0}
     let:
-      # A burst in a short tensor reaches into its top 1%, and in a sparse tensor the 99th percentile is zero.
-      bulk: &bulk "p99_abs > 0 ? min(p99_abs, gap_floor) : gap_floor"
-      # Weight decay takes dead channels towards zero, so the live ones stand apart from those by any factor.
-      is_apart: &is-apart gap_ratio >= gap && gap_floor > 1e-12
-      is_flip: &is-flip flip_gap > 0 && gap_ratio >= flip_gap && max_abs >= 16 && fallback(flipped_bit, 0) > 0
-      # A table forbids choices with a round negative number or the lowest one, and data has a unit for each column.
-      digits: &digits log10(max(max_abs, 1))
-      is_round: &is-round abs(digits - rint(digits)) < 0.002 || max_abs == 65504 || max_abs > 3.389e38
-      is_fill: &is-fill is_round && -min == max_abs && max < size && (ndim < 2 || gap_count > 1 || gap_ratio < gap)
-      is_column: &is-column ndim == 2 && rows >= 32 && gap_count == rows && max_abs < 1e15
-      is_meant: &is-meant is_unknown_kind && (is_fill || is_column)
-      is_spike: max_abs >= threshold * bulk && ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
-    when: is_float && !is_meant && (is_spike || (ceiling > 0 && max_abs >= ceiling))
+      # Weight decay takes dead channels towards zero, so a gap whose floor is next to zero means nothing.
+      is_spike: >-
+        max_abs >= threshold * bulk &&
+        (max_abs >= vast ||
+         (max_abs >= size && gap_ratio >= gap && gap_floor > 1e-12) ||
+         (flip_gap > 0 && flip_ratio >= flip_gap))
+      # A table forbids choices with a round negative number, and data has a unit for each column.
+      is_fill: has_round_min && max < size && (ndim < 2 || gap_count > 1 || gap_ratio < gap)
+    when: >-
+      is_float && (is_spike || (ceiling > 0 && max_abs >= ceiling)) &&
+      !(is_unknown_kind && (is_fill || has_large_column))
     size: l2_norm
-    message: &spike "a magnitude of {max_abs}, where the bulk of the values stay within {bulk}"
-    remarks: &spike-remarks
+    message: "a magnitude of {max_abs}, where the bulk of the values stay within {bulk}"
+    remarks:
       - {when: burst_count > 1, text: "it is one of a burst of {burst_count} large values within {burst_length} elements"}
-      - when: gap_ratio >= gap && gap_count > fallback(burst_count, 1)
+      - when: "gap_ratio >= gap && gap_count > (max_abs < 16 ? 1 : burst_count)"
         text: "{gap_count} values in all stand apart from the rest"
       - {when: flipped_bit > 0, text: "one flipped bit would explain it: without bit {flipped_bit} it is {unflipped_value}"}
     at: max_abs_index
@@ -229,25 +208,27 @@ rules:
       The test of `extreme-spike` with lower bars. It matters most in F16, where a flipped bit may leave a value that is
       only some ten times the largest natural one.
     false_alarms: A model with a few weights of unusual size, which it may well depend on.
-    advice: *compare-element
+    advice: >-
+      Compare the element with another copy or an earlier checkpoint. If only this copy has it, suspect the storage or
+      the memory of the machine that wrote it.
     severity: warning
     except: [{tag: [mask, sentinel, packed, codes]}]
     params: {threshold: 100, gap: 15, size: 16, vast: 2000, flip_gap: 0, is_unknown_kind: 0}
     let:
-      bulk: *bulk
-      is_apart: *is-apart
-      is_flip: *is-flip
-      digits: *digits
-      is_round: *is-round
-      is_fill: *is-fill
-      is_column: *is-column
-      is_meant: *is-meant
-    when: >-
-      is_float && !is_meant && max_abs >= threshold * bulk &&
-      ((max_abs >= size && is_apart) || max_abs >= vast || is_flip)
+      is_spike: >-
+        max_abs >= threshold * bulk &&
+        (max_abs >= vast ||
+         (max_abs >= size && gap_ratio >= gap && gap_floor > 1e-12) ||
+         (flip_gap > 0 && flip_ratio >= flip_gap))
+      is_fill: has_round_min && max < size && (ndim < 2 || gap_count > 1 || gap_ratio < gap)
+    when: is_float && is_spike && !(is_unknown_kind && (is_fill || has_large_column))
     size: l2_norm
-    message: *spike
-    remarks: *spike-remarks
+    message: "a magnitude of {max_abs}, where the bulk of the values stay within {bulk}"
+    remarks:
+      - {when: burst_count > 1, text: "it is one of a burst of {burst_count} large values within {burst_length} elements"}
+      - when: "gap_ratio >= gap && gap_count > (max_abs < 16 ? 1 : burst_count)"
+        text: "{gap_count} values in all stand apart from the rest"
+      - {when: flipped_bit > 0, text: "one flipped bit would explain it: without bit {flipped_bit} it is {unflipped_value}"}
     at: max_abs_index
     overrides:
       - {match: {tag: unknown-kind}, params: {is_unknown_kind: 1}}
@@ -297,26 +278,20 @@ rules:
     except: [{tag: [mask, packed, codes]}]
     params: {threshold: 10, beyond_doubt: 25, end_room: 4, lone_room: 0, least_elements: 16}
     let:
-      peers: role_count(variance)
-      typical: "peers > 0 ? fallback(role_median(variance), 0) : fallback(bucket_median(variance), 0)"
-      trend: fallback(trend_rms, 0) ^ 2
-      room: "fallback(is_end_layer, 0) ? end_room : 1"
-      highest: max(fallback(role_max(variance), 0), trend)
-      bar: "threshold * max(typical, min(room * highest, beyond_doubt * (trend > 0 ? trend : typical)))"
-      # Of two tensors that disagree, the smaller is the odd one if the pair lies far below the rest of the bucket.
-      is_peer_odd: peers == 1 && bucket_count(variance) > 2 && 3 * (variance * typical) ^ 0.25 < bucket_median(std)
+      is_odd_among_peers: >-
+        variance >= threshold * peer_variance &&
+        (variance_lead >= threshold * (fallback(is_end_layer, 0) ? end_room : 1) ||
+         variance_off_trend >= threshold * beyond_doubt)
       # A matrix with few inputs rightly has large weights.
-      is_odd_alone: >-
-        lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1, threshold * lone_room * typical)
-      # A few large values can carry the whole variance of a small matrix. They are for the rules about spikes.
-      is_from_outliers: p99_abs > 0 && p99_abs < std
+      is_odd_alone: lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1, threshold * lone_room * peer_variance)
     when: >-
-      is_float && numel >= least_elements && typical > 0 && !is_from_outliers &&
-      (peers > 0 ? variance >= bar && !is_peer_odd : is_odd_alone)
-    size: variance / typical
-    message: "the variance is {variance / typical} times that of its peers (std {std} against {sqrt(typical)})"
+      is_float && numel >= least_elements && variance_lead > 0 &&
+      (role_count(variance) > 0 ? is_odd_among_peers : is_odd_alone)
+    size: variance / peer_variance
+    message: >-
+      the variance is {variance / peer_variance} times that of its peers (std {std} against {sqrt(peer_variance)})
     remarks:
-      - {when: peers == 0, text: "no other layer has this tensor, so its peers are all the matrices"}
+      - {when: role_count(variance) == 0, text: "no other layer has this tensor, so its peers are all the matrices"}
     overrides:
       - {match: {bucket: kernel}, params: {lone_room: 50}}
       # An output layer is often drawn like an embedding, at a scale of its own.
@@ -342,25 +317,14 @@ rules:
     except: [{tag: [mask, packed, codes, centered-scale]}]
     params: {threshold: 5, margin: 5, beyond_doubt: 4, end_room: 2, least_elements: 16}
     let:
-      typical: role_median(rms)
-      trend: fallback(trend_rms, typical)
-      factor: max(rms / typical, typical / rms)
-      bar: "margin * (fallback(is_end_layer, 0) ? end_room : 1)"
-      is_beyond: rms >= bar * max(role_max(rms), trend) || bar * rms <= min(role_min(rms), trend)
+      is_beyond: "rms_lead >= margin * (fallback(is_end_layer, 0) ? end_room : 1)"
       # Among three or more peers, a second odd one must not hide this one.
-      is_far_off: role_count(rms) > 2 && min(factor, max(rms / trend, trend / rms)) >= beyond_doubt * margin
-      # Of two tensors that disagree, the odd one is further from the rest of the bucket.
-      is_the_odd_one: >-
-        role_count(rms) > 1 ||
-        (bucket_count(rms) > 2 && abs(ln(rms / bucket_median(rms))) > abs(ln(typical / bucket_median(rms))) + ln(2))
-      # A few large channels can carry the whole norm of a short tensor. They are for the rules about spikes.
-      is_from_outliers: rms > typical && (rms > 3 * gap_floor || (p99_abs > 0 && p99_abs < 0.9 * rms))
-    # A tensor of zeros is for dead-layer, and a handful of values can be small by chance.
+      is_far_off: role_count(rms) > 2 && rms_off_trend >= margin * beyond_doubt
     when: >-
-      is_float && numel >= least_elements && min(rms, typical) > 0 && is_the_odd_one && !is_from_outliers &&
-      (is_far_off || is_beyond) && (factor - 1) * typical >= threshold * role_iqr(rms)
-    size: factor
-    message: "the root mean square is {rms}, against {typical} for the same tensor in other layers"
+      is_float && numel >= least_elements && rms_lead > 0 && (is_beyond || is_far_off) &&
+      (rms_factor - 1) * role_median(rms) >= threshold * role_iqr(rms)
+    size: rms_factor
+    message: "the root mean square is {rms}, against {role_median(rms)} for the same tensor in other layers"
     overrides:
       # A norm's scale makes up for whatever its layer's input and weights have become.
       - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5}}

@@ -116,14 +116,32 @@ Override read_override(const Node& node, Rule& rule) {
   return override;
 }
 
+bool mentions(std::string text, std::string_view name) {
+  std::replace_if(
+      text.begin(), text.end(), [](unsigned char c) { return !is_name_letter(c); }, ' ');
+  return contains(split(text, ' '), name);
+}
+
 bool mentions(const Rule& rule, std::string_view name) {
   std::string words;
   for (const std::optional<Text>& text : {rule.when, rule.message, rule.at, rule.size})
     words += text ? text->value + ' ' : "";
   for (const Definition& definition : rule.definitions) words += definition.expression.value + ' ';
-  std::replace_if(
-      words.begin(), words.end(), [](unsigned char c) { return !is_name_letter(c); }, ' ');
-  return contains(split(words, ' '), name);
+  return mentions(words, name);
+}
+
+// A known name keeps its place. New ones go last, or before the first inherited one that uses them.
+void read_definitions(const Node& section, std::vector<Definition>& definitions) {
+  std::vector<Definition> added;
+  for (const Node& entry : section.entries())
+    merge_named(find_named(definitions, entry.key) != nullptr ? definitions : added,
+                {identifier(entry), entry.located_text()});
+  auto place = definitions.end();
+  for (auto next = added.rbegin(); next != added.rend(); ++next) {
+    const auto uses_it = [&](const Definition& other) { return mentions(other.expression.value, next->name); };
+    place = std::find_if(definitions.begin(), place, uses_it);
+    place = definitions.insert(place, std::move(*next));
+  }
 }
 
 // A parameter that is new to an inherited rule, and that no expression uses, can only be a misspelt one.
@@ -138,10 +156,7 @@ void read_params(const Node& params, Rule& rule, bool is_inherited) {
 
 void read_condition(const Node& node, Rule& rule) {
   const bool is_inherited = rule.when.has_value();
-  if (const Node* definitions = node.find("let")) {
-    for (const Node& entry : definitions->entries())
-      merge_named(rule.definitions, {identifier(entry), entry.located_text()});
-  }
+  if (const Node* definitions = node.find("let")) read_definitions(*definitions, rule.definitions);
   if (const Node* when = node.find("when")) {
     rule.when = when->located_text();
     // An inherited size measures the inherited condition.

@@ -71,6 +71,18 @@ Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const
     add_default_message();
   }
   for (const Remark& remark : rule.remarks) remarks_.emplace_back(compile(remark.when), compile_message(remark.text));
+  if (rule.enabled && !rule.when->origin.is_users()) refuse_unused_definitions();
+}
+
+// Whoever gives a `let` to a rule that they did not write means to change it, so one without effect is a mistake.
+void Condition::refuse_unused_definitions() {
+  for (const Definition& definition : rule_.definitions) {
+    if (!definition.expression.origin.is_users() || find(definition.name)->is_used) continue;
+    throw definition.expression.origin.error(
+        fmt::format("the rule does not use '{}', so this 'let' would change nothing. Remove it, or give the rule a "
+                    "'when' that uses it. `lens rules {}` shows the rule's expressions and parameters.",
+                    definition.name, rule_.id));
+  }
 }
 
 void Condition::add_inputs(const Expression& expression) {
@@ -86,7 +98,9 @@ void Condition::add_inputs(const Expression& expression) {
 
 Expression Condition::compile(const Text& source) {
   return {source, [&](const std::string& name, const std::string& argument) {
-            return &resolve(name, argument, source.origin).value;
+            Variable& variable = resolve(name, argument, source.origin);
+            variable.is_used = true;
+            return &variable.value;
           }};
 }
 
@@ -140,7 +154,10 @@ std::size_t Condition::metric_named(const std::string& name, const Origin& origi
     }
   }
   for (const Metric& metric : metrics_) others.push_back(metric.name);
-  throw origin.error(fmt::format("unknown metric '{}'.{}", name, suggestion(name, others)));
+  std::string remedy = suggestion(name, others);
+  if (origin.is_users() && !rule_.origin.is_users())
+    remedy += fmt::format(" Or define it under 'let': `lens rules {}` shows the names that the rule has.", rule_.id);
+  throw origin.error(fmt::format("unknown metric '{}'.{}", name, remedy));
 }
 
 Condition::Message Condition::compile_message(const Text& source) {

@@ -41,6 +41,7 @@ class Condition {
     std::function<double(const Tensor&, Peers&)> load = nullptr;  // null for parameters and definitions
     double value = 0;
     bool is_metric = false;
+    bool is_used = false;
   };
 
   struct MessagePart {
@@ -57,6 +58,7 @@ class Condition {
   std::size_t metric_named(const std::string& name, const Origin& origin, std::vector<std::string> others);
   Message compile_message(const Text& source);
   void add_default_message();
+  void refuse_unused_definitions();
   // Returns whether the rule is enabled for the tensor.
   bool apply_overrides(const Tensor& tensor, Severity& severity);
   void add_inputs(const Expression& expression);

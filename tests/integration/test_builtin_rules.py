@@ -392,3 +392,46 @@ def test_one_matrix_at_an_absurd_scale_is_an_error(tmp_path, factor, rule):
     save_file(state | {name: state[name] * factor}, tmp_path / "m.safetensors")
     run = lens("analyze", tmp_path / "m.safetensors")
     assert (run.code, [finding["rule"] for finding in run.alarms]) == (int(factor > 100), [rule])
+
+
+@pytest.fixture
+def with_rules(tmp_path):
+    """Checks a model that has a spike and a layer that exploded, with changes to the bundled rules."""
+    state = transformer()
+    put(1e5)(state[EMBEDDING])
+    state[UP] *= 30
+    save_file(state, tmp_path / "m.safetensors")
+
+    def run(rules):
+        (tmp_path / "rules.yaml").write_text(f"rules:\n  {rules}")
+        return lens("analyze", tmp_path / "m.safetensors", "--config", tmp_path / "rules.yaml")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ("let: {bar: 5}", "does not use 'bar'"),
+        ("let: {peers: 0}", "does not use 'peers'"),
+        ("when: variance > bar", "unknown metric 'bar'"),
+        ("message: '{typical}'", "define it under 'let'"),
+    ],
+)
+def test_a_let_that_a_bundled_rule_lacks_is_an_error(with_rules, change, words):
+    run = with_rules(f"exploding-variance: {{{change}}}")
+    assert (run.code, run.report) == (2, None)
+    assert "rules.yaml:2:" in run.stderr and words in run.stderr and "lens rules exploding-variance" in run.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("let: {half: 0.5, bulk: half * 3}", "a magnitude of 100000, where the bulk of the values stay within 1.5"),
+        ("let: {half: 0.5}, message: '{half}'", "0.5"),
+        ("let: {spare: 1}, when: is_spike, message: found", "found"),
+    ],
+)
+def test_a_let_may_stand_in_for_a_metric_or_serve_the_users_own_text(with_rules, change, message):
+    (finding,) = with_rules(f"extreme-spike: {{{change}}}").findings("extreme-spike")
+    assert finding["message"].split(";")[0] == message

@@ -163,6 +163,7 @@ def test_a_zero_scale_is_an_error_only_over_values(model):
     stored = quantize(transformer(layers=2, width=132), fp8_block)[0]
     stored[UP + "weight_scale_inv"][-1, -1] = 0
     assert alarms(model(stored)) == [("zero-scale", [UP + "weight_scale_inv"])]
+    assert lens("analyze", model(stored)).tensors[UP + "weight_scale_inv"]["metrics"]["dead_scales"] == 1
     stored[UP + "weight"].view(torch.uint8)[512:, 128:] = 0
     assert alarms(model(stored)) == []
 

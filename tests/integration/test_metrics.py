@@ -109,7 +109,9 @@ def test_undefined_metrics_are_null(analyze):
     defined = {name: {k: v for k, v in t["metrics"].items() if v is not None} for name, t in tensors.items()}
     assert defined["empty"] == {"nan_count": 0, "inf_count": 0}
     places = {"first_nan_index": 0, "first_non_finite_index": 0}
-    assert defined["nans"] == {"nan_count": 5, "inf_count": 0, "sparsity": 0} | places
+    assert (
+        defined["nans"] == {"nan_count": 5, "inf_count": 0, "sparsity": 0, "variance_lead": 0, "rms_lead": 0} | places
+    )
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
@@ -176,3 +178,143 @@ def test_a_flipped_bit_is_undone_exactly(analyze, dtype):
         tensor.view(torch.uint8)[(at + 1) * dtype.itemsize - 1] ^= 0x40
     metrics = {name: tensor["metrics"] for name, tensor in analyze(state).tensors.items()}
     assert {name: (m["flipped_bit"], m["unflipped_value"]) for name, m in metrics.items()} == originals
+
+
+def metrics_of(run, name, *names):
+    return [run.tensors[name]["metrics"][metric] for metric in names]
+
+
+def metrics_by_name(run, *names):
+    return {name: metrics_of(run, name, *names) for name in run.tensors}
+
+
+def factor(a, b):
+    return max(a / b, b / a)
+
+
+@pytest.mark.parametrize("pattern", ["layers.{}.fc.weight", "layers.0.mlp.experts.{}.fc.weight"])
+def test_ratios_to_peers(analyze, pattern):
+    scales = [0.01, 0.02, 0.025, 0.9, 0.04, 0.0004, 0.07]
+    state = {pattern.format(i): noise(40, 50, std=scale, seed=i) + scale / 3 for i, scale in enumerate(scales)}
+    variances = np.array([as_float64(tensor).var() for tensor in state.values()])
+    roots = np.array([np.sqrt(np.mean(as_float64(tensor) ** 2)) for tensor in state.values()])
+    run = analyze(state)
+    for i, name in enumerate(state):
+        (trend,) = metrics_of(run, name, "trend_rms")
+        assert (trend is None) == ("experts" in pattern)
+        own, others = variances[i], np.delete(variances, i)
+        typical = np.median(others)
+        expected = [typical, own / max(*others, (trend or 0) ** 2), own / (trend**2 if trend else typical)]
+        got = metrics_of(run, name, "peer_variance", "variance_lead", "variance_off_trend")
+        assert got == pytest.approx(expected, rel=1e-5)
+        own, others = roots[i], np.delete(roots, i)
+        typical = np.median(others)
+        trend = trend or typical
+        lead = max(own / max(*others, trend), min(*others, trend) / own)
+        expected = [factor(own, typical), lead, min(factor(own, typical), factor(own, trend))]
+        assert metrics_of(run, name, "rms_factor", "rms_lead", "rms_off_trend") == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_tied_head_is_compared_with_the_matrices_and_its_embedding_is_not(analyze):
+    table = noise(100, 64, std=1)
+    matrices = {f"layers.{i}.fc.weight": noise(64, 64, seed=i) for i in range(3)}
+    run = analyze({"embed.weight": table, **matrices, "lm_head.weight": table})
+    typical, own = np.median([as_float64(matrix).var() for matrix in matrices.values()]), as_float64(table).var()
+    assert metrics_of(run, "embed.weight", "peer_variance", "variance_lead") == pytest.approx([own, 1])
+    assert metrics_of(run, "lm_head.weight", "peer_variance", "variance_lead") == pytest.approx(
+        [typical, own / typical], rel=1e-5
+    )
+
+
+def test_a_lead_is_zero_if_outliers_or_the_only_peer_cause_it(analyze):
+    state = {f"layers.{i}.{job}.weight": noise(64, 64, seed=ord(job)) for i in range(2) for job in "abcd"}
+    state["layers.0.a.weight"][3, 4] = 50
+    state["layers.0.b.weight"] /= 1000
+    state["layers.0.c.weight"] *= 1000
+    leads = metrics_by_name(analyze(state), "variance_lead", "rms_lead")
+    assert leads["layers.0.a.weight"] == leads["layers.1.b.weight"] == [0, 0]
+    peer = as_float64(state["layers.1.c.weight"])
+    assert leads["layers.0.c.weight"] == pytest.approx([1e6 * peer.var() / np.mean(peer**2), 1e3], rel=1e-5)
+    assert leads["layers.0.b.weight"][1] == pytest.approx(1e3, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("zeros", "is_trained", "is_live", "expected"),
+    [
+        (8, False, True, [8, 1, 1]),
+        (4, False, True, [0, 1, 1]),
+        (1, False, True, [0, 1, 0]),
+        (4, True, True, [0, 0, 0]),
+        (8, False, False, [0, 0, 0]),
+    ],
+)
+def test_what_explains_a_scale_of_zeros(analyze, zeros, is_trained, is_live, expected):
+    state = {f"layers.{i}.norm.weight": (1 + noise(32) * is_trained) * (i >= zeros) for i in range(8)}
+    run = analyze(state | {"fc.weight": noise(32, 32) * is_live})
+    assert (
+        metrics_of(run, "layers.0.norm.weight", "zero_layers", "is_untrained_scale", "is_zero_start_scale") == expected
+    )
+
+
+def test_outliers_are_described(analyze):
+    names = ["plain", "burst", "sparse", "fill", "odd_fill", "column", "flip"]
+    state = {name: noise(40, 100, seed=i).half() for i, name in enumerate(names)}
+    state["burst"][0, :60] = 500
+    state["sparse"][:, 1:] = 0
+    state["sparse"][20:] = 0
+    state["fill"][0, :9] = -10_000
+    state["odd_fill"][0, :9] = -9000
+    state["column"][:, 7] = 300
+    state["flip"][0, 0] = 2**-7 * 2**16
+    run = analyze(state)
+    magnitudes = {name: np.sort(np.abs(as_float64(tensor)).ravel()) for name, tensor in state.items()}
+    p99 = {name: np.quantile(values, 0.99, method="inverted_cdf") for name, values in magnitudes.items()}
+    bulk = {name: values[0] for name, values in metrics_by_name(run, "bulk").items()}
+    assert (bulk["flip"], bulk["burst"]) == (p99["flip"], magnitudes["burst"][-61])
+    assert p99["sparse"] == 0 < bulk["sparse"] == metrics_of(run, "sparse", "gap_floor")[0]
+    got = metrics_by_name(run, "has_round_min", "has_large_column", "flip_ratio")
+    assert [got[name] for name in ("burst", "fill", "odd_fill", "column")] == [
+        [0, 0, 0],
+        [1, 0, 0],
+        [0, 0, 0],
+        [0, 1, 0],
+    ]
+    assert got["flip"] == pytest.approx([0, 0, magnitudes["flip"][-1] / magnitudes["flip"][-2]])
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([[0, -INF, 0], [0, 0, 0]], [1, 1]),
+        ([[1, -INF, 2], [3, 4, 5]], [1, 0]),
+        ([[1, -INF, 2], [3, -INF, 5]], [1, 1]),
+        ([[1, -INF, 2], [6e4, -INF, 5]], [0, 0]),
+        ([[0, INF, 0], [0, INF, 0]], [0, 0]),
+        ([-INF, INF], [0, 1]),
+        ([-INF, INF, INF], [0, 0]),
+        ([1.0, 2.0], [None, None]),
+    ],
+)
+def test_infinities_are_described(analyze, values, expected):
+    assert metrics_of(analyze({"t": torch.tensor(values)}), "t", "may_be_mask", "is_mask_or_bound") == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "expected"),
+    [
+        (torch.bfloat16, torch.float16, [1, 0]),
+        (torch.float16, torch.bfloat16, [0, 1]),
+        (torch.float16, torch.float16, [0, 0]),
+    ],
+)
+def test_a_network_shows_whose_bits_it_has(analyze, written, read, expected):
+    run = analyze({name: tensor.view(read) for name, tensor in transformer(written).items()})
+    assert metrics_of(run, "lm_head.weight", "network_like_bf16", "network_like_f16") == expected
+
+
+@pytest.mark.parametrize(("scale", "source"), [(1e-6, "small"), (1e-25, "large")])
+def test_a_collapsed_network_has_the_reach_of_the_model(analyze, scale, source):
+    stds = {"small": scale, "large": 1}
+    state = {f"{net}.{i}.weight": noise(32, 32, std=std, seed=i) for net, std in stds.items() for i in range(16)}
+    p99s = [np.quantile(np.abs(as_float64(state[f"{source}.{i}.weight"])), 0.99) for i in range(16)]
+    assert metrics_of(analyze(state), "small.0.weight", "network_reach") == pytest.approx([max(p99s)], rel=0.02)

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
+#include <lens/vocabulary/tags.hpp>
 
 #include "duplicates.hpp"
 #include "hash.hpp"
@@ -21,6 +22,8 @@ class Content {
   static AnalyzerSpec spec() {
     return {.id = "content",
             .description = "A hash of each tensor's content, and weights that share one",
+            .uses = {"nan_count"},
+            .tags = {tag::mask},
             .flags = LENS_ANALYZER_HASHES};
   }
 
@@ -62,15 +65,15 @@ class Content {
     const std::vector<Member> members = checkpoint.members();
     std::erase_if(weights_, [&](const Weight& weight) { return members[weight.index].is_side(); });
     std::sort(weights_.begin(), weights_.end());
-    std::vector<Twins> sets;
+    std::vector<EqualTensors> sets;
     for (auto first = weights_.begin(), end = first; first != weights_.end(); first = end) {
       end = std::find_if(first, weights_.end(), [&](const Weight& weight) { return weight.hash != first->hash; });
       if (end - first == 1) continue;
-      Twins twins;
-      for (const Weight& weight : std::span(first, end)) twins.push_back(checkpoint.tensors()[weight.index]);
+      EqualTensors equal;
+      for (const Weight& weight : std::span(first, end)) equal.push_back(checkpoint.tensors()[weight.index]);
       // Weights that diverged are alike because they are NaN, which has a finding of its own.
-      if (checkpoint.metric(twins.front(), "nan_count").value_or(0) == 0) {
-        sets.push_back(std::move(twins));
+      if (checkpoint.metric(equal.front(), "nan_count").value_or(0) == 0) {
+        sets.push_back(std::move(equal));
       }
     }
     for (const Finding& finding : find_duplicates(std::move(sets))) checkpoint.add(finding);

@@ -51,27 +51,27 @@ bool extends_one_of(const std::unordered_set<std::string_view>& names, const Ten
 }
 
 // Leaves one of each group that is the same weight, stored more than once on purpose.
-void drop_intended_copies(Twins& twins) {
-  if (!std::ranges::all_of(twins, is_named_as_a_copy)) std::erase_if(twins, is_named_as_a_copy);
+void drop_intended_copies(EqualTensors& equal) {
+  if (!std::ranges::all_of(equal, is_named_as_a_copy)) std::erase_if(equal, is_named_as_a_copy);
   // Formats without shared storage hold a tied embedding once for each use.
   const auto is_table = [](const Tensor& tensor) { return tensor.bucket() == bucket::embedding; };
-  if (std::ranges::any_of(twins, is_table)) {
-    std::erase_if(twins, [&](const Tensor& tensor) {
+  if (std::ranges::any_of(equal, is_table)) {
+    std::erase_if(equal, [&](const Tensor& tensor) {
       return tensor.layer() == unknown || tensor.component() == component::head ||
              tensor.component() == component::embedding;
     });
   }
   // A layer that predicts a further token has its own copy of the head.
   const auto is_head = [](const Tensor& tensor) { return tensor.component() == component::head; };
-  if (std::ranges::any_of(twins, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() == unknown; })) {
-    std::erase_if(twins, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() != unknown; });
+  if (std::ranges::any_of(equal, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() == unknown; })) {
+    std::erase_if(equal, [&](const Tensor& tensor) { return is_head(tensor) && tensor.layer() != unknown; });
   }
   std::unordered_set<std::string_view> names;
-  for (const Tensor& tensor : twins) names.insert(tensor.name());
-  std::erase_if(twins, [&](const Tensor& tensor) { return extends_one_of(names, tensor); });
-  std::ranges::sort(twins, by_name);
+  for (const Tensor& tensor : equal) names.insert(tensor.name());
+  std::erase_if(equal, [&](const Tensor& tensor) { return extends_one_of(names, tensor); });
+  std::ranges::sort(equal, by_name);
   std::unordered_set<std::string_view> seen;
-  std::erase_if(twins, [&](const Tensor& tensor) { return !seen.insert(local_name(tensor)).second; });
+  std::erase_if(equal, [&](const Tensor& tensor) { return !seen.insert(local_name(tensor)).second; });
 }
 
 bool is_matrix(const Tensor& tensor) {
@@ -80,30 +80,30 @@ bool is_matrix(const Tensor& tensor) {
 
 // The rest is only listed beside other evidence. Biases that are added to one sum get the same gradients for ever, and
 // parameters such as Mamba's `A_log` start from a formula.
-bool is_evidence(const Twins& twins) {
-  const Tensor& first = twins.front();
+bool is_evidence(const EqualTensors& equal) {
+  const Tensor& first = equal.front();
   if (is_matrix(first)) return true;
   if (first.bucket() == bucket::other) {
     return first.rank() >= 2 && (first.layer() == unknown || first.component() == component::expert);
   }
-  return first.bucket() != bucket::embedding && std::ranges::any_of(twins, [&](const Tensor& other) {
+  return first.bucket() != bucket::embedding && std::ranges::any_of(equal, [&](const Tensor& other) {
            return other.layer() != first.layer() && other.role() == first.role();
          });
 }
 
-// The names of twins as `stem + part + tail`, cut at dots: "model.layers.", {"2", "3"}, ".mlp.weight".
-struct Contrast {
+// The names of equal tensors as `stem + part + tail`, cut at dots: "model.layers.", {"2", "3"}, ".mlp.weight".
+struct SplitNames {
   std::string_view stem;
   std::vector<std::string_view> parts;
 };
 
-Contrast contrast_of(const Twins& twins) {
-  const std::string_view first = twins.front().name();
+SplitNames split_names(const EqualTensors& equal) {
+  const std::string_view first = equal.front().name();
   std::size_t stem = first.size();
   std::size_t tail = first.size();
   std::size_t shortest = first.size();
-  for (const Tensor& twin : twins) {
-    const std::string_view name = twin.name();
+  for (const Tensor& tensor : equal) {
+    const std::string_view name = tensor.name();
     const auto ahead = std::mismatch(first.begin(), first.end(), name.begin(), name.end()).first - first.begin();
     const auto behind = std::mismatch(first.rbegin(), first.rend(), name.rbegin(), name.rend()).first - first.rbegin();
     stem = std::min(stem, static_cast<std::size_t>(ahead));
@@ -113,18 +113,19 @@ Contrast contrast_of(const Twins& twins) {
   stem = first.substr(0, stem).rfind('.') + 1;
   tail = std::min(tail, shortest - stem);
   tail = first.size() - std::min(first.find('.', first.size() - tail), first.size());
-  Contrast contrast{first.substr(0, stem), {}};
-  for (const Tensor& twin : twins) contrast.parts.push_back(twin.name().substr(stem, twin.name().size() - stem - tail));
-  return contrast;
+  SplitNames names{first.substr(0, stem), {}};
+  for (const Tensor& tensor : equal)
+    names.parts.push_back(tensor.name().substr(stem, tensor.name().size() - stem - tail));
+  return names;
 }
 
 // Modules that hold the same tensors, such as two layers.
 struct Copy {
-  Contrast modules;
-  std::vector<const Twins*> sets;
+  SplitNames modules;
+  std::vector<const EqualTensors*> sets;
 
   [[nodiscard]] bool has_evidence() const {
-    return std::ranges::any_of(sets, [](const Twins* twins) { return is_evidence(*twins); });
+    return std::ranges::any_of(sets, [](const EqualTensors* equal) { return is_evidence(*equal); });
   }
 
   // Alike for copies that one mistake explains: the same modules in each layer, or whole modules at the same distances.
@@ -152,14 +153,14 @@ struct Copy {
   }
 };
 
-std::vector<Copy> copies_in(const std::vector<Twins>& sets) {
+std::vector<Copy> copies_in(const std::vector<EqualTensors>& sets) {
   std::vector<Copy> copies;
   std::map<std::pair<std::string_view, std::vector<std::string_view>>, std::size_t> places;
-  for (const Twins& twins : sets) {
-    Contrast modules = contrast_of(twins);
+  for (const EqualTensors& equal : sets) {
+    SplitNames modules = split_names(equal);
     const auto [place, is_new] = places.try_emplace({modules.stem, modules.parts}, copies.size());
     if (is_new) copies.push_back({std::move(modules), {}});
-    copies[place->second].sets.push_back(&twins);
+    copies[place->second].sets.push_back(&equal);
   }
   std::erase_if(copies, [](const Copy& copy) { return !copy.has_evidence(); });
   return copies;
@@ -179,8 +180,8 @@ Finding finding_for(const std::vector<const Copy*>& copies) {
   Finding finding{.rule = rule_id::duplicate_tensor, .message = "Bit for bit, "};
   for (std::size_t i = 0; i < copies.size(); ++i) {
     if (i < most_spelled_out) finding.message += (i > 0 ? "; " : "") + copies[i]->text();
-    for (const Twins* twins : copies[i]->sets) {
-      for (const Tensor& twin : *twins) finding.tensors.emplace_back(twin.name());
+    for (const EqualTensors* equal : copies[i]->sets) {
+      for (const Tensor& tensor : *equal) finding.tensors.emplace_back(tensor.name());
     }
   }
   if (copies.size() > most_spelled_out) {
@@ -196,10 +197,10 @@ bool should_be_unique(const Tensor& tensor) {
   return !tensor.is_alias() && !tensor.has_tag(tag::mask) && bucket::holds_parameters(tensor.bucket());
 }
 
-std::vector<Finding> find_duplicates(std::vector<Twins> sets) {
-  for (Twins& twins : sets) drop_intended_copies(twins);
-  std::erase_if(sets, [](const Twins& twins) { return twins.size() < 2; });
-  std::ranges::sort(sets, [](const Twins& a, const Twins& b) { return by_name(a.front(), b.front()); });
+std::vector<Finding> find_duplicates(std::vector<EqualTensors> sets) {
+  for (EqualTensors& equal : sets) drop_intended_copies(equal);
+  std::erase_if(sets, [](const EqualTensors& equal) { return equal.size() < 2; });
+  std::ranges::sort(sets, [](const EqualTensors& a, const EqualTensors& b) { return by_name(a.front(), b.front()); });
 
   const std::vector<Copy> copies = copies_in(sets);
   std::vector<std::vector<const Copy*>> causes;

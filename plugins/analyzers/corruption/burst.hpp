@@ -9,6 +9,9 @@
 
 namespace lens::corruption {
 
+// Smaller magnitudes are common in healthy weights.
+inline constexpr double least_spike = 16;
+
 struct Burst {
   std::size_t count;
   std::size_t length;  // from the first of them to the last
@@ -18,7 +21,6 @@ struct Burst {
 // A large value is nearer to the peak than to the median of its surroundings, on a logarithmic scale. Most tensors
 // have no peak that could be a spike, and are spared the search.
 inline std::optional<Burst> burst_around(const bit_patterns::FloatBlock& block, std::size_t peak_position) {
-  constexpr double least_spike = 16;
   constexpr std::size_t reach = 256;
   const double peak = block.magnitude_at(peak_position);
   if (peak < least_spike) return std::nullopt;

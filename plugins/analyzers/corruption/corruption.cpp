@@ -7,29 +7,20 @@
 
 #include "first_negative.hpp"
 #include "first_non_finite.hpp"
-#include "flipped_bit.hpp"
+#include "infinities.hpp"
+#include "outliers.hpp"
 #include "peak.hpp"
 
 namespace lens::corruption {
 namespace {
+
+constexpr std::uint32_t derived_truth = LENS_METRIC_DERIVED | LENS_METRIC_COUNT;
 
 bit_patterns::FloatBlock real_values(const Block& block) {
   if (traits(block.dtype()).kind == Kind::complex) {
     return {LENS_F64, block.doubles().data(), block.size(), block.first_element()};
   }
   return bit_patterns::FloatBlock(block);
-}
-
-// From the metrics of `stats`, if that runs.
-std::optional<Outlier> lone_outlier(const Checkpoint& checkpoint, const Tensor& tensor) {
-  constexpr double least_gap = 10;
-  const auto metric = [&](std::string_view name) { return checkpoint.metric(tensor, name).value_or(0); };
-  if (metric("gap_ratio") < least_gap || metric("gap_count") != 1) return std::nullopt;
-  const bool is_negative = -metric("min") > metric("max");
-  return Outlier{.value = metric(is_negative ? "min" : "max"),
-                 .others_from = std::max(0.0, is_negative ? -metric("max") : metric("min")),
-                 .others_to = metric("gap_floor"),
-                 .p99_abs = metric("p99_abs")};
 }
 
 struct Corruption {
@@ -41,9 +32,11 @@ struct Corruption {
   };
 
   static AnalyzerSpec spec() {
-    return {.id = "corruption",
-            .description = "Where NaNs, infinities and spikes lie, and which flipped bit would explain a spike",
-            .metrics = {
+    return {
+        .id = "corruption",
+        .description = "Where NaNs, infinities and spikes lie, and which flipped bit would explain a spike",
+        .metrics =
+            {
                 {"first_nan_index", "Index of the first NaN", LENS_METRIC_INDEX},
                 {"first_non_finite_index", "Index of the first NaN or infinity", LENS_METRIC_INDEX},
                 {"negative_inf_count", "Number of negative infinities, if there are any", LENS_METRIC_COUNT},
@@ -53,7 +46,17 @@ struct Corruption {
                 {"burst_length", "Number of elements from the first of those to the last", LENS_METRIC_COUNT},
                 {"flipped_bit", "The exponent bit without which a lone outlier is ordinary", LENS_METRIC_COUNT},
                 {"unflipped_value", "The outlier with that bit cleared"},
-            }};
+                {"flip_ratio", "gap_ratio, if a flipped bit explains an outlier of 16 or more, else 0",
+                 LENS_METRIC_DERIVED},
+                {"bulk", "Magnitude within which the values stay, apart from outliers", LENS_METRIC_DERIVED},
+                {"has_round_min", "1 if the largest magnitude is that of a fill such as -10000", derived_truth},
+                {"has_large_column", "1 if as many values stand apart as the matrix has rows", derived_truth},
+                {"may_be_mask", "Of infinities: 1 if all are negative, among modest values", derived_truth},
+                {"is_mask_or_bound", "Of infinities: 1 if they are arranged as in a mask or a bound", derived_truth},
+            },
+        .uses = {"min", "max", "max_abs", "p99_abs", "gap_ratio", "gap_floor", "gap_count", "inf_count",
+                 "network_matrices"},
+        .tags = {tag::variance}};
   }
 
   static bool wants(const Tensor& tensor) {
@@ -92,11 +95,8 @@ struct Corruption {
 
   static void finish_checkpoint(Checkpoint& checkpoint) {
     for (const Tensor& tensor : checkpoint.tensors()) {
-      const std::optional<Outlier> outlier = lone_outlier(checkpoint, tensor);
-      const std::optional<FlippedBit> flip = outlier ? flipped_bit(tensor.dtype(), *outlier) : std::nullopt;
-      if (!flip) continue;
-      checkpoint.set_metric(tensor, "flipped_bit", flip->bit);
-      checkpoint.set_metric(tensor, "unflipped_value", flip->original);
+      describe_outliers(checkpoint, tensor);
+      describe_infinities(checkpoint, tensor);
     }
   }
 };

@@ -13,7 +13,7 @@ struct Outlier {
   double value;
   double others_from;  // the range of the other magnitudes; from 0 if that end is not known
   double others_to;
-  double p99_abs;
+  double bulk;
 };
 
 struct FlippedBit {
@@ -55,10 +55,9 @@ inline std::optional<FlippedBit> flipped_bit(lens_dtype dtype, const Outlier& ou
   constexpr double implausibly_small = 1e-6;  // of the bulk
   const std::optional<FloatFields> fields = fields_of(dtype);
   if (!fields) return std::nullopt;
-  const double bulk = outlier.p99_abs > 0 ? std::min(outlier.p99_abs, outlier.others_to) : outlier.others_to;
-  const double lowest = std::max(outlier.others_from / slack, bulk * implausibly_small);
+  const double lowest = std::max(outlier.others_from / slack, outlier.bulk * implausibly_small);
   // The median magnitude of a normal distribution is about a quarter of its 99th percentile.
-  const auto oddness = [bulk](double value) { return std::abs(std::log(std::abs(value) / (bulk / 4))); };
+  const auto oddness = [&](double value) { return std::abs(std::log(std::abs(value) / (outlier.bulk / 4))); };
 
   std::optional<FlippedBit> best;
   for (int bit = 0; bit < fields->exponent_bits; ++bit) {

@@ -1,6 +1,7 @@
 // Checks the names and shapes of a checkpoint against each other and against its config. Reads no weights.
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
+#include <lens/vocabulary/tags.hpp>
 
 #include "counts.hpp"
 #include "siblings.hpp"
@@ -34,7 +35,9 @@ struct Layout {
   struct State {};
 
   static AnalyzerSpec spec() {
-    return {.id = "layout", .description = "Lost layers, experts and tensors, and widths that do not fit"};
+    return {.id = "layout",
+            .description = "Lost layers, experts and tensors, and widths that do not fit",
+            .tags = {tag::packed}};
   }
 
   static bool wants(const Tensor& /*tensor*/) { return false; }

@@ -44,7 +44,7 @@ inline std::vector<Kind> kinds_in(const List& list) {
   return kinds;
 }
 
-struct Departure {
+struct Deviation {
   const Kind* usual;
   std::vector<std::string> lacking = {};
   std::vector<std::string> added = {};
@@ -53,33 +53,33 @@ struct Departure {
   [[nodiscard]] std::size_t size() const { return lacking.size() + added.size() + resized.size(); }
 };
 
-inline Departure departure_from(const Kind& usual, const Item& item) {
-  Departure departure{&usual};
+inline Deviation deviation_from(const Kind& usual, const Item& item) {
+  Deviation deviation{&usual};
   for (const auto& [name, weight] : usual.example->weights) {
     const auto own = item.weights.find(name);
     if (own == item.weights.end()) {
-      departure.lacking.push_back(name);
+      deviation.lacking.push_back(name);
     } else if (is_measured(name, *weight) && is_measured(name, *own->second) &&
                !std::ranges::equal(weight->shape(), own->second->shape())) {
-      departure.resized.push_back(name);
+      deviation.resized.push_back(name);
     }
   }
   for (const auto& [name, weight] : item.weights) {
-    if (!usual.example->weights.contains(name)) departure.added.push_back(name);
+    if (!usual.example->weights.contains(name)) deviation.added.push_back(name);
   }
-  return departure;
+  return deviation;
 }
 
 // From the nearest of the kinds that are more common.
-inline std::optional<Departure> least_departure(const std::vector<Kind>& kinds, const Kind& odd) {
+inline std::optional<Deviation> least_deviation(const std::vector<Kind>& kinds, const Kind& odd) {
   constexpr std::size_t most_compared = 4;
-  std::optional<Departure> least;
+  std::optional<Deviation> least;
   for (const Kind& usual : std::span(kinds).first(std::min(kinds.size(), most_compared))) {
     // The second test keeps the work linear, where few large items stand beside many small ones.
     if (usual.numbers.size() <= odd.numbers.size()) break;
     if (usual.example->weights.size() > 64 * odd.example->weights.size()) continue;
-    Departure departure = departure_from(usual, *odd.example);
-    if (!least || departure.size() < least->size()) least = std::move(departure);
+    Deviation deviation = deviation_from(usual, *odd.example);
+    if (!least || deviation.size() < least->size()) least = std::move(deviation);
   }
   return least;
 }
@@ -107,14 +107,14 @@ inline bool is_an_end(const List& list, std::uint64_t number) {
 
 // Blocks at the ends often do without some modules. Only a transformer's layers are known to need all of theirs,
 // apart from the keys and values that a last layer can take from an earlier one.
-inline bool does_without_modules(const Item& usual, const Item& item, const Departure& departure, bool is_last) {
+inline bool does_without_modules(const Item& usual, const Item& item, const Deviation& deviation, bool is_last) {
   const auto attends = [](const auto& entry) { return entry.second->component() == component::attention; };
   const bool is_transformer = std::ranges::any_of(usual.weights, attends);
   const auto is_key = [](const std::string& name) { return mentions(name, {".k_", ".key", "_k."}); };
   const auto is_value = [](const std::string& name) { return mentions(name, {".v_", ".value", "_v."}); };
   const bool shares =
-      is_last && std::ranges::any_of(departure.lacking, is_key) && std::ranges::any_of(departure.lacking, is_value);
-  return std::ranges::all_of(departure.lacking, [&](const std::string& name) {
+      is_last && std::ranges::any_of(deviation.lacking, is_key) && std::ranges::any_of(deviation.lacking, is_value);
+  return std::ranges::all_of(deviation.lacking, [&](const std::string& name) {
     const std::string module = name.substr(0, name.rfind('.') + 1);
     const auto rest = item.weights.lower_bound(module);
     if (rest != item.weights.end() && rest->first.starts_with(module)) return false;
@@ -122,24 +122,24 @@ inline bool does_without_modules(const Item& usual, const Item& item, const Depa
   });
 }
 
-inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Departure& departure) {
-  if (departure.lacking.empty() || !departure.resized.empty()) return false;
-  const Item& usual = *departure.usual->example;
-  const bool lacks_matrix = matrices_among(usual, departure.lacking) > 0;
+inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Deviation& deviation) {
+  if (deviation.lacking.empty() || !deviation.resized.empty()) return false;
+  const Item& usual = *deviation.usual->example;
+  const bool lacks_matrix = matrices_among(usual, deviation.lacking) > 0;
   // What it has instead makes it another kind of layer. A table of its own, such as T5's relative bias, does not.
   const auto is_table = [&](const std::string& name) {
     return odd.example->weights.at(name)->bucket() == bucket::embedding;
   };
-  if (!std::ranges::all_of(departure.added, is_table)) return false;
+  if (!std::ranges::all_of(deviation.added, is_table)) return false;
   if (odd.numbers.size() > 1 || !is_an_end(list, odd.numbers.front())) return true;
-  if (does_without_modules(usual, *odd.example, departure, odd.numbers.front() == list.last())) return false;
+  if (does_without_modules(usual, *odd.example, deviation, odd.numbers.front() == list.last())) return false;
   // The first layer's input may come normalized, and the last layer has no successor to resample for.
   if (odd.numbers.front() == list.first()) {
-    return list.first() <= 1 && (lacks_matrix || std::ranges::any_of(departure.lacking, [&](const std::string& name) {
+    return list.first() <= 1 && (lacks_matrix || std::ranges::any_of(deviation.lacking, [&](const std::string& name) {
                                    return usual.weights.at(name)->bucket() == bucket::bias;
                                  }));
   }
-  return list.first() <= 1 && !std::ranges::all_of(departure.lacking, [](const std::string& name) {
+  return list.first() <= 1 && !std::ranges::all_of(deviation.lacking, [](const std::string& name) {
            return mentions(name, {"sampl", "merg", "pool"});
          });
 }
@@ -155,43 +155,43 @@ inline bool interrupts(const List& list, const Kind& odd, const Kind& usual) {
 }
 
 // A width that changes on purpose does so in the matrix that makes it and in the one that takes it.
-inline bool differs_for_no_reason(const List& list, const Kind& odd, const Departure& departure) {
-  if (departure.resized.empty() || !departure.lacking.empty()) return false;
+inline bool differs_for_no_reason(const List& list, const Kind& odd, const Deviation& deviation) {
+  if (deviation.resized.empty() || !deviation.lacking.empty()) return false;
   const auto& weights = odd.example->weights;
-  const auto matrices = matrices_among(*odd.example, departure.resized);
+  const auto matrices = matrices_among(*odd.example, deviation.resized);
   const auto has_matrix = [](const auto& entry) { return is_matrix(*entry.second); };
   // A norm that is a layer by itself follows the width of the layers around it.
-  if (std::ranges::none_of(weights, has_matrix)) return interrupts(list, odd, *departure.usual);
+  if (std::ranges::none_of(weights, has_matrix)) return interrupts(list, odd, *deviation.usual);
   const bool is_run = !list.holds_experts && odd.numbers.size() > 1 &&
                       odd.numbers.back() - odd.numbers.front() + 1 == odd.numbers.size();
-  if (matrices == 0) return matrices_among(*odd.example, departure.added) == 0;
+  if (matrices == 0) return matrices_among(*odd.example, deviation.added) == 0;
   // The middle one of three layers may be every second one.
-  if (matrices > 1 || is_run || !departure.added.empty() || departure.usual->numbers.size() < 3) return false;
+  if (matrices > 1 || is_run || !deviation.added.empty() || deviation.usual->numbers.size() < 3) return false;
   const auto is_filter = [&](const std::string& name) { return weights.at(name)->rank() > 2; };
-  if (std::ranges::any_of(departure.resized, is_filter)) return false;
+  if (std::ranges::any_of(deviation.resized, is_filter)) return false;
   // The partner of a lone matrix lies in the next layer, and at either end it may lie outside the list.
   const auto linear = std::ranges::count_if(
       weights, [](const auto& entry) { return is_matrix(*entry.second) && entry.second->rank() == 2; });
   return linear >= (is_an_end(list, odd.numbers.front()) ? 4 : 2);
 }
 
-inline void add_lacking(Report& report, const List& list, std::uint64_t number, const Departure& departure) {
+inline void add_lacking(Report& report, const List& list, std::uint64_t number, const Deviation& deviation) {
   std::vector<std::string> names;
-  for (const std::string& name : departure.lacking) {
+  for (const std::string& name : deviation.lacking) {
     report.tensors.push_back(list.name(number) + name);
     names.push_back(name.substr(name.starts_with('.') ? 1 : 0));
   }
   report.faults.push_back(fmt::format("{} lacks {}, which {} other {}s have", list.name(number), listed(names),
-                                      departure.usual->numbers.size(), list.noun()));
+                                      deviation.usual->numbers.size(), list.noun()));
 }
 
-inline void add_resized(Report& report, const List& list, std::uint64_t number, const Departure& departure) {
-  for (const std::string& name : departure.resized) {
+inline void add_resized(Report& report, const List& list, std::uint64_t number, const Deviation& deviation) {
+  for (const std::string& name : deviation.resized) {
     const Member& weight = *list.items.at(number).weights.at(name);
     report.tensors.emplace_back(weight.name());
     report.faults.push_back(fmt::format("{} has the shape {}, against {} in {} other {}s", weight.name(),
-                                        shape_text(weight), shape_text(*departure.usual->example->weights.at(name)),
-                                        departure.usual->numbers.size(), list.noun()));
+                                        shape_text(weight), shape_text(*deviation.usual->example->weights.at(name)),
+                                        deviation.usual->numbers.size(), list.noun()));
   }
 }
 
@@ -200,12 +200,12 @@ inline void add_resized(Report& report, const List& list, std::uint64_t number, 
 inline void find_odd_siblings(const List& list, Reports& reports) {
   const std::vector<siblings::Kind> kinds = siblings::kinds_in(list);
   for (const siblings::Kind& odd : kinds) {
-    const auto departure = siblings::least_departure(kinds, odd);
-    if (!departure || siblings::follows_a_plan(list, odd.numbers)) continue;
-    if (siblings::lacks_for_no_reason(list, odd, *departure)) {
-      for (const std::uint64_t number : odd.numbers) siblings::add_lacking(reports.lost, list, number, *departure);
-    } else if (siblings::differs_for_no_reason(list, odd, *departure)) {
-      for (const std::uint64_t number : odd.numbers) siblings::add_resized(reports.resized, list, number, *departure);
+    const auto deviation = siblings::least_deviation(kinds, odd);
+    if (!deviation || siblings::follows_a_plan(list, odd.numbers)) continue;
+    if (siblings::lacks_for_no_reason(list, odd, *deviation)) {
+      for (const std::uint64_t number : odd.numbers) siblings::add_lacking(reports.lost, list, number, *deviation);
+    } else if (siblings::differs_for_no_reason(list, odd, *deviation)) {
+      for (const std::uint64_t number : odd.numbers) siblings::add_resized(reports.resized, list, number, *deviation);
     }
   }
 }

@@ -48,11 +48,15 @@ class Runs {
                 {"vanishing", LENS_OPTION_NUMBER, "1e-10", "A row with no larger magnitude is untrained"},
                 {"far", LENS_OPTION_NUMBER, "1000", "The magnitude from which a value counts in far_count"},
             },
-        .metrics = {
-            {"far_count", "Values that are not finite or reach the option `far`, if there are any", LENS_METRIC_COUNT},
-            {"first_far_index", "Index of the first value in far_count", LENS_METRIC_INDEX},
-            {"last_far_index", "Index of the last value in far_count", LENS_METRIC_INDEX},
-        }};
+        .metrics =
+            {
+                {"far_count", "Values that are not finite or reach the option `far`, if there are any",
+                 LENS_METRIC_COUNT},
+                {"first_far_index", "Index of the first value in far_count", LENS_METRIC_INDEX},
+                {"last_far_index", "Index of the last value in far_count", LENS_METRIC_INDEX},
+            },
+        .uses = {"sparsity", "nan_count", "inf_count", "is_new_head"},
+        .tags = {tag::mask, tag::packed, tag::zero_start, tag::lora_up, tag::centered_scale}};
   }
 
   explicit Runs(const Options& options)

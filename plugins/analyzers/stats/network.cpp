@@ -30,6 +30,13 @@ struct Measures {
   double peak_p99;
   double octaves;
   double constant_share;
+
+  // Weight decay can collapse one network of a working model, but it leaves no even scale behind.
+  [[nodiscard]] bool has_even_scale() const { return p99 > std::max(1e-20, peak_p99 / 1000); }
+  // The quartiles of drawn or trained weights lie about 2 octaves apart. BF16 has 3 more exponent bits than F16, so
+  // reading one as the other divides or multiplies that by 8.
+  [[nodiscard]] bool is_like_bf16() const { return octaves > 0.1 && octaves < 0.6 && p99 > 1.02 && p99 < 2.6; }
+  [[nodiscard]] bool is_like_f16() const { return octaves > 10 && octaves < 26 && (p99 < 0.1 || matrices >= 16); }
 };
 
 std::string_view top_level_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().find('.')); }
@@ -80,7 +87,7 @@ Measures measures_of(Network& network) {
 
 }  // namespace
 
-void measure_networks(Checkpoint& checkpoint) {
+void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
   std::unordered_set<std::string_view> scaled_modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (tensor.bucket() == bucket::quant_scale) scaled_modules.insert(module_of(tensor));
@@ -111,15 +118,27 @@ void measure_networks(Checkpoint& checkpoint) {
   for (auto& [name, module] : modules) {
     if (module.has_own_file || module.p99s.size() >= fewest_matrices_of_a_module) apart[name] = measures_of(module);
   }
+  const auto network_of = [&](const Tensor& tensor) -> const Measures& {
+    const auto own = apart.find(top_level_of(peers.original_of(tensor)));
+    return own == apart.end() ? of_whole : own->second;
+  };
+  double model_peak = NAN;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (tensor.in_global() && checkpoint.metric(tensor, "nan_count"))
+      model_peak = std::fmax(model_peak, network_of(tensor).peak_p99);
+  }
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (!tensor.is_floating()) continue;
-    const auto own = apart.find(top_level_of(tensor));
-    const Measures& measures = own == apart.end() ? of_whole : own->second;
+    const Measures& measures = network_of(tensor);
     checkpoint.set_metric(tensor, "network_matrices", measures.matrices);
     checkpoint.set_metric(tensor, "network_p99", measures.p99);
     checkpoint.set_metric(tensor, "network_peak_p99", measures.peak_p99);
     checkpoint.set_metric(tensor, "network_octaves", measures.octaves);
     checkpoint.set_metric(tensor, "network_constant_share", measures.constant_share);
+    checkpoint.set_metric(tensor, "network_reach",
+                          measures.has_even_scale() ? measures.peak_p99 : std::max(model_peak, measures.peak_p99));
+    checkpoint.set_metric(tensor, "network_like_bf16", measures.is_like_bf16() ? 1 : 0);
+    checkpoint.set_metric(tensor, "network_like_f16", measures.is_like_f16() ? 1 : 0);
   }
 }
 

@@ -2,11 +2,11 @@
 // everywhere, so only these measures show it.
 #pragma once
 
-#include <lens/sdk/analyzer.hpp>
+#include "peers.hpp"
 
 namespace lens::stats {
 
 // Sets the `network_` metrics of every floating tensor, from the metrics of single tensors.
-void measure_networks(Checkpoint& checkpoint);
+void measure_networks(Checkpoint& checkpoint, const Peers& peers);
 
 }  // namespace lens::stats

@@ -19,35 +19,37 @@ bool is_constant_run(const Pattern* run) {
 }
 
 template <class Pattern>
-std::span<const Pattern> take_for_sieve(std::span<const Pattern>& patterns) {
-  const auto taken = patterns.first(std::min(Sieve::longest, patterns.size() / Sieve::lanes * Sieve::lanes));
+std::span<const Pattern> take_for_avx512(std::span<const Pattern>& patterns) {
+  const auto taken =
+      patterns.first(std::min(Avx512Counter::longest, patterns.size() / Avx512Counter::lanes * Avx512Counter::lanes));
   patterns = patterns.subspan(taken.size());
   return taken;
 }
 
 }  // namespace
 
-PatternCounter::PatternCounter(std::unique_ptr<Sieve> sieve)
+PatternCounter::PatternCounter(std::unique_ptr<Avx512Counter> avx512)
     : counters_(static_cast<std::uint32_t*>(std::calloc(table_count * table_stride, sizeof(std::uint32_t)))),
-      sieve_(std::move(sieve)) {
+      avx512_(std::move(avx512)) {
   if (!counters_) throw std::bad_alloc();
 }
 
 void PatternCounter::add(std::span<const std::uint8_t> patterns) {
-  while (sieve_ && patterns.size() >= Sieve::shortest && !is_constant_run(patterns.data())) {
-    sieve_->count(take_for_sieve(patterns), table(0));
+  while (avx512_ && patterns.size() >= Avx512Counter::shortest && !is_constant_run(patterns.data())) {
+    avx512_->count(take_for_avx512(patterns), table(0));
     std::fill_n(is_touched_.begin(), 256 / 64, true);
   }
   add_any(patterns);
 }
 
 void PatternCounter::add(std::span<const std::uint16_t> patterns) {
-  const auto window = sieve_ && patterns.size() >= Sieve::shortest ? Sieve::window_for(patterns) : std::nullopt;
-  while (window && patterns.size() >= Sieve::shortest) {
-    const auto taken = take_for_sieve(patterns);
+  const auto window =
+      avx512_ && patterns.size() >= Avx512Counter::shortest ? Avx512Counter::window_for(patterns) : std::nullopt;
+  while (window && patterns.size() >= Avx512Counter::shortest) {
+    const auto taken = take_for_avx512(patterns);
     added_ += taken.size();
     unmarked_words_ = occupied_.size();
-    add_one_by_one(sieve_->count(taken, *window, table(0)));
+    add_one_by_one(avx512_->count(taken, *window, table(0)));
   }
   add_one_by_one(patterns);
 }

@@ -9,7 +9,7 @@
 #include <span>
 #include <utility>
 
-#include "sieve.hpp"
+#include "avx512_counter.hpp"
 
 namespace lens::stats {
 
@@ -17,12 +17,12 @@ class PatternCounter {
  public:
   static constexpr std::size_t pattern_count = 65536;
 
-  explicit PatternCounter(std::unique_ptr<Sieve> sieve);
+  explicit PatternCounter(std::unique_ptr<Avx512Counter> avx512);
 
   // At most 2^32 - 1 patterns between two drains.
   void add(std::span<const std::uint8_t> patterns);
   void add(std::span<const std::uint16_t> patterns);
-  [[nodiscard]] bool has_sieve() const { return sieve_ != nullptr; }
+  [[nodiscard]] bool has_avx512() const { return avx512_ != nullptr; }
   // For a caller that counts these patterns itself, by index. Null if they are better given to `add`.
   std::uint32_t* table_for(std::span<const std::uint16_t> patterns);
 
@@ -73,7 +73,7 @@ class PatternCounter {
   std::array<std::uint64_t, pattern_count / 64> occupied_{};             // one bit to a pattern
   std::array<std::uint64_t, pattern_count / 64 / 64> occupied_words_{};  // one bit to a word of `occupied_`
   std::array<bool, pattern_count / 64> is_touched_{};                    // which words of `occupied_` to look at
-  std::unique_ptr<Sieve> sieve_;                                         // may be null
+  std::unique_ptr<Avx512Counter> avx512_;                                // may be null
   std::size_t added_ = 0;
   std::size_t used_tables_ = 1;
   std::size_t unmarked_words_ = 0;  // and how many from the first, whatever `is_touched_` says

@@ -77,10 +77,10 @@ std::size_t Scanner::measure(std::span<const float> chunk, std::uint16_t* rounde
   return chunk.size();
 }
 
-// A share of the patterns is counted during the measuring, and the rest is left to the sieve.
+// A share of the patterns is counted during the measuring, and the rest is left to AVX-512.
 void Scanner::measure_then_count(std::span<const float> values, Distribution& slab) {
   constexpr std::size_t share = chunk_length / SideJob::light_ratio;
-  alignas(64) std::array<std::uint16_t, Sieve::longest> rounded;
+  alignas(64) std::array<std::uint16_t, Avx512Counter::longest> rounded;
   std::uint16_t* first = rounded.data();  // that is not counted yet
   std::uint16_t* end = first;
   for_each_chunk(values, [&](std::span<const float> chunk) {
@@ -110,7 +110,7 @@ void Scanner::measure_while_counting(std::span<const float> values, Distribution
 }
 
 void Scanner::add(std::span<const float> values, Distribution& slab) {
-  patterns_.has_sieve() ? measure_then_count(values, slab) : measure_while_counting(values, slab);
+  patterns_.has_avx512() ? measure_then_count(values, slab) : measure_while_counting(values, slab);
 }
 
 void Scanner::add(std::span<const double> values, Distribution& slab) {

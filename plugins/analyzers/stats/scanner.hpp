@@ -16,7 +16,7 @@ namespace lens::stats {
 // Holds the scratch space of one thread. A slab's distribution is complete only after `end_slab`.
 class Scanner {
  public:
-  explicit Scanner(std::unique_ptr<Sieve> sieve = Sieve::create()) : patterns_(std::move(sieve)) {}
+  explicit Scanner(std::unique_ptr<Avx512Counter> avx512 = Avx512Counter::create()) : patterns_(std::move(avx512)) {}
 
   // Up to 16 bits, the count of each pattern tells everything.
   void add(std::span<const std::uint8_t> patterns) { patterns_.add(patterns); }

@@ -3,19 +3,23 @@
 #include <cmath>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
+#include <lens/vocabulary/tags.hpp>
 
 #include "binning.hpp"
 #include "network.hpp"
 #include "new_head.hpp"
+#include "peer_ratios.hpp"
 #include "scanner.hpp"
 #include "summaries.hpp"
 #include "tail.hpp"
 #include "trend.hpp"
+#include "zero_starts.hpp"
 
 namespace lens::stats {
 namespace {
 
 constexpr std::uint32_t counted = LENS_METRIC_COUNT;
+constexpr std::uint32_t derived = LENS_METRIC_DERIVED;
 constexpr std::uint32_t headline = LENS_METRIC_HEADLINE;
 constexpr std::uint32_t of_group = LENS_METRIC_SUMMARY;
 
@@ -64,42 +68,59 @@ class Stats {
     return {
         .id = "stats",
         .description = "Moments, range, quantiles and counts of each tensor, bucket and component",
-        .metrics = {
-            {"mean", "Mean of the finite values", headline},
-            {"std", "Population standard deviation of the finite values", headline},
-            {"variance", "Square of std"},
-            {"min", "Lowest finite value", headline},
-            {"max", "Highest finite value", headline},
-            {"max_abs", "Largest finite magnitude"},
-            {"p99_abs", "Magnitude that 99% of the finite values do not exceed", headline},
-            {"l2_norm", "Euclidean norm of the finite values", headline},
-            {"rms", "Root mean square of the finite values: a norm that does not grow with the shape"},
-            {"sparsity", "Share of all elements that are zero", headline},
-            {"nan_count", "Number of NaNs", counted},
-            {"inf_count", "Number of infinities", counted},
-            {"gap_ratio", "Widest gap among the largest magnitudes, as the ratio of its edges; 1 if there is none"},
-            {"gap_floor", "Largest magnitude below that gap"},
-            {"gap_count", "Number of values above that gap", counted},
-            {"octaves", "log2 of the upper over the lower quartile of the magnitudes that are not zero"},
-            {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
-            {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
-            {"is_new_head", "Of a matrix of zeros: 1 if it is an output layer that was started so, else 0", counted},
-            {"network_matrices", "Number of weight matrices in the tensor's network", counted},
-            {"network_p99", "Median of those matrices' p99_abs"},
-            {"network_peak_p99", "Largest of those matrices' p99_abs"},
-            {"network_octaves", "Median of those matrices' octaves"},
-            {"network_constant_share", "Share of those matrices that hold a single value"},
-            {"mean", "Mean of all finite values", of_group | headline},
-            {"std", "Population standard deviation of all finite values", of_group | headline},
-            {"p1", "1st percentile of the signed values", of_group | headline},
-            {"p5", "5th percentile of the signed values", of_group},
-            {"p50", "Median of the signed values", of_group | headline},
-            {"p95", "95th percentile of the signed values", of_group},
-            {"p99", "99th percentile of the signed values", of_group | headline},
-            {"median_layer_variance", "Median of the tensors' variances", of_group},
-            {"median_layer_norm", "Median of the tensors' L2 norms", of_group | headline},
-            {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", of_group},
-        }};
+        .metrics =
+            {
+                {"mean", "Mean of the finite values", headline},
+                {"std", "Population standard deviation of the finite values", headline},
+                {"variance", "Square of std"},
+                {"min", "Lowest finite value", headline},
+                {"max", "Highest finite value", headline},
+                {"max_abs", "Largest finite magnitude"},
+                {"p99_abs", "Magnitude that 99% of the finite values do not exceed", headline},
+                {"l2_norm", "Euclidean norm of the finite values", headline},
+                {"rms", "Root mean square of the finite values: a norm that does not grow with the shape"},
+                {"sparsity", "Share of all elements that are zero", headline},
+                {"nan_count", "Number of NaNs", counted},
+                {"inf_count", "Number of infinities", counted},
+                {"gap_ratio", "Widest gap among the largest magnitudes, as the ratio of its edges; 1 if there is none"},
+                {"gap_floor", "Largest magnitude below that gap"},
+                {"gap_count", "Number of values above that gap", counted},
+                {"octaves", "log2 of the upper over the lower quartile of the magnitudes that are not zero"},
+                {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
+                {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
+                {"is_new_head", "Of a matrix of zeros: 1 if it is an output layer that was started so, else 0",
+                 counted},
+                {"network_matrices", "Number of weight matrices in the tensor's network", counted},
+                {"network_p99", "Median of those matrices' p99_abs"},
+                {"network_peak_p99", "Largest of those matrices' p99_abs"},
+                {"network_octaves", "Median of those matrices' octaves"},
+                {"network_constant_share", "Share of those matrices that hold a single value"},
+                {"network_reach", "network_peak_p99, or the whole model's if this network has collapsed", derived},
+                {"network_like_bf16", "1 if those matrices look like BF16 bits that are read as F16",
+                 derived | counted},
+                {"network_like_f16", "1 if those matrices look like F16 bits that are read as BF16", derived | counted},
+                {"peer_variance", "Median variance of the same role in other layers, or else of the bucket", derived},
+                {"variance_lead", "Variance over that of the highest peer and the trend; 0 if not comparable", derived},
+                {"variance_off_trend", "Variance over the square of trend_rms, or else over peer_variance", derived},
+                {"rms_factor", "Factor between rms and the median of its peers, in either direction", derived},
+                {"rms_lead", "Factor by which rms lies beyond all peers and the trend; 0 if not comparable", derived},
+                {"rms_off_trend", "The smaller of rms_factor and the factor between rms and trend_rms", derived},
+                {"zero_layers", "Of zeros: the number of layers, if the role is zero in all, else 0",
+                 derived | counted},
+                {"is_untrained_scale", "Of a vector of zeros: 1 if its whole bucket is constant", derived | counted},
+                {"is_zero_start_scale", "The same, if many in that bucket are zero as well", derived | counted},
+                {"mean", "Mean of all finite values", of_group | headline},
+                {"std", "Population standard deviation of all finite values", of_group | headline},
+                {"p1", "1st percentile of the signed values", of_group | headline},
+                {"p5", "5th percentile of the signed values", of_group},
+                {"p50", "Median of the signed values", of_group | headline},
+                {"p95", "95th percentile of the signed values", of_group},
+                {"p99", "99th percentile of the signed values", of_group | headline},
+                {"median_layer_variance", "Median of the tensors' variances", of_group},
+                {"median_layer_norm", "Median of the tensors' L2 norms", of_group | headline},
+                {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", of_group},
+            },
+        .tags = {tag::zero_start, tag::mask, tag::packed, tag::codes, tag::unknown_kind}};
   }
 
   void update(State& slab, const Block& block) {
@@ -139,8 +160,11 @@ class Stats {
   void finish_checkpoint(Checkpoint& checkpoint) const {
     summarize(tally_, checkpoint);
     set_trends(checkpoint);
-    measure_networks(checkpoint);
     find_new_heads(checkpoint);
+    Peers peers(checkpoint);
+    measure_networks(checkpoint, peers);
+    compare_with_peers(checkpoint, peers);
+    find_zero_starts(checkpoint, peers);
   }
 
  private:

@@ -8,9 +8,9 @@ namespace lens::stats {
 namespace {
 
 // Yields the bins by falling magnitude, by taking from whichever end of the histogram is farther from zero.
-class Descent {
+class LargestFirst {
  public:
-  explicit Descent(const Distribution& distribution)
+  explicit LargestFirst(const Distribution& distribution)
       : distribution_(&distribution), low_(distribution.histogram.begin()), high_(distribution.histogram.end()) {}
 
   [[nodiscard]] bool done() const { return low_ == high_; }
@@ -31,21 +31,21 @@ class Descent {
 double magnitude_quantile(const Distribution& distribution, double share) {
   const std::uint64_t count = distribution.moments.count;
   const auto at_or_below = static_cast<std::uint64_t>(std::ceil(static_cast<double>(count) * share));
-  Descent descent(distribution);
-  Bin bin = descent.next();
-  for (std::uint64_t seen = bin.count; seen + at_or_below <= count && !descent.done(); seen += bin.count) {
-    bin = descent.next();
+  LargestFirst bins(distribution);
+  Bin bin = bins.next();
+  for (std::uint64_t seen = bin.count; seen + at_or_below <= count && !bins.done(); seen += bin.count) {
+    bin = bins.next();
   }
   return bin.value;
 }
 
 double quartile_octaves(const Distribution& distribution) {
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
-  Descent descent(distribution);
-  Bin bin = descent.next();
+  LargestFirst bins(distribution);
+  Bin bin = bins.next();
   std::uint64_t seen = bin.count;
   const auto log_of_rank = [&](std::uint64_t from_top) {
-    for (; seen <= from_top && !descent.done(); seen += bin.count) bin = descent.next();
+    for (; seen <= from_top && !bins.done(); seen += bin.count) bin = bins.next();
     return std::log2(bin.value);
   };
   const double upper = log_of_rank(nonzero / 4);
@@ -57,11 +57,11 @@ Gap widest_gap(const Distribution& distribution) {
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
   const std::uint64_t few = std::max(nonzero / 100, std::min(nonzero / 2, longest_burst));
 
-  Descent descent(distribution);
-  Bin upper = descent.next();
+  LargestFirst bins(distribution);
+  Bin upper = bins.next();
   Gap widest{.floor = upper.value};
   for (std::uint64_t above = upper.count; above <= few; above += upper.count) {
-    const Bin lower = descent.next();  // not zero, since at least half of the other values are still to come
+    const Bin lower = bins.next();  // not zero, since at least half of the other values are still to come
     const double ratio = std::min(upper.value / lower.value, std::numeric_limits<double>::max());
     if (ratio > widest.ratio) widest = {ratio, lower.value, above};
     upper = lower;

@@ -79,7 +79,7 @@ bool Subject::is_vector() const {
   return std::ranges::count_if(tensor.shape(), [](std::uint64_t length) { return length != 1; }) <= 1;
 }
 
-Survey::Survey(std::span<const Tensor> tensors) {
+Evidence::Evidence(std::span<const Tensor> tensors) {
   subjects_.reserve(tensors.size());
   modules_.reserve(tensors.size());
   for (const Tensor& tensor : tensors) add(tensor);
@@ -96,7 +96,7 @@ Survey::Survey(std::span<const Tensor> tensors) {
   }
 }
 
-void Survey::name_keras_weights() {
+void Evidence::name_keras_weights() {
   for (const auto& [module, layer] : keras_layers_) {
     for (std::size_t position = 0; position < layer.size(); ++position) {
       if (layer[position] == nullptr) continue;
@@ -107,7 +107,7 @@ void Survey::name_keras_weights() {
   }
 }
 
-void Survey::compare_empty_tensors() {
+void Evidence::compare_empty_tensors() {
   const auto is_empty = [](const Subject& subject) { return subject.tensor.element_count() == 0; };
   if (std::ranges::none_of(subjects_, is_empty)) return;
   std::unordered_set<std::string> filled;
@@ -124,7 +124,7 @@ void Survey::compare_empty_tensors() {
   }
 }
 
-void Survey::add(Tensor tensor) {
+void Evidence::add(Tensor tensor) {
   Subject& subject = subjects_.emplace_back(Subject{tensor, reader_.read(tensor.name())});
   subject.anywhere = senses_in(subject.path);
   everywhere_.add(subject.anywhere);

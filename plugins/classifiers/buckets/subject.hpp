@@ -53,11 +53,11 @@ struct Subject {
   [[nodiscard]] bool is_vector() const;
 };
 
-class Survey {
+class Evidence {
  public:
-  explicit Survey(std::span<const Tensor> tensors);
-  Survey(const Survey&) = delete;
-  Survey& operator=(const Survey&) = delete;
+  explicit Evidence(std::span<const Tensor> tensors);
+  Evidence(const Evidence&) = delete;
+  Evidence& operator=(const Evidence&) = delete;
 
   [[nodiscard]] std::span<const Subject> subjects() const { return subjects_; }
   [[nodiscard]] Senses everywhere() const { return everywhere_; }

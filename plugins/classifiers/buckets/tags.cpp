@@ -1,5 +1,9 @@
 #include "tags.hpp"
 
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
 #include <lens/vocabulary/tags.hpp>
 
 #include "extras.hpp"
@@ -10,6 +14,29 @@ namespace {
 
 using enum Sense;
 
+// These tags go by spelling alone. Each glob is for the last two segments of a name.
+constexpr std::array branch_inputs{"*q_proj.*", "*k_proj.*", "*v_proj.*",  "*qkv*.*",     "query*.*", "key.*",
+                                   "value.*",   "c_attn.*",  "*up_proj.*", "gate_proj.*", "fc1.*",    "c_fc.*"};
+constexpr std::array batch_norms{"bn*.weight"};
+constexpr std::array score_tables{"*.*transition*", "transitions.weight", "*.trans", "*.*logit*_bias"};
+constexpr std::array encoded_variances{"*.codes",   "*.qmap",       "*.*zero_point", "*.log_*",        "*.*_log",
+                                       "*.*_error", "*.*_residual", "*.*_comp",      "*.*compensation"};
+
+// The result has one dot, even if the name has none.
+std::string last_two_segments(std::string_view name) {
+  const std::size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos) return '.' + std::string(name);
+  return std::string(name.substr(name.substr(0, dot).rfind('.') + 1));
+}
+
+bool matches_any(const std::string& text, std::span<const char* const> globs) {
+  return std::ranges::any_of(globs, [&](const char* glob) { return fnmatch(glob, text.c_str(), 0) == 0; });
+}
+
+bool is_unused_copy(const Subject& subject) {
+  return std::ranges::any_of(subject.path, [](const Segment* segment) { return segment->text == "original_module"; });
+}
+
 bool is_lora_up(const Subject& subject) {
   return subject.anywhere.any(lora_up) || (subject.owner.any(up) && subject.parent.any(lora));
 }
@@ -18,7 +45,7 @@ bool starts_at_zero(const Subject& subject, Bucket bucket) {
   const bool is_named_so = subject.leaf.any(zero_start) || subject.owner.any(zero_start);
   switch (bucket) {
     case Bucket::adapter: return is_named_so || is_lora_up(subject);
-    case Bucket::quant_scale: return subject.leaf.any(zero_point);
+    case Bucket::quant_scale: return subject.leaf.any(zero_point) || subject.tensor.name().ends_with("zeros");
     case Bucket::embedding: return subject.leaf.any(position, token) || subject.owner.any(position, token);
     case Bucket::norm_scale: return is_named_so;
 
@@ -67,6 +94,12 @@ std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
   add(tag::packed, is_packed(subject, bucket));
   add(tag::codes, is_scaled(subject, bucket));
   add(tag::unknown_kind, is_of_unknown_kind(subject, bucket));
+  add(tag::unused_copy, is_unused_copy(subject));
+  const std::string ending = last_two_segments(subject.tensor.name());
+  add(tag::branch_input, matches_any(ending, branch_inputs));
+  add(tag::batch_norm, matches_any(ending, batch_norms));
+  add(tag::score_table, matches_any(ending, score_tables));
+  add(tag::encoded_variance, is_variance(subject, bucket) && matches_any(ending, encoded_variances));
   return tags;
 }
 

@@ -36,12 +36,28 @@ std::optional<double> zero_count(const Checkpoint& checkpoint, const Tensor& ten
   return std::round(*sparsity * static_cast<double>(tensor.element_count()));
 }
 
+// Ordinary scales that are all zero do not count, since they are a dead layer.
+void count_dead_scales(Checkpoint& checkpoint, const Tensor& scale, const Tensor& original) {
+  constexpr double zero_byte_exponent = 0x1p-127;
+  constexpr double nearly_all = 0.9999;
+  const std::optional<double> largest = checkpoint.metric(scale, "max_abs");
+  if (!largest) return;
+  const bool are_zero_bytes = *largest > 0 && *largest <= zero_byte_exponent;
+  const bool are_all_zero = checkpoint.metric(scale, "sparsity") >= nearly_all;
+  const double erasing = are_all_zero ? 0 : checkpoint.metric(original, "erasing_scales").value_or(0);
+  checkpoint.set_metric(scale, "dead_scales", are_zero_bytes ? static_cast<double>(scale.element_count()) : erasing);
+}
+
 }  // namespace
 
 AnalyzerSpec Scales::spec() {
   return {.id = "scales",
           .description = "Whether the scales of an FP8 weight are zero where its codes are not",
-          .metrics = {{"erasing_scales", "At least this many scales are zero over codes that are not"}}};
+          .metrics = {{"erasing_scales", "At least this many scales are zero over codes that are not"},
+                      {"dead_scales", "erasing_scales, or all scales if they are exponents of zero bytes",
+                       LENS_METRIC_DERIVED | LENS_METRIC_COUNT}},
+          .uses = {"sparsity", "max_abs"},
+          .tags = {tag::block_scale, tag::codes, tag::packed}};
 }
 
 void Scales::finish_checkpoint(Checkpoint& checkpoint) {
@@ -58,6 +74,10 @@ void Scales::finish_checkpoint(Checkpoint& checkpoint) {
     if (!zero_scales || !zero_codes || !members[scale.part_of()].is_readable()) continue;
     const double zero_blocks = std::floor(*zero_codes / smallest_block(*codes->second, scale));
     checkpoint.set_metric(scale, "erasing_scales", std::max(0.0, *zero_scales - zero_blocks));
+  }
+  for (const Member& scale : members) {
+    if (scale.bucket() == bucket::quant_scale || scale.has_tag(tag::block_scale))
+      count_dead_scales(checkpoint, scale, scale.is_alias() ? members[scale.alias_of()] : scale);
   }
 }
 

@@ -7,7 +7,7 @@ TEST_CASE("adapters") {
   check_table(R"(
     base_model.model.layers.0.self_attn.q_proj.lora_A.weight 2x8 -> adapter attention
     base_model.model.layers.0.self_attn.q_proj.lora_B.default.weight 8x2 -> adapter attention zero-start lora-up
-    base_model.model.layers.0.self_attn.q_proj.lora_magnitude_vector 8 -> adapter attention
+    base_model.model.layers.0.self_attn.q_proj.lora_magnitude_vector 8 -> adapter attention branch-input
     base_model.model.layers.0.self_attn.q_proj.base_layer.weight 8x8 -> kernel attention
     embed_tokens.lora_embedding_A 2x99 -> adapter embedding zero-start lora-up
     embed_tokens.lora_embedding_B 8x2 -> adapter embedding
@@ -68,7 +68,7 @@ TEST_CASE("optimizer state") {
 
 TEST_CASE("modules that only sound like optimizers") {
   check_table(R"(
-    opt.decoder.layers.0.fc1.weight 32x8 -> kernel mlp
+    opt.decoder.layers.0.fc1.weight 32x8 -> kernel mlp branch-input
     state.0.weight 8x8 -> kernel other
     state.mu.weight 8x8 -> kernel other
     state.params.Dense_0.kernel 8x8 -> kernel other

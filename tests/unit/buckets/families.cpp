@@ -6,11 +6,11 @@
 TEST_CASE("Llama") {
   check_table(R"(
     model.embed_tokens.weight 99x8 -> embedding embedding
-    model.layers.0.self_attn.q_proj.weight 8x8 -> kernel attention
+    model.layers.0.self_attn.q_proj.weight 8x8 -> kernel attention branch-input
     model.layers.0.self_attn.q_norm.weight 8 -> norm_scale norm
     model.layers.0.self_attn.rotary_emb.inv_freq 4 -> buffer attention
-    model.layers.0.mlp.gate_proj.weight 32x8 -> kernel mlp
-    model.layers.0.mlp.up_proj.bias 32 -> bias mlp
+    model.layers.0.mlp.gate_proj.weight 32x8 -> kernel mlp branch-input
+    model.layers.0.mlp.up_proj.bias 32 -> bias mlp branch-input
     model.layers.0.post_attention_layernorm.weight 8 -> norm_scale norm
     lm_head.weight 99x8 -> kernel head
     layers.0.feed_forward.w1.weight 32x8 -> kernel mlp
@@ -34,7 +34,7 @@ TEST_CASE("GPT-2 and GPT-NeoX") {
     h.0.ln_1.bias 8 -> norm_shift norm
     h.0.attn.bias 1x1x16x16 -> buffer attention mask
     h.0.attn.masked_bias - -> buffer attention mask
-    h.0.attn.c_attn.bias 24 -> bias attention
+    h.0.attn.c_attn.bias 24 -> bias attention branch-input
     h.0.mlp.c_proj.weight 32x8 -> kernel mlp
     gpt_neox.embed_in.weight 99x8 -> embedding embedding
     gpt_neox.layers.0.attention.bias 1x1x16x16 BOOL -> buffer attention mask
@@ -56,8 +56,8 @@ TEST_CASE("BERT, DistilBERT, T5 and BART") {
     shared.weight 99x8 -> embedding embedding
     encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight 32x4 -> embedding embedding
     encoder.block.0.layer.1.DenseReluDense.wi_0.weight 32x8 -> kernel mlp
-    model.decoder.layers.0.fc1.weight 32x8 -> kernel mlp
-    final_logits_bias 1x99 -> bias head
+    model.decoder.layers.0.fc1.weight 32x8 -> kernel mlp branch-input
+    final_logits_bias 1x99 -> bias head score-table
   )");
 }
 
@@ -112,7 +112,7 @@ TEST_CASE("mixtures of experts") {
     layers.0.block_sparse_moe.experts.3.w1.weight 32x8 -> kernel expert
     layers.1.mlp.gate.weight 64x8 -> kernel router
     layers.1.mlp.gate.e_score_correction_bias 64 -> bias router
-    layers.1.mlp.shared_experts.gate_proj.weight 32x8 -> kernel expert
+    layers.1.mlp.shared_experts.gate_proj.weight 32x8 -> kernel expert branch-input
     layers.2.mlp.router.weight 4x8 -> kernel router
     layers.2.mlp.experts.gate_up_proj 4x8x64 -> kernel expert
     layers.2.mlp.experts.gate_up_proj_bias 4x64 -> bias expert
@@ -127,9 +127,9 @@ TEST_CASE("a dense MLP's gate is no router") {
 
 TEST_CASE("Megatron with stacked layers") {
   check_table(R"(
-    decoder.layers.self_attention.linear_qkv.weight 4x24x8 -> kernel attention
-    decoder.layers.self_attention.linear_qkv.layer_norm_weight 4x8 -> norm_scale norm
-    decoder.layers.self_attention.linear_qkv.bias 4x24 -> bias attention
+    decoder.layers.self_attention.linear_qkv.weight 4x24x8 -> kernel attention branch-input
+    decoder.layers.self_attention.linear_qkv.layer_norm_weight 4x8 -> norm_scale norm branch-input
+    decoder.layers.self_attention.linear_qkv.bias 4x24 -> bias attention branch-input
     decoder.layers.pre_mlp_layernorm.weight 4x8 -> norm_scale norm
     output_layer.weight 99x8 -> kernel head
   )");
@@ -178,7 +178,7 @@ TEST_CASE("Flax, MaxText and optax") {
     batch_stats/BatchNorm_0/var 8 -> buffer norm variance
     params.token_embedder.embedding 99x8 -> embedding embedding
     params.decoder.layers.pre_self_attention_layer_norm.scale 8x6 -> norm_scale norm
-    params.decoder.layers.self_attention.query.kernel 8x6x2x4 -> kernel attention
+    params.decoder.layers.self_attention.query.kernel 8x6x2x4 -> kernel attention branch-input
     params.decoder.layers.self_attention.out.kernel 2x6x4x8 -> kernel attention
     params.decoder.layers.mlp.wi_0.kernel 8x6x32 -> kernel mlp
     params.decoder.layers_1.mlp.wo.kernel 32x8 -> kernel mlp

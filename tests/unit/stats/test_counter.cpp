@@ -70,20 +70,20 @@ void check_every_kind(PatternCounter counter) {
 
 TEST_CASE("patterns of any distribution are counted exactly") { check_every_kind(PatternCounter(nullptr)); }
 
-TEST_CASE("the sieve counts them exactly too") {
-  if (!Sieve::create()) {
+TEST_CASE("AVX-512 counts them exactly too") {
+  if (!Avx512Counter::create()) {
     MESSAGE("skipped: this processor lacks AVX-512 VBMI2 or GFNI");
     return;
   }
-  check_every_kind(PatternCounter(Sieve::create()));
+  check_every_kind(PatternCounter(Avx512Counter::create()));
 
   std::mt19937 random(2);
-  std::vector<std::uint16_t> patterns(Sieve::longest);
+  std::vector<std::uint16_t> patterns(Avx512Counter::longest);
   for (std::uint16_t& pattern : patterns) pattern = static_cast<std::uint16_t>(bf16_normal(0, 0.02F)(random));
-  const auto window = Sieve::window_for(patterns);
+  const auto window = Avx512Counter::window_for(patterns);
   REQUIRE(window);
   std::vector<std::uint32_t> counters(65536);
-  CHECK(Sieve::create()->count(patterns, *window, counters.data()).size() < patterns.size() / 10);
+  CHECK(Avx512Counter::create()->count(patterns, *window, counters.data()).size() < patterns.size() / 10);
 }
 
 }  // namespace

@@ -17,9 +17,9 @@ constexpr double rounding = 1.0 / 256;
 template <class Value>
 Distribution scan(lens_dtype dtype, std::span<const Value> values, std::size_t block_length = 65536) {
   // Shared, so that whatever one slab leaves behind spoils the next.
-  static Scanner with_sieve;
-  static Scanner without_sieve(nullptr);
-  Scanner& scanner = (hwy::SupportedTargets() & HWY_AVX3) != 0 ? with_sieve : without_sieve;
+  static Scanner with_avx512;
+  static Scanner without_avx512(nullptr);
+  Scanner& scanner = (hwy::SupportedTargets() & HWY_AVX3) != 0 ? with_avx512 : without_avx512;
   Distribution slab;
   for (std::size_t i = 0; i < values.size(); i += block_length) {
     const auto block = values.subspan(i, std::min(block_length, values.size() - i));

@@ -1,7 +1,7 @@
 // A classifier is a class with
 //   static std::vector<std::optional<lens::Class>> classify(std::span<const lens::Tensor> tensors);
 // which returns one entry per tensor: nothing for those that it leaves to other classifiers. It should also have
-//   static constexpr const char* tags = "mask codes";  // all that it can give
+//   static constexpr std::array tags{"mask", "codes"};  // all that it can give; or one string, as "mask codes"
 #pragma once
 
 #include <optional>
@@ -25,7 +25,12 @@ struct Class {
 template <class Classifier>
 lens_extension classifier() {
   const char* tags = nullptr;
-  if constexpr (requires { Classifier::tags; }) tags = Classifier::tags;
+  if constexpr (requires { tags = Classifier::tags; }) {
+    tags = Classifier::tags;
+  } else if constexpr (requires { Classifier::tags; }) {
+    static const std::string declared = detail::words(Classifier::tags);
+    tags = declared.c_str();
+  }
   static const lens_classifier table{
       sizeof(lens_classifier),
       [](const lens_tensor_info* const* infos, size_t count, const lens_class_sink* results, const lens_sink* error) {

@@ -53,8 +53,18 @@ inline constexpr const char* unknown_kind = "unknown-kind";
 inline constexpr const char* zero_start = "zero-start";
 // The half of a LoRA pair that starts at zero.
 inline constexpr const char* lora_up = "lora-up";
+// The first matrix of an attention or MLP block. Only the last one of a residual branch ever starts at zero.
+inline constexpr const char* branch_input = "branch-input";
+// The scale of a batch norm whose name starts with `bn`, as in a ResNet.
+inline constexpr const char* batch_norm = "batch-norm";
+// The original of a module that PEFT trains a copy of. It never runs.
+inline constexpr const char* unused_copy = "unused-copy";
+// Scores of transitions or logits, in which minus infinity forbids a choice.
+inline constexpr const char* score_table = "score-table";
 // Cannot be negative.
 inline constexpr const char* variance = "variance";
+// Stands for a variance, but as codes, a logarithm or a rounding error, which can be negative.
+inline constexpr const char* encoded_variance = "encoded-variance";
 // A norm's scale that is stored as an offset from 1.
 inline constexpr const char* centered_scale = "centered-scale";
 // Real numbers that mean little without their scale, such as FP8 codes.

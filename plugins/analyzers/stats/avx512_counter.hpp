@@ -12,7 +12,7 @@
 
 namespace lens::stats {
 
-class Sieve {
+class Avx512Counter {
  public:
   static constexpr std::size_t lanes = 64;       // every length is a multiple of this
   static constexpr std::size_t longest = 32768;  // and at most this
@@ -20,9 +20,9 @@ class Sieve {
   static constexpr std::uint16_t window_patterns = 512;
 
   // Null if this processor lacks the instructions.
-  static std::unique_ptr<Sieve> create();
+  static std::unique_ptr<Avx512Counter> create();
 
-  // Where the window of magnitudes should start, judged from a sample. Nothing if sifting would not pay.
+  // Where the window of magnitudes should start, judged from a sample. Nothing if that would not pay.
   static std::optional<std::uint16_t> window_for(std::span<const std::uint16_t> patterns);
 
   // Adds most patterns to their counters, and returns the others, which are valid until the next call.

@@ -1,0 +1,94 @@
+#include "peer_ratios.hpp"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <numbers>
+
+namespace lens::stats {
+namespace {
+
+// A bucket with fewer tensors cannot tell which of two peers is the odd one.
+constexpr std::size_t fewest_in_bucket = 3;
+
+// A quotient that overflows is still a large one, and not undefined.
+double ratio(double a, double b) { return std::min(a / b, DBL_MAX); }
+double factor_between(double a, double b) { return std::max(ratio(a, b), ratio(b, a)); }
+
+// An undefined metric is NaN here, and makes what is computed from it undefined too.
+class Comparison {
+ public:
+  Comparison(Checkpoint& checkpoint, Peers& peers, const Tensor& tensor)
+      : checkpoint_(checkpoint),
+        peers_(peers),
+        tensor_(tensor),
+        p99_(metric("p99_abs")),
+        trend_rms_(checkpoint.metric(peers.original_of(tensor), "trend_rms")) {}
+
+  void compare_variance() {
+    const Sample role = peers_.others_of_role(tensor_, "variance");
+    const double variance = metric("variance");
+    const double typical = (role.size() > 0 ? role : peers_.of_bucket(tensor_, "variance")).median();
+    const double trend = std::pow(trend_rms_.value_or(0), 2);
+    const double highest = role.size() > 0 ? std::max(role.max(), trend) : typical;
+    const bool is_from_outliers = p99_ > 0 && p99_ < metric("std");
+    const bool is_comparable =
+        typical > 0 && !is_from_outliers && !(role.size() == 1 && is_pair_far_below_bucket(variance, typical));
+    set("peer_variance", typical);
+    set("variance_lead", is_comparable ? ratio(variance, highest) : 0);
+    if (typical > 0) set("variance_off_trend", ratio(variance, trend > 0 ? trend : typical));
+  }
+
+  void compare_rms() {
+    const Sample role = peers_.others_of_role(tensor_, "rms");
+    const double rms = metric("rms");
+    const double typical = role.median();
+    if (role.size() < 2 && peers_.of_bucket(tensor_, "rms").size() < fewest_in_bucket) return set("rms_lead", 0);
+    if (std::isnan(rms) || role.size() == 0) return;
+    if (rms == 0 || typical == 0) return set("rms_lead", 0);
+
+    const double trend = trend_rms_.value_or(typical);
+    const double lead = std::max(ratio(rms, std::max(role.max(), trend)), ratio(std::min(role.min(), trend), rms));
+    const bool is_from_outliers = rms > typical && (rms > 3 * metric("gap_floor") || (p99_ > 0 && p99_ < 0.9 * rms));
+    const bool is_comparable = !is_from_outliers && (role.size() > 1 || is_further_from_bucket(rms, typical));
+    set("rms_factor", factor_between(rms, typical));
+    set("rms_lead", is_comparable ? lead : 0);
+    set("rms_off_trend", std::min(factor_between(rms, typical), factor_between(rms, trend)));
+  }
+
+ private:
+  [[nodiscard]] double metric(std::string_view name) const { return checkpoint_.metric(tensor_, name).value_or(NAN); }
+  void set(std::string_view name, double value) { checkpoint_.set_metric(tensor_, name, value); }
+
+  // Then the smaller of the two is the odd one.
+  bool is_pair_far_below_bucket(double variance, double other) {
+    return peers_.of_bucket(tensor_, "variance").size() >= fewest_in_bucket &&
+           3 * std::pow(variance * other, 0.25) < peers_.of_bucket(tensor_, "std").median();
+  }
+
+  // By a factor of 2 more than its only peer.
+  bool is_further_from_bucket(double rms, double other) {
+    const double median = peers_.of_bucket(tensor_, "rms").median();
+    return std::abs(std::log(rms / median)) > std::abs(std::log(other / median)) + std::numbers::ln2;
+  }
+
+  Checkpoint& checkpoint_;
+  Peers& peers_;
+  const Tensor& tensor_;
+  double p99_;
+  std::optional<double> trend_rms_;
+};
+
+}  // namespace
+
+void compare_with_peers(Checkpoint& checkpoint, Peers& peers) {
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    // A tensor that is empty or was not read has no sparsity.
+    if (!tensor.is_floating() || !checkpoint.metric(tensor, "sparsity")) continue;
+    Comparison comparison(checkpoint, peers, tensor);
+    comparison.compare_variance();
+    comparison.compare_rms();
+  }
+}
+
+}  // namespace lens::stats
