@@ -13,6 +13,7 @@
 #include "formats/dcp/saves.hpp"
 #include "formats/dcp/tensors.hpp"
 #include "lib/file_names/file_names.hpp"
+#include "lib/pickle/input.hpp"
 #include "lib/torch/census.hpp"
 #include "lib/torch/item.hpp"
 #include "lib/zip/zip.hpp"
@@ -72,7 +73,7 @@ bool is_one_object(const lens::Target& target) {
     torch::read_item(target.source());
     return false;
   } catch (const lens::Error& error) {
-    if (!is_about_content(error)) throw;
+    if (!pickle::is_about_content(error)) throw;
     return true;
   }
 }

@@ -101,7 +101,7 @@ class Inspector {
                                    : inspect_archive(codecs::MemorySource(archive->read(0, archive->size())).source());
       if (has_tensors) result_.with_tensors = archive;
     } catch (const lens::Error& error) {
-      if (!is_about_content(error)) throw;
+      if (!pickle::is_about_content(error)) throw;
       if (error.status() == LENS_DAMAGED) {
         report(lens::rule_id::malformed, fmt::format("the object '{}' cannot be read: {}", object_.name, error.what()));
       } else {

@@ -85,9 +85,4 @@ struct ScopedDecoder {
   ~ScopedDecoder() { source.rest(); }
 };
 
-// Whether a failure concerns the content of one item or file, and so should not stop the others.
-inline bool is_about_content(const lens::Error& error) {
-  return error.status() == LENS_DAMAGED || error.status() == LENS_UNSUPPORTED;
-}
-
 }  // namespace dcp

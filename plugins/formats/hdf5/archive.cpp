@@ -20,24 +20,10 @@ constexpr std::string_view config_member = "config.json";
 constexpr std::uint64_t max_other_bytes = std::uint64_t{4} << 30;
 constexpr std::size_t max_members_before_weights = 64;
 
-// Nothing if the directory is lost or damaged.
-std::optional<std::vector<zip::Member>> directory_of(const lens::Source& source) {
-  try {
-    if (const auto end = zip::find_end(source)) return zip::read_directory(source, *end);
-  } catch (const lens::Error& error) {
-    if (error.status() != LENS_DAMAGED) throw;
-  }
-  return std::nullopt;
-}
-
 bool is_as_saved(const lens::Source& source, const zip::Member& member, lens::Catalog& catalog) {
-  lens::Finding finding{
-      .rule = lens::rule_id::checksum_mismatch,
-      .message = fmt::format("{} in the archive is not what was saved: its CRC-32 differs", member.name),
-      .file = source.name(),
-      .offset_bytes = member.header_offset,
-      .length_bytes = member.end_offset - member.header_offset,
-      .key = member.name};
+  lens::Finding finding =
+      zip::finding_on(source, member, lens::rule_id::checksum_mismatch,
+                      fmt::format("{} in the archive is not what was saved: its CRC-32 differs", member.name));
   try {
     const lens::Source content = zip::open(source, member);
     const std::uint32_t crc = zip::crc32(content);
@@ -130,13 +116,13 @@ bool is_keras_archive(const lens::Target& target) {
   if (head.starts_with(zip::local_signature) && head.find("{\"keras_version\"") != std::string_view::npos) return true;
   if (!head.starts_with(zip::local_signature) && !target.file_name().ends_with(".keras")) return false;
   if (target.source().size() == lens::unknown) return false;
-  const auto members = directory_of(target.source());
+  const auto members = zip::directory_of(target.source());
   return members && std::ranges::find(*members, weights_member, &zip::Member::name) != members->end();
 }
 
 void describe_archive(const lens::Target& target, lens::Catalog& catalog) {
   const lens::Source source = target.source();
-  const auto members = directory_of(source);
+  const auto members = zip::directory_of(source);
   if (!members) return describe_remains(source, catalog);
   const auto has = [&](std::string_view name) { return std::ranges::count(*members, name, &zip::Member::name) > 0; };
   if (!has(weights_member) && (has("model.weights.npz") || !(has("config.json") && has("metadata.json")))) {

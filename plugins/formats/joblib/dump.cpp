@@ -35,7 +35,8 @@ class Dump {
     }
     if (!damage_ && failure) damage_ = damage_of_pickle(*failure);
     objects_.add_to(arrays_, storage, "");
-    add_metadata();
+    if (compression_ != nullptr) catalog_.add_fact("compression", fmt::format(R"("{}")", compression_->name));
+    pth::add_metadata(objects_.root(), catalog_);
     if (damage_) return report_damage();
     objects_.judge_save(content, catalog_);
     note_rest(content);
@@ -100,19 +101,16 @@ class Dump {
   [[nodiscard]] lens::Finding damage_of_pickle(const lens::Error& failure) const {
     const bool is_cut = objects_.ends_early();
     if (compression_ != nullptr) {
-      return {is_cut ? lens::rule_id::truncated : lens::rule_id::malformed,
-              fmt::format("the {} stream is whole, but in its content {}", compression_->name, failure.what()),
-              "",
-              {},
-              file_.name()};
+      return {
+          .rule = is_cut ? lens::rule_id::truncated : lens::rule_id::malformed,
+          .message = fmt::format("the {} stream is whole, but in its content {}", compression_->name, failure.what()),
+          .file = file_.name()};
     }
     if (!is_cut) return {lens::rule_id::malformed, failure.what(), "", {}, file_.name(), end_offset_ - 1};
-    return {lens::rule_id::truncated,
-            fmt::format("the file ends at byte {}, inside its pickle", file_.size()),
-            "",
-            {},
-            file_.name(),
-            file_.size()};
+    return {.rule = lens::rule_id::truncated,
+            .message = fmt::format("the file ends at byte {}, inside its pickle", file_.size()),
+            .file = file_.name(),
+            .offset_bytes = file_.size()};
   }
 
   void report_damage() {
@@ -122,11 +120,6 @@ class Dump {
     damage_->tensors = std::move(is_all_suspect ? names.all : names.lost);
     if (objects_.failure()) damage_->message += ". Any later arrays are lost with their names";
     catalog_.add(*damage_);
-  }
-
-  void add_metadata() {
-    if (compression_ != nullptr) catalog_.add_fact("compression", fmt::format(R"("{}")", compression_->name));
-    pth::add_metadata(objects_.root(), catalog_);
   }
 
   void note_rest(const lens::Source& content) {

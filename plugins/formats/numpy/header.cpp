@@ -17,7 +17,7 @@ Header interpret(const pickle::Node& dict, std::uint64_t data_offset) {
     throw lens::damaged("its header does not give just a descr, a fortran_order and a shape");
   }
   Header header{ndarray::dtype_of_descr(dict.find("descr")), torch::read_shape(dict.find("shape")), {}, data_offset, 0};
-  header.stride_elements = ndarray::dense_strides(header.shape, order.is_true());
+  header.stride_elements = torch::dense_strides(header.shape, order.is_true());
   header.end_offset = lens::checked_add(data_offset, header.array().bytes());
   return header;
 }

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include <lens/sdk/export.hpp>
 
 namespace npy {
@@ -30,7 +28,6 @@ class Walk {
       // The writer goes back to fill in the sizes, so a save that was killed leaves them zero.
       if (zip::read_to_end(file_, *member) && (member->size_bytes > 0 || !is_array(*member))) {
         offset = member->end_offset;
-        if (member->header_offset == whole_bytes_) whole_bytes_ = offset;
         members.whole.push_back(std::move(*member));
       } else {
         offset = member->stored_bytes == 0 ? member->data_offset : file_.size();
@@ -39,8 +36,6 @@ class Walk {
     }
     return members;
   }
-
-  [[nodiscard]] std::uint64_t whole_bytes() const { return whole_bytes_; }
 
  private:
   // The next header of an array, beyond a gap.
@@ -59,7 +54,6 @@ class Walk {
   }
 
   lens::Source file_;
-  std::uint64_t whole_bytes_ = 0;
   std::uint64_t searched_bytes_ = 0;
   std::size_t candidates_ = 0;
 };
@@ -72,9 +66,11 @@ std::string place_of_break(const lens::Source& file, const Members& members, std
 
 // `fault` is empty if there is no directory at all.
 Members salvage(const lens::Source& file, const std::string& fault) {
-  Walk walk(file);
-  Members members = walk.run();
-  const std::uint64_t whole_bytes = walk.whole_bytes();
+  Members members = Walk(file).run();
+  std::uint64_t whole_bytes = 0;
+  for (const zip::Member& member : members.whole) {
+    if (member.header_offset == whole_bytes) whole_bytes = member.end_offset;
+  }
   members.damage = {
       .rule = fault.empty() ? lens::rule_id::truncated : lens::rule_id::malformed,
       .message = fmt::format("{}. {} members were found by their own headers.", fault, members.whole.size()),
@@ -82,14 +78,11 @@ Members salvage(const lens::Source& file, const std::string& fault) {
       .offset_bytes = whole_bytes,
       .length_bytes = file.size() - whole_bytes};
   if (!fault.empty()) return members;
-  constexpr std::uint64_t tail_bytes = 22;
-  const std::string tail = file.read_some(file.size() - std::min(file.size(), tail_bytes), tail_bytes);
   members.damage->message = fmt::format(
       "the file breaks off {}: it has {} bytes, is whole up to byte {}, and lacks the end record that np.load needs. "
       "The names of any later arrays are lost with it.{}",
       place_of_break(file, members, whole_bytes), file.size(), whole_bytes,
-      tail == std::string(tail_bytes, '\0') ? " Its tail is zeros, as in a file that was reserved and never filled."
-                                            : "");
+      zip::ends_in_zeros(file) ? " Its tail is zeros, as in a file that was reserved and never filled." : "");
   return members;
 }
 

@@ -38,7 +38,7 @@ Opened open_member(const lens::Source& file, const zip::Member& member) {
       }
     }
   } catch (const lens::Error& error) {
-    if (!ndarray::is_about_content(error)) throw;
+    if (!pickle::is_about_content(error)) throw;
     opened.failure = error;
   }
   if (opened.content) opened.content->rest();
@@ -129,7 +129,7 @@ class Archive {
                      {content, 0, member.size_bytes, finding ? LENS_CHECKSUM_NONE : LENS_CHECKSUM_CRC32, member.crc},
                      array_name(member));
     } catch (const lens::Error& error) {
-      if (!ndarray::is_about_content(error)) throw;
+      if (!pickle::is_about_content(error)) throw;
       if (!finding) return add_failed(member, std::nullopt, error);
       arrays_.add_lost(array_name(member));
     }
@@ -159,10 +159,10 @@ class Archive {
     std::optional<lens::Finding> finding;
     try {
       if (const std::uint32_t crc = zip::crc32(content); crc != member.crc) {
-        finding =
-            finding_on(member, lens::rule_id::checksum_mismatch,
-                       fmt::format("'{}' has CRC-32 {:08x} where {:08x} was saved, so its bytes changed after the save",
-                                   member.name, crc, member.crc));
+        finding = zip::finding_on(
+            file_, member, lens::rule_id::checksum_mismatch,
+            fmt::format("'{}' has CRC-32 {:08x} where {:08x} was saved, so its bytes changed after the save",
+                        member.name, crc, member.crc));
       }
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DAMAGED) throw;
@@ -173,17 +173,8 @@ class Archive {
   }
 
   [[nodiscard]] lens::Finding unreadable(const zip::Member& member, const lens::Error& error) const {
-    return finding_on(member, lens::rule_id::malformed,
-                      fmt::format("'{}' cannot be read: {}", member.name, error.what()));
-  }
-
-  [[nodiscard]] lens::Finding finding_on(const zip::Member& member, const char* rule, std::string message) const {
-    return {.rule = rule,
-            .message = std::move(message),
-            .file = file_.name(),
-            .offset_bytes = member.header_offset,
-            .length_bytes = member.end_offset - member.header_offset,
-            .key = member.name};
+    return zip::finding_on(file_, member, lens::rule_id::malformed,
+                           fmt::format("'{}' cannot be read: {}", member.name, error.what()));
   }
 
   lens::Source file_;

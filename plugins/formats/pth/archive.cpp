@@ -85,7 +85,7 @@ class Archive {
       is_intact = check_crc(*member, content, "so names, shapes and the arrays inside it may be wrong");
       describe_pickle(content, member->method != zip::stored, stem, prefix);
     } catch (const lens::Error& error) {
-      if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
+      if (!pickle::is_about_content(error)) throw;
       if (!is_intact) return;  // The changed bytes are the cause, and have been reported.
       if (error.status() == LENS_UNSUPPORTED) throw;
       catalog_.add(finding_on(*member, lens::rule_id::malformed,
@@ -152,13 +152,10 @@ class Archive {
   }
 
   [[nodiscard]] lens::Finding finding_on(const zip::Member& member, const char* rule, std::string message) const {
-    return {.rule = rule,
-            .message = std::move(message),
-            .advice = "Copy or download the file again, or use another copy.",
-            .file = source_.name(),
-            .offset_bytes = member.header_offset,
-            .length_bytes = member.end_offset - member.header_offset,
-            .key = std::string(inner_name(member))};
+    lens::Finding finding = zip::finding_on(source_, member, rule, std::move(message));
+    finding.advice = "Copy or download the file again, or use another copy.";
+    finding.key = inner_name(member);
+    return finding;
   }
 
   lens::Source source_;

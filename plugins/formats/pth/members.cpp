@@ -15,7 +15,6 @@ namespace pth {
 namespace {
 
 constexpr std::size_t end_record_bytes = 22;
-constexpr std::size_t zero_tail_bytes = 22;
 constexpr std::size_t search_step_bytes = 256 << 10;
 constexpr std::uint64_t max_remote_search_bytes = 64 << 20;
 constexpr std::size_t max_gaps = 4096;
@@ -58,7 +57,7 @@ Sizes storage_sizes(const lens::Source& source, const zip::Member& member) {
     }
   } catch (const lens::Error& error) {
     // These come up again, and are reported, when the pickle is read for its tensors.
-    if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
+    if (!pickle::is_about_content(error)) throw;
   }
   return sizes;
 }
@@ -137,11 +136,6 @@ std::optional<std::uint64_t> end_of_archive(const lens::Source& source, const Wa
   return walk.end_offset + at + end_record_bytes;
 }
 
-bool ends_in_zeros(const lens::Source& source) {
-  return source.size() >= zero_tail_bytes &&
-         source.read(source.size() - zero_tail_bytes, zero_tail_bytes).find_first_not_of('\0') == std::string::npos;
-}
-
 lens::Finding missing_directory(const lens::Source& source, const Walk& walk) {
   const bool is_past_data = source.read_some(walk.end_offset, 4) == zip::directory_signature;
   const std::string place = is_past_data          ? "in its ZIP directory, after all of the data"
@@ -149,7 +143,7 @@ lens::Finding missing_directory(const lens::Source& source, const Walk& walk) {
                                                   : fmt::format("in '{}'", walk.broken);
   // A file that was cut inside a tensor of zeros ends in zeros too, so this is said with care.
   const char* zeros =
-      ends_in_zeros(source) ? " Its tail is zeros, as in a file that was reserved and never filled." : "";
+      zip::ends_in_zeros(source) ? " Its tail is zeros, as in a file that was reserved and never filled." : "";
   const std::uint64_t first_break = std::min(walk.first_gap, walk.end_offset);
   const std::string later = walk.first_gap == lens::unknown
                                 ? ""

@@ -1,5 +1,4 @@
 // Files written by torch.save and torch.jit.save. docs/formats/pytorch.md says what is read.
-#include <algorithm>
 
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
@@ -13,8 +12,6 @@ namespace pth {
 namespace {
 
 constexpr lens::FileType torch_file{LENS_TYPE_WEIGHTS, "*.pt *.pth *.bin *.ckpt *.pth.tar"};
-
-bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
 bool is_old_tar(std::string_view head) {
   constexpr std::size_t block_bytes = 512;
@@ -34,13 +31,8 @@ bool is_pickle(std::string_view head) {
 
 bool directory_names_torch(const lens::Source& source) {
   if (source.size() == lens::unknown) return false;
-  try {
-    const auto end = zip::find_end(source);
-    return end && find_top_folder(zip::read_directory(source, *end));
-  } catch (const lens::Error& error) {
-    if (error.status() != LENS_DAMAGED) throw;
-    return false;
-  }
+  const auto members = zip::directory_of(source);
+  return members && find_top_folder(*members);
 }
 
 // Never certain, since the data files of a distributed checkpoint begin alike.
@@ -64,8 +56,8 @@ struct Pytorch {
     if (has_legacy_magic(head) || is_old_tar(head)) return LENS_MATCH_CERTAIN;
     if (is_pickle(head)) {
       // A distributed checkpoint's metadata names its class first of all.
-      return contains(head.substr(0, 64), "torch.distributed.checkpoint") ? LENS_MATCH_NONE
-                                                                          : LENS_MATCH_LAST_RESORT + 1;
+      if (head.substr(0, 64).find("torch.distributed.checkpoint") != std::string_view::npos) return LENS_MATCH_NONE;
+      return LENS_MATCH_LAST_RESORT + 1;
     }
     return torch_file.has_name(target.file_name()) ? LENS_MATCH_BY_NAME : LENS_MATCH_NONE;
   }

@@ -51,26 +51,17 @@ std::string why_unknown(const Field& field) {
       field.code);
 }
 
-// Whether the axes that have more than one position lie in row-major order without gaps.
-bool is_row_major(const lens::Shape& shape, const lens::Shape& strides, std::uint64_t expected) {
-  for (std::size_t axis = shape.size(); axis-- > 0; expected *= shape[axis]) {
-    if (shape[axis] != 1 && strides[axis] != expected) return false;
-  }
-  return true;
-}
-
 // For records whose size is no multiple of the field's, which strides cannot describe.
 lens::Encoding field_of_packed_records(const Array& array, const Field& field) {
   const lens::DtypeTraits& traits = lens::traits(field.dtype);
   const std::uint64_t values = torch::element_count(field.shape);
   const std::uint64_t record_bytes = array.dtype.bytes;
-  if (!is_row_major(array.shape, array.stride_elements, 1) ||
-      !is_row_major(field.shape, field.stride_bytes, traits.bytes) || record_bytes > (1 << 20) ||
+  if (!torch::is_row_major(array.shape, array.stride_elements, 1) ||
+      !torch::is_row_major(field.shape, field.stride_bytes, traits.bytes) || record_bytes > (1 << 20) ||
       record_bytes / values > max_packed_bytes_per_value) {
     throw lens::unsupported(
         "it is a field of unaligned records that are in Fortran order, nested in arrays or above the limit of 256 "
-        "bytes "
-        "for each of its values. Save them with align=True");
+        "bytes for each of its values. Save them with align=True");
   }
   const std::size_t word = field.is_big_endian ? traits.bytes / (traits.kind == lens::Kind::complex ? 2 : 1) : 0;
   const auto decode = [record_bytes, word, offset = field.offset_bytes, bytes = values * traits.bytes](
@@ -87,17 +78,6 @@ lens::Encoding field_of_packed_records(const Array& array, const Field& field) {
 }  // namespace
 
 std::uint64_t Array::bytes() const { return lens::checked_multiply(torch::element_count(shape), dtype.bytes); }
-
-lens::Shape dense_strides(const lens::Shape& shape, bool is_fortran) {
-  lens::Shape strides(shape.size());
-  std::uint64_t stride = 1;
-  for (std::size_t i = 0; i < shape.size(); ++i) {
-    const std::size_t axis = is_fortran ? i : shape.size() - 1 - i;
-    strides[axis] = stride;
-    stride = lens::checked_multiply(stride, shape[axis]);
-  }
-  return strides;
-}
 
 void NameLimit::count(std::string_view name) {
   bytes_ += name.size() + bytes_beside_a_name;

@@ -20,8 +20,6 @@ struct Array {
   [[nodiscard]] std::uint64_t bytes() const;
 };
 
-lens::Shape dense_strides(const lens::Shape& shape, bool is_fortran);
-
 // Bytes that hold arrays. They are one storage, so that a compressed stream is read in one pass.
 struct Region {
   lens::Storage storage;

@@ -29,14 +29,8 @@ class Placer {
     const auto bytes = pickle::Bytes::of(pickled.data);
     if (!bytes || array.dtype.has_objects()) throw lens::damaged("it has no data");
     const std::uint64_t size = array.bytes();
-    const bool is_addressed = bytes->offset_bytes() != lens::unknown;
-    const auto loaded = is_addressed ? std::nullopt : bytes->loaded();
-    const std::uint64_t stored = loaded ? loaded->size() : bytes->stored_bytes();
-    // As text, a byte takes one or two.
-    if (loaded || is_addressed ? stored != size : stored < size || stored / 2 > size) {
-      throw lens::damaged(fmt::format("its data does not have the {} bytes that its shape needs", size));
-    }
-    if (!is_addressed) return {std::move(array), decoded(pickled.data, *bytes, size)};
+    bytes->check_size(size);
+    if (bytes->offset_bytes() == lens::unknown) return {std::move(array), decoded(pickled.data, *bytes, size)};
     array.offset_bytes = bytes->offset_bytes();
     lens::checked_add(array.offset_bytes, size);
     return {std::move(array), whole_};
@@ -64,7 +58,7 @@ void Objects::load(pickle::Input& input, const pickle::Document::BuildHook& afte
     failure_ = error;
     ends_early_ = true;
   } catch (const lens::Error& error) {
-    if (!is_about_content(error)) throw;
+    if (!pickle::is_about_content(error)) throw;
     failure_ = error;
   }
 }
@@ -104,7 +98,7 @@ void Objects::add_to(Arrays& arrays, const lens::Storage& whole, std::string_vie
     try {
       placed.emplace(placer.place(*pickled));
     } catch (const lens::Error& error) {
-      if (!is_about_content(error)) throw;
+      if (!pickle::is_about_content(error)) throw;
       error.status() == LENS_UNSUPPORTED && !failure_ ? arrays.add_unread(leaf.name, error.what())
                                                       : arrays.add_lost(leaf.name);
       if (error.status() == LENS_UNSUPPORTED || failure_) continue;

@@ -43,9 +43,4 @@ class Objects {
   bool ends_early_ = false;
 };
 
-// Whether the error says something about the file, and not about the disk, the network or the program.
-inline bool is_about_content(const lens::Error& error) {
-  return error.status() == LENS_DAMAGED || error.status() == LENS_UNSUPPORTED;
-}
-
 }  // namespace ndarray

@@ -1,5 +1,7 @@
 #include "lib/pickle/bytes.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <memory>
 
@@ -42,6 +44,16 @@ std::optional<Bytes> Bytes::of(const Node& node) {
 std::optional<std::string> Bytes::loaded() const {
   if (string_->text().size() != stored_bytes()) return std::nullopt;
   return is_text() ? from_latin1(string_->text()) : std::string(string_->text());
+}
+
+void Bytes::check_size(std::uint64_t size_bytes) const {
+  const bool is_addressed = offset_bytes() != lens::unknown;
+  const auto bytes = is_addressed ? std::nullopt : loaded();
+  const std::uint64_t stored = bytes ? bytes->size() : stored_bytes();
+  // As text, a byte takes one or two.
+  if (bytes || is_addressed ? stored != size_bytes : stored < size_bytes || stored / 2 > size_bytes) {
+    throw lens::damaged(fmt::format("its data does not have the {} bytes that its shape needs", size_bytes));
+  }
 }
 
 std::uint64_t Bytes::count(const lens::Source& pickle) const {

@@ -29,6 +29,9 @@ class Bytes {
   // At least the number of bytes, and exactly that if their offset is known.
   [[nodiscard]] std::uint64_t stored_bytes() const { return string_->size_bytes(); }
 
+  // LENS_DAMAGED if they cannot be the data of an array of this size.
+  void check_size(std::uint64_t size_bytes) const;
+
   // `pickle` is the source that the node was read from. Counting reads the bytes if they are encoded there.
   [[nodiscard]] std::uint64_t count(const lens::Source& pickle) const;
   [[nodiscard]] lens::Source open(const lens::Source& pickle, std::uint64_t expected_bytes = lens::unknown) const;

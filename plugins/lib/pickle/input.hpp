@@ -14,6 +14,11 @@ class EndsEarly : public lens::Error {
   EndsEarly() : lens::Error(LENS_DAMAGED, "the pickle ends before its STOP opcode") {}
 };
 
+// Whether the error says something about the file, and not about the disk, the network or the program.
+inline bool is_about_content(const lens::Error& error) {
+  return error.status() == LENS_DAMAGED || error.status() == LENS_UNSUPPORTED;
+}
+
 // Reads a source forwards through a buffer. A view is valid until the next call.
 class Input {
  public:

@@ -13,7 +13,6 @@
 #include "lib/pth/legacy.hpp"
 #include "lib/pth/payloads.hpp"
 #include "lib/pth/saves.hpp"
-#include "lib/pth/sparse.hpp"
 #include "lib/torch/buffers.hpp"
 #include "lib/torch/numpy.hpp"
 
@@ -66,7 +65,7 @@ class Describer {
       note_mismatch(spec.name, mismatch);
       mark_used(torch::Call::of(*leaf.node).arguments, 3);
     } catch (const lens::Error& error) {
-      if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
+      if (!pickle::is_about_content(error)) throw;
       spec.state = error.status() == LENS_DAMAGED ? LENS_TENSOR_LOST : LENS_TENSOR_UNDECODABLE;
       spec.note = error.what();
       if (spec.state == LENS_TENSOR_LOST) note_malformed(spec, is_listed);
@@ -117,24 +116,10 @@ class Describer {
     const std::uint64_t size = lens::checked_multiply(torch::element_count(spec.shape), lens::traits(type.dtype).bytes);
     const auto bytes = pickle::Bytes::of(array.data);
     if (!bytes) throw lens::unsupported("its data is not given as bytes");
-    const auto loaded = bytes->loaded();
-    const std::uint64_t stored = loaded ? loaded->size() : bytes->stored_bytes();
-    const bool is_addressed = bytes->offset_bytes() != lens::unknown;
-    // As text, a byte takes one or two.
-    if (loaded || is_addressed ? stored != size : stored < size || stored / 2 > size) {
-      throw lens::damaged(fmt::format("its data does not have the {} bytes that its shape needs", size));
-    }
+    bytes->check_size(size);
     const std::pair identity(&array.dtype, &array.data);
     auto known = arrays_.find(identity);
-    if (known == arrays_.end()) {
-      const lens::Storage storage{is_addressed ? pickle_.source : bytes->open(pickle_.source, size),
-                                  is_addressed ? bytes->offset_bytes() : 0,
-                                  size,
-                                  LENS_CHECKSUM_NONE,
-                                  0,
-                                  type.is_big_endian ? std::uint32_t{LENS_STORAGE_BIG_ENDIAN} : 0};
-      known = arrays_.emplace(identity, catalog_.add(storage)).first;
-    }
+    if (known == arrays_.end()) known = arrays_.emplace(identity, add_storage(*bytes, size, type.is_big_endian)).first;
     spec.pieces.push_back({known->second, {0, array.read_strides()}});
   }
 
@@ -148,11 +133,15 @@ class Describer {
     if (needed > rest || buffer.offset_bytes > size) {
       throw lens::damaged(fmt::format("it needs {} bytes, and its buffer has {}", needed, rest));
     }
-    const bool is_addressed = buffer.bytes.offset_bytes() != lens::unknown;
-    lens::Storage storage{is_addressed ? pickle_.source : buffer.bytes.open(pickle_.source, size),
-                          is_addressed ? buffer.bytes.offset_bytes() : 0, size};
-    if (buffer.type.is_big_endian) storage.flags |= LENS_STORAGE_BIG_ENDIAN;
-    spec.pieces.push_back({catalog_.add(storage), {buffer.offset_bytes}});
+    spec.pieces.push_back({add_storage(buffer.bytes, size, buffer.type.is_big_endian), {buffer.offset_bytes}});
+  }
+
+  lens::StorageId add_storage(const pickle::Bytes& bytes, std::uint64_t size, bool is_big_endian) {
+    const bool is_addressed = bytes.offset_bytes() != lens::unknown;
+    lens::Storage storage{is_addressed ? pickle_.source : bytes.open(pickle_.source, size),
+                          is_addressed ? bytes.offset_bytes() : 0, size};
+    if (is_big_endian) storage.flags |= LENS_STORAGE_BIG_ENDIAN;
+    return catalog_.add(storage);
   }
 
   // Bytes that are written as text have to be counted.
@@ -285,7 +274,8 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
 std::vector<std::string> add_leaves(const Pickle& pickle, std::vector<torch::Leaf>& leaves, Storages& storages,
                                     lens::Catalog& catalog) {
   std::vector<std::string> lost = Describer(pickle, storages, catalog).run(leaves);
-  Payloads(catalog).add(pickle, leaves);
+  Payloads payloads(catalog);
+  std::erase_if(leaves, [&](const torch::Leaf& leaf) { return !payloads.add_leaf(pickle, leaf); });
   list_unknown_calls(pickle.document, pickle.source, catalog);
   return lost;
 }

@@ -21,7 +21,7 @@ struct Affine {
 std::vector<double> load_numbers(const StoredView& stored) {
   const std::string elements = stored.load();
   std::vector<double> numbers(stored.count());
-  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = value_at(elements, stored.view.type->dtype, i);
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = torch::value_at(elements, stored.view.type->dtype, i);
   return numbers;
 }
 
@@ -133,7 +133,6 @@ void set_element_type(lens::TensorSpec& spec, const StoredView& stored, const Bi
     spec.pieces.front().layout.stride_elements.clear();
   }
   spec.dtype = type.coding == torch::Coding::plain ? type.dtype : lens_dtype{LENS_F32};
-  spec.dtype_name = type.label;
   if (type.coding == torch::Coding::quantized) {
     spec.encoding = dequantizer(view, bind);
   } else if (type.coding == torch::Coding::float4) {

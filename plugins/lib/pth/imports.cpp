@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include <lens/text.hpp>
 
 #include "lib/torch/calls.hpp"
@@ -47,7 +45,7 @@ void load_checking_imports(const pickle::Document& document, const lens::Source&
   try {
     load();
   } catch (const lens::Error& error) {
-    if (error.status() == LENS_DAMAGED || error.status() == LENS_UNSUPPORTED) check_imports(document, source, catalog);
+    if (pickle::is_about_content(error)) check_imports(document, source, catalog);
     throw;
   }
   check_imports(document, source, catalog);

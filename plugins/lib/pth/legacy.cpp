@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "lib/pth/contents.hpp"
 #include "lib/pth/imports.hpp"
 #include "lib/pth/metadata.hpp"

@@ -64,43 +64,34 @@ bool tells_progress(std::string_view key) {
   return mentions(key, {"epoch", "step", "iteration", "iter", "updates", "loss", "version"});
 }
 
-class Metadata {
- public:
-  void collect(const Node& dict, const std::string& prefix, bool of_progress) {
-    const Node::Items entries = dict.entries();
-    for (std::size_t i = 0; i < entries.size() && entries_.size() < max_metadata_entries; i += 2) {
-      const std::string_view key = entries[i]->text();
-      const Node& value = *entries[i + 1];
-      if (value.is(Kind::object) && !value.callable().path().starts_with("numpy.")) continue;
-      const std::string name = prefix + std::string(key);
-      if (tells_progress(key) != of_progress || std::ranges::count(entries_, name, &Entry::first) > 0) continue;
-      if (auto json = as_json(name, value)) entries_.emplace_back(name, std::move(*json));
-    }
-  }
+using Entry = std::pair<std::string, std::string>;  // a name and its JSON
 
-  void add_to(lens::Catalog& catalog) const {
-    for (const auto& [key, json] : entries_) catalog.add_fact(key, json);
+void collect(const Node& dict, const std::string& prefix, bool of_progress, std::vector<Entry>& found) {
+  const Node::Items entries = dict.entries();
+  for (std::size_t i = 0; i < entries.size() && found.size() < max_metadata_entries; i += 2) {
+    const std::string_view key = entries[i]->text();
+    const Node& value = *entries[i + 1];
+    if (value.is(Kind::object) && !value.callable().path().starts_with("numpy.")) continue;
+    const std::string name = prefix + std::string(key);
+    if (tells_progress(key) != of_progress || std::ranges::count(found, name, &Entry::first) > 0) continue;
+    if (auto json = as_json(name, value)) found.emplace_back(name, std::move(*json));
   }
-
- private:
-  using Entry = std::pair<std::string, std::string>;
-  std::vector<Entry> entries_;
-};
+}
 
 }  // namespace
 
 void add_metadata(const Node& root, lens::Catalog& catalog) {
-  Metadata metadata;
-  metadata.collect(root, "", true);
-  metadata.collect(root, "", false);
+  std::vector<Entry> found;
+  collect(root, "", true, found);
+  collect(root, "", false, found);
   // One level down, as in fairseq's extra_state, the many settings would drown what matters.
   const Node::Items entries = root.entries().first(std::min(root.entries().size(), max_nested_entries));
   for (std::size_t i = 0; i < entries.size(); i += 2) {
     const Node& dict = *entries[i + 1];
     if (dict.entries().empty() || dict.entries().size() > max_nested_entries) continue;
-    metadata.collect(dict, std::string(entries[i]->text()) + ".", true);
+    collect(dict, std::string(entries[i]->text()) + ".", true, found);
   }
-  metadata.add_to(catalog);
+  for (const auto& [name, json] : found) catalog.add_fact(name, json);
 }
 
 }  // namespace pth

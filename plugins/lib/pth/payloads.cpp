@@ -22,24 +22,19 @@ constexpr std::size_t inner_head_bytes = 64;
 // Of torch.save or np.savez, and not compressed, since archives within archives could then multiply without end.
 bool is_readable_archive(const lens::Source& file) {
   try {
-    const auto end = zip::find_end(file);
-    const std::vector<zip::Member> members = end ? zip::read_directory(file, *end) : std::vector<zip::Member>();
+    const auto members = zip::directory_of(file).value_or(std::vector<zip::Member>());
     const auto is_stored = [](const zip::Member& member) { return member.method == zip::stored; };
     const auto is_known = [](const zip::Member& member) {
       return member.name.ends_with("/data.pkl") || member.name.ends_with(".npy");
     };
     return std::ranges::all_of(members, is_stored) && std::ranges::any_of(members, is_known);
   } catch (const lens::Error& error) {
-    if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
+    if (!pickle::is_about_content(error)) throw;
     return false;
   }
 }
 
 }  // namespace
-
-void Payloads::add(const Pickle& pickle, std::vector<torch::Leaf>& leaves) {
-  std::erase_if(leaves, [&](const torch::Leaf& leaf) { return !add_leaf(pickle, leaf); });
-}
 
 bool Payloads::add_leaf(const Pickle& pickle, const torch::Leaf& leaf) {
   switch (leaf.form) {

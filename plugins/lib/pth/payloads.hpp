@@ -16,8 +16,8 @@ class Payloads {
  public:
   explicit Payloads(lens::Catalog& catalog) : catalog_(catalog) {}
 
-  // For the leaves that are no tensors. Removes those that turn out to hold no weights.
-  void add(const Pickle& pickle, std::vector<torch::Leaf>& leaves);
+  // Adds the leaf unless it is a tensor. False if it turns out to hold no weights.
+  bool add_leaf(const Pickle& pickle, const torch::Leaf& leaf);
 
   // A member of an archive. False if it holds no weights.
   bool add_member(const std::string& name, const lens::Source& content);
@@ -33,7 +33,6 @@ class Payloads {
     bool is_latin1 = false;
   };
 
-  bool add_leaf(const Pickle& pickle, const torch::Leaf& leaf);
   void add_list(const lens::Source& source, const torch::Leaf& leaf);
   bool add_string(const Pickle& pickle, const torch::Leaf& leaf);
   std::optional<bool> add_file(const std::string& name, const Range& range);

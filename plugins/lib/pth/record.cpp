@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace pth {
 namespace {
@@ -35,13 +34,6 @@ lens::Storage locate(const Record& record) {
 
 void check_crc(const zip::Member& member, std::uint32_t computed) {
   if (computed != member.crc) throw ChecksumMismatch(member, computed);
-}
-
-template <class Value>
-double read_as(std::string_view elements, std::size_t index) {
-  Value value{};
-  std::memcpy(&value, elements.data() + index * sizeof value, sizeof value);
-  return static_cast<double>(value);
 }
 
 std::string gather(std::string_view storage, const torch::View& view) {
@@ -106,21 +98,6 @@ std::string StoredView::load() const {
     for (std::size_t at = 0; at < bytes.size(); at += width) std::reverse(&bytes[at], &bytes[at] + width);
   }
   return bytes;
-}
-
-double value_at(std::string_view elements, lens_dtype dtype, std::size_t index) {
-  switch (dtype) {
-    case LENS_F64: return read_as<double>(elements, index);
-    case LENS_F32: return read_as<float>(elements, index);
-    case LENS_I64: return read_as<std::int64_t>(elements, index);
-    case LENS_I32: return read_as<std::int32_t>(elements, index);
-    default: break;
-  }
-  const lens::DtypeTraits& traits = lens::traits(dtype);
-  if (traits.bytes > 2) throw lens::unsupported(fmt::format("it is made from a tensor of {}", traits.name));
-  const double bits =
-      traits.bytes == 2 ? read_as<std::uint16_t>(elements, index) : read_as<std::uint8_t>(elements, index);
-  return lens::pattern_value(dtype, static_cast<std::uint16_t>(bits));
 }
 
 }  // namespace pth

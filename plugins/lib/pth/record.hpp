@@ -43,7 +43,4 @@ struct StoredView {
   void check_loadable() const;
 };
 
-// An element of what `StoredView::load` gave. Real types only.
-double value_at(std::string_view elements, lens_dtype dtype, std::size_t index);
-
 }  // namespace pth

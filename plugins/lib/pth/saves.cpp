@@ -120,7 +120,7 @@ std::optional<torch::Shape> shape_of(const torch::Leaf& leaf) {
     if (auto view = torch::read_view(torch::Call::of(*leaf.node))) return std::move(view->shape);
   } catch (const lens::Error& error) {
     // These have been reported with the tensor.
-    if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
+    if (!pickle::is_about_content(error)) throw;
   }
   return std::nullopt;
 }

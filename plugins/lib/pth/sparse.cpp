@@ -1,11 +1,10 @@
-#include "lib/pth/sparse.hpp"
-
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
+#include "lib/pth/encodings.hpp"
 #include "lib/pth/lazy.hpp"
 
 namespace pth {
@@ -48,7 +47,7 @@ class Indices {
   explicit Indices(const StoredView& stored) : elements_(stored.load()), dtype_(stored.view.type->dtype) {}
 
   [[nodiscard]] std::uint64_t below(std::uint64_t limit, std::size_t at) const {
-    const double index = value_at(elements_, dtype_, at);
+    const double index = torch::value_at(elements_, dtype_, at);
     require(index >= 0 && index < static_cast<double>(limit));
     return static_cast<std::uint64_t>(index);
   }

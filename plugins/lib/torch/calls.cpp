@@ -1,6 +1,5 @@
 #include "lib/torch/calls.hpp"
 
-#include <algorithm>
 #include <array>
 #include <cctype>
 #include <set>

@@ -1,9 +1,13 @@
 #include "lib/torch/dtypes.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include <lens/sdk/dtype.hpp>
+#include <lens/sdk/error.hpp>
 
 namespace torch {
 namespace {
@@ -49,6 +53,13 @@ const ElementType* find(std::string_view ElementType::*field, std::string_view v
   return value.empty() || found == types.end() ? nullptr : &*found;
 }
 
+template <class Value>
+double read_as(std::string_view elements, std::size_t index) {
+  Value value{};
+  std::memcpy(&value, elements.data() + index * sizeof value, sizeof value);
+  return static_cast<double>(value);
+}
+
 }  // namespace
 
 std::uint64_t ElementType::bytes() const { return lens::traits(dtype).bytes; }
@@ -58,6 +69,21 @@ const ElementType* type_named(std::string_view name) { return find(&ElementType:
 const ElementType* type_of_storage(std::string_view class_name) {
   if (class_name == "UntypedStorage" || class_name == "_UntypedStorage") return type_named("uint8");
   return find(&ElementType::storage_class, class_name);
+}
+
+double value_at(std::string_view elements, lens_dtype dtype, std::size_t index) {
+  switch (dtype) {
+    case LENS_F64: return read_as<double>(elements, index);
+    case LENS_F32: return read_as<float>(elements, index);
+    case LENS_I64: return read_as<std::int64_t>(elements, index);
+    case LENS_I32: return read_as<std::int32_t>(elements, index);
+    default: break;
+  }
+  const lens::DtypeTraits& traits = lens::traits(dtype);
+  if (traits.bytes > 2) throw lens::unsupported(fmt::format("it is made from a tensor of {}", traits.name));
+  const double bits =
+      traits.bytes == 2 ? read_as<std::uint16_t>(elements, index) : read_as<std::uint8_t>(elements, index);
+  return lens::pattern_value(dtype, static_cast<std::uint16_t>(bits));
 }
 
 }  // namespace torch

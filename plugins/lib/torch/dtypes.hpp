@@ -24,4 +24,7 @@ struct ElementType {
 const ElementType* type_named(std::string_view name);
 const ElementType* type_of_storage(std::string_view class_name);
 
+// One of some little-endian elements. Real types only.
+double value_at(std::string_view elements, lens_dtype dtype, std::size_t index);
+
 }  // namespace torch

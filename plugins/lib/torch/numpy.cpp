@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <numeric>
 
 #include <lens/sdk/dtype.hpp>
@@ -39,13 +38,6 @@ constexpr auto codes = std::to_array<Code>({{"f2", LENS_F16},
 
 std::string_view numpy_name(const Node& object) {
   return object.callable().path().starts_with("numpy.") ? object.callable().name() : std::string_view();
-}
-
-template <class Value>
-double as_double(const std::string& bytes) {
-  Value value{};
-  std::memcpy(&value, bytes.data(), sizeof value);
-  return static_cast<double>(value);
 }
 
 std::optional<Array> pickled_array(const Node& node) {
@@ -102,14 +94,7 @@ Shape Array::read_shape() const {
 }
 
 Shape Array::read_strides() const {
-  const Shape sizes = torch::read_shape(shape);
-  Shape strides(sizes.size());
-  std::uint64_t stride = 1;
-  for (std::size_t i = 0; i < sizes.size(); ++i) {
-    const std::size_t axis = is_fortran ? i : sizes.size() - 1 - i;
-    strides[axis] = stride;
-    stride = lens::checked_multiply(stride, sizes[axis]);
-  }
+  Shape strides = dense_strides(torch::read_shape(shape), is_fortran);
   if (axis_order.is(Kind::none)) return strides;
   Shape ordered;
   for (const std::uint64_t axis : torch::read_shape(axis_order)) {
@@ -139,16 +124,8 @@ std::optional<double> scalar_value(const Node& node) {
   const auto stored = pickle::Bytes::of(node.arguments()[1]);
   const auto bytes = stored && stored->stored_bytes() <= 2 * sizeof(double) ? stored->loaded() : std::nullopt;
   if (!type || type->is_big_endian || !bytes || bytes->size() != lens::traits(type->dtype).bytes) return std::nullopt;
-  switch (type->dtype) {
-    case LENS_F16:
-    case LENS_BF16:
-      return lens::pattern_value(type->dtype, static_cast<std::uint16_t>(as_double<std::uint16_t>(*bytes)));
-    case LENS_F64: return as_double<double>(*bytes);
-    case LENS_F32: return as_double<float>(*bytes);
-    case LENS_I64: return as_double<std::int64_t>(*bytes);
-    case LENS_I32: return as_double<std::int32_t>(*bytes);
-    default: return std::nullopt;
-  }
+  constexpr auto read = std::to_array<lens_dtype>({LENS_F16, LENS_BF16, LENS_F32, LENS_F64, LENS_I32, LENS_I64});
+  return std::ranges::count(read, type->dtype) > 0 ? std::optional(value_at(*bytes, type->dtype, 0)) : std::nullopt;
 }
 
 }  // namespace torch::numpy

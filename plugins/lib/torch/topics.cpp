@@ -24,8 +24,7 @@ constexpr auto topic_words = std::to_array<TopicWords>({
     {Topic::record,
      "history histories loss losses logs logger metric metrics scores accuracy accuracies acc accs perplexity ppl "
      "rewards results per_class train_stats training_stats grad_norm grad_norms learning_rates meters message_hub "
-     "callbacks "
-     "loops args hparams hyper_parameters hyperparameters config cfg param_grid param_distributions",
+     "callbacks loops args hparams hyper_parameters hyperparameters config cfg param_grid param_distributions",
      "log hist curve curves score result lr"},
 });
 

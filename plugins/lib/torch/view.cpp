@@ -73,14 +73,7 @@ std::uint64_t View::end() const {
   return lens::checked_add(last, 1);
 }
 
-bool View::is_row_major() const {
-  if (element_count(shape) == 0) return true;
-  std::uint64_t expected = 1;
-  for (std::size_t axis = shape.size(); axis-- > 0; expected *= shape[axis]) {
-    if (shape[axis] != 1 && strides[axis] != expected) return false;
-  }
-  return true;
-}
+bool View::is_row_major() const { return element_count(shape) == 0 || torch::is_row_major(shape, strides, 1); }
 
 std::optional<View> read_view(const Call& call) {
   return call.torch_name().starts_with("_rebuild_parameter") ? read_strided(Call::of(call.arguments[0]))
@@ -116,6 +109,24 @@ std::uint64_t element_count(const Shape& shape) {
   std::uint64_t count = 1;
   for (const std::uint64_t size : shape) count = lens::checked_multiply(count, size);
   return count;
+}
+
+Shape dense_strides(const Shape& shape, bool is_fortran) {
+  Shape strides(shape.size());
+  std::uint64_t stride = 1;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    const std::size_t axis = is_fortran ? i : shape.size() - 1 - i;
+    strides[axis] = stride;
+    stride = lens::checked_multiply(stride, shape[axis]);
+  }
+  return strides;
+}
+
+bool is_row_major(const Shape& shape, const Shape& strides, std::uint64_t expected) {
+  for (std::size_t axis = shape.size(); axis-- > 0; expected *= shape[axis]) {
+    if (shape[axis] != 1 && strides[axis] != expected) return false;
+  }
+  return true;
 }
 
 }  // namespace torch

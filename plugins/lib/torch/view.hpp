@@ -61,5 +61,8 @@ std::uint64_t read_size(const pickle::Node& node);
 Shape read_shape(const pickle::Node& node);
 const ElementType& read_dtype(const pickle::Node& node);
 std::uint64_t element_count(const Shape& shape);
+Shape dense_strides(const Shape& shape, bool is_fortran);
+// Whether the axes that have more than one position lie in row-major order without gaps. `expected` is the last stride.
+bool is_row_major(const Shape& shape, const Shape& strides, std::uint64_t expected);
 
 }  // namespace torch

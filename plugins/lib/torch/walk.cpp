@@ -191,8 +191,7 @@ class Walker {
   }
 
   void visit_local_part(const Node& tensor) {
-    const Role outer = role_;
-    if (role_ == Role::tensor) role_ = Role::local_part;
+    const Role outer = std::exchange(role_, role_ == Role::tensor ? Role::local_part : role_);
     visit(tensor);
     role_ = outer;
   }

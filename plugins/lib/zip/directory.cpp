@@ -99,6 +99,11 @@ std::optional<End> find_end(const lens::Source& source) {
   return find_end_within(source, end64_bytes + locator_bytes + end_bytes + max_comment_bytes);
 }
 
+bool ends_in_zeros(const lens::Source& source) {
+  return source.size() >= end_bytes &&
+         source.read(source.size() - end_bytes, end_bytes).find_first_not_of('\0') == std::string::npos;
+}
+
 std::vector<Member> read_directory(const lens::Source& source, const End& end) {
   if (lens::checked_add(end.directory_offset, end.directory_bytes) != end.records_offset) {
     throw lens::damaged(fmt::format("the ZIP directory should end at byte {} but ends at byte {}",
@@ -124,6 +129,15 @@ std::vector<Member> read_directory(const lens::Source& source, const End& end) {
   }
   set_ends(members, end.directory_offset);
   return members;
+}
+
+std::optional<std::vector<Member>> directory_of(const lens::Source& source) {
+  try {
+    if (const auto end = find_end(source)) return read_directory(source, *end);
+  } catch (const lens::Error& error) {
+    if (error.status() != LENS_DAMAGED) throw;
+  }
+  return std::nullopt;
 }
 
 }  // namespace zip

@@ -113,6 +113,15 @@ lens::Source open(const lens::Source& source, const Member& member) {
   return member.method == stored ? data : data.decode(codecs::deflate(), member.size_bytes);
 }
 
+lens::Finding finding_on(const lens::Source& source, const Member& member, const char* rule, std::string message) {
+  return {.rule = rule,
+          .message = std::move(message),
+          .file = source.name(),
+          .offset_bytes = member.header_offset,
+          .length_bytes = member.end_offset - member.header_offset,
+          .key = member.name};
+}
+
 std::uint32_t crc32(std::string_view bytes, std::uint32_t so_far) {
   return crc32_gzip_refl(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <lens/sdk/finding.hpp>
 #include <lens/sdk/source.hpp>
 
 namespace zip {
@@ -46,8 +47,14 @@ struct End {
 // The last end record in the source's tail. Nothing if there is none, as in a file that was cut short.
 std::optional<End> find_end(const lens::Source& source);
 
+// Whether there are zeros where the end record would be.
+bool ends_in_zeros(const lens::Source& source);
+
 // The members in file order. The archive must begin where the source does.
 std::vector<Member> read_directory(const lens::Source& source, const End& end);
+
+// The same by the last end record. Nothing if the directory is lost or damaged.
+std::optional<std::vector<Member>> directory_of(const lens::Source& source);
 
 // The local header at `offset`, or nothing if no whole one is there. With a descriptor, the sizes and the CRC are
 // unset.
@@ -62,6 +69,9 @@ std::uint64_t locate(const lens::Source& source, const Member& member);
 
 // The member's content. LENS_UNSUPPORTED if it is encrypted, or compressed by anything but deflate.
 lens::Source open(const lens::Source& source, const Member& member);
+
+// Its place is the member's bytes, and its key the member's name.
+lens::Finding finding_on(const lens::Source& source, const Member& member, const char* rule, std::string message);
 
 std::uint32_t crc32(std::string_view bytes, std::uint32_t so_far = 0);
 std::uint32_t crc32(const lens::Source& content);
