@@ -43,14 +43,6 @@ Grouping read_grouping(const Layout& layout, const Parts& parts, const std::stri
   return {0, std::move(group_of)};
 }
 
-void add_offsets(const float* offsets, std::size_t group_columns, std::span<float> row) {
-  for (; !row.empty(); ++offsets) {
-    const std::span<float> group = row.first(std::min(group_columns, row.size()));
-    for (float& value : group) value += *offsets;
-    row = row.subspan(group.size());
-  }
-}
-
 class Decoder {
  public:
   Decoder(const Layout& layout, const WeightSpec& weight, std::shared_ptr<BandCache> cache)
@@ -86,7 +78,12 @@ class Decoder {
     } else {
       dequantize_shuffled(codes, factors.factors(row), grouping.shuffled.data(), out);
     }
-    if (layout_.offsets) add_offsets(factors.offsets(row), layout_.group_columns, out);
+    if (layout_.offsets) {
+      quantization::for_each_segment(0, out, layout_.group_columns, [&](const quantization::Segment& group) {
+        const float offset = factors.offsets(row)[group.row];
+        for (float& value : group.out) value += offset;
+      });
+    }
     if (layout_.rotation != 0) rotate(out, layout_.rotation);
   }
 

@@ -32,76 +32,60 @@ integer::Part float_list(const std::optional<Taken>& tensor, std::string_view wh
   return part;
 }
 
-class FourBitLayer {
- public:
-  FourBitLayer(Candidate& candidate, const Json& state) : candidate_(candidate), state_(state) {
-    const std::string leaf(leaf_of(candidate.codes().name()));
-    nested_absmax_ = candidate.take(leaf + ".nested_absmax", tag::zero_start);
-    nested_table_ = candidate.take(leaf + ".nested_quant_map", table_tags);
-    is_nested_ = nested_absmax_ || state["nested_blocksize"];
-    absmax_ = candidate.take(leaf + ".absmax", is_nested_ ? record_tags : tag::block_scale);
-    table_ = candidate.take(leaf + ".quant_map", table_tags);
+// Gives the weight its true shape, and returns the number of its values.
+std::uint64_t read_shape(Candidate& candidate, const Json& state) {
+  const Tensor& codes = candidate.codes();
+  std::vector<std::uint64_t> shape;
+  std::uint64_t count = 1;
+  bool is_sound = !state["shape"].members().empty() && state["shape"].members().size() <= LENS_MAX_RANK;
+  for (const Json& length : state["shape"].members()) {
+    shape.push_back(std::max<std::int64_t>(length.integer().value_or(0), 0));
+    is_sound &= shape.back() > 0 && !__builtin_mul_overflow(count, shape.back(), &count);
   }
+  if (!is_sound) throw Refusal("its quant_state gives no valid shape");
+  if (divide_up(count, 2 * traits(codes.dtype()).bytes) != codes.element_count()) {
+    throw Refusal(fmt::format("{}, which does not fit the shape {} in its quant_state", integer::description(codes),
+                              bracketed(shape)));
+  }
+  candidate.weight().shape = shape;
+  return count;
+}
 
-  FourBit decoder() {
-    if (!state_) throw Refusal("its quant_state, which holds its true shape, is missing or cannot be read");
-    const std::string& type = candidate_.weight().scheme;
-    if (!has_word("nf4 fp4", type)) throw Refusal(fmt::format("the bitsandbytes type '{}' is not decoded", type));
-    const std::uint64_t count = read_shape();
-    FourBit layout{.element_bytes = traits(candidate_.codes().dtype()).bytes,
-                   .block_size = block_size(state_, "blocksize"),
-                   .absmax = {},
-                   .table = float_list(table_, "quant_map", 16)};
-    const std::uint64_t blocks = divide_up(count, layout.block_size);
-    if (!is_nested_) {
-      layout.absmax = float_list(absmax_, "absmax", blocks);
-      return layout;
-    }
-    if (!absmax_) throw Refusal("it has no absmax");
-    require(*absmax_, LENS_U8, {blocks});
-    layout.absmax = absmax_->part;
-    layout.nested = nested(blocks);
+// Takes all parts first, so that they belong to the weight even if it is refused.
+FourBit four_bit_decoder(Candidate& candidate, const Json& state) {
+  const std::string leaf(leaf_of(candidate.codes().name()));
+  const std::optional<Taken> nested_absmax = candidate.take(leaf + ".nested_absmax", tag::zero_start);
+  const std::optional<Taken> nested_table = candidate.take(leaf + ".nested_quant_map", table_tags);
+  const bool is_nested = nested_absmax || state["nested_blocksize"];
+  const std::optional<Taken> absmax = candidate.take(leaf + ".absmax", is_nested ? record_tags : tag::block_scale);
+  const std::optional<Taken> table = candidate.take(leaf + ".quant_map", table_tags);
+
+  if (!state) throw Refusal("its quant_state, which holds its true shape, is missing or cannot be read");
+  const std::string& type = candidate.weight().scheme;
+  if (!has_word("nf4 fp4", type)) throw Refusal(fmt::format("the bitsandbytes type '{}' is not decoded", type));
+  const std::uint64_t count = read_shape(candidate, state);
+  FourBit layout{.element_bytes = traits(candidate.codes().dtype()).bytes,
+                 .block_size = block_size(state, "blocksize"),
+                 .absmax = {},
+                 .table = float_list(table, "quant_map", 16)};
+  const std::uint64_t blocks = divide_up(count, layout.block_size);
+  if (!is_nested) {
+    layout.absmax = float_list(absmax, "absmax", blocks);
     return layout;
   }
 
- private:
-  // Returns the number of values.
-  std::uint64_t read_shape() {
-    const Tensor& codes = candidate_.codes();
-    std::vector<std::uint64_t> shape;
-    std::uint64_t count = 1;
-    bool is_sound = !state_["shape"].members().empty() && state_["shape"].members().size() <= LENS_MAX_RANK;
-    for (const Json& length : state_["shape"].members()) {
-      shape.push_back(std::max<std::int64_t>(length.integer().value_or(0), 0));
-      is_sound &= shape.back() > 0 && !__builtin_mul_overflow(count, shape.back(), &count);
-    }
-    if (!is_sound) throw Refusal("its quant_state gives no valid shape");
-    if (divide_up(count, 2 * traits(codes.dtype()).bytes) != codes.element_count()) {
-      throw Refusal(fmt::format("{}, which does not fit the shape {} in its quant_state", integer::description(codes),
-                                bracketed(shape)));
-    }
-    candidate_.weight().shape = shape;
-    return count;
-  }
-
-  [[nodiscard]] Nested nested(std::uint64_t blocks) const {
-    const std::uint64_t size = block_size(state_, "nested_blocksize");
-    const std::optional<double> offset = state_["nested_offset"].number();
-    if (!offset) throw Refusal("its quant_state gives no finite nested_offset");
-    return {.absmax = float_list(nested_absmax_, "nested_absmax", divide_up(blocks, size)),
-            .table = float_list(nested_table_, "nested_quant_map", 256),
-            .block_size = size,
-            .offset = static_cast<float>(*offset)};
-  }
-
-  Candidate& candidate_;
-  const Json& state_;
-  std::optional<Taken> absmax_;
-  std::optional<Taken> table_;
-  std::optional<Taken> nested_absmax_;
-  std::optional<Taken> nested_table_;
-  bool is_nested_;
-};
+  if (!absmax) throw Refusal("it has no absmax");
+  require(*absmax, LENS_U8, {blocks});
+  layout.absmax = absmax->part;
+  const std::uint64_t nested_size = block_size(state, "nested_blocksize");
+  const std::optional<double> offset = state["nested_offset"].number();
+  if (!offset) throw Refusal("its quant_state gives no finite nested_offset");
+  layout.nested = {.absmax = float_list(nested_absmax, "nested_absmax", divide_up(blocks, nested_size)),
+                   .table = float_list(nested_table, "nested_quant_map", 256),
+                   .block_size = nested_size,
+                   .offset = static_cast<float>(*offset)};
+  return layout;
+}
 
 // The free tensor whose name is that of `part` up to `length`.
 std::optional<Tensor> owner(const Survey& checkpoint, const Tensor& part, std::size_t length) {
@@ -113,8 +97,7 @@ void add_four_bit(Survey& checkpoint, const Tensor& codes, std::string_view type
   Candidate candidate(checkpoint, codes, std::string(type));
   candidate.weight().name = codes.name();
   candidate.take(fmt::format("{}{}{}", leaf_of(codes.name()), state_infix, type), record_tags);
-  FourBitLayer layer(candidate, state);
-  candidate.add([&] { return layer.decoder(); });
+  candidate.add([&] { return four_bit_decoder(candidate, state); });
 }
 
 // The search for missing scales that serves all schemes goes by dtype, so it passes over codes labelled as floats.

@@ -97,13 +97,7 @@ void add_unpacked(Survey& checkpoint, Declarations& declarations, const Tensor& 
     }
     Layout layout = signed_rows(candidate, 8);
     config.describe_scales(candidate, scales, g_idx, layout);
-    if (zero_points) {
-      require(*zero_points, LENS_I8, {scales->shape().begin(), scales->shape().end()});
-      layout.zero_points = ZeroPoints::plain;
-      layout.zero_points_part = zero_points->part.index;
-    } else if (config.needs_zero_points) {
-      throw Refusal("the config says that it is asymmetric, but it has no zero points");
-    }
+    config.describe_zero_points(zero_points, *scales, layout);
     return layout;
   });
 }

@@ -72,4 +72,15 @@ void ConfigGroups::describe_scales(Candidate& candidate, const std::optional<Tak
   }
 }
 
+void ConfigGroups::describe_zero_points(const std::optional<Taken>& zero_points, const Tensor& scales,
+                                        Layout& layout) const {
+  if (zero_points) {
+    require(*zero_points, LENS_I8, {scales.shape().begin(), scales.shape().end()});
+    layout.zero_points = ZeroPoints::plain;
+    layout.zero_points_part = zero_points->part.index;
+  } else if (needs_zero_points) {
+    throw Refusal("the config says that it is asymmetric, but it has no zero points");
+  }
+}
+
 }  // namespace lens::integer

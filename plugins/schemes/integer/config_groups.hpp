@@ -13,6 +13,8 @@ struct ConfigGroups {
   // Fits the scales, and any g_idx, to a layout that has its rows and columns, or throws a Refusal.
   void describe_scales(Candidate& candidate, const std::optional<Taken>& scales, const std::optional<Taken>& g_idx,
                        Layout& layout) const;
+  // The same for any zero points that are not packed.
+  void describe_zero_points(const std::optional<Taken>& zero_points, const Tensor& scales, Layout& layout) const;
 
   std::vector<unsigned> widths;
   std::vector<std::uint64_t> group_columns;

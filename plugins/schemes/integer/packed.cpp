@@ -38,76 +38,57 @@ std::vector<std::vector<std::uint64_t>> read_shapes(const Survey& checkpoint, st
   return shapes;
 }
 
-class PackedLayer {
- public:
-  PackedLayer(Candidate& candidate, const ConfigGroups& config)
-      : candidate_(candidate),
-        config_(config),
-        scales_(candidate.take_scales("weight_scale")),
-        zero_points_(candidate.take("weight_zero_point", record_tags)),
-        g_idx_(candidate.take("weight_g_idx", record_tags)),
-        is_marlin_(candidate.take_scales("scale_packed")) {
-    candidate.take("weight_shape", record_tags);
-    if (is_marlin_) candidate.take("meta", record_tags);
+std::vector<unsigned> widths_that_fit(const ConfigGroups& config, std::uint64_t columns, std::uint64_t words) {
+  std::vector<unsigned> widths = config.widths.empty() ? std::vector{1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U} : config.widths;
+  std::erase_if(widths, [&](unsigned bits) { return words_for(columns, bits) != words; });
+  return widths;
+}
+
+void describe_packed_zero_points(const Taken& zero_points, std::vector<std::uint64_t> shape, Layout& layout) {
+  std::uint64_t& rows = shape[shape.size() - 2];
+  if (layout.rows_per_scale != 1 || (rows != layout.rows && rows * layout.bits % word_bits != 0)) {
+    throw Refusal(description(zero_points) + ", a packing of zero points that is not decoded");
+  }
+  rows = words_for(rows, layout.bits);
+  shape.back() = layout.groups;
+  require(zero_points, LENS_I32, shape);
+  layout.zero_points = ZeroPoints::columns;
+  layout.zero_points_part = zero_points.part.index;
+}
+
+// Takes all parts first, so that they belong to the weight even if it is refused.
+Layout packed_layout(Candidate& candidate, const ConfigGroups& config, const std::vector<std::uint64_t>& shape) {
+  const std::optional<Taken> scales = candidate.take_scales("weight_scale");
+  const std::optional<Taken> zero_points = candidate.take("weight_zero_point", record_tags);
+  const std::optional<Taken> g_idx = candidate.take("weight_g_idx", record_tags);
+  const bool is_marlin = candidate.take_scales("scale_packed").has_value();
+  candidate.take("weight_shape", record_tags);
+  if (is_marlin) {
+    candidate.take("meta", record_tags);
+    throw Refusal("it has the marlin-24 layout, which is not decoded");
   }
 
-  Layout layout(const std::vector<std::uint64_t>& shape) {
-    if (is_marlin_) throw Refusal("it has the marlin-24 layout, which is not decoded");
-    const Tensor& codes = candidate_.codes();
-    const Matrix words = matrix_of(codes);
-    if (shape.empty()) throw Refusal("its true shape is unknown, because weight_shape is missing or cannot be read");
-    const bool has_rows = std::equal(shape.begin(), shape.end() - 1, codes.shape().begin(), codes.shape().end() - 1);
-    const std::vector<unsigned> widths = widths_that_fit(shape.back(), words.columns);
-    if (!has_rows || widths.empty()) {
-      throw Refusal(fmt::format("{}, which does not fit the weight_shape {}", description(codes), bracketed(shape)));
-    }
-    candidate_.weight().shape = shape;
-    if (widths.size() > 1) throw Refusal(fmt::format("codes of {} and of {} bits both fit it", widths[0], widths[1]));
-    candidate_.weight().scheme = scheme_name(widths.front());
-
-    Layout layout{.rows = words.rows, .columns = shape.back(), .bits = widths.front(), .element_bytes = 4};
-    config_.describe_scales(candidate_, scales_, g_idx_, layout);
-    describe_zero_points(layout);
-    return layout;
+  const Tensor& codes = candidate.codes();
+  const Matrix words = matrix_of(codes);
+  if (shape.empty()) throw Refusal("its true shape is unknown, because weight_shape is missing or cannot be read");
+  const bool has_rows = std::equal(shape.begin(), shape.end() - 1, codes.shape().begin(), codes.shape().end() - 1);
+  const std::vector<unsigned> widths = widths_that_fit(config, shape.back(), words.columns);
+  if (!has_rows || widths.empty()) {
+    throw Refusal(fmt::format("{}, which does not fit the weight_shape {}", description(codes), bracketed(shape)));
   }
+  candidate.weight().shape = shape;
+  if (widths.size() > 1) throw Refusal(fmt::format("codes of {} and of {} bits both fit it", widths[0], widths[1]));
+  candidate.weight().scheme = scheme_name(widths.front());
 
- private:
-  [[nodiscard]] std::vector<unsigned> widths_that_fit(std::uint64_t columns, std::uint64_t words) const {
-    std::vector<unsigned> widths =
-        config_.widths.empty() ? std::vector{1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U} : config_.widths;
-    std::erase_if(widths, [&](unsigned bits) { return words_for(columns, bits) != words; });
-    return widths;
+  Layout layout{.rows = words.rows, .columns = shape.back(), .bits = widths.front(), .element_bytes = 4};
+  config.describe_scales(candidate, scales, g_idx, layout);
+  if (zero_points && zero_points->dtype() != LENS_I8) {
+    describe_packed_zero_points(*zero_points, shape, layout);
+  } else {
+    config.describe_zero_points(zero_points, *scales, layout);
   }
-
-  void describe_zero_points(Layout& layout) const {
-    if (!zero_points_) {
-      if (config_.needs_zero_points) throw Refusal("the config says that it is asymmetric, but it has no zero points");
-      return;
-    }
-    layout.zero_points_part = zero_points_->part.index;
-    if (zero_points_->dtype() == LENS_I8) {
-      require(*zero_points_, LENS_I8, {scales_->shape().begin(), scales_->shape().end()});
-      layout.zero_points = ZeroPoints::plain;
-      return;
-    }
-    std::vector<std::uint64_t> expected = candidate_.weight().shape;
-    std::uint64_t& rows = expected[expected.size() - 2];
-    if (layout.rows_per_scale != 1 || (rows != layout.rows && rows * layout.bits % word_bits != 0)) {
-      throw Refusal(description(*zero_points_) + ", a packing of zero points that is not decoded");
-    }
-    rows = words_for(rows, layout.bits);
-    expected.back() = layout.groups;
-    require(*zero_points_, LENS_I32, expected);
-    layout.zero_points = ZeroPoints::columns;
-  }
-
-  Candidate& candidate_;
-  const ConfigGroups& config_;
-  std::optional<Taken> scales_;
-  std::optional<Taken> zero_points_;
-  std::optional<Taken> g_idx_;
-  bool is_marlin_;
-};
+  return layout;
+}
 
 }  // namespace
 
@@ -116,8 +97,7 @@ void recognise_packed(Survey& checkpoint, Declarations& declarations, std::span<
   for (std::size_t i = 0; i < codes.size(); ++i) {
     const ConfigGroups config(declarations.config(codes[i]));
     Candidate candidate(checkpoint, codes[i], scheme_name(config.widths.empty() ? 4 : config.widths.front()));
-    PackedLayer layer(candidate, config);
-    candidate.add_layout([&] { return layer.layout(shapes[i]); });
+    candidate.add_layout([&] { return packed_layout(candidate, config, shapes[i]); });
   }
 }
 

@@ -57,40 +57,26 @@ std::optional<ZeroPoints> version_shown_by(std::string_view qzeros, unsigned bit
   return are_all(middle) ? std::optional(ZeroPoints::gptq_v2) : std::nullopt;
 }
 
-// One version holds for a whole checkpoint, so the smallest `qzeros` speaks for all. It is read only if asked about.
-class VersionHint {
- public:
-  VersionHint(const Survey& checkpoint, std::span<const Tensor> codes) : checkpoint_(checkpoint), codes_(codes) {}
-
-  std::optional<ZeroPoints> get() {
-    if (!std::exchange(is_read_, true)) read();
-    return version_;
-  }
-
- private:
-  void read() {
-    std::optional<Tensor> smallest;
-    unsigned bits = 0;
-    for (const Tensor& qweight : codes_) {
-      const std::optional<Tensor> qzeros = checkpoint_.find(std::string(prefix_of(qweight.name())) + "qzeros");
-      if (!qzeros || qzeros->dtype() != LENS_I32 || qzeros->element_count() == 0) continue;
-      if (smallest && smallest->element_count() <= qzeros->element_count()) continue;
-      for (const unsigned width : {2, 3, 4, 8}) {
-        if (words_for(qweight.row_length(), width) == qzeros->row_length()) smallest = qzeros, bits = width;
-      }
+// One version holds for a whole checkpoint, so the smallest `qzeros` speaks for all.
+std::optional<ZeroPoints> read_version(const Survey& checkpoint, std::span<const Tensor> codes) {
+  std::optional<Tensor> smallest;
+  unsigned bits = 0;
+  for (const Tensor& qweight : codes) {
+    const std::optional<Tensor> qzeros = checkpoint.find(std::string(prefix_of(qweight.name())) + "qzeros");
+    if (!qzeros || qzeros->dtype() != LENS_I32 || qzeros->element_count() == 0) continue;
+    if (smallest && smallest->element_count() <= qzeros->element_count()) continue;
+    for (const unsigned width : {2, 3, 4, 8}) {
+      if (words_for(qweight.row_length(), width) == qzeros->row_length()) smallest = qzeros, bits = width;
     }
-    if (smallest) version_ = version_shown_by(checkpoint_.read_tensors({smallest->index()}).front(), bits);
   }
+  return smallest ? version_shown_by(checkpoint.read_tensors({smallest->index()}).front(), bits) : std::nullopt;
+}
 
-  const Survey& checkpoint_;
-  std::span<const Tensor> codes_;
-  bool is_read_ = false;
-  std::optional<ZeroPoints> version_;
-};
+using VersionHint = std::function<std::optional<ZeroPoints>()>;
 
 class QweightLayer {
  public:
-  QweightLayer(Candidate& candidate, const Settings& settings, VersionHint& hint)
+  QweightLayer(Candidate& candidate, const Settings& settings, const VersionHint& hint)
       : candidate_(candidate),
         weight_(candidate.weight()),
         settings_(settings),
@@ -169,7 +155,7 @@ class QweightLayer {
   ZeroPoints gptq_version() {
     if (settings_.format == "gptq_v2") return ZeroPoints::gptq_v2;
     if (settings_.format == "gptq" || settings_.method == "gptq") return ZeroPoints::gptq_v1;
-    if (const std::optional<ZeroPoints> version = hint_.get()) return *version;
+    if (const std::optional<ZeroPoints> version = hint_()) return *version;
     throw Refusal(
         "GPTQ v1 and v2 differ by one in their zero points, and neither a config nor symmetric qzeros tell which this "
         "is: put the model's config.json beside it");
@@ -199,7 +185,7 @@ class QweightLayer {
   Candidate& candidate_;
   WeightSpec& weight_;
   const Settings& settings_;
-  VersionHint& hint_;
+  const VersionHint& hint_;
   Tensor qweight_;
   std::optional<Taken> scales_;
   std::optional<Taken> qzeros_;
@@ -210,7 +196,11 @@ class QweightLayer {
 }  // namespace
 
 void recognise_qweights(Survey& checkpoint, Declarations& declarations, std::span<const Tensor> codes) {
-  VersionHint hint(checkpoint, codes);
+  // It is read once, and only if asked for.
+  const VersionHint hint = [&, is_read = false, version = std::optional<ZeroPoints>()]() mutable {
+    if (!std::exchange(is_read, true)) version = read_version(checkpoint, codes);
+    return version;
+  };
   const auto cache = std::make_shared<BandCache>();
   for (const Tensor& qweight : codes) {
     const Settings settings(declarations, qweight);
