@@ -6,11 +6,11 @@
 #include <array>
 #include <fstream>
 
-#include "json.hpp"
 #include "jwt.hpp"
 #include "settings.hpp"
 #include "transports/remote/credentials/program.hpp"
 #include "transports/remote/http/text.hpp"
+#include "transports/remote/json.hpp"
 
 namespace lens::remote::gcs {
 namespace {

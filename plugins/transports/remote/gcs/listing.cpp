@@ -1,7 +1,7 @@
 #include "listing.hpp"
 
-#include "json.hpp"
 #include "transports/remote/bucket_store.hpp"
+#include "transports/remote/json.hpp"
 
 namespace lens::remote::gcs {
 

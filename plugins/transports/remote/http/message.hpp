@@ -14,6 +14,12 @@ namespace lens::remote {
 // Names are in lower case.
 using Headers = std::map<std::string, std::string, std::less<>>;
 
+// Empty if there is none.
+inline std::string value_in(const Headers& headers, std::string_view name) {
+  const auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
 struct Response;
 
 struct Request {
@@ -45,11 +51,7 @@ struct Response {
     return is_passing_fault || status == 408 || status == 429 || (status >= 500 && status != 501);
   }
 
-  // Empty if there is none.
-  [[nodiscard]] std::string header(std::string_view name) const {
-    const auto found = headers.find(name);
-    return found == headers.end() ? "" : found->second;
-  }
+  [[nodiscard]] std::string header(std::string_view name) const { return value_in(headers, name); }
 
   [[nodiscard]] std::optional<std::uint64_t> number(std::string_view name) const {
     const std::string text = header(name);

@@ -1,7 +1,6 @@
-#include "chain.hpp"
-
 #include <fmt/core.h>
 
+#include "sources.hpp"
 #include "transports/remote/http/text.hpp"
 
 namespace lens::remote::s3 {

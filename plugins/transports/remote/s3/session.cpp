@@ -2,20 +2,11 @@
 
 #include <fmt/core.h>
 
-#include "chain.hpp"
 #include "notation.hpp"
 #include "refusal.hpp"
 #include "xml.hpp"
 
 namespace lens::remote::s3 {
-namespace {
-
-std::string header_of(const Request& request, std::string_view name) {
-  const auto found = request.headers.find(name);
-  return found == request.headers.end() ? "" : found->second;
-}
-
-}  // namespace
 
 Session::Session(Client& client, const StoreOptions& options, const Settings& settings)
     : client_(client),
@@ -68,7 +59,7 @@ Expiring<std::optional<Credentials>> Session::obtain_credentials() {
 }
 
 bool Session::renew_credentials(const Request& sent) {
-  const std::string token = header_of(sent, "x-amz-security-token");
+  const std::string token = value_in(sent.headers, "x-amz-security-token");
   if (token.empty()) return false;
   const auto was_sent = [&](const std::optional<Credentials>& keys) { return keys && keys->session_token == token; };
   credentials_.invalidate_if(was_sent);
@@ -91,7 +82,7 @@ bool Session::correct_region(const std::string& bucket, const Request& sent, con
     regions_[bucket] = region;
   }
   // Judged by what was sent, since another thread may have learnt the region meanwhile.
-  const std::string authorization = header_of(sent, "authorization");
+  const std::string authorization = value_in(sent.headers, "authorization");
   if (authorization.empty()) return sent.url.origin() != endpoint_.url({bucket, ""}, region).origin();
   return authorization.find(fmt::format("/{}/s3/aws4_request", region)) == std::string::npos;
 }
@@ -105,11 +96,8 @@ std::string Session::region_named_by(const std::string& bucket, const Response& 
       code != "IllegalLocationConstraintException") {
     return "";
   }
-  return client_.fetch("s3://" + bucket,
-                       [&] {
-                         return request({bucket, ""}, {}, "HEAD");
-                       })
-      .header("x-amz-bucket-region");
+  const auto head = [&] { return request({bucket, ""}, {}, "HEAD"); };
+  return client_.fetch("s3://" + bucket, head).header("x-amz-bucket-region");
 }
 
 std::string Session::region_of(const std::string& bucket) {

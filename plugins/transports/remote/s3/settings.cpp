@@ -109,15 +109,13 @@ std::string Settings::region() const {
 
 std::string Settings::custom_endpoint(const std::string& service, const char* name) const {
   if (is_on("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "ignore_configured_endpoint_urls")) return "";
-  for (const char* candidate : {name, "AWS_ENDPOINT_URL"}) {
-    if (!variable(candidate).empty()) return variable(candidate);
-  }
+  if (std::string url = text::first_of({variable(name), variable("AWS_ENDPOINT_URL")}); !url.empty()) return url;
   if (!services_ && !in_profile("services").empty()) {
     throw unavailable(fmt::format("the AWS profile '{}' names [services {}], which the config file lacks. Add it.",
                                   profile_name_, in_profile("services")));
   }
   const std::string own = services_ ? nested_value(value_in(*services_, service), "endpoint_url") : "";
-  return own.empty() ? in_profile("endpoint_url") : own;
+  return text::first_of({own, in_profile("endpoint_url")});
 }
 
 std::string Settings::ca_bundle() const { return text::expanded_path(get("AWS_CA_BUNDLE", "ca_bundle")); }

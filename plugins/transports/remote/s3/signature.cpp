@@ -1,6 +1,7 @@
 #include "signature.hpp"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
+#include <fmt/format.h>
 #include <openssl/hmac.h>
 #include <openssl/sha.h>
 
@@ -33,16 +34,7 @@ std::string hmac(std::string_view key, std::string_view text) {
 }
 
 std::string hex(std::string_view bytes) {
-  std::string text;
-  for (const char byte : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  return text;
-}
-
-std::string timestamp(std::time_t time) {
-  std::tm parts{};
-  gmtime_r(&time, &parts);
-  std::array<char, 32> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%Y%m%dT%H%M%SZ", &parts)};
+  return fmt::format("{:02x}", fmt::join(bytes_of(bytes), bytes_of(bytes) + bytes.size(), ""));
 }
 
 }  // namespace
@@ -56,7 +48,7 @@ std::string canonical_query(const Parameters& parameters) {
 }
 
 void sign(Request& request, const Credentials& credentials, std::string_view region, std::time_t now) {
-  const std::string time = timestamp(now);
+  const std::string time = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(now));
   const std::string day = time.substr(0, time.find('T'));
   const std::string body_hash = hex(sha256(request.body));
   request.headers["host"] = request.url.authority;

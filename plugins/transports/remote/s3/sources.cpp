@@ -3,13 +3,13 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
-#include <nlohmann/json.hpp>
 
 #include "endpoints.hpp"
 #include "notation.hpp"
 #include "refusal.hpp"
 #include "transports/remote/credentials/program.hpp"
 #include "transports/remote/http/text.hpp"
+#include "transports/remote/json.hpp"
 #include "xml.hpp"
 
 namespace lens::remote::s3 {
@@ -17,32 +17,28 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// `field` gives the text of a field by name, or an empty one.
-Expiring<Credentials> from_fields(const std::function<std::string(const char*)>& field, const char* token_name,
+// `lookup` gives the text of a field by name, or an empty one.
+Expiring<Credentials> from_fields(const std::function<std::string(const char*)>& lookup, const char* token_name,
                                   const std::string& source) {
-  Expiring<Credentials> found{{field("AccessKeyId"), field("SecretAccessKey"), field(token_name), source},
-                              parse_time(field("Expiration"))};
+  Expiring<Credentials> found{{lookup("AccessKeyId"), lookup("SecretAccessKey"), lookup(token_name), source},
+                              parse_time(lookup("Expiration"))};
   if (found.value.access_key.empty() || found.value.secret_key.empty()) {
     throw denied(fmt::format("{} gave no AccessKeyId and SecretAccessKey. Check how it is set up.", source));
   }
-  if (!found.expiry && !field("Expiration").empty()) {
+  if (!found.expiry && !lookup("Expiration").empty()) {
     throw denied(fmt::format("{} gave an Expiration that is no ISO 8601 time. Check how it is set up.", source));
   }
   return found;
 }
 
 // What lies deeper than the fields of the outermost object is dropped. What is no JSON has no fields.
-nlohmann::json parse_flat(const std::string& text) {
-  return nlohmann::json::parse(
+Json parse_flat(const std::string& text) {
+  return Json::parse(
       text, [](int depth, auto /*event*/, auto& /*value*/) { return depth <= 1; }, false);
 }
 
-Expiring<Credentials> from_json(const nlohmann::json& document, const char* token_name, const std::string& source) {
-  const auto field = [&](const char* name) {
-    const auto found = document.find(name);
-    return found != document.end() && found->is_string() ? found->get<std::string>() : "";
-  };
-  return from_fields(field, token_name, source);
+Expiring<Credentials> from_json(const Json& document, const char* token_name, const std::string& source) {
+  return from_fields([&](const char* name) { return text_of(document, name); }, token_name, source);
 }
 
 // That is a fault of the service or of the way there, and not of the credentials.
@@ -52,7 +48,7 @@ Error unreadable_answer(const std::string& source) {
 }
 
 Expiring<Credentials> from_service(const std::string& body, const std::string& source) {
-  const nlohmann::json document = parse_flat(body);
+  const Json document = parse_flat(body);
   if (!document.is_object()) throw unreadable_answer(source);
   return from_json(document, "Token", source);
 }
@@ -60,8 +56,8 @@ Expiring<Credentials> from_service(const std::string& body, const std::string& s
 Found from_program(const std::vector<std::string>& argv, const std::string& source) {
   const std::optional<std::string> output = run_program(argv);
   if (!output) return std::nullopt;
-  const nlohmann::json document = parse_flat(*output);
-  if (!document.contains("Version") || document["Version"] != 1) {
+  const Json document = parse_flat(*output);
+  if (field(document, "Version") != 1) {
     throw denied(fmt::format("{} printed no JSON object with \"Version\": 1. Run it yourself to check it.", source));
   }
   return from_json(document, "SessionToken", source);
@@ -77,38 +73,19 @@ std::string token_in(const std::string& path) {
   return token;
 }
 
-class InstanceMetadata {
- public:
-  InstanceMetadata(const Settings& settings, Client& client, Url base) : client_(client), base_(std::move(base)) {
-    const auto number = [&](const char* name, const char* key, long most) {
-      return std::clamp(std::strtol(settings.get(name, key).c_str(), nullptr, 10), 1L, most);
-    };
-    timeout_ = std::chrono::seconds(number("AWS_METADATA_SERVICE_TIMEOUT", "metadata_service_timeout", 600));
-    attempts_ = number("AWS_METADATA_SERVICE_NUM_ATTEMPTS", "metadata_service_num_attempts", 100);
-  }
-
-  // Nothing if it refuses or is silent, as it is on every machine outside EC2.
-  std::optional<std::string> ask(const char* method, const std::string& path, const Headers& headers) {
-    Request request{.url = base_, .headers = headers, .method = method, .link_local_timeout = timeout_};
-    request.url.path += path;
-    for (long attempt = 0; attempt < attempts_; ++attempt) {
-      try {
-        const Response answer = client_.send(request);
-        if (answer.succeeded()) return std::string(text::trimmed(answer.body));
-        if (!answer.is_transient()) break;
-      } catch (const NetworkError&) {
-        continue;
-      }
+// Nothing if the instance's metadata service refuses or is silent, as it is on every machine outside EC2.
+std::optional<std::string> ask_instance(Client& client, const Request& request, long attempts) {
+  for (long attempt = 0; attempt < attempts; ++attempt) {
+    try {
+      const Response answer = client.send(request);
+      if (answer.succeeded()) return std::string(text::trimmed(answer.body));
+      if (!answer.is_transient()) break;
+    } catch (const NetworkError&) {
+      continue;
     }
-    return std::nullopt;
   }
-
- private:
-  Client& client_;
-  Url base_;
-  std::chrono::seconds timeout_;
-  long attempts_;
-};
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -187,19 +164,28 @@ Found from_container(const Settings& settings, Client& client) {
 Found from_instance(const Settings& settings, Client& client) {
   const std::optional<Url> url = instance_metadata_url(settings);
   if (!url) return std::nullopt;
-  InstanceMetadata metadata(settings, client, *url);
+  const auto number = [&](const char* name, const char* key, long most) {
+    return std::clamp(std::strtol(settings.get(name, key).c_str(), nullptr, 10), 1L, most);
+  };
+  const std::chrono::seconds timeout(number("AWS_METADATA_SERVICE_TIMEOUT", "metadata_service_timeout", 600));
+  const long attempts = number("AWS_METADATA_SERVICE_NUM_ATTEMPTS", "metadata_service_num_attempts", 100);
+  const auto ask = [&](const char* method, const std::string& path, const Headers& headers) {
+    Request request{.url = *url, .headers = headers, .method = method, .link_local_timeout = timeout};
+    request.url.path += path;
+    return ask_instance(client, request, attempts);
+  };
   Headers headers;
   // Without a token the older protocol is tried: the token's answer often cannot reach into a container.
-  if (const auto token = metadata.ask("PUT", "latest/api/token", {{"x-aws-ec2-metadata-token-ttl-seconds", "21600"}})) {
+  if (const auto token = ask("PUT", "latest/api/token", {{"x-aws-ec2-metadata-token-ttl-seconds", "21600"}})) {
     headers["x-aws-ec2-metadata-token"] = *token;
   } else if (settings.is_on("AWS_EC2_METADATA_V1_DISABLED", "ec2_metadata_v1_disabled")) {
     return std::nullopt;
   }
   const std::string roles = "latest/meta-data/iam/security-credentials/";
-  const std::optional<std::string> role = metadata.ask("GET", roles, headers);
+  const std::optional<std::string> role = ask("GET", roles, headers);
   // Other clouds, and captive portals, answer at the same address.
   if (!role || !is_word(*role, "+=,.@_-")) return std::nullopt;
-  return from_service(metadata.ask("GET", roles + *role, headers).value_or(""), "the EC2 instance's role");
+  return from_service(ask("GET", roles + *role, headers).value_or(""), "the EC2 instance's role");
 }
 
 }  // namespace lens::remote::s3

@@ -18,4 +18,7 @@ Found from_web_identity(const Settings& settings, Client& client);
 Found from_container(const Settings& settings, Client& client);
 Found from_instance(const Settings& settings, Client& client);
 
+// The credentials of the first source that is set up, in botocore's order.
+Found find_credentials(const Settings& settings, Client& client);
+
 }  // namespace lens::remote::s3

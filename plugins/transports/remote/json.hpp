@@ -1,10 +1,10 @@
-// Reading Google's JSON, where a field that is missing or of another type must not be a crash.
+// Reading the JSON of a service, where a field that is missing or of another type must not be a crash.
 #pragma once
 
 #include <nlohmann/json.hpp>
 #include <string>
 
-namespace lens::remote::gcs {
+namespace lens::remote {
 
 using Json = nlohmann::json;
 
@@ -20,4 +20,4 @@ inline const Json& field(const Json& object, const char* name) {
 inline std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
 inline std::string text_of(const Json& object, const char* name) { return text_of(field(object, name)); }
 
-}  // namespace lens::remote::gcs
+}  // namespace lens::remote
