@@ -285,7 +285,7 @@ rules:
       # A matrix with few inputs rightly has large weights.
       is_odd_alone: lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1, threshold * lone_room * peer_variance)
     when: >-
-      is_float && numel >= least_elements && bucket_count(variance) > 0 && variance_lead > 0 &&
+      is_float && numel >= least_elements && variance_lead > 0 &&
       (role_count(variance) > 0 ? is_odd_among_peers : is_odd_alone)
     size: variance / peer_variance
     message: >-
@@ -321,7 +321,7 @@ rules:
       # Among three or more peers, a second odd one must not hide this one.
       is_far_off: role_count(rms) > 2 && rms_off_trend >= margin * beyond_doubt
     when: >-
-      is_float && numel >= least_elements && bucket_count(rms) > 0 && rms_lead > 0 && (is_beyond || is_far_off) &&
+      is_float && numel >= least_elements && rms_lead > 0 && (is_beyond || is_far_off) &&
       (rms_factor - 1) * role_median(rms) >= threshold * role_iqr(rms)
     size: rms_factor
     message: "the root mean square is {rms}, against {role_median(rms)} for the same tensor in other layers"

@@ -220,9 +220,10 @@ Evaluation Condition::evaluate(const Tensor& tensor, Peers& peers) {
   if (tensor.state == TensorState::lost) return {Result::not_evaluated};
   load(tensor, peers);
   const double fires = verdict();
-  // What was not read has not passed, whatever fallback() puts in its place.
-  const bool is_unread = tensor.state != TensorState::read && std::ranges::any_of(inputs_, &Variable::is_metric);
-  if (std::isnan(fires) || (fires == 0 && is_unread)) return {Result::not_evaluated};
+  // What was not measured has not passed, whatever fallback() puts in its place. A comparison reads without measuring.
+  const bool is_measured = tensor.state == TensorState::read && !tensor.metrics.empty();
+  const bool lacks_metrics = !is_measured && std::ranges::any_of(inputs_, &Variable::is_metric);
+  if (std::isnan(fires) || (fires == 0 && lacks_metrics)) return {Result::not_evaluated};
   if (fires == 0) return {Result::passed};
   const double element = at_ ? at_->evaluate() : NAN;
   const bool is_located = element >= 0 && element < static_cast<double>(tensor.element_count);

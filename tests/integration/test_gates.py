@@ -175,3 +175,11 @@ def test_a_bucket_entry_for_a_format_goes_by_the_tensors_own_file(tmp_path):
         (tmp_path / "r.yaml").write_text(f"buckets: {{format: {format}, match: '**', component: router}}")
         done = lens("analyze", tmp_path / "m.pth", "--config", tmp_path / "r.yaml")
         assert (done.tensors["fc.weight"]["component"] == "router") == (component == "router")
+
+
+def test_a_tensor_that_was_compared_but_not_measured_is_not_evaluated(run):
+    coverage = run("version: 1", command="diff").checkpoint["coverage"]["rules"]
+    assert coverage["implausible-weights"]["evaluated"] == 0 < coverage["implausible-weights"]["not_evaluated"]
+    assert run("version: 1").checkpoint["coverage"]["rules"]["implausible-weights"]["not_evaluated"] == 0
+    idle = run("rules: {mine: {when: 'fallback(std, 0) > 9', commands: diff}}", command="diff")
+    assert idle.code == 2 and "'mine'" in idle.stderr
