@@ -171,9 +171,11 @@ def test_no_changed_byte_passes_with_other_values(tmp_path, zstd, victim):
         run = lens("analyze", tmp_path, timeout=20)
         assert run.code <= 2, offset
         if run.code == 0:
-            assert [t["metrics"] for t in run.checkpoint["tensors"]] == [t["metrics"] for t in healthy["tensors"]], (
-                offset
-            )
+            # Nothing proves the names in .metadata, and a tensor under another name has other peers.
+            is_renamed = list(run.tensors) != [t["name"] for t in healthy["tensors"]]
+            of_peers = dict.fromkeys(["peer_variance", "variance_lead", "variance_off_trend"] if is_renamed else [])
+            seen, saved = ([t["metrics"] | of_peers for t in c["tensors"]] for c in (run.checkpoint, healthy))
+            assert seen == saved, offset
             assert run.checkpoint["coverage"]["bytes_checksummed"] == sum(t.nbytes for t in STATE.values()), offset
 
 
