@@ -1,12 +1,12 @@
 // Hashes each tensor's logical content, for manifests and to find weights that are copies of each other.
 #include <algorithm>
-#include <cstring>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
 #include <lens/vocabulary/tags.hpp>
 
 #include "duplicates.hpp"
 #include "hash.hpp"
+#include "lib/tally/bytes.hpp"
 #include "variety.hpp"
 
 namespace lens::content {
@@ -47,15 +47,14 @@ class Content {
   }
 
   [[nodiscard]] std::string export_tally() const {
-    std::string tally(weights_.size() * sizeof(Weight), '\0');
-    if (!tally.empty()) std::memcpy(tally.data(), weights_.data(), tally.size());
-    return tally;
+    std::string bytes;
+    for (const Weight& weight : weights_) tally::put(bytes, weight);
+    return bytes;
   }
 
-  void import_tally(std::string_view tally) {
-    for (; tally.size() >= sizeof(Weight); tally.remove_prefix(sizeof(Weight))) {
-      std::memcpy(&weights_.emplace_back(), tally.data(), sizeof(Weight));
-    }
+  void import_tally(std::string_view bytes) {
+    for (tally::Reader in{bytes, "a tally of hashes ends early"}; !in.rest.empty();)
+      weights_.push_back(in.take<Weight>());
   }
 
   void finish_checkpoint(Checkpoint& checkpoint) {
@@ -72,9 +71,7 @@ class Content {
       EqualTensors equal;
       for (const Weight& weight : std::span(first, end)) equal.push_back(checkpoint.tensors()[weight.index]);
       // Weights that diverged are alike because they are NaN, which has a finding of its own.
-      if (checkpoint.metric(equal.front(), "nan_count").value_or(0) == 0) {
-        sets.push_back(std::move(equal));
-      }
+      if (checkpoint.metric(equal.front(), "nan_count").value_or(0) == 0) sets.push_back(std::move(equal));
     }
     for (const Finding& finding : find_duplicates(std::move(sets))) checkpoint.add(finding);
   }

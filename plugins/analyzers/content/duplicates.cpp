@@ -3,11 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <map>
 #include <unordered_set>
-
-#include <lens/text.hpp>
 
 #include "lib/alignment/names.hpp"
 #include "lib/numbering/numbering.hpp"

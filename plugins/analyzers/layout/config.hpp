@@ -1,10 +1,9 @@
 // What config.json says about the lists. A setting that could describe several of them is held against none.
 #pragma once
 
+#include <lens/vocabulary/metadata.hpp>
 #include <optional>
 #include <unordered_map>
-
-#include <lens/vocabulary/metadata.hpp>
 
 #include "lib/numbering/numbering.hpp"
 #include "lists.hpp"

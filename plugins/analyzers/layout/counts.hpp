@@ -3,10 +3,9 @@
 
 #include <fmt/core.h>
 
+#include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <set>
-
-#include <lens/text.hpp>
 
 #include "config.hpp"
 #include "report.hpp"

@@ -3,8 +3,6 @@
 #include <lens/vocabulary/tags.hpp>
 #include <unordered_map>
 
-#include <lens/text.hpp>
-
 #include "lib/alignment/names.hpp"
 #include "lib/numbering/numbering.hpp"
 
@@ -117,8 +115,6 @@ bool has_width(const Member& weight) {
       weight.scheme().empty() ? weight.is_floating() && !weight.has_tag(tag::packed) : weight.is_readable();
   return is_plain && !weight.is_lost() && weight.element_count() > 0;
 }
-
-std::string shape_text(const Member& weight) { return bracketed(weight.shape()); }
 
 std::string_view List::label() const { return label_of(stem); }
 

@@ -29,9 +29,6 @@ bool is_matrix(const Member& weight);
 // Whether its shape is known, is that of its values, and follows from the model's widths.
 bool has_width(const Member& weight);
 
-// "[128, 512]"
-std::string shape_text(const Member& weight);
-
 // A layer or an expert.
 struct Item {
   // By the rest of their names, such as ".mlp.weight". In a layer, one expert stands for all, as ".experts.*.weight".

@@ -3,10 +3,9 @@
 
 #include <fmt/core.h>
 
+#include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <optional>
-
-#include <lens/text.hpp>
 
 #include "lib/numbering/numbering.hpp"
 #include "lists.hpp"
@@ -35,7 +34,7 @@ inline std::vector<Kind> kinds_in(const List& list) {
     if (item.has_lost_tensor) continue;
     std::string signature;
     for (const auto& [name, weight] : item.weights)
-      signature += name + (is_measured(name, *weight) ? shape_text(*weight) : " ");
+      signature += name + (is_measured(name, *weight) ? bracketed(weight->shape()) : " ");
     const auto [place, is_new] = places.try_emplace(std::move(signature), kinds.size());
     if (is_new) kinds.push_back({&item, {}});
     kinds[place->second].numbers.push_back(number);
@@ -189,9 +188,9 @@ inline void add_resized(Report& report, const List& list, std::uint64_t number, 
   for (const std::string& name : deviation.resized) {
     const Member& weight = *list.items.at(number).weights.at(name);
     report.tensors.emplace_back(weight.name());
-    report.faults.push_back(fmt::format("{} has the shape {}, against {} in {} other {}s", weight.name(),
-                                        shape_text(weight), shape_text(*deviation.usual->example->weights.at(name)),
-                                        deviation.usual->numbers.size(), list.noun()));
+    report.faults.push_back(fmt::format(
+        "{} has the shape {}, against {} in {} other {}s", weight.name(), bracketed(weight.shape()),
+        bracketed(deviation.usual->example->weights.at(name)->shape()), deviation.usual->numbers.size(), list.noun()));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <lens/text.hpp>
 #include <set>
 #include <unordered_set>
 
@@ -109,9 +110,10 @@ inline void find_wrong_widths(const std::vector<Member>& members, const Config& 
                   [&](const Member* weight) { return widths::is_widened_by_design(tally, weight->layer()); });
     if (tally.wrong.empty() || (described.contains(key) && !described[key].contains(model))) continue;
     const Member& example = *tally.wrong.front();
-    reports.misstated.faults.push_back(fmt::format(
-        "config.json has {} = {}, but {} has the shape {}{}", key, tally.stated, example.name(), shape_text(example),
-        tally.wrong.size() > 1 ? fmt::format(", and {} more disagree", tally.wrong.size() - 1) : ""));
+    reports.misstated.faults.push_back(
+        fmt::format("config.json has {} = {}, but {} has the shape {}{}", key, tally.stated, example.name(),
+                    bracketed(example.shape()),
+                    tally.wrong.size() > 1 ? fmt::format(", and {} more disagree", tally.wrong.size() - 1) : ""));
     for (const Member* weight : tally.wrong) reports.misstated.tensors.emplace_back(weight->name());
   }
 }

@@ -35,8 +35,7 @@ inline void report_constant_run(const Checkpoint& checkpoint, const Tensor& tens
   // A fill of 0xFF bytes is NaN, which has a rule of its own.
   const auto count_of = [&](const char* metric) { return checkpoint.metric(tensor, metric).value_or(0); };
   if (found.empty() || count_of("nan_count") + count_of("inf_count") > 0) return;
-  const Run& run =
-      *std::max_element(found.begin(), found.end(), [](const Run& a, const Run& b) { return a.size() < b.size(); });
+  const Run& run = *std::ranges::max_element(found, {}, &Run::size);
   std::string message =
       fmt::format("{} consecutive elements ({:.3g}% of the tensor) are all 0x{:0{}X}, among values that otherwise vary",
                   run.size(), 100.0 * static_cast<double>(run.size()) / static_cast<double>(tensor.element_count()),

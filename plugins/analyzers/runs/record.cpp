@@ -1,39 +1,12 @@
 #include "record.hpp"
 
+#include "lib/tally/bytes.hpp"
+
 namespace lens::runs {
-namespace {
-
-// Tensors with more runs than this are sparse by design, and there can be thousands of such tensors.
-constexpr std::size_t most_runs_kept = 256;
-
-template <class Plain>
-void put(std::string& bytes, const Plain& value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-template <class Plain>
-void put(std::string& bytes, const std::vector<Plain>& values) {
-  put(bytes, std::uint64_t{values.size()});
-  for (const Plain& value : values) put(bytes, value);
-}
-
-template <class Plain>
-void take(std::string_view& bytes, Plain& value) {
-  if (bytes.size() < sizeof value) throw Error(LENS_FAILED, "a tally of runs ends early");
-  std::memcpy(&value, bytes.data(), sizeof value);
-  bytes.remove_prefix(sizeof value);
-}
-
-template <class Plain>
-void take(std::string_view& bytes, std::vector<Plain>& values) {
-  std::uint64_t count = 0;
-  take(bytes, count);
-  while (values.size() < count) take(bytes, values.emplace_back());
-}
-
-}  // namespace
 
 Record make_record(const Tensor& tensor, const RunList& list, const DeadRows& dead_rows) {
+  // Tensors with more runs than this are sparse by design, and there can be thousands of such tensors.
+  constexpr std::size_t most_runs_kept = 256;
   Record record{{.varied_share = list.varied_share(), .runs_left_out = list.has_overflowed()}, {}, dead_rows};
   const auto is_inner = [&](const Run& run) { return run.begin > 0 && run.end < tensor.element_count(); };
   for (Run run : list.runs()) {
@@ -59,25 +32,21 @@ Record make_record(const Tensor& tensor, const RunList& list, const DeadRows& de
 std::string to_bytes(const Records& records) {
   std::string bytes;
   for (const auto& [index, record] : records) {
-    put(bytes, index);
-    put(bytes, record.totals);
-    put(bytes, record.runs);
-    put(bytes, record.dead_rows.count);
-    put(bytes, record.dead_rows.ranges);
+    tally::put(bytes, index);
+    tally::put(bytes, record.totals);
+    tally::put(bytes, record.runs);
+    tally::put(bytes, record.dead_rows.count);
+    tally::put(bytes, record.dead_rows.ranges);
   }
   return bytes;
 }
 
 void add_from_bytes(std::string_view bytes, Records& records) {
-  while (!bytes.empty()) {
-    std::uint64_t index = 0;
-    Record record;
-    take(bytes, index);
-    take(bytes, record.totals);
-    take(bytes, record.runs);
-    take(bytes, record.dead_rows.count);
-    take(bytes, record.dead_rows.ranges);
-    records[index] = std::move(record);
+  for (tally::Reader in{bytes, "a tally of runs ends early"}; !in.rest.empty();) {
+    Record& record = records[in.take<std::uint64_t>()];
+    record.totals = in.take<Record::Totals>();
+    record.runs = in.take<std::vector<Run>>();
+    record.dead_rows = {in.take<std::uint64_t>(), in.take<std::vector<DeadRows::Range>>()};
   }
 }
 

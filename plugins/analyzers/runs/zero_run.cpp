@@ -50,7 +50,7 @@ std::vector<Stretch> join(std::vector<Zeros> all, const Starts& starts) {
     const FileRange range = zeros.range.value_or(FileRange{});
     return std::tuple(range.file, range.begin, zeros.tensor.index(), zeros.run.begin);
   };
-  std::sort(all.begin(), all.end(), [&](const Zeros& a, const Zeros& b) { return place(a) < place(b); });
+  std::ranges::sort(all, {}, place);
   std::vector<Stretch> stretches;
   for (const Zeros& zeros : all) {
     if (stretches.empty() || !continues(stretches.back().back(), zeros, starts)) stretches.emplace_back();
@@ -159,7 +159,7 @@ void trim_chance(Stretch& stretch) {
 
 std::string describe(const Stretch& hole, bool is_paged) {
   const Zeros& first = hole.front();
-  const auto wiped = std::count_if(hole.begin(), hole.end(), [](const Zeros& z) { return z.shape == Shape::whole; });
+  const auto wiped = std::ranges::count(hole, Shape::whole, &Zeros::shape);
   const double share = static_cast<double>(first.run.size()) / static_cast<double>(first.tensor.element_count());
   const std::string extent = hole.size() > 1
                                  ? fmt::format("across {} tensors, and wipe {} of them entirely", hole.size(), wiped)

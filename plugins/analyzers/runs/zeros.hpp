@@ -8,26 +8,6 @@
 
 namespace lens::runs {
 
-// The zeros that a tensor has apart from its runs, and so the ones that may lengthen a run by chance.
-class Background {
- public:
-  Background(const Tensor& tensor, const Record& record, double sparsity) {
-    const auto count = static_cast<double>(tensor.element_count());
-    const auto in_runs = static_cast<double>(record.totals.zeros_in_runs);
-    density_ = std::clamp((sparsity * count - in_runs) / std::max(count - in_runs, 1.0), 0.0, 0.999);
-  }
-
-  [[nodiscard]] double density() const { return density_; }
-
-  // The most zeros in a row that have at least this probability.
-  [[nodiscard]] double streak(double probability) const {
-    return std::log(probability) / std::log(std::max(density_, 1e-6));
-  }
-
- private:
-  double density_;
-};
-
 enum class Shape {
   natural,     // chance, a pattern or sparsity explains it
   whole,       // all of the tensor
@@ -55,24 +35,28 @@ struct Zeros {
   }
 };
 
-// The record's runs of zeros, in order.
+// The record's runs of zeros, in order. The tensor must have been measured.
 inline std::vector<Zeros> zeros_of(const Checkpoint& checkpoint, const Tensor& tensor, const Record& record,
                                    const Limits& limits) {
   // More ragged runs than this are a banded or block-sparse matrix, unless they keep to pages.
   constexpr std::ptrdiff_t most_ragged = 8;
-  const std::optional<double> sparsity = checkpoint.metric(tensor, "sparsity");
-  if (!sparsity) return {};
   const Rows rows(tensor);
-  const Background background(tensor, record, *sparsity);
-  const bool is_patterned = tensor.has_tag(tag::mask) || background.density() > limits.sparse ||
-                            record.totals.runs_left_out > 0 || rows.has_columns(record.runs);
+  // The share of the zeros that the tensor has apart from its runs, and that may lengthen a run by chance.
+  const auto count = static_cast<double>(tensor.element_count());
+  const auto in_runs = static_cast<double>(record.totals.zeros_in_runs);
+  const double sparsity = checkpoint.metric(tensor, "sparsity").value();
+  const double density = std::clamp((sparsity * count - in_runs) / std::max(count - in_runs, 1.0), 0.0, 0.999);
+  // The most zeros in a row that have at least this probability.
+  const auto streak = [&](double probability) { return std::log(probability) / std::log(std::max(density, 1e-6)); };
+  const bool is_patterned = tensor.has_tag(tag::mask) || density > limits.sparse || record.totals.runs_left_out > 0 ||
+                            rows.has_columns(record.runs);
   // If the other zeros are all pruned or padded columns, they reach this far into each row.
-  const double columns = rows.is_single() ? 0 : background.density() * static_cast<double>(rows.length());
+  const double columns = rows.is_single() ? 0 : density * static_cast<double>(rows.length());
   const auto shape_of = [&](const Run& run) {
     if (run.size() == tensor.element_count()) return Shape::whole;
-    if (is_patterned || static_cast<double>(run.size()) <= background.streak(1e-12)) return Shape::natural;
+    if (is_patterned || static_cast<double>(run.size()) <= streak(1e-12)) return Shape::natural;
     if (rows.is_single()) return Shape::in_vector;
-    if (static_cast<double>(rows.overhang(run)) <= columns + background.streak(1e-12)) return Shape::rows;
+    if (static_cast<double>(rows.overhang(run)) <= columns + streak(1e-12)) return Shape::rows;
     return rows.is_end_of_one(run) ? Shape::end_of_row : Shape::ragged;
   };
 
@@ -84,14 +68,14 @@ inline std::vector<Zeros> zeros_of(const Checkpoint& checkpoint, const Tensor& t
                    .range = file_range(checkpoint, tensor, run),
                    .shape = shape_of(run),
                    .is_alone = record.totals.zero_runs <= 1,
-                   .chance_bytes = background.streak(1e-3) * static_cast<double>(width_of(tensor))});
+                   .chance_bytes = streak(1e-3) * static_cast<double>(width_of(tensor))});
   }
   // Rounding to a few bits makes many zeros, but no runs of them.
   const double dense = is_block_type(tensor) ? limits.sparse : limits.dense;
-  const bool is_dense_weight =
-      tensor.is_floating() && !tensor.has_tag(tag::packed) && tensor.bucket() != bucket::optimizer &&
-      tensor.bucket() != bucket::buffer && background.density() <= dense && record.totals.constants_in_runs == 0 &&
-      std::count_if(all.begin(), all.end(), [](const Zeros& z) { return z.shape == Shape::ragged; }) <= most_ragged;
+  const bool is_dense_weight = tensor.is_floating() && !tensor.has_tag(tag::packed) &&
+                               tensor.bucket() != bucket::optimizer && tensor.bucket() != bucket::buffer &&
+                               density <= dense && record.totals.constants_in_runs == 0 &&
+                               std::ranges::count(all, Shape::ragged, &Zeros::shape) <= most_ragged;
   for (Zeros& zeros : all) zeros.is_in_dense_weight = is_dense_weight;
   return all;
 }

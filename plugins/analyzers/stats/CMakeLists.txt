@@ -3,5 +3,5 @@ lens_plugin_library(lens_stats
     tally.cpp
   LIBRARIES PkgConfig::hwy)
 lens_bundled_plugin(stats
-  SOURCES binning.cpp network.cpp new_head.cpp peer_ratios.cpp peers.cpp stats.cpp summaries.cpp zero_starts.cpp
+  SOURCES binning.cpp network.cpp new_head.cpp peer_ratios.cpp peers.cpp stats.cpp summaries.cpp trend.cpp zero_starts.cpp
   LIBRARIES lens_stats)

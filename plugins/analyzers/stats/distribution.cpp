@@ -13,25 +13,6 @@ double value_at_rank(const Histogram& histogram, std::uint64_t rank) {
   return histogram.back().value;
 }
 
-Histogram merged(const Histogram& a, const Histogram& b) {
-  Histogram both;
-  both.reserve(a.size() + b.size());
-  auto left = a.begin();
-  auto right = b.begin();
-  while (left != a.end() && right != b.end()) {
-    if (left->value == right->value) {
-      both.push_back({left->value, left->count + right->count});
-      ++left;
-      ++right;
-    } else {
-      both.push_back(left->value < right->value ? *left++ : *right++);
-    }
-  }
-  both.insert(both.end(), left, a.end());
-  both.insert(both.end(), right, b.end());
-  return both;
-}
-
 double quantile(const Histogram& histogram, double share) {
   std::uint64_t count = 0;
   for (const Bin& bin : histogram) count += bin.count;
@@ -47,14 +28,11 @@ void Distribution::add(const Moments& more, double lowest, double highest) {
   max = std::max(max, highest + 0.0);
 }
 
-void Distribution::merge(const Distribution& next) {
-  nan_count += next.nan_count;
-  inf_count += next.inf_count;
-  add(next.moments, next.min, next.max);
+void Distribution::add_bins(const Histogram& more) {
   // One thread at a time merges a tensor's slabs, and after the first few they bring hardly any new value.
   Histogram unseen;
   auto own = histogram.begin();
-  for (const Bin& bin : next.histogram) {
+  for (const Bin& bin : more) {
     while (own != histogram.end() && own->value < bin.value) ++own;
     if (own != histogram.end() && own->value == bin.value) {
       own++->count += bin.count;
@@ -72,6 +50,13 @@ void Distribution::merge(const Distribution& next) {
     *--placed = *bin;
     old_end = higher - histogram.begin();
   }
+}
+
+void Distribution::merge(const Distribution& next) {
+  nan_count += next.nan_count;
+  inf_count += next.inf_count;
+  add(next.moments, next.min, next.max);
+  add_bins(next.histogram);
 }
 
 std::uint64_t Distribution::zero_count() const {

@@ -17,8 +17,6 @@ struct Bin {
 // Occupied bins of finite values, in ascending order. Neighbours may be equal, as -0 and 0 are.
 using Histogram = std::vector<Bin>;
 
-Histogram merged(const Histogram& a, const Histogram& b);
-
 // Ranks count from 0. The histogram must not be empty.
 double value_at_rank(const Histogram& histogram, std::uint64_t rank);
 
@@ -35,6 +33,7 @@ struct Distribution {
   Histogram histogram;  // exact for dtypes of up to 16 bits, else rounded to 8 significant bits
 
   void add(const Moments& more, double lowest, double highest);
+  void add_bins(const Histogram& more);
   void merge(const Distribution& next);
 
   [[nodiscard]] std::uint64_t zero_count() const;

@@ -1,5 +1,5 @@
-#include "network.hpp"
-
+// What the weight matrices of one network have in common. Peers agree with each other in a model that is wrong
+// everywhere, so only these measures show it.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "trend.hpp"
+#include "checkpoint_metrics.hpp"
 
 namespace lens::stats {
 namespace {
@@ -40,8 +40,6 @@ struct Measures {
 };
 
 std::string_view top_level_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().find('.')); }
-
-std::string_view module_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().rfind('.') + 1); }
 
 // Codes are on no natural scale, and neither is what starts at zero.
 bool is_weight_matrix(const Tensor& tensor, bool has_kernels) {
@@ -81,7 +79,7 @@ bool is_named_after_its_file(const Checkpoint& checkpoint, const Tensor& tensor)
 
 Measures measures_of(Network& network) {
   const auto count = static_cast<double>(network.p99s.size());
-  return {count, detail::median(network.p99s), std::ranges::max(network.p99s), detail::median(network.octaves),
+  return {count, median(network.p99s), std::ranges::max(network.p99s), median(network.octaves),
           static_cast<double>(network.constants) / count};
 }
 

@@ -1,28 +1,26 @@
-#include "new_head.hpp"
-
+// Tells an output layer that was started at zero from one whose values were lost.
 #include <algorithm>
 #include <lens/vocabulary/tags.hpp>
 #include <map>
 #include <set>
 
+#include "checkpoint_metrics.hpp"
 #include "lib/numbering/numbering.hpp"
 
 namespace lens::stats {
 namespace {
 
-// Whether some tensors were seen, and all had a property.
-struct Unanimity {
+// How many tensors were seen, and how many of them had a property.
+struct Share {
   std::size_t seen = 0;
-  bool holds = true;
+  std::size_t with_it = 0;
 
   void add(bool has_it) {
     ++seen;
-    holds &= has_it;
+    with_it += has_it ? 1 : 0;
   }
-  [[nodiscard]] bool among(std::size_t fewest) const { return holds && seen >= fewest; }
+  [[nodiscard]] bool is_all(std::size_t fewest) const { return with_it == seen && seen >= fewest; }
 };
-
-std::string_view owner_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().rfind('.') + 1); }
 
 // What the tensors that hold values say about those that hold none.
 class HeadEvidence {
@@ -36,7 +34,8 @@ class HeadEvidence {
 
   [[nodiscard]] bool is_new_head(const Tensor& tensor) const {
     // A bias that has learned shows that its matrix had gradients too.
-    if (live_ < zero_ || tensor.layer() != unknown || with_varied_bias_.contains(owner_of(tensor))) return false;
+    if (2 * live_.with_it < live_.seen || tensor.layer() != unknown || with_varied_bias_.contains(module_of(tensor)))
+      return false;
     const bool is_head = tensor.component() == component::head;
     if (is_untrained()) return is_head || ends_a_sequence(tensor);
     // A trained model may be given a head for a new task, but its tokens were predicted all along.
@@ -54,11 +53,11 @@ class HeadEvidence {
       constant_norms_.add(deviation == 0);
     } else if (bucket == bucket::bias) {
       constant_biases_.add(deviation == 0);
-      if (deviation > 0) with_varied_bias_.insert(owner_of(tensor));
+      if (deviation > 0) with_varied_bias_.insert(module_of(tensor));
     } else if (bucket == bucket::embedding && tensor.rank() == 2 && !tensor.has_tag(tag::zero_start)) {
       vocabularies_.insert(tensor.shape()[0]);
     } else if (bucket == bucket::kernel) {
-      ++(largest > 0 ? live_ : zero_);
+      live_.add(largest > 0);
       if (largest > 0 && tensor.element_count() >= enough_values) uniform_.add(largest < uniform_reach * deviation);
       std::string_view& last = last_of_sequence_[numbering::without_numbers(tensor.name())];
       if (std::pair(last.size(), last) < std::pair(tensor.name().size(), tensor.name())) last = tensor.name();
@@ -66,7 +65,7 @@ class HeadEvidence {
   }
 
   [[nodiscard]] bool is_untrained() const {
-    return constant_norms_.holds && (constant_norms_.among(1) || constant_biases_.among(2) || uniform_.among(1));
+    return constant_norms_.is_all(0) && (constant_norms_.is_all(1) || constant_biases_.is_all(2) || uniform_.is_all(1));
   }
 
   // As `fc3` or `net.4` do. Unlike an input layer, an output layer does not widen.
@@ -77,11 +76,10 @@ class HeadEvidence {
     return tensor.name().ends_with("weight") ? shape[0] <= shape[1] : shape.back() <= shape[shape.size() - 2];
   }
 
-  Unanimity constant_norms_;
-  Unanimity constant_biases_;
-  Unanimity uniform_;
-  std::size_t live_ = 0;
-  std::size_t zero_ = 0;
+  Share constant_norms_;
+  Share constant_biases_;
+  Share uniform_;
+  Share live_;
   std::set<std::string_view> with_varied_bias_;
   std::set<std::uint64_t> vocabularies_;
   std::map<std::string, std::string_view> last_of_sequence_;

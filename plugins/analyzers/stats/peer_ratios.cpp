@@ -1,9 +1,10 @@
-#include "peer_ratios.hpp"
-
+// How far a tensor's variance and root mean square lie from those of the same role in other layers.
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <numbers>
+
+#include "checkpoint_metrics.hpp"
 
 namespace lens::stats {
 namespace {

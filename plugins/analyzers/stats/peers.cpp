@@ -13,6 +13,11 @@ double Sample::quantile(double share) const {
   return std::lerp(at(below), at(std::min(below + 1, size() - 1)), position - static_cast<double>(below));
 }
 
+double median(std::span<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
 Sample Peers::others_of_role(const Tensor& tensor, std::string_view metric) {
   Sample sample = group(roles_, &Tensor::role, tensor, metric);
   const std::optional<double> own = checkpoint_.metric(tensor, metric);

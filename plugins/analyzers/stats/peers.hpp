@@ -21,6 +21,9 @@ struct Sample {
   [[nodiscard]] double max() const { return quantile(1); }
 };
 
+// Sorts the values, of which there must be one.
+double median(std::span<double> values);
+
 class Peers {
  public:
   explicit Peers(const Checkpoint& checkpoint) : checkpoint_(checkpoint), members_(checkpoint.members()) {}

@@ -155,7 +155,7 @@ void Scanner::end_slab(lens_dtype dtype, Distribution& slab) {
   }
   slab.histogram = drain_patterns(LENS_BF16, slab);
   if (rounded_.empty()) return;
-  slab.histogram = merged(slab.histogram, rounded_.histogram());
+  slab.add_bins(rounded_.histogram());
   rounded_.clear();
 }
 

@@ -6,14 +6,10 @@
 #include <lens/vocabulary/tags.hpp>
 
 #include "binning.hpp"
-#include "network.hpp"
-#include "new_head.hpp"
-#include "peer_ratios.hpp"
+#include "checkpoint_metrics.hpp"
 #include "scanner.hpp"
 #include "summaries.hpp"
 #include "tail.hpp"
-#include "trend.hpp"
-#include "zero_starts.hpp"
 
 namespace lens::stats {
 namespace {
@@ -39,25 +35,6 @@ void set_finite_metrics(const Distribution& values, Metrics& metrics) {
   metrics.set("gap_ratio", gap.ratio);
   metrics.set("gap_floor", gap.floor);
   metrics.set("gap_count", gap.count_above);
-}
-
-void set_trends(Checkpoint& checkpoint) {
-  std::map<std::string_view, DepthProfile> roles;
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    if (tensor.layer() == unknown || tensor.role().empty() || tensor.is_alias()) continue;
-    const double rms = checkpoint.metric(tensor, "rms").value_or(0);
-    if (rms > 0) roles[tensor.role()][tensor.layer()].push_back(rms);
-  }
-  std::map<std::string_view, Trends> trends;
-  for (auto& [role, profile] : roles) trends[role] = trends_of(std::move(profile));
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    const auto role = trends.find(tensor.role());
-    if (role == trends.end() || !checkpoint.metric(tensor, "rms")) continue;
-    const auto trend = role->second.find(tensor.layer());
-    if (trend == role->second.end()) continue;
-    checkpoint.set_metric(tensor, "trend_rms", trend->second.expected);
-    checkpoint.set_metric(tensor, "is_end_layer", trend->second.is_end ? 1 : 0);
-  }
 }
 
 class Stats {

@@ -1,7 +1,8 @@
 #include "summaries.hpp"
 
 #include <algorithm>
-#include <utility>
+
+#include "peers.hpp"
 
 namespace lens::stats {
 namespace {
@@ -13,8 +14,8 @@ struct Summary {
   std::vector<double> norms;
 };
 
-// By scope and name.
-using Summaries = std::map<std::pair<std::uint32_t, std::string>, Summary>;
+using Scope = std::pair<std::uint32_t, std::string>;  // LENS_SCOPE_..., and the name of the bucket or component
+using Summaries = std::map<Scope, Summary>;
 
 template <class Visit>
 void for_each_summary(Summaries& summaries, const Group& group, Visit visit) {
@@ -45,16 +46,10 @@ void add_tensor(Summaries& summaries, const Checkpoint& checkpoint, const Tensor
   });
 }
 
-Histogram histogram_of(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  Histogram histogram;
-  histogram.reserve(values.size());
-  for (const double value : values) histogram.push_back({value, 1});
-  return histogram;
-}
-
-template <class Set>
-void report(const Summary& summary, Set set) {
+void report(Checkpoint& checkpoint, const Scope& scope, Summary& summary) {
+  const auto set = [&](std::string_view metric, double value) {
+    checkpoint.set_summary(scope.first, scope.second, metric, value);
+  };
   const Histogram pooled = summary.pooled.histogram();
   if (summary.values.moments.count == 0 || pooled.empty()) return;
   set("mean", static_cast<double>(summary.values.moments.mean));
@@ -62,10 +57,12 @@ void report(const Summary& summary, Set set) {
   for (const int percent : {1, 5, 50, 95, 99}) {
     set("p" + std::to_string(percent), summary.values.clamp(quantile(pooled, percent / 100.0)));
   }
-  const Histogram norms = histogram_of(summary.norms);
-  set("median_layer_variance", quantile(histogram_of(summary.variances), 0.5));
-  set("median_layer_norm", quantile(norms, 0.5));
-  set("iqr_layer_norm", quantile(norms, 0.75) - quantile(norms, 0.25));
+  std::ranges::sort(summary.variances);
+  std::ranges::sort(summary.norms);
+  const Sample norms{summary.norms};
+  set("median_layer_variance", Sample{summary.variances}.median());
+  set("median_layer_norm", norms.median());
+  set("iqr_layer_norm", norms.quantile(0.75) - norms.quantile(0.25));
 }
 
 }  // namespace
@@ -82,11 +79,7 @@ void summarize(const Tally& tally, Checkpoint& checkpoint) {
     const Histogram histogram = counter.histogram();
     for_each_summary(summaries, group, [&](Summary& summary) { summary.pooled.add(histogram); });
   }
-  for (const auto& entry : summaries) {
-    report(entry.second, [&](std::string_view metric, double value) {
-      checkpoint.set_summary(entry.first.first, entry.first.second, metric, value);
-    });
-  }
+  for (auto& [scope, summary] : summaries) report(checkpoint, scope, summary);
 }
 
 }  // namespace lens::stats

@@ -7,23 +7,30 @@
 namespace lens::stats {
 namespace {
 
-// Yields the bins by falling magnitude, by taking from whichever end of the histogram is farther from zero.
+// Walks the bins by falling magnitude, by taking from whichever end of the histogram is farther from zero.
 class LargestFirst {
  public:
   explicit LargestFirst(const Distribution& distribution)
       : distribution_(&distribution), low_(distribution.histogram.begin()), high_(distribution.histogram.end()) {}
 
-  [[nodiscard]] bool done() const { return low_ == high_; }
+  // The number of values in the bins so far.
+  [[nodiscard]] std::uint64_t seen() const { return seen_; }
 
-  Bin next() {
-    const Bin& bin = -low_->value > (high_ - 1)->value ? *low_++ : *--high_;
-    return {std::abs(distribution_->clamp(bin.value)), bin.count};
+  // Ranks count from 0 at the largest magnitude, and must not fall from call to call.
+  double magnitude_at(std::uint64_t rank) {
+    while (seen_ <= rank && low_ != high_) {
+      bin_ = -low_->value > (high_ - 1)->value ? *low_++ : *--high_;
+      seen_ += bin_.count;
+    }
+    return std::abs(distribution_->clamp(bin_.value));
   }
 
  private:
   const Distribution* distribution_;
   Histogram::const_iterator low_;
   Histogram::const_iterator high_;
+  Bin bin_{};
+  std::uint64_t seen_ = 0;
 };
 
 }  // namespace
@@ -31,25 +38,14 @@ class LargestFirst {
 double magnitude_quantile(const Distribution& distribution, double share) {
   const std::uint64_t count = distribution.moments.count;
   const auto at_or_below = static_cast<std::uint64_t>(std::ceil(static_cast<double>(count) * share));
-  LargestFirst bins(distribution);
-  Bin bin = bins.next();
-  for (std::uint64_t seen = bin.count; seen + at_or_below <= count && !bins.done(); seen += bin.count) {
-    bin = bins.next();
-  }
-  return bin.value;
+  return LargestFirst(distribution).magnitude_at(count - at_or_below);
 }
 
 double quartile_octaves(const Distribution& distribution) {
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
   LargestFirst bins(distribution);
-  Bin bin = bins.next();
-  std::uint64_t seen = bin.count;
-  const auto log_of_rank = [&](std::uint64_t from_top) {
-    for (; seen <= from_top && !bins.done(); seen += bin.count) bin = bins.next();
-    return std::log2(bin.value);
-  };
-  const double upper = log_of_rank(nonzero / 4);
-  return upper - log_of_rank(nonzero - (nonzero + 3) / 4);
+  const double upper = std::log2(bins.magnitude_at(nonzero / 4));
+  return upper - std::log2(bins.magnitude_at(nonzero - (nonzero + 3) / 4));
 }
 
 Gap widest_gap(const Distribution& distribution) {
@@ -58,12 +54,12 @@ Gap widest_gap(const Distribution& distribution) {
   const std::uint64_t few = std::max(nonzero / 100, std::min(nonzero / 2, longest_burst));
 
   LargestFirst bins(distribution);
-  Bin upper = bins.next();
-  Gap widest{.floor = upper.value};
-  for (std::uint64_t above = upper.count; above <= few; above += upper.count) {
-    const Bin lower = bins.next();  // not zero, since at least half of the other values are still to come
-    const double ratio = std::min(upper.value / lower.value, std::numeric_limits<double>::max());
-    if (ratio > widest.ratio) widest = {ratio, lower.value, above};
+  double upper = bins.magnitude_at(0);
+  Gap widest{.floor = upper};
+  for (std::uint64_t above = bins.seen(); above <= few; above = bins.seen()) {
+    const double lower = bins.magnitude_at(above);  // not zero, since at least half of the values are still to come
+    const double ratio = std::min(upper / lower, std::numeric_limits<double>::max());
+    if (ratio > widest.ratio) widest = {ratio, lower, above};
     upper = lower;
   }
   return widest;

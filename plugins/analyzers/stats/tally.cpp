@@ -1,61 +1,28 @@
 #include "tally.hpp"
 
 #include <cmath>
-#include <cstring>
-#include <lens/sdk/error.hpp>
+
+#include "lib/tally/bytes.hpp"
 
 namespace lens::stats {
-namespace {
 
-Error broken_tally() { return {LENS_FAILED, "a worker's tally of statistics is damaged; run the analysis again"}; }
-
-template <class Plain>
-void put(std::string& bytes, const Plain& value) {
-  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-}
-
-void put_text(std::string& bytes, std::string_view text) {
-  put<std::uint64_t>(bytes, text.size());
-  bytes += text;
-}
-
-std::string_view take_bytes(std::string_view& bytes, std::uint64_t size) {
-  if (size > bytes.size()) throw broken_tally();
-  const std::string_view taken = bytes.substr(0, size);
-  bytes.remove_prefix(size);
-  return taken;
-}
-
-template <class Plain>
-Plain take(std::string_view& bytes) {
-  Plain value{};
-  std::memcpy(&value, take_bytes(bytes, sizeof value).data(), sizeof value);
-  return value;
-}
-
-std::string take_text(std::string_view& bytes) { return std::string(take_bytes(bytes, take<std::uint64_t>(bytes))); }
-
-}  // namespace
-
-std::string serialize(const Tally& tally) {
+std::string serialize(const Tally& groups) {
   std::string bytes;
-  for (const auto& [group, counter] : tally) {
-    put_text(bytes, group.bucket);
-    put_text(bytes, group.component);
-    put<std::uint8_t>(bytes, group.in_global ? 1 : 0);
-    const Histogram histogram = counter.histogram();
-    put<std::uint64_t>(bytes, histogram.size());
-    for (const Bin& bin : histogram) put(bytes, bin);
+  for (const auto& [group, counter] : groups) {
+    tally::put(bytes, group.bucket);
+    tally::put(bytes, group.component);
+    tally::put<std::uint8_t>(bytes, group.in_global ? 1 : 0);
+    tally::put(bytes, counter.histogram());
   }
   return bytes;
 }
 
-void add_serialized(Tally& tally, std::string_view bytes) {
-  while (!bytes.empty()) {
-    RoundedCounter& counter = tally[Group{take_text(bytes), take_text(bytes), take<std::uint8_t>(bytes) != 0}];
-    for (auto left = take<std::uint64_t>(bytes); left > 0; --left) {
-      const Bin bin = take<Bin>(bytes);
-      if (!std::isfinite(bin.value)) throw broken_tally();
+void add_serialized(Tally& groups, std::string_view bytes) {
+  constexpr const char* damaged = "a worker's tally of statistics is damaged; run the analysis again";
+  for (tally::Reader in{bytes, damaged}; !in.rest.empty();) {
+    RoundedCounter& counter = groups[{in.take<std::string>(), in.take<std::string>(), in.take<std::uint8_t>() != 0}];
+    for (const Bin& bin : in.take<Histogram>()) {
+      if (!std::isfinite(bin.value)) throw Error(LENS_FAILED, damaged);
       counter.add(bin.value, bin.count);
     }
   }

@@ -21,7 +21,7 @@ struct Group {
 
 using Tally = std::map<Group, RoundedCounter>;
 
-std::string serialize(const Tally& tally);
-void add_serialized(Tally& tally, std::string_view bytes);
+std::string serialize(const Tally& groups);
+void add_serialized(Tally& groups, std::string_view bytes);
 
 }  // namespace lens::stats

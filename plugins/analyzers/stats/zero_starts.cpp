@@ -1,6 +1,7 @@
-#include "zero_starts.hpp"
-
+// Tells a matrix or a scale that was initialized to zero from one whose values were lost.
 #include <algorithm>
+
+#include "checkpoint_metrics.hpp"
 
 namespace lens::stats {
 

@@ -1,9 +1,5 @@
-#include "bucket.hpp"
-
-#include <array>
-#include <lens/vocabulary/tags.hpp>
-
 #include "extras.hpp"
+#include "labels.hpp"
 #include "optimizer.hpp"
 
 namespace lens::buckets {
@@ -61,37 +57,30 @@ bool is_embedding(const Subject& subject) {
   return is_table && subject.owner.any(embedding) && !subject.owner.any(head) && !subject.owner_ending.any(projection);
 }
 
-Bucket bucket_of_parameter(const Subject& subject) {
+std::string_view bucket_of_parameter(const Subject& subject) {
   const Senses leaf = subject.leaf;
-  if (leaf.any(magnitude) || (leaf.any(alpha) && subject.owner.any(activation))) return Bucket::other;
-  if (leaf.any(weight) && subject.owner.any(not_a_kernel) && subject.is_vector()) return Bucket::other;
+  if (leaf.any(magnitude) || (leaf.any(alpha) && subject.owner.any(activation))) return bucket::other;
+  if (leaf.any(weight) && subject.owner.any(not_a_kernel) && subject.is_vector()) return bucket::other;
   if ((leaf.any(norm) && !subject.is_scalar()) || in_norm(subject)) {
-    if (leaf.any(bias, shift)) return Bucket::norm_shift;
-    if (leaf.any(weight, gain) || subject.leaf_ending.any(norm)) return Bucket::norm_scale;
+    if (leaf.any(bias, shift)) return bucket::norm_shift;
+    if (leaf.any(weight, gain) || subject.leaf_ending.any(norm)) return bucket::norm_scale;
   }
-  if (is_embedding(subject)) return Bucket::embedding;
-  if (leaf.any(bias)) return Bucket::bias;
+  if (is_embedding(subject)) return bucket::embedding;
+  if (leaf.any(bias)) return bucket::bias;
   if (leaf.any(weight)) {
     const bool is_slope = !has_matrix(subject) && (subject.is_scalar() || subject.owner_ending.any(activation));
-    return is_slope ? Bucket::other : Bucket::kernel;
+    return is_slope ? bucket::other : bucket::kernel;
   }
-  return subject.is_vector() || leaf.any(layer_scale, gain, shift, not_a_kernel) ? Bucket::other : Bucket::kernel;
+  return subject.is_vector() || leaf.any(layer_scale, gain, shift, not_a_kernel) ? bucket::other : bucket::kernel;
 }
 
 }  // namespace
 
-std::string_view name_of(Bucket bucket) {
-  constexpr std::array<std::string_view, 10> names{
-      bucket::kernel,  bucket::bias,   bucket::norm_scale,  bucket::norm_shift, bucket::embedding,
-      bucket::adapter, bucket::buffer, bucket::quant_scale, bucket::optimizer,  bucket::other};
-  return names.at(static_cast<std::size_t>(bucket));
-}
-
-Bucket bucket_of(const Subject& subject) {
-  if (is_optimizer_state(subject)) return Bucket::optimizer;
-  if (is_quant_scale(subject)) return Bucket::quant_scale;
-  if (subject.is_adapter || (subject.leaf.any(alpha) && subject.module->adapted)) return Bucket::adapter;
-  if (is_buffer(subject)) return Bucket::buffer;
+std::string_view bucket_of(const Subject& subject) {
+  if (is_optimizer_state(subject)) return bucket::optimizer;
+  if (is_quant_scale(subject)) return bucket::quant_scale;
+  if (subject.is_adapter || (subject.leaf.any(alpha) && subject.module->adapted)) return bucket::adapter;
+  if (is_buffer(subject)) return bucket::buffer;
   return bucket_of_parameter(subject);
 }
 

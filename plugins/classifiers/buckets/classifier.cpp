@@ -1,8 +1,6 @@
 #include "classifier.hpp"
 
-#include "component.hpp"
-#include "role.hpp"
-#include "tags.hpp"
+#include "labels.hpp"
 
 namespace lens::buckets {
 
@@ -11,10 +9,10 @@ std::vector<std::optional<Class>> Classifier::classify(std::span<const Tensor> t
   std::vector<std::optional<Class>> classes;
   classes.reserve(tensors.size());
   for (const Subject& subject : evidence.subjects()) {
-    const Bucket bucket = bucket_of(subject);
+    const std::string_view bucket = bucket_of(subject);
     Role role = role_of(subject, bucket);
     const std::string_view component = component_of(subject, bucket, role.layer != unknown, evidence.everywhere());
-    classes.emplace_back(Class{std::string(name_of(bucket)), std::string(component), std::move(role.text),
+    classes.emplace_back(Class{std::string(bucket), std::string(component), std::move(role.text),
                                tags_of(subject, bucket, evidence.everywhere()), role.layer});
   }
   return classes;

@@ -1,7 +1,6 @@
-#include "component.hpp"
-
 #include <algorithm>
-#include <lens/vocabulary/tags.hpp>
+
+#include "labels.hpp"
 
 namespace lens::buckets {
 namespace {
@@ -47,10 +46,10 @@ std::string_view enclosing_block(Path path) {
 
 }  // namespace
 
-std::string_view component_of(const Subject& subject, Bucket bucket, bool in_layer, Senses everywhere) {
-  if (bucket == Bucket::optimizer) return component::other;
-  if (bucket == Bucket::norm_scale || bucket == Bucket::norm_shift || is_statistic(subject)) return component::norm;
-  if (bucket == Bucket::embedding) return component::embedding;
+std::string_view component_of(const Subject& subject, std::string_view bucket, bool in_layer, Senses everywhere) {
+  if (bucket == bucket::optimizer) return component::other;
+  if (bucket == bucket::norm_scale || bucket == bucket::norm_shift || is_statistic(subject)) return component::norm;
+  if (bucket == bucket::embedding) return component::embedding;
   if (is_modulation(subject)) return component::norm;
   if (is_router(subject, everywhere)) return component::router;
   if (subject.anywhere.any(expert) || is_stack_of_experts(subject)) return component::expert;

@@ -60,8 +60,8 @@ bool is_absent_parameter(const Subject& subject) {
          !subject.anywhere.any(attention, mlp, embedding, head, adapter);
 }
 
-bool is_of_unknown_kind(const Subject& subject, Bucket bucket) {
-  if (bucket != Bucket::kernel && bucket != Bucket::other) return false;
+bool is_of_unknown_kind(const Subject& subject, std::string_view bucket) {
+  if (bucket != bucket::kernel && bucket != bucket::other) return false;
   // A CRF may keep its table in an embedding or a linear layer.
   if (subject.path.size() > 1 && subject.path.end()[-2]->text == "transitions") return true;
   if (is_named_as_parameter(subject) || own_name(subject).any(summary)) return false;

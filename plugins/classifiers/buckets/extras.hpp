@@ -1,7 +1,7 @@
 // What a checkpoint holds besides a model's parameters: logs, statistics of data, bounds, and empty stand-ins.
 #pragma once
 
-#include "bucket.hpp"
+#include "labels.hpp"
 
 namespace lens::buckets {
 
@@ -17,6 +17,6 @@ bool is_limit(const Subject& subject);
 // ranks.
 bool is_absent_parameter(const Subject& subject);
 // Nothing in its name says that it is a parameter. It may as well be data, a table or a bound.
-bool is_of_unknown_kind(const Subject& subject, Bucket bucket);
+bool is_of_unknown_kind(const Subject& subject, std::string_view bucket);
 
 }  // namespace lens::buckets

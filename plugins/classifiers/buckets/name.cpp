@@ -1,12 +1,15 @@
 #include "name.hpp"
 
 #include <algorithm>
-#include <string>
+#include <lens/text.hpp>
+
+#include "lib/numbering/numbering.hpp"
 
 namespace lens::buckets {
 namespace {
 
-bool is_digit(char c) { return c >= '0' && c <= '9'; }
+using numbering::is_digit;
+
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
 bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 bool in_word(char c) { return is_digit(c) || is_upper(c) || is_lower(c); }
@@ -34,7 +37,7 @@ class Phrase {
   void append(std::string_view word) {
     if (!starts_.empty()) text_ += '_';
     starts_.push_back(text_.size());
-    for (const char c : word) text_ += is_upper(c) ? static_cast<char>(c - 'A' + 'a') : c;
+    text_ += lowered(word);
   }
 
   [[nodiscard]] Senses ending() const {
@@ -98,12 +101,6 @@ const Segment& NameReader::segment(std::string_view text) {
   const auto [entry, is_new] = segments_.try_emplace(text);
   if (is_new) entry->second = read_segment(text);
   return entry->second;
-}
-
-Senses senses_in(Path path) {
-  Senses senses;
-  for (const Segment* segment : path) senses.add(segment->senses);
-  return senses;
 }
 
 }  // namespace lens::buckets

@@ -43,6 +43,4 @@ class NameReader {
   std::vector<const Segment*> last_path_;
 };
 
-Senses senses_in(Path path);
-
 }  // namespace lens::buckets

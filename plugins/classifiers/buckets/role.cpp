@@ -1,8 +1,7 @@
 // A number in a name either counts copies (`layers.3`) or names a job (`fc2`). In doubt it names a job: a lost peer
 // costs a little sensitivity, and a wrong one costs a false alarm.
-#include "role.hpp"
-
-#include <charconv>
+#include "labels.hpp"
+#include "lib/numbering/numbering.hpp"
 
 namespace lens::buckets {
 namespace {
@@ -52,12 +51,6 @@ class Counter {
   bool in_expert_ = false;
 };
 
-std::uint64_t value_of(std::string_view digits) {
-  std::uint64_t value = unknown;
-  std::from_chars(digits.data(), digits.data() + digits.size(), value);
-  return value;
-}
-
 // With `guess_lists`, the first numbered list counts layers whatever its name.
 Role with_wildcards(Path path, bool guess_lists, bool join_stages) {
   constexpr std::size_t usual_length = 112;
@@ -76,7 +69,7 @@ Role with_wildcards(Path path, bool guess_lists, bool join_stages) {
       const Counts counts = counter.next(place, label_at > 0 ? path[label_at - 1] : nullptr);
       if (counts == Counts::jobs || (counts == Counts::stages && !join_stages)) continue;
       role.spans_stages |= counts == Counts::stages;
-      if (counts == Counts::layers) role.layer = value_of(found.digits);
+      if (counts == Counts::layers) role.layer = numbering::number(found.digits).value_or(unknown);
       role.text.append(copied, found.digits.data()) += '*';
       copied = found.digits.data() + found.digits.size();
     }
@@ -92,13 +85,13 @@ std::string_view dtype_class(const Subject& subject) {
 
 }  // namespace
 
-Role role_of(const Subject& subject, Bucket bucket) {
+Role role_of(const Subject& subject, std::string_view bucket) {
   // A ResNet's stages have too few blocks to compare, and differ only in their numbers of channels.
   const auto shape = subject.tensor.shape();
-  const bool join_stages = (bucket == Bucket::kernel && shape.size() > 2) || bucket == Bucket::norm_scale;
+  const bool join_stages = (bucket == bucket::kernel && shape.size() > 2) || bucket == bucket::norm_scale;
   Role role = with_wildcards(subject.path, false, join_stages);
-  if (role.layer == unknown && bucket != Bucket::optimizer) role = with_wildcards(subject.path, true, join_stages);
-  role.text.append(name_of(bucket)).append(" ").append(dtype_class(subject)) += '[';
+  if (role.layer == unknown && bucket != bucket::optimizer) role = with_wildcards(subject.path, true, join_stages);
+  role.text.append(bucket).append(" ").append(dtype_class(subject)) += '[';
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (axis > 0) role.text += ',';
     role.text += role.spans_stages && axis < 2 ? "*" : std::to_string(shape[axis]);

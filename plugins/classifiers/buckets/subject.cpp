@@ -126,7 +126,7 @@ void Evidence::compare_empty_tensors() {
 
 void Evidence::add(Tensor tensor) {
   Subject& subject = subjects_.emplace_back(Subject{tensor, reader_.read(tensor.name())});
-  subject.anywhere = senses_in(subject.path);
+  for (const Segment* segment : subject.path) subject.anywhere.add(segment->senses);
   everywhere_.add(subject.anywhere);
 
   const std::size_t leaf = leaf_position(subject.path);

@@ -1,12 +1,11 @@
 // The evidence about each tensor: its name, shape and dtype, and what stands beside it.
 #pragma once
 
+#include <lens/sdk/tensor.hpp>
 #include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
-
-#include <lens/sdk/tensor.hpp>
 
 #include "name.hpp"
 

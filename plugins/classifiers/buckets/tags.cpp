@@ -1,12 +1,10 @@
-#include "tags.hpp"
-
 #include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
-#include <lens/vocabulary/tags.hpp>
 
 #include "extras.hpp"
+#include "labels.hpp"
 #include "optimizer.hpp"
 
 namespace lens::buckets {
@@ -41,56 +39,52 @@ bool is_lora_up(const Subject& subject) {
   return subject.anywhere.any(lora_up) || (subject.owner.any(up) && subject.parent.any(lora));
 }
 
-bool starts_at_zero(const Subject& subject, Bucket bucket) {
+bool starts_at_zero(const Subject& subject, std::string_view bucket) {
   const bool is_named_so = subject.leaf.any(zero_start) || subject.owner.any(zero_start);
-  switch (bucket) {
-    case Bucket::adapter: return is_named_so || is_lora_up(subject);
-    case Bucket::quant_scale: return subject.leaf.any(zero_point) || subject.tensor.name().ends_with("zeros");
-    case Bucket::embedding: return subject.leaf.any(position, token) || subject.owner.any(position, token);
-    case Bucket::norm_scale: return is_named_so;
-
-    case Bucket::kernel: return is_named_so || subject.parent.any(zero_start) || is_modulation(subject);
-    case Bucket::other:
-      return is_named_so || subject.leaf.any(layer_scale, gate, alpha) || subject.owner.any(layer_scale);
-    default: return false;
-  }
+  if (bucket == bucket::adapter) return is_named_so || is_lora_up(subject);
+  if (bucket == bucket::quant_scale) return subject.leaf.any(zero_point) || subject.tensor.name().ends_with("zeros");
+  if (bucket == bucket::embedding) return subject.leaf.any(position, token) || subject.owner.any(position, token);
+  if (bucket == bucket::norm_scale) return is_named_so;
+  if (bucket == bucket::kernel) return is_named_so || subject.parent.any(zero_start) || is_modulation(subject);
+  return bucket == bucket::other &&
+         (is_named_so || subject.leaf.any(layer_scale, gate, alpha) || subject.owner.any(layer_scale));
 }
 
-bool is_variance(const Subject& subject, Bucket bucket) {
-  if (bucket == Bucket::optimizer) return is_second_moment(subject);
+bool is_variance(const Subject& subject, std::string_view bucket) {
+  if (bucket == bucket::optimizer) return is_second_moment(subject);
   return is_statistic(subject) && subject.leaf.any(variance);
 }
 
-bool is_packed(const Subject& subject, Bucket bucket) {
-  if (subject.leaf.any(packed, quant_record) || subject.has_quant_state) return bucket != Bucket::optimizer;
+bool is_packed(const Subject& subject, std::string_view bucket) {
+  if (subject.leaf.any(packed, quant_record) || subject.has_quant_state) return bucket != bucket::optimizer;
   // Scales in bytes are exponents, FP8 bits or codes.
-  if (bucket == Bucket::quant_scale) return subject.tensor.dtype() == LENS_U8 && !subject.leaf.any(zero_point);
+  if (bucket == bucket::quant_scale) return subject.tensor.dtype() == LENS_U8 && !subject.leaf.any(zero_point);
   const bool holds_codes = subject.is_integer() && subject.tensor.dtype() != LENS_I8;
-  return bucket == Bucket::kernel && holds_codes && subject.module->leaves.any(scale, quant_scale);
+  return bucket == bucket::kernel && holds_codes && subject.module->leaves.any(scale, quant_scale);
 }
 
-bool is_scaled(const Subject& subject, Bucket bucket) {
-  const bool is_weight = bucket == Bucket::kernel || bucket == Bucket::embedding;
+bool is_scaled(const Subject& subject, std::string_view bucket) {
+  const bool is_weight = bucket == bucket::kernel || bucket == bucket::embedding;
   const bool is_fp8 = subject.kind() == Kind::floating && subject.is_one_byte();
   return is_weight && is_fp8 && subject.module->leaves.any(scale, quant_scale);
 }
 
 }  // namespace
 
-std::string tags_of(const Subject& subject, Bucket bucket, Senses everywhere) {
+std::string tags_of(const Subject& subject, std::string_view bucket, Senses everywhere) {
   std::string tags;
   const auto add = [&tags](std::string_view name, bool applies) {
     if (applies) tags.append(tags.empty() ? "" : " ").append(name);
   };
-  add(tag::mask, bucket == Bucket::buffer && is_mask(subject));
-  add(tag::sentinel, is_sentinel(subject) || (bucket == Bucket::buffer && (is_limit(subject) || is_logged(subject))));
-  add(tag::logged, bucket == Bucket::buffer && is_logged(subject));
+  add(tag::mask, bucket == bucket::buffer && is_mask(subject));
+  add(tag::sentinel, is_sentinel(subject) || (bucket == bucket::buffer && (is_limit(subject) || is_logged(subject))));
+  add(tag::logged, bucket == bucket::buffer && is_logged(subject));
   add(tag::zero_start, starts_at_zero(subject, bucket));
-  add(tag::lora_up, bucket == Bucket::adapter && is_lora_up(subject));
+  add(tag::lora_up, bucket == bucket::adapter && is_lora_up(subject));
   add(tag::variance, is_variance(subject, bucket));
   // A norm with a shift is an ordinary LayerNorm, such as those of a vision tower.
   add(tag::centered_scale,
-      bucket == Bucket::norm_scale && everywhere.any(offset_norms) && !subject.module->leaves.any(bias, shift));
+      bucket == bucket::norm_scale && everywhere.any(offset_norms) && !subject.module->leaves.any(bias, shift));
   add(tag::packed, is_packed(subject, bucket));
   add(tag::codes, is_scaled(subject, bucket));
   add(tag::unknown_kind, is_of_unknown_kind(subject, bucket));

@@ -1,0 +1,23 @@
+// The metrics that take more than one tensor to compute. They are derived from those of single tensors.
+#pragma once
+
+#include "peers.hpp"
+
+namespace lens::stats {
+
+// Sets `trend_rms` and `is_end_layer`.
+void set_trends(Checkpoint& checkpoint);
+// Sets the metrics under "Among its peers" in docs/metrics.md. It reads `trend_rms`, so that must be set first.
+void compare_with_peers(Checkpoint& checkpoint, Peers& peers);
+// Sets the `network_` metrics of every floating tensor.
+void measure_networks(Checkpoint& checkpoint, const Peers& peers);
+// Sets `is_new_head` for every matrix that is all zeros.
+void find_new_heads(Checkpoint& checkpoint);
+// Sets `zero_layers`, `is_untrained_scale` and `is_zero_start_scale` for every tensor that is all zeros.
+void find_zero_starts(Checkpoint& checkpoint, Peers& peers);
+
+inline std::string_view module_of(const Tensor& tensor) {
+  return tensor.name().substr(0, tensor.name().rfind('.') + 1);
+}
+
+}  // namespace lens::stats
