@@ -131,8 +131,7 @@ class Harness {
     const auto same = [](const Finding& a, const Finding& b) {
       return a.rule == b.rule && a.message == b.message && a.tensors == b.tensors && a.element == b.element;
     };
-    return std::equal(got.findings.begin(), got.findings.end(), expected.findings.begin(), expected.findings.end(),
-                      same)
+    return std::ranges::equal(got.findings, expected.findings, same)
                ? ""
                : "the findings differ from those of the host's cuts";
   }

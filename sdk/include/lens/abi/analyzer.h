@@ -14,10 +14,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_ANALYZER "lens.analyzer/1"
 /* A two-input analyzer has the same table. Its tensors and blocks are the base's, and their `other` fields give the
  * aligned counterparts, whatever the formats, dtypes and sharding. It has no tally and no `finish_checkpoint`. It runs
@@ -179,9 +175,5 @@ typedef struct lens_analyzer {
   const char* tags;
   uint32_t flags; /* LENS_ANALYZER_... */
 } lens_analyzer;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

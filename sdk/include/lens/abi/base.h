@@ -5,10 +5,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* An offset, size or index that is not known. */
 #define LENS_UNKNOWN UINT64_MAX
 #define LENS_MAX_RANK 32
@@ -145,9 +141,5 @@ typedef struct lens_member {
   uint64_t part_of; /* such a weight, or LENS_UNKNOWN */
   lens_str note;    /* why it cannot be decoded, or what to know about its scheme */
 } lens_member;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

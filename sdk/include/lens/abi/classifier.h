@@ -4,10 +4,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_CLASSIFIER "lens.classifier/1"
 
 typedef struct lens_class {
@@ -37,9 +33,5 @@ typedef struct lens_classifier {
    * not say: any tag may then be its own. */
   const char* tags;
 } lens_classifier;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

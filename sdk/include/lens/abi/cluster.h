@@ -5,10 +5,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_CLUSTER "lens.cluster/1"
 
 /* Every function is mandatory and [exclusive], and all ranks call them in the same order. */
@@ -23,9 +19,5 @@ typedef struct lens_cluster {
   /* Returns once every rank has called it. Not called after `exchange` has failed. */
   void (*leave)(void);
 } lens_cluster;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -9,10 +9,6 @@
 #include "render.h"
 #include "transport.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_COMMAND "lens.command/1"
 
 /* A part of a config. It lives as long as the run. */
@@ -177,9 +173,5 @@ typedef struct lens_command {
   /* The rows for --csv, as arrays of scalars, the titles first. */
   lens_status (*write_table)(void* command, const lens_json* rows, const lens_sink* error);
 } lens_command;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -4,10 +4,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_DIGEST "lens.digest/1"
 
 #define LENS_DIGEST_SHA256 "sha256"
@@ -22,9 +18,5 @@ typedef struct lens_digest {
   lens_status (*finish)(void* state, const lens_sink* hex, const lens_sink* error);
   void (*destroy)(void* state);
 } lens_digest;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -11,10 +11,6 @@
 #include "source.h"
 #include "transport.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_FORMAT "lens.format/1"
 
 /* A file or folder to be read. Lives as long as its checkpoint is open. Every function is [concurrent]. */
@@ -239,9 +235,5 @@ typedef struct lens_format {
   const lens_file_type* const* file_types;
   size_t file_type_count;
 } lens_format;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -5,10 +5,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 enum { LENS_PLAIN = 0, LENS_BOLD = 1, LENS_DIM = 2, LENS_RED = 3, LENS_YELLOW = 4, LENS_GREEN = 5, LENS_BLUE = 6 };
 
 /* Frozen. Colour is dropped off a terminal, so it must never carry meaning alone. */
@@ -50,9 +46,5 @@ typedef struct lens_json {
   /* A value that is already JSON, such as null, true or an integer of any size. */
   void (*literal)(const struct lens_json* self, lens_str json);
 } lens_json;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

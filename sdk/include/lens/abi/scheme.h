@@ -5,10 +5,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_SCHEME "lens.scheme/1"
 
 /* The parts of a weight that is being decoded. Valid during that call. */
@@ -95,9 +91,5 @@ typedef struct lens_scheme {
   /* Every tag that it can give, as for `lens_classifier.tags`. */
   const char* tags;
 } lens_scheme;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

@@ -4,10 +4,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 /* Allocated by the host for each step of a codec. */
 typedef struct lens_codec_step {
   uint32_t struct_size;
@@ -60,9 +56,5 @@ typedef struct lens_source {
   /* Frees a sequential source's decoder until the next read. The host does this itself for what it reads. */
   void (*rest)(const struct lens_source* self);
 } lens_source;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

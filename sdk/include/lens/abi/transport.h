@@ -4,10 +4,6 @@
 
 #include "base.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
-
 #define LENS_EXT_TRANSPORT "lens.transport/1"
 
 enum {
@@ -74,9 +70,5 @@ typedef struct lens_transport {
    * for the file that it shows, or a remote one's for a local copy. Otherwise writes nothing. Makes no request. */
   lens_status (*locate)(void* transport, lens_str address, const lens_sink* actual, const lens_sink* error);
 } lens_transport;
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

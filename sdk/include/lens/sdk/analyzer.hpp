@@ -227,17 +227,6 @@ class Declarations {
   std::vector<const lens_metric_info*> metric_pointers_;
 };
 
-template <class Class>
-lens_status create_instance(const lens_options* options, void** instance, const lens_sink* error) {
-  return guard(error, [&] {
-    if constexpr (std::constructible_from<Class, const Options&>) {
-      *instance = new Class(Options(options));
-    } else {
-      *instance = new Class();
-    }
-  });
-}
-
 template <class Analyzer>
 concept takes_pairs = requires(Analyzer a, typename Analyzer::State s, Block b) {
   a.update(s, b, b);
@@ -251,62 +240,49 @@ struct AnalyzerAdapter {
     static const AnalyzerSpec declared = Analyzer::spec();
     return declared;
   }
-  static Analyzer& self(void* instance) { return *static_cast<Analyzer*>(instance); }
   static State& own(void* state) { return *static_cast<State*>(state); }
 
   static void add_slab_functions(lens_analyzer& table) {
-    table.begin_slab = []([[maybe_unused]] void* instance, [[maybe_unused]] const lens_tensor_info* tensor,
-                          void** state, const lens_sink* error) {
-      return guard(error, [&] {
-        if constexpr (requires(Analyzer a, Tensor t) { a.wants(t); }) {
-          if (!self(instance).wants(Tensor(tensor))) return;
-        }
-        *state = new State();
-      });
-    };
-    table.update = [](void* instance, void* state, const lens_block* block, const lens_sink* error) {
-      return guard(error, [&] {
-        if constexpr (takes_pairs<Analyzer>) {
-          self(instance).update(own(state), Block(block), Block(block->other));
-        } else {
-          self(instance).update(own(state), Block(block));
-        }
-      });
-    };
+    table.begin_slab =
+        guarded([]([[maybe_unused]] Analyzer& self, [[maybe_unused]] const lens_tensor_info* tensor, void** state) {
+          if constexpr (requires(Analyzer a, Tensor t) { a.wants(t); }) {
+            if (!self.wants(Tensor(tensor))) return;
+          }
+          *state = new State();
+        });
+    table.update = guarded([](Analyzer& self, void* state, const lens_block* block) {
+      if constexpr (takes_pairs<Analyzer>) {
+        self.update(own(state), Block(block), Block(block->other));
+      } else {
+        self.update(own(state), Block(block));
+      }
+    });
     if constexpr (requires(Analyzer a, State s, Tensor t) { a.end_slab(s, t); }) {
-      table.end_slab = [](void* instance, void* state, const lens_tensor_info* tensor, const lens_sink* error) {
-        return guard(error, [&] { self(instance).end_slab(own(state), Tensor(tensor)); });
-      };
-    }
-    table.merge = [](void* instance, void* state, const void* next, const lens_sink* error) {
-      return guard(error, [&] { self(instance).merge(own(state), *static_cast<const State*>(next)); });
-    };
-    table.finish_tensor = [](void* instance, void* state, const lens_tensor_info* tensor, const lens_metric_sink* sink,
-                             const lens_sink* error) {
-      return guard(error, [&] {
-        Metrics metrics(sink, spec());
-        self(instance).finish(own(state), Tensor(tensor), metrics);
+      table.end_slab = guarded([](Analyzer& self, void* state, const lens_tensor_info* tensor) {
+        self.end_slab(own(state), Tensor(tensor));
       });
-    };
+    }
+    table.merge = guarded([](Analyzer& self, void* state, const void* next) {
+      self.merge(own(state), *static_cast<const State*>(next));
+    });
+    table.finish_tensor =
+        guarded([](Analyzer& self, void* state, const lens_tensor_info* tensor, const lens_metric_sink* sink) {
+          Metrics metrics(sink, spec());
+          self.finish(own(state), Tensor(tensor), metrics);
+        });
     table.destroy_state = [](void* state) { delete static_cast<State*>(state); };
   }
 
   static void add_checkpoint_functions(lens_analyzer& table) {
     if constexpr (requires(Analyzer a) { a.export_tally(); }) {
-      table.export_tally = [](void* instance, const lens_sink* tally, const lens_sink* error) {
-        return guard(error, [&] { write(tally, self(instance).export_tally()); });
-      };
-      table.import_tally = [](void* instance, lens_str tally, const lens_sink* error) {
-        return guard(error, [&] { self(instance).import_tally(view(tally)); });
-      };
+      table.export_tally = guarded([](Analyzer& self, const lens_sink* tally) { write(tally, self.export_tally()); });
+      table.import_tally = guarded([](Analyzer& self, lens_str tally) { self.import_tally(view(tally)); });
     }
     if constexpr (requires(Analyzer a, Checkpoint c) { a.finish_checkpoint(c); }) {
-      table.finish_checkpoint = [](void* instance, const lens_checkpoint* scanned, const lens_sink* error) {
-        return guard(error, [&] {
-          Checkpoint checkpoint(scanned, spec());
-          self(instance).finish_checkpoint(checkpoint);
-        });
-      };
+      table.finish_checkpoint = guarded([](Analyzer& self, const lens_checkpoint* scanned) {
+        Checkpoint checkpoint(scanned, spec());
+        self.finish_checkpoint(checkpoint);
+      });
     }
   }
 
@@ -323,7 +299,15 @@ struct AnalyzerAdapter {
     table.tags = tags.c_str();
     table.flags = spec().flags;
     declarations.fill(table);
-    table.create = create_instance<Analyzer>;
+    table.create = []([[maybe_unused]] const lens_options* options, void** instance, const lens_sink* error) {
+      return guard(error, [&] {
+        if constexpr (std::constructible_from<Analyzer, const Options&>) {
+          *instance = new Analyzer(Options(options));
+        } else {
+          *instance = new Analyzer();
+        }
+      });
+    };
     table.destroy = [](void* instance) { delete static_cast<Analyzer*>(instance); };
     add_slab_functions(table);
     add_checkpoint_functions(table);

@@ -30,57 +30,47 @@ struct CommandSpec {
 namespace detail {
 
 template <class Command>
-struct CommandAdapter {
-  static Command& self(void* command) { return *static_cast<Command*>(command); }
-
-  template <class Writer, auto Write, class Plain>
-  static lens_status write_with(void* command, const Plain* plain, const lens_sink* error) {
-    return guard(error, [&] {
-      Writer writer(plain);
-      (self(command).*Write)(writer);
+lens_command command_table() {
+  static const CommandSpec spec = Command::spec();
+  static const Declarations declarations(spec.options, spec.metrics);
+  lens_command table{};
+  table.struct_size = sizeof table;
+  table.flags = spec.flags;
+  table.id = spec.id;
+  table.operands = spec.operands;
+  table.summary = spec.summary;
+  table.examples = spec.examples;
+  table.rules_yaml = spec.rules_yaml;
+  declarations.fill(table);
+  table.create = [](void** command, const lens_sink* error) { return guard(error, [&] { *command = new Command(); }); };
+  table.destroy = [](void* command) { delete static_cast<Command*>(command); };
+  if constexpr (requires(Command c, ConfigNode n) { c.configure(n); }) {
+    table.configure = guarded([](Command& self, const lens_config_reader* reader, const lens_node* node) {
+      self.configure(ConfigNode(reader, node));
     });
   }
-
-  static lens_command table() {
-    static const CommandSpec spec = Command::spec();
-    static const Declarations declarations(spec.options, spec.metrics);
-    lens_command table{};
-    table.struct_size = sizeof table;
-    table.flags = spec.flags;
-    table.id = spec.id;
-    table.operands = spec.operands;
-    table.summary = spec.summary;
-    table.examples = spec.examples;
-    table.rules_yaml = spec.rules_yaml;
-    declarations.fill(table);
-    table.create = [](void** command, const lens_sink* error) {
-      return guard(error, [&] { *command = new Command(); });
-    };
-    table.destroy = [](void* command) { delete static_cast<Command*>(command); };
-    if constexpr (requires(Command c, ConfigNode n) { c.configure(n); }) {
-      table.configure = [](void* command, const lens_config_reader* reader, const lens_node* node,
-                           const lens_sink* error) {
-        return guard(error, [&] { self(command).configure(ConfigNode(reader, node)); });
-      };
-    }
-    table.run = [](void* command, const lens_session* session, const lens_sink* error) {
-      return guard(error, [&] { self(command).run(Session(session)); });
-    };
-    table.write_verdict = [](void* command, const lens_sink* text, const lens_sink* error) {
-      return guard(error, [&] { write(text, self(command).verdict()); });
-    };
-    table.write_text = write_with<Screen, &Command::write_text>;
-    table.write_json = write_with<Json, &Command::write_json>;
-    table.write_table = write_with<Json, &Command::write_table>;
-    return table;
-  }
-};
+  table.run = guarded([](Command& self, const lens_session* session) { self.run(Session(session)); });
+  table.write_verdict = guarded([](Command& self, const lens_sink* text) { write(text, self.verdict()); });
+  table.write_text = guarded([](Command& self, const lens_screen* plain) {
+    Screen screen(plain);
+    self.write_text(screen);
+  });
+  table.write_json = guarded([](Command& self, const lens_json* plain) {
+    Json json(plain);
+    self.write_json(json);
+  });
+  table.write_table = guarded([](Command& self, const lens_json* plain) {
+    Json rows(plain);
+    self.write_table(rows);
+  });
+  return table;
+}
 
 }  // namespace detail
 
 template <class Command>
 lens_extension command() {
-  static const lens_command table = detail::CommandAdapter<Command>::table();
+  static const lens_command table = detail::command_table<Command>();
   return {LENS_EXT_COMMAND, &table};
 }
 

@@ -46,9 +46,7 @@ class ConfigNode {
  private:
   template <class Value, class Function, class... Arguments>
   Value read(Function function, Arguments... arguments) const {
-    Value value{};
-    call(function, node_, arguments..., &value);
-    return value;
+    return detail::call_for<Value>(function, node_, arguments...);
   }
 
   const lens_config_reader* reader_;

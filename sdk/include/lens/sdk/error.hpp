@@ -91,4 +91,45 @@ void call(Function function, Arguments... arguments) {
   if (thrown != LENS_OK || returned != LENS_OK) throw Error(thrown != LENS_OK ? thrown : returned, message);
 }
 
+namespace detail {
+
+// As `call`, for a function whose last parameter before the error sink receives its result.
+template <class Result, class Function, class... Arguments>
+Result call_for(Function function, Arguments... arguments) {
+  Result result{};
+  call(function, arguments..., &result);
+  return result;
+}
+
+template <class Method>
+struct Guarded;
+
+template <class Body, class Owner, class... Parameters>
+struct Guarded<void (Body::*)(Owner&, Parameters...) const> {
+  template <class Handle>
+  using Callback = lens_status (*)(Handle*, Parameters..., const lens_sink*);
+
+  static void* address(void* handle) { return handle; }
+  static void* address(const auto* handle) { return handle->host_data; }
+
+  template <class Handle>
+  static lens_status run(Handle* handle, Parameters... arguments, const lens_sink* error) {
+    return guard(error, [&] { Body()(*static_cast<Owner*>(address(handle)), arguments...); });
+  }
+
+  template <class Handle>
+  operator Callback<Handle>() const {
+    return run<Handle>;
+  }
+};
+
+// Makes a C callback of `[](Owner& self, ...) { ... }`. The callback takes a handle for `self`, which is a `void*` or a
+// struct with `host_data`, and an error sink after the other parameters.
+template <class Body>
+Guarded<decltype(&Body::operator())> guarded(Body /*body*/) {
+  return {};
+}
+
+}  // namespace detail
+
 }  // namespace lens

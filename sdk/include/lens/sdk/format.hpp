@@ -126,24 +126,6 @@ inline lens_layout to_c(const Layout& layout) {
           static_cast<std::uint32_t>(layout.stride_elements.size())};
 }
 
-inline lens_status locate(void* context, const lens_location_sink* sink, const lens_sink* error) {
-  return guard(error, [&] {
-    const Location location = (*static_cast<std::function<Location()>*>(context))();
-    const lens_storage exact = to_c(location.storage);
-    const lens_layout layout = location.layout ? to_c(*location.layout) : lens_layout{};
-    sink->set(sink->context, &exact, location.layout ? &layout : nullptr);
-  });
-}
-
-inline lens_status decode(void* context, const void* blocks, size_t count, uint64_t first, void* out,
-                          const lens_sink* error) {
-  return guard(error, [&] { (*static_cast<Encoding::Decode*>(context))(blocks, count, first, out); });
-}
-
-inline lens_status read(void* context, uint64_t first, size_t count, void* out, const lens_sink* error) {
-  return guard(error, [&] { (*static_cast<TensorSpec::Read*>(context))(first, count, out); });
-}
-
 }  // namespace detail
 
 // A view of `lens_catalog`, valid until `describe` returns. Functions given to it are kept until the checkpoint is
@@ -157,7 +139,12 @@ class Catalog {
   // A storage somewhere inside `envelope`, to be located just before it is read.
   StorageId add(const Storage& envelope, std::function<Location()> locate) {
     lens_storage storage = detail::to_c(envelope);
-    storage.locate = detail::locate;
+    storage.locate = detail::guarded([](std::function<Location()>& locator, const lens_location_sink* sink) {
+      const Location location = locator();
+      const lens_storage exact = detail::to_c(location.storage);
+      const lens_layout layout = location.layout ? detail::to_c(*location.layout) : lens_layout{};
+      sink->set(sink->context, &exact, location.layout ? &layout : nullptr);
+    });
     storage.context = &callbacks_->locators.emplace_back(std::move(locate));
     return add_storage(storage);
   }
@@ -192,12 +179,15 @@ class Catalog {
                        nullptr};
     lens_encoding encoding{};
     if (spec.encoding) {
-      encoding = {sizeof(lens_encoding), spec.encoding->values_per_block, spec.encoding->bytes_per_block,
-                  detail::decode, &callbacks_->decoders.emplace_back(spec.encoding->decode)};
+      const auto decode = detail::guarded([](Encoding::Decode& decoder, const void* blocks, size_t count,
+                                             uint64_t first, void* out) { decoder(blocks, count, first, out); });
+      encoding = {sizeof(lens_encoding), spec.encoding->values_per_block, spec.encoding->bytes_per_block, decode,
+                  &callbacks_->decoders.emplace_back(spec.encoding->decode)};
       tensor.encoding = &encoding;
     }
     if (spec.read) {
-      tensor.read = detail::read;
+      tensor.read = detail::guarded(
+          [](TensorSpec::Read& read, uint64_t first, size_t count, void* out) { read(first, count, out); });
       tensor.context = &callbacks_->readers.emplace_back(spec.read);
     }
     call(catalog_->add_tensor, catalog_, &tensor);
@@ -236,9 +226,7 @@ class Catalog {
   }
 
   [[nodiscard]] bool has_format(std::string_view path) const {
-    int answer = 0;
-    call(catalog_->has_format, catalog_, to_c(path), &answer);
-    return answer != 0;
+    return detail::call_for<int>(catalog_->has_format, catalog_, to_c(path)) != 0;
   }
 
   void add_sha256(const Source& file, std::string_view hex) {
@@ -253,15 +241,11 @@ class Catalog {
   }
 
   Part open_folder(std::string_view path) {
-    const lens_part* part = nullptr;
-    call(catalog_->open_folder, catalog_, to_c(path), &part);
-    return Part(part);
+    return Part(detail::call_for<const lens_part*>(catalog_->open_folder, catalog_, to_c(path)));
   }
 
   Part open_nested(const Source& source) {
-    const lens_part* part = nullptr;
-    call(catalog_->open_nested, catalog_, source.get(), &part);
-    return Part(part);
+    return Part(detail::call_for<const lens_part*>(catalog_->open_nested, catalog_, source.get()));
   }
 
   void adopt(const Part& part, std::string_view prefix = {}) {
@@ -277,9 +261,7 @@ class Catalog {
 
  private:
   StorageId add_storage(const lens_storage& storage) {
-    StorageId id = 0;
-    call(catalog_->add_storage, catalog_, &storage, &id);
-    return id;
+    return detail::call_for<StorageId>(catalog_->add_storage, catalog_, &storage);
   }
 
   const lens_catalog* catalog_;

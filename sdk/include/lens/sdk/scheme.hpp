@@ -80,9 +80,7 @@ class Survey {
   }
 
   [[nodiscard]] std::string_view read_file(const Tensor& beside, std::string_view name) const {
-    lens_str content{};
-    call(survey_->read_file, survey_, beside.index(), to_c(name), &content);
-    return view(content);
+    return view(detail::call_for<lens_str>(survey_->read_file, survey_, beside.index(), to_c(name)));
   }
 
   [[nodiscard]] std::vector<std::string_view> read_tensors(const std::vector<std::uint64_t>& indexes) const {

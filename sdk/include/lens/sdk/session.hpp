@@ -64,9 +64,7 @@ class Input {
     const lens_view plain{sizeof plain,      static_cast<std::uint32_t>(view.shape.size()),
                           view.parent,       view.offset_elements,
                           view.shape.data(), has_strides ? view.stride_elements.data() : nullptr};
-    std::uint64_t index = 0;
-    call(input_->add_view, input_, &plain, &index);
-    return index;
+    return detail::call_for<std::uint64_t>(input_->add_view, input_, &plain);
   }
 
  private:
@@ -125,9 +123,7 @@ class Session {
   }
 
   [[nodiscard]] Input open(std::string_view address) const {
-    const lens_input* input = nullptr;
-    call(session_->open, session_, to_c(address), &input);
-    return Input(input);
+    return Input(detail::call_for<const lens_input*>(session_->open, session_, to_c(address)));
   }
 
   // Each `name` is an address, which may hold a secret and must not be printed.
@@ -147,10 +143,8 @@ class Session {
       plain[i] = {sizeof(lens_pair), to_c(pairs[i].name), pairs[i].base, pairs[i].other, to_c(pairs[i].argument)};
       pointers[i] = &plain[i];
     }
-    const lens_comparison* comparison = nullptr;
-    call(session_->compare, session_, base.get(), other.get(), to_c(analyzer), pointers.data(), pointers.size(), flags,
-         &comparison);
-    return Comparison(comparison);
+    return Comparison(detail::call_for<const lens_comparison*>(
+        session_->compare, session_, base.get(), other.get(), to_c(analyzer), pointers.data(), pointers.size(), flags));
   }
 
   void add_failure(const Error& error) const { session_->add_failure(session_, error.status(), to_c(error.what())); }

@@ -23,9 +23,7 @@ class Source {
 
   // Returns less than `length` only at the end of the source.
   std::size_t read_some(std::uint64_t offset, void* out, std::size_t length) const {
-    std::size_t count = 0;
-    call(source_->read, source_, offset, out, length, &count);
-    return count;
+    return detail::call_for<std::size_t>(source_->read, source_, offset, out, length);
   }
 
   // Up to `length` bytes. The caller limits a length that comes from the file.
@@ -48,21 +46,15 @@ class Source {
   }
 
   [[nodiscard]] Source slice(std::uint64_t offset, std::uint64_t length) const {
-    const lens_source* out = nullptr;
-    call(source_->slice, source_, offset, length, &out);
-    return Source(out);
+    return Source(detail::call_for<const lens_source*>(source_->slice, source_, offset, length));
   }
 
   [[nodiscard]] Source decode(const lens_codec* codec, std::uint64_t decoded_bytes = unknown) const {
-    const lens_source* out = nullptr;
-    call(source_->decode, source_, codec, decoded_bytes, &out);
-    return Source(out);
+    return Source(detail::call_for<const lens_source*>(source_->decode, source_, codec, decoded_bytes));
   }
 
   [[nodiscard]] Source from_memory(std::string_view bytes) const {
-    const lens_source* out = nullptr;
-    call(source_->from_memory, source_, to_c(bytes), &out);
-    return Source(out);
+    return Source(detail::call_for<const lens_source*>(source_->from_memory, source_, to_c(bytes)));
   }
 
   void rest() const { source_->rest(source_); }
@@ -82,9 +74,7 @@ const lens_codec* codec() {
   static const lens_codec table{
       sizeof(lens_codec),
       [](void** state, const lens_sink* error) { return guard(error, [&] { *state = new Decoder(); }); },
-      [](void* state, lens_codec_step* step, const lens_sink* error) {
-        return guard(error, [&] { static_cast<Decoder*>(state)->step(*step); });
-      },
+      detail::guarded([](Decoder& self, lens_codec_step* step) { self.step(*step); }),
       [](void* state) { delete static_cast<Decoder*>(state); }};
   return &table;
 }

@@ -84,9 +84,6 @@ Facts facts_of(const Owner* owner) {
   return all;
 }
 
-}  // namespace detail
-namespace detail {
-
 template <class Names>
 std::string words(const Names& names) {
   std::string text;

@@ -58,48 +58,35 @@ lens_extension transport() {
         return guard(error, [&] { *self = new Transport(Options(options)); });
       },
       [](void* self) { delete static_cast<Transport*>(self); },
-      [](void* self, lens_str address, int file_only, lens_opened* out, const lens_sink* error) {
-        return guard(error, [&] {
-          Opened opened = static_cast<Transport*>(self)->open(view(address), file_only != 0);
-          out->kind = opened.kind;
-          if (!opened.file) return;
-          out->size_bytes = opened.file->size();
-          out->parallel_reads = opened.file->parallel_reads();
-          out->sha256 = to_c(opened.file->sha256());
-          out->file = opened.file.release();
-        });
-      },
-      [](void* file, uint64_t offset, void* out, size_t length, const lens_sink* error) {
-        return guard(error, [&] { static_cast<File*>(file)->read(offset, out, length); });
-      },
-      [](void* file, const lens_sink* error) {
-        return guard(error, [&] { static_cast<File*>(file)->check_unchanged(); });
-      },
+      detail::guarded([](Transport& self, lens_str address, int file_only, lens_opened* out) {
+        Opened opened = self.open(view(address), file_only != 0);
+        out->kind = opened.kind;
+        if (!opened.file) return;
+        out->size_bytes = opened.file->size();
+        out->parallel_reads = opened.file->parallel_reads();
+        out->sha256 = to_c(opened.file->sha256());
+        out->file = opened.file.release();
+      }),
+      detail::guarded([](File& self, uint64_t offset, void* out, size_t length) { self.read(offset, out, length); }),
+      detail::guarded([](File& self) { self.check_unchanged(); }),
       [](void* file) { delete static_cast<File*>(file); },
-      [](void* self, lens_str folder, const lens_entry_sink* entries, const lens_sink* error) {
-        return guard(error, [&] {
-          for (const Entry& entry : static_cast<Transport*>(self)->list(view(folder))) {
-            entries->add(entries->context, to_c(entry.name), entry.is_folder ? LENS_ENTRY_FOLDER : LENS_ENTRY_FILE);
-          }
-        });
-      },
-      [](void* self, lens_str base, int is_folder, lens_str path, const lens_sink* address, const lens_sink* error) {
-        return guard(error, [&] {
-          write(address, static_cast<Transport*>(self)->join(view(base), is_folder != 0, view(path)));
-        });
-      },
-      [](void* self, lens_str address, const lens_sink* text, const lens_sink* error) {
-        return guard(error, [&] { write(text, static_cast<Transport*>(self)->display(view(address))); });
-      },
+      detail::guarded([](Transport& self, lens_str folder, const lens_entry_sink* entries) {
+        for (const Entry& entry : self.list(view(folder))) {
+          entries->add(entries->context, to_c(entry.name), entry.is_folder ? LENS_ENTRY_FOLDER : LENS_ENTRY_FILE);
+        }
+      }),
+      detail::guarded([](Transport& self, lens_str base, int is_folder, lens_str path, const lens_sink* address) {
+        write(address, self.join(view(base), is_folder != 0, view(path)));
+      }),
+      detail::guarded(
+          [](Transport& self, lens_str address, const lens_sink* text) { write(text, self.display(view(address))); }),
       [](void* file, uint64_t offset, size_t length) { static_cast<File*>(file)->prefetch(offset, length); },
-      []([[maybe_unused]] void* self, [[maybe_unused]] lens_str address, [[maybe_unused]] const lens_sink* actual,
-         const lens_sink* error) {
-        return guard(error, [&] {
-          if constexpr (requires { &Transport::locate; }) {
-            write(actual, static_cast<Transport*>(self)->locate(view(address)));
-          }
-        });
-      }};
+      detail::guarded([]([[maybe_unused]] Transport& self, [[maybe_unused]] lens_str address,
+                         [[maybe_unused]] const lens_sink* actual) {
+        if constexpr (requires { &Transport::locate; }) {
+          write(actual, self.locate(view(address)));
+        }
+      })};
   return {LENS_EXT_TRANSPORT, &table};
 }
 

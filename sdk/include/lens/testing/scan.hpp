@@ -47,11 +47,7 @@ class Scan {
  private:
   using Owned = std::unique_ptr<void, void (*)(void*)>;
 
-  Owned create() {
-    void* instance = nullptr;
-    call(table_.create, &options_abi_, &instance);
-    return {instance, table_.destroy};
-  }
+  Owned create() { return {lens::detail::call_for<void*>(table_.create, &options_abi_), table_.destroy}; }
 
   void* next_instance() { return instances_[turn_++ % instances_.size()].get(); }
 
