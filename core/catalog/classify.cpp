@@ -15,8 +15,8 @@ struct Results {
 void set_class(void* context, std::size_t index, const lens_class* reported) {
   Results& results = *static_cast<Results*>(context);
   const lens_class result = reported != nullptr ? widened(reported) : lens_class{};
-  const auto* bucket = std::find(bucket_names.begin(), bucket_names.end(), view(result.bucket));
-  const auto* component = std::find(component_names.begin(), component_names.end(), view(result.component));
+  const auto* bucket = std::ranges::find(bucket_names, view(result.bucket));
+  const auto* component = std::ranges::find(component_names, view(result.component));
   if (index >= results.is_set.size() || bucket == bucket_names.end() || component == component_names.end()) {
     results.complaint =
         fmt::format("it gave the unknown class '{}', '{}'", view(result.bucket), view(result.component));
@@ -42,9 +42,7 @@ void classify_parts(Checkpoint& checkpoint) {
       part.component = weight.component;
       part.layer = weight.layer;
       // Stored codes are peers only of codes, and each kind of scale of its own kind.
-      const std::size_t shared =
-          std::mismatch(part.name.begin(), part.name.end(), weight.name.begin(), weight.name.end()).first -
-          part.name.begin();
+      const std::size_t shared = std::ranges::mismatch(part.name, weight.name).in1 - part.name.begin();
       part.role = checkpoint.intern(
           fmt::format("{} {} {} {}", weight.role, weight.scheme, part.dtype_name, part.name.substr(shared)));
     }
@@ -138,7 +136,7 @@ void settle_selection(Checkpoint& checkpoint, const Selection& selection) {
   promote_selected_aliases(tensors);
   for (Tensor& tensor : tensors) tensor.in_global = counts_globally(tensor, selection);
   if (tensors.empty()) return;
-  if (std::none_of(tensors.begin(), tensors.end(), [](const Tensor& tensor) { return tensor.selected; })) {
+  if (std::ranges::none_of(tensors, &Tensor::selected)) {
     throw usage_error(
         fmt::format("no tensor of {} is selected, so nothing would be checked. Its names are like '{}'; in a "
                     "glob, * stops at a dot and ** does not.",

@@ -44,36 +44,27 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
   abi_ = {
       sizeof(lens_catalog),
       this,
-      [](const lens_catalog* self, const lens_storage* storage, uint64_t* id, const lens_sink* error) {
-        return guard(error, [&] { *id = from(self).add_storage(widened(storage)); });
-      },
-      [](const lens_catalog* self, const lens_tensor* tensor, const lens_sink* error) {
-        return guard(error, [&] { from(self).add_tensor(widened(tensor)); });
-      },
-      [](const lens_catalog* self, const lens_finding* finding, const lens_sink* error) {
-        return guard(error, [&] { from(self).description_.content.findings.push_back(Finding::from(finding)); });
-      },
-      [](const lens_catalog* self, lens_str key, lens_str json, const lens_sink* error) {
-        return guard(error, [&] { from(self).description_.content.metadata.push_back({copied(key), copied(json)}); });
-      },
-      [](const lens_catalog* self, lens_str path, lens_str reason, const lens_sink* error) {
-        return guard(error, [&] {
-          from(self).description_.content.left_out.push_back({copied(path), copied(reason)});
-        });
-      },
-      [](const lens_catalog* self, const lens_str* paths, size_t count, const lens_part** out, const lens_sink* error) {
-        return guard(error, [&] { from(self).open_parts(paths, count, out); });
-      },
-      [](const lens_catalog* self, const lens_source* source, const lens_part** out, const lens_sink* error) {
-        return guard(error, [&] { *out = from(self).open_nested(Source::from(source)); });
-      },
-      [](const lens_catalog* self, const lens_part* part, lens_str prefix, const lens_sink* error) {
-        return guard(error, [&] { from(self).adopt(from(part), view(prefix)); });
-      },
-      [](const lens_catalog* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*), void* job_context,
-         const lens_sink* error) {
-        return guard(error, [&] { from(self).for_each(count, [&](std::size_t i) { call(job, job_context, i); }); });
-      },
+      guarded(
+          [](Collector& self, const lens_storage* storage, uint64_t* id) { *id = self.add_storage(widened(storage)); }),
+      guarded([](Collector& self, const lens_tensor* tensor) { self.add_tensor(widened(tensor)); }),
+      guarded([](Collector& self, const lens_finding* finding) {
+        self.description_.content.findings.push_back(Finding::from(finding));
+      }),
+      guarded([](Collector& self, lens_str key, lens_str json) {
+        self.description_.content.metadata.push_back({copied(key), copied(json)});
+      }),
+      guarded([](Collector& self, lens_str path, lens_str reason) {
+        self.description_.content.left_out.push_back({copied(path), copied(reason)});
+      }),
+      guarded([](Collector& self, const lens_str* paths, size_t count, const lens_part** out) {
+        self.open_parts(paths, count, out);
+      }),
+      guarded([](Collector& self, const lens_source* source, const lens_part** out) {
+        *out = self.open_nested(Source::from(source));
+      }),
+      guarded([](Collector& self, const lens_part* part, lens_str prefix) { self.adopt(from(part), view(prefix)); }),
+      guarded([](Collector& self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
+                 void* job_context) { self.for_each(count, [&](std::size_t i) { call(job, job_context, i); }); }),
       [](const lens_catalog* /*self*/, const lens_source* source, lens_str hex, const lens_sink* error) {
         return guard(error, [&] {
           auto* file = dynamic_cast<FileSource*>(&Source::from(source));
@@ -81,9 +72,9 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
           file->expect_sha256(copied(hex));
         });
       },
-      [](const lens_catalog* self, lens_str message, const lens_sink* error) {
-        return guard(error, [&] { from(self).description_.content.add_failure(unsupported(copied(message))); });
-      },
+      guarded([](Collector& self, lens_str message) {
+        self.description_.content.add_failure(unsupported(copied(message)));
+      }),
       [](const lens_catalog* self, const lens_part* part) {
         if (part == nullptr) {
           from(self).description_.content.is_side = true;
@@ -91,22 +82,17 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
           theirs->content.is_side = true;
         }
       },
-      [](const lens_catalog* self, lens_str path, uint32_t kind, lens_str reason, const lens_sink* error) {
-        return guard(error, [&] { from(self).add_file(view(path), kind, view(reason)); });
-      },
-      [](const lens_catalog* self, lens_str path, const lens_part** out, const lens_sink* error) {
-        return guard(error, [&] { *out = from(self).open_folder(view(path)); });
-      },
+      guarded([](Collector& self, lens_str path, uint32_t kind, lens_str reason) {
+        self.add_file(view(path), kind, view(reason));
+      }),
+      guarded([](Collector& self, lens_str path, const lens_part** out) { *out = self.open_folder(view(path)); }),
       [](const lens_catalog* self, lens_str path) -> int {
         return from(self).description_.content.inventory.has(view(path));
       },
-      [](const lens_catalog* self, const lens_part* part, size_t tensor, double* values, size_t* count,
-         const lens_sink* error) {
-        return guard(error, [&] { *count = from(self).peek(from(part), tensor, {values, *count}); });
-      },
-      [](const lens_catalog* self, lens_str path, int* answer, const lens_sink* error) {
-        return guard(error, [&] { *answer = from(self).has_format(view(path)); });
-      }};
+      guarded([](Collector& self, const lens_part* part, size_t tensor, double* values, size_t* count) {
+        *count = self.peek(from(part), tensor, {values, *count});
+      }),
+      guarded([](Collector& self, lens_str path, int* answer) { *answer = self.has_format(view(path)); })};
 }
 
 std::uint64_t Collector::add_storage(const lens_storage& storage) {

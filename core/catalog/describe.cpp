@@ -71,10 +71,7 @@ Error unrecognised(const Target& target, const Targets& targets, const Registry&
   if (targets.root_is_doubtful()) {
     return not_found(target.name() + ": no such file, and no checkpoint in a folder of that name. Check the address.");
   }
-  std::vector<std::string> ids;
-  for (const FormatOffer* format : registry.formats()) {
-    if (!is_auxiliary(*format)) ids.emplace_back(format->table.id);
-  }
+  const std::vector<std::string> ids = format_ids(registry);
   if (ids.empty()) return plugin_error("no plugin reads any format. Reinstall lens; `lens plugins` shows what it has.");
   if (target.source() == nullptr) {
     return unsupported(
@@ -148,6 +145,14 @@ std::optional<Description> describe_target(const Target& target, const DescribeC
   }
   const bool lacks_place = failure->status() == LENS_UNSUPPORTED && message.find(target.name()) == std::string::npos;
   throw lacks_place ? unsupported(target.name() + ": " + message) : *failure;
+}
+
+std::vector<std::string> format_ids(const Registry& registry) {
+  std::vector<std::string> ids;
+  for (const FormatOffer* format : registry.formats()) {
+    if (!is_auxiliary(*format)) ids.emplace_back(format->table.id);
+  }
+  return ids;
 }
 
 bool is_recognised(const Target& target, Registry& registry) {

@@ -11,6 +11,9 @@ struct OpenOptions {
   bool reads_weights = true;
 };
 
+// Of the formats that read tensors, among the plugins that are loaded.
+std::vector<std::string> format_ids(const Registry& registry);
+
 // Damage comes back as findings. Anything that prevents a catalog is thrown.
 Checkpoint open_checkpoint(const std::string& address, Registry& registry, Transports& transports,
                            const OpenOptions& options);

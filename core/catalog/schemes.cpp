@@ -15,33 +15,30 @@ class SchemeView {
  public:
   SchemeView(Checkpoint& checkpoint, unsigned workers, ReadWhole read_whole)
       : checkpoint_(checkpoint), infos_(checkpoint.tensors), workers_(workers), read_whole_(read_whole) {
-    abi_ = {
-        sizeof abi_,
-        this,
-        infos_.pointers().data(),
-        infos_.pointers().size(),
-        [](const lens_survey* self, lens_str name) { return from(self).find(view(name)); },
-        [](const lens_survey* self, size_t tensor) -> int { return from(self).is_free(tensor); },
-        [](const lens_survey* self, lens_str key, lens_str* json) -> int {
-          for (const MetadataEntry& entry : from(self).checkpoint_.metadata) {
-            if (entry.key != view(key)) continue;
-            *json = to_c(entry.json);
-            return 1;
-          }
-          return 0;
-        },
-        [](const lens_survey* self, size_t beside, lens_str name, lens_str* content, const lens_sink* error) {
-          return guard(error, [&] { *content = to_c(from(self).read_file(beside, view(name))); });
-        },
-        [](const lens_survey* self, const uint64_t* tensors, size_t count, lens_str* contents, const lens_sink* error) {
-          return guard(error, [&] { from(self).read_tensors({tensors, count}, contents); });
-        },
-        [](const lens_survey* self, const lens_weight* weight, const lens_sink* error) {
-          return guard(error, [&] { from(self).add_weight(widened(weight)); });
-        },
-        [](const lens_survey* self, const lens_finding* finding, const lens_sink* error) {
-          return guard(error, [&] { from(self).checkpoint_.findings.push_back(Finding::from(finding)); });
-        }};
+    abi_ = {sizeof abi_,
+            this,
+            infos_.pointers().data(),
+            infos_.pointers().size(),
+            [](const lens_survey* self, lens_str name) { return from(self).find(view(name)); },
+            [](const lens_survey* self, size_t tensor) -> int { return from(self).is_free(tensor); },
+            [](const lens_survey* self, lens_str key, lens_str* json) -> int {
+              for (const MetadataEntry& entry : from(self).checkpoint_.metadata) {
+                if (entry.key != view(key)) continue;
+                *json = to_c(entry.json);
+                return 1;
+              }
+              return 0;
+            },
+            guarded([](SchemeView& self, size_t beside, lens_str name, lens_str* content) {
+              *content = to_c(self.read_file(beside, view(name)));
+            }),
+            guarded([](SchemeView& self, const uint64_t* tensors, size_t count, lens_str* contents) {
+              self.read_tensors({tensors, count}, contents);
+            }),
+            guarded([](SchemeView& self, const lens_weight* weight) { self.add_weight(widened(weight)); }),
+            guarded([](SchemeView& self, const lens_finding* finding) {
+              self.checkpoint_.findings.push_back(Finding::from(finding));
+            })};
   }
   SchemeView(const SchemeView&) = delete;
   SchemeView& operator=(const SchemeView&) = delete;
@@ -49,19 +46,17 @@ class SchemeView {
   void ask(const SchemeOffer& scheme) {
     plugin_ = scheme.plugin;
     void* decoders = nullptr;
-    std::exception_ptr failure;
+    std::optional<Error> failure;
     try {
       plugin_->call(scheme.table.recognise, &abi_, &decoders);
     } catch (const Error& error) {
-      if (error.status() == LENS_DAMAGED) {
-        checkpoint_.findings.push_back(
-            {.rule = rule_id::malformed, .message = error.what(), .file = checkpoint_.target});
-      } else {
-        failure = std::current_exception();
-      }
+      failure = error;
     }
     checkpoint_.open->readers.emplace_back(decoders, scheme.table.close);
-    if (failure) std::rethrow_exception(failure);
+    if (!failure) return;
+    if (failure->status() != LENS_DAMAGED) throw *failure;
+    checkpoint_.findings.push_back(
+        {.rule = rule_id::malformed, .message = failure->what(), .file = checkpoint_.target});
   }
 
  private:
@@ -175,8 +170,7 @@ class SchemeView {
 
 void recognise_schemes(Checkpoint& checkpoint, const Registry& registry, unsigned workers, ReadWhole read_whole) {
   std::vector<const SchemeOffer*> schemes = registry.schemes();
-  std::stable_sort(schemes.begin(), schemes.end(),
-                   [](const auto* a, const auto* b) { return a->table.order < b->table.order; });
+  std::ranges::stable_sort(schemes, {}, [](const SchemeOffer* scheme) { return scheme->table.order; });
   SchemeView host(checkpoint, workers, read_whole);
   for (const SchemeOffer* scheme : schemes) host.ask(*scheme);
 }

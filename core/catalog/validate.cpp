@@ -152,13 +152,13 @@ void find_aliases(std::vector<Tensor>& tensors) {
     if (tensors[i].state == TensorState::stored && !tensors[i].pieces.empty())
       views.emplace_back(tensors[i].pieces.front().storage, i);
   }
-  std::sort(views.begin(), views.end());
+  std::ranges::sort(views);
   std::vector<std::size_t> order;
   for (std::size_t i = 0; i < views.size(); ++i) {
     const auto is_shared_with = [&](std::size_t j) { return j < views.size() && views[j].first == views[i].first; };
     if (is_shared_with(i - 1) || is_shared_with(i + 1)) order.push_back(views[i].second);
   }
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return view_of(a) < view_of(b); });
+  std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return view_of(a) < view_of(b); });
   for (std::size_t i = 1, first = 0; i < order.size(); ++i) {
     if (view_of(order[i]) == view_of(order[first])) {
       tensors[order[i]].alias_of = order[first];
@@ -280,7 +280,7 @@ void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& erro
 
 bool is_damaged(const Checkpoint& checkpoint) {
   const auto is_damage = [](const Finding& finding) { return finding.rule != rule_id::unknown_call; };
-  return !checkpoint.failures.empty() || std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_damage);
+  return !checkpoint.failures.empty() || std::ranges::any_of(checkpoint.findings, is_damage);
 }
 
 void validate(Checkpoint& checkpoint) {

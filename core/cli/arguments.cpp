@@ -101,7 +101,7 @@ std::optional<double> Arguments::number(const std::string& flag) const {
 
 std::optional<std::size_t> Arguments::choice(const std::string& flag, const std::vector<std::string>& choices) const {
   if (!has(flag)) return std::nullopt;
-  const auto found = std::find(choices.begin(), choices.end(), *text(flag));
+  const auto found = std::ranges::find(choices, *text(flag));
   if (found == choices.end())
     throw usage_error(fmt::format("unknown --{} '{}'.{}", flag, *text(flag), suggestion(*text(flag), choices)));
   return static_cast<std::size_t>(found - choices.begin());

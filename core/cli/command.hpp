@@ -27,4 +27,9 @@ Command rules_command();
 Command plugins_command();
 Command plugin_command(const CommandOffer& offer);
 
+// What `lens --generate` prints. It comes from the table of commands, so it covers those of plugins too.
+std::string bash_completion(const std::vector<Command>& commands, Registry& registry);
+std::string zsh_completion(const std::vector<Command>& commands, Registry& registry);
+std::string man_page(const std::vector<Command>& commands);
+
 }  // namespace lens::core

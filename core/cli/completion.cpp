@@ -2,7 +2,7 @@
 #include <cctype>
 #include <cstring>
 
-#include "cli/generate.hpp"
+#include "cli/command.hpp"
 #include "config/bundled.hpp"
 #include "support/text.hpp"
 
@@ -25,17 +25,14 @@ Candidates candidates_of(const Flag& flag, Registry& registry) {
   if (name == "format" || name == "num-workers") candidates.words.emplace_back("auto");
   if (flag.value_name == "FILE") candidates.paths = Candidates::Paths::files;
   if (flag.value_name == "DIR") candidates.paths = Candidates::Paths::folders;
-  if (name != "config") return candidates;
-  for (const BundledConfig& config : bundled_configs()) candidates.words.emplace_back(config.name);
+  if (name == "config") candidates.words = texts_of(bundled_configs(), &BundledConfig::name);
   return candidates;
 }
 
 Candidates operands_of(const Command& command, Registry& registry) {
   if (command.name == "rules") return {load_config(std::string(default_config), registry).rule_ids()};
   if (command.name != "plugins") return {{}, Candidates::Paths::files};
-  Candidates candidates;
-  for (const Plugin* plugin : registry.plugins()) candidates.words.push_back(plugin->id);
-  return candidates;
+  return {texts_of(registry.plugins(), &Plugin::id)};
 }
 
 std::string shell_quoted(std::string_view text) {
@@ -132,13 +129,12 @@ if [[ $funcstack[1] == _lens ]]; then _lens "$@"; else compdef _lens lens; fi
 }  // namespace
 
 std::string bash_completion(const std::vector<Command>& commands, Registry& registry) {
-  std::vector<std::string> names;
+  const std::vector<std::string> names = texts_of(commands, &Command::name);
   std::string cases;
   const auto add_case = [&](const std::string& prefix, std::string_view rest, const Candidates& candidates) {
     cases += fmt::format("      {}{}) {} ;;\n", shell_quoted(prefix), rest, bash_offer(candidates));
   };
   for (const Command& command : commands) {
-    names.push_back(command.name);
     Candidates flags;
     for (const Flag& flag : flags_of(command.flags)) {
       flags.words.push_back("--" + flag.long_name());

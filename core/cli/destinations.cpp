@@ -64,7 +64,7 @@ void Destinations::protect(const std::string& input) const {
 }
 
 bool Destinations::takes_standard_output() const {
-  return std::any_of(path_by_flag_.begin(), path_by_flag_.end(), [](const auto& entry) { return entry.second == "-"; });
+  return contains(path_by_flag_, "-", [](const auto& entry) { return entry.second; });
 }
 
 }  // namespace lens::core

@@ -103,7 +103,7 @@ RunOptions run_options(const Arguments& arguments) {
   return {.targets = arguments.operands(),
           .rules = rule_options(arguments),
           .selection = selection_from(arguments),
-          .format = arguments.text("format") == "auto" ? std::nullopt : arguments.text("format"),
+          .format = arguments.text("format").value_or("auto"),
           .workers = worker_count(arguments),
           .headers_only = arguments.has("headers-only"),
           .keeps_histograms = arguments.has("html"),

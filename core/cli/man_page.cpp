@@ -1,4 +1,4 @@
-#include "cli/generate.hpp"
+#include "cli/command.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {

@@ -4,12 +4,8 @@
 
 #include "cli/console.hpp"
 #include "cli/existing_file.hpp"
-#include "report/baseline.hpp"
-#include "report/csv.hpp"
-#include "report/html.hpp"
-#include "report/json.hpp"
-#include "report/junit.hpp"
 #include "report/terminal.hpp"
+#include "report/writers.hpp"
 #include "verify/manifest.hpp"
 
 namespace lens::core {
@@ -34,7 +30,7 @@ std::string objection_to_manifest(const std::string& path, const Report& report)
       return finding.rule == rule_id::checksum_mismatch || finding.means_loss;
     };
     return coverage.read > 0 && coverage.lost + coverage.unchecked == 0 &&
-           std::none_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_damage);
+           std::ranges::none_of(checkpoint.findings, is_damage);
   };
   // It would later vouch for the damage.
   if (report.checkpoints.empty() || !is_whole(report.checkpoints.front()))
@@ -72,10 +68,7 @@ std::vector<std::string> writer_flags() {
 void publish(Report& report, const Arguments& arguments, const Destinations& destinations) {
   if (const auto path = arguments.text("save-manifest")) save_manifest(*path, report);
   for (const std::string& note : report.notes) print_note(note);
-  for (const Error& failure : report.failures) print_note(failure.what());
-  for (const Checkpoint& checkpoint : report.checkpoints) {
-    for (const Error& failure : checkpoint.failures) print_note(failure.what());
-  }
+  for (const std::string& failure : report.failure_messages()) print_note(failure);
   if (!destinations.takes_standard_output()) {
     Output out("-");
     Screen screen = standard_screen(out);

@@ -52,9 +52,7 @@ void write_plugins_json(const std::vector<const Plugin*>& plugins, JsonWriter js
     json.key("version").text(plugin->version);
     json.key("description").text(plugin->description);
     json.key("path").text(plugin->path);
-    json.key("offers").begin_array();
-    for (const std::string& offer : plugin->offers) json.text(offer);
-    json.end();
+    json.key("offers").texts(plugin->offers);
     json.end();
   }
   json.end();
@@ -73,8 +71,7 @@ ExitCode list_plugins(const Arguments& arguments, Registry& registry, const Cont
   }
   std::vector<const Plugin*> plugins = registry.plugins();
   for (const std::string& id : arguments.operands()) {
-    std::vector<std::string> ids;
-    for (const Plugin* plugin : plugins) ids.push_back(plugin->id);
+    const std::vector<std::string> ids = texts_of(plugins, &Plugin::id);
     std::erase_if(plugins, [&](const Plugin* plugin) { return plugin->id != id; });
     if (plugins.empty()) throw plugin_error(fmt::format("there is no plugin '{}'.{}", id, suggestion(id, ids)));
   }

@@ -15,8 +15,7 @@ std::string one_line(std::string_view text) { return joined(split(text, '\n'), "
 std::string described(const std::vector<Match>& matches) {
   std::vector<std::string> alternatives;
   for (const Match& match : matches) {
-    std::vector<std::string> names;
-    for (const Glob& glob : match.names) names.push_back(glob.pattern());
+    const std::vector<std::string> names = texts_of(match.names, &Glob::pattern);
     std::vector<std::string> parts;
     for (auto [key, values] : {std::pair<const char*, const std::vector<std::string>*>{"name", &names},
                                {"bucket", &match.buckets},
@@ -53,8 +52,8 @@ std::vector<std::string> analyzers_of(const Rule& rule, const Judge& judge) {
   std::string words = rule.when ? rule.when->value : "";
   for (const Definition& definition : rule.definitions) words += ' ' + definition.expression.value;
   if (rule.at) words += ' ' + rule.at->value;
-  std::replace_if(
-      words.begin(), words.end(), [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+  std::ranges::replace_if(
+      words, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
   const std::vector<std::string> names = split(words, ' ');
   std::vector<std::string> ids;
   for (const Metric& metric : judge.metrics()) {
@@ -81,9 +80,7 @@ void write_definition(const Rule& rule, const Judge& judge, Screen& screen) {
   if (rule.when) add("when", one_line(rule.when->value));
   if (rule.size) add("size", one_line(rule.size->value));
   for (const Override& override : rule.overrides) add("for", described(override));
-  std::vector<std::string> causes;
-  for (const Text& id : rule.unless) causes.push_back(id.value);
-  add("unless", joined(causes, ", "));
+  add("unless", joined(texts_of(rule.unless, &Text::value)));
   screen.heading("Definition");
   screen.table(rows, "l");
 }
@@ -134,9 +131,7 @@ void write_rules_json(const std::vector<Rule>& rules, const Judge& judge, JsonWr
     json.key("params").begin_object(JsonWriter::Style::compact);
     for (const Param& param : rule.params) json.key(param.name).number(param.value);
     json.end();
-    json.key("analyzers").begin_array(JsonWriter::Style::compact);
-    for (const std::string& id : analyzers_of(rule, judge)) json.text(id);
-    json.end();
+    json.key("analyzers").texts(analyzers_of(rule, judge), JsonWriter::Style::compact);
     json.end();
   }
   json.end();

@@ -2,10 +2,9 @@
 
 #include "cli/command.hpp"
 #include "cli/console.hpp"
-#include "cli/generate.hpp"
 #include "cli/outputs.hpp"
 #include "cli/signals.hpp"
-#include "config/bundled_documents.hpp"
+#include "config/bundled.hpp"
 #include "plugins/blame.hpp"
 #include "support/output.hpp"
 #include "support/secrets.hpp"
@@ -108,16 +107,15 @@ ExitCode dispatch(const std::vector<std::string>& words, const Context& context)
   if (first == "--generate" || first.starts_with("--generate=")) return generate(words, commands, registry);
   if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"}, context);
   if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
-  std::vector<std::string> names;
   for (const Command& command : commands) {
     if (command.name == first) return run_command(command, std::span(words).subspan(1), registry, context);
-    names.push_back(command.name);
   }
   registry.require_plugins();
   if (first.find_first_of("/.") != std::string::npos || first.starts_with('-')) {
     throw usage_error("the command comes first, as in `lens analyze model.safetensors`. See `lens --help`.");
   }
-  throw usage_error(fmt::format("unknown command '{}'.{}", first, suggestion(first, names)));
+  throw usage_error(
+      fmt::format("unknown command '{}'.{}", first, suggestion(first, texts_of(commands, &Command::name))));
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <span>
-#include <string_view>
+#include <thread>
+
+#include "config/yaml.hpp"
 
 namespace lens::core {
 
@@ -12,5 +14,11 @@ struct BundledConfig {
 
 // The files of configs/, compiled in so that the host needs nothing beside it but its plugins.
 std::span<const BundledConfig> bundled_configs();
+
+// Each is parsed once. Throws if there is none of this name. Safe on any thread.
+const Node& bundled_document(const std::string& name);
+
+// Parses them on a thread of its own, since that takes about as long as loading the plugins.
+std::jthread parse_bundled_documents();
 
 }  // namespace lens::core

@@ -1,5 +1,3 @@
-#include "config/bundled_documents.hpp"
-
 #include <mutex>
 #include <system_error>
 

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "config/bundled_documents.hpp"
+#include "config/bundled.hpp"
 #include "config/rules.hpp"
 #include "io/transports.hpp"
 #include "model/report.hpp"
@@ -230,17 +230,11 @@ class Loader {
 }  // namespace
 
 const Rule* Config::find_rule(std::string_view id) const {
-  const auto found = std::find_if(rules.begin(), rules.end(), [&](const Rule& rule) { return rule.id == id; });
+  const auto found = std::ranges::find(rules, id, &Rule::id);
   return found == rules.end() ? nullptr : &*found;
 }
 
 Rule* Config::find_rule(std::string_view id) { return const_cast<Rule*>(std::as_const(*this).find_rule(id)); }
-
-std::vector<std::string> Config::rule_ids() const {
-  std::vector<std::string> ids;
-  for (const Rule& rule : rules) ids.push_back(rule.id);
-  return ids;
-}
 
 Config load_config(const std::string& name, Registry& registry) { return Loader(registry).load(name); }
 

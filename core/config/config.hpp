@@ -105,7 +105,7 @@ struct Config {
 
   [[nodiscard]] const Rule* find_rule(std::string_view id) const;
   [[nodiscard]] Rule* find_rule(std::string_view id);
-  [[nodiscard]] std::vector<std::string> rule_ids() const;
+  [[nodiscard]] std::vector<std::string> rule_ids() const { return texts_of(rules, &Rule::id); }
 };
 
 inline constexpr std::string_view default_config = "lens:recommended";

@@ -54,7 +54,7 @@ bool Node::boolean() const {
 }
 
 std::size_t Node::choice(std::span<const std::string_view> choices) const {
-  const auto found = std::find(choices.begin(), choices.end(), scalar);
+  const auto found = std::ranges::find(choices, scalar);
   if (kind != Kind::scalar) throw expected(*this, "one of " + joined(owned(choices), ", "));
   if (found == choices.end())
     throw error(fmt::format("unknown {} '{}'.{}", key, scalar, suggestion(scalar, owned(choices))));

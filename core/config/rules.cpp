@@ -3,7 +3,7 @@
 #include <array>
 #include <cctype>
 
-#include "config/bundled_documents.hpp"
+#include "config/bundled.hpp"
 #include "model/tensor.hpp"
 #include "support/text.hpp"
 

@@ -33,8 +33,7 @@ std::size_t depth(const Node& node) {
 
 // A mapping's own keys win over merged ones, and earlier merged ones over later.
 void expand_merge_key(Node& map) {
-  const auto merge =
-      std::find_if(map.children.begin(), map.children.end(), [](const Node& n) { return n.key == "<<"; });
+  const auto merge = std::ranges::find(map.children, "<<", &Node::key);
   if (merge == map.children.end()) return;
   const Node sources = std::move(*merge);
   map.children.erase(merge);

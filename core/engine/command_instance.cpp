@@ -2,9 +2,8 @@
 
 #include <cmath>
 
-#include "report/csv.hpp"
-#include "report/json_writer.hpp"
 #include "report/screen.hpp"
+#include "report/writers.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -191,21 +190,15 @@ void write_values(const Plugin& plugin, decltype(lens_command::write_json) funct
 }  // namespace
 
 CommandInstance::CommandInstance(const CommandOffer& offer, const Config& config)
-    : offer_(offer), state_(nullptr, offer.table.destroy) {
-  void* state = nullptr;
-  offer.plugin->call(offer.table.create, &state);
-  state_.reset(state);
+    : offer_(offer), state_(offer.plugin->create(offer.table)) {
   for (const Node& section : config.sections) {
     if (section.key == offer.table.id)
-      offer.plugin->call(offer.table.configure, state, &config_reader, handle_of(&section));
+      offer.plugin->call(offer.table.configure, state_.get(), &config_reader, handle_of(&section));
   }
 }
 
 std::string CommandInstance::verdict() const {
-  std::string text;
-  const lens_sink sink = sink_into(text);
-  offer_.plugin->call(offer_.table.write_verdict, state_.get(), &sink);
-  return text;
+  return offer_.plugin->call_for_text(offer_.table.write_verdict, state_.get());
 }
 
 void CommandInstance::write_text(Screen& screen) const {

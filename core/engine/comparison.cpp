@@ -21,19 +21,19 @@ std::vector<AnalyzerChoice> choices_for(const AnalyzerOffer& asked, const Config
 }  // namespace
 
 Comparison::Comparison(Input& base, Input& other, const AnalyzerOffer& analyzer,
-                       std::span<const lens_pair* const> pairs, std::uint32_t flags, const CommandContext& context)
-    : base_(base), other_(other), context_(context) {
+                       std::span<const lens_pair* const> pairs, std::uint32_t flags, Run& run)
+    : base_(base), other_(other), run_(run) {
   fill_abi();
   for (const lens_pair* pair : pairs) add_pair(widened(pair));
   const bool for_rules = (flags & LENS_COMPARE_FOR_RULES) != 0;
-  const AnalyzerSet analyzers(choices_for(analyzer, context.run.config, for_rules));
-  if (for_rules) context.run.judge.expect_pair_metrics(analyzers.tensor_metrics());
-  if ((flags & (LENS_COMPARE_ANALYZE_BASE | LENS_COMPARE_ANALYZE_OTHER)) != 0) context.run.judge.expect_analysis();
-  if (!context.headers_only) {
+  const AnalyzerSet analyzers(choices_for(analyzer, run.config, for_rules));
+  if (for_rules) run.judge.expect_pair_metrics(analyzers.tensor_metrics());
+  if ((flags & (LENS_COMPARE_ANALYZE_BASE | LENS_COMPARE_ANALYZE_OTHER)) != 0) run.judge.expect_analysis();
+  if (!run.headers_only) {
     const ScanSide first = base.begin_pass((flags & LENS_COMPARE_ANALYZE_BASE) != 0);
-    const ScanSide second = other.begin_pass((flags & LENS_COMPARE_ANALYZE_OTHER) != 0 ||
-                                             (for_rules && context.run.judge.pairs_need_analysis()));
-    scan_pairs(first, second, analyzers, scans_, context.run.workers());
+    const ScanSide second =
+        other.begin_pass((flags & LENS_COMPARE_ANALYZE_OTHER) != 0 || (for_rules && run.judge.pairs_need_analysis()));
+    scan_pairs(first, second, analyzers, scans_, run.workers());
   }
   gather_metrics(analyzers);
 }
@@ -62,12 +62,13 @@ void Comparison::add_pair(const lens_pair& pair) {
 // A row has the other side's own metrics, if it was analyzed, and then the pair's.
 void Comparison::gather_metrics(const AnalyzerSet& analyzers) {
   std::vector<std::size_t> positions;
-  for (const Metric& metric : analyzers.tensor_metrics()) positions.push_back(position_of(metric.name).value());
+  for (const Metric& metric : analyzers.tensor_metrics())
+    positions.push_back(position_of(run_.judge.metrics(), metric.name).value());
   for (std::size_t i = 0; i < scans_.size(); ++i) {
     PairScan& scan = scans_[i];
     Tensor& row = rows_.tensors[i];
     if (scan.tensors[1] != no_tensor) row.metrics = other_.tensor(scan.tensors[1]).metrics;
-    row.metrics.resize(context_.run.judge.metrics().size(), NAN);
+    row.metrics.resize(run_.judge.metrics().size(), NAN);
     for (std::size_t m = 0; m < scan.results.metrics.size(); ++m) row.metrics[positions[m]] = scan.results.metrics[m];
     if (scan.was_compared) row.state = TensorState::read;
     // A tensor that stands on both sides equals itself, which is nothing for a rule to judge.
@@ -77,23 +78,15 @@ void Comparison::gather_metrics(const AnalyzerSet& analyzers) {
   }
 }
 
-std::optional<std::size_t> Comparison::position_of(std::string_view metric) const {
-  const std::vector<Metric>& metrics = context_.run.judge.metrics();
-  for (std::size_t i = 0; i < metrics.size(); ++i) {
-    if (metrics[i].name == metric) return i;
-  }
-  return std::nullopt;
-}
-
 void Comparison::set_metric(std::size_t pair, std::string_view name, double value) {
-  const std::optional<std::size_t> position = position_of(name);
+  const std::optional<std::size_t> position = position_of(run_.judge.metrics(), name);
   if (!position) throw plugin_error(fmt::format("the metric '{}' is set but not declared", name));
   rows_.tensors.at(pair).metrics[*position] = std::isfinite(value) ? value : NAN;
 }
 
 void Comparison::judge() {
   if (std::exchange(is_judged_, true)) throw plugin_error("a comparison is judged twice");
-  context_.run.judge.judge_pairs(rows_, other_.own_findings());
+  run_.judge.judge_pairs(rows_, other_.own_findings());
   for (const Finding& finding : rows_.findings) {
     for (const std::string& name : finding.tensors) reported_.emplace(finding.rule, name);
   }
@@ -112,24 +105,21 @@ void Comparison::fill_abi() {
             return pair < from(self).scans_.size() && from(self).scans_[pair].was_compared;
           },
           [](const lens_comparison* self, size_t pair, lens_str name) -> double {
-            const std::optional<std::size_t> position = from(self).position_of(view(name));
+            const std::optional<std::size_t> position = position_of(from(self).run_.judge.metrics(), view(name));
             return position && pair < from(self).scans_.size() ? from(self).rows_.tensors[pair].metrics[*position]
                                                                : NAN;
           },
           [](const lens_comparison* self, size_t pair) {
             return pair < from(self).scans_.size() ? to_c(from(self).scans_[pair].results.detail) : lens_str{};
           },
-          [](const lens_comparison* self, size_t pair, lens_str name, double value, const lens_sink* error) {
-            return guard(error, [&] { from(self).set_metric(pair, view(name), value); });
-          },
-          [](const lens_comparison* self, const lens_finding* finding, const lens_sink* error) {
-            return guard(error, [&] {
-              if (from(self).is_judged_)
-                throw plugin_error("a finding is added to a comparison that was already judged");
-              from(self).rows_.findings.push_back(Finding::from(finding));
-            });
-          },
-          [](const lens_comparison* self, const lens_sink* error) { return guard(error, [&] { from(self).judge(); }); },
+          guarded([](Comparison& self, size_t pair, lens_str name, double value) {
+            self.set_metric(pair, view(name), value);
+          }),
+          guarded([](Comparison& self, const lens_finding* finding) {
+            if (self.is_judged_) throw plugin_error("a finding is added to a comparison that was already judged");
+            self.rows_.findings.push_back(Finding::from(finding));
+          }),
+          guarded([](Comparison& self) { self.judge(); }),
           [](const lens_comparison* self, size_t pair, lens_str rule) -> int {
             const std::vector<Tensor>& rows = from(self).rows_.tensors;
             return pair < rows.size() && from(self).reported_.contains({copied(rule), rows[pair].name});

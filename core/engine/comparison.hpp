@@ -12,7 +12,7 @@ class Comparison {
  public:
   // Runs it. `flags` are LENS_COMPARE_...
   Comparison(Input& base, Input& other, const AnalyzerOffer& analyzer, std::span<const lens_pair* const> pairs,
-             std::uint32_t flags, const CommandContext& context);
+             std::uint32_t flags, Run& run);
   Comparison(const Comparison&) = delete;
   Comparison& operator=(const Comparison&) = delete;
 
@@ -24,13 +24,12 @@ class Comparison {
   void add_pair(const lens_pair& pair);
   void gather_metrics(const AnalyzerSet& analyzers);
   void fill_abi();
-  [[nodiscard]] std::optional<std::size_t> position_of(std::string_view metric) const;
   void set_metric(std::size_t pair, std::string_view name, double value);
   void judge();
 
   Input& base_;
   Input& other_;
-  const CommandContext& context_;
+  Run& run_;
   std::vector<PairScan> scans_;
   Checkpoint rows_;  // a tensor for each pair, so that rules see pairs as they see tensors
   bool is_judged_ = false;

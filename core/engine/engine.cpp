@@ -44,12 +44,4 @@ Report run_engine(const RunOptions& options, Registry& registry, const Monitor& 
   return report;
 }
 
-std::vector<std::string> format_ids(const Registry& registry) {
-  std::vector<std::string> ids;
-  for (const FormatOffer* format : registry.formats()) {
-    if ((format->table.flags & LENS_FORMAT_AUXILIARY) == 0) ids.emplace_back(format->table.id);
-  }
-  return ids;
-}
-
 }  // namespace lens::core

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "catalog/classify.hpp"
+#include "catalog/describe.hpp"
 #include "model/report.hpp"
 #include "scan/cluster.hpp"
 #include "support/monitor.hpp"
@@ -26,7 +27,7 @@ struct RunOptions {
   std::vector<std::string> targets = {};  // none for the config's `inputs`
   RuleOptions rules = {};
   Selection selection = {};
-  std::optional<std::string> format = {};  // without it, each is recognised by content
+  std::string format = "auto";  // or one of `format_ids`, to override recognition by content
   unsigned workers = 1;
   Cluster* cluster = nullptr;  // all of its ranks make the same call, and get the same report
   bool headers_only = false;
@@ -50,8 +51,5 @@ Config configure(const RuleOptions& options, Registry& registry);
 // config is thrown, and so is a cancellation. Runs may go on side by side, also on one registry, which must outlive
 // their reports.
 Report run_engine(const RunOptions& options, Registry& registry, const Monitor& monitor = {});
-
-// The ids of the formats that `RunOptions::format` can name, among the plugins that are loaded.
-std::vector<std::string> format_ids(const Registry& registry);
 
 }  // namespace lens::core

@@ -7,9 +7,9 @@
 
 namespace lens::core {
 
-Input::Input(Checkpoint checkpoint, const CommandContext& context)
+Input::Input(Checkpoint checkpoint, Run& run)
     : checkpoint_(std::move(checkpoint)),
-      context_(context),
+      run_(run),
       name_(checkpoint_.target),
       format_(checkpoint_.format),
       metadata_(checkpoint_.metadata) {
@@ -90,7 +90,7 @@ void Input::require(std::size_t index) {
   if (index >= infos_.size()) return;
   select(index, true);
   const Tensor& tensor = checkpoint_.at(index);
-  if (context_.headers_only) return;
+  if (run_.headers_only) return;
   if (tensor.state == TensorState::placeholder) needed_placeholders_.push_back(tensor.name);
   if (tensor.derivation == nullptr || tensor.state != TensorState::undecodable) return;
   // Reports list stored tensors, so the codes stand for a weight that cannot be decoded.
@@ -104,13 +104,13 @@ ScanSide Input::begin_pass(bool analyze) {
   for (const Tensor& tensor : open_checkpoint().tensors) {
     if (tensor.selected && tensor.is_alias()) checkpoint_.tensors[tensor.alias_of].selected = true;
   }
-  return {checkpoint_, analyze && !std::exchange(is_analyzed_, true) ? &context_.run.analyzers : nullptr};
+  return {checkpoint_, analyze && !std::exchange(is_analyzed_, true) ? &run_.analyzers : nullptr};
 }
 
 void Input::analyze() {
-  context_.run.judge.expect_analysis();
-  if (context_.headers_only || begin_pass(true).analyzers == nullptr) return;
-  scan(checkpoint_, context_.run.analyzers, context_.run.workers());
+  run_.judge.expect_analysis();
+  if (run_.headers_only || begin_pass(true).analyzers == nullptr) return;
+  scan(checkpoint_, run_.analyzers, run_.workers());
 }
 
 // Only weights are an error without data. Any other such tensor still must not pass for compared.
@@ -124,9 +124,9 @@ void Input::refuse_placeholders() {
 
 void Input::conclude() {
   if (!checkpoint_.open) return;
-  if (context_.headers_only) scan_headers(checkpoint_, context_.run.analyzers, context_.run.workers());
-  if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, context_.run.analyzers);
-  context_.run.judge.judge(checkpoint_);
+  if (run_.headers_only) scan_headers(checkpoint_, run_.analyzers, run_.workers());
+  if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, run_.analyzers);
+  run_.judge.judge(checkpoint_);
   refuse_placeholders();
   checkpoint_.close();
   infos_.clear();
@@ -151,7 +151,7 @@ std::size_t Input::error_count() const {
   if (released_) return released_->errors;
   // A finding gets its rule's severity only when the checkpoint is judged.
   const auto is_error = [&](const Finding& finding) {
-    const Rule* rule = checkpoint_.open ? context_.run.config.find_rule(finding.rule) : nullptr;
+    const Rule* rule = checkpoint_.open ? run_.config.find_rule(finding.rule) : nullptr;
     return (rule != nullptr ? rule->severity : finding.severity) == Severity::error;
   };
   return static_cast<std::size_t>(std::ranges::count_if(checkpoint_.findings, is_error)) +

@@ -5,16 +5,10 @@
 
 namespace lens::core {
 
-// What the inputs and comparisons of one command share.
-struct CommandContext {
-  Run& run;
-  bool headers_only;  // also if the command never reads weights
-};
-
 // The host's side of `lens_input`.
 class Input {
  public:
-  Input(Checkpoint checkpoint, const CommandContext& context);
+  Input(Checkpoint checkpoint, Run& run);
   Input(const Input&) = delete;
   Input& operator=(const Input&) = delete;
 
@@ -53,7 +47,7 @@ class Input {
 
   Checkpoint checkpoint_;
   Checkpoint verdicts_;
-  const CommandContext& context_;
+  Run& run_;
   // The command may still ask for these while it writes its part of the report, which has the checkpoint by then.
   std::string name_;
   std::string format_;

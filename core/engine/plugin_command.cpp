@@ -7,11 +7,8 @@ namespace {
 
 class CommandRun {
  public:
-  CommandRun(const CommandOffer& offer, std::shared_ptr<Run> run, bool headers_only)
-      : run_(std::move(run)),
-        flags_(run_->options.command_settings),
-        context_{*run_, headers_only},
-        command_(offer, run_->config) {
+  CommandRun(const CommandOffer& offer, std::shared_ptr<Run> run)
+      : run_(std::move(run)), flags_(run_->options.command_settings), command_(offer, run_->config) {
     for (const std::string& target : run_->targets()) operands_.push_back(to_c(target));
     fill_abi();
   }
@@ -40,7 +37,7 @@ class CommandRun {
 
   const lens_input* open(const std::string& address) {
     try {
-      return inputs_.emplace_back(run_->open(address), context_).abi();
+      return inputs_.emplace_back(run_->open(address), *run_).abi();
     } catch (const Refusal& refusal) {
       refusal_ = refusal;
       throw;
@@ -61,7 +58,7 @@ class CommandRun {
     const AnalyzerOffer* analyzer = run_->registry.find_analyzer(id);
     if (analyzer == nullptr || !takes_pairs(*analyzer))
       throw plugin_error(fmt::format("no plugin offers the two-input analyzer '{}'", id));
-    return comparisons_.emplace_back(base, other, *analyzer, pairs, flags, context_).abi();
+    return comparisons_.emplace_back(base, other, *analyzer, pairs, flags, *run_).abi();
   }
 
   bool matches(std::string_view pattern, std::string_view name) {
@@ -76,38 +73,33 @@ class CommandRun {
   }
 
   void fill_abi() {
-    abi_ = {sizeof abi_,
-            this,
-            operands_.data(),
-            operands_.size(),
-            flags_.abi(),
-            [](const lens_session* self, lens_str address, const lens_input** out, const lens_sink* error) {
-              return guard(error, [&] { *out = from(self).open(copied(address)); });
-            },
-            [](const lens_session* self, lens_str address, const lens_entry_sink* entries, const lens_sink* error) {
-              return guard(error, [&] { from(self).list(copied(address), *entries); });
-            },
-            [](const lens_session* self, const lens_input* base, const lens_input* other, lens_str analyzer,
-               const lens_pair* const* pairs, size_t count, uint32_t flags, const lens_comparison** out,
-               const lens_sink* error) {
-              return guard(error, [&] {
-                *out = from(self).compare(Input::from(base), Input::from(other), view(analyzer), {pairs, count}, flags);
-              });
-            },
-            [](const lens_session* self, lens_status status, lens_str message) {
-              from(self).failures_.emplace_back(status, copied(message));
-            },
-            [](const lens_session* self, lens_str glob, lens_str name) -> int {
-              return from(self).matches(view(glob), view(name));
-            },
-            run_->registry.file_types().get().data(),
-            run_->registry.file_types().get().size()};
+    abi_ = {
+        sizeof abi_,
+        this,
+        operands_.data(),
+        operands_.size(),
+        flags_.abi(),
+        guarded([](CommandRun& self, lens_str address, const lens_input** out) { *out = self.open(copied(address)); }),
+        guarded([](CommandRun& self, lens_str address, const lens_entry_sink* entries) {
+          self.list(copied(address), *entries);
+        }),
+        guarded([](CommandRun& self, const lens_input* base, const lens_input* other, lens_str analyzer,
+                   const lens_pair* const* pairs, size_t count, uint32_t flags, const lens_comparison** out) {
+          *out = self.compare(Input::from(base), Input::from(other), view(analyzer), {pairs, count}, flags);
+        }),
+        [](const lens_session* self, lens_status status, lens_str message) {
+          from(self).failures_.emplace_back(status, copied(message));
+        },
+        [](const lens_session* self, lens_str glob, lens_str name) -> int {
+          return from(self).matches(view(glob), view(name));
+        },
+        run_->registry.file_types().get().data(),
+        run_->registry.file_types().get().size()};
   }
 
   std::shared_ptr<Run> run_;
   Settings flags_;
   std::vector<Error> failures_;
-  CommandContext context_;
   std::vector<lens_str> operands_;
   std::deque<Input> inputs_;
   std::deque<Comparison> comparisons_;
@@ -120,8 +112,9 @@ class CommandRun {
 }  // namespace
 
 void run_plugin_command(const CommandOffer& offer, const std::shared_ptr<Run>& run, Report& report) {
-  report.headers_only |= (offer.table.flags & LENS_COMMAND_READS_NO_WEIGHTS) != 0;
-  const auto command = std::make_shared<CommandRun>(offer, run, report.headers_only);
+  run->headers_only |= (offer.table.flags & LENS_COMMAND_READS_NO_WEIGHTS) != 0;
+  report.headers_only = run->headers_only;
+  const auto command = std::make_shared<CommandRun>(offer, run);
   // A command may ask for its inputs and comparisons while it writes, so the report keeps them all.
   if (const Body* body = command->run(report)) report.body = {command, body};
 }

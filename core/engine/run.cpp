@@ -20,8 +20,11 @@ Config config_for(const RunOptions& options, Registry& registry) {
 }
 
 const FormatOffer* format_named(const std::string& id, Registry& registry) {
+  if (id == "auto") return nullptr;
   if (const FormatOffer* format = registry.find_format(id)) return format;
-  throw usage_error(fmt::format("no plugin reads --format '{}'.{}", id, suggestion(id, format_ids(registry))));
+  std::vector<std::string> choices = format_ids(registry);
+  choices.insert(choices.begin(), "auto");
+  throw usage_error(fmt::format("no plugin reads --format '{}'.{}", id, suggestion(id, choices)));
 }
 
 // Ranks name tensors and storages by their positions, so they must see the same ones.
@@ -43,7 +46,7 @@ Run::Run(RunOptions given, Registry& plugins)
       analyzers(config.analyzers),
       judge(config, analyzers.tensor_metrics(), registry, options.command, options.workers),
       transports(registry, options.transport_settings),
-      format_(options.format ? format_named(*options.format, registry) : nullptr) {
+      format_(format_named(options.format, registry)) {
   std::ranges::for_each(config.files, options.check_input);
   std::ranges::for_each(targets(), options.check_input);
   if (options.manifest) options.check_input(*options.manifest);

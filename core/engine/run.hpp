@@ -1,7 +1,6 @@
 // What every command of one run shares, and the steps that all of them take.
 #pragma once
 
-#include "catalog/describe.hpp"
 #include "engine/engine.hpp"
 #include "rules/judge.hpp"
 #include "scan/analyzers.hpp"
@@ -29,6 +28,7 @@ class Run {
   const AnalyzerSet analyzers;
   Judge judge;
   Transports transports;
+  bool headers_only = options.headers_only;  // also if the command never reads weights
 
  private:
   Checkpoint open_here(const std::string& address);

@@ -11,9 +11,7 @@ std::uint64_t end_of(const Need& need) { return need.range.offset + need.range.l
 
 std::vector<Need> without_overlaps(std::vector<Need> needs) {
   std::erase_if(needs, [](const Need& need) { return need.range.length == 0; });
-  std::stable_sort(needs.begin(), needs.end(), [](const Need& a, const Need& b) {
-    return std::tie(a.range.file, a.range.offset) < std::tie(b.range.file, b.range.offset);
-  });
+  std::ranges::stable_sort(needs, {}, [](const Need& need) { return std::tie(need.range.file, need.range.offset); });
   std::vector<Need> disjoint;
   for (const Need& need : needs) {
     if (disjoint.empty() || disjoint.back().range.file != need.range.file ||
@@ -68,8 +66,7 @@ std::vector<Chunk> plan_chunks(std::vector<Need> needs, double window, std::uint
       append(chunks, {need.range.file, offset, offset + length, first_time, last_time, {share}}, window, largest_bytes);
     }
   }
-  std::stable_sort(chunks.begin(), chunks.end(),
-                   [](const Chunk& a, const Chunk& b) { return a.first_time < b.first_time; });
+  std::ranges::stable_sort(chunks, {}, &Chunk::first_time);
   return chunks;
 }
 

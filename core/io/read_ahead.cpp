@@ -3,8 +3,7 @@
 #include <sys/mman.h>
 
 #include "io/file_source.hpp"
-
-#include "support/monitor.hpp"
+#include "support/parallel.hpp"
 
 namespace lens::core {
 namespace {
@@ -30,12 +29,8 @@ ReadAhead::ReadAhead(std::vector<Need> needs, std::uint64_t budget_bytes, unsign
     slots_.push_back({std::move(chunk), shares});
   }
   for (const auto& [file, slots] : slot_by_end_) file->read_through(this);
-  try {
-    while (threads_.size() < std::min(thread_count, slots_.size()))
-      threads_.emplace_back(with_current_monitor([this] { fetch_in_order(); }));
-  } catch (const std::exception&) {
-    // The system allows no more threads. Readers fetch what these do not get to.
-  }
+  // Readers fetch what these do not get to.
+  threads_ = start_threads(std::min(thread_count, slots_.size()), [this] { fetch_in_order(); });
 }
 
 ReadAhead::~ReadAhead() {
@@ -44,7 +39,7 @@ ReadAhead::~ReadAhead() {
     stopping_ = true;
   }
   room_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
   for (const auto& [file, slots] : slot_by_end_) file->read_through(nullptr);
 }
 
@@ -115,7 +110,7 @@ void ReadAhead::count_read(std::size_t index, std::uint64_t offset, std::uint64_
   Slot& slot = slots_[index];
   slot.last_read = ++reads_;
   std::vector<Share>& shares = slot.chunk.shares;
-  auto share = std::partition_point(shares.begin(), shares.end(), [&](const Share& s) { return s.end <= offset; });
+  auto share = std::ranges::partition_point(shares, [&](const Share& s) { return s.end <= offset; });
   for (; share != shares.end() && share->offset < end; ++share) {
     if (share->unread_bytes == 0 || share->unread_bytes == unknown) continue;
     share->unread_bytes -= std::min(share->unread_bytes, std::min(end, share->end) - std::max(offset, share->offset));

@@ -57,7 +57,7 @@ class ReadAhead {
   std::uint64_t held_bytes_ = 0;
   std::uint64_t reads_ = 0;
   bool stopping_ = false;
-  std::vector<std::thread> threads_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace lens::core

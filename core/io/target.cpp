@@ -25,20 +25,17 @@ Target::Target(Targets& owner, std::string address, std::string name, Source* so
           to_c(name_),
           source_ != nullptr ? source_->abi() : nullptr,
           to_c(head_),
-          [](const lens_target* self, lens_str path, const lens_source** out, const lens_sink* error) {
-            return guard(error, [&] { *out = from(self).owner_.open(from(self).address_of(view(path))).abi(); });
-          },
-          [](const lens_target* self, lens_str path, const lens_entry_sink* entries, const lens_sink* error) {
-            return guard(error, [&] {
-              for (const Entry& entry : from(self).owner_.list(from(self).address_of(view(path)))) {
-                entries->add(entries->context, to_c(entry.name), entry.kind);
-              }
-            });
-          },
-          [](const lens_target* self, lens_str path, const lens_sink* text, const lens_sink* error) {
-            return guard(
-                error, [&] { write(text, from(self).owner_.transport().display(from(self).address_of(view(path)))); });
-          },
+          guarded([](Target& self, lens_str path, const lens_source** out) {
+            *out = self.owner_.open(self.address_of(view(path))).abi();
+          }),
+          guarded([](Target& self, lens_str path, const lens_entry_sink* entries) {
+            for (const Entry& entry : self.owner_.list(self.address_of(view(path)))) {
+              entries->add(entries->context, to_c(entry.name), entry.kind);
+            }
+          }),
+          guarded([](Target& self, lens_str path, const lens_sink* text) {
+            write(text, self.owner_.transport().display(self.address_of(view(path))));
+          }),
           owner.file_types().get().data(),
           owner.file_types().get().size()};
 }
@@ -128,7 +125,7 @@ std::vector<FileSource*> Targets::open_files() const {
 std::string Targets::address_of(const FileSource& file) const {
   const std::lock_guard lock(mutex_);
   const auto is_it = [&](const auto& entry) { return entry.second.file.get() == &file; };
-  return std::find_if(slots_.begin(), slots_.end(), is_it)->first;
+  return std::ranges::find_if(slots_, is_it)->first;
 }
 
 unsigned Targets::useful_threads(unsigned workers) const {

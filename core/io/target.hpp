@@ -29,8 +29,6 @@ class Target {
   [[nodiscard]] std::string address_of(std::string_view path) const;
 
  private:
-  static const Target& from(const lens_target* abi) { return *static_cast<const Target*>(abi->host_data); }
-
   Targets& owner_;
   std::string address_;
   std::string name_;

@@ -8,19 +8,15 @@
 #include "support/text.hpp"
 
 namespace lens::core {
-namespace {
 
-// The address that `call` makes of another. It is given the secrets, since only a transport knows where a path ends.
-template <class Call>
-std::string derived_from(std::string_view address, Call call) {
+// The address that `function` makes of another. It is given the secrets, since only a transport knows where a path
+// ends.
+template <class Function, class... Arguments>
+std::string Transport::derived_from(std::string_view address, Function function, Arguments... arguments) const {
   const std::string actual = revealed_address(address);
-  std::string result;
-  const lens_sink sink = sink_into(result);
-  call(to_c(actual), &sink);
+  const std::string result = offer_.plugin->call_for_text(function, instance_, to_c(actual), arguments...);
   return actual == address ? result : masked(result);
 }
-
-}  // namespace
 
 Transport::Transport(const TransportOffer& offer, const Settings& settings) : offer_(offer) {
   offer_.plugin->call(offer_.table.create, settings.abi(), &instance_);
@@ -46,27 +42,20 @@ std::vector<Entry> Transport::list(std::string_view folder) const {
                                static_cast<std::vector<Entry>*>(context)->push_back({copied(name), kind});
                              }};
   offer_.plugin->call(offer_.table.list, instance_, to_c(revealed_address(folder)), &sink);
-  std::sort(entries.begin(), entries.end(), [](const Entry& a, const Entry& b) { return a.name < b.name; });
+  std::ranges::sort(entries, {}, &Entry::name);
   return entries;
 }
 
 std::string Transport::join(std::string_view base, bool base_is_folder, std::string_view path) const {
-  return derived_from(base, [&](lens_str actual, const lens_sink* sink) {
-    offer_.plugin->call(offer_.table.join, instance_, actual, base_is_folder ? 1 : 0, to_c(path), sink);
-  });
+  return derived_from(base, offer_.table.join, base_is_folder ? 1 : 0, to_c(path));
 }
 
 std::string Transport::display(std::string_view address) const {
-  std::string text;
-  const lens_sink sink = sink_into(text);
-  offer_.plugin->call(offer_.table.display, instance_, to_c(address), &sink);
-  return text;
+  return offer_.plugin->call_for_text(offer_.table.display, instance_, to_c(address));
 }
 
 std::string Transport::locate(std::string_view address) const {
-  return derived_from(address, [&](lens_str actual, const lens_sink* sink) {
-    if (offer_.table.locate != nullptr) offer_.plugin->call(offer_.table.locate, instance_, actual, sink);
-  });
+  return offer_.table.locate != nullptr ? derived_from(address, offer_.table.locate) : "";
 }
 
 bool Transport::is_local() const { return has_word(offer_.table.schemes, "file"); }

@@ -32,6 +32,9 @@ class Transport {
   [[nodiscard]] bool is_local() const;
 
  private:
+  template <class Function, class... Arguments>
+  std::string derived_from(std::string_view address, Function function, Arguments... arguments) const;
+
   const TransportOffer& offer_;
   void* instance_ = nullptr;
 };

@@ -15,12 +15,11 @@ bool Checkpoint::is_readable(std::size_t index) const {
   const Tensor& tensor = at(untied(index));
   if (!tensor.is_readable() || !tensor.derivation) return tensor.is_readable();
   const std::vector<std::size_t>& inputs = tensor.derivation->inputs;
-  return std::all_of(inputs.begin(), inputs.end(), [&](std::size_t input) { return is_readable(input); });
+  return std::ranges::all_of(inputs, [&](std::size_t input) { return is_readable(input); });
 }
 
 void Checkpoint::add_failure(const Error& error) {
-  const auto same = [&](const Error& known) { return std::string_view(known.what()) == error.what(); };
-  if (std::none_of(failures.begin(), failures.end(), same)) failures.push_back(error);
+  if (!contains(failures, std::string_view(error.what()), &Error::what)) failures.push_back(error);
 }
 
 void Checkpoint::close() {

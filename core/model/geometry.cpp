@@ -116,7 +116,7 @@ bool any_overlap(std::vector<Box> boxes) {
   if (boxes.front().origin.empty()) return true;
   // A sweep along one axis compares only boxes that share a stretch of it.
   const std::size_t axis = most_divided_axis(boxes);
-  std::sort(boxes.begin(), boxes.end(), [&](const Box& a, const Box& b) { return a.origin[axis] < b.origin[axis]; });
+  std::ranges::sort(boxes, [&](const Box& a, const Box& b) { return a.origin[axis] < b.origin[axis]; });
   for (auto box = boxes.begin(); box != boxes.end(); ++box) {
     throw_if_cancelled();
     const std::uint64_t end = box->origin[axis] + box->extent[axis];

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "support/basics.hpp"
 
 namespace lens::core {
@@ -13,5 +15,10 @@ struct Metric {
 
   [[nodiscard]] bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
 };
+
+inline std::optional<std::size_t> position_of(const std::vector<Metric>& metrics, std::string_view name) {
+  const auto found = std::ranges::find(metrics, name, &Metric::name);
+  return found != metrics.end() ? std::optional<std::size_t>(found - metrics.begin()) : std::nullopt;
+}
 
 }  // namespace lens::core

@@ -41,13 +41,11 @@ Coverage::Coverage(const Checkpoint& checkpoint) {
 }
 
 std::size_t count_findings(const Checkpoint& checkpoint, Severity severity) {
-  return static_cast<std::size_t>(std::count_if(checkpoint.findings.begin(), checkpoint.findings.end(),
-                                                [&](const Finding& finding) { return finding.severity == severity; }));
+  return static_cast<std::size_t>(std::ranges::count(checkpoint.findings, severity, &Finding::severity));
 }
 
 std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor::*field, std::string_view value) {
-  return static_cast<std::size_t>(std::count_if(checkpoint.tensors.begin(), checkpoint.tensors.end(),
-                                                [&](const Tensor& tensor) { return tensor.*field == value; }));
+  return static_cast<std::size_t>(std::ranges::count(checkpoint.tensors, value, field));
 }
 
 bool Report::fails_on(Severity severity) const {
@@ -72,6 +70,14 @@ ExitCode Report::exit_code() const {
 Status Report::status(const Checkpoint& checkpoint) const {
   if (exit_code(checkpoint) > ExitCode::finding) return Status::incomplete;
   return has_failed(*this, checkpoint) ? Status::fail : Status::pass;
+}
+
+std::vector<std::string> Report::failure_messages() const {
+  std::vector<std::string> messages = texts_of(failures, &Error::what);
+  for (const Checkpoint& checkpoint : checkpoints) {
+    for (const Error& failure : checkpoint.failures) messages.emplace_back(failure.what());
+  }
+  return messages;
 }
 
 Status Report::status() const {

@@ -70,6 +70,8 @@ struct Report {
   [[nodiscard]] ExitCode exit_code(const Checkpoint& checkpoint) const;
   // An error is a failure even under --fail-on never, which changes only the exit code.
   [[nodiscard]] bool fails_on(Severity severity) const;
+  // Its own, and then those of its checkpoints.
+  [[nodiscard]] std::vector<std::string> failure_messages() const;
   [[nodiscard]] Status status() const;
   [[nodiscard]] Status status(const Checkpoint& checkpoint) const;
 };

@@ -72,7 +72,7 @@ std::vector<std::string> libraries_in(const std::string& folder) {
     throw plugin_error(fmt::format("cannot read {} in search of plugins: {}. Check the path and its permissions.",
                                    error.path1().string(), error.code().message()));
   }
-  std::sort(paths.begin(), paths.end());
+  std::ranges::sort(paths);
   return paths;
 }
 

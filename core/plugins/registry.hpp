@@ -11,6 +11,9 @@
 
 namespace lens::core {
 
+// Something that a plugin allocated, with the plugin's function that frees it.
+using Owned = std::unique_ptr<void, void (*)(void*)>;
+
 struct Plugin {
   std::string id;
   std::string version;
@@ -29,6 +32,23 @@ struct Plugin {
     } catch (const Error& error) {
       throw reported(error);
     }
+  }
+
+  // Calls `table.create`, and leaves the result to `table.destroy`.
+  template <class Table>
+  [[nodiscard]] Owned create(const Table& table) const {
+    void* created = nullptr;
+    call(table.create, &created);
+    return {created, table.destroy};
+  }
+
+  // Returns what the function writes to the sink that follows these arguments.
+  template <class Function, class... Arguments>
+  [[nodiscard]] std::string call_for_text(Function function, Arguments... arguments) const {
+    std::string text;
+    const lens_sink sink = sink_into(text);
+    call(function, arguments..., &sink);
+    return text;
   }
 
   [[nodiscard]] Error reported(const Error& error) const;
@@ -68,9 +88,6 @@ std::vector<Metric> metrics_of(const Table& table) {
   }
   return metrics;
 }
-
-// Something that a plugin allocated, with the plugin's function that frees it.
-using Owned = std::unique_ptr<void, void (*)(void*)>;
 
 // Safe on any thread. What it hands out stays valid, also when more plugins are loaded.
 class Registry {

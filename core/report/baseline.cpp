@@ -1,7 +1,6 @@
-#include "report/baseline.hpp"
+#include "report/writers.hpp"
 
 #include "config/baseline.hpp"
-#include "report/json_writer.hpp"
 
 namespace lens::core {
 namespace {
@@ -10,9 +9,7 @@ void write_entry(JsonWriter& json, const Finding& finding) {
   json.begin_object(JsonWriter::Style::compact);
   json.key("rule").text(finding.rule);
   json.key("severity").text(name_of(finding.severity));
-  json.key("tensors").begin_array();
-  for (const std::string& name : finding.tensors) json.text(name);
-  json.end();
+  json.key("tensors").texts(finding.tensors);
   json.key("file").text_or_null(name_of_file(finding.file));
   json.key("message").text(finding.message);
   write_identity(json, finding);

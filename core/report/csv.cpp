@@ -1,4 +1,4 @@
-#include "report/csv.hpp"
+#include "report/writers.hpp"
 
 #include <cmath>
 #include <unordered_map>

@@ -1,10 +1,6 @@
 // The page holds the terminal report, the JSON report, and a supplement to it. Its script draws the rest.
-#include "report/html.hpp"
-
-#include "report/html_page.hpp"
-#include "report/json.hpp"
-#include "report/json_writer.hpp"
 #include "report/terminal.hpp"
+#include "report/writers.hpp"
 
 namespace lens::core {
 namespace {
@@ -84,10 +80,7 @@ void write_supplement(const Report& report, Output& out) {
 void write_plain_text(const Report& report, Output& out) {
   Screen screen(out, false, page_text_columns);
   write_terminal(report, {false, false}, screen);
-  for (const Error& failure : report.failures) screen.paragraph(failure.what(), 0);
-  for (const Checkpoint& checkpoint : report.checkpoints) {
-    for (const Error& failure : checkpoint.failures) screen.paragraph(failure.what(), 0);
-  }
+  for (const std::string& failure : report.failure_messages()) screen.paragraph(failure, 0);
 }
 
 }  // namespace

@@ -1,7 +1,4 @@
-#include "report/json.hpp"
-
-#include "report/baseline.hpp"
-#include "report/json_writer.hpp"
+#include "report/writers.hpp"
 
 namespace lens::core {
 namespace {
@@ -48,9 +45,7 @@ void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& ch
   json.key("tensors_skipped").integer(checkpoint.tensors.size() - coverage.read);
   json.key("bytes_read").integer(coverage.bytes_read);
   json.key("bytes_checksummed").integer(checkpoint.bytes_checksummed);
-  json.key("sha256_verified").begin_array(compact);
-  for (const std::string& file : checkpoint.proven_files) json.text(file);
-  json.end();
+  json.key("sha256_verified").texts(checkpoint.proven_files, compact);
   json.key("headers_only").boolean(report.headers_only);
   json.key("findings_ignored").integer(checkpoint.findings_ignored);
   json.key("rules").begin_object();
@@ -120,9 +115,7 @@ void write_finding(JsonWriter& json, const Checkpoint& checkpoint, const Finding
   json.key("rule").text(finding.rule);
   json.key("severity").text(name_of(finding.severity));
   json.key("checkpoint").text(checkpoint.target);
-  json.key("tensors").begin_array(compact);
-  for (const std::string& name : finding.tensors) json.text(name);
-  json.end();
+  json.key("tensors").texts(finding.tensors, compact);
   json.key("message").text(finding.message);
   json.key("advice").text(finding.advice);
   json.key("file").text_or_null(finding.file);
@@ -147,15 +140,8 @@ void write_json(const Report& report, Output& out) {
     for (const Finding& finding : checkpoint.findings) write_finding(json, checkpoint, finding);
   }
   json.end();
-  json.key("errors").begin_array();
-  for (const Error& failure : report.failures) json.text(failure.what());
-  for (const Checkpoint& checkpoint : report.checkpoints) {
-    for (const Error& failure : checkpoint.failures) json.text(failure.what());
-  }
-  json.end();
-  json.key("notes").begin_array();
-  for (const std::string& note : report.notes) json.text(note);
-  json.end();
+  json.key("errors").texts(report.failure_messages());
+  json.key("notes").texts(report.notes);
   if (report.body != nullptr) report.body->write_json(json);
   json.key("checkpoints").begin_array();
   for (const Checkpoint& checkpoint : report.checkpoints) write_checkpoint(json, report, checkpoint);

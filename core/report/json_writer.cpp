@@ -16,7 +16,7 @@ std::string serialised(const Json& value) { return value.dump(-1, ' ', true, Jso
 
 std::string quoted(std::string_view text) {
   const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::all_of(text.begin(), text.end(), is_plain)) return '"' + std::string(text) + '"';
+  if (std::ranges::all_of(text, is_plain)) return '"' + std::string(text) + '"';
   return serialised(text);
 }
 
@@ -49,6 +49,12 @@ JsonWriter& JsonWriter::key(std::string_view name) {
 }
 
 void JsonWriter::text(std::string_view value) { raw(core::quoted(value)); }
+
+void JsonWriter::texts(std::span<const std::string> values, Style style) {
+  begin_array(style);
+  for (const std::string& value : values) text(value);
+  end();
+}
 
 void JsonWriter::integers(std::span<const std::uint64_t> values) {
   begin_array(Style::compact);

@@ -23,6 +23,7 @@ class JsonWriter {
   void boolean(bool value) { raw(value ? "true" : "false"); }
   void text(std::string_view value);
   void text_or_null(std::string_view value) { value.empty() ? null() : text(value); }
+  void texts(std::span<const std::string> values, Style style = Style::lines);
   void integer(std::uint64_t value) { raw(std::to_string(value)); }
   void integer_or_null(std::uint64_t value) { value == unknown ? null() : integer(value); }
   void integers(std::span<const std::uint64_t> values);

@@ -1,4 +1,4 @@
-#include "report/junit.hpp"
+#include "report/writers.hpp"
 
 #include "support/output.hpp"
 #include "support/text.hpp"
@@ -66,9 +66,8 @@ TestCase case_of_findings(const Report& report, std::vector<const Finding*> find
 }
 
 TestCase case_of_failures(const std::vector<Error>& failures, std::string message) {
-  TestCase result{"coverage", "error", failures.empty() ? std::move(message) : failures.front().what()};
-  for (const Error& failure : failures) result.lines.emplace_back(failure.what());
-  return result;
+  return {"coverage", "error", failures.empty() ? std::move(message) : failures.front().what(),
+          texts_of(failures, &Error::what)};
 }
 
 // Without this case, a checkpoint that was hardly read would show as all green.

@@ -307,9 +307,8 @@ void write_terminal(const Report& report, const Detail& detail, Screen& screen) 
   if (report.command != analyze_command_id) return write_command(report, detail, screen);
   const std::size_t targets = report.checkpoints.size() + report.failures.size();
   if (targets > 1) {
-    const auto passed =
-        std::count_if(report.checkpoints.begin(), report.checkpoints.end(),
-                      [&](const Checkpoint& checkpoint) { return report.status(checkpoint) == Status::pass; });
+    const auto passed = std::ranges::count_if(
+        report.checkpoints, [&](const Checkpoint& checkpoint) { return report.status(checkpoint) == Status::pass; });
     screen.line({status_word(report.status()), fmt::format("  {} of {} checkpoints pass", passed, targets)});
     std::vector<Row> rows;
     for (const Checkpoint& checkpoint : report.checkpoints) {

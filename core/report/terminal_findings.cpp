@@ -58,7 +58,7 @@ void write_rule(const std::vector<const Finding*>& findings, const Folding& fold
 void write_findings(const std::vector<Finding>& findings, const Folding& folding, Screen& screen) {
   std::vector<std::vector<const Finding*>> groups;
   for (const Finding& finding : findings) {
-    const auto group = std::find_if(groups.begin(), groups.end(), [&](const auto& members) {
+    const auto group = std::ranges::find_if(groups, [&](const auto& members) {
       return members.front()->rule == finding.rule && members.front()->severity == finding.severity;
     });
     (group != groups.end() ? *group : groups.emplace_back()).push_back(&finding);

@@ -42,10 +42,8 @@ Finding share_of_tensor(const Finding& finding, const std::string& tensor) {
 }  // namespace
 
 bool is_ignored(const Config& config, const Finding& finding, const std::string* tensor) {
-  return config.baseline.accepts(finding, tensor) ||
-         std::any_of(config.ignore.begin(), config.ignore.end(), [&](const Ignore& ignore) {
-           return std::any_of(ignore.rules.begin(), ignore.rules.end(),
-                              [&](const Text& id) { return id.value == finding.rule; }) &&
+  return config.baseline.accepts(finding, tensor) || std::ranges::any_of(config.ignore, [&](const Ignore& ignore) {
+           return contains(ignore.rules, finding.rule, &Text::value) &&
                   (ignore.names.empty() || (tensor != nullptr && any_matches(ignore.names, *tensor)));
          });
 }
@@ -63,8 +61,8 @@ void drop_consequences(const Config& config, std::vector<Finding>& findings, con
       reach = std::max(reach, reach_of(config, finding, tensor));
     }
   };
-  std::for_each(findings.begin(), findings.end(), note);
-  std::for_each(known.begin(), known.end(), note);
+  std::ranges::for_each(findings, note);
+  std::ranges::for_each(known, note);
   const auto is_explained = [&](const Finding& finding, const std::string* tensor) {
     const Rule* rule = config.find_rule(finding.rule);
     return rule != nullptr && tensor != nullptr && std::ranges::any_of(rule->unless, [&](const Text& id) {

@@ -122,8 +122,7 @@ void locate(Checkpoint& checkpoint) {
 
 void add_new(std::vector<Metric> metrics, std::vector<Metric>& known) {
   for (Metric& metric : metrics) {
-    const auto is_same = [&](const Metric& other) { return other.name == metric.name; };
-    if (std::none_of(known.begin(), known.end(), is_same)) known.push_back(std::move(metric));
+    if (!contains(known, metric.name, &Metric::name)) known.push_back(std::move(metric));
   }
 }
 
@@ -142,11 +141,9 @@ bool has_lost_file(const Config& config, const Checkpoint& checkpoint) {
 
 // A config can silence a finding about lost data, but it cannot make that data checked.
 void note_silenced_losses(Checkpoint& checkpoint, bool lacks_a_file) {
-  const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
-  if (std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), is_error)) return;
-  const auto lost = std::count_if(checkpoint.tensors.begin(), checkpoint.tensors.end(), [](const Tensor& tensor) {
-    return tensor.selected && tensor.state == TensorState::lost;
-  });
+  if (contains(checkpoint.findings, Severity::error, &Finding::severity)) return;
+  const auto lost = std::ranges::count_if(
+      checkpoint.tensors, [](const Tensor& tensor) { return tensor.selected && tensor.state == TensorState::lost; });
   const bool is_explained = !checkpoint.tensors.empty() || checkpoint.is_side || !checkpoint.failures.empty();
   if (lost == 0 && !lacks_a_file && is_explained) return;
   checkpoint.add_failure(unsupported(fmt::format(
@@ -172,8 +169,7 @@ Judge::Judge(const Config& config, std::vector<Metric> metrics, const Registry& 
     if (!expression || (!applies && !expression->origin.is_users())) continue;
     auto condition = std::make_unique<Condition>(rule, metrics_, registry);
     const std::vector<std::size_t>& used = condition->used_metrics();
-    const bool is_about_pairs =
-        std::any_of(used.begin(), used.end(), [&](std::size_t i) { return i >= single_metric_count_; });
+    const bool is_about_pairs = std::ranges::any_of(used, [&](std::size_t i) { return i >= single_metric_count_; });
     if (!rule.enabled || !applies) continue;
     (!rule.when ? measures_ : is_about_pairs ? pair_conditions_ : conditions_).push_back(std::move(condition));
   }
@@ -181,9 +177,8 @@ Judge::Judge(const Config& config, std::vector<Metric> metrics, const Registry& 
 }
 
 bool Judge::pairs_need_analysis() const {
-  return std::any_of(pair_conditions_.begin(), pair_conditions_.end(), [&](const auto& condition) {
-    const std::vector<std::size_t>& used = condition->used_metrics();
-    return *std::min_element(used.begin(), used.end()) < single_metric_count_;
+  return std::ranges::any_of(pair_conditions_, [&](const auto& condition) {
+    return std::ranges::min(condition->used_metrics()) < single_metric_count_;
   });
 }
 
@@ -254,8 +249,7 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
 }
 
 void sort_by_severity(std::vector<Finding>& findings) {
-  std::stable_sort(findings.begin(), findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.severity > b.severity; });
+  std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
 }
 
 }  // namespace lens::core

@@ -72,13 +72,6 @@ void AnalyzerSet::add_to_order(std::size_t position, std::vector<std::size_t> wa
   finishing_order_.push_back(position);
 }
 
-std::optional<std::size_t> AnalyzerSet::find_tensor_metric(std::string_view name) const {
-  for (std::size_t i = 0; i < tensor_metrics_.size(); ++i) {
-    if (tensor_metrics_[i].name == name) return i;
-  }
-  return std::nullopt;
-}
-
 Instances::Instances(const AnalyzerSet& set) : set_(set) {
   for (const Analyzer& analyzer : set_.analyzers()) {
     void* instance = nullptr;

@@ -47,7 +47,6 @@ class AnalyzerSet {
   [[nodiscard]] const std::vector<std::size_t>& finishing_order() const { return finishing_order_; }
   [[nodiscard]] const std::vector<Metric>& tensor_metrics() const { return tensor_metrics_; }
   [[nodiscard]] const std::vector<Metric>& summary_metrics() const { return summary_metrics_; }
-  [[nodiscard]] std::optional<std::size_t> find_tensor_metric(std::string_view name) const;
 
  private:
   void add_to_order(std::size_t position, std::vector<std::size_t> waiting);

@@ -16,8 +16,7 @@ using Axes = std::span<const Axis>;
 // Outermost in the source first, with neighbours that are contiguous on both sides joined. Never empty.
 std::vector<Axis> simplified(std::vector<Axis> axes) {
   std::erase_if(axes, [](const Axis& axis) { return axis.size == 1; });
-  std::stable_sort(axes.begin(), axes.end(),
-                   [](const Axis& a, const Axis& b) { return a.source_stride > b.source_stride; });
+  std::ranges::stable_sort(axes, [](const Axis& a, const Axis& b) { return a.source_stride > b.source_stride; });
   std::vector<Axis> joined;
   for (const Axis& axis : axes) {
     if (!joined.empty() && joined.back().source_stride == axis.source_stride * axis.size &&

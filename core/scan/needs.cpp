@@ -36,7 +36,7 @@ std::vector<Use> uses_of(const Tensor& tensor, double start) {
   if (!is_decoded_piece_by_piece(tensor)) return uses;
   std::vector<std::pair<double, std::size_t>> order;
   for (const Use& use : uses) order.emplace_back(use.first_read, order.size());
-  std::sort(order.begin(), order.end());
+  std::ranges::sort(order);
   for (const auto& [first_read, i] : order) {
     uses[i].first_read = start;
     uses[i].last_read = start += static_cast<double>(element_count(tensor.pieces[i].extent) * tensor.unit_bytes());

@@ -13,10 +13,9 @@ using Verdict = ChecksumResult::Verdict;
 // Damage that spans several records breaks the headers between them. That is one cause, and so one finding.
 void merge_neighbours(std::vector<Finding>& findings, std::size_t first) {
   constexpr std::uint64_t largest_gap_bytes = 4096;
-  const auto place = [](const Finding& finding) { return std::tie(finding.file, finding.offset); };
   std::vector<Finding> found(std::make_move_iterator(findings.begin() + first),
                              std::make_move_iterator(findings.end()));
-  std::stable_sort(found.begin(), found.end(), [&](const Finding& a, const Finding& b) { return place(a) < place(b); });
+  std::ranges::stable_sort(found, {}, [](const Finding& finding) { return std::tie(finding.file, finding.offset); });
   findings.resize(first);
   for (auto run = found.begin(), next = run; run != found.end(); run = next) {
     std::uint64_t end = run->offset + run->length;

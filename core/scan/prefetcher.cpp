@@ -2,8 +2,7 @@
 
 #include "io/file_source.hpp"
 #include "scan/needs.hpp"
-
-#include "support/monitor.hpp"
+#include "support/parallel.hpp"
 
 namespace lens::core {
 namespace {
@@ -35,12 +34,7 @@ void add_work_needs(const Pass& pass, const Work& work, double start, double dur
 
 Prefetcher::Prefetcher(const Pass& pass, std::uint64_t total_bytes, unsigned workers)
     : pass_(pass), horizon_(lead_bytes + workers * usual_slab_bytes) {
-  try {
-    while (total_bytes > run_bytes && threads_.size() < prefetch_threads)
-      threads_.emplace_back(with_current_monitor([this] { run(); }));
-  } catch (const std::exception&) {
-    // The system allows no more threads. The workers read what these do not get to.
-  }
+  if (total_bytes > run_bytes) threads_ = start_threads(prefetch_threads, [this] { run(); });
 }
 
 Prefetcher::~Prefetcher() {
@@ -49,7 +43,7 @@ Prefetcher::~Prefetcher() {
     stopping_ = true;
   }
   moved_.notify_one();
-  for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
 }
 
 void Prefetcher::advance(std::uint64_t bytes) {

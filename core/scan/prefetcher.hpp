@@ -41,7 +41,7 @@ class Prefetcher {
   std::mutex waking_;
   std::condition_variable moved_;
   std::atomic<bool> stopping_ = false;
-  std::vector<std::thread> threads_;
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace lens::core

@@ -58,7 +58,7 @@ void Reading::find_shared(const std::vector<std::size_t>& order) {
   }
   for (const auto& [root, count] : view_counts) {
     const std::vector<Piece>& pieces = checkpoint_.tensors[root].pieces;
-    if (count > 1 && std::any_of(pieces.begin(), pieces.end(), is_compressed)) shared_.try_emplace(root);
+    if (count > 1 && std::ranges::any_of(pieces, is_compressed)) shared_.try_emplace(root);
   }
 }
 
@@ -92,10 +92,8 @@ void Reading::fail(std::size_t tensor, std::uint64_t slab, const Error& error) {
   const auto* located = dynamic_cast<const StorageError*>(&error);
   const Failure failure{slab, located != nullptr ? *located : StorageError(error, nullptr)};
   const std::vector<std::size_t> roots = checkpoint_.roots_of(tensor);
-  const auto culprit = std::find_if(roots.begin(), roots.end(), [&](std::size_t root) {
-    const std::vector<Piece>& pieces = checkpoint_.tensors[root].pieces;
-    return std::any_of(pieces.begin(), pieces.end(),
-                       [&](const Piece& p) { return p.storage == failure.error.storage(); });
+  const auto culprit = std::ranges::find_if(roots, [&](std::size_t root) {
+    return contains(checkpoint_.tensors[root].pieces, failure.error.storage(), &Piece::storage);
   });
   const std::lock_guard lock(mutex_);
   Failure& kept = failures_.try_emplace(culprit != roots.end() ? *culprit : roots.front(), failure).first->second;

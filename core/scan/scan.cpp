@@ -49,7 +49,7 @@ class Planner {
       work.stream = stream_on(side);
       places.emplace_back(file_place(sides_[side]->checkpoint, work.tensors[side]), places.size());
     }
-    std::sort(places.begin(), places.end());
+    std::ranges::sort(places);
     std::vector<Work> sorted;
     for (const auto& place : places) sorted.push_back(work_[place.second]);
     return sorted;

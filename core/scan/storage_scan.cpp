@@ -19,6 +19,16 @@ std::optional<std::uint32_t> stored_checksum(const Extent& extent) {
   return stored != 0 ? std::optional(stored) : std::nullopt;
 }
 
+// Reads the storage from where the segment ends up to `end`.
+void extend(CrcSegment& segment, std::uint64_t end, const Extent& extent, Buffer& buffer) {
+  while (segment.end < end) {
+    const std::size_t count = std::min<std::uint64_t>(read_bytes, end - segment.end);
+    extent.source->read(extent.offset + segment.end, buffer.reserve(count), count);
+    segment.crc = crc_extend(extent.checksum_kind, segment.crc, buffer.data(), count);
+    segment.end += count;
+  }
+}
+
 }  // namespace
 
 void StorageScan::add_view(bool will_be_read) {
@@ -68,12 +78,7 @@ void StorageScan::catch_up(std::uint64_t offset, std::size_t length) {
   if (begin >= offset) return;
   CrcSegment gap{begin, begin, 0};
   Buffer buffer;
-  while (gap.end < offset) {
-    const std::size_t count = std::min<std::uint64_t>(read_bytes, offset - gap.end);
-    extent_->source->read(extent_->offset + gap.end, buffer.reserve(count), count);
-    gap.crc = crc_extend(extent_->checksum_kind, gap.crc, buffer.data(), count);
-    gap.end += count;
-  }
+  extend(gap, offset, *extent_, buffer);
   add(gap);
 }
 
@@ -102,23 +107,15 @@ void StorageScan::settle(Buffer& scratch) {
 }
 
 void StorageScan::verify(Buffer& scratch) {
-  const std::uint32_t kind = extent_->checksum_kind;
-  std::uint32_t crc = 0;
-  std::uint64_t done = 0;
-  const auto read_up_to = [&](std::uint64_t end) {
-    while (done < end) {
-      const std::size_t length = std::min<std::uint64_t>(read_bytes, end - done);
-      extent_->source->read(extent_->offset + done, scratch.reserve(length), length);
-      crc = crc_extend(kind, crc, scratch.data(), length);
-      done += length;
-    }
-  };
+  CrcSegment whole;
   for (const auto& [begin, segment] : segments_) {
-    read_up_to(begin);
-    crc = done == 0 ? segment.crc : crc_join(kind, crc, segment.crc, segment.end - begin);
-    done = segment.end;
+    extend(whole, begin, *extent_, scratch);
+    whole.crc =
+        whole.end == 0 ? segment.crc : crc_join(extent_->checksum_kind, whole.crc, segment.crc, segment.end - begin);
+    whole.end = segment.end;
   }
-  read_up_to(extent_->length);
+  extend(whole, extent_->length, *extent_, scratch);
+  const std::uint32_t crc = whole.crc;
   if (const std::optional<std::uint32_t> stored = stored_checksum(*extent_)) {
     result_ = {*stored == crc ? ChecksumResult::Verdict::proven : ChecksumResult::Verdict::mismatch, *stored, crc};
   }

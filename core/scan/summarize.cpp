@@ -23,7 +23,7 @@ struct View {
 
   static double metric(const lens_checkpoint* self, size_t index, lens_str name) {
     const Tensor* tensor = from(self).tensor(index);
-    const std::optional<std::size_t> position = from(self).analyzers.find_tensor_metric(view(name));
+    const std::optional<std::size_t> position = position_of(from(self).analyzers.tensor_metrics(), view(name));
     return tensor != nullptr && position && !tensor->metrics.empty() ? tensor->metrics[*position] : NAN;
   }
 

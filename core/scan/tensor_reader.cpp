@@ -41,10 +41,9 @@ bool is_decoded_piece_by_piece(const Tensor& tensor) {
     changes.emplace_back(first, 1);
     changes.emplace_back(first + span_elements(piece.extent, strides), -1);
   }
-  std::sort(changes.begin(), changes.end());
+  std::ranges::sort(changes);
   std::size_t open = 0;
-  return std::any_of(changes.begin(), changes.end(),
-                     [&](const auto& change) { return (open += change.second) > most_decoders; });
+  return std::ranges::any_of(changes, [&](const auto& change) { return (open += change.second) > most_decoders; });
 }
 
 TensorReader::TensorReader(const Tensor& tensor, StorageScans& storages)
@@ -57,7 +56,7 @@ TensorReader::TensorReader(const Tensor& tensor, StorageScans& storages)
       throw StorageError(error, piece.storage);
     }
   }
-  std::sort(views_.begin(), views_.end(), [](const View& a, const View& b) { return a.run.first < b.run.first; });
+  std::ranges::sort(views_, [](const View& a, const View& b) { return a.run.first < b.run.first; });
 }
 
 void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
@@ -146,8 +145,7 @@ const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
 }
 
 void TensorReader::read_runs(Range units, std::byte* out, ReadSpace& space) const {
-  auto view =
-      std::partition_point(views_.begin(), views_.end(), [&](const View& v) { return v.run.end() <= units.first; });
+  auto view = std::ranges::partition_point(views_, [&](const View& v) { return v.run.end() <= units.first; });
   for (std::uint64_t at = units.first; at < units.end(); ++view) {
     const std::uint64_t count = std::min(units.end(), view->run.end()) - at;
     read_bytes(*view, (at - view->run.first) * unit_bytes_, out + (at - units.first) * unit_bytes_, count * unit_bytes_,

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,6 +16,8 @@
 #include <lens/sdk/error.hpp>
 
 namespace lens::core {
+
+using detail::guarded;
 
 using Shape = std::vector<std::uint64_t>;
 
@@ -33,9 +36,17 @@ Struct widened(const Struct* theirs) {
 
 inline std::string copied(lens_str text) { return std::string(view(text)); }
 
-template <class Range, class Value>
-bool contains(const Range& range, const Value& value) {
-  return std::find(std::begin(range), std::end(range), value) != std::end(range);
+template <class Range, class Value, class Projection = std::identity>
+bool contains(const Range& range, const Value& value, Projection projection = {}) {
+  return std::ranges::any_of(range, [&](const auto& item) { return std::invoke(projection, item) == value; });
+}
+
+// One text for each item, such as its name.
+template <class Range, class Projection>
+std::vector<std::string> texts_of(const Range& range, Projection projection) {
+  std::vector<std::string> texts;
+  for (const auto& item : range) texts.emplace_back(std::invoke(projection, item));
+  return texts;
 }
 
 constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return a / b + (a % b != 0 ? 1 : 0); }

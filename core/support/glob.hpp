@@ -24,7 +24,7 @@ class Glob {
 };
 
 inline bool any_matches(const std::vector<Glob>& globs, std::string_view name) {
-  return std::any_of(globs.begin(), globs.end(), [&](const Glob& glob) { return glob.matches(name); });
+  return std::ranges::any_of(globs, [&](const Glob& glob) { return glob.matches(name); });
 }
 
 }  // namespace lens::core

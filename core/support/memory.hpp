@@ -1,5 +1,5 @@
 // Lack of memory ends a run with exit 2, whatever the code that met it made of it: a stream swallows std::bad_alloc,
-// and a format may pass over what it cannot read. So a refusal is remembered, and `throw_if_interrupted` throws it.
+// and a format may pass over what it cannot read. So a refusal is remembered, and `throw_if_cancelled` throws it.
 #pragma once
 
 #include <cstddef>

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <fstream>
 #include <mutex>
-#include <thread>
 
 #include "support/basics.hpp"
 #include "support/monitor.hpp"
@@ -34,6 +33,16 @@ unsigned available_cpus() {
   return std::max(1U, static_cast<unsigned>(cpus));
 }
 
+std::vector<std::jthread> start_threads(std::size_t count, const std::function<void()>& body) {
+  std::vector<std::jthread> threads;
+  try {
+    while (threads.size() < count) threads.emplace_back(with_current_monitor(body));
+  } catch (const std::exception&) {
+    // The system allows no more.
+  }
+  return threads;
+}
+
 void parallel_for(std::size_t count, unsigned threads, const std::function<void(std::size_t)>& job) {
   std::atomic<std::size_t> next = 0;
   std::mutex mutex;
@@ -53,16 +62,10 @@ void parallel_for(std::size_t count, unsigned threads, const std::function<void(
       }
     }
   };
-  {
-    std::vector<std::jthread> helpers;
-    try {
-      while (helpers.size() + 1 < std::min<std::size_t>(threads, count))
-        helpers.emplace_back(with_current_monitor(work));
-    } catch (const std::exception&) {
-      // The system allows no more threads; those that started do all the work.
-    }
-    work();
-  }
+  std::vector<std::jthread> helpers =
+      start_threads(std::max<std::size_t>(1, std::min<std::size_t>(threads, count)) - 1, work);
+  work();
+  helpers.clear();
   if (failure) std::rethrow_exception(failure);
 }
 

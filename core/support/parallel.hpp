@@ -2,11 +2,16 @@
 
 #include <cstddef>
 #include <functional>
+#include <thread>
+#include <vector>
 
 namespace lens::core {
 
 // The CPUs that this process may use: its affinity mask, capped by its container's quota.
 unsigned available_cpus();
+
+// Starts as many of them as the system allows, with the current monitor. So the caller must be able to do without.
+std::vector<std::jthread> start_threads(std::size_t count, const std::function<void()>& body);
 
 // Runs `job` for 0..count on up to `threads` threads, the caller's among them. After a failure no further job starts,
 // and the failure of the lowest index is thrown, so that the message does not depend on timing.

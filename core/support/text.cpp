@@ -128,9 +128,8 @@ std::string rounded_number(double value) {
 std::string suggestion(std::string_view typed, std::span<const std::string> candidates) {
   if (candidates.empty()) return "";
   typed = typed.substr(0, 100);
-  const auto nearest = std::min_element(candidates.begin(), candidates.end(), [&](const auto& a, const auto& b) {
-    return edit_distance(typed, a) < edit_distance(typed, b);
-  });
+  const auto nearest =
+      std::ranges::min_element(candidates, {}, [&](const auto& name) { return edit_distance(typed, name); });
   if (edit_distance(typed, *nearest) <= std::max<std::size_t>(2, typed.size() / 3)) {
     return fmt::format(" Did you mean '{}'?", *nearest);
   }

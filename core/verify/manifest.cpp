@@ -69,7 +69,7 @@ void write_manifest(const Report& report, Output& out) {
   const std::vector<Metric>& metrics = report.tensor_metrics;
   std::vector<const Tensor*> sorted;
   for (const Tensor& tensor : checkpoint.tensors) sorted.push_back(&tensor);
-  std::stable_sort(sorted.begin(), sorted.end(), [](const Tensor* a, const Tensor* b) { return a->name < b->name; });
+  std::ranges::stable_sort(sorted, {}, &Tensor::name);
   ZstdWriter zstd(out);
   zstd.write(line_of(
       {{"format", format_name}, {"version", format_version}, {"tensor_count", sorted.size()}, {"whole", true}}));

@@ -18,24 +18,13 @@ constexpr std::uint64_t max_git_blob_bytes = 10 << 20;
 
 class Digest {
  public:
-  explicit Digest(const DigestOffer& offer) : offer_(offer), state_(create(offer), offer.table.destroy) {}
+  explicit Digest(const DigestOffer& offer) : offer_(offer), state_(offer.plugin->create(offer.table)) {}
 
   void add(std::string_view bytes) { offer_.plugin->call(offer_.table.update, state_.get(), to_c(bytes)); }
 
-  std::string finish() {
-    std::string hex;
-    const lens_sink sink = sink_into(hex);
-    offer_.plugin->call(offer_.table.finish, state_.get(), &sink);
-    return hex;
-  }
+  std::string finish() { return offer_.plugin->call_for_text(offer_.table.finish, state_.get()); }
 
  private:
-  static void* create(const DigestOffer& offer) {
-    void* created = nullptr;
-    offer.plugin->call(offer.table.create, &created);
-    return created;
-  }
-
   const DigestOffer& offer_;
   Owned state_;
 };
@@ -107,7 +96,7 @@ void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, const Work
   std::vector<FileSource*> files = checkpoint.open->targets.open_files();
   // A cut file needs no second proof.
   const auto is_cut = [&](const FileSource* file) {
-    return std::any_of(checkpoint.findings.begin(), checkpoint.findings.end(), [&](const Finding& finding) {
+    return std::ranges::any_of(checkpoint.findings, [&](const Finding& finding) {
       return finding.rule == rule_id::truncated && finding.file == file->name();
     });
   };
@@ -150,7 +139,7 @@ void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, const Work
       return proven.contains(piece.storage->declared().in_file().file);
     };
     if (tensor.is_readable() && !tensor.is_alias() && !tensor.pieces.empty() &&
-        std::all_of(tensor.pieces.begin(), tensor.pieces.end(), is_proven)) {
+        std::ranges::all_of(tensor.pieces, is_proven)) {
       proven_bytes += tensor.stored_bytes();
     }
   }

@@ -4,10 +4,8 @@
 
 #include <lens/sdk/transport.hpp>
 
-#include "report/csv.hpp"
-#include "report/json.hpp"
-#include "report/junit.hpp"
 #include "report/terminal.hpp"
+#include "report/writers.hpp"
 #include "scan/scan.hpp"
 #include "targets.hpp"
 

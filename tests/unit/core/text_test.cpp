@@ -4,7 +4,7 @@
 
 #include "cli/console.hpp"
 #include "config/yaml.hpp"
-#include "report/csv.hpp"
+#include "report/writers.hpp"
 #include "support.hpp"
 #include "support/glob.hpp"
 
