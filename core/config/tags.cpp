@@ -28,9 +28,11 @@ void check_tags(const Config& config, const Registry& registry) {
   for (const BucketOverride& entry : config.buckets) declared += ' ' + entry.tags.value_or("");
   std::vector<std::string> known;
   for (std::string& tag : split(declared, ' ')) {
-    if (!tag.empty() && !contains(known, tag)) known.push_back(std::move(tag));
+    if (!contains(known, tag)) known.push_back(std::move(tag));
   }
-  for (const AnalyzerChoice& choice : config.analyzers) {
+  std::vector<AnalyzerChoice> choices = config.analyzers;
+  choices.insert(choices.end(), config.pair_analyzers.begin(), config.pair_analyzers.end());
+  for (const AnalyzerChoice& choice : choices) {
     for (const std::string& tag : declared_names(choice.offer->table.tags)) {
       if (contains(known, tag)) continue;
       throw plugin_error(

@@ -31,6 +31,11 @@ void add_with_id(std::deque<Offer<Table>>& offers, Plugin& plugin, std::string_v
   plugin.offers.push_back(fmt::format("{} {}", kind, table.id));
 }
 
+template <class... Lists>
+void withdraw(const Plugin& plugin, Lists&... lists) {
+  (std::erase_if(lists, [&](const auto& offer) { return offer.plugin == &plugin; }), ...);
+}
+
 template <class Table>
 void check_declarations(const Plugin& plugin, const Table& table) {
   if (table.option_count > 0) require(plugin, "list of options", table.options);
@@ -64,10 +69,10 @@ Error Plugin::reported(const Error& error) const {
 Error Plugin::fault(const Error& error) const { return blamed(fmt::format("'{}' ({})", id, path), error); }
 
 bool declares_metric(const AnalyzerOffer& offer, std::string_view name) {
-  return std::any_of(offer.table.metrics, offer.table.metrics + offer.table.metric_count,
-                     [&](const lens_metric_info* metric) {
-                       return metric->name == name && (metric->flags & LENS_METRIC_SUMMARY) == 0;
-                     });
+  return std::ranges::any_of(std::span(offer.table.metrics, offer.table.metric_count),
+                             [&](const lens_metric_info* metric) {
+                               return metric->name == name && (metric->flags & LENS_METRIC_SUMMARY) == 0;
+                             });
 }
 
 std::vector<std::string> declared_names(const char* names) { return split(names != nullptr ? names : "", ' '); }
@@ -119,9 +124,7 @@ void Registry::load_transports() {
 void Registry::load(WaitingFolder& folder) {
   const std::lock_guard lock(mutex_);
   if (folder.is_loaded) return;
-  const std::size_t earlier = plugins_.size();
-  load_folder(folder.path, folder.holds_formats);
-  for (std::size_t i = earlier; i < plugins_.size(); ++i) plugins_[i].round = &folder - waiting_.data() + 1;
+  load_folder(folder.path, folder.holds_formats, &folder - waiting_.data() + 1);
   folder.is_loaded = true;
 }
 
@@ -149,12 +152,14 @@ bool Registry::has_cluster_library(std::string_view id) const {
   });
 }
 
-void Registry::load_folder(const std::string& folder, bool gives_way) {
+void Registry::load_folder(const std::string& folder, bool gives_way, std::size_t round) {
   if (!is_folder(folder)) return;
   for (const std::string& path : libraries_in(folder)) {
-    if (std::ranges::find(plugins_, path, &Plugin::path) != plugins_.end()) continue;
+    if (contains(plugins_, path, &Plugin::path)) continue;
     const lens_plugin* declared = enter_library(path);
-    if (!gives_way || !has_rival(declared)) add(declared, path);
+    if (gives_way && has_rival(declared)) continue;
+    add(declared, path);
+    plugins_.back().round = round;
   }
 }
 
@@ -164,8 +169,8 @@ bool Registry::has_rival(const lens_plugin* declared) const {
   const lens_plugin info = widened(declared);
   if (info.id == nullptr) return false;
   const std::string_view id = info.id;
-  return std::ranges::any_of(plugins_, [&](const Plugin& other) { return other.id == id; }) ||
-         std::ranges::any_of(formats_, [&](const FormatOffer& other) { return other.table.id == id; });
+  return contains(plugins_, id, &Plugin::id) ||
+         contains(formats_, id, [](const FormatOffer& other) { return other.table.id; });
 }
 
 void Registry::add(const lens_plugin* declared, const std::string& path) {
@@ -189,8 +194,15 @@ void Registry::add(const lens_plugin* declared, const std::string& path) {
     }
   }
   Plugin& plugin = plugins_.emplace_back(Plugin{info.id, info.version, info.description, path});
-  if (info.extension_count > 0) require(plugin, "list of extensions", info.extensions);
-  for (std::size_t i = 0; i < info.extension_count; ++i) add_extension(plugin, info.extensions[i]);
+  try {
+    if (info.extension_count > 0) require(plugin, "list of extensions", info.extensions);
+    for (std::size_t i = 0; i < info.extension_count; ++i) add_extension(plugin, info.extensions[i]);
+  } catch (...) {
+    // Otherwise the next run would take it for loaded, and use what came before the fault.
+    withdraw(plugin, transports_, formats_, classifiers_, analyzers_, commands_, schemes_, digests_, clusters_);
+    plugins_.pop_back();
+    throw;
+  }
 }
 
 void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
@@ -248,10 +260,10 @@ const Item* Registry::find(const std::deque<Item>& items, Predicate matches) {
   const std::lock_guard lock(mutex_);
   for (const bool with_formats : {std::is_same_v<Item, FormatOffer>, true}) {
     for (WaitingFolder& folder : waiting_) {
-      if ((with_formats || !folder.holds_formats) && std::none_of(items.begin(), items.end(), matches)) load(folder);
+      if ((with_formats || !folder.holds_formats) && std::ranges::none_of(items, matches)) load(folder);
     }
   }
-  const auto found = std::find_if(items.begin(), items.end(), matches);
+  const auto found = std::ranges::find_if(items, matches);
   return found == items.end() ? nullptr : &*found;
 }
 

@@ -115,7 +115,7 @@ class Registry {
   // Whether one of those is named after this id.
   [[nodiscard]] bool has_cluster_library(std::string_view id) const;
 
-  // For plugins that are linked in, as in tests.
+  // For plugins that are linked in, as in tests. One that is refused leaves nothing behind.
   void add(const lens_plugin* declared, const std::string& path);
 
   [[nodiscard]] std::vector<const Plugin*> plugins() const { return pointers(plugins_); }
@@ -161,7 +161,7 @@ class Registry {
   };
 
   void load(WaitingFolder& folder);
-  void load_folder(const std::string& folder, bool gives_way = false);
+  void load_folder(const std::string& folder, bool gives_way = false, std::size_t round = 0);
   [[nodiscard]] bool has_rival(const lens_plugin* declared) const;
   void add_file_types(const FormatOffer& format);
   void add_extension(Plugin& plugin, const lens_extension& extension);

@@ -55,13 +55,19 @@ AnalyzerSpec modest() { return {.id = "modest", .description = "", .uses = {"unh
 AnalyzerSpec misspelt() { return {.id = "misspelt", .description = "", .tags = {"msak"}}; }
 AnalyzerSpec hen() { return {.id = "hen", .description = "", .metrics = {{"hens", ""}}, .needs = {"eggs"}}; }
 AnalyzerSpec egg() { return {.id = "egg", .description = "", .metrics = {{"eggs", ""}}, .uses = {"hens"}}; }
+AnalyzerSpec stray() { return {.id = "stray", .description = ""}; }
+
+struct MisspeltPair : Idle {
+  static AnalyzerSpec spec() { return {.id = "misspelt-pair", .description = "", .tags = {"msak"}}; }
+  static void update(State& /*state*/, const Block& /*base*/, const Block& /*other*/) {}
+};
 
 struct Host {
   Host() {
     static const std::array extensions{
         analyzer<Talker>(),           analyzer<Link<1>>(),           analyzer<Link<2>>(),
         analyzer<Declaring<needy>>(), analyzer<Declaring<modest>>(), analyzer<Declaring<misspelt>>(),
-        analyzer<Declaring<hen>>(),   analyzer<Declaring<egg>>()};
+        analyzer<Declaring<hen>>(),   analyzer<Declaring<egg>>(),    analyzer<MisspeltPair>()};
     static const lens_plugin plugin{LENS_ABI_VERSION,  sizeof plugin,    "test", "1", "",
                                     extensions.data(), extensions.size()};
     registry.add(&plugin, "linked in");
@@ -169,6 +175,25 @@ TEST_CASE_FIXTURE(Host, "what an analyzer declares is checked before any weight 
   check_refusal([&] { run_only("{misspelt: {}}"); }, "Did you mean 'mask'?");
   check_refusal([&] { run_only("{hen: {}}"); }, "'hen' and 'egg' wait for each other's metrics");
   CHECK(run_only("{modest: {}}").tensor_metrics.empty());
+}
+
+TEST_CASE_FIXTURE(Host, "the tags of a two-input analyzer are checked too") {
+  check_refusal([&] { run_only("{misspelt-pair: {}}"); }, "Did you mean 'mask'?");
+}
+
+TEST_CASE_FIXTURE(Host, "a plugin that was refused is refused again, and none of it is used") {
+  static const lens_digest incomplete{};
+  static const std::array extensions{analyzer<Declaring<stray>>(), lens_extension{LENS_EXT_DIGEST, &incomplete}};
+  static const lens_plugin plugin{LENS_ABI_VERSION,  sizeof plugin,    "half", "1", "",
+                                  extensions.data(), extensions.size()};
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    check_refusal([&] { registry.add(&plugin, "half.so"); }, "lacks a mandatory field");
+    check_refusal([&] { run_only("{stray: {}}"); }, "no plugin offers the analyzer 'stray'");
+  }
+}
+
+TEST_CASE_FIXTURE(Host, "'auto' is among the choices for a misspelt format") {
+  check_refusal([&] { run_engine({.targets = {clean}, .format = "atuo"}, registry); }, "Did you mean 'auto'?");
 }
 
 }  // namespace
