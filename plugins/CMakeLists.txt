@@ -9,14 +9,20 @@ function(lens_compile_kernels_alone)
 endfunction()
 
 # A static library that plugins and unit tests link. Its headers are included by their path from plugins/.
+# Without SOURCES it has those of its folder, except plugin.cpp.
 function(lens_plugin_library name)
   cmake_parse_arguments(PARSE_ARGV 1 library "" "" "SOURCES;LIBRARIES")
+  if(NOT library_SOURCES)
+    file(GLOB library_SOURCES CONFIGURE_DEPENDS *.cpp)
+    list(FILTER library_SOURCES EXCLUDE REGEX "/plugin\\.cpp$")
+  endif()
   add_library(${name} STATIC ${library_SOURCES})
   lens_compile_kernels_alone(${library_SOURCES})
   target_include_directories(${name} PUBLIC "${PROJECT_SOURCE_DIR}/plugins")
   target_link_libraries(${name} PUBLIC lens::sdk ${library_LIBRARIES})
 endfunction()
 
+# Without SOURCES it has those of its folder.
 # ON_DEMAND is for a plugin with heavy libraries: the host loads it only for a target that the others cannot read.
 # FORMAT is for a format that is tried only after the common ones; with ON_DEMAND, last of all. Its plugin id is its
 # format id, and it gives way to a user's plugin that has either.
@@ -25,6 +31,10 @@ endfunction()
 # SYSTEM_LIBRARIES is for one whose libraries must be the machine's own: no package carries or requires them.
 function(lens_bundled_plugin name)
   cmake_parse_arguments(PARSE_ARGV 1 bundled "FORMAT;CLUSTER;ON_DEMAND;FOR_COMMANDS;SYSTEM_LIBRARIES" "" "")
+  if(NOT "SOURCES" IN_LIST ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+    list(APPEND bundled_UNPARSED_ARGUMENTS SOURCES ${sources})
+  endif()
   set(folder "${LENS_PLUGIN_SUBDIR}")
   if(bundled_FORMAT)
     string(APPEND folder "/formats")

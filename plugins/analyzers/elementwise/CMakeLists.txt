@@ -1,8 +1,6 @@
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
-lens_plugin_library(lens_elementwise
-  SOURCES accumulator.cpp cast.cpp distances.cpp hints.cpp kernels.cpp
-  LIBRARIES PkgConfig::hwy PkgConfig::xxhash)
+lens_plugin_library(lens_elementwise LIBRARIES PkgConfig::hwy PkgConfig::xxhash)
 # A fused multiply-add would move the edge of the tolerance away from NumPy's.
 target_compile_options(lens_elementwise PRIVATE -ffp-contract=off)
 # Users know the plugin and its analyzer as `difference`.

@@ -1,1 +1,1 @@
-lens_bundled_plugin(layout SOURCES layout.cpp lists.cpp LIBRARIES alignment fmt::fmt)
+lens_bundled_plugin(layout LIBRARIES alignment fmt::fmt)

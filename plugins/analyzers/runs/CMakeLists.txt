@@ -1,1 +1,1 @@
-lens_bundled_plugin(runs SOURCES plugin.cpp record.cpp zero_run.cpp LIBRARIES lens_bit_patterns fmt::fmt)
+lens_bundled_plugin(runs LIBRARIES lens_bit_patterns fmt::fmt)

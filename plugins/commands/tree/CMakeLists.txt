@@ -1,2 +1,2 @@
-lens_plugin_library(lens_tree SOURCES hierarchy.cpp inventory.cpp json.cpp text.cpp LIBRARIES folding footprint fmt::fmt)
+lens_plugin_library(lens_tree LIBRARIES folding footprint fmt::fmt)
 lens_bundled_plugin(tree FOR_COMMANDS SOURCES plugin.cpp LIBRARIES lens_tree)

@@ -1,1 +1,1 @@
-lens_bundled_plugin(pth SOURCES archive.cpp members.cpp pth.cpp LIBRARIES pth_contents)
+lens_bundled_plugin(pth LIBRARIES pth_contents)

@@ -1,1 +1,1 @@
-lens_plugin_library(lens_bit_patterns SOURCES float_block.cpp kernels.cpp LIBRARIES PkgConfig::hwy)
+lens_plugin_library(lens_bit_patterns LIBRARIES PkgConfig::hwy)

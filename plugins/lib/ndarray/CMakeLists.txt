@@ -1,1 +1,1 @@
-lens_plugin_library(ndarray SOURCES arrays.cpp dtype.cpp objects.cpp LIBRARIES pth_contents)
+lens_plugin_library(ndarray LIBRARIES pth_contents)

@@ -1,1 +1,1 @@
-lens_plugin_library(zip SOURCES directory.cpp member.cpp LIBRARIES codecs fmt::fmt PkgConfig::isal)
+lens_plugin_library(zip LIBRARIES codecs fmt::fmt PkgConfig::isal)

@@ -1,1 +1,1 @@
-lens_bundled_plugin(fp8 SOURCES fp8.cpp scales.cpp LIBRARIES scaled_floats)
+lens_bundled_plugin(fp8 LIBRARIES scaled_floats)

@@ -1,1 +1,1 @@
-lens_bundled_plugin(integer SOURCES bytes.cpp config_groups.cpp packed.cpp plugin.cpp qweight.cpp LIBRARIES integer_codes)
+lens_bundled_plugin(integer LIBRARIES integer_codes)

@@ -1,1 +1,1 @@
-lens_bundled_plugin(unknown-scheme SOURCES layers.cpp unknown.cpp LIBRARIES quantization)
+lens_bundled_plugin(unknown-scheme LIBRARIES quantization)
