@@ -5,7 +5,7 @@
 #include "cli/outputs.hpp"
 #include "cli/signals.hpp"
 #include "config/bundled.hpp"
-#include "plugins/blame.hpp"
+#include "support/memory.hpp"
 #include "support/output.hpp"
 #include "support/secrets.hpp"
 #include "support/text.hpp"

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 
 #include "config/config.hpp"
 #include "model/tensor.hpp"

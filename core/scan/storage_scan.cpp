@@ -1,7 +1,5 @@
 #include "scan/storage_scan.hpp"
 
-#include <array>
-
 #include "scan/crc.hpp"
 
 namespace lens::core {

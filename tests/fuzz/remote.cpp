@@ -2,13 +2,10 @@
 #include "targets.hpp"
 #include "transports/remote/gcs/listing.hpp"
 #include "transports/remote/http/backoff.hpp"
-#include "transports/remote/hub_access.hpp"
-#include "transports/remote/hub_address.hpp"
-#include "transports/remote/hub_listing.hpp"
+#include "transports/remote/hub.hpp"
+#include "transports/remote/s3/answers.hpp"
 #include "transports/remote/s3/endpoints.hpp"
-#include "transports/remote/s3/listing.hpp"
 #include "transports/remote/s3/notation.hpp"
-#include "transports/remote/s3/refusal.hpp"
 
 namespace lens::fuzz {
 namespace {

@@ -5,8 +5,8 @@
 #include <xxh_x86dispatch.h>  // picks the widest vectors at run time
 #endif
 
-#include "cast.hpp"
 #include "elements.hpp"
+#include "hints.hpp"
 
 namespace lens::elementwise {
 namespace {

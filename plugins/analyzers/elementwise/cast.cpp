@@ -1,4 +1,4 @@
-#include "cast.hpp"
+#include "hints.hpp"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 
 #include <lens/sdk/analyzer.hpp>
 
-#include "types.hpp"
+#include "elements.hpp"
 
 namespace lens::elementwise {
 

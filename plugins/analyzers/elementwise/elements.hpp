@@ -4,9 +4,13 @@
 #include <lens/sdk/analyzer.hpp>
 
 #include "kernels.hpp"
-#include "types.hpp"
+#include "lib/pair_stats/float_format.hpp"
+#include "lib/pair_stats/pair_stats.hpp"
 
 namespace lens::elementwise {
+
+// The requests and results that this analyzer shares with the commands.
+using namespace pair_stats;
 
 inline bool is_complex(lens_dtype dtype) { return traits(dtype).kind == Kind::complex; }
 inline bool is_integer(lens_dtype dtype) { return traits(dtype).kind != Kind::floating && !is_complex(dtype); }

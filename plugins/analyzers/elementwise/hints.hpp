@@ -1,10 +1,11 @@
-// Guesses at how a tensor was rearranged, from its first line along the axes that matter.
+// Simple causes of a difference: a cast, or a rearrangement, guessed from its first line along the axes that matter.
 #pragma once
 
-#include <lens/sdk/analyzer.hpp>
 #include <vector>
 
-#include "types.hpp"
+#include <lens/sdk/analyzer.hpp>
+
+#include "elements.hpp"
 
 namespace lens::elementwise {
 
@@ -24,5 +25,8 @@ class Samples {
   Line column_;  // along the last axis but one
   Line row_;
 };
+
+// Whether each element of `to` is that of `from`, rounded to nearest-even. An integer must keep its value.
+bool is_rounded(const Block& from, const Block& to);
 
 }  // namespace lens::elementwise

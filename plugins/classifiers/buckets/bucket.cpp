@@ -1,6 +1,5 @@
 #include "extras.hpp"
 #include "labels.hpp"
-#include "optimizer.hpp"
 
 namespace lens::buckets {
 namespace {

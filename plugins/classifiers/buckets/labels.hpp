@@ -1,8 +1,9 @@
 // The four labels that each tensor gets. The others depend on its bucket.
 #pragma once
 
-#include <lens/vocabulary/tags.hpp>
 #include <string>
+
+#include <lens/vocabulary/tags.hpp>
 
 #include "subject.hpp"
 
@@ -29,5 +30,10 @@ bool is_sentinel(const Subject& subject);
 bool is_modulation(const Subject& subject);
 // A running mean or variance, or its counter.
 bool is_statistic(const Subject& subject);
+
+bool is_optimizer_state(const Subject& subject);
+
+// Whether optimizer state averages or sums squares or magnitudes, and so cannot be negative.
+bool is_second_moment(const Subject& subject);
 
 }  // namespace lens::buckets

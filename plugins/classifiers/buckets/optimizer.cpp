@@ -1,4 +1,4 @@
-#include "optimizer.hpp"
+#include "labels.hpp"
 
 #include <algorithm>
 

@@ -5,7 +5,6 @@
 
 #include "extras.hpp"
 #include "labels.hpp"
-#include "optimizer.hpp"
 
 namespace lens::buckets {
 namespace {

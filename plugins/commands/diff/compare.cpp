@@ -1,12 +1,9 @@
-#include "compare.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 #include <lens/vocabulary/tags.hpp>
 
-#include "explain.hpp"
-#include "findings.hpp"
 #include "layouts.hpp"
-#include "renamed.hpp"
 
 namespace lens::diff {
 namespace {

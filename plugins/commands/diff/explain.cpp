@@ -1,4 +1,4 @@
-#include "explain.hpp"
+#include "steps.hpp"
 
 #include "constants.hpp"
 #include "layouts.hpp"

@@ -1,4 +1,4 @@
-#include "findings.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 #include <numeric>

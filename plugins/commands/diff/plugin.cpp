@@ -1,10 +1,10 @@
 #include <lens/sdk/command.hpp>
 #include <lens/sdk/export.hpp>
 
-#include "compare.hpp"
 #include "constants.hpp"
 #include "output.hpp"
 #include "rules_yaml.hpp"
+#include "steps.hpp"
 
 namespace lens::diff {
 namespace {

@@ -1,4 +1,4 @@
-#include "renamed.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 #include <map>

@@ -1,4 +1,4 @@
-#include "views.hpp"
+#include "steps.hpp"
 
 namespace lens::drift {
 namespace {

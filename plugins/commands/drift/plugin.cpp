@@ -7,8 +7,7 @@
 #include "metrics.hpp"
 #include "names.hpp"
 #include "rules_yaml.hpp"
-#include "views.hpp"
-#include "walk.hpp"
+#include "steps.hpp"
 
 namespace lens::drift {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "lib/tables/titles.hpp"
 #include "median.hpp"
-#include "views.hpp"
+#include "steps.hpp"
 
 namespace lens::drift {
 namespace {

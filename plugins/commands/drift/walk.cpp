@@ -1,4 +1,4 @@
-#include "walk.hpp"
+#include "steps.hpp"
 
 #include <fmt/core.h>
 

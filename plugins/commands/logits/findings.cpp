@@ -1,4 +1,4 @@
-#include "findings.hpp"
+#include "outputs.hpp"
 
 #include <fmt/core.h>
 

@@ -3,7 +3,6 @@
 #include <lens/sdk/export.hpp>
 
 #include "analyzer.hpp"
-#include "findings.hpp"
 #include "lib/alignment/inputs.hpp"
 #include "outputs.hpp"
 #include "pairing.hpp"

@@ -1,4 +1,4 @@
-#include "judgement.hpp"
+#include "steps.hpp"
 
 #include <fmt/core.h>
 
@@ -6,8 +6,6 @@
 
 #include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
-
-#include "metrics.hpp"
 
 namespace lens::quant {
 namespace {

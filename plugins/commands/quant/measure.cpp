@@ -1,4 +1,4 @@
-#include "measure.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 

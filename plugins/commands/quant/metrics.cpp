@@ -1,4 +1,4 @@
-#include "metrics.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 #include <map>

@@ -4,13 +4,11 @@
 #include <lens/vocabulary/tags.hpp>
 #include <unordered_set>
 
-#include "judgement.hpp"
-#include "metrics.hpp"
 #include "output.hpp"
 #include "patterns.hpp"
 #include "rescaling.hpp"
 #include "rules_yaml.hpp"
-#include "sorting.hpp"
+#include "steps.hpp"
 
 namespace lens::quant {
 namespace {

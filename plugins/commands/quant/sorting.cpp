@@ -1,4 +1,4 @@
-#include "sorting.hpp"
+#include "steps.hpp"
 
 #include <algorithm>
 #include <lens/vocabulary/tags.hpp>

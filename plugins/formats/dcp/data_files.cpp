@@ -1,4 +1,4 @@
-#include "formats/dcp/data_files.hpp"
+#include "formats/dcp/steps.hpp"
 
 #include <fmt/core.h>
 

@@ -5,13 +5,11 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "formats/dcp/data_files.hpp"
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/megatron.hpp"
 #include "formats/dcp/metadata.hpp"
-#include "formats/dcp/objects.hpp"
 #include "formats/dcp/saves.hpp"
-#include "formats/dcp/tensors.hpp"
+#include "formats/dcp/steps.hpp"
 #include "lib/file_names/file_names.hpp"
 #include "lib/pickle/input.hpp"
 #include "lib/torch/census.hpp"

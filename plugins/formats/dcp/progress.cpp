@@ -7,7 +7,7 @@
 #include <cmath>
 #include <tuple>
 
-#include "lib/safetensors/secrets.hpp"
+#include "lib/safetensors/header.hpp"
 
 namespace dcp {
 namespace {

@@ -1,4 +1,4 @@
-#include "formats/dcp/tensors.hpp"
+#include "formats/dcp/steps.hpp"
 
 #include <fmt/core.h>
 

@@ -7,7 +7,7 @@
 #include <lens/sdk/tensor.hpp>
 #include <unordered_set>
 
-#include "lib/safetensors/secrets.hpp"
+#include "lib/safetensors/header.hpp"
 #include "metadata.hpp"
 
 namespace lens::gguf {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cstring>
 
 #include "formats/hdf5/handle.hpp"
 

@@ -5,8 +5,8 @@
 #include "formats/joblib/stream.hpp"
 #include "lib/ndarray/objects.hpp"
 #include "lib/pickle/opcodes.hpp"
-#include "lib/pth/metadata.hpp"
 #include "lib/pth/payloads.hpp"
+#include "lib/pth/saves.hpp"
 #include "lib/torch/numpy.hpp"
 
 namespace joblib {

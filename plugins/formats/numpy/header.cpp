@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "formats/numpy/literal.hpp"
 #include "lib/pickle/input.hpp"
 #include "lib/torch/view.hpp"
 

@@ -6,6 +6,7 @@
 
 #include "lib/file_names/waiting_formats.hpp"
 #include "lib/ndarray/arrays.hpp"
+#include "lib/pickle/arena.hpp"
 
 namespace npy {
 
@@ -23,5 +24,9 @@ struct Header {
 
 // Nothing if the source ends inside the header. Reads only forwards.
 std::optional<Header> read_header(const lens::Source& source, std::uint64_t offset);
+
+// Parses a Python literal of dicts, lists, tuples, texts, integers and booleans. Anything else is LENS_DAMAGED.
+// Texts come out as UTF-8.
+const pickle::Node& parse_literal(std::string_view text, bool is_utf8, pickle::Arena& arena);
 
 }  // namespace npy

@@ -1,4 +1,4 @@
-#include "formats/numpy/literal.hpp"
+#include "formats/numpy/header.hpp"
 
 #include <fmt/core.h>
 

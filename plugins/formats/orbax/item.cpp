@@ -6,7 +6,6 @@
 
 #include "formats/orbax/arrays.hpp"
 #include "formats/orbax/documents.hpp"
-#include "formats/orbax/msgpack.hpp"
 
 namespace orbax {
 namespace {

@@ -1,4 +1,4 @@
-#include "formats/orbax/msgpack.hpp"
+#include "formats/orbax/documents.hpp"
 
 #include "formats/orbax/faults.hpp"
 

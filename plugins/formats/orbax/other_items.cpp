@@ -1,10 +1,9 @@
-#include "formats/orbax/other_items.hpp"
+#include "formats/orbax/item.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "formats/orbax/item.hpp"
 #include "formats/orbax/json.hpp"
 #include "lib/file_names/file_names.hpp"
 

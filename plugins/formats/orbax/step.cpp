@@ -6,7 +6,6 @@
 
 #include "formats/orbax/item.hpp"
 #include "formats/orbax/json.hpp"
-#include "formats/orbax/other_items.hpp"
 
 namespace orbax {
 namespace {

@@ -7,7 +7,6 @@
 
 #include "lib/json_walk/json_walk.hpp"
 #include "lib/safetensors/header.hpp"
-#include "lib/safetensors/secrets.hpp"
 
 namespace {
 

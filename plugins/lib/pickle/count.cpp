@@ -1,4 +1,4 @@
-#include "lib/pickle/count.hpp"
+#include "lib/pickle/document.hpp"
 
 #include <algorithm>
 #include <optional>

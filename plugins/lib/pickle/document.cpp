@@ -5,7 +5,6 @@
 #include <deque>
 #include <map>
 
-#include "lib/pickle/count.hpp"
 #include "lib/pickle/literals.hpp"
 
 namespace pickle {

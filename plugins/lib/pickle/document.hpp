@@ -1,6 +1,7 @@
 // Reads pickles of protocols 0 to 5. Nothing is imported or called: a call becomes an object that records it.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <vector>
 
@@ -56,5 +57,9 @@ class Document {
   std::vector<const Node*> objects_;
   std::vector<const Node*> persistent_ids_;
 };
+
+// Estimates the memory of the pickle at `input`, as far as it can be read. TooLarge if that and `used_bytes` pass
+// `limit_bytes`, or if it has too many opcodes or tensors. False if its opcodes cannot be followed without its objects.
+bool count_ahead(Input input, std::uint64_t used_bytes, std::uint64_t limit_bytes);
 
 }  // namespace pickle

@@ -4,8 +4,8 @@
 
 #include "lib/pth/contents.hpp"
 #include "lib/pth/imports.hpp"
-#include "lib/pth/metadata.hpp"
 #include "lib/pth/payloads.hpp"
+#include "lib/pth/saves.hpp"
 
 namespace pth {
 namespace {

@@ -1,4 +1,4 @@
-#include "lib/pth/metadata.hpp"
+#include "lib/pth/saves.hpp"
 
 #include <fmt/core.h>
 

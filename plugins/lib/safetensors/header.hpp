@@ -46,4 +46,7 @@ lens::TensorSpec tensor_of(const Entry& entry);
 // Where the bytes of an entry that is not lost lie.
 lens::Storage storage_of(const lens::Source& source, const Header& header, const Entry& entry);
 
+// Trainers copy their whole command line into `__metadata__`. This errs on the side of hiding.
+bool may_hold_secret(std::string_view text);
+
 }  // namespace safetensors

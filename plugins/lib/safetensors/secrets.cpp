@@ -1,4 +1,4 @@
-#include "secrets.hpp"
+#include "header.hpp"
 
 #include <algorithm>
 #include <array>

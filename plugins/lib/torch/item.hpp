@@ -1,8 +1,6 @@
 // A torch.save archive of one tensor, such as an item of a distributed checkpoint.
 #pragma once
 
-#include <optional>
-
 #include <lens/sdk/format.hpp>
 
 #include "lib/torch/dtypes.hpp"

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "lib/quantization/parts.hpp"
-
 namespace lens::integer {
 namespace {
 

@@ -1,4 +1,4 @@
-#include "hub_access.hpp"
+#include "hub.hpp"
 
 #include <fmt/core.h>
 

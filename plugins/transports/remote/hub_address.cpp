@@ -1,11 +1,9 @@
-#include "hub_address.hpp"
+#include "hub.hpp"
 
 #include <fmt/core.h>
 #include <re2/re2.h>
 
 #include <optional>
-
-#include "hub_access.hpp"
 
 namespace lens::remote {
 namespace {

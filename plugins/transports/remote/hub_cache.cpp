@@ -1,4 +1,4 @@
-#include "hub_cache.hpp"
+#include "hub.hpp"
 
 #include <fmt/core.h>
 
@@ -7,8 +7,6 @@
 
 #include "http/client.hpp"
 #include "http/text.hpp"
-#include "hub_access.hpp"
-#include "hub_address.hpp"
 
 namespace lens::remote {
 

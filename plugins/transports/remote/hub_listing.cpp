@@ -1,4 +1,4 @@
-#include "hub_listing.hpp"
+#include "hub.hpp"
 
 #include <re2/re2.h>
 

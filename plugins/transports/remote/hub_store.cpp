@@ -6,9 +6,7 @@
 #include <array>
 
 #include "http/text.hpp"
-#include "hub_access.hpp"
-#include "hub_address.hpp"
-#include "hub_listing.hpp"
+#include "hub.hpp"
 
 namespace lens::remote {
 namespace {

@@ -4,9 +4,7 @@
 #include <lens/sdk/export.hpp>
 
 #include "http/text.hpp"
-#include "hub_access.hpp"
-#include "hub_address.hpp"
-#include "hub_cache.hpp"
+#include "hub.hpp"
 #include "remote_file.hpp"
 
 namespace lens::remote {

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "commands/quant/patterns.hpp"
-#include "commands/quant/sorting.hpp"
+#include "commands/quant/steps.hpp"
 
 namespace lens::quant {
 namespace {

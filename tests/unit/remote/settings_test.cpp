@@ -5,8 +5,7 @@
 
 #include <cstdlib>
 
-#include "transports/remote/hub_access.hpp"
-#include "transports/remote/hub_address.hpp"
+#include "transports/remote/hub.hpp"
 
 using namespace lens::remote;
 

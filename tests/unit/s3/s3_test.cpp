@@ -6,8 +6,8 @@
 #include <lens/sdk/error.hpp>
 #include <nlohmann/json.hpp>
 
+#include "transports/remote/s3/answers.hpp"
 #include "transports/remote/s3/endpoints.hpp"
-#include "transports/remote/s3/listing.hpp"
 #include "transports/remote/s3/notation.hpp"
 #include "transports/remote/s3/signature.hpp"
 

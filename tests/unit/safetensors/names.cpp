@@ -3,7 +3,7 @@
 #include <array>
 
 #include "lib/file_names/file_names.hpp"
-#include "lib/safetensors/secrets.hpp"
+#include "lib/safetensors/header.hpp"
 
 TEST_CASE("shard names") {
   const auto shard = file_names::as_shard("my-model.fp16-00002-of-000163.safetensors").value();

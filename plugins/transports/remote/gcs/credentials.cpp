@@ -6,7 +6,6 @@
 #include <array>
 #include <fstream>
 
-#include "jwt.hpp"
 #include "settings.hpp"
 #include "transports/remote/credentials/program.hpp"
 #include "transports/remote/http/text.hpp"

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "transports/remote/credentials/refreshing.hpp"
 #include "transports/remote/http/client.hpp"
@@ -18,5 +20,8 @@ struct Credentials {
 
 // From the file in GOOGLE_APPLICATION_CREDENTIALS, else gcloud's file, else the metadata server. Makes no request.
 Credentials default_credentials(Client& client);
+
+// A JSON Web Token (RFC 7519) signed with RS256, or nothing if `pem` is not an unencrypted private RSA key.
+std::optional<std::string> signed_jwt(std::string_view header, std::string_view claims, std::string_view pem);
 
 }  // namespace lens::remote::gcs

@@ -1,4 +1,4 @@
-#include "jwt.hpp"
+#include "credentials.hpp"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

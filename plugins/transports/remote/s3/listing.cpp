@@ -1,4 +1,4 @@
-#include "listing.hpp"
+#include "answers.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "refusal.hpp"
+#include "answers.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,6 @@
 #include <array>
 
 #include "notation.hpp"
-#include "xml.hpp"
 
 namespace lens::remote::s3 {
 namespace {

@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "answers.hpp"
 #include "notation.hpp"
-#include "refusal.hpp"
-#include "xml.hpp"
 
 namespace lens::remote::s3 {
 

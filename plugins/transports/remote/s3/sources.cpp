@@ -4,13 +4,12 @@
 
 #include <cstdlib>
 
+#include "answers.hpp"
 #include "endpoints.hpp"
 #include "notation.hpp"
-#include "refusal.hpp"
 #include "transports/remote/credentials/program.hpp"
 #include "transports/remote/http/text.hpp"
 #include "transports/remote/json.hpp"
-#include "xml.hpp"
 
 namespace lens::remote::s3 {
 namespace {

@@ -1,8 +1,7 @@
 // Amazon S3, and the servers that speak its protocol.
 #include <fmt/core.h>
 
-#include "listing.hpp"
-#include "refusal.hpp"
+#include "answers.hpp"
 #include "session.hpp"
 #include "transports/remote/http/backoff.hpp"
 

@@ -1,4 +1,4 @@
-#include "xml.hpp"
+#include "answers.hpp"
 
 #include <new>
 
