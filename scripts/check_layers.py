@@ -6,7 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Each may include those before it.
-CORE_LAYERS = "support model plugins io config catalog scan rules verify report engine cli".split()
+CORE_LAYERS = [
+    "support",
+    "model",
+    "plugins",
+    "io",
+    "config",
+    "catalog",
+    "scan",
+    "rules",
+    "verify",
+    "report",
+    "engine",
+    "cli",
+]
 SOURCE_SUFFIXES = {".c", ".cpp", ".h", ".hpp", ".in"}
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
