@@ -1,7 +1,7 @@
 # Checks of a checkpoint against itself: weights that repeat, and layers that break the pattern of their siblings.
 # The texts of `irregular-structure` are in structure.yaml, since other plugins report it too.
 version: 1
-extends: []
+extends: [lens:loading]
 analyzers: {content: {}, layout: {}}
 
 rules:

@@ -92,7 +92,12 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
       guarded([](Collector& self, const lens_part* part, size_t tensor, double* values, size_t* count) {
         *count = self.peek(from(part), tensor, {values, *count});
       }),
-      guarded([](Collector& self, lens_str path, int* answer) { *answer = self.has_format(view(path)); })};
+      guarded([](Collector& self, lens_str path, int* answer) { *answer = self.has_format(view(path)); }),
+      guarded([](Collector& self, const lens_document* given) {
+        const lens_document document = widened(given);
+        self.description_.content.documents.push_back({document.flags, copied(document.name), copied(document.prefix),
+                                                       copied(document.file), copied(document.json)});
+      })};
 }
 
 std::uint64_t Collector::add_storage(const lens_storage& storage) {
@@ -268,12 +273,14 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   check_tensor_count(ours.tensors.size() + theirs.tensors.size(), target_);
   for (Tensor& tensor : theirs.tensors) {
     tensor.name.insert(0, prefix);
+    tensor.prefix_bytes += static_cast<std::uint32_t>(prefix.size());
     tensor.is_side |= theirs.is_side;
   }
   for (Finding& finding : theirs.findings) {
     for (std::string& name : finding.tensors) name.insert(0, prefix);
   }
   for (MetadataEntry& entry : theirs.metadata) entry.key.insert(0, prefix);
+  for (DocumentEntry& document : theirs.documents) document.prefix.insert(0, prefix);
   if (ours.format.empty()) ours.format = theirs.format;
   if (!part.path.empty()) ours.inventory.add(part.path, {});
   ours.inventory.adopt(theirs.inventory, part.folder);
@@ -282,6 +289,7 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   move_all(theirs.findings, ours.findings);
   move_all(theirs.failures, ours.failures);
   move_all(theirs.metadata, ours.metadata);
+  move_all(theirs.documents, ours.documents);
   move_all(theirs.left_out, ours.left_out);
   move_all(part.description->readers, description_.readers);
   move_all(part.description->storages, description_.storages);

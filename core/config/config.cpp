@@ -153,7 +153,10 @@ class Loader {
     if (root.kind == Node::Kind::null) throw root.error("the config is empty. Write at least 'version: 1'.");
     std::vector<std::string> keys{"version", "extends", "inputs",   "fail_on", "analyzers",
                                   "buckets", "rules",   "explains", "ignore"};
-    const std::vector<std::string> sections = command_ids(true);
+    std::vector<std::string> sections = command_ids(true);
+    for (const AnalyzerOffer* analyzer : registry_.analyzers()) {
+      if (analyzer->table.section != nullptr) sections.emplace_back(analyzer->table.section);
+    }
     keys.insert(keys.end(), sections.begin(), sections.end());
     root.allow_keys(keys);
     if (const Node* version = root.find("version"); version != nullptr && version->number() != 1) {

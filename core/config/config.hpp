@@ -101,7 +101,7 @@ struct Config {
   std::vector<Rule> rules;
   std::vector<Ignore> ignore;
   Baseline baseline;
-  std::vector<Node> sections;  // that belong to command plugins, those of extended configs first
+  std::vector<Node> sections;  // that belong to plugins, those of extended configs first
 
   [[nodiscard]] const Rule* find_rule(std::string_view id) const;
   [[nodiscard]] Rule* find_rule(std::string_view id);

@@ -25,6 +25,7 @@ Config configure(const RuleOptions& options, Registry& registry) {
   Config config = load_config(options.config.value_or(std::string(default_config)), registry);
   // A mistake in any section shows now, whichever command is running.
   for (const CommandOffer* command : registry.commands()) const CommandInstance checked(*command, config);
+  AnalyzerSet(config.analyzers, config.sections).check_sections();
   if (options.baseline) config.baseline = Baseline(config.files.emplace_back(*options.baseline));
   config.fail_on = options.fail_on.value_or(config.fail_on);
   for (const auto& [rule, value] : options.thresholds) set_param(config, rule, "threshold", value);

@@ -36,7 +36,10 @@ Input::Input(Checkpoint checkpoint, Run& run)
           [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).analyze(); }); },
           [](const lens_input* self, const lens_sink* error) { return guard(error, [&] { from(self).conclude(); }); },
           [](const lens_input* self) { return from(self).error_count(); },
-          [](const lens_input* self) -> int { return from(self).is_fully_checked(); }};
+          [](const lens_input* self) -> int { return from(self).is_fully_checked(); },
+          [](const lens_input* self, size_t index, lens_document* out) {
+            describe_document(from(self).checkpoint_, index, *out);
+          }};
 }
 
 Input& Input::from(const lens_input* abi) {

@@ -43,7 +43,7 @@ Run::Run(RunOptions given, Registry& plugins)
     : options(std::move(given)),
       registry(plugins),
       config(config_for(options, registry)),
-      analyzers(config.analyzers),
+      analyzers(config.analyzers, config.sections),
       judge(config, analyzers.tensor_metrics(), registry, options.command, options.workers),
       transports(registry, options.transport_settings),
       format_(format_named(options.format, registry)) {

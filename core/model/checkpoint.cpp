@@ -25,6 +25,8 @@ void Checkpoint::add_failure(const Error& error) {
 void Checkpoint::close() {
   for (Tensor& tensor : tensors) tensor.pieces = std::vector<Piece>();
   while (!derived.empty() && derived.back().is_view()) derived.pop_back();
+  documents.clear();
+  base = nullptr;
   open.reset();
 }
 

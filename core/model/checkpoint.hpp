@@ -20,6 +20,22 @@ struct MetadataEntry {
   std::string json;
 };
 
+// See `lens_document`.
+struct DocumentEntry {
+  std::uint32_t flags;
+  std::string name;
+  std::string prefix;
+  std::string file;
+  std::string json;
+};
+
+// See `lens_checkpoint.add_coverage`.
+struct DocumentCoverage {
+  std::string file;
+  bool is_checked;
+  std::string what;
+};
+
 struct LeftOut {
   std::string path;
   std::string reason;
@@ -43,6 +59,8 @@ struct Checkpoint {
   std::vector<Tensor> tensors;
   std::deque<Tensor> derived;  // quantized weights and then views, numbered after the stored tensors
   std::vector<MetadataEntry> metadata;
+  std::vector<DocumentEntry> documents;  // until it is closed
+  Checkpoint* base = nullptr;            // that --base names, until it is closed
   Inventory inventory;
   std::vector<LeftOut> left_out;
   std::vector<Finding> findings;
@@ -56,6 +74,7 @@ struct Checkpoint {
   std::map<std::string, Summary, std::less<>> buckets;
   std::map<std::string, Summary, std::less<>> components;
   std::vector<RuleCoverage> rule_coverage;
+  std::vector<DocumentCoverage> document_coverage;
   std::size_t findings_ignored = 0;
 
   std::unique_ptr<OpenFiles, std::function<void(OpenFiles*)>> open;  // null once it is closed

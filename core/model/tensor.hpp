@@ -104,8 +104,9 @@ struct Tensor {
   std::string_view tags = {};
   std::uint64_t layer = unknown;
 
-  std::string_view format = {};  // of the file that holds it
-  bool is_side = false;          // see LENS_MEMBER_SIDE
+  std::string_view format = {};    // of the file that holds it
+  std::uint32_t prefix_bytes = 0;  // see `lens_member.prefix`
+  bool is_side = false;            // see LENS_MEMBER_SIDE
   bool included = true;
   bool excluded = false;
   bool selected = true;

@@ -28,15 +28,21 @@ lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
 void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out) {
   const std::size_t index = info.index;
   const Tensor& tensor = checkpoint.at(index);
-  lens_member member{out.struct_size, 0,
-                     &info,           checkpoint.stored_bytes(index),
-                     tensor.alias_of, to_c(tensor.scheme_or_packed_type()),
-                     tensor.part_of,  to_c(tensor.note)};
+  const Tensor& stored = checkpoint.at(checkpoint.roots_of(index).front());
+  lens_member member{out.struct_size,
+                     0,
+                     &info,
+                     checkpoint.stored_bytes(index),
+                     tensor.alias_of,
+                     to_c(tensor.scheme_or_packed_type()),
+                     tensor.part_of,
+                     to_c(tensor.note),
+                     to_c(std::string_view(stored.name).substr(0, stored.prefix_bytes))};
   if (checkpoint.is_readable(index)) member.flags |= LENS_MEMBER_READABLE;
   if (tensor.included) member.flags |= LENS_MEMBER_INCLUDED;
   if (tensor.excluded) member.flags |= LENS_MEMBER_EXCLUDED;
   if (tensor.state == TensorState::lost) member.flags |= LENS_MEMBER_LOST;
-  if (checkpoint.at(checkpoint.roots_of(index).front()).is_side) member.flags |= LENS_MEMBER_SIDE;
+  if (stored.is_side) member.flags |= LENS_MEMBER_SIDE;
   std::memcpy(&out, &member, std::min<std::size_t>(out.struct_size, sizeof member));
 }
 
@@ -45,6 +51,13 @@ bool describe_metadata(const std::vector<MetadataEntry>& metadata, std::size_t i
   key = to_c(metadata[index].key);
   json = to_c(metadata[index].json);
   return true;
+}
+
+void describe_document(const Checkpoint& checkpoint, std::size_t index, lens_document& out) {
+  if (index >= checkpoint.documents.size()) return;
+  const auto& [flags, name, prefix, file, json] = checkpoint.documents[index];
+  const lens_document document{out.struct_size, flags, to_c(name), to_c(prefix), to_c(file), to_c(json)};
+  std::memcpy(&out, &document, std::min<std::size_t>(out.struct_size, sizeof document));
 }
 
 TensorInfos::TensorInfos(const std::vector<Tensor>& tensors) {

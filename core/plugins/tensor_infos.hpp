@@ -8,6 +8,7 @@ namespace lens::core {
 lens_tensor_info info_of(const Tensor& tensor, std::size_t index);
 void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out);
 bool describe_metadata(const std::vector<MetadataEntry>& metadata, std::size_t index, lens_str& key, lens_str& json);
+void describe_document(const Checkpoint& checkpoint, std::size_t index, lens_document& out);
 
 // The C view of a checkpoint's tensors, as they are now.
 class TensorInfos {

@@ -56,6 +56,15 @@ void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& ch
     json.end();
   }
   json.end();
+  json.key("declarations").begin_array();
+  for (const auto& [file, is_checked, what] : checkpoint.document_coverage) {
+    json.begin_object(compact);
+    json.key("file").text(file);
+    json.key("checked").boolean(is_checked);
+    json.key("what").text(what);
+    json.end();
+  }
+  json.end();
   json.key("files").begin_array();
   for (const auto& [path, entry] : checkpoint.inventory.entries()) {
     json.begin_object(compact);

@@ -118,6 +118,16 @@ void write_rule_coverage(const Report& report, const Checkpoint& checkpoint, Scr
     screen.paragraph(counted(checkpoint.findings_ignored, "finding") + " ignored by the config or the baseline", 2);
 }
 
+void write_document_coverage(const Checkpoint& checkpoint, Screen& screen) {
+  for (const auto& [file, is_checked, what] : checkpoint.document_coverage) {
+    std::string_view name = file;
+    if (name.starts_with(checkpoint.target)) name.remove_prefix(checkpoint.target.size());
+    if (name.starts_with('/')) name.remove_prefix(1);
+    screen.paragraph(
+        fmt::format("{}{}{}: {}", name, name.empty() ? "" : ", ", is_checked ? "checked" : "not checked", what), 2);
+  }
+}
+
 void write_schemes(const Checkpoint& checkpoint, Screen& screen) {
   std::map<std::string_view, std::size_t> counts;
   std::set<std::string_view> not_decoded;
@@ -149,6 +159,7 @@ void write_coverage(const Report& report, const Checkpoint& checkpoint, bool ver
   }
   if (!checkpoint.proven_files.empty())
     screen.paragraph("SHA-256 verified for " + counted(checkpoint.proven_files.size(), "file"), 2);
+  write_document_coverage(checkpoint, screen);
   write_schemes(checkpoint, screen);
   write_rule_coverage(report, checkpoint, screen);
   const std::size_t shown = verbose ? checkpoint.left_out.size() : std::min(shown_left_out, checkpoint.left_out.size());

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "config/sections.hpp"
+
 namespace lens::core {
 namespace {
 
@@ -29,12 +31,19 @@ void collect_histogram(const lens_metric_sink* sink, const lens_histogram* given
 
 }  // namespace
 
+Owned Analyzer::create() const {
+  void* instance = nullptr;
+  call(offer.table.create, settings.abi(), &instance);
+  return {instance, offer.table.destroy};
+}
+
 void Analyzer::store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const {
   if (declared >= slots.size() || slots[declared].is_summary != is_summary || values.empty()) return;
   values[slots[declared].position] = std::isfinite(value) ? value : NAN;
 }
 
-AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices) {
+AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<const Node> sections)
+    : sections_(sections) {
   for (const AnalyzerChoice& choice : choices) {
     Analyzer& analyzer = analyzers_.emplace_back(*choice.offer, choice.options);
     for (Metric& metric : metrics_of(choice.offer->table)) {
@@ -51,6 +60,18 @@ AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices) {
     }
   }
   for (std::size_t i = 0; i < analyzers_.size(); ++i) add_to_order(i, {});
+}
+
+void AnalyzerSet::check_sections() const {
+  for (const Analyzer& analyzer : analyzers_) {
+    if (analyzer.offer.table.section != nullptr) configure(analyzer, analyzer.create().get());
+  }
+}
+
+void AnalyzerSet::configure(const Analyzer& analyzer, void* instance) const {
+  const lens_analyzer& table = analyzer.offer.table;
+  if (table.section != nullptr)
+    configure_plugin(*analyzer.offer.plugin, table.configure, instance, table.section, sections_);
 }
 
 void AnalyzerSet::add_to_order(std::size_t position, std::vector<std::size_t> waiting) {
@@ -73,11 +94,7 @@ void AnalyzerSet::add_to_order(std::size_t position, std::vector<std::size_t> wa
 }
 
 Instances::Instances(const AnalyzerSet& set) : set_(set) {
-  for (const Analyzer& analyzer : set_.analyzers()) {
-    void* instance = nullptr;
-    analyzer.call(analyzer.offer.table.create, analyzer.settings.abi(), &instance);
-    instances_.emplace_back(instance, analyzer.offer.table.destroy);
-  }
+  for (const Analyzer& analyzer : set_.analyzers()) instances_.push_back(analyzer.create());
 }
 
 template <class Action>

@@ -24,6 +24,7 @@ struct Analyzer {
     }
   }
 
+  [[nodiscard]] Owned create() const;
   // Stores the value if `declared` is one of its metrics, of the right scope.
   void store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const;
 
@@ -39,7 +40,11 @@ struct Analyzer {
 
 class AnalyzerSet {
  public:
-  explicit AnalyzerSet(const std::vector<AnalyzerChoice>& choices);
+  explicit AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<const Node> sections = {});
+
+  // Gives an instance its sections of the config, which outlives this set.
+  void configure(const Analyzer& analyzer, void* instance) const;
+  void check_sections() const;
 
   [[nodiscard]] const std::deque<Analyzer>& analyzers() const { return analyzers_; }
   // Their positions, each after those of the analyzers whose metrics it reads.
@@ -51,6 +56,7 @@ class AnalyzerSet {
   void add_to_order(std::size_t position, std::vector<std::size_t> waiting);
 
   std::deque<Analyzer> analyzers_;
+  std::span<const Node> sections_;
   std::vector<std::size_t> finishing_order_;
   std::vector<Metric> tensor_metrics_;
   std::vector<Metric> summary_metrics_;

@@ -9,11 +9,45 @@ namespace lens::core {
 namespace {
 
 // The host's side of `lens_checkpoint`.
-struct View {
+class View {
+ public:
+  View(Checkpoint& viewed, const AnalyzerSet& all, const View* base)
+      : checkpoint(viewed),
+        analyzers(all),
+        infos(viewed, members_of(viewed)),
+        abi{sizeof abi,
+            this,
+            infos.pointers().data(),
+            viewed.tensors.size(),
+            metric,
+            set_metric,
+            set_summary,
+            add_finding,
+            locate,
+            fact,
+            member,
+            document,
+            add_coverage,
+            add_unchecked,
+            base != nullptr ? &base->abi : nullptr} {}
+  View(const View&) = delete;
+  View& operator=(const View&) = delete;
+
   Checkpoint& checkpoint;
   const AnalyzerSet& analyzers;
-  const Analyzer& analyzer;
-  const TensorInfos& infos;  // of the quantized weights too
+  const Analyzer* analyzer = nullptr;  // that is finishing. A base has none.
+  const TensorInfos infos;
+  const lens_checkpoint abi;
+
+ private:
+  // The quantized weights too.
+  static std::vector<std::size_t> members_of(const Checkpoint& checkpoint) {
+    std::vector<std::size_t> members;
+    for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size() && !checkpoint.at(i).is_view();
+         ++i)
+      members.push_back(i);
+    return members;
+  }
 
   static View& from(const lens_checkpoint* abi) { return *static_cast<View*>(abi->host_data); }
 
@@ -28,16 +62,19 @@ struct View {
   }
 
   static void set_metric(const lens_checkpoint* self, size_t index, size_t metric, double value) {
-    if (Tensor* tensor = from(self).tensor(index)) from(self).analyzer.store(metric, false, value, tensor->metrics);
+    Tensor* tensor = from(self).tensor(index);
+    if (tensor != nullptr && from(self).analyzer != nullptr)
+      from(self).analyzer->store(metric, false, value, tensor->metrics);
   }
 
   static void set_summary(const lens_checkpoint* self, uint32_t scope, lens_str group, size_t metric, double value) {
+    if (from(self).analyzer == nullptr) return;
     Checkpoint& checkpoint = from(self).checkpoint;
     auto& groups = scope == LENS_SCOPE_BUCKET ? checkpoint.buckets : checkpoint.components;
     if (scope == LENS_SCOPE_GLOBAL) {
-      from(self).analyzer.store(metric, true, value, checkpoint.global);
+      from(self).analyzer->store(metric, true, value, checkpoint.global);
     } else if (const auto found = groups.find(view(group)); found != groups.end()) {
-      from(self).analyzer.store(metric, true, value, found->second);
+      from(self).analyzer->store(metric, true, value, found->second);
     }
   }
 
@@ -60,6 +97,18 @@ struct View {
   static void member(const lens_checkpoint* self, size_t index, lens_member* out) {
     const std::vector<const lens_tensor_info*>& infos = from(self).infos.pointers();
     if (index < infos.size()) describe_member(from(self).checkpoint, *infos[index], *out);
+  }
+
+  static void document(const lens_checkpoint* self, size_t index, lens_document* out) {
+    describe_document(from(self).checkpoint, index, *out);
+  }
+
+  static void add_coverage(const lens_checkpoint* self, lens_str file, int is_checked, lens_str what) {
+    from(self).checkpoint.document_coverage.push_back({copied(file), is_checked != 0, copied(what)});
+  }
+
+  static void add_unchecked(const lens_checkpoint* self, lens_str message) {
+    from(self).checkpoint.add_failure(unsupported(copied(message)));
   }
 };
 
@@ -92,28 +141,17 @@ void add_empty_summaries(Checkpoint& checkpoint, const AnalyzerSet& analyzers) {
 }
 
 void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& instances) {
-  std::vector<std::size_t> members;
-  for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size() && !checkpoint.at(i).is_view(); ++i)
-    members.push_back(i);
-  const TensorInfos infos(checkpoint, members);
+  std::optional<View> base;
+  if (checkpoint.base != nullptr) base.emplace(*checkpoint.base, analyzers, nullptr);
+  View host(checkpoint, analyzers, base ? &*base : nullptr);
   add_empty_summaries(checkpoint, analyzers);
   settle_metrics(checkpoint.tensors, analyzers.tensor_metrics());
   for (const std::size_t i : analyzers.finishing_order()) {
     const Analyzer& analyzer = analyzers.analyzers()[i];
     if (analyzer.offer.table.finish_checkpoint == nullptr) continue;
-    View host{checkpoint, analyzers, analyzer, infos};
-    const lens_checkpoint abi{sizeof abi,
-                              &host,
-                              infos.pointers().data(),
-                              checkpoint.tensors.size(),
-                              View::metric,
-                              View::set_metric,
-                              View::set_summary,
-                              View::add_finding,
-                              View::locate,
-                              View::fact,
-                              View::member};
-    analyzer.call(analyzer.offer.table.finish_checkpoint, instances.instance(i), &abi);
+    host.analyzer = &analyzer;
+    analyzers.configure(analyzer, instances.instance(i));
+    analyzer.call(analyzer.offer.table.finish_checkpoint, instances.instance(i), &host.abi);
     settle_metrics(checkpoint.tensors, analyzers.tensor_metrics());
   }
 }

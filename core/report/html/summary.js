@@ -59,6 +59,7 @@ function gapsOf({ tensors, coverage, isMeasured }) {
     idle.length > 0 && !isMeasured && `Not evaluated on single tensors: ${idle.map(([id]) => id).join(", ")}.`,
     idle.length > 0 && isMeasured && "Not evaluated, for lack of a metric or of peers: " +
       `${idle.map(([id, rule]) => `${id} on ${counted(rule.not_evaluated, "tensor")}`).join(", ")}.`,
+    ...coverage.declarations.filter(({ checked }) => !checked).map(({ file, what }) => `Not checked in ${file}: ${what}.`),
     ...coverage.left_out.map(({ file, reason }) => `Left out: ${file} (${reason}).`),
   ].filter(Boolean);
 }

@@ -154,6 +154,10 @@ std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens
   return all;
 }
 
+bool has_hub_name(const Candidate& candidate) {
+  return has_loaders_name(candidate) && !lens::has_word("consolidated adapter_model", candidate.stem);
+}
+
 bool is_torch_or_safetensors(const Candidate& candidate) {
   return place_in(preferred_extensions, candidate.extension) < preferred_extensions.size() && !candidate.is_foreign;
 }

@@ -46,6 +46,9 @@ Candidate candidate_of(const std::string& file, lens::FileTypes types);
 // By their priority.
 std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens::FileTypes types);
 
+// Whether transformers or diffusers looks for a model under this name.
+bool has_hub_name(const Candidate& candidate);
+
 bool is_torch_or_safetensors(const Candidate& candidate);
 
 // Whether, beside `model`, it can only be that model converted for another runtime.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include <lens/sdk/tensor.hpp>
+#include <lens/vocabulary/metadata.hpp>
 
 #include "shards.hpp"
 
@@ -134,9 +135,20 @@ Document add_companions(const Folder& folder, const Names& files) {
       all.weights_file = document.weights_file;
       all.names_a_class = document.names_a_class;
     }
+    std::ranges::move(document.declarations, std::back_inserter(all.declarations));
     std::ranges::move(document.components, std::back_inserter(all.components));
   }
   return all;
+}
+
+void add_declarations(lens::Catalog& catalog, const Document& companions, const Loaded& loaded) {
+  for (const auto& [name, file, json] : companions.declarations) {
+    if (name != lens::document_name::adapter_config) {
+      catalog.add(lens::Document{name, loaded.prefix, file, json, loaded.has_model});
+    } else if (loaded.adapter_prefix) {
+      catalog.add(lens::Document{name, *loaded.adapter_prefix, file, json, true});
+    }
+  }
 }
 
 }  // namespace model_folder

@@ -24,4 +24,13 @@ bool is_companion(std::string_view file);
 // Reads these files and enters them as parts. Damage is reported, and what they say is returned as one document.
 Document add_companions(const Folder& folder, const Names& files);
 
+// What the libraries of Hugging Face load from a folder.
+struct Loaded {
+  std::string prefix = {};  // of the folder's own model
+  bool has_model = false;   // under a name that they look for
+  std::optional<std::string> adapter_prefix = {};
+};
+
+void add_declarations(lens::Catalog& catalog, const Document& companions, const Loaded& loaded);
+
 }  // namespace model_folder

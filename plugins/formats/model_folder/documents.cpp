@@ -153,11 +153,34 @@ class ModulesReader final : public DocumentReader {
   std::string type_;
 };
 
-class ConfigReader final : public DocumentReader {
+// Keeps the whole document.
+class DeclarationReader : public DocumentReader {
+ public:
+  DeclarationReader(std::string_view name, std::string file) : name_(name), file_(std::move(file)) {}
+
+ protected:
+  void take(const Value& value) override { copier_.visit(value); }
+
+ private:
+  void leave(std::size_t depth) final {
+    copier_.leave(depth);
+    if (depth == 0) document.declarations.push_back({name_, file_, std::move(copier_.json)});
+  }
+
+  std::string name_;
+  std::string file_;
+  json_walk::Copier copier_;
+};
+
+// Also picks the settings that a report shows.
+class ConfigReader final : public DeclarationReader {
+  using DeclarationReader::DeclarationReader;
+
   static constexpr std::size_t max_metadata_entries = 128;
   static constexpr std::size_t max_text_bytes = 64;
 
   void take(const Value& value) override {
+    DeclarationReader::take(value);
     if (value.depth == 1) {
       const bool is_tower = lens::has_word("text_config vision_config audio_config", value.key);
       tower_ = is_tower && value.type == Type::object ? std::string(value.key) + '.' : "";
@@ -204,11 +227,15 @@ class ProgressReader final : public DocumentReader {
   bool in_log_ = false;
 };
 
-std::unique_ptr<DocumentReader> reader_of(std::string_view name) {
+std::unique_ptr<DocumentReader> reader_of(std::string_view name, const std::string& file) {
   if (name == pipeline_file) return std::make_unique<PipelineReader>();
   if (name == modules_file) return std::make_unique<ModulesReader>();
   if (name == trainer_state_file) return std::make_unique<ProgressReader>();
-  if (name == "config.json" || name == "adapter_config.json") return std::make_unique<ConfigReader>();
+  namespace known = lens::document_name;
+  const std::string_view stem = name.substr(0, name.rfind('.'));
+  if (stem == known::config || stem == known::adapter_config) return std::make_unique<ConfigReader>(stem, file);
+  if (stem == known::quantize_config || stem == known::hf_quant_config)
+    return std::make_unique<DeclarationReader>(stem, file);
   return std::make_unique<DocumentReader>();
 }
 
@@ -234,7 +261,7 @@ Index read_index(const lens::Source& source) {
 }
 
 Document read_document(const lens::Source& source, std::string_view name) {
-  const std::unique_ptr<DocumentReader> reader = reader_of(name);
+  const std::unique_ptr<DocumentReader> reader = reader_of(name, source.name());
   Document& document = reader->document;
   document.fault = walk(source, name, *reader);
   // Only these two may be lists.
@@ -243,6 +270,7 @@ Document read_document(const lens::Source& source, std::string_view name) {
     document.fault =
         fault_in(source, lens::rule_id::malformed, "root", fmt::format("{} is JSON, but holds no settings.", name));
   }
+  if (document.fault) document.declarations.clear();
   std::ranges::sort(document.components);
   return std::move(document);
 }

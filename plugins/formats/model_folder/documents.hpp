@@ -49,9 +49,17 @@ struct Component {
   auto operator<=>(const Component&) const = default;
 };
 
+// Becomes a `lens::Document`, once it is known which tensors it describes.
+struct Declaration {
+  std::string name;
+  std::string file;
+  std::string json;
+};
+
 // What one JSON file beside the weights says.
 struct Document {
   std::map<std::string, std::string> metadata = {};  // JSON values by their keys
+  std::vector<Declaration> declarations = {};
   std::vector<Component> components = {};
   std::string weights_file = {};  // that a config names in place of the usual one
   bool names_a_class = false;     // of transformers or diffusers

@@ -80,6 +80,7 @@ class Walk {
       add_odd_names(folder, visit.place);
       summary.trainer_state |= is_only_state;
       check_adapter(folder, summary);
+      if (!visit.place.is_side) add_declarations(folder.catalog(), declared, summary.loaded);
     }
     summary.trainer_state |= folder.has_file(trainer_state_file);
     summary |= add_components(folder, declared.components, visit, summary);

@@ -53,7 +53,10 @@ struct ModelFolder {
     const Index index = read_index(target.source());
     if (!index.entries.empty()) {
       folder.look_for({"config.json"});
-      for (const auto& [key, json] : add_companions(folder, folder.files()).metadata) catalog.add_fact(key, json);
+      const Document declared = add_companions(folder, folder.files());
+      for (const auto& [key, json] : declared.metadata) catalog.add_fact(key, json);
+      add_declarations(catalog, declared,
+                       {.has_model = has_hub_name(candidate_of(target.file_name(), target.file_types()))});
     }
     add_indexed(folder, target.name(), index, {});
   }

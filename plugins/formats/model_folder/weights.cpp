@@ -17,6 +17,7 @@ class WeightFiles {
  public:
   WeightFiles(Folder& folder, const WeightsPlan& plan) : folder_(folder), plan_(plan), types_(folder.file_types()) {
     summary_.model = plan.has_model;
+    summary_.loaded.prefix = plan.place.prefix;
   }
 
   Summary add() {
@@ -88,8 +89,8 @@ class WeightFiles {
                                           folder_.name(), listed(models)));
     }
     Place place = plan_.place;
-    place.has_hub_loader =
-        plan_.names_a_class && all.front().priority == Priority::loaders_name && best.stem != "consolidated";
+    summary_.loaded.has_model = has_hub_name(best) || best.file() == plan_.declared_file;
+    place.has_hub_loader = plan_.names_a_class && summary_.loaded.has_model;
     const Content content = add_copies(all.front(), place);
     model_ = all.front().candidates.front();
     const bool promises_weights = all.front().priority <= Priority::indexed && !plan_.place.is_side;
@@ -134,6 +135,7 @@ class WeightFiles {
     if (variant != candidates.end() && is_orphaned(folder_, first)) std::iter_swap(candidates.begin(), variant);
 
     const Candidate& taken = candidates.front();
+    if (copies.priority == Priority::adapter) summary_.loaded.adapter_prefix = place.prefix;
     const Content content = add_candidate(folder_, taken, place);
     for (std::size_t i = 1; i < candidates.size(); ++i) {
       Candidate& other = candidates[i];

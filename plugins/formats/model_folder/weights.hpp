@@ -1,6 +1,7 @@
 // Decides what each weight file of one folder is to the checkpoint, and reads the parts.
 #pragma once
 
+#include "companions.hpp"
 #include "shards.hpp"
 
 namespace model_folder {
@@ -10,6 +11,7 @@ struct Summary {
   bool model = false;
   bool trainer_state = false;
   bool rank_files = false;  // of DeepSpeed, which are read one by one
+  Loaded loaded = {};       // of the folder itself
 
   [[nodiscard]] bool any() const { return model || trainer_state || rank_files; }
   void operator|=(const Summary& other) {

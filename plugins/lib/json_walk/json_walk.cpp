@@ -166,6 +166,22 @@ std::string spelling(const Value& value) {
   return value.text == "NaN" ? "\"nan\"" : value.text == "Infinity" ? "\"inf\"" : "\"-inf\"";
 }
 
+void Copier::visit(const Value& value) {
+  if (value.depth > 0 && value.index > 0) json += ',';
+  if (closers_.ends_with('}')) json += quoted(value.key) + ':';
+  if (value.type == Type::array || value.type == Type::object) {
+    json += value.type == Type::array ? '[' : '{';
+    closers_ += value.type == Type::array ? ']' : '}';
+  } else {
+    json += spelling(value);
+  }
+}
+
+void Copier::leave(std::size_t /*depth*/) {
+  json += closers_.back();
+  closers_.pop_back();
+}
+
 std::string quoted(std::string_view text) {
   std::string json = "\"";
   for (const char letter : text) {

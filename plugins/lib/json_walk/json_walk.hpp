@@ -55,6 +55,18 @@ std::optional<SyntaxError> check(std::string_view text, Dialect dialect = Dialec
 // "nan", "inf" and "-inf".
 std::string spelling(const Value& value);
 
+// Writes what it visits as strict JSON.
+class Copier : public Visitor {
+ public:
+  void visit(const Value& value) override;
+  void leave(std::size_t depth) override;
+
+  std::string json;
+
+ private:
+  std::string closers_;
+};
+
 // The JSON spelling of UTF-8 text.
 std::string quoted(std::string_view text);
 

@@ -22,6 +22,7 @@
 #include "abi/classifier.h"
 #include "abi/cluster.h"
 #include "abi/command.h"
+#include "abi/config.h"
 #include "abi/digest.h"
 #include "abi/format.h"
 #include "abi/scheme.h"

@@ -13,6 +13,7 @@
 #define LENS_ABI_ANALYZER_H
 
 #include "base.h"
+#include "config.h"
 
 #define LENS_EXT_ANALYZER "lens.analyzer/1"
 /* A two-input analyzer has the same table. Its tensors and blocks are the base's, and their `other` fields give the
@@ -127,10 +128,19 @@ typedef struct lens_checkpoint {
   int (*fact)(const struct lens_checkpoint* self, size_t index, lens_str* key, lens_str* json);
   /* Quantized weights are numbered after `tensors`. Leaves `out` as it is past the last of them. */
   void (*member)(const struct lens_checkpoint* self, size_t tensor, lens_member* out);
+  /* Leaves `out` as it is past the last. */
+  void (*document)(const struct lens_checkpoint* self, size_t index, lens_document* out);
+  /* For the report's coverage: what of a document's `file` was held against the tensors, or what was not. */
+  void (*add_coverage)(const struct lens_checkpoint* self, lens_str file, int is_checked, lens_str what);
+  /* Something that the user asked for cannot be checked. The rest goes on, and the exit code is 2. */
+  void (*add_unchecked)(const struct lens_checkpoint* self, lens_str message);
+  /* The checkpoint that --base names, or NULL. Only its headers were read, and what is added to it is dropped. */
+  const struct lens_checkpoint* base;
 } lens_checkpoint;
 
 enum {
-  LENS_ANALYZER_HASHES = 1u << 0 /* it calls `set_hash` for every tensor, so a run with a manifest enables it */
+  LENS_ANALYZER_HASHES = 1u << 0,    /* it calls `set_hash` for every tensor, so a run with a manifest enables it */
+  LENS_ANALYZER_TAKES_BASE = 1u << 1 /* it reads `lens_checkpoint.base`, so a run with --base enables it */
 };
 
 /* Functions are [exclusive] per instance and per state, and mandatory unless marked. Any failure ends the run. */
@@ -174,6 +184,13 @@ typedef struct lens_analyzer {
   const char* uses;  /* metrics that it can do without */
   const char* tags;
   uint32_t flags; /* LENS_ANALYZER_... */
+
+  /* Optional, as a pair: a top-level key of the config, for tables that options cannot hold. `configure` is called once
+   * for each config file that has it, the extended ones first, on the instance that is to finish a checkpoint. The host
+   * has tried that on another instance before anything is read. */
+  const char* section;
+  lens_status (*configure)(void* instance, const lens_config_reader* reader, const lens_node* section,
+                           const lens_sink* error);
 } lens_analyzer;
 
 #endif

@@ -140,6 +140,24 @@ typedef struct lens_member {
   lens_str scheme;  /* empty unless it is such a weight, or of a packed type */
   uint64_t part_of; /* such a weight, or LENS_UNKNOWN */
   lens_str note;    /* why it cannot be decoded, or what to know about its scheme */
+  lens_str prefix;  /* the start of its name that says which part of a folder holds it: "unet.", or nothing */
 } lens_member;
+
+enum {
+  /* A loader builds a model from it, and fills that with the tensors that have its prefix. Without this flag, it only
+   * lies beside them, and they may have other names or be another model's. */
+  LENS_DOCUMENT_LOADED = 1u << 0
+};
+
+/* What a checkpoint declares about its tensors, such as config.json. Unlike metadata, it is in no report, so it may
+ * hold paths and secrets: quote only values that are known to be neither. Its texts live as long as a member's. */
+typedef struct lens_document {
+  uint32_t struct_size;
+  uint32_t flags;  /* LENS_DOCUMENT_... */
+  lens_str name;   /* its kind, such as "config" */
+  lens_str prefix; /* see `lens_member` */
+  lens_str file;   /* a source's `name` */
+  lens_str json;   /* one value in strict JSON */
+} lens_document;
 
 #endif

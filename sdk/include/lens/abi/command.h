@@ -5,31 +5,12 @@
 
 #include "analyzer.h"
 #include "base.h"
+#include "config.h"
 #include "file_type.h"
 #include "render.h"
 #include "transport.h"
 
 #define LENS_EXT_COMMAND "lens.command/1"
-
-/* A part of a config. It lives as long as the run. */
-typedef struct lens_node lens_node;
-
-/* A failure of any of these names the file and line, and is passed on as it is. */
-typedef struct lens_config_reader {
-  uint32_t struct_size;
-  lens_status (*text)(const lens_node* node, lens_str* value, const lens_sink* error);
-  lens_status (*number)(const lens_node* node, double* value, const lens_sink* error);
-  lens_status (*boolean)(const lens_node* node, int* value, const lens_sink* error);
-  /* An item of a list, or NULL past its end. One value stands for a list of one. */
-  const lens_node* (*item)(const lens_node* node, size_t index);
-  /* Fails unless the node is a mapping with no other keys than these, which are separated by spaces. */
-  lens_status (*allow_keys)(const lens_node* node, lens_str keys, const lens_sink* error);
-  /* `*value` is NULL if the key is absent and not `required`. */
-  lens_status (*find)(const lens_node* node, lens_str key, int required, const lens_node** value,
-                      const lens_sink* error);
-  /* Always fails, with the node's place before `message`. */
-  lens_status (*reject)(const lens_node* node, lens_str message, const lens_sink* error);
-} lens_config_reader;
 
 /* Element (i0, i1, ...) of a view is element offset + sum(ik * stride_k) of its parent in row-major order. */
 typedef struct lens_view {
@@ -105,6 +86,8 @@ typedef struct lens_input {
   size_t (*error_count)(const struct lens_input* self);
   /* Whether nothing selected was left unchecked for a reason other than damage. */
   int (*is_fully_checked)(const struct lens_input* self);
+  /* Leaves `out` as it is past the last, and once the checkpoint is concluded. */
+  void (*document)(const struct lens_input* self, size_t index, lens_document* out);
 } lens_input;
 
 /* Lives until the command is destroyed. */

@@ -195,6 +195,7 @@ typedef struct lens_catalog {
                       size_t* count, const lens_sink* error);
   /* [concurrent] Whether a format that is not auxiliary takes this file for its own. It is only probed. */
   lens_status (*has_format)(const struct lens_catalog* self, lens_str path, int* answer, const lens_sink* error);
+  lens_status (*add_document)(const struct lens_catalog* self, const lens_document* document, const lens_sink* error);
 } lens_catalog;
 
 enum {

@@ -13,6 +13,7 @@
 //   void end_slab(State&, const lens::Tensor&);
 //   std::string export_tally();  void import_tally(std::string_view);
 //   void finish_checkpoint(lens::Checkpoint&);
+//   void configure(const lens::ConfigNode&);                          // for the `section` of its spec
 //
 // A two-input analyzer differs only in `void update(State&, const lens::Block& base, const lens::Block& other)`.
 #pragma once
@@ -26,6 +27,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "config.hpp"
 #include "finding.hpp"
 #include "options.hpp"
 #include "tensor.hpp"
@@ -56,6 +58,7 @@ struct AnalyzerSpec {
   std::vector<std::string_view> uses = {};
   std::vector<std::string_view> tags = {};
   std::uint32_t flags = 0;  // LENS_ANALYZER_...
+  const char* section = nullptr;
 };
 
 // A view of `lens_block`, valid only during `update`.
@@ -153,6 +156,11 @@ class Checkpoint {
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
 
   [[nodiscard]] Facts facts() const { return detail::facts_of(checkpoint_); }
+  [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(checkpoint_); }
+
+  [[nodiscard]] std::optional<Checkpoint> base() const {
+    return checkpoint_->base != nullptr ? std::optional(Checkpoint(checkpoint_->base, *spec_)) : std::nullopt;
+  }
 
   // The stored tensors, and then the quantized weights.
   [[nodiscard]] std::vector<Member> members() const {
@@ -188,6 +196,12 @@ class Checkpoint {
   void add(const Finding& finding) {
     detail::with_c(finding, [&](const lens_finding* plain) { checkpoint_->add_finding(checkpoint_, plain); });
   }
+
+  void add_coverage(const Document& document, bool is_checked, std::string_view what) {
+    checkpoint_->add_coverage(checkpoint_, to_c(document.file), is_checked, to_c(what));
+  }
+
+  void add_unchecked(std::string_view message) { checkpoint_->add_unchecked(checkpoint_, to_c(message)); }
 
  private:
   const lens_checkpoint* checkpoint_;
@@ -282,6 +296,12 @@ struct AnalyzerAdapter {
       table.finish_checkpoint = guarded([](Analyzer& self, const lens_checkpoint* scanned) {
         Checkpoint checkpoint(scanned, spec());
         self.finish_checkpoint(checkpoint);
+      });
+    }
+    if constexpr (requires(Analyzer a, ConfigNode n) { a.configure(n); }) {
+      table.section = spec().section;
+      table.configure = guarded([](Analyzer& self, const lens_config_reader* reader, const lens_node* node) {
+        self.configure(ConfigNode(reader, node));
       });
     }
   }

@@ -19,6 +19,7 @@
 #include "dtype.hpp"
 #include "finding.hpp"
 #include "folder.hpp"
+#include "tensor.hpp"
 
 namespace lens {
 
@@ -199,6 +200,13 @@ class Catalog {
 
   void add_fact(std::string_view key, std::string_view json) {
     call(catalog_->add_fact, catalog_, to_c(key), to_c(json));
+  }
+
+  void add(const Document& document) {
+    const lens_document plain{sizeof plain,        document.is_loaded ? std::uint32_t{LENS_DOCUMENT_LOADED} : 0,
+                              to_c(document.name), to_c(document.prefix),
+                              to_c(document.file), to_c(document.json)};
+    call(catalog_->add_document, catalog_, &plain);
   }
 
   void add_left_out(std::string_view path, std::string_view reason) {

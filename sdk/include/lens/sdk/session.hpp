@@ -53,6 +53,7 @@ class Input {
   }
 
   [[nodiscard]] Facts facts() const { return detail::facts_of(input_); }
+  [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(input_); }
 
   void select(std::size_t tensor, bool selected) const { input_->select(input_, tensor, selected); }
   void analyze() const { call(input_->analyze, input_); }

@@ -66,6 +66,7 @@ class Member : public Tensor {
   [[nodiscard]] std::string_view scheme() const { return view(member_.scheme); }
   [[nodiscard]] std::uint64_t part_of() const { return member_.part_of; }
   [[nodiscard]] std::string_view note() const { return view(member_.note); }
+  [[nodiscard]] std::string_view prefix() const { return view(member_.prefix); }
 
  private:
   lens_member member_;
@@ -74,7 +75,28 @@ class Member : public Tensor {
 // Keys, with values in JSON.
 using Facts = std::vector<std::pair<std::string, std::string>>;
 
+// See `lens_document`.
+struct Document {
+  std::string_view name;
+  std::string_view prefix;
+  std::string_view file;
+  std::string_view json;
+  bool is_loaded = false;
+};
+
 namespace detail {
+
+template <class Owner>
+std::vector<Document> documents_of(const Owner* owner) {
+  for (std::vector<Document> all;;) {
+    lens_document next{};
+    next.struct_size = sizeof next;
+    owner->document(owner, all.size(), &next);
+    if (next.json.data == nullptr) return all;
+    all.push_back({view(next.name), view(next.prefix), view(next.file), view(next.json),
+                   (next.flags & LENS_DOCUMENT_LOADED) != 0});
+  }
+}
 
 template <class Owner>
 Facts facts_of(const Owner* owner) {

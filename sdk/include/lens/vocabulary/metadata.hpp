@@ -21,3 +21,19 @@ inline constexpr const char* step = "step";
 inline constexpr const char* loss = "loss";
 
 }  // namespace lens::metadata_key
+
+// The kinds of `lens_document`. Rules read their numbers by these names, as in "config.text_config.hidden_size".
+namespace lens::document_name {
+
+// Each is the whole JSON file of that name.
+inline constexpr const char* config = "config";
+inline constexpr const char* adapter_config = "adapter_config";
+inline constexpr const char* quantize_config = "quantize_config";  // GPTQ's
+inline constexpr const char* hf_quant_config = "hf_quant_config";  // ModelOpt's
+
+// A summary of the tokenizer's files: {"size": one more than its largest id, "last_token": the token with that id}.
+inline constexpr const char* tokenizer = "tokenizer";
+// The keys of a GGUF header.
+inline constexpr const char* gguf = "gguf";
+
+}  // namespace lens::document_name

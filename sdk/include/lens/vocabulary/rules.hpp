@@ -23,6 +23,12 @@ inline constexpr const char* competing_weights = "competing-weights";  // a fold
 inline constexpr const char* unfinished_save = "unfinished-save";
 inline constexpr const char* irregular_structure = "irregular-structure";  // tensors that belong together disagree
 
+// What a checkpoint declares, against its tensors
+inline constexpr const char* config_mismatch = "config-mismatch";
+inline constexpr const char* unloadable_names = "unloadable-names";
+inline constexpr const char* tie_mismatch = "tie-mismatch";
+inline constexpr const char* tokenizer_mismatch = "tokenizer-mismatch";
+
 // What could not be checked
 inline constexpr const char* unread_tensor = "unread-tensor";
 inline constexpr const char* undecoded_scheme = "undecoded-scheme";
