@@ -24,6 +24,7 @@ struct Gguf {
       describe_shards(target, header, catalog);
     } else {
       Model(catalog).add(target.source(), header);
+      add_document(target.source(), header, true, catalog);
       if (is_only_vocabulary(target.source(), header)) catalog.mark_side();
     }
   }

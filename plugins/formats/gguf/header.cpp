@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <bit>
 #include <lens/sdk/tensor.hpp>
+#include <lens/vocabulary/metadata.hpp>
 #include <unordered_set>
 
+#include "lib/json_walk/json_walk.hpp"
 #include "lib/safetensors/header.hpp"
 #include "metadata.hpp"
 
@@ -21,6 +23,7 @@ constexpr std::uint64_t least_key_bytes = 13;
 constexpr std::uint64_t least_entry_bytes = 24;
 constexpr std::size_t max_metadata_entries = 256;
 constexpr std::size_t max_metadata_key_bytes = 128;
+constexpr std::size_t max_document_bytes = 1 << 20;
 // A higher version is taken for damage, and not for the future.
 constexpr std::uint32_t highest_plausible_version = 15;
 
@@ -84,9 +87,17 @@ class HeaderReader {
     if (key == "split.no") header_.split.index = value.natural;
     if (key == "split.count") header_.split.count = value.natural;
     if (key == "split.tensors.count") header_.split.tensor_count = value.natural;
-    if (header_.metadata.size() == max_metadata_entries || key.size() > max_metadata_key_bytes) return;
+    if (key.size() > max_metadata_key_bytes) return;
+    declare(key, value.declared.value_or(value.json));
+    if (header_.metadata.size() == max_metadata_entries) return;
     if (value.is_text && (safetensors::may_hold_secret(key) || safetensors::may_hold_secret(value.json))) return;
     header_.metadata.emplace_back(key, std::move(value.json));
+  }
+
+  void declare(const std::string& key, const std::string& json) {
+    const std::string name = json_walk::quoted(key);
+    if (json.empty() || header_.declared.size() > max_document_bytes || json_walk::check(name)) return;
+    header_.declared += fmt::format(",{}:{}", name, json);
   }
 
   void read_entry() {
@@ -143,6 +154,13 @@ Header read_header(const Source& source) {
   }
   order_metadata(header);
   return header;
+}
+
+void add_document(const Source& source, const Header& header, bool is_whole, Catalog& catalog) {
+  // With only some of the keys, the others would be taken at their defaults.
+  if (header.fault || header.declared.empty() || header.declared.size() > max_document_bytes) return;
+  const std::string json = '{' + header.declared.substr(1) + '}';
+  catalog.add(Document{document_name::gguf, "", source.name(), json, is_whole});
 }
 
 }  // namespace lens::gguf

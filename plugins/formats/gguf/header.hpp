@@ -32,6 +32,7 @@ struct Split {
 
 struct Header {
   std::vector<std::pair<std::string, std::string>> metadata;  // with values in JSON
+  std::string declared;                                       // the members of the document, each after a comma
   Split split;
   bool has_vocabulary = false;
   std::vector<TableEntry> entries;
@@ -46,5 +47,8 @@ struct Header {
 
 // Throws LENS_UNSUPPORTED for another version or byte order, and past a limit.
 Header read_header(const Source& source);
+
+// Gives the keys to analyzers. `is_whole`: no shard of the model is absent or foreign.
+void add_document(const Source& source, const Header& header, bool is_whole, Catalog& catalog);
 
 }  // namespace lens::gguf

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::uint64_t longest_shown_text_bytes = 256;
 constexpr std::uint64_t longest_shown_array = 8;
+constexpr std::uint64_t max_layers = 512;  // of llama.cpp
 constexpr int max_array_depth = 8;
 
 template <class Number>
@@ -32,7 +33,7 @@ Value read_text(Cursor& cursor) {
   } else if (std::string json = json_walk::quoted(cursor.bytes(length)); !json_walk::check(json)) {
     return {.json = std::move(json), .is_text = true};
   }
-  return {fmt::format("\"<{} bytes>\"", length)};
+  return {.json = fmt::format("\"<{} bytes>\"", length), .declared = ""};
 }
 
 Value read_boolean(Cursor& cursor) { return {cursor.number<std::uint8_t>() != 0 ? "true" : "false"}; }
@@ -86,13 +87,21 @@ void skip_items(Cursor& cursor, const ValueType& type, std::uint64_t count, int 
 Value read_array(Cursor& cursor) {
   const ValueType& type = read_type(cursor);
   const std::uint64_t count = cursor.count(type.least_bytes);
-  if (count > longest_shown_array || type.read == read_array) {
+  const bool is_text = type.read == read_text;
+  Value value{.json = fmt::format("\"<{} {}>\"", count, type.plural), .declared = is_text ? std::to_string(count) : ""};
+  if (count > (is_text ? longest_shown_array : max_layers) || type.read == read_array) {
     skip_items(cursor, type, count, 1);
-    return {fmt::format("\"<{} {}>\"", count, type.plural)};
+    return value;
   }
   std::string json = "[";
   for (std::uint64_t i = 0; i < count; ++i) (json += i == 0 ? "" : ",") += type.read(cursor).json;
-  return {.json = json + "]", .is_text = type.read == read_text};
+  json += ']';
+  if (!is_text) value.declared = json;
+  if (count <= longest_shown_array) {
+    value.json = std::move(json);
+    value.is_text = is_text;
+  }
+  return value;
 }
 
 }  // namespace

@@ -58,7 +58,10 @@ std::vector<Shard> open_shards(const Target& target, const Header& own, const fi
     if (!shard.source || !has_magic(*shard.source)) return;
     shard.header = is_target ? own : read_header(*shard.source);
     // The model's metadata is the first shard's.
-    if (i > 0) shard.header->metadata = {};
+    if (i > 0) {
+      shard.header->metadata = {};
+      shard.header->declared = std::string();
+    }
     if ((tensors += shard.header->entries.size()) > max_tensors) {
       throw unsupported(fmt::format("its shards have more than {} tensors, which is the limit", max_tensors));
     }
@@ -126,6 +129,7 @@ void describe_shards(const Target& target, const Header& header, Catalog& catalo
 
   Model model(catalog);
   std::size_t whole_shards = 0;
+  bool is_first_whole = false;
   std::size_t foreign_shards = 0;
   std::uint64_t tensors = 0;
   for (std::size_t i = 0; i < shards.size(); ++i) {
@@ -144,8 +148,13 @@ void describe_shards(const Target& target, const Header& header, Catalog& catalo
     } else {
       model.add(*shard.source, *shard.header);
       ++whole_shards;
+      is_first_whole |= i == 0;
       tensors += shard.header->entries.size();
     }
+  }
+  if (is_first_whole) {
+    const bool is_whole = whole_shards == shards.size() && tensors == promised.value_or(tensors);
+    add_document(*shards.front().source, *shards.front().header, is_whole, catalog);
   }
   if (whole_shards < shards.size() || !promised || tensors == *promised) return;
   catalog.add(

@@ -43,16 +43,24 @@ std::string_view keyword_of(std::string_view tag) {
   return tag.substr(0, tag.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
 }
 
+// A piece begins with its text, in field 1.
+std::string_view text_of_piece(std::string_view piece) {
+  take_varint(piece);
+  const auto length = take_varint(piece);
+  return piece.substr(0, length.value_or(0));
+}
+
 // A protocol buffer of fields with lengths: the pieces in field 1, and then the settings.
 // False for anything that does not begin like a SentencePiece model, such as tiktoken's text.
-bool is_cut_sentencepiece(std::string_view bytes) {
+bool is_cut_sentencepiece(std::string_view bytes, Tokens& tokens) {
   constexpr std::uint64_t piece_key = 0x0A;
   if (bytes.size() < 3 || bytes[0] != piece_key || bytes[2] != piece_key) return false;
   bool has_settings = false;
-  while (!bytes.empty()) {
+  for (std::uint64_t pieces = 0; !bytes.empty();) {
     const auto key = take_varint(bytes);
     const auto length = take_varint(bytes);
     if (!key || !length || *key % 8 != 2 || *length > bytes.size()) return true;
+    if (*key == piece_key) tokens.take(pieces++, text_of_piece(bytes.substr(0, *length)));
     bytes.remove_prefix(*length);
     has_settings |= *key != piece_key;
   }
@@ -80,7 +88,7 @@ bool is_cut_template(std::string_view text) {
   return open_blocks > 0;
 }
 
-std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, std::string_view name) {
+std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, std::string_view name, Tokens& tokens) {
   const std::string bytes = read_whole(source);
   // A tokenizer of bytes or characters has no merges.
   if (bytes.empty() && name == "merges.txt") return std::nullopt;
@@ -92,8 +100,10 @@ std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, st
     zeroed.offset_bytes = hole;
     return zeroed;
   }
-  const bool is_cut = name.ends_with(".jinja") ? is_cut_template(bytes)
-                                               : sentencepiece_files.has_name(name) && is_cut_sentencepiece(bytes);
+  if (tokens.kind == Tokens::Kind::vocabulary) take_lines(bytes, tokens);
+  const bool is_cut = name.ends_with(".jinja")
+                          ? is_cut_template(bytes)
+                          : sentencepiece_files.has_name(name) && is_cut_sentencepiece(bytes, tokens);
   if (!is_cut) return std::nullopt;
   return fault_in(source, lens::rule_id::truncated, "",
                   fmt::format("{} is still unfinished at its end, after {} bytes.", name, bytes.size()));
@@ -102,8 +112,10 @@ std::optional<lens::Finding> check_tokenizer_file(const lens::Source& source, st
 Document read_companion(const Folder& folder, const std::string& file) {
   const auto source = folder.open(file);
   if (!source) return {.fault = broken_link(folder, file)};
-  return settings_files.has_name(file) ? read_document(*source, file)
-                                       : Document{.fault = check_tokenizer_file(*source, file)};
+  if (settings_files.has_name(file)) return read_document(*source, file);
+  Document document{.tokens = {kind_of_tokens(file), source->name()}};
+  document.fault = check_tokenizer_file(*source, file, document.tokens);
+  return document;
 }
 
 }  // namespace
@@ -124,6 +136,9 @@ Document add_companions(const Folder& folder, const Names& files) {
     }
   });
   Document all;
+  std::vector<Tokens> tokens;
+  // fairseq's dictionary gives a SentencePiece model other ids.
+  if (folder.has_file("dict.txt")) tokens.push_back({Tokens::Kind::sentencepiece});
   for (std::size_t i = 0; i < files.size(); ++i) {
     Document& document = documents[i];
     folder.enter(files[i], LENS_FILE_PART);
@@ -137,7 +152,11 @@ Document add_companions(const Folder& folder, const Names& files) {
     }
     std::ranges::move(document.declarations, std::back_inserter(all.declarations));
     std::ranges::move(document.components, std::back_inserter(all.components));
+    // A file that was not read whole keeps its claim, so that a lesser one is not taken for the vocabulary.
+    const bool is_whole = !document.fault && unchecked[i].empty();
+    tokens.push_back(is_whole ? std::move(document.tokens) : Tokens{kind_of_tokens(files[i])});
   }
+  all.tokenizer = summarize(tokens);
   return all;
 }
 
@@ -149,6 +168,14 @@ void add_declarations(lens::Catalog& catalog, const Document& companions, const 
       catalog.add(lens::Document{name, *loaded.adapter_prefix, file, json, true});
     }
   }
+  if (!companions.tokenizer) return;
+  // A pipeline's "tokenizer_2" feeds its "text_encoder_2".
+  constexpr std::string_view word = "tokenizer";
+  std::string prefix = loaded.prefix;
+  const std::size_t at = loaded.has_model ? prefix.npos : prefix.rfind(word);
+  if (at != prefix.npos) prefix.replace(at, word.size(), "text_encoder");
+  catalog.add(lens::Document{lens::document_name::tokenizer, prefix, companions.tokenizer->file,
+                             companions.tokenizer->json, loaded.has_model || at != prefix.npos});
 }
 
 }  // namespace model_folder

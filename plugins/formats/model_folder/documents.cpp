@@ -227,10 +227,23 @@ class ProgressReader final : public DocumentReader {
   bool in_log_ = false;
 };
 
+class TokenizerReader final : public DocumentReader {
+ public:
+  TokenizerReader(Tokens::Kind kind, const std::string& file) { document.tokens = {kind, file}; }
+
+ private:
+  void take(const Value& value) override { collector_.visit(value); }
+  void leave(std::size_t depth) override { collector_.leave(depth); }
+
+  TokenCollector collector_{document.tokens};
+};
+
 std::unique_ptr<DocumentReader> reader_of(std::string_view name, const std::string& file) {
   if (name == pipeline_file) return std::make_unique<PipelineReader>();
   if (name == modules_file) return std::make_unique<ModulesReader>();
   if (name == trainer_state_file) return std::make_unique<ProgressReader>();
+  if (const Tokens::Kind kind = kind_of_tokens(name); kind != Tokens::Kind::none)
+    return std::make_unique<TokenizerReader>(kind, file);
   namespace known = lens::document_name;
   const std::string_view stem = name.substr(0, name.rfind('.'));
   if (stem == known::config || stem == known::adapter_config) return std::make_unique<ConfigReader>(stem, file);

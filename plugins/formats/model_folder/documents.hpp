@@ -12,6 +12,8 @@
 #include <lens/sdk/finding.hpp>
 #include <lens/sdk/source.hpp>
 
+#include "tokenizer.hpp"
+
 namespace model_folder {
 
 inline constexpr const char* pipeline_file = "model_index.json";
@@ -63,6 +65,8 @@ struct Document {
   std::vector<Component> components = {};
   std::string weights_file = {};  // that a config names in place of the usual one
   bool names_a_class = false;     // of transformers or diffusers
+  Tokens tokens = {};
+  std::optional<TokenizerSummary> tokenizer = {};  // of all the files together
   std::optional<lens::Finding> fault = {};
 };
 

@@ -151,7 +151,7 @@ class Walk {
           found = add(component, inside);
         } else {
           guess_companions(component);
-          add_companions(component, component.files());
+          add_declarations(folder.catalog(), add_companions(component, component.files()), {inside.place.prefix});
         }
       }
       if (has_weights && !found.model) {
