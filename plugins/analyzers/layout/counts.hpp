@@ -1,4 +1,4 @@
-// Finds whole layers and experts that are missing or in excess, from gaps in their numbers and from config.json.
+// Finds whole layers and experts that are missing or in excess, from gaps in their numbers and from the config.
 #pragma once
 
 #include <fmt/core.h>
@@ -7,7 +7,8 @@
 #include <lens/vocabulary/tags.hpp>
 #include <set>
 
-#include "config.hpp"
+#include "lib/numbering/numbering.hpp"
+#include "model.hpp"
 #include "report.hpp"
 
 namespace lens::layout {
@@ -22,15 +23,8 @@ struct Run {
 struct Expectation {
   std::uint64_t length;
   std::string source;
+  bool is_proven = false;
 };
-
-inline std::uint64_t size_of(const List& list) {
-  std::uint64_t size = 0;
-  for (const auto& [number, item] : list.items) {
-    for (const auto& [name, weight] : item.weights) size += weight->element_count();
-  }
-  return size;
-}
 
 // Not a single Linear or convolution with its norm, between which an nn.Sequential also numbers activations and pools.
 inline bool is_layer(const List& list, const Item& item) {
@@ -101,47 +95,50 @@ inline bool ends_with_a_further_kind(const List& list, std::uint64_t stated) {
   });
 }
 
-// A count of layers describes the largest list that it can apply to, unless another of them bears it out.
-inline void expect_layers(const std::vector<List>& lists, const Config& config,
-                          std::map<const List*, Expectation>& expected) {
-  std::map<std::string, std::vector<const List*>> by_key;
-  for (const List& list : lists) {
-    const auto setting = list.holds_experts ? std::nullopt : config.layer_count(list);
-    if (setting) by_key[setting->key].push_back(&list);
-  }
-  for (const auto& [key, candidates] : by_key) {
-    const List& largest = **std::ranges::max_element(candidates, {}, [](const List* list) { return size_of(*list); });
-    const std::uint64_t stated = config.layer_count(largest).value_or(Setting{}).value;
-    const auto agrees = [&](const List* list) {
-      return (list->last() + 1 >= stated && list->last() + 1 - stated <= config.optional_layers(*list)) ||
-             ends_with_a_further_kind(*list, stated);
-    };
-    if (largest.is_in_stage() || !largest.is_called_layers() || largest.items.size() < 2) continue;
-    if (!agrees(&largest) && std::ranges::any_of(candidates, agrees)) continue;
-    expected[&largest] = {agrees(&largest) ? largest.last() + 1 : stated,
-                          fmt::format("config.json has {} = {}", key, stated)};
+// Of several keys that may state a count, one that agrees is meant.
+inline std::optional<Expectation> stated_count(const Model& model, const Lengths& counts, std::uint64_t stored) {
+  if (counts.empty()) return std::nullopt;
+  const auto agreeing = std::ranges::find(counts, stored, &Length::value);
+  const Length& count = agreeing != counts.end() ? *agreeing : counts.front();
+  return Expectation{count.value, fmt::format("{} has {}", model.name(), layout::spelled(count.keys)),
+                     model.names_its_type()};
+}
+
+inline void expect_layers(const Model& model, std::map<const List*, Expectation>& expected) {
+  for (const Stack& stack : model.stacks) {
+    const List& list = *stack.list;
+    auto stated = stated_count(model, stack.settings.size("layers"), list.last() + 1);
+    if (!stated || (list.items.size() < 2 && stack.uses.empty())) continue;
+    // Layers that predict further tokens may follow the model's own, and are often left out.
+    const auto covers = [&](const Length& extra) { return list.last() - stated->length < extra.value; };
+    if (list.last() >= stated->length && (std::ranges::any_of(stack.settings.size("extra_layers"), covers) ||
+                                          ends_with_a_further_kind(list, stated->length))) {
+      stated->length = list.last() + 1;
+    }
+    expected[&list] = *stated;
   }
 }
 
-inline void expect_experts(const std::vector<List>& lists, const Config& config,
+inline std::optional<Expectation> stated_experts(const List& list, const Models& models) {
+  const auto [model, stack] = models.around(list);
+  if (stack == nullptr || !has_word("experts expert", list.label())) return std::nullopt;
+  return stated_count(*model, stack->settings.size("experts"), list.last() + 1);
+}
+
+inline void expect_experts(const std::vector<List>& lists, const Models& models,
                            std::map<const List*, Expectation>& expected) {
   std::map<std::string, std::vector<const List*>> by_role;
-  std::set<std::string_view> described;  // the models that bear the config out
   for (const List& list : lists) {
-    if (!list.holds_experts) continue;
-    by_role[std::string(list.model()) + numbering::without_numbers(list.stem)].push_back(&list);
-    if (config.expert_count(list).value_or(Setting{}).value == list.items.size()) described.insert(list.model());
+    if (list.holds_experts) by_role[std::string(list.prefix) + numbering::without_numbers(list.stem)].push_back(&list);
   }
   for (const auto& [role, peers] : by_role) {
     std::map<std::uint64_t, std::size_t> votes;
     for (const List* list : peers) {
       if (list->items.size() == list->last() + 1) ++votes[list->items.size()];
     }
-    const bool is_described = described.empty() || described.contains(peers.front()->model());
-    const auto setting = is_described ? config.expert_count(*peers.front()) : std::nullopt;
     for (const List* list : peers) {
-      if (setting) {
-        expected[list] = {setting->value, fmt::format("config.json has {} = {}", setting->key, setting->value)};
+      if (const auto stated = stated_experts(*list, models)) {
+        expected[list] = *stated;
       } else if (!votes.empty() && 2 * votes.rbegin()->second >= peers.size()) {
         const std::uint64_t usual = votes.rbegin()->first;
         // Some models have fewer experts in their early layers, by powers of two.
@@ -185,20 +182,21 @@ inline void add(Report& report, const List& list, std::string_view verb, const s
 
 }  // namespace counts
 
-inline void find_wrong_counts(const std::vector<List>& lists, const Config& config, Reports& reports) {
+inline void find_wrong_counts(const std::vector<List>& lists, const Models& models, Evidence& evidence) {
   std::map<const List*, counts::Expectation> expected;
-  counts::expect_layers(lists, config, expected);
-  counts::expect_experts(lists, config, expected);
+  for (const Model& model : models.all) counts::expect_layers(model, expected);
+  counts::expect_experts(lists, models, expected);
   for (const List& list : lists) {
     const auto found = expected.find(&list);
     if (found == expected.end()) {
-      counts::add(reports.lost, list, "lacks", counts::evident_gaps(list), "");
+      counts::add(evidence.suspected.lost, list, "lacks", counts::evident_gaps(list), "");
       continue;
     }
-    const auto& [length, source] = found->second;
-    counts::add(reports.lost, list, "lacks", counts::absent_below(list, 0, length), ", though " + source);
+    const auto& [length, source, is_proven] = found->second;
+    counts::add(evidence.of(is_proven).lost, list, "lacks", counts::absent_below(list, 0, length),
+                ", though " + source);
     if (list.last() >= length)
-      counts::add(reports.excess, list, "also has", {{length, list.last() + 1}}, ", though " + source);
+      counts::add(evidence.suspected.excess, list, "also has", {{length, list.last() + 1}}, ", though " + source);
   }
 }
 

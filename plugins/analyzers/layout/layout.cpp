@@ -4,8 +4,11 @@
 #include <lens/vocabulary/tags.hpp>
 
 #include "counts.hpp"
+#include "needs.hpp"
+#include "shapes.hpp"
 #include "siblings.hpp"
-#include "widths.hpp"
+#include "ties.hpp"
+#include "wrappers.hpp"
 
 namespace lens::layout {
 namespace {
@@ -31,33 +34,111 @@ bool is_a_lone_shard(const Checkpoint& checkpoint) {
   return !file.empty();
 }
 
+bool has_document(const std::vector<Document>& documents, std::string_view name, std::string_view prefix) {
+  return std::ranges::any_of(documents, [&](const Document& one) { return one.name == name && one.prefix == prefix; });
+}
+
+void add_coverage(const Model& model, const ShapeCoverage& coverage, Checkpoint& checkpoint) {
+  std::set<std::string> keys;
+  for (const auto& [key, value] : coverage.keys) keys.insert(key);
+  for (const Stack& stack : model.stacks) {
+    for (const Length& count : stack.settings.size("layers")) {
+      for (const auto& [key, value] : count.keys) keys.insert(key);
+    }
+  }
+  if (!keys.empty()) checkpoint.add_coverage(model.document, true, joined(Names(keys.begin(), keys.end())));
+  // One expert stands for all, which are held against each other.
+  std::set<std::string_view> roles;
+  for (const Member* tensor : coverage.tensors) roles.insert(tensor->role());
+  Names rest;
+  for (const Member* tensor : model.tensors) {
+    if (bucket::holds_parameters(tensor->bucket()) && !coverage.tensors.contains(tensor) &&
+        !(tensor->component() == component::expert && roles.contains(tensor->role()))) {
+      rest.emplace_back(tensor->name());
+    }
+  }
+  if (!rest.empty()) {
+    checkpoint.add_coverage(model.document, false,
+                            fmt::format("the shapes of {} of {}, such as {}", with_commas(rest.size()),
+                                        counted(model.tensors.size(), "tensor"), rest.front()));
+  }
+  if (model.names_its_type()) return;
+  checkpoint.add_coverage(model.document, false,
+                          model.document.is_loaded
+                              ? "which weights must exist, as it has no model_type"
+                              : "whether it loads, as the weights have no name that a loader looks for");
+}
+
+void add_findings(const Evidence& evidence, Checkpoint& checkpoint) {
+  const auto add = [&](const Report& report, const char* rule) {
+    if (!report.faults.empty()) checkpoint.add(report.finding(rule));
+  };
+  add(evidence.proven.misstated, rule_id::config_mismatch);
+  add(evidence.proven.resized, rule_id::config_mismatch);
+  add(evidence.proven.lost, rule_id::missing_tensor);
+  const auto& [lost, excess, resized, misstated] = evidence.suspected;
+  for (const Report* report : {&lost, &excess, &resized, &misstated}) add(*report, rule_id::irregular_structure);
+}
+
 struct Layout {
   struct State {};
 
   static AnalyzerSpec spec() {
     return {.id = "layout",
-            .description = "Lost layers, experts and tensors, and widths that do not fit",
-            .tags = {tag::packed}};
+            .description = "Names and shapes against each other, and against the checkpoint's config",
+            .uses = {tie_metrics.begin(), tie_metrics.end()},
+            .tags = {tag::packed},
+            .section = "architectures"};
   }
+
+  void configure(const ConfigNode& section) { table.read(section); }
 
   static bool wants(const Tensor& /*tensor*/) { return false; }
   static void update(State& /*state*/, const Block& /*block*/) {}
   static void merge(State& /*state*/, const State& /*next*/) {}
   static void finish(const State& /*state*/, const Tensor& /*tensor*/, Metrics& /*metrics*/) {}
 
-  static void finish_checkpoint(Checkpoint& checkpoint) {
-    const Config config(checkpoint.facts());
-    if (config.describes_an_adapter() || (!config.exists() && is_a_lone_shard(checkpoint))) return;
+  void finish_checkpoint(Checkpoint& checkpoint) const {
+    const std::vector<Document> documents = checkpoint.documents();
+    if (documents.empty() && is_a_lone_shard(checkpoint)) return;
     const std::vector<Member> members = checkpoint.members();
-    const std::vector<List> lists = lists_of(members);
-    Reports reports;
-    find_wrong_counts(lists, config, reports);
-    for (const List& list : lists) find_odd_siblings(list, reports);
-    find_wrong_widths(members, config, reports);
-    for (const Report* report : {&reports.lost, &reports.excess, &reports.resized, &reports.misstated}) {
-      if (!report->faults.empty()) checkpoint.add(report->finding());
+    std::vector<List> lists = lists_of(members);
+    // An adapter saves only some modules.
+    const auto is_adapter = [&](std::string_view prefix) {
+      return has_document(documents, document_name::adapter_config, prefix);
+    };
+    std::erase_if(lists, [&](const List& list) { return is_adapter(list.prefix); });
+    Models models;
+    Evidence evidence;
+    for (const Document& document : documents) {
+      if (document.name != document_name::config || is_adapter(document.prefix)) continue;
+      const bool has_no_head = has_document(documents, "modules", document.prefix);
+      const Model& model = models.all.emplace_back(table, document, has_no_head, members, lists);
+      if (model.tensors.empty()) {
+        models.all.pop_back();
+        continue;
+      }
+      Report& misstated = evidence.of(document.is_loaded).misstated;
+      add_coverage(model, find_wrong_shapes(model, misstated), checkpoint);
+      evidence.misshapen.insert(misstated.tensors.begin(), misstated.tensors.end());
     }
+    find_wrong_counts(lists, models, evidence);
+    for (const List& list : lists) find_odd_siblings(list, models, evidence);
+    for (const Model& model : models.all) {
+      if (!model.names_its_type()) continue;
+      if (const auto wrapped = find_wrapped_names(table, model)) {
+        checkpoint.add(*wrapped);
+      } else {
+        find_absent_weights(table, model, evidence.proven.lost);
+      }
+      const auto has_head = [](const Stack& stack) { return stack.find("head") != nullptr; };
+      if (const auto stack = std::ranges::find_if(model.stacks, has_head); stack != model.stacks.end())
+        check_tie(model, *stack, checkpoint);
+    }
+    add_findings(evidence, checkpoint);
   }
+
+  Table table;
 };
 
 }  // namespace

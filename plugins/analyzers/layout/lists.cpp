@@ -19,18 +19,6 @@ bool is_architecture(const Member& member) {
          member.bucket() != bucket::adapter && !mentions(member.name(), {"adapter", "lora", "modules_to_save"});
 }
 
-// The same whether or not a module is wrapped or packed.
-std::string plain_name(std::string_view name) {
-  std::string plain = alignment::without_wrappers(name);
-  for (const std::string_view wrapper : {".base_layer.", ".original_module."}) {
-    if (const std::size_t at = plain.find(wrapper); at != std::string::npos) plain.erase(at, wrapper.size() - 1);
-  }
-  for (const std::string_view leaf : {".qweight", ".weight_packed", ".weight_orig"}) {
-    if (plain.ends_with(leaf)) plain.replace(plain.size() - leaf.size(), leaf.size(), ".weight");
-  }
-  return plain;
-}
-
 std::string_view label_of(std::string_view stem) {
   stem = stem.substr(0, stem.find_last_not_of("._") + 1);
   return stem.substr(stem.rfind('.') + 1);
@@ -94,6 +82,7 @@ class Collector {
     const std::string_view stem = std::string_view(name).substr(0, position.begin);
     const auto known = lists_.find(stem);
     List& list = known != lists_.end() ? known->second : lists_[std::string(stem)];
+    list.prefix = member.prefix();
     list.is_selected |= member.is_included() && !member.is_excluded();
     Item& item = list.items[position.number];
     item.weights.try_emplace(name.substr(position.end), &member);
@@ -106,6 +95,17 @@ class Collector {
 };
 
 }  // namespace
+
+std::string plain_name(std::string_view name) {
+  std::string plain = alignment::without_wrappers(name);
+  for (const std::string_view wrapper : {".base_layer.", ".original_module."}) {
+    if (const std::size_t at = plain.find(wrapper); at != std::string::npos) plain.erase(at, wrapper.size() - 1);
+  }
+  for (const std::string_view leaf : {".qweight", ".weight_packed", ".weight_orig"}) {
+    if (plain.ends_with(leaf)) plain.replace(plain.size() - leaf.size(), leaf.size(), ".weight");
+  }
+  return plain;
+}
 
 bool is_matrix(const Member& weight) { return weight.bucket() == bucket::kernel; }
 

@@ -15,14 +15,8 @@ inline bool mentions(std::string_view text, std::initializer_list<std::string_vi
   return std::ranges::any_of(words, [&](std::string_view word) { return text.find(word) != std::string_view::npos; });
 }
 
-// The first segment of a name, if that is neither the tensor's module nor its list of layers. In a folder, each further
-// model has one of its own.
-inline std::string_view model_of(const Member& weight) {
-  const std::string_view name = weight.name();
-  const std::size_t second_dot = name.find('.', name.find('.') + 1);
-  if (second_dot == std::string_view::npos || !weight.role().starts_with(name.substr(0, second_dot))) return {};
-  return name.substr(0, name.find('.'));
-}
+// The same whether or not a module is wrapped or packed.
+std::string plain_name(std::string_view name);
 
 bool is_matrix(const Member& weight);
 
@@ -37,7 +31,8 @@ struct Item {
 };
 
 struct List {
-  std::string stem;  // "model.layers."
+  std::string stem;         // "model.layers."
+  std::string_view prefix;  // of the part of a folder that holds it
   bool holds_experts = false;
   bool holds_stages = false;  // which hold layers, and differ by design
   bool is_selected = false;   // by --include and --exclude, at least in part
@@ -47,9 +42,10 @@ struct List {
   [[nodiscard]] std::uint64_t last() const { return items.rbegin()->first; }
   [[nodiscard]] std::string name() const { return stem + '*'; }
   [[nodiscard]] std::string name(std::uint64_t number) const { return stem + std::to_string(number); }
-  [[nodiscard]] std::string_view model() const { return model_of(*items.begin()->second.weights.begin()->second); }
   [[nodiscard]] const char* noun() const { return holds_experts ? "expert" : "layer"; }
-  [[nodiscard]] bool is_in_stage() const { return stem.find_first_of("0123456789", stem.find('.')) != stem.npos; }
+  [[nodiscard]] bool is_in_stage() const {
+    return stem.find_first_of("0123456789", std::max(prefix.size(), stem.find('.'))) != stem.npos;
+  }
   [[nodiscard]] std::string_view label() const;  // "layers"
   [[nodiscard]] bool is_called_layers() const;
 };

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "lib/numbering/numbering.hpp"
-#include "lists.hpp"
+#include "model.hpp"
 #include "report.hpp"
 
 namespace lens::layout {
@@ -174,6 +174,18 @@ inline bool differs_for_no_reason(const List& list, const Kind& odd, const Devia
   return linear >= (is_an_end(list, odd.numbers.front()) ? 4 : 2);
 }
 
+// No design leaves out of one layer a bias alone, or a module that the table knows every layer to have.
+inline bool lacks_for_certain(const Stack& stack, const Kind& odd, const Deviation& deviation) {
+  const auto& weights = odd.example->weights;
+  const auto is_certain = [&](const std::string& name) {
+    const Use* use = stack.use_of(*deviation.usual->example->weights.at(name));
+    if (name.ends_with(".bias") && weights.contains(name.substr(0, name.rfind('.')) + ".weight")) return true;
+    return use != nullptr && use->leaf != Use::Leaf::other && std::ranges::none_of(use->roles, &Role::is_optional);
+  };
+  return odd.numbers.size() == 1 && !deviation.lacking.empty() && deviation.added.empty() &&
+         deviation.resized.empty() && std::ranges::all_of(deviation.lacking, is_certain);
+}
+
 inline void add_lacking(Report& report, const List& list, std::uint64_t number, const Deviation& deviation) {
   std::vector<std::string> names;
   for (const std::string& name : deviation.lacking) {
@@ -184,9 +196,11 @@ inline void add_lacking(Report& report, const List& list, std::uint64_t number, 
                                       deviation.usual->numbers.size(), list.noun()));
 }
 
-inline void add_resized(Report& report, const List& list, std::uint64_t number, const Deviation& deviation) {
+inline void add_resized(Report& report, const List& list, std::uint64_t number, const Deviation& deviation,
+                        const std::set<std::string, std::less<>>& reported) {
   for (const std::string& name : deviation.resized) {
     const Member& weight = *list.items.at(number).weights.at(name);
+    if (reported.contains(weight.name())) continue;
     report.tensors.emplace_back(weight.name());
     report.faults.push_back(fmt::format(
         "{} has the shape {}, against {} in {} other {}s", weight.name(), bracketed(weight.shape()),
@@ -196,15 +210,29 @@ inline void add_resized(Report& report, const List& list, std::uint64_t number, 
 
 }  // namespace siblings
 
-inline void find_odd_siblings(const List& list, Reports& reports) {
+// Passes over a shape that the config has shown to be wrong already.
+inline void find_odd_siblings(const List& list, const Models& models, Evidence& evidence) {
+  const auto [model, stack] = models.around(list);
   const std::vector<siblings::Kind> kinds = siblings::kinds_in(list);
   for (const siblings::Kind& odd : kinds) {
     const auto deviation = siblings::least_deviation(kinds, odd);
     if (!deviation || siblings::follows_a_plan(list, odd.numbers)) continue;
-    if (siblings::lacks_for_no_reason(list, odd, *deviation)) {
-      for (const std::uint64_t number : odd.numbers) siblings::add_lacking(reports.lost, list, number, *deviation);
-    } else if (siblings::differs_for_no_reason(list, odd, *deviation)) {
-      for (const std::uint64_t number : odd.numbers) siblings::add_resized(reports.resized, list, number, *deviation);
+    // A model with code of its own may have any layers.
+    const bool is_described = stack != nullptr && model->names_its_type() && !model->json["auto_map"];
+    const bool is_certain = is_described && !list.holds_experts && siblings::lacks_for_certain(*stack, odd, *deviation);
+    const bool is_lacking = is_certain || siblings::lacks_for_no_reason(list, odd, *deviation);
+    if (!is_lacking && !siblings::differs_for_no_reason(list, odd, *deviation)) continue;
+    for (const std::uint64_t number : odd.numbers) {
+      // A layer that the config sets apart may differ.
+      const auto is_alike = [&, &own = stack](std::uint64_t usual) { return own->are_alike(number, usual); };
+      const bool is_proven =
+          is_certain ||
+          (is_described && (list.holds_experts || std::ranges::any_of(deviation->usual->numbers, is_alike)));
+      if (is_lacking) {
+        siblings::add_lacking(evidence.of(is_proven).lost, list, number, *deviation);
+      } else {
+        siblings::add_resized(evidence.of(is_proven).resized, list, number, *deviation, evidence.misshapen);
+      }
     }
   }
 }

@@ -1,0 +1,86 @@
+// The `architectures` section of a config: which setting gives which axis of which role. See docs/loading.md.
+#pragma once
+
+#include <lens/sdk/config.hpp>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace lens::layout {
+
+using Names = std::vector<std::string>;
+
+// "attention_bias", which must be set, or "model_type = gpt2 gptj", which must match one of these globs.
+struct Condition {
+  std::string key;
+  Names values;
+};
+
+struct Conditions {
+  std::vector<Condition> when;    // all of them
+  std::vector<Condition> unless;  // none of them
+};
+
+// Each name is a number, a size, or a glob for keys. Products and quotients bind tighter than sums.
+struct Formula {
+  struct Operand {
+    char operation;  // that joins it to what came before
+    std::string name;
+  };
+  std::vector<Operand> operands;
+};
+
+struct Size {
+  Conditions conditions;
+  std::vector<Formula> from;     // any of them may be meant
+  std::vector<Formula> assumed;  // where the config has none of those
+  std::vector<Formula> further;  // may be meant too, but do not give the size by themselves
+  bool may_be_padded = false;
+  bool is_unknown = false;
+};
+
+struct Role {
+  std::string name;
+  std::string example;  // its first module
+  Conditions conditions;
+  std::vector<Formula> shape;  // of the weight. A bias has the first axis.
+  bool is_outside = false;     // of the layers
+  bool may_be_transposed = false;
+  bool is_optional = false;  // one layer may go without it
+};
+
+struct Need {
+  Conditions conditions;
+  Names roles;  // any of them will do
+  Names given;  // if one of these is there
+  bool is_per_module = false;
+};
+
+// The words in the names of tensors that a nested config describes.
+struct Tower {
+  Names words;
+  bool is_main = false;  // also describes what no word claims
+};
+
+struct Wrapper {
+  Conditions conditions;
+  std::string text;
+  bool is_leading = false;
+};
+
+struct Table {
+  std::multimap<std::string, Size, std::less<>> sizes;
+  std::vector<Role> roles;
+  std::multimap<std::string, std::size_t, std::less<>> roles_by_module;
+  std::vector<Need> needs;
+  std::vector<Tower> towers;
+  std::vector<Wrapper> wrappers;
+
+  // Adds to what earlier configs gave.
+  void read(const ConfigNode& section);
+};
+
+// The parts of a text between any of these characters.
+Names split(std::string_view text, std::string_view separators);
+
+}  // namespace lens::layout
