@@ -39,7 +39,8 @@ rules:
       widely, as when BF16 bits are read as F16, or the reverse. Random bytes and a wrong byte order count as huge.
     false_alarms: >-
       Gradients or very small differences that are saved under the weights' names, and integer codes that are stored as
-      floats without their scales. Arrays that are named neither as weights nor after a layer are never judged.
+      floats without their scales. An untrained model that starts with tiny weights, unless its config lies beside it
+      and gives that `initializer_range`. Arrays that are named neither as weights nor after a layer are never judged.
     advice: Check the dtype, the byte order and the scales in the program that wrote or converted the model.
     severity: error
     except: [{tag: [packed, codes]}]
@@ -47,7 +48,7 @@ rules:
     let:
       is_constant: network_matrices >= 2 && network_constant_share >= 0.9
       is_huge: "network_p99 >= (network_matrices >= 16 ? huge_if_deep : network_matrices >= 2 ? huge : huge_if_alone)"
-      is_tiny: network_matrices >= 2 && network_reach < tiny
+      is_tiny: network_matrices >= 2 && network_reach < tiny && !network_is_as_drawn
     # Buffers and optimizer state are listed only if they are damaged too.
     when: >-
       fallback(is_constant || is_huge || is_tiny || network_like_bf16 || (is_bf16 && network_like_f16), 0) &&
@@ -80,8 +81,8 @@ rules:
       allocated and never filled: a shard that was not gathered, or a copy that stopped early.
     false_alarms: >-
       Some layers start at zero and stay there until they are trained. Those known by name are only noted. New heads,
-      and layers that are zero in every block of a live model, are `zero-initialized`. Biases, and norm scales that are
-      stored as offsets from 1, are not judged.
+      layers that are zero in every block of a live model, and the usual zeros of an untrained one are
+      `zero-initialized`. Biases, and norm scales that are stored as offsets from 1, are not judged.
     advice: >-
       Compare with an earlier checkpoint or another copy. If the layer is meant to be zero, list it under `ignore`.
     severity: error
@@ -94,7 +95,7 @@ rules:
       is_initial: >-
         sparsity == 1 && layers > 0 &&
         (zero_layers >= layers || is_zero_start_scale || (is_batch_norm && is_untrained_scale))
-    when: sparsity >= threshold && !is_initial && !fallback(is_new_head, 0)
+    when: sparsity >= threshold && !is_initial && !fallback(is_new_head, 0) && !fallback(is_initial_zero, 0)
     size: sparsity
     message: "{sparsity * 100}% of its {numel} values are zero"
     overrides:
@@ -105,15 +106,16 @@ rules:
       - {match: {tag: zero-start}, severity: info}
 
   zero-initialized:
-    summary: A head, or the same matrix or scale in every layer, is zero, as some are before training
+    summary: A head, a token, or the same matrix or scale in every layer, is zero, as some are before training
     explanation: >-
       Many models start the last matrix or norm scale of each residual branch at zero, and some store norm scales as
       offsets from 1. Damage rarely picks one role in every layer and spares the rest, so this is no `dead-layer`.
-      Neither is the output layer of an untrained model, or a head for a new task whose bias has not learned either.
+      Neither is a head for a new task whose bias has not learned either. An untrained model may also have zeros in its
+      output layers, learned tokens, codebooks and zero convolutions, if no other layer has values in that role.
     false_alarms: None in a model that has not been trained yet.
     advice: If this model was trained, these tensors were frozen or lost in a conversion. Compare with its source.
     severity: info
-    match: {bucket: [kernel, norm_scale]}
+    match: {bucket: [kernel, embedding, norm_scale]}
     except: [{tag: [centered-scale, lora-up, mask]}, {bucket: quant_scale, tag: zero-start}]
     when: sparsity == 1
     message: all values are zero, as they are in a freshly initialized model
@@ -269,7 +271,7 @@ rules:
       The variance is at least `threshold` times the median of its peers. Scales drift with depth, so it must also be
       that far above the trend of the nearest layers, and above the highest peer, unless it is `beyond_doubt` times
       further off the trend. The first and last layer get `end_room` times more. A large matrix without peers is
-      reported if its variance is at least 1, and `threshold` times `lone_room` times that of the median matrix. A layer
+      reported if its variance is at least 1.1, and `threshold` times `lone_room` times that of the median matrix. A layer
       that diverged in training looks like this, and so does one whose quantization scale was lost or applied twice.
     false_alarms: The first or last layer of a stack sometimes has a scale of its own.
     advice: Look at the tensor in earlier checkpoints, or in the model that this one was converted from.
@@ -282,8 +284,9 @@ rules:
         variance >= threshold * peer_variance &&
         (variance_lead >= threshold * (fallback(is_end_layer, 0) ? end_room : 1) ||
          variance_off_trend >= threshold * beyond_doubt)
-      # A matrix with few inputs rightly has large weights.
-      is_odd_alone: lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1, threshold * lone_room * peer_variance)
+      # A matrix with few inputs rightly has large weights, and learned queries start as a standard normal draw.
+      is_odd_alone: >-
+        lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1.1, threshold * lone_room * peer_variance)
     when: >-
       is_float && numel >= least_elements && variance_lead > 0 &&
       (role_count(variance) > 0 ? is_odd_among_peers : is_odd_alone)

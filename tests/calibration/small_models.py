@@ -35,6 +35,7 @@ CAPS = {
 UNSET = dict(vocab_size=1024, head_dim=16, num_key_value_heads=2, prediction_length=8, n_routed_experts=8)
 UNSET |= dict(n_shared_experts=1, num_experts_per_tok=2, in_channels=32, out_channels=32, patch_size=2, sample_size=16)
 UNSET |= dict(latent_channels=4, text_encoder_dim=64, text_encoder_1_dim=64, conditioning_dim=64, caption_channels=64)
+UNSET |= dict(projector_scale_factors=[1.0])
 PIPELINES = ["DDPM", "DiT", "Flux", "PixArtAlpha", "StableDiffusion", "StableDiffusion3", "StableDiffusionXL", "Wan"]
 TASKS = ["IMAGE_TEXT_TO_TEXT", "SEQ_TO_SEQ_CAUSAL_LM", "SPEECH_SEQ_2_SEQ", "MASKED_LM", "CAUSAL_LM", "CTC"]
 TASKS += ["OBJECT_DETECTION", "IMAGE_CLASSIFICATION", "PRETRAINING"]
@@ -68,7 +69,7 @@ def shrunk(settings: Settings, divisor: int, depth: int | None, heads: int | Non
 def completed(settings: Settings) -> Settings:
     """Fills in what has no default, and leaves the tables of layers for the library to derive."""
     return {
-        key: completed(value) if isinstance(value, dict) else UNSET.get(key) if value is None else value
+        key: completed(value) if isinstance(value, dict) else UNSET.get(key, value) if value in (None, []) else value
         for key, value in settings.items()
         if not re.search(r"per_layer_config|layer_types$|layers_block_type", str(key))
     }

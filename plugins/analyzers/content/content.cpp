@@ -3,6 +3,7 @@
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
 #include <lens/vocabulary/tags.hpp>
+#include <unordered_set>
 
 #include "duplicates.hpp"
 #include "hash.hpp"
@@ -11,6 +12,17 @@
 
 namespace lens::content {
 namespace {
+
+std::string_view module_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().rfind('.') + 1); }
+
+std::unordered_set<std::string_view> modules_with_zero_matrix(const Checkpoint& checkpoint) {
+  std::unordered_set<std::string_view> modules;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (tensor.bucket() == bucket::kernel && checkpoint.metric(tensor, "sparsity") == 1.0)
+      modules.insert(module_of(tensor));
+  }
+  return modules;
+}
 
 class Content {
  public:
@@ -22,7 +34,7 @@ class Content {
   static AnalyzerSpec spec() {
     return {.id = "content",
             .description = "A hash of each tensor's content, and weights that share one",
-            .uses = {"nan_count"},
+            .uses = {"nan_count", "sparsity"},
             .tags = {tag::mask},
             .flags = LENS_ANALYZER_HASHES};
   }
@@ -63,6 +75,12 @@ class Content {
     // What is kept beside a model may repeat it.
     const std::vector<Member> members = checkpoint.members();
     std::erase_if(weights_, [&](const Weight& weight) { return members[weight.index].is_side(); });
+    // While its matrix is still zero, a bias holds what a formula gave it, which is the same in every layer.
+    const std::unordered_set<std::string_view> idle = modules_with_zero_matrix(checkpoint);
+    std::erase_if(weights_, [&](const Weight& weight) {
+      const Tensor& tensor = checkpoint.tensors()[weight.index];
+      return tensor.bucket() == bucket::bias && idle.contains(module_of(tensor));
+    });
     std::sort(weights_.begin(), weights_.end());
     std::vector<EqualTensors> sets;
     for (auto first = weights_.begin(), end = first; first != weights_.end(); first = end) {

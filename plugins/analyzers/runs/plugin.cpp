@@ -55,7 +55,7 @@ class Runs {
                 {"first_far_index", "Index of the first value in far_count", LENS_METRIC_INDEX},
                 {"last_far_index", "Index of the last value in far_count", LENS_METRIC_INDEX},
             },
-        .uses = {"sparsity", "nan_count", "inf_count", "is_new_head"},
+        .uses = {"sparsity", "nan_count", "inf_count", "is_new_head", "is_initial_zero"},
         .tags = {tag::mask, tag::packed, tag::zero_start, tag::lora_up, tag::centered_scale}};
   }
 

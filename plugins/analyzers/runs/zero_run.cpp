@@ -78,7 +78,8 @@ class Expectations {
     for (const char* tag : {tag::zero_start, tag::lora_up, tag::centered_scale, tag::mask, tag::packed}) {
       if (tensor.has_tag(tag)) return false;
     }
-    if (checkpoint_.metric(tensor, "is_new_head") == 1.0) return false;
+    if (checkpoint_.metric(tensor, "is_new_head") == 1.0 || checkpoint_.metric(tensor, "is_initial_zero") == 1.0)
+      return false;
     const Count& role = roles_.at(tensor.role());
     const bool starts_at_zero = is_model_live_ && role.live == 0 && role.zero > 1;
     return !starts_at_zero;

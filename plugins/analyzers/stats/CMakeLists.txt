@@ -3,5 +3,6 @@ lens_plugin_library(lens_stats
     tally.cpp
   LIBRARIES PkgConfig::hwy)
 lens_bundled_plugin(stats
-  SOURCES binning.cpp network.cpp new_head.cpp peer_ratios.cpp peers.cpp stats.cpp summaries.cpp trend.cpp zero_starts.cpp
-  LIBRARIES lens_stats)
+  SOURCES binning.cpp initial_zeros.cpp network.cpp peer_ratios.cpp peers.cpp stats.cpp summaries.cpp trend.cpp
+    untrained.cpp zero_starts.cpp
+  LIBRARIES json_walk lens_stats)

@@ -11,10 +11,12 @@ void set_trends(Checkpoint& checkpoint);
 void compare_with_peers(Checkpoint& checkpoint, Peers& peers);
 // Sets the `network_` metrics of every floating tensor.
 void measure_networks(Checkpoint& checkpoint, const Peers& peers);
-// Sets `is_new_head` for every matrix that is all zeros.
-void find_new_heads(Checkpoint& checkpoint);
+// Sets `is_new_head` for every matrix that is all zeros, and `is_initial_zero` for embeddings and norm scales too.
+void find_initial_zeros(Checkpoint& checkpoint);
 // Sets `zero_layers`, `is_untrained_scale` and `is_zero_start_scale` for every tensor that is all zeros.
 void find_zero_starts(Checkpoint& checkpoint, Peers& peers);
+
+bool is_untrained(const Checkpoint& checkpoint);
 
 inline std::string_view module_of(const Tensor& tensor) {
   return tensor.name().substr(0, tensor.name().rfind('.') + 1);

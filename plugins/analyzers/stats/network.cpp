@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <lens/vocabulary/metadata.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "checkpoint_metrics.hpp"
+#include "lib/json_walk/json.hpp"
 
 namespace lens::stats {
 namespace {
@@ -77,6 +80,29 @@ bool is_named_after_its_file(const Checkpoint& checkpoint, const Tensor& tensor)
   return name == file.substr(0, file.find('.')) || name == path.substr(path.rfind('/') + 1);
 }
 
+// The standard deviations that the configs, and those nested in them, say that new matrices are drawn with.
+std::set<double> initializer_ranges(const Checkpoint& checkpoint) {
+  std::set<double> ranges;
+  for (const Document& document : checkpoint.documents()) {
+    if (document.name != document_name::config) continue;
+    const json_walk::Json config = json_walk::Json::parse(document.json);
+    for (std::vector<const json_walk::Json*> left{&config}; !left.empty();) {
+      const json_walk::Json& value = *left.back();
+      left.pop_back();
+      if (const double range = value.number().value_or(0); value.key() == "initializer_range" && range > 0)
+        ranges.insert(range);
+      for (const json_walk::Json& member : value.members()) left.push_back(&member);
+    }
+  }
+  return ranges;
+}
+
+// The 99th percentile of a normal draw is 2.6 standard deviations, and less if its tails are cut off.
+bool is_drawn_with_one_of(const std::set<double>& ranges, double p99) {
+  const auto range = ranges.lower_bound(p99 / 3);
+  return range != ranges.end() && *range <= p99 / 1.5;
+}
+
 Measures measures_of(Network& network) {
   const auto count = static_cast<double>(network.p99s.size());
   return {count, median(network.p99s), std::ranges::max(network.p99s), median(network.octaves),
@@ -120,6 +146,7 @@ void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
     const auto own = apart.find(top_level_of(peers.original_of(tensor)));
     return own == apart.end() ? of_whole : own->second;
   };
+  const std::set<double> ranges = initializer_ranges(checkpoint);
   double model_peak = NAN;
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (tensor.in_global() && checkpoint.metric(tensor, "nan_count"))
@@ -135,6 +162,7 @@ void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
     checkpoint.set_metric(tensor, "network_constant_share", measures.constant_share);
     checkpoint.set_metric(tensor, "network_reach",
                           measures.has_even_scale() ? measures.peak_p99 : std::max(model_peak, measures.peak_p99));
+    checkpoint.set_metric(tensor, "network_is_as_drawn", is_drawn_with_one_of(ranges, measures.p99) ? 1 : 0);
     checkpoint.set_metric(tensor, "network_like_bf16", measures.is_like_bf16() ? 1 : 0);
     checkpoint.set_metric(tensor, "network_like_f16", measures.is_like_f16() ? 1 : 0);
   }

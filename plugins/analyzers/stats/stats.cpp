@@ -67,12 +67,16 @@ class Stats {
                 {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
                 {"is_new_head", "Of a matrix of zeros: 1 if it is an output layer that was started so, else 0",
                  counted},
+                {"is_initial_zero", "Of zeros: 1 if the model is untrained, and may well start with them, else 0",
+                 counted},
                 {"network_matrices", "Number of weight matrices in the tensor's network", counted},
                 {"network_p99", "Median of those matrices' p99_abs"},
                 {"network_peak_p99", "Largest of those matrices' p99_abs"},
                 {"network_octaves", "Median of those matrices' octaves"},
                 {"network_constant_share", "Share of those matrices that hold a single value"},
                 {"network_reach", "network_peak_p99, or the whole model's if this network has collapsed", derived},
+                {"network_is_as_drawn", "1 if those matrices have the scale of the config's initializer_range",
+                 derived | counted},
                 {"network_like_bf16", "1 if those matrices look like BF16 bits that are read as F16",
                  derived | counted},
                 {"network_like_f16", "1 if those matrices look like F16 bits that are read as BF16", derived | counted},
@@ -97,7 +101,8 @@ class Stats {
                 {"median_layer_norm", "Median of the tensors' L2 norms", of_group | headline},
                 {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", of_group},
             },
-        .tags = {tag::zero_start, tag::mask, tag::packed, tag::codes, tag::unknown_kind}};
+        .tags = {tag::zero_start, tag::mask, tag::packed, tag::codes, tag::unknown_kind, tag::variance,
+                 tag::branch_input}};
   }
 
   void update(State& slab, const Block& block) {
@@ -137,7 +142,7 @@ class Stats {
   void finish_checkpoint(Checkpoint& checkpoint) const {
     summarize(tally_, checkpoint);
     set_trends(checkpoint);
-    find_new_heads(checkpoint);
+    find_initial_zeros(checkpoint);
     Peers peers(checkpoint);
     measure_networks(checkpoint, peers);
     compare_with_peers(checkpoint, peers);

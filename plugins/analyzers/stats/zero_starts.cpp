@@ -16,14 +16,14 @@ void find_zero_starts(Checkpoint& checkpoint, Peers& peers) {
     const Sample bucket = peers.of_bucket(tensor, "sparsity");
     // All norm scales of a healthy model may be zero, but not most of its matrices.
     const bool is_model_live = tensor.rank() == 1 ? has_live_weight : bucket.median() < nearly_all;
-    const bool is_untrained =
+    const bool are_constant =
         is_model_live && tensor.rank() == 1 && bucket.size() > 2 && peers.of_bucket(tensor, "std").max() == 0;
     // Scales that are offsets from 1 all start at zero. In a ResNet, one in each block does, which is over a quarter.
-    const bool are_many_zero = bucket.min() == 1 || bucket.quantile(0.75) - bucket.quantile(0.25) == 1;
+    const bool are_many_zero = bucket.quantile(0.75) == 1;
     const std::size_t layers = is_model_live && role.min() == 1 ? role.size() + 1 : 0;
     checkpoint.set_metric(tensor, "zero_layers", static_cast<double>(layers));
-    checkpoint.set_metric(tensor, "is_untrained_scale", is_untrained ? 1 : 0);
-    checkpoint.set_metric(tensor, "is_zero_start_scale", is_untrained && are_many_zero ? 1 : 0);
+    checkpoint.set_metric(tensor, "is_untrained_scale", are_constant ? 1 : 0);
+    checkpoint.set_metric(tensor, "is_zero_start_scale", are_constant && are_many_zero ? 1 : 0);
   }
 }
 

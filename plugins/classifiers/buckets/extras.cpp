@@ -56,6 +56,7 @@ bool is_absent_parameter(const Subject& subject) {
   if (subject.has_filled_sibling) return false;
   if (subject.leaf.any(bias)) return subject.module->has_filled_weight || subject.module->weight_rank >= 2;
   // Sharded training flattens what it leaves behind.
+  if (subject.leaf.any(token) && subject.tensor.rank() == 3) return true;
   return subject.tensor.rank() >= 2 && subject.is_beside_matrices &&
          !subject.anywhere.any(attention, mlp, embedding, head, adapter);
 }

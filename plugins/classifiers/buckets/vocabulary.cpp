@@ -91,7 +91,7 @@ constexpr Entry entries[] = {
     {buffer,
      "inv_freq freqs rope_factors position_ids cos_cached sin_cached cos_cache sin_cache =pe =weight_u =u =vector_u "
      "extra_state alphas_cumprod =betas =sigmas mel_filters relative_coords_table cluster_size embed_avg "
-     "=float_tensor"},
+     "=float_tensor =weight_integer =weight_scaling_factor"},
     {statistic,
      "running_mean running_var running_variance moving_mean moving_var moving_variance batch_stats "
      "num_batches_tracked"},
