@@ -59,7 +59,7 @@ rules:
     explanation: >
       The index or metadata lists it, and the file that it points to does not hold it. The files come from different
       saves, one shard overwrote another, or a rank left out its part. In HDF5 and Orbax, chunks of the weight were never
-      written, and loaders read a fill value.
+      written, and loaders read a fill value. A glob under `require` in the config promises a tensor too.
     advice: Fetch the index and every shard from one and the same save.
 
   unlisted-tensor:

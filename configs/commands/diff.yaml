@@ -116,3 +116,76 @@ rules:
     explanation: Under --headers-only, nothing shows whether the values survived the change.
     advice: Run without --headers-only to compare the values, or pass --allow cast.
     severity: warning
+
+  config-changed:
+    reported: true
+    commands: [diff]
+    summary: A setting that alters the model's outputs differs from the base's
+    explanation: >-
+      The two have other values in config.json, adapter_config.json or a GGUF header, so even equal weights give other
+      outputs. A converter or an older library often drops rope settings, or changes the activation or an epsilon.
+    false_alarms: A key that the model's code does not read, or reads only in training.
+    advice: "Copy the base's value, unless the change is intended. List keys that do not matter under `diff: keys: ignore:`."
+    severity: warning
+
+# The keys of a model's config. Any key that is not listed here is a setting.
+diff:
+  keys:
+    ignore: [
+      # Who saved it, where and how
+      "_*", "*_version", "*.js_config", "*name_or_path", "*_path", "*_dir", "*_url", "*_file", name, model_name, revision,
+      architectures, auto_map, auto_mapping, custom_pipelines, transformers_weights, pretrained_cfg, "unsloth*",
+      "*_config.model_type", dtype, torch_dtype, "*quantization_config", quantization, compression_config,
+      # What may be secret
+      "*secret*", "*password*", "*passwd*", "*api_key*", "*apikey*", "*credential*", token, hf_token, "*access_token",
+      "*auth_token",
+      # How it is run
+      use_cache, cache_implementation, "*attn_implementation", "use_flash_att*", "return_dict*", output_attentions,
+      output_hidden_states, output_scores, output_past, output_router_logits, torchscript, use_bfloat16, tf_legacy_loss,
+      "chunk_size_*", pretraining_tp, num_logits_to_keep, "base_model_*_plan", inference_mode, task_type,
+      # Training
+      "*dropout", "*dropout_p*", "*dropout_rate", "dropout_*", "*pdrop", "*layerdrop", "*drop_rate", "drop_path*",
+      "*droppath", drop_connect_rate, "*initializer*", "init_*", "*_init", "*_init_*", "*gradient_checkpointing*",
+      "*_loss", "*_loss_*", "loss_*", "*_cost", label_smoothing, "mask_time_*", "mask_feature_*", apply_spec_augment,
+      "*jitter_noise", ctc_zero_infinity, seed, loftq_config, eva_config, corda_config,
+      # Labels
+      id2label, label2id, label_names, problem_type, finetuning_task, tokenizer_class, processor_class,
+      # Generation
+      "*bos_token_id", "*eos_token_id", pad_token_id, sep_token_id, decoder_start_token_id, task_specific_params, prefix,
+      max_length, min_length, max_new_tokens, do_sample, early_stopping, "num_beam*", num_return_sequences, temperature,
+      top_p, typical_p, "*_penalty", "*no_repeat_ngram_size", bad_words_ids, "*suppress_tokens", forced_decoder_ids,
+      remove_invalid_values, top_k,
+      # GGUF
+      "general.**", "tokenizer.**", "split.**", "quantize.**",
+    ]
+    keep: [
+      general.architecture, tokenizer.ggml.model, tokenizer.ggml.pre, tokenizer.ggml.add_bos_token, _class_name,
+      token_dropout, lambda_init,
+    ]
+    derived: [
+      rope_scaling, rope_parameters, "*_config", "*head_dim", "*_size", "*_sizes", "*_dim", "num_*", n_inner, "*_types",
+      hidden_activation, out_features, out_indices,
+    ]
+    unordered: [target_modules, target_parameters, exclude_modules, modules_to_save, layers_to_transform]
+    moved:
+      - {from: '(^|\.)(rotary_emb_base|global_rope_theta)$', to: '\1rope_theta'}
+      - {from: '(^|\.)(rope_local_base_freq|local_rope_theta)$', to: '\1sliding_attention.rope_theta'}
+      - {from: '(^|\.)rotary_pct$', to: '\1partial_rotary_factor'}
+      - {from: '(^|\.)rope_parameters\.full_attention\.', to: '\1rope_parameters.'}
+      - {from: '(^|\.)rope_parameters\.type$', to: '\1rope_type'}
+      - {from: '(^|\.)rope_parameters\.', to: '\1'}
+      - {from: '(^|\.)rope_scaling\.type$', to: '\1rope_type'}
+      - {from: '(^|\.)rope_scaling\.', to: '\1'}
+      - {from: '(^|\.)scale_decoder_outputs$', to: '\1tie_word_embeddings'}
+      - {from: '^text_config\.', to: ''}
+    defaults:
+      - {match: [rope_type, "rope_*.type"], is: [default, mrope, axial]}
+      - {match: ["rope_*.**.factor", rope.scaling.factor], is: [1]}
+      - {match: [rope_theta, rope_parameters.rope_theta], is: [10000], nested: false}
+      - {match: [tie_word_embeddings], is: [true], nested: false}
+      - {match: [sliding_window, "*_softcapping", clip_qkv], nested: false}
+      - {match: [use_rslora, use_dora, fan_in_fan_out], is: [false]}
+      - {match: ["rank_pattern.**", "alpha_pattern.**"]}
+      - {match: rope.freq_base, is: [10000]}
+      - {match: rope.scaling.type, is: [none]}
+      - {match: ["*.attention.sliding_window", "*.*_softcapping"], is: [0], nested: false}

@@ -1,4 +1,5 @@
 # The findings of `lens logits`. Its limits are flags, or keys of a config's `logits:` section.
+require: false  # its inputs are no models
 rules:
   top1-disagreement:
     commands: [logits]

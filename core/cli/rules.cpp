@@ -53,13 +53,19 @@ std::vector<std::string> analyzers_of(const Rule& rule, const Judge& judge) {
   for (const Definition& definition : rule.definitions) words += ' ' + definition.expression.value;
   if (rule.at) words += ' ' + rule.at->value;
   std::ranges::replace_if(
-      words, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_'; }, ' ');
+      words, [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; }, ' ');
   const std::vector<std::string> names = split(words, ' ');
   std::vector<std::string> ids;
   for (const Metric& metric : judge.metrics()) {
     if (contains(names, metric.name) && !contains(ids, metric.analyzer)) ids.push_back(metric.analyzer);
   }
   return ids;
+}
+
+std::vector<std::string> required_globs(const Judge& judge) {
+  std::vector<std::string> globs;
+  for (const Requirement& required : judge.requirements()) globs.push_back(required.glob.pattern());
+  return globs;
 }
 
 void write_definition(const Rule& rule, const Judge& judge, Screen& screen) {
@@ -71,6 +77,7 @@ void write_definition(const Rule& rule, const Judge& judge, Screen& screen) {
   add("measured by", rule.reported
                          ? (rule.origin.is_bundled() ? "the plugins that read the checkpoint" : rule.origin.file)
                          : joined(analyzers_of(rule, judge), ", "));
+  if (rule.id == rule_id::missing_tensor) add("require", joined(required_globs(judge)));
   add("commands", joined(rule.commands, ", "));
   if (rule.when) add("applies to", described(rule.match));
   if (!rule.except.empty()) add("except", described(rule.except));
@@ -101,7 +108,7 @@ void explain(const Rule& rule, const Judge& judge, Screen& screen) {
   write_definition(rule, judge, screen);
 }
 
-void write_list(const std::vector<Rule>& rules, Screen& screen) {
+void write_list(const std::vector<Rule>& rules, const Judge& judge, Screen& screen) {
   std::vector<Row> rows;
   for (const Rule& rule : rules) {
     rows.push_back({{rule.id, Colour::bold},
@@ -110,6 +117,7 @@ void write_list(const std::vector<Rule>& rules, Screen& screen) {
   }
   screen.table(rows, "l");
   screen.line();
+  if (!judge.requirements().empty()) screen.paragraph("Required tensors: " + joined(required_globs(judge)), 0);
   screen.line({"`lens rules ID` explains a rule."});
 }
 
@@ -117,6 +125,7 @@ void write_rules_json(const std::vector<Rule>& rules, const Judge& judge, JsonWr
   json.begin_object();
   json.key("schema").integer(1);
   json.key("command").text("rules");
+  json.key("require").texts(required_globs(judge), JsonWriter::Style::compact);
   json.key("rules").begin_array();
   for (const Rule& rule : rules) {
     json.begin_object();
@@ -166,7 +175,7 @@ ExitCode list_rules(const Arguments& arguments, Registry& registry, const Contex
   if (arguments.has("json")) {
     write_rules_json(rules, judge, JsonWriter(out));
   } else if (arguments.operands().empty()) {
-    write_list(rules, screen);
+    write_list(rules, judge, screen);
   } else {
     explain(rules.front(), judge, screen);
   }

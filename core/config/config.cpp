@@ -90,12 +90,27 @@ void prepend(const Node& list, Item (*read)(const Node&), std::vector<Item>& ite
   for (const Node& node : list.items()) at = items.insert(at, read(node)) + 1;
 }
 
-void read_plugin_rules(const Plugin& plugin, const char* yaml, Config& config) {
+void read_required(const Node& list, std::vector<Requirement>& required) {
+  for (const Node& item : list.items()) {
+    const auto is_same = [&](const Requirement& known) { return known.glob.pattern() == item.text(); };
+    if (item.text().empty()) throw item.error("an entry of 'require' is empty. Remove it.");
+    if (std::ranges::none_of(required, is_same)) required.push_back({Glob(item.text()), item.origin});
+  }
+}
+
+// A `command` may also bring the defaults of its own section, and `require: false` if its inputs are no models.
+void read_plugin_rules(const Plugin& plugin, const char* yaml, Config& config, const char* command = nullptr) {
   if (yaml == nullptr) return;
   try {
     const Node root = parse_yaml(yaml, "plugin " + plugin.id);
-    root.allow_keys({"version", "rules"});
+    std::vector<std::string> keys{"version", "rules"};
+    if (command != nullptr) keys.insert(keys.end(), {command, "require"});
+    root.allow_keys(keys);
     if (const Node* rules = root.find("rules")) read_rules(*rules, config);
+    if (command == nullptr) return;
+    if (const Node* section = root.find(command)) config.sections.push_back(*section);
+    if (const Node* applies = root.find("require"); applies != nullptr && !applies->boolean())
+      config.commands_without_models.emplace_back(command);
   } catch (const Error& error) {
     throw plugin.fault(error);
   }
@@ -109,11 +124,15 @@ class Loader {
     apply(std::string(structure_config), nullptr);
     applied_.clear();
     for (const CommandOffer* command : registry_.commands())
-      read_plugin_rules(*command->plugin, command->table.rules_yaml, config_);
+      read_plugin_rules(*command->plugin, command->table.rules_yaml, config_, command->table.id);
     apply(name, nullptr);
     check_rule_references(config_);
     check_commands_of_rules();
     check_tags(config_, registry_);
+    if (!config_.required.empty() && !config_.find_rule(rule_id::missing_tensor)->enabled) {
+      throw config_.required.front().origin.error(
+          "'require' would have no effect, since the rule 'missing-tensor' is off. Turn it on, and use 'ignore'.");
+    }
     return std::move(config_);
   }
 
@@ -152,7 +171,7 @@ class Loader {
   void read_document(const Node& root) {
     if (root.kind == Node::Kind::null) throw root.error("the config is empty. Write at least 'version: 1'.");
     std::vector<std::string> keys{"version", "extends", "inputs",   "fail_on", "analyzers",
-                                  "buckets", "rules",   "explains", "ignore"};
+                                  "buckets", "rules",   "explains", "ignore",  "require"};
     std::vector<std::string> sections = command_ids(true);
     for (const AnalyzerOffer* analyzer : registry_.analyzers()) {
       if (analyzer->table.section != nullptr) sections.emplace_back(analyzer->table.section);
@@ -179,6 +198,7 @@ class Loader {
     if (const Node* rules = root.find("rules")) read_rules(*rules, config_);
     if (const Node* explains = root.find("explains")) read_explains(*explains, config_);
     if (const Node* ignore = root.find("ignore")) prepend(*ignore, read_ignore, config_.ignore);
+    if (const Node* required = root.find("require")) read_required(*required, config_.required);
     for (const Node& entry : root.entries()) {
       if (contains(sections, entry.key)) config_.sections.push_back(entry);
     }

@@ -86,6 +86,11 @@ struct BucketOverride {
   Origin origin = {};
 };
 
+struct Requirement {
+  Glob glob;
+  Origin origin;
+};
+
 struct AnalyzerChoice {
   const AnalyzerOffer* offer;
   SettingValues options;
@@ -100,6 +105,8 @@ struct Config {
   std::vector<BucketOverride> buckets;
   std::vector<Rule> rules;
   std::vector<Ignore> ignore;
+  std::vector<Requirement> required;
+  std::vector<std::string> commands_without_models;  // whose inputs `require` is not about
   Baseline baseline;
   std::vector<Node> sections;  // that belong to plugins, those of extended configs first
 

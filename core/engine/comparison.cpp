@@ -24,6 +24,8 @@ Comparison::Comparison(Input& base, Input& other, const AnalyzerOffer& analyzer,
                        std::span<const lens_pair* const> pairs, std::uint32_t flags, Run& run)
     : base_(base), other_(other), run_(run) {
   fill_abi();
+  (flags & LENS_COMPARE_ANALYZE_BASE) != 0 ? base.use_as_subject() : base.use_as_base();
+  other.use_as_subject();
   for (const lens_pair* pair : pairs) add_pair(widened(pair));
   const bool for_rules = (flags & LENS_COMPARE_FOR_RULES) != 0;
   const AnalyzerSet analyzers(choices_for(analyzer, run.config, for_rules));
@@ -45,6 +47,13 @@ void Comparison::add_pair(const lens_pair& pair) {
   }
   base_.require(pair.base);
   other_.require(pair.other);
+  std::uint32_t prefix_bytes = 0;
+  if (pair.other != unknown) {
+    other_.add_other_name(view(pair.name));
+    const Tensor& stored = other_.tensor(other_.checkpoint().roots_of(pair.other).front());
+    if (view(pair.name).starts_with(std::string_view(stored.name).substr(0, stored.prefix_bytes)))
+      prefix_bytes = stored.prefix_bytes;
+  }
   scans_.push_back({{pair.base, pair.other}, copied(pair.argument)});
   rows_.tensors.push_back({.name = copied(pair.name),
                            .dtype_name = seen.dtype_name,
@@ -56,6 +65,7 @@ void Comparison::add_pair(const lens_pair& pair) {
                            .role = rows_.intern(seen.role),
                            .tags = rows_.intern(seen.tags),
                            .layer = seen.layer,
+                           .prefix_bytes = prefix_bytes,
                            .in_global = seen.in_global});
 }
 
@@ -86,7 +96,7 @@ void Comparison::set_metric(std::size_t pair, std::string_view name, double valu
 
 void Comparison::judge() {
   if (std::exchange(is_judged_, true)) throw plugin_error("a comparison is judged twice");
-  run_.judge.judge_pairs(rows_, other_.own_findings());
+  run_.judge.judge_pairs(rows_, other_.checkpoint());
   for (const Finding& finding : rows_.findings) {
     for (const std::string& name : finding.tensors) reported_.emplace(finding.rule, name);
   }

@@ -28,6 +28,7 @@ std::string why_idle(const Rule& rule, Scope scope, bool headers_only) {
     for (const RuleCoverage& coverage : checkpoint.rule_coverage) {
       if (coverage.rule != rule.id) continue;
       was_applied = true;
+      if (total.lacking.empty()) total.lacking = coverage.lacking;
       total.evaluated += coverage.evaluated;
       total.not_evaluated += coverage.not_evaluated;
     }
@@ -35,6 +36,8 @@ std::string why_idle(const Rule& rule, Scope scope, bool headers_only) {
   if (total.evaluated > 0 || std::ranges::any_of(scope, lacks_names)) return "";
   if (!was_applied) return "it needs metrics of a pair of tensors, and none were compared. Check its 'commands'";
   if (total.not_evaluated == 0) return "it matches none of the selected tensors. Check its 'match' against `lens tree`";
+  if (!total.lacking.empty())
+    return "its metadata has no number " + total.lacking + ". Correct the name, use fallback()";
   if (headers_only) return "it needs values, which this run did not read. Read the weights";
   if (std::ranges::any_of(scope, has_error)) return "";
   return "its condition was undefined on every tensor that it matches. Check its metrics or use fallback()";
@@ -49,6 +52,11 @@ void check_scope(Scope scope, const Report& report, const Judge& judge, const Se
         rule->match.empty() || !rule->match.front().origin.is_users() ? rule->when->origin : rule->match.front().origin;
     scope.back().add_failure(
         origin.error(fmt::format("it judged nothing in {}: {}, or give it 'optional: true'.", subject, cause)));
+  }
+  for (const auto& [glob, origin] : judge.requirements()) {
+    if (!std::ranges::all_of(scope, &Checkpoint::is_side) || !is_dead(glob, scope)) continue;
+    scope.back().add_failure(origin.error(fmt::format(
+        "'{}' is required, and there is no model in {}. Name the model, or its folder.", glob.pattern(), subject)));
   }
   for (const Glob& glob : selection.include) {
     if (!is_dead(glob, scope)) continue;

@@ -110,7 +110,12 @@ ScanSide Input::begin_pass(bool analyze) {
   return {checkpoint_, analyze && !std::exchange(is_analyzed_, true) ? &run_.analyzers : nullptr};
 }
 
+void Input::add_other_name(std::string_view name) {
+  if (!run_.judge.requirements().empty()) other_names_.emplace_back(name);
+}
+
 void Input::analyze() {
+  use_as_subject();
   run_.judge.expect_analysis();
   if (run_.headers_only || begin_pass(true).analyzers == nullptr) return;
   scan(checkpoint_, run_.analyzers, run_.workers());
@@ -129,7 +134,7 @@ void Input::conclude() {
   if (!checkpoint_.open) return;
   if (run_.headers_only) scan_headers(checkpoint_, run_.analyzers, run_.workers());
   if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, run_.analyzers);
-  run_.judge.judge(checkpoint_);
+  run_.judge.judge(checkpoint_, is_subject_ || !is_base_, std::exchange(other_names_, {}));
   refuse_placeholders();
   checkpoint_.close();
   infos_.clear();
@@ -145,6 +150,7 @@ void Input::add_verdicts(Checkpoint& pairs) {
       known.push_back(more);
       continue;
     }
+    if (same->lacking.empty()) same->lacking = more.lacking;
     same->evaluated += more.evaluated;
     same->not_evaluated += more.not_evaluated;
   }

@@ -24,7 +24,12 @@ class Input {
   // For a pass that is about to start. Analysis happens at most once, however often it is asked for.
   ScanSide begin_pass(bool analyze);
 
-  [[nodiscard]] const std::vector<Finding>& own_findings() const { return checkpoint_.findings; }
+  // These say what the config's `require` is about: not a checkpoint that only serves as the base of comparisons.
+  void use_as_base() { is_base_ = true; }
+  void use_as_subject() { is_subject_ = true; }
+  void add_other_name(std::string_view name);
+
+  [[nodiscard]] const Checkpoint& checkpoint() const { return checkpoint_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   void add_verdict(Finding finding) { verdicts_.findings.push_back(std::move(finding)); }
   // Takes the findings and the rule coverage of a judged comparison.
@@ -55,6 +60,9 @@ class Input {
   std::optional<Released> released_;
   std::deque<lens_tensor_info> infos_;
   std::vector<std::string> needed_placeholders_;
+  std::vector<std::string> other_names_;
+  bool is_base_ = false;
+  bool is_subject_ = false;
   bool is_analyzed_ = false;
   lens_input abi_;
 };

@@ -48,8 +48,9 @@ struct RuleCoverage {
   std::string rule;
   std::size_t evaluated = 0;
   std::size_t not_evaluated = 0;
-  bool is_added = false;  // by the user's config
-  bool is_users = false;  // the user wrote its `when` or its `match`
+  bool is_added = false;     // by the user's config
+  bool is_users = false;     // the user wrote its `when` or its `match`
+  std::string lacking = {};  // names the metadata for lack of which it judged nothing
 };
 
 struct Checkpoint {

@@ -119,25 +119,40 @@ Condition::Variable& Condition::resolve(const std::string& name, const std::stri
   if (!argument.empty()) {
     if (!statistic)
       throw origin.error(fmt::format("unknown function '{}'.{}", name, suggestion(name, PeerStatistic::names())));
-    variable.load = [statistic, metric = metric_named(argument, origin, {})](const Tensor& tensor, Peers& peers) {
-      return peers.value(*statistic, metric, tensor);
+    variable.load = [statistic, metric = metric_named(argument, origin, {})](const Tensor& tensor,
+                                                                             Surroundings& around) {
+      return around.peers.value(*statistic, metric, tensor);
     };
   } else if (statistic) {
     throw origin.error(fmt::format("'{0}' needs a metric. Write it like {0}(std).", name));
   } else if (property != properties.end()) {
-    variable.load = [property](const Tensor& tensor, Peers&) { return property->of(tensor); };
+    variable.load = [property](const Tensor& tensor, Surroundings&) { return property->of(tensor); };
+  } else if (names_metadata(name)) {
+    variable.is_metadata = true;
+    variable.load = [name](const Tensor& tensor, Surroundings& around) { return around.metadata.number(name, tensor); };
   } else {
-    std::vector<std::string> others;
+    std::vector<std::string> others = plain_metadata_names();
     for (const Variable& other : variables_) {
       if (!other.load) others.push_back(other.name);
     }
     for (const Property& other : properties) others.emplace_back(other.name);
-    variable.load = [metric = metric_named(name, origin, others)](const Tensor& tensor, Peers&) {
+    variable.load = [metric = metric_named(name, origin, others)](const Tensor& tensor, Surroundings&) {
       return metric < tensor.metrics.size() ? tensor.metrics[metric] : NAN;
     };
   }
-  variable.is_metric = property == properties.end();
+  variable.is_metric = property == properties.end() && !variable.is_metadata;
   return variables_.emplace_back(std::move(variable));
+}
+
+// `std.max` and `stats.std` are mistaken metrics.
+bool Condition::names_metadata(const std::string& name) const {
+  const std::string first = name.substr(0, name.find('.'));
+  if (first == name && !contains(plain_metadata_names(), name)) return false;
+  return !position_of(metrics_, first) && std::ranges::none_of(registry_.analyzers(), [&](const AnalyzerOffer* offer) {
+    return std::ranges::any_of(metrics_of(offer->table), [&](const Metric& metric) {
+      return name == metric.name || name == metric.analyzer + '.' + metric.name;
+    });
+  });
 }
 
 std::size_t Condition::metric_named(const std::string& name, const Origin& origin, std::vector<std::string> others) {
@@ -155,6 +170,8 @@ std::size_t Condition::metric_named(const std::string& name, const Origin& origi
   }
   for (const Metric& metric : metrics_) others.push_back(metric.name);
   std::string remedy = suggestion(name, others);
+  if (!nearest(name, others))
+    remedy.insert(0, " Metadata has a dot in its name, as in config.hidden_size or metadata.iteration.");
   if (origin.is_users() && !rule_.origin.is_users())
     remedy += fmt::format(" Or define it under 'let': `lens rules {}` shows the names that the rule has.", rule_.id);
   throw origin.error(fmt::format("unknown metric '{}'.{}", name, remedy));
@@ -209,7 +226,7 @@ bool Condition::apply_overrides(const Tensor& tensor, Severity& severity) {
   return enabled;
 }
 
-Evaluation Condition::evaluate(const Tensor& tensor, Peers& peers) {
+Evaluation Condition::evaluate(const Tensor& tensor, Surroundings& around) {
   using Result = Evaluation::Result;
   Severity severity = rule_.severity;
   if ((!rule_.match.empty() && !any_fits(rule_.match, tensor)) || any_fits(rule_.except, tensor) ||
@@ -218,12 +235,13 @@ Evaluation Condition::evaluate(const Tensor& tensor, Peers& peers) {
   }
   // Not even the shape of a lost tensor need be known.
   if (tensor.state == TensorState::lost) return {Result::not_evaluated};
-  load(tensor, peers);
+  load(tensor, around);
   const double fires = verdict();
   // What was not measured has not passed, whatever fallback() puts in its place. A comparison reads without measuring.
   const bool is_measured = tensor.state == TensorState::read && !tensor.metrics.empty();
   const bool lacks_metrics = !is_measured && std::ranges::any_of(inputs_, &Variable::is_metric);
-  if (std::isnan(fires) || (fires == 0 && lacks_metrics)) return {Result::not_evaluated};
+  if (std::isnan(fires)) return {.result = Result::not_evaluated, .needs_metadata = is_decided_by_metadata()};
+  if (fires == 0 && lacks_metrics) return {Result::not_evaluated};
   if (fires == 0) return {Result::passed};
   const double element = at_ ? at_->evaluate() : NAN;
   const bool is_located = element >= 0 && element < static_cast<double>(tensor.element_count);
@@ -238,15 +256,33 @@ bool Condition::lacked_all_metrics() const {
          std::ranges::all_of(inputs_, [](const Variable* v) { return !v->is_metric || std::isnan(v->value); });
 }
 
-Sizes Condition::measure(const Tensor& tensor, Peers& peers) {
+std::vector<std::string> Condition::undefined_metadata() const {
+  std::vector<std::string> names;
+  for (const Variable* input : inputs_) {
+    if (input->is_metadata && std::isnan(input->value)) names.push_back(input->name);
+  }
+  return names;
+}
+
+// Asks the condition itself, with some number in place of each that is undefined.
+bool Condition::is_decided_by_metadata() {
+  const std::vector<std::string> names = undefined_metadata();
+  if (names.empty()) return false;
+  for (const std::string& name : names) find(name)->value = 64;
+  const bool is_decided = !std::isnan(verdict());
+  for (const std::string& name : names) find(name)->value = NAN;
+  return is_decided;
+}
+
+Sizes Condition::measure(const Tensor& tensor, Surroundings& around) {
   if (tensor.state == TensorState::lost) return {};
-  load(tensor, peers);
+  load(tensor, around);
   return stated_size();
 }
 
-void Condition::load(const Tensor& tensor, Peers& peers) {
+void Condition::load(const Tensor& tensor, Surroundings& around) {
   for (Variable& variable : variables_) {
-    if (variable.load) variable.value = variable.load(tensor, peers);
+    if (variable.load) variable.value = variable.load(tensor, around);
   }
 }
 

@@ -5,9 +5,16 @@
 
 #include "config/config.hpp"
 #include "rules/expression.hpp"
+#include "rules/metadata.hpp"
 #include "rules/peers.hpp"
 
 namespace lens::core {
+
+// What an expression can read besides the tensor itself.
+struct Surroundings {
+  Peers peers;
+  const Metadata& metadata;
+};
 
 struct Evaluation {
   enum class Result { not_matched, not_evaluated, passed, fired };
@@ -17,6 +24,7 @@ struct Evaluation {
   std::string message = {};
   std::uint64_t element = unknown;
   Sizes sizes = {};
+  bool needs_metadata = false;  // it would have been evaluated, if no metadata were undefined
 };
 
 class Condition {
@@ -29,18 +37,22 @@ class Condition {
   [[nodiscard]] const Rule& rule() const { return rule_; }
   // Positions among `metrics`.
   [[nodiscard]] const std::vector<std::size_t>& used_metrics() const { return used_metrics_; }
-  Evaluation evaluate(const Tensor& tensor, Peers& peers);
+  [[nodiscard]] bool uses_metadata() const { return contains(variables_, true, &Variable::is_metadata); }
+  Evaluation evaluate(const Tensor& tensor, Surroundings& around);
+  // The metadata that `when` reads, and that the tensor which was evaluated last did not have.
+  [[nodiscard]] std::vector<std::string> undefined_metadata() const;
   // Whether `when` reads metrics, and the tensor that was evaluated last had none of them.
   [[nodiscard]] bool lacked_all_metrics() const;
   // For a rule that a plugin reports: its `size` on this tensor, or nothing if that is undefined.
-  Sizes measure(const Tensor& tensor, Peers& peers);
+  Sizes measure(const Tensor& tensor, Surroundings& around);
 
  private:
   struct Variable {
     std::string name;
-    std::function<double(const Tensor&, Peers&)> load = nullptr;  // null for parameters and definitions
+    std::function<double(const Tensor&, Surroundings&)> load = nullptr;  // null for parameters and definitions
     double value = 0;
     bool is_metric = false;
+    bool is_metadata = false;
     bool is_used = false;
   };
 
@@ -55,6 +67,7 @@ class Condition {
   Expression compile(const Text& source);
   Variable& resolve(const std::string& name, const std::string& argument, const Origin& origin);
   Variable* find(std::string_view name);
+  [[nodiscard]] bool names_metadata(const std::string& name) const;
   std::size_t metric_named(const std::string& name, const Origin& origin, std::vector<std::string> others);
   Message compile_message(const Text& source);
   void add_default_message();
@@ -62,8 +75,9 @@ class Condition {
   // Returns whether the rule is enabled for the tensor.
   bool apply_overrides(const Tensor& tensor, Severity& severity);
   void add_inputs(const Expression& expression);
-  void load(const Tensor& tensor, Peers& peers);
+  void load(const Tensor& tensor, Surroundings& around);
   double verdict();
+  bool is_decided_by_metadata();
   // The sign of a change to the input that makes the finding worse, or 0 if either may.
   int worse_direction(Variable& input);
   [[nodiscard]] Sizes stated_size() const;

@@ -69,7 +69,13 @@ class Rewriter {
     return token;
   }
 
-  std::string take_word() { return take(std::find_if_not(rest_.begin(), rest_.end(), is_word_letter) - rest_.begin()); }
+  // The names of metadata have dots between their words.
+  std::string take_word() {
+    const auto is_letter_at = [&](std::size_t at) { return at < rest_.size() && is_word_letter(rest_[at]); };
+    std::size_t end = 0;
+    while (is_letter_at(end) || (is_letter_at(end + 1) && rest_[end] == '.')) ++end;
+    return take(end);
+  }
 
   std::string take_number() {
     std::size_t end = 1;

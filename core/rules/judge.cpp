@@ -7,6 +7,7 @@
 #include "catalog/open_files.hpp"
 #include "model/geometry.hpp"
 #include "rules/excuses.hpp"
+#include "rules/required.hpp"
 #include "support/monitor.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -61,11 +62,33 @@ struct Verdicts {
   std::vector<Finding> findings;
 };
 
+// Finds the metadata for lack of which a rule could not judge the tensors that it was written for. That some parts of a
+// pipeline lack a key is no such case, as long as another has it.
+class Lack {
+ public:
+  void add(const Condition& condition, const Evaluation& evaluation) {
+    std::vector<std::string> undefined = condition.undefined_metadata();
+    fewest_ = std::min(fewest_, undefined.size());
+    if (evaluation.needs_metadata && (needed_.empty() || undefined.size() < needed_.size()))
+      needed_ = std::move(undefined);
+  }
+
+  [[nodiscard]] std::string described(const Metadata& metadata) const {
+    if (needed_.empty() || needed_.size() > fewest_) return "";
+    return fmt::format("'{}'{}", joined(needed_, "' or '"), metadata.hint(needed_.front()));
+  }
+
+ private:
+  std::vector<std::string> needed_;
+  std::size_t fewest_ = SIZE_MAX;
+};
+
 // Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
 // lend the others neither their message nor their severity.
-Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint) {
+Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint, const Metadata& metadata) {
   const Rule& rule = condition.rule();
-  Peers peers(checkpoint.tensors);
+  Surroundings around{Peers(checkpoint.tensors), metadata};
+  Lack lack;
   RuleCoverage coverage{.rule = rule.id, .is_added = rule.origin.is_users(), .is_users = rule.is_users};
   std::vector<Finding> findings;
   std::map<std::pair<std::size_t, bool>, std::size_t> finding_of;
@@ -74,9 +97,10 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
     for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
       const Tensor& tensor = checkpoint.tensors[i];
       if (!tensor.selected || tensor.is_alias() != aliases) continue;
-      Evaluation evaluation = condition.evaluate(tensor, peers);
+      Evaluation evaluation = condition.evaluate(tensor, around);
       if (evaluation.result == Evaluation::Result::not_matched) continue;
       ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
+      if (rule.is_users && tensor.state != TensorState::lost) lack.add(condition, evaluation);
       if (evaluation.result != Evaluation::Result::not_evaluated && !has_had_a_metric)
         has_had_a_metric = !condition.lacked_all_metrics();
       if (evaluation.result != Evaluation::Result::fired) continue;
@@ -95,8 +119,10 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
       shared.severity = std::max(shared.severity, evaluation.severity);
     }
   }
+  if (findings.empty()) coverage.lacking = lack.described(metadata);
   // `is_float && x > 1` is false of integers, which hides that x was never defined.
-  if (rule.is_users && !has_had_a_metric && findings.empty() && coverage.not_evaluated > 0)
+  if (rule.is_users && (!has_had_a_metric || !coverage.lacking.empty()) && findings.empty() &&
+      coverage.not_evaluated > 0)
     coverage.not_evaluated += std::exchange(coverage.evaluated, 0);
   return {std::move(coverage), std::move(findings)};
 }
@@ -173,6 +199,7 @@ Judge::Judge(const Config& config, std::vector<Metric> metrics, const Registry& 
     if (!rule.enabled || !applies) continue;
     (!rule.when ? measures_ : is_about_pairs ? pair_conditions_ : conditions_).push_back(std::move(condition));
   }
+  if (!contains(config.commands_without_models, command)) requirements_ = config.required;
   watch_globs();
 }
 
@@ -182,17 +209,19 @@ bool Judge::pairs_need_analysis() const {
   });
 }
 
-void Judge::judge(Checkpoint& checkpoint) {
+void Judge::judge(Checkpoint& checkpoint, bool is_subject, std::span<const std::string> other_names) {
   report_undecodable(checkpoint);
   const bool lacks_a_file = has_lost_file(config_, checkpoint);
-  apply_all(conditions_, checkpoint, {});
+  if (is_subject && !requirements_.empty() && !checkpoint.is_side && !lacks_a_file)
+    report_required(config_, other_names, checkpoint);
+  apply_all(conditions_, checkpoint, nullptr);
   note_silenced_losses(checkpoint, lacks_a_file);
 }
 
 // A plugin gives one size for all tensors of a finding. Its rule's `size` gives each tensor its own.
-void Judge::measure_reported(Checkpoint& checkpoint) {
+void Judge::measure_reported(Checkpoint& checkpoint, const Metadata& metadata) {
   std::unordered_map<std::string_view, const Tensor*> by_name;
-  Peers peers(checkpoint.tensors);
+  Surroundings around{Peers(checkpoint.tensors), metadata};
   for (const auto& measure : measures_) {
     for (Finding& finding : checkpoint.findings) {
       if (finding.rule != measure->rule().id) continue;
@@ -201,14 +230,17 @@ void Judge::measure_reported(Checkpoint& checkpoint) {
       }
       for (const std::string& name : finding.tensors) {
         const auto tensor = by_name.find(name);
-        Sizes sizes = tensor != by_name.end() ? measure->measure(*tensor->second, peers) : Sizes();
+        Sizes sizes = tensor != by_name.end() ? measure->measure(*tensor->second, around) : Sizes();
         if (!sizes.empty()) finding.sizes_by_tensor[name] = std::move(sizes);
       }
     }
   }
 }
 
-void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known) {
+void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const Checkpoint* other) {
+  const bool uses_metadata = std::ranges::any_of(conditions, &Condition::uses_metadata) ||
+                             std::ranges::any_of(measures_, &Condition::uses_metadata);
+  const Metadata metadata = uses_metadata ? Metadata(other != nullptr ? *other : checkpoint) : Metadata();
   std::vector<Finding>& findings = checkpoint.findings;
   std::erase_if(findings, [&](const Finding& finding) {
     const Rule* rule = config_.find_rule(finding.rule);
@@ -219,7 +251,7 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
   }
 
   add_up_sizes(findings);
-  measure_reported(checkpoint);
+  measure_reported(checkpoint, metadata);
   std::erase_if(unmatched_globs_,
                 [&](const WatchedGlob& watched) { return matches_a_tensor(*watched.glob, checkpoint); });
 
@@ -229,13 +261,14 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const std:
       static_cast<unsigned>(std::min<std::size_t>(workers_, checkpoint.tensors.size() / tensors_per_thread));
   parallel_for(conditions.size(), threads, [&](std::size_t i) {
     throw_if_cancelled();
-    by_rule[i] = apply(config_, *conditions[i], checkpoint);
+    by_rule[i] = apply(config_, *conditions[i], checkpoint, metadata);
   });
   for (Verdicts& verdicts : by_rule) {
     checkpoint.rule_coverage.push_back(std::move(verdicts.coverage));
     std::ranges::move(verdicts.findings, std::back_inserter(findings));
   }
-  drop_consequences(config_, findings, known);
+  const std::vector<Finding> none;
+  drop_consequences(config_, findings, other != nullptr ? other->findings : none);
   checkpoint.findings_ignored = drop_ignored(config_, findings);
 
   locate(checkpoint);

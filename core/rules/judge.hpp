@@ -21,16 +21,20 @@ class Judge {
   [[nodiscard]] bool pairs_need_analysis() const;
 
   // Leaves the checkpoint's findings complete, filtered, located and sorted, the most severe first.
-  void judge(Checkpoint& checkpoint);
+  // `require` is not about a mere reference. A tensor may also meet it by one of the `other_names` that it was paired
+  // under.
+  void judge(Checkpoint& checkpoint, bool is_subject = true, std::span<const std::string> other_names = {});
   // The same for the pairs of a comparison, given as tensors that have all of `metrics`.
-  // `known` findings count for `unless`.
-  void judge_pairs(Checkpoint& pairs, const std::vector<Finding>& known) { apply_all(pair_conditions_, pairs, known); }
+  // `other` gives the metadata, and its findings count for `unless`.
+  void judge_pairs(Checkpoint& pairs, const Checkpoint& other) { apply_all(pair_conditions_, pairs, &other); }
 
   // The command has asked for the metrics of single tensors, or for these of pairs, even if it may read no weights.
   void expect_analysis() { expects_analysis_ = true; }
   void expect_pair_metrics(const std::vector<Metric>& metrics);
   // The user's rules that this command owes a verdict: those that name it, and those whose metrics it asked for.
   [[nodiscard]] std::vector<const Rule*> due_rules() const;
+  // Those that this command holds its inputs to.
+  [[nodiscard]] std::span<const Requirement> requirements() const { return requirements_; }
   // What is to be said of the user's globs that matched no name in all that was judged.
   [[nodiscard]] std::vector<std::string> dead_globs() const;
 
@@ -44,8 +48,8 @@ class Judge {
   };
 
   void watch_globs();
-  void apply_all(Conditions& conditions, Checkpoint& checkpoint, const std::vector<Finding>& known);
-  void measure_reported(Checkpoint& checkpoint);
+  void apply_all(Conditions& conditions, Checkpoint& checkpoint, const Checkpoint* other);
+  void measure_reported(Checkpoint& checkpoint, const Metadata& metadata);
 
   const Config& config_;
   unsigned workers_;
@@ -54,6 +58,7 @@ class Judge {
   Conditions conditions_;
   Conditions pair_conditions_;
   Conditions measures_;  // of reported rules that have a `size`
+  std::span<const Requirement> requirements_;
   bool expects_analysis_ = false;
   std::set<std::string> expected_pair_metrics_;
   std::vector<WatchedGlob> unmatched_globs_;

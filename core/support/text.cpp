@@ -125,14 +125,23 @@ std::string rounded_number(double value) {
   }
 }
 
+std::optional<std::string> nearest(std::string_view typed, std::span<const std::string> candidates) {
+  typed = typed.substr(0, 100);
+  std::optional<std::string> best;
+  std::size_t bound = std::max<std::size_t>(2, typed.size() / 3) + 1;
+  for (const std::string& name : candidates) {
+    if (name.size() >= typed.size() + bound) continue;
+    if (const std::size_t distance = edit_distance(typed, name); distance < bound) {
+      best = name;
+      bound = distance;
+    }
+  }
+  return best;
+}
+
 std::string suggestion(std::string_view typed, std::span<const std::string> candidates) {
   if (candidates.empty()) return "";
-  typed = typed.substr(0, 100);
-  const auto nearest =
-      std::ranges::min_element(candidates, {}, [&](const auto& name) { return edit_distance(typed, name); });
-  if (edit_distance(typed, *nearest) <= std::max<std::size_t>(2, typed.size() / 3)) {
-    return fmt::format(" Did you mean '{}'?", *nearest);
-  }
+  if (const auto name = nearest(typed, candidates)) return fmt::format(" Did you mean '{}'?", *name);
   return fmt::format(" Use one of: {}.", joined(candidates, ", "));
 }
 

@@ -1,6 +1,7 @@
 // Text for people, beyond what plugins share in lens/text.hpp.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include <lens/text.hpp>
@@ -26,6 +27,8 @@ std::string exact_number(double value);
 // About four significant digits.
 std::string rounded_number(double value);
 
+// The candidate that is closest to what was typed, if one is close.
+std::optional<std::string> nearest(std::string_view typed, std::span<const std::string> candidates);
 // " Did you mean 'x'?" if a candidate is close, and else the candidates themselves.
 std::string suggestion(std::string_view typed, std::span<const std::string> candidates);
 

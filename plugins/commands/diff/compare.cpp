@@ -128,6 +128,7 @@ Outcome compare(const Session& session, const Settings& settings) {
   outcome.allowed = settings.allowed;
   outcome.is_headers_only = session.flags().flag("headers-only");
   outcome.entries = line_up(inputs, settings);
+  outcome.configs = compare_configs(inputs, settings.keys);
 
   const Comparison comparison = read_pairs(inputs, outcome.entries);
   if (!outcome.is_headers_only) {

@@ -86,10 +86,29 @@ inline auto unexplained(Status status) {
 
 using Group = std::vector<const Entry*>;
 
+// Its texts are safe to print.
+struct SettingChange {
+  std::string key;
+  std::string base;
+  std::string other;
+  std::uint16_t fingerprint;  // of both values
+};
+
+// Is undecided in a config that only one side has.
+inline constexpr const char* all_keys = "**";
+
+struct ConfigDifference {
+  std::string file;  // the other's
+  std::string name;  // such as "unet.config"
+  std::vector<SettingChange> changes = {};
+  std::vector<std::string> undecided = {};  // keys that one side leaves to a default which is not known
+};
+
 struct Outcome {
   std::string base_name;
   std::string other_name;
   std::vector<Entry> entries;
+  std::vector<ConfigDifference> configs;
   Tolerance tolerance;
   bool has_own_tolerances = false;  // for some globs
   std::set<Cause> allowed;

@@ -51,6 +51,18 @@ Finding about(const Group& group, Finding finding) {
   return finding;
 }
 
+Finding about(const ConfigDifference& config) {
+  constexpr std::size_t max_named = 40;
+  Finding finding{.rule = "config-changed", .message = "", .file = config.file, .key = config.name};
+  std::vector<std::string> changes;
+  for (const auto& [key, base, other, fingerprint] : config.changes) {
+    changes.push_back(base == other ? key + " differs" : key + " went from " + base + " to " + other);
+    finding.key += ' ' + key + '=' + std::to_string(fingerprint);
+  }
+  finding.message = joined_up_to(changes, max_named);
+  return finding;
+}
+
 }  // namespace
 
 std::vector<Finding> findings_of(const Outcome& outcome) {
@@ -97,6 +109,9 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   if (outcome.is_headers_only && !outcome.allowed.contains(Cause::cast)) {
     add({"dtype-changed", "the dtype differs from the base's; no values were read"},
         [](const Entry& entry) { return entry.changes_dtype(); });
+  }
+  for (const ConfigDifference& config : outcome.configs) {
+    if (!config.changes.empty()) findings.push_back(about(config));
   }
   return findings;
 }

@@ -106,6 +106,24 @@ void write_total(const Total& total, Json& json) {
   json.end();
 }
 
+void write_config(const ConfigDifference& config, Json& json) {
+  json.begin_object();
+  json.key("name").value(config.name);
+  json.key("changed").begin_array();
+  for (const SettingChange& change : config.changes) {
+    json.begin_object(Json::Style::compact);
+    json.key("key").value(change.key);
+    json.key("base").value(change.base);
+    json.key("other").value(change.other);
+    json.end();
+  }
+  json.end();
+  json.key("not_compared").begin_array();
+  for (const std::string& key : config.undecided) json.value(key);
+  json.end();
+  json.end();
+}
+
 template <class Key>
 void write_totals(const std::map<Key, Total>& totals, Json& json) {
   json.begin_object();
@@ -136,6 +154,9 @@ void write_json(const Outcome& outcome, Json& json) {
   write_totals(buckets, json.key("buckets"));
   write_totals(components, json.key("components"));
   write_totals(layers, json.key("layers"));
+  json.key("configs").begin_array();
+  for (const ConfigDifference& config : outcome.configs) write_config(config, json);
+  json.end();
   json.key("tensors").begin_array();
   for (const Entry& entry : outcome.entries) write_entry(outcome, entry, json);
   json.end();

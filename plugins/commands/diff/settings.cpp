@@ -51,10 +51,11 @@ GlobTolerance read_glob_tolerance(const ConfigNode& node) {
 }  // namespace
 
 void Settings::read(const ConfigNode& section) {
-  section.allow_keys("atol rtol max_rel_l2 tolerances allow rename transforms");
+  section.allow_keys("atol rtol max_rel_l2 tolerances allow rename transforms keys");
   tolerance.apply(read_change(section));
   for (const ConfigNode& item : items_under(section, "tolerances")) tolerances.push_back(read_glob_tolerance(item));
   mapping.read(section);
+  if (const auto listed = section.find("keys")) keys.read(*listed);
   for (const ConfigNode& item : items_under(section, "allow")) {
     const auto cause = cause_named(item.text());
     if (!cause) throw item.error(no_such_cause(item.text()));

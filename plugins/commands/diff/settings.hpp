@@ -4,6 +4,7 @@
 #include <lens/sdk/config.hpp>
 #include <lens/sdk/session.hpp>
 
+#include "config_keys.hpp"
 #include "entry.hpp"
 #include "lib/alignment/mapping.hpp"
 
@@ -20,6 +21,7 @@ struct Settings {
   std::vector<GlobTolerance> tolerances;
   std::set<Cause> allowed;
   alignment::Mapping mapping;
+  ConfigKeys keys;
 
   // Numbers replace those read before, and lists add to them.
   void read(const ConfigNode& section);

@@ -22,6 +22,9 @@ using alignment::Inputs;
 // gives them the explanation that holds for every element.
 void explain(const Inputs& inputs, Outcome& outcome);
 
+// One for each pair of configs that differ in more than bookkeeping.
+std::vector<ConfigDifference> compare_configs(const Inputs& inputs, const ConfigKeys& keys);
+
 // One for each cause of a difference that is not allowed, with all of its tensors.
 std::vector<Finding> findings_of(const Outcome& outcome);
 

@@ -90,6 +90,15 @@ class Page {
                                     text_of_limit(outcome_.tolerance),
                                     outcome_.has_own_tolerances ? ", and the config's own for some tensors" : ""));
     }
+    for (const ConfigDifference& config : outcome_.configs) {
+      if (config.undecided.empty()) continue;
+      if (config.undecided.front() == all_keys) {
+        screen_.paragraph(fmt::format("Not compared: the settings in {}, which only one side has", config.name));
+        continue;
+      }
+      screen_.paragraph(fmt::format("Not compared in {}, since only one side sets them: {}", config.name,
+                                    listed(config.undecided, is_verbose_ ? config.undecided.size() : max_listed)));
+    }
   }
 
   [[nodiscard]] std::string counts_of(const Total& total) const {
@@ -238,9 +247,7 @@ class Page {
   Screen& screen_;
 };
 
-}  // namespace
-
-std::string verdict_of(const Outcome& outcome) {
+std::string verdict_of_tensors(const Outcome& outcome) {
   const Total total = total_of(outcome.entries);
   const std::string all = tensors(total.tensor_count);
   const std::size_t differing = outcome.where([](const Entry& entry) { return entry.differs(); }).size();
@@ -261,6 +268,14 @@ std::string verdict_of(const Outcome& outcome) {
   if (total.tensor_count == 0) return "there are no tensors to compare";
   if (total.mismatch_count > 0) return all + " compared; they agree except for NaN, which matches nothing";
   return all + (total.count(Status::close) > 0 ? " equal within the tolerance" : " identical");
+}
+
+}  // namespace
+
+std::string verdict_of(const Outcome& outcome) {
+  std::size_t changed = 0;
+  for (const ConfigDifference& config : outcome.configs) changed += config.changes.size();
+  return verdict_of_tensors(outcome) + (changed > 0 ? "; " + counted(changed, "setting") + " changed" : "");
 }
 
 void write_text(const Outcome& outcome, bool is_verbose, Screen& screen) { Page(outcome, is_verbose, screen).write(); }
