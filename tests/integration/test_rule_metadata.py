@@ -16,7 +16,7 @@ CONFIG = {
     "eps": 1e-5,
     "tied": True,
     "depths": [2, 6],
-    "name": "mine",
+    "name": "half a pair: \ud800",
     "window": None,
     "rope_parameters": {"rope_theta": 5e5},
     "text_config": {"inner": {"top-k": 3}},

@@ -180,6 +180,11 @@ void Copier::visit(const Value& value) {
 void Copier::leave(std::size_t /*depth*/) {
   json += closers_.back();
   closers_.pop_back();
+  if (!closers_.empty()) return;
+  // Python takes half a surrogate pair, and strict JSON does not.
+  for (auto at = json.find('\xED'); at != json.npos; at = json.find('\xED', at + 1)) {
+    if (static_cast<unsigned char>(json[at + 1]) >= 0xA0) json.replace(at, 3, "\uFFFD");
+  }
 }
 
 std::string quoted(std::string_view text) {
