@@ -1,6 +1,7 @@
 # Will it load? What a checkpoint declares, held against the names and shapes of its tensors.
 version: 1
 extends: [lens:architectures]
+analyzers: {quantization: {}}
 
 rules:
   config-mismatch:

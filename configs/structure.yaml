@@ -150,7 +150,7 @@ rules:
   irregular-structure:
     reported: true
     severity: warning
-    summary: A layer, an expert or a scale that the rest of the model implies is not there.
+    summary: A layer or an expert that the rest of the model implies is not there.
     explanation: >
       The layer numbers have a gap, a layer or an expert lacks tensors that most of its siblings have, a width differs
       from its siblings' for no reason, or a count differs from config.json's. An export that loses shards and rebuilds

@@ -84,7 +84,10 @@ class View {
 
   static int locate(const lens_checkpoint* self, size_t index, uint64_t element, lens_str* file, uint64_t* offset) {
     const Tensor* tensor = from(self).tensor(index);
-    const Place place = tensor != nullptr ? locate_element(*tensor, element) : Place{};
+    Place place = tensor != nullptr ? locate_element(*tensor, element) : Place{};
+    // The file of a tensor that was not read is known too, while its offset could cost a request.
+    if (tensor != nullptr && tensor->state == TensorState::stored && tensor->pieces.size() == 1)
+      place.file = tensor->pieces.front().storage->declared().source->name();
     *file = to_c(place.file);
     *offset = place.offset;
     return place.file.empty() ? 0 : 1;

@@ -208,5 +208,5 @@ def test_missing_scales_are_one_finding(model, encode, lost):
         for leaf, part in encode(noise(32, 64, seed=i))[0].items()
         if i not in (2, 11) or leaf not in lost
     }
-    findings = lens("analyze", model(stored)).findings("irregular-structure")
+    findings = lens("analyze", model(stored)).findings("missing-tensor")
     assert [set(finding["tensors"]) for finding in findings] == [{"experts.2.w1.weight", "experts.11.w1.weight"}]

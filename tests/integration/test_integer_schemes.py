@@ -143,16 +143,17 @@ def model(layout, **options):
 def test_healthy_is_quiet_and_bad_scales_are_found(tmp_path, layout):
     # With one group g_idx is all zeros, as are the zero points of "packed".
     stored = model(layout, group=256, symmetric=True)
-    run = lens("analyze", save(tmp_path, stored, CONFIGS[layout]))
+    config = CONFIGS[layout] and CONFIGS[layout] | {"group_size": 256}
+    run = lens("analyze", save(tmp_path, stored, config))
     assert (run.code, run.alarms) == (0, [])
 
     scales = [name for name in stored if name.endswith(("scales", "_scale", "absmax"))]
     stored[scales[0]] = stored[scales[0]].index_fill(0, torch.tensor(0), math.nan)
     stored[scales[7]] = torch.zeros_like(stored[scales[7]])
     del stored[scales[14]]
-    run = lens("analyze", save(tmp_path, stored, CONFIGS[layout]))
+    run = lens("analyze", save(tmp_path, stored, config))
     assert (run.code, run.flagged("non-finite"), run.flagged("dead-layer")) == (1, {scales[0]}, {scales[7]})
-    (missing,) = run.findings("irregular-structure")
+    (missing,) = run.findings("missing-tensor")
     assert all(name.startswith(scales[14].split("proj.")[0]) for name in missing["tensors"])
 
 

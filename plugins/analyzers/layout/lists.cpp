@@ -50,11 +50,14 @@ std::vector<Position> positions_in(std::string_view name, std::string_view role)
 
 class Collector {
  public:
-  void add(const Member& member) {
-    const std::string name = plain_name(member.name());
+  // A scale that is given with its `weight` stands in for it.
+  void add(const Member& member, std::string_view weight = {}) {
+    std::string name = plain_name(member.name());
     const auto [role, is_new] = plain_roles_.try_emplace(member.role());
     if (is_new) role->second = plain_name(member.role().substr(0, member.role().find(' ')));
     std::vector<Position> positions = positions_in(name, role->second);
+    if (!weight.empty()) name = plain_name(weight);
+    if (!positions.empty() && positions.back().end > name.size()) return;
     std::string name_in_layer = name;
     if (!positions.empty() && positions.back().is_expert) {
       const Position expert = positions.back();
@@ -85,8 +88,8 @@ class Collector {
     list.prefix = member.prefix();
     list.is_selected |= member.is_included() && !member.is_excluded();
     Item& item = list.items[position.number];
-    item.weights.try_emplace(name.substr(position.end), &member);
-    item.has_lost_tensor |= member.is_lost();
+    const bool is_new = item.weights.try_emplace(name.substr(position.end), &member).second;
+    item.has_lost_tensor |= member.is_lost() || (is_new && !is_architecture(member));
     return list;
   }
 
@@ -113,7 +116,7 @@ bool has_width(const Member& weight) {
   // A quantized weight that cannot be decoded has only the shape of its codes.
   const bool is_plain =
       weight.scheme().empty() ? weight.is_floating() && !weight.has_tag(tag::packed) : weight.is_readable();
-  return is_plain && !weight.is_lost() && weight.element_count() > 0;
+  return is_plain && !weight.is_lost() && weight.bucket() != bucket::quant_scale && weight.element_count() > 0;
 }
 
 std::string_view List::label() const { return label_of(stem); }
@@ -126,6 +129,16 @@ std::vector<List> lists_of(const std::vector<Member>& members) {
   Collector collector;
   for (const Member& member : members) {
     if (is_architecture(member)) collector.add(member);
+  }
+  // Codes that are gone from beside their scales are the finding of the analyzer `quantization`.
+  for (const Member& member : members) {
+    if (member.bucket() != bucket::quant_scale || member.part_of() != unknown || member.is_side()) continue;
+    for (const std::string_view end :
+         {".weight_scale", ".weight_scale_inv", ".qzeros", ".SCB", ".weight.absmax", "_scales"}) {
+      if (!member.name().ends_with(end)) continue;
+      const std::string module(member.name().substr(0, member.name().size() - end.size()));
+      collector.add(member, end == "_scales" ? module : module + ".weight");
+    }
   }
   return collector.take();
 }

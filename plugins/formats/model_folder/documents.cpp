@@ -249,6 +249,8 @@ std::unique_ptr<DocumentReader> reader_of(std::string_view name, const std::stri
   if (stem == known::config || stem == known::adapter_config) return std::make_unique<ConfigReader>(stem, file);
   if (stem == known::quantize_config || stem == known::hf_quant_config)
     return std::make_unique<DeclarationReader>(stem, file);
+  // Early versions of AWQ gave that file another name.
+  if (stem == "quant_config") return std::make_unique<DeclarationReader>(known::quantize_config, file);
   return std::make_unique<DocumentReader>();
 }
 

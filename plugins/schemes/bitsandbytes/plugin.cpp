@@ -100,35 +100,19 @@ void add_four_bit(Survey& checkpoint, const Tensor& codes, std::string_view type
   candidate.add([&] { return four_bit_decoder(candidate, state); });
 }
 
-// The search for missing scales that serves all schemes goes by dtype, so it passes over codes labelled as floats.
-void report_missing_scales(Survey& checkpoint, const std::vector<Tensor>& weights) {
-  Finding finding{.rule = rule_id::irregular_structure,
-                  .message = "a 4-bit weight cannot be restored without its absmax, which is missing",
-                  .advice = "Quantize or export the model again."};
-  for (const Tensor& codes : weights) {
-    if (is_float(codes.dtype()) && !checkpoint.find(fmt::format("{}.absmax", codes.name()))) {
-      finding.tensors.emplace_back(codes.name());
-    }
-  }
-  if (!finding.tensors.empty()) checkpoint.add(finding);
-}
-
 void recognise_four_bit(Survey& checkpoint) {
   std::vector<std::uint64_t> states;
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (tensor.name().find(state_infix) != std::string_view::npos) states.push_back(tensor.index());
   }
   const std::vector<std::string_view> contents = checkpoint.read_tensors(states);
-  std::vector<Tensor> weights;
   for (std::size_t i = 0; i < states.size(); ++i) {
     const Tensor& state = checkpoint.tensors()[states[i]];
     const std::size_t infix = state.name().rfind(state_infix);
     if (const std::optional<Tensor> codes = owner(checkpoint, state, infix)) {
       add_four_bit(checkpoint, *codes, state.name().substr(infix + state_infix.size()), Json::parse(contents[i]));
-      weights.push_back(*codes);
     }
   }
-  report_missing_scales(checkpoint, weights);
   // Codes that have lost their state must still not be taken for numbers.
   for (const Tensor& table : checkpoint.tensors()) {
     if (!table.name().ends_with(".quant_map") || table.element_count() != 16 || !checkpoint.is_free(table)) continue;

@@ -73,10 +73,12 @@ Layout packed_layout(Candidate& candidate, const ConfigGroups& config, const std
   if (shape.empty()) throw Refusal("its true shape is unknown, because weight_shape is missing or cannot be read");
   const bool has_rows = std::equal(shape.begin(), shape.end() - 1, codes.shape().begin(), codes.shape().end() - 1);
   const std::vector<unsigned> widths = widths_that_fit(config, shape.back(), words.columns);
+  // The shape is true even if the config's width is not.
+  if (has_rows && !widths_that_fit(ConfigGroups(Json()), shape.back(), words.columns).empty())
+    candidate.weight().shape = shape;
   if (!has_rows || widths.empty()) {
     throw Refusal(fmt::format("{}, which does not fit the weight_shape {}", description(codes), bracketed(shape)));
   }
-  candidate.weight().shape = shape;
   if (widths.size() > 1) throw Refusal(fmt::format("codes of {} and of {} bits both fit it", widths[0], widths[1]));
   candidate.weight().scheme = scheme_name(widths.front());
 

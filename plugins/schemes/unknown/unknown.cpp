@@ -1,5 +1,4 @@
-// Runs after every other scheme. It names what none of them took, so that its codes are never mistaken for weights,
-// and reports the weights of any scheme that lack their scale.
+// Runs after every other scheme. It names what none of them took, so that its codes are never mistaken for weights.
 #include <fmt/core.h>
 
 #include <lens/sdk/export.hpp>
@@ -62,26 +61,9 @@ WeightSpec weight_of(const Survey& checkpoint, const Layer& layer, std::string n
   return weight;
 }
 
-void report_missing_scales(Survey& checkpoint, const std::vector<Layer>& layers) {
-  Finding finding{.rule = rule_id::irregular_structure,
-                  .message = "",
-                  .advice =
-                      "These weights cannot be restored without their scales. Quantize or export the model again; "
-                      "an expert that no calibration sample reached is a common cause."};
-  for (const Layer& layer : layers) {
-    if (layer.lacks_scale) finding.tensors.emplace_back(layer.codes.name());
-  }
-  if (finding.tensors.empty()) return;
-  finding.message =
-      fmt::format("{} a scale that the same weight has in other layers or experts",
-                  finding.tensors.size() == 1 ? "a quantized weight lacks"
-                                              : fmt::format("{} quantized weights lack", finding.tensors.size()));
-  checkpoint.add(finding);
-}
-
 struct Unknown {
   static constexpr const char* id = "unknown";
-  static constexpr const char* description = "Names quantized weights that no scheme decodes, and finds missing scales";
+  static constexpr const char* description = "Names quantized weights that no scheme decodes";
   static constexpr int order = 100;
   static constexpr std::array tags{tag::codes, tag::block_scale, tag::activation_scale, tag::packed, tag::zero_start};
 
@@ -93,7 +75,6 @@ struct Unknown {
       std::string note = note_on(declarations, layer);
       if (!note.empty()) checkpoint.add(weight_of(checkpoint, layer, std::move(note)));
     }
-    report_missing_scales(checkpoint, layers);
   }
 };
 

@@ -1,0 +1,1 @@
+lens_bundled_plugin(quantization-check LIBRARIES quantization PkgConfig::re2)
