@@ -176,6 +176,12 @@ architectures:
     - {role: [mlp_gate.bias, mlp_input.bias, mlp_output.bias], when: mlp_bias,
        unless: model_type = deepseek_v32 glm_moe_dsa dots3*}
 
+  tokenizer:
+    # A processor replaces these before the embedding sees them.
+    - placeholders: ["*image*_token_i*", "*video*_token_i*", "*audio*_token_i*", "*vision*_token_i*"]
+    # Tokens for a speech model come from a closed alphabet, and a second table may hold the added ones.
+    - skip: [sampling_rate, ctc_loss_reduction, additional_vocab_size]
+
   wrappers:
     - {names: [_orig_mod, _fsdp_wrapped_module, _checkpoint_wrapped_module]}
     - {names: [module, _forward_module, state_dict, model_state_dict], leading: true}

@@ -24,6 +24,7 @@ struct Expectation {
   std::uint64_t length;
   std::string source;
   bool is_proven = false;
+  bool is_exact = false;  // the loader refuses any more
 };
 
 // Not a single Linear or convolution with its norm, between which an nn.Sequential also numbers activations and pools.
@@ -115,6 +116,14 @@ inline void expect_layers(const Model& model, std::map<const List*, Expectation>
                                           ends_with_a_further_kind(list, stated->length))) {
       stated->length = list.last() + 1;
     }
+    // Or the count includes them, and they may be left out or have a file of their own.
+    const Lengths separable = stack.settings.size("separable_layers");
+    if (!separable.empty() && separable.front().value < stated->length && list.last() < stated->length) {
+      const std::uint64_t own = stated->length - separable.front().value;
+      if (list.first() >= own) continue;
+      if (list.last() + 1 == own) stated->length = own;
+    }
+    stated->is_exact = stated->is_proven && model.is_gguf();
     expected[&list] = *stated;
   }
 }
@@ -192,11 +201,12 @@ inline void find_wrong_counts(const std::vector<List>& lists, const Models& mode
       counts::add(evidence.suspected.lost, list, "lacks", counts::evident_gaps(list), "");
       continue;
     }
-    const auto& [length, source, is_proven] = found->second;
+    const auto& [length, source, is_proven, is_exact] = found->second;
     counts::add(evidence.of(is_proven).lost, list, "lacks", counts::absent_below(list, 0, length),
                 ", though " + source);
     if (list.last() >= length)
-      counts::add(evidence.suspected.excess, list, "also has", {{length, list.last() + 1}}, ", though " + source);
+      counts::add(is_exact ? evidence.proven.misstated : evidence.suspected.excess, list, "also has",
+                  {{length, list.last() + 1}}, ", though " + source);
   }
 }
 

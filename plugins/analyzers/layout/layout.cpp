@@ -8,6 +8,7 @@
 #include "shapes.hpp"
 #include "siblings.hpp"
 #include "ties.hpp"
+#include "tokenizer.hpp"
 #include "wrappers.hpp"
 
 namespace lens::layout {
@@ -40,7 +41,7 @@ bool has_document(const std::vector<Document>& documents, std::string_view name,
 
 void add_coverage(const Model& model, const ShapeCoverage& coverage, Checkpoint& checkpoint) {
   std::set<std::string> keys;
-  for (const auto& [key, value] : coverage.keys) keys.insert(key);
+  for (const auto& [key, value] : coverage.keys) keys.insert(key.substr(0, key.find('[')));
   for (const Stack& stack : model.stacks) {
     for (const Length& count : stack.settings.size("layers")) {
       for (const auto& [key, value] : count.keys) keys.insert(key);
@@ -63,6 +64,7 @@ void add_coverage(const Model& model, const ShapeCoverage& coverage, Checkpoint&
                                         counted(model.tensors.size(), "tensor"), rest.front()));
   }
   if (model.names_its_type()) return;
+  if (model.is_gguf()) return checkpoint.add_coverage(model.document, false, "which tensors must exist");
   checkpoint.add_coverage(model.document, false,
                           model.document.is_loaded
                               ? "which weights must exist, as it has no model_type"
@@ -91,7 +93,14 @@ struct Layout {
             .section = "architectures"};
   }
 
-  void configure(const ConfigNode& section) { table.read(section); }
+  void configure(const ConfigNode& section) {
+    table.read(section, document_name::gguf);
+    if (const auto rows = section.find(document_name::gguf)) gguf_table.read(*rows);
+  }
+
+  [[nodiscard]] const Table& table_of(const Document& document) const {
+    return document.name == document_name::gguf ? gguf_table : table;
+  }
 
   static bool wants(const Tensor& /*tensor*/) { return false; }
   static void update(State& /*state*/, const Block& /*block*/) {}
@@ -108,12 +117,20 @@ struct Layout {
       return has_document(documents, document_name::adapter_config, prefix);
     };
     std::erase_if(lists, [&](const List& list) { return is_adapter(list.prefix); });
+    // A lost shard explains whatever a GGUF lacks.
+    for (const Document& document : documents) {
+      if (document.name == document_name::gguf && !document.is_loaded)
+        std::erase_if(lists, [&](const List& list) { return list.prefix == document.prefix; });
+    }
     Models models;
     Evidence evidence;
     for (const Document& document : documents) {
-      if (document.name != document_name::config || is_adapter(document.prefix)) continue;
+      // A GGUF file is loaded by its own header, whatever lies beside it.
+      const bool is_gguf = has_document(documents, document_name::gguf, document.prefix);
+      if (document.name != (is_gguf ? document_name::gguf : document_name::config) || is_adapter(document.prefix))
+        continue;
       const bool has_no_head = has_document(documents, "modules", document.prefix);
-      const Model& model = models.all.emplace_back(table, document, has_no_head, members, lists);
+      const Model& model = models.all.emplace_back(table_of(document), document, has_no_head, members, lists);
       if (model.tensors.empty()) {
         models.all.pop_back();
         continue;
@@ -126,19 +143,24 @@ struct Layout {
     for (const List& list : lists) find_odd_siblings(list, models, evidence);
     for (const Model& model : models.all) {
       if (!model.names_its_type()) continue;
-      if (const auto wrapped = find_wrapped_names(table, model)) {
+      if (const auto wrapped = find_wrapped_names(table_of(model.document), model)) {
         checkpoint.add(*wrapped);
       } else {
-        find_absent_weights(table, model, evidence.proven.lost);
+        find_absent_weights(table_of(model.document), model, evidence.proven.lost);
       }
       const auto has_head = [](const Stack& stack) { return stack.find("head") != nullptr; };
       if (const auto stack = std::ranges::find_if(model.stacks, has_head); stack != model.stacks.end())
         check_tie(model, *stack, checkpoint);
+      for (const Document& document : documents) {
+        if (document.name == document_name::tokenizer && document.is_loaded && document.prefix == model.document.prefix)
+          check_tokenizer(table, model, document, evidence, checkpoint);
+      }
     }
     add_findings(evidence, checkpoint);
   }
 
   Table table;
+  Table gguf_table;
 };
 
 }  // namespace

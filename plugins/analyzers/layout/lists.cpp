@@ -113,9 +113,9 @@ std::string plain_name(std::string_view name) {
 bool is_matrix(const Member& weight) { return weight.bucket() == bucket::kernel; }
 
 bool has_width(const Member& weight) {
-  // A quantized weight that cannot be decoded has only the shape of its codes.
-  const bool is_plain =
-      weight.scheme().empty() ? weight.is_floating() && !weight.has_tag(tag::packed) : weight.is_readable();
+  // A quantized weight that cannot be decoded has only the shape of its codes, unless they are a dtype's blocks.
+  const bool is_plain = weight.scheme().empty() ? weight.is_floating() && !weight.has_tag(tag::packed)
+                                                : weight.is_readable() || weight.scheme() == weight.dtype_name();
   return is_plain && !weight.is_lost() && weight.bucket() != bucket::quant_scale && weight.element_count() > 0;
 }
 

@@ -89,6 +89,8 @@ std::optional<Candidate> place(const Table& table, const Settings& root, const L
 // Convolutions and accessories come in numbered lists too, which a count of layers does not mean.
 bool may_be_stack(const Table& table, const List& list) {
   if (list.holds_experts || list.is_in_stage() || !list.is_called_layers() || !list.stem.ends_with('.')) return false;
+  const std::string stem = list.stem.substr(list.prefix.size());
+  if (!table.lists.empty()) return has(table.lists, stem.substr(0, stem.size() - 1));
   const auto& weights = list.items.begin()->second.weights;
   const auto is_listed = [&](const auto& entry) {
     const std::string_view module = std::string_view(entry.first).substr(0, entry.first.rfind('.'));
@@ -161,6 +163,8 @@ Model::Model(const Table& table, const Document& config, bool has_no_head, const
              const std::vector<List>& lists)
     : document(config), json(Json::parse(config.json)), root(table, json) {
   if (has_no_head) root.hide("architectures");
+  if (is_gguf()) root.set_key_prefix(std::string(json["general.architecture"].text()) + '.');
+  if (!root.meets({{}, table.skip})) return;
   for (const Member& member : members) {
     if (member.prefix() == document.prefix && member.part_of() == unknown && !member.is_side())
       tensors.push_back(&member);
@@ -171,10 +175,15 @@ Model::Model(const Table& table, const Document& config, bool has_no_head, const
 
 std::string Model::name() const {
   const std::string_view part = document.prefix.substr(0, document.prefix.rfind('.'));
+  if (is_gguf()) return part.empty() ? "the GGUF header" : fmt::format("{}'s GGUF header", part);
   return fmt::format("{}{}{}.json", part, part.empty() ? "" : "'s ", document.name);
 }
 
+bool Model::is_gguf() const { return document.name == document_name::gguf; }
+
 bool Model::names_its_type() const {
+  // The format also holds loose tensors, and models that llama.cpp does not load.
+  if (is_gguf()) return document.is_loaded && !stacks.empty() && !root.size("layers").empty();
   return document.is_loaded && (!json["model_type"].text().empty() || !json["_class_name"].text().empty());
 }
 

@@ -46,6 +46,7 @@ class Model {
 
   // "config.json", or "unet's config.json"
   [[nodiscard]] std::string name() const;
+  [[nodiscard]] bool is_gguf() const;
   // Whether a loader knows from the config which modules there are.
   [[nodiscard]] bool names_its_type() const;
 

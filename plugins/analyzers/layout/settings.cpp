@@ -83,12 +83,21 @@ Settings Settings::below(const Json& section, bool is_main) const {
   return inner;
 }
 
+Settings Settings::at_layer(std::uint64_t layer) const {
+  Settings own = *this;
+  own.layer_ = layer;
+  own.known_.clear();
+  return own;
+}
+
 bool Settings::meets(const Condition& condition, Keys* keys) const {
   if (hidden_.contains(condition.key)) return false;
   // Towers have types and classes of their own, so any of them may be meant. A flag must be the same throughout.
   bool is_met = false;
+  const bool has_prefix = !key_prefix_.empty() && json()[key_prefix_ + condition.key];
+  const std::string key = has_prefix ? key_prefix_ + condition.key : condition.key;
   for (std::size_t i = 0; i < sections_.size(); ++i) {
-    const Json& value = (*sections_[i].second)[condition.key];
+    const Json& value = (*sections_[i].second)[key];
     if (!value || (value.flag() && i < first_with_flags_)) continue;
     const std::span<const Json> items = items_of(value);
     const auto fitting = std::ranges::find_if(items, [&](const Json& item) {
@@ -98,8 +107,7 @@ bool Settings::meets(const Condition& condition, Keys* keys) const {
     if (fitting == items.end() && value.flag()) return false;
     if (fitting == items.end()) continue;
     is_met = true;
-    if (keys != nullptr)
-      keys->emplace(sections_[i].first + condition.key, shortened(text_of(*fitting), max_quoted_bytes));
+    if (keys != nullptr) keys->emplace(sections_[i].first + key, shortened(text_of(*fitting), max_quoted_bytes));
   }
   return is_met;
 }
@@ -116,12 +124,13 @@ Lengths Settings::read_keys(const std::string& name) const {
   Lengths all;
   for (const Json& setting : json().members()) {
     // Of two equal keys, Python keeps the last.
-    if (!matches(glob, setting.key())) continue;
+    if (!matches(glob, setting.key().substr(setting.key().starts_with(key_prefix_) ? key_prefix_.size() : 0))) continue;
+    const bool is_by_layer = layer_ < setting.members().size() && part.empty();
     const std::string key = fmt::format("{}{}{}", sections_.back().first, shortened(setting.key(), max_quoted_bytes),
-                                        name.substr(glob.size()));
+                                        is_by_layer ? fmt::format("[{}]", layer_) : name.substr(glob.size()));
     std::erase_if(all, [&](const Length& earlier) { return earlier.keys.contains(key); });
     if (!side_.empty() && mentions(setting.key(), {side_ == "encoder" ? "decoder" : "encoder"})) continue;
-    for (const std::int64_t value : numbers_in(setting, part)) {
+    for (const std::int64_t value : numbers_in(is_by_layer ? setting.members()[layer_] : setting, part)) {
       if (value > 0) all.push_back({static_cast<std::uint64_t>(value), {{key, std::to_string(value)}}});
     }
     if (all.size() > max_lengths) return {};

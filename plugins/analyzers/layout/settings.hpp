@@ -41,6 +41,11 @@ class Settings {
   // For a loader that does not ask this key.
   void hide(std::string key) { hidden_.insert(std::move(key)); }
 
+  // For a GGUF, whose keys begin with its architecture. The table names them without it.
+  void set_key_prefix(std::string prefix) { key_prefix_ = std::move(prefix); }
+  // Takes each list for one number a layer, and reads this layer's.
+  [[nodiscard]] Settings at_layer(std::uint64_t layer) const;
+
   // A key counts in this section and in those around it, if they agree. Adds what it has read to `keys`.
   [[nodiscard]] bool meets(const Conditions& conditions, Keys* keys = nullptr) const;
 
@@ -59,6 +64,8 @@ class Settings {
   std::vector<std::pair<std::string, const Json*>> sections_;  // from the root down, by their paths
   std::size_t first_with_flags_ = 0;
   std::string side_;
+  std::string key_prefix_;
+  std::uint64_t layer_ = unknown;
   std::set<std::string> hidden_;
 
   mutable std::map<std::string, Lengths> known_;

@@ -19,11 +19,11 @@ struct Fit {
   std::vector<Lengths> contradicted = {};  // all that each wrong axis could have been
 };
 
-inline Fit fit_of(const Stack& stack, const Use& use, std::span<const Formula> axes) {
+inline Fit fit_of(const Settings& settings, const Use& use, std::span<const Formula> axes) {
   Fit fit{&use};
   for (const Formula& axis : axes) {
     const std::uint64_t stored = use.tensor->shape()[fit.expected.size()];
-    Lengths lengths = stack.settings.lengths(axis);
+    Lengths lengths = settings.lengths(axis);
     const auto fitting = std::ranges::find_if(lengths, [&](const Length& length) { return length.admits(stored); });
     fit.expected.push_back(lengths.empty() || fitting != lengths.end() ? stored : lengths.front().value);
     if (fitting != lengths.end()) {
@@ -35,12 +35,12 @@ inline Fit fit_of(const Stack& stack, const Use& use, std::span<const Formula> a
   return fit;
 }
 
-inline std::optional<Fit> best_fit(const Stack& stack, const Use& use) {
+inline std::optional<Fit> best_fit(const Settings& settings, const Use& use) {
   std::optional<Fit> best;
   const auto consider = [&](const std::vector<Formula>& shape) {
     const std::size_t rank = use.leaf == Use::Leaf::bias ? 1 : shape.size();
     if (shape.empty() || use.tensor->rank() != rank) return;
-    Fit fit = fit_of(stack, use, std::span(shape).first(rank));
+    Fit fit = fit_of(settings, use, std::span(shape).first(rank));
     if (!best || fit.contradicted.size() < best->contradicted.size()) best = std::move(fit);
   };
   for (const Role* role : use.roles) {
@@ -57,6 +57,10 @@ inline std::optional<Fit> best_fit(const Stack& stack, const Use& use) {
 inline std::string pattern_of(const Stack& stack, const Use& use) {
   return use.module.substr(use.layer == unknown ? 0 : stack.list->name(use.layer).size()) +
          (use.leaf == Use::Leaf::bias ? ".bias" : "");
+}
+
+inline bool is_stated_for_layer(const Lengths& lengths) {
+  return std::ranges::any_of(lengths.front().keys, [](const auto& key) { return key.first.ends_with(']'); });
 }
 
 // A width that changes on purpose does so in most layers, or in several alike. Or it does so in several modules of one
@@ -77,7 +81,7 @@ inline void drop_designs(const Stack& stack, std::vector<Fit>& fits) {
     }
   }
   std::erase_if(fits, [&](const Fit& fit) {
-    if (fit.contradicted.empty()) return false;
+    if (fit.contradicted.empty() || std::ranges::any_of(fit.contradicted, is_stated_for_layer)) return false;
     const std::uint64_t layer = fit.use->layer;
     const auto other = fitting_layers.find(pattern_of(stack, *fit.use));
     if (layer == unknown || other == fitting_layers.end()) return false;
@@ -136,18 +140,30 @@ struct ShapeCoverage {
 
 inline ShapeCoverage find_wrong_shapes(const Model& model, Report& report) {
   ShapeCoverage coverage;
+  Keys cleared;
   std::vector<shapes::Fit> misfits;
   for (const Stack& stack : model.stacks) {
     std::vector<shapes::Fit> fits;
+    std::map<std::uint64_t, Settings> by_layer;
+    const auto settings_of = [&](std::uint64_t layer) -> const Settings& {
+      constexpr std::uint64_t max_listed_layers = 512;
+      if (!model.is_gguf() || layer >= max_listed_layers) return stack.settings;
+      if (!by_layer.contains(layer)) by_layer.emplace(layer, stack.settings.at_layer(layer));
+      return by_layer.at(layer);
+    };
     for (const Use& use : stack.uses) {
       const Member& tensor = *use.tensor;
       if (use.leaf == Use::Leaf::other || !has_width(tensor) || tensor.is_excluded() || !tensor.is_included()) continue;
-      if (auto fit = shapes::best_fit(stack, use)) fits.push_back(std::move(*fit));
+      if (auto fit = shapes::best_fit(settings_of(use.layer), use)) fits.push_back(std::move(*fit));
     }
     shapes::drop_assumptions(fits);
     shapes::drop_designs(stack, fits);
     for (shapes::Fit& fit : fits) {
-      for (const Length& length : fit.borne_out) coverage.keys.insert(length.keys.begin(), length.keys.end());
+      for (const Length& length : fit.borne_out) {
+        coverage.keys.insert(length.keys.begin(), length.keys.end());
+        // A default can cancel a key, as in heads * (hidden / heads).
+        if (length.assumptions.empty()) cleared.insert(length.keys.begin(), length.keys.end());
+      }
       if (!fit.contradicted.empty()) {
         misfits.push_back(std::move(fit));
       } else if (!fit.borne_out.empty()) {
@@ -157,7 +173,7 @@ inline ShapeCoverage find_wrong_shapes(const Model& model, Report& report) {
   }
   // What an encoder and a decoder share need fit only one of them, and is reported once.
   std::erase_if(misfits, [&](const shapes::Fit& fit) { return !coverage.tensors.insert(fit.use->tensor).second; });
-  shapes::add_faults(model, misfits, coverage.keys, report);
+  shapes::add_faults(model, misfits, cleared, report);
   return coverage;
 }
 

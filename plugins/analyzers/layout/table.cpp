@@ -67,8 +67,14 @@ Names read_roles(const ConfigNode& row, std::string_view key, const std::vector<
 
 }  // namespace
 
-void Table::read(const ConfigNode& section) {
-  section.allow_keys("sizes roles needs towers wrappers");
+void Table::read(const ConfigNode& section, const std::string& inner) {
+  section.allow_keys("sizes roles needs towers wrappers tokenizer lists skip" + (inner.empty() ? "" : ' ' + inner));
+  std::ranges::move(read_names(section, "lists"), std::back_inserter(lists));
+  std::ranges::move(read_all(section, "skip", read_condition), std::back_inserter(skip));
+  for (const ConfigNode& row : read_rows(section, "tokenizer", "placeholders skip")) {
+    std::ranges::move(read_all(row, "placeholders", read_formula), std::back_inserter(tokenizer.placeholders));
+    std::ranges::move(read_all(row, "skip", read_condition), std::back_inserter(tokenizer.skip));
+  }
   for (const ConfigNode& row : read_rows(section, "sizes", "size from else or padded unknown when unless")) {
     sizes.emplace(row.require("size").text(),
                   Size{read_conditions(row), read_all(row, "from", read_formula), read_all(row, "else", read_formula),

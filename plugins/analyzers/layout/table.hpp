@@ -68,6 +68,12 @@ struct Wrapper {
   bool is_leading = false;
 };
 
+// What keeps a tokenizer's ids from reaching the embedding.
+struct TokenizerRules {
+  std::vector<Formula> placeholders;  // keys that name such ids
+  std::vector<Condition> skip;        // any of them
+};
+
 struct Table {
   std::multimap<std::string, Size, std::less<>> sizes;
   std::vector<Role> roles;
@@ -75,9 +81,12 @@ struct Table {
   std::vector<Need> needs;
   std::vector<Tower> towers;
   std::vector<Wrapper> wrappers;
+  TokenizerRules tokenizer;
+  Names lists;                  // if there are any, only these hold the model's layers
+  std::vector<Condition> skip;  // the table does not describe a model that meets one
 
-  // Adds to what earlier configs gave.
-  void read(const ConfigNode& section);
+  // Adds to what earlier configs gave. `inner` is a further key that the section may have.
+  void read(const ConfigNode& section, const std::string& inner = {});
 };
 
 // The parts of a text between any of these characters.

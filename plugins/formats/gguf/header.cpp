@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <lens/sdk/tensor.hpp>
+#include <lens/text.hpp>
 #include <lens/vocabulary/metadata.hpp>
 #include <unordered_set>
 
@@ -23,7 +24,7 @@ constexpr std::uint64_t least_key_bytes = 13;
 constexpr std::uint64_t least_entry_bytes = 24;
 constexpr std::size_t max_metadata_entries = 256;
 constexpr std::size_t max_metadata_key_bytes = 128;
-constexpr std::size_t max_document_bytes = 1 << 20;
+constexpr std::size_t max_declared_keys = 1024;
 // A higher version is taken for damage, and not for the future.
 constexpr std::uint32_t highest_plausible_version = 15;
 
@@ -95,9 +96,9 @@ class HeaderReader {
   }
 
   void declare(const std::string& key, const std::string& json) {
+    if (json.empty() || header_.declared.size() > max_declared_keys) return;
     const std::string name = json_walk::quoted(key);
-    if (json.empty() || header_.declared.size() > max_document_bytes || json_walk::check(name)) return;
-    header_.declared += fmt::format(",{}:{}", name, json);
+    if (!json_walk::check(name)) header_.declared.push_back(name + ':' + json);
   }
 
   void read_entry() {
@@ -158,8 +159,8 @@ Header read_header(const Source& source) {
 
 void add_document(const Source& source, const Header& header, bool is_whole, Catalog& catalog) {
   // With only some of the keys, the others would be taken at their defaults.
-  if (header.fault || header.declared.empty() || header.declared.size() > max_document_bytes) return;
-  const std::string json = '{' + header.declared.substr(1) + '}';
+  if (header.fault || header.declared.empty() || header.declared.size() > max_declared_keys) return;
+  const std::string json = '{' + joined(header.declared, ",") + '}';
   catalog.add(Document{document_name::gguf, "", source.name(), json, is_whole});
 }
 

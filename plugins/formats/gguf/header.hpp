@@ -32,7 +32,7 @@ struct Split {
 
 struct Header {
   std::vector<std::pair<std::string, std::string>> metadata;  // with values in JSON
-  std::string declared;                                       // the members of the document, each after a comma
+  std::vector<std::string> declared;                          // the members of the document
   Split split;
   bool has_vocabulary = false;
   std::vector<TableEntry> entries;

@@ -60,7 +60,7 @@ std::vector<Shard> open_shards(const Target& target, const Header& own, const fi
     // The model's metadata is the first shard's.
     if (i > 0) {
       shard.header->metadata = {};
-      shard.header->declared = std::string();
+      shard.header->declared = {};
     }
     if ((tensors += shard.header->entries.size()) > max_tensors) {
       throw unsupported(fmt::format("its shards have more than {} tensors, which is the limit", max_tensors));
