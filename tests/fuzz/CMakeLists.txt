@@ -11,7 +11,7 @@ add_custom_target(fuzzers)
 add_dependencies(fuzzers lens_fuzz
   safetensors pth dcp numpy joblib gguf orbax hdf5 model-folder not-a-checkpoint
   bitsandbytes fp4 fp8 integer unknown-scheme
-  buckets stats corruption runs content layout diff difference quant)
+  buckets stats corruption runs content layout quantization-check diff difference quant)
 
 if(LENS_LIBFUZZER)
   target_sources(lens_fuzz PRIVATE libfuzzer.cpp)

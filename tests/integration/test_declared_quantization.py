@@ -286,6 +286,7 @@ def test_a_weight_lacks_what_its_siblings_have(check, encode, leaf):
         (fp8, ["scale_inv"], declared(fp8)),
         (fp8, [], declared(fp8, activation_scheme="static")),
         (packed, [], compressed(group(symmetric=False))),
+        (fp8_rows, [], compressed(group(**FLOAT_ROWS) | {"input_activations": {"dynamic": "local"}})),
         (nvfp4, ["scale_2"], None),
         (nvfp4, ["scale", "scale_2"], declared(nvfp4)),
         (nf4, ["absmax"], None),

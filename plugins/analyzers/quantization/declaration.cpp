@@ -166,7 +166,9 @@ Settings compressed_settings(const Json& group, std::string_view format, Setting
   (weights["symmetric"].flag() == false ? settings.needed : settings.optional).add(Part::zero_points);
   (is_reordered ? settings.needed : settings.optional).add(Part::group_index);
   settings.needed.add(Part::shape, settings.layouts == "packed-int");
-  settings.needed.add(Part::input_scale, group["input_activations"]["dynamic"].flag() == false);
+  // With "local", only the scales of the groups are dynamic.
+  const Json& dynamic = group["input_activations"]["dynamic"];
+  settings.needed.add(Part::input_scale, dynamic.flag() == false || dynamic.text() == "local");
   return settings;
 }
 

@@ -3,6 +3,7 @@
 
 #include <lens/sdk/export.hpp>
 #include <lens/text.hpp>
+#include <set>
 
 #include "declared.hpp"
 #include "lib/numbering/numbering.hpp"
