@@ -1,7 +1,7 @@
 # Will it load? What a checkpoint declares, held against the names and shapes of its tensors.
 version: 1
 extends: [lens:architectures, lens:gguf-architectures]
-analyzers: {quantization: {}}
+analyzers: {adapter: {}, quantization: {}}
 
 rules:
   config-mismatch:
@@ -40,3 +40,25 @@ rules:
       fails on the first text that has such a token. An embedding with more rows than tokens is healthy.
     false_alarms: Placeholder tokens that a processor replaces before the model sees them.
     advice: Call resize_token_embeddings before training and saving, or put the model's own tokenizer beside it.
+
+# An adapter names the modules of the loaded model, and transformers renames some on loading. Where a path is not found
+# in the base as it is, both sides pass through these in order. See docs/adapters.md.
+module_renames:
+  # Wrappers that come and go
+  - {from: '\b(model|llm|language_model|vision_model|text_model|timm_model)\.|text_model_', to: ''}
+  - {from: '^backbone\.(layers|embeddings)\b', to: '\1'}
+  - {from: '^(transformer|diffusion_model)\.', to: 'unet.'}
+  - {from: '^embed_out$', to: 'lm_head'}
+  # Experts
+  - {from: '\.block_sparse_moe\.', to: '.mlp.'}
+  - {from: '\.mlp\.router(\.layer|\.gate)?$', to: '.mlp.gate'}
+  - {from: '\.mlp\.(in|out)put_linear$', to: '.mlp.experts'}
+  - {from: '\.shared_(mlp|expert)\.', to: '.shared_experts.'}
+  # Gated attention
+  - {from: '\.self_attn\.gate_proj$', to: '.self_attn.g_proj'}
+  # Encoders with BERT's names
+  - {from: '\bencoder\.layer\.', to: 'layers.'}
+  - {from: '\.attention\.(?:attention|self)\.([qkv])(?:uery|ey|alue)$', to: '.attention.\1_proj'}
+  - {from: '\.attention\.output\.dense$', to: '.attention.o_proj'}
+  - {from: '\.intermediate\.dense$', to: '.mlp.fc1'}
+  - {from: '\.output\.dense$', to: '.mlp.fc2'}

@@ -16,6 +16,11 @@ FlagGroup proof_flags() {
         "check files against the SHA-256 that the Hub, its cache or Megatron gives"}}};
 }
 
+FlagGroup adapter_flags() {
+  return {"Adapters",
+          {{"base", Flag::Kind::once, "TARGET", "check that a LoRA adapter fits this model, by its headers"}}};
+}
+
 ExitCode check(RunOptions options, const Arguments& arguments, Registry& registry, const Context& context) {
   const bool is_first = context.cluster.is_first();
   const Destinations destinations(arguments, is_first ? writer_flags() : std::vector<std::string>(),
@@ -38,6 +43,7 @@ ExitCode run_analyze(const Arguments& arguments, Registry& registry, const Conte
   }
   RunOptions options = run_options(arguments);
   options.manifest = arguments.text("manifest");
+  options.base = arguments.text("base");
   options.is_for_manifest = arguments.has("save-manifest");
   options.verifies_sha256 = arguments.has("verify-sha256");
   return check(std::move(options), arguments, registry, context);
@@ -53,8 +59,9 @@ Command analyze_command() {
           "  lens analyze --config rules.yaml\n"
           "  lens analyze runs/step_1000/ --fail-on warning --json report.json\n"
           "  lens analyze hf://distilbert/distilgpt2 --include '**.mlp.**' --tensors\n"
+          "  lens analyze adapter/ --base hf://distilbert/distilgpt2\n"
           "  lens analyze copy/ --manifest original.manifest\n",
-          {rule_flags(), reading_flags(), proof_flags(), output_flags()},
+          {rule_flags(), reading_flags(), proof_flags(), adapter_flags(), output_flags()},
           run_analyze};
 }
 

@@ -23,7 +23,7 @@ Candidates candidates_of(const Flag& flag, Registry& registry) {
   Candidates candidates;
   if (name == "format") candidates.words = format_ids(registry);
   if (name == "format" || name == "num-workers") candidates.words.emplace_back("auto");
-  if (flag.value_name == "FILE") candidates.paths = Candidates::Paths::files;
+  if (flag.value_name == "FILE" || flag.value_name == "TARGET") candidates.paths = Candidates::Paths::files;
   if (flag.value_name == "DIR") candidates.paths = Candidates::Paths::folders;
   if (name == "config") candidates.words = texts_of(bundled_configs(), &BundledConfig::name);
   return candidates;

@@ -4,6 +4,36 @@
 #include "verify/sha256.hpp"
 
 namespace lens::core {
+namespace {
+
+// Nothing can be held against a base whose list of tensors is in doubt.
+Checkpoint open_base(Run& run) {
+  Checkpoint base = run.open(*run.options.base, Run::Purpose::base);
+  if (!base.failures.empty()) throw Error(base.failures.front());
+  for (const Finding& finding : base.findings) {
+    const Rule* rule = run.config.find_rule(finding.rule);
+    if (rule != nullptr && rule->severity != Severity::error && !rule->means_loss) continue;
+    throw unsupported(
+        fmt::format("{} is damaged ({}). `lens analyze --headers-only` on it says where.", base.target, finding.rule));
+  }
+  return base;
+}
+
+// Whether it succeeded. Otherwise the report says why not.
+bool attempt(Report& report, std::string_view subject, const std::function<void()>& step) {
+  try {
+    step();
+    return true;
+  } catch (const Refusal&) {
+    throw;
+  } catch (const Error& error) {
+    throw_if_cancelled();
+    report.failures.emplace_back(error.status(), std::string(subject) + error.what());
+    return false;
+  }
+}
+
+}  // namespace
 
 void analyze(Run& run, Report& report) {
   const RunOptions& options = run.options;
@@ -17,10 +47,14 @@ void analyze(Run& run, Report& report) {
   std::optional<Manifest> manifest;
   if (options.manifest) manifest.emplace(*options.manifest, report.tensor_metrics);
 
+  std::optional<Checkpoint> base;
+  if (options.base && !attempt(report, "--base: ", [&] { base = open_base(run); })) return;
+
   run.judge.expect_analysis();
   for (const std::string& target : run.targets()) {
-    try {
+    attempt(report, "", [&] {
       Checkpoint checkpoint = run.open(target);
+      checkpoint.base = base ? &*base : nullptr;
       settle_selection(checkpoint, options.selection);
       (options.headers_only ? scan_headers : scan)(checkpoint, run.analyzers, run.workers());
       if (manifest) manifest->verify(checkpoint, options.selection);
@@ -28,12 +62,7 @@ void analyze(Run& run, Report& report) {
       run.judge.judge(checkpoint);
       checkpoint.close();
       report.checkpoints.push_back(std::move(checkpoint));
-    } catch (const Refusal&) {
-      throw;
-    } catch (const Error& error) {
-      throw_if_cancelled();
-      report.failures.push_back(error);
-    }
+    });
   }
 }
 

@@ -39,6 +39,7 @@ struct RunOptions {
   std::optional<std::string> manifest = {};  // to verify
   bool is_for_manifest = false;              // the report is to be stored as one
   bool verifies_sha256 = false;
+  std::optional<std::string> base = {};  // the model that the targets are adapters for
 
   // Sees each input before its weights are read, and may throw a Refusal.
   std::function<void(const std::string& path)> check_input = [](const std::string&) {};

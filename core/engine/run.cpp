@@ -11,11 +11,14 @@ namespace {
 
 Config config_for(const RunOptions& options, Registry& registry) {
   Config config = configure(options.rules, registry);
-  if (!options.manifest && !options.is_for_manifest) return config;
-  const AnalyzerOffer* hashing = registry.find_hashing_analyzer();
-  if (hashing == nullptr)
-    throw plugin_error("no plugin hashes tensors. Reinstall lens; `lens plugins` shows what it has.");
-  enable_analyzer(config, *hashing, registry);
+  const auto enable = [&](std::uint32_t flag, std::string_view job) {
+    const AnalyzerOffer* offer = registry.find_analyzer_with(flag);
+    if (offer == nullptr)
+      throw plugin_error(fmt::format("no plugin {}. Reinstall lens; `lens plugins` shows what it has.", job));
+    enable_analyzer(config, *offer, registry);
+  };
+  if (options.manifest || options.is_for_manifest) enable(LENS_ANALYZER_HASHES, "hashes tensors");
+  if (options.base) enable(LENS_ANALYZER_TAKES_BASE, "checks an adapter against --base");
   return config;
 }
 
@@ -50,6 +53,7 @@ Run::Run(RunOptions given, Registry& plugins)
   std::ranges::for_each(config.files, options.check_input);
   std::ranges::for_each(targets(), options.check_input);
   if (options.manifest) options.check_input(*options.manifest);
+  if (options.base) options.check_input(*options.base);
 }
 
 Report Run::empty_report() const {
@@ -57,17 +61,20 @@ Report Run::empty_report() const {
           analyzers.summary_metrics()};
 }
 
-Checkpoint Run::open(const std::string& address) {
+Checkpoint Run::open(const std::string& address, Purpose purpose) {
   Checkpoint checkpoint;
   workers().cluster.together(
-      "what a checkpoint holds", [&] { checkpoint = open_here(address); }, [&] { return outline(checkpoint); });
+      "what a checkpoint holds", [&] { checkpoint = open_here(address, purpose); },
+      [&] { return outline(checkpoint); });
   return checkpoint;
 }
 
-Checkpoint Run::open_here(const std::string& address) {
+Checkpoint Run::open_here(const std::string& address, Purpose purpose) {
+  const bool is_target = purpose == Purpose::target;
   options.check_input(address);
   Checkpoint checkpoint =
-      open_checkpoint(address, registry, transports, {format_, options.workers, !options.headers_only});
+      open_checkpoint(address, registry, transports,
+                      {is_target ? format_ : nullptr, options.workers, is_target && !options.headers_only});
   // No output replaces a file that has content and is not an earlier output.
   for (const FileSource* file : checkpoint.open->targets.open_files()) {
     if (file->size() == 0) options.check_input(std::string(file->name()));
@@ -80,7 +87,7 @@ Checkpoint Run::open_here(const std::string& address) {
   recognise_schemes(checkpoint, registry, options.workers, read_whole);
   checkpoint.open->targets.confirm_refusals();
   classify(checkpoint, registry, config.buckets);
-  select(checkpoint, options.selection);
+  if (is_target) select(checkpoint, options.selection);
   return checkpoint;
 }
 

@@ -19,8 +19,11 @@ class Run {
   [[nodiscard]] Workers workers() { return {options.workers, options.cluster != nullptr ? *options.cluster : alone_}; }
   [[nodiscard]] Report empty_report() const;
 
+  // No weight of a base is read, and --format and the selection are not meant for it.
+  enum class Purpose { target, base };
+
   // Catalogued, classified and selected.
-  Checkpoint open(const std::string& address);
+  Checkpoint open(const std::string& address, Purpose purpose = Purpose::target);
 
   const RunOptions options;
   Registry& registry;
@@ -31,7 +34,7 @@ class Run {
   bool headers_only = options.headers_only;  // also if the command never reads weights
 
  private:
-  Checkpoint open_here(const std::string& address);
+  Checkpoint open_here(const std::string& address, Purpose purpose);
 
   const FormatOffer* format_;
   Cluster alone_;

@@ -284,8 +284,8 @@ const AnalyzerOffer* Registry::find_analyzer_of(std::string_view metric) {
               [&](const AnalyzerOffer& offer) { return !takes_pairs(offer) && declares_metric(offer, metric); });
 }
 
-const AnalyzerOffer* Registry::find_hashing_analyzer() {
-  return find(analyzers_, [](const AnalyzerOffer& offer) { return (offer.table.flags & LENS_ANALYZER_HASHES) != 0; });
+const AnalyzerOffer* Registry::find_analyzer_with(std::uint32_t flag) {
+  return find(analyzers_, [&](const AnalyzerOffer& offer) { return (offer.table.flags & flag) != 0; });
 }
 
 const DigestOffer* Registry::find_digest(std::string_view id) {

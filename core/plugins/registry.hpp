@@ -136,7 +136,7 @@ class Registry {
   const FormatOffer* find_format(std::string_view id);
   const AnalyzerOffer* find_analyzer(std::string_view id);
   const AnalyzerOffer* find_analyzer_of(std::string_view metric);
-  const AnalyzerOffer* find_hashing_analyzer();
+  const AnalyzerOffer* find_analyzer_with(std::uint32_t flag);  // LENS_ANALYZER_...
   const DigestOffer* find_digest(std::string_view id);
 
   // Throws if there is not a single plugin.

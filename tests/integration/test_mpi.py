@@ -65,6 +65,13 @@ def test_commands(faulty, command):
     assert_same_as_alone(3, command, faulty / "healthy.pt", faulty / "step", code=1)
 
 
+def test_an_adapter_against_its_base(tmp_path, faulty):
+    pair = {"lora_A.weight": noise(4, 100), "lora_B.weight": noise(128, 4)}
+    torch.save({f"model.layers.0.self_attn.q_proj.{name}": half for name, half in pair.items()}, tmp_path / "lora.pt")
+    report = assert_same_as_alone(2, "analyze", tmp_path / "lora.pt", "--base", faulty / "healthy.pt", code=1)
+    assert "config-mismatch" in report
+
+
 def test_views_under_one_checksum_stay_together(tmp_path):
     flat = noise(40, 64, 64)
     torch.save({f"layers.{i}.weight": flat[i] for i in range(40)}, tmp_path / "flat.pt")

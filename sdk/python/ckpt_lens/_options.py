@@ -40,6 +40,7 @@ class AnalyzeOptions(Options, total=False):
     manifest: Optional[Location]
     save_manifest: Optional[Location]
     verify_sha256: bool
+    base: Optional[Location]
 
 
 class TreeOptions(Options, total=False):
