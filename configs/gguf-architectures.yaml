@@ -31,8 +31,10 @@ architectures:
       - {size: kv_heads, from: attention.head_count_kv}
       - {size: plain_key, from: attention.key_length, else: hidden / heads}
       - {size: plain_value, from: attention.value_length, else: hidden / heads}
-      - {size: key_dim, from: [plain_key, attention.key_length_*, kda.head_dim]}
-      - {size: value_dim, from: [plain_value, attention.value_length_*, kda.head_dim]}
+      - {size: key_dim, from: [plain_key, attention.key_length_mla*, kda.head_dim]}
+      - {size: value_dim, from: [plain_value, attention.value_length_mla*, kda.head_dim]}
+      - {size: key_dim, from: attention.key_length_swa, when: attention.sliding_window}
+      - {size: value_dim, from: attention.value_length_swa, when: attention.sliding_window}
       - {size: key_dim, from: rope.dimension_count, when: &rotary general.architecture = bailingmoe gpt-oss}
       - {size: value_dim, from: rope.dimension_count, when: *rotary}
       # Some queries come with a gate.

@@ -14,7 +14,12 @@ KEYS = {
     "attention.head_count_kv": 2,
 }
 ATTENTION = {"attn_q": (64, 64), "attn_k": (32, 64), "attn_v": (32, 64), "attn_output": (64, 64), "attn_norm": (64,)}
-EXPERTS = {"ffn_gate_inp": (8, 64), "ffn_gate_exps": (8, 24, 64), "ffn_up_exps": (8, 24, 64), "ffn_down_exps": (8, 64, 24)}
+EXPERTS = {
+    "ffn_gate_inp": (8, 64),
+    "ffn_gate_exps": (8, 24, 64),
+    "ffn_up_exps": (8, 24, 64),
+    "ffn_down_exps": (8, 64, 24),
+}
 MIXTURE = {"expert_count": 8, "expert_feed_forward_length": 24}
 
 
@@ -46,7 +51,9 @@ def save(folder, keys=None, shapes=None, architecture="llama", tokens=100, store
             writer.add_token_list([f"t{i}" for i in range(tokens)])
 
     shapes = shapes_of() if shapes is None else shapes
-    tensors = {name: noise(*shape, seed=i).numpy() + (len(shape) == 1) for i, (name, shape) in enumerate(shapes.items())}
+    tensors = {
+        name: noise(*shape, seed=i).numpy() + (len(shape) == 1) for i, (name, shape) in enumerate(shapes.items())
+    }
     return write(folder / "m.gguf", tensors | (stored or {}), architecture, prepare, **options)
 
 
@@ -76,11 +83,15 @@ HEALTHY = {
     "experts": {"keys": MIXTURE, "shapes": shapes_of([BLOCK] + [ATTENTION | EXPERTS] * 3)},
     "wide heads": {
         "keys": {"attention.key_length": 32, "attention.value_length": 32},
-        "shapes": shapes_of([BLOCK | {"attn_q": (128, 64), "attn_k": (64, 64), "attn_v": (64, 64), "attn_output": (64, 128)}] * 4),
+        "shapes": shapes_of(
+            [BLOCK | {"attn_q": (128, 64), "attn_k": (64, 64), "attn_v": (64, 64), "attn_output": (64, 128)}] * 4
+        ),
     },
     "fused": {
         "architecture": "phi3",
-        "shapes": shapes_of([{"attn_qkv": (128, 64), "attn_output": (64, 64), "ffn_up": (192, 64), "ffn_down": (64, 96)}] * 4),
+        "shapes": shapes_of(
+            [{"attn_qkv": (128, 64), "attn_output": (64, 64), "ffn_up": (192, 64), "ffn_down": (64, 96)}] * 4
+        ),
     },
     "latent attention": {
         "architecture": "deepseek2",
