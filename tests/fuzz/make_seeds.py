@@ -256,6 +256,13 @@ def folder_seeds():
     }
     texts = {"tokenizer.model": pieces, "chat_template.jinja": template, "modules.json": modules}
     seed("folder", "parts", parts | texts | {"config.json": rb'{"a": [NaN, -Infinity, "\ud800"], "n_layer": 1}'})
+    tokenizer = {
+        "tokenizer.json": b'{"added_tokens": [{"id": 2, "content": "c"}], "model": {"vocab": [["a", 0], ["b", 0]]}}',
+        "tokenizer_config.json": b'{"added_tokens_decoder": {"3": {"content": "d"}}, "image_token": "d"}',
+        "added_tokens.json": b'{"c": 2}',
+        "vocab.txt": b"a\nb\n",
+    }
+    seed("folder", "tokenizer", tokenizer | {"model.safetensors": weights("a")})
     pipeline = {
         name: document(f"diffusers/{name}")
         for name in ["model_index.json", "scheduler/scheduler_config.json", "unet/config.json"]
