@@ -45,16 +45,22 @@ architectures:
     - {size: gated_mlp, from: mlp, or: 2 * mlp}
     - {size: shared_mlp, from: expert_mlp, or: [expert_mlp * *shared_experts, "*share*_dim", "*share*_size"]}
     - {size: positions, from: [max_position_embeddings, n_positions], or: max_position_embeddings + 2}
-    - {size: labels, from: [id2label.length, num_labels]}
+    - {size: labels, from: [id2label.length, num_labels], else: 2}
 
-    # Code that is not the library's may pad the vocabulary, and need not read head_dim.
+    # Code that is not the library's may pad the vocabulary, ignore head_dim, and count a gated MLP's width either way.
     - {size: vocab, when: auto_map, padded: true}
     - {size: vocab, unless: model_type, padded: true}
     - {size: head_dim, when: auto_map, or: hidden / heads}
+    - {size: mlp, when: auto_map, or: [2 * *intermediate_size, intermediate_size / 2, 2 * ffn_hidden_size]}
+    - {size: labels, when: auto_map, unknown: true}
+    - {size: kv_heads, when: auto_map, or: "*key_value_heads*"}
+    - {size: kv_heads, when: block_configs, unknown: true}
+    - {size: mlp, when: block_configs, unknown: true}
 
     # Families that give a usual key or name another meaning.
     - {size: layers, when: model_type = dory mask2former oneformer, unknown: true}
     - {size: experts, when: model_type = ernie4_5_vl_moe*, unknown: true}
+    - {size: hidden, when: [model_type = qwen2_vl*, spatial_patch_size], unless: embed_dim, unknown: true}
     - {size: vocab, when: model_type = mllama* moshi* kyutai* csm*, padded: true}
     - {size: vocab, when: model_type = imagegpt ovis2, unknown: true}
     - {size: embedding_width, when: model_type = reformer csm* ovis2, unknown: true}
@@ -146,6 +152,8 @@ architectures:
   needs:
     # Where they are tied, a loader takes either for both.
     - {role: [embedding, head], when: &generates architectures = *ForCausalLM *LMHeadModel *ForConditionalGeneration}
+    - {role: [embedding, head], when: eos_token_id, unless: num_mel_bins}
+    - {role: [embedding, head], given: token_types}
     - {role: embedding, given: head, when: tie_word_embeddings = false}
     - {role: head, given: embedding, when: [tie_word_embeddings = false, *generates],
        unless: model_type = higgs_audio* pi0*}
@@ -176,6 +184,12 @@ architectures:
     - {role: [mlp_gate.bias, mlp_input.bias, mlp_output.bias], when: mlp_bias,
        unless: model_type = deepseek_v32 glm_moe_dsa dots3*}
 
+  branches:
+    - {words: [vision, visual, image, vit], when: [vision_config, architectures = *ForConditionalGeneration],
+       unless: is_encoder_decoder}
+    - {words: [decoder], when: [is_encoder_decoder, *generates]}
+    - {words: [encoder], when: [is_encoder_decoder, architectures = *ForConditionalGeneration]}
+
   tokenizer:
     # A processor replaces these before the embedding sees them.
     - placeholders: ["*image*_token_i*", "*video*_token_i*", "*audio*_token_i*", "*vision*_token_i*"]
@@ -188,3 +202,5 @@ architectures:
     # PEFT's, which code that is not the library's may build in.
     - {names: base_model.model, leading: true, unless: auto_map}
     - {names: base_layer, unless: auto_map}
+    # A training script's own class around the model.
+    - {around: [lm_head, model.embed_tokens, transformer.wte], except: [model, language_model], when: *causal, unless: auto_map}

@@ -57,10 +57,10 @@ rules:
     reported: true
     summary: A tensor, or a part of one, is promised but not stored.
     explanation: >
-      The index or metadata lists it, and the file that it points to does not hold it. The files come from different
-      saves, one shard overwrote another, or a rank left out its part. In HDF5 and Orbax, chunks of the weight were never
-      written, and loaders read a fill value. A glob under `require` in the config promises a tensor too.
-    advice: Fetch the index and every shard from one and the same save.
+      The index, the checkpoint's config, its other layers or a glob under `require` promises it, and no file holds it.
+      The files come from different saves, one shard overwrote another, or a rank left out its part. In HDF5 and Orbax,
+      chunks of the weight were never written, and loaders read a fill value.
+    advice: Fetch the config, the index and every shard from one and the same save. If they are, save the model again.
 
   unlisted-tensor:
     reported: true
@@ -153,7 +153,8 @@ rules:
     summary: A layer or an expert that the rest of the model implies is not there.
     explanation: >
       The layer numbers have a gap, a layer or an expert lacks tensors that most of its siblings have, a width differs
-      from its siblings' for no reason, or a count differs from config.json's. An export that loses shards and rebuilds
+      from its siblings' for no reason, or a count differs from that of a config that does not prove the fault.
+      An export that loses shards and rebuilds
       its index leaves this, as does saving one rank's part of a sharded weight. Only names and shapes are compared, so
       the rule also applies under --headers-only. Without config.json, the loss of the first or last layers goes unseen.
     false_alarms: >

@@ -194,7 +194,7 @@ IRREGULAR = {
     "gap and tail": (without(LLAMA, ".1.", ".5."), {"num_hidden_layers": 6}, "layers 1 and 5"),
     "first layer": (without(LLAMA, ".0."), {"num_hidden_layers": 6}, "lacks layer 0"),
     "excess": (LLAMA, {"num_hidden_layers": 4}, "also has layers 4 to 5"),
-    "absurd count": (LLAMA, {"num_hidden_layers": 2**64 - 1}, "lacks layers 6 to"),
+    "absurd count": (LLAMA, {"num_hidden_layers": 2**63 - 1}, "lacks layers 6 to"),
     "decoder count": (T5, {"num_layers": 4, "num_decoder_layers": 4}, "decoder.block.* lacks layers 2 to 3"),
     "tower count": (TOWERS, {"text_config": {"num_hidden_layers": 5}}, "text_config.num_hidden_layers = 5"),
     "last expert": (without(MOE, "1.mlp.experts.3."), None, "lacks expert 3"),
@@ -204,8 +204,12 @@ IRREGULAR = {
     "tensor of the last layer": (without(LLAMA, "5.mlp"), None, "model.layers.5 lacks"),
     "tensor of an expert": (without(MOE, "1.mlp.experts.0.w2"), None, "experts.0 lacks w2.weight"),
     "all experts of a layer": (without(MOE, "1.mlp.experts"), None, "model.layers.1 lacks"),
-    "half a norm": (LLAMA | {NORM: torch.ones(4)}, {"hidden_size": 8}, "[4], against [8]"),
+    "half a norm": (LLAMA | {NORM: torch.ones(4)}, None, "[4], against [8]"),
     "half a matrix": (LLAMA | {UP: torch.ones(16, 8)}, None, "[16, 8], against [32, 8]"),
+}
+
+MISSTATED = {
+    "half a norm": (LLAMA | {NORM: torch.ones(4)}, {"hidden_size": 8}, "shape [8], but has [4]"),
     "half the last norm": (LLAMA | {"model.norm.weight": torch.ones(4)}, {"hidden_size": 8}, "hidden_size = 8"),
     "stated width": (LLAMA, {"intermediate_size": 64}, "intermediate_size = 64"),
     "vocabulary": (LLAMA, {"vocab_size": 1001}, "vocab_size = 1001"),
@@ -239,6 +243,13 @@ def test_irregular_structure(analyze, case):
     (finding,) = analyze(state, "--headers-only", config=config).alarms
     assert (finding["rule"], finding["severity"]) == ("irregular-structure", "warning")
     assert words in finding["message"] and finding["tensors"] and finding["advice"]
+
+
+@pytest.mark.parametrize("case", MISSTATED)
+def test_a_stated_width_is_binding_without_a_model_type(analyze, case):
+    state, config, words = MISSTATED[case]
+    (finding,) = analyze(state, "--headers-only", config=config).alarms
+    assert (finding["rule"], finding["severity"]) == ("config-mismatch", "error") and words in finding["message"]
 
 
 @pytest.mark.parametrize("case", REGULAR)

@@ -25,6 +25,7 @@ struct Expectation {
   std::string source;
   bool is_proven = false;
   bool is_exact = false;  // the loader refuses any more
+  std::string setting = {};
 };
 
 // Not a single Linear or convolution with its norm, between which an nn.Sequential also numbers activations and pools.
@@ -102,14 +103,14 @@ inline std::optional<Expectation> stated_count(const Model& model, const Lengths
   const auto agreeing = std::ranges::find(counts, stored, &Length::value);
   const Length& count = agreeing != counts.end() ? *agreeing : counts.front();
   return Expectation{count.value, fmt::format("{} has {}", model.name(), layout::spelled(count.keys)),
-                     model.names_its_type()};
+                     model.names_its_type(), false, count.keys.empty() ? "" : count.keys.begin()->first};
 }
 
 inline void expect_layers(const Model& model, std::map<const List*, Expectation>& expected) {
   for (const Stack& stack : model.stacks) {
     const List& list = *stack.list;
     auto stated = stated_count(model, stack.settings.size("layers"), list.last() + 1);
-    if (!stated || (list.items.size() < 2 && stack.uses.empty())) continue;
+    if (!stated || stack.has_twin || (list.items.size() < 2 && stack.uses.empty())) continue;
     // Layers that predict further tokens may follow the model's own, and are often left out.
     const auto covers = [&](const Length& extra) { return list.last() - stated->length < extra.value; };
     if (list.last() >= stated->length && (std::ranges::any_of(stack.settings.size("extra_layers"), covers) ||
@@ -201,7 +202,9 @@ inline void find_wrong_counts(const std::vector<List>& lists, const Models& mode
       counts::add(evidence.suspected.lost, list, "lacks", counts::evident_gaps(list), "");
       continue;
     }
-    const auto& [length, source, is_proven, is_exact] = found->second;
+    const auto& [length, source, is_proven, is_exact, setting] = found->second;
+    // A router has a row for each expert, and has shown the same.
+    if (evidence.proven.misstated.settings.contains(setting)) continue;
     counts::add(evidence.of(is_proven).lost, list, "lacks", counts::absent_below(list, 0, length),
                 ", though " + source);
     if (list.last() >= length)

@@ -4,8 +4,8 @@
 #include <lens/vocabulary/tags.hpp>
 
 #include "counts.hpp"
+#include "coverage.hpp"
 #include "needs.hpp"
-#include "shapes.hpp"
 #include "siblings.hpp"
 #include "ties.hpp"
 #include "tokenizer.hpp"
@@ -37,38 +37,6 @@ bool is_a_lone_shard(const Checkpoint& checkpoint) {
 
 bool has_document(const std::vector<Document>& documents, std::string_view name, std::string_view prefix) {
   return std::ranges::any_of(documents, [&](const Document& one) { return one.name == name && one.prefix == prefix; });
-}
-
-void add_coverage(const Model& model, const ShapeCoverage& coverage, Checkpoint& checkpoint) {
-  std::set<std::string> keys;
-  for (const auto& [key, value] : coverage.keys) keys.insert(key.substr(0, key.find('[')));
-  for (const Stack& stack : model.stacks) {
-    for (const Length& count : stack.settings.size("layers")) {
-      for (const auto& [key, value] : count.keys) keys.insert(key);
-    }
-  }
-  if (!keys.empty()) checkpoint.add_coverage(model.document, true, joined(Names(keys.begin(), keys.end())));
-  // One expert stands for all, which are held against each other.
-  std::set<std::string_view> roles;
-  for (const Member* tensor : coverage.tensors) roles.insert(tensor->role());
-  Names rest;
-  for (const Member* tensor : model.tensors) {
-    if (bucket::holds_parameters(tensor->bucket()) && !coverage.tensors.contains(tensor) &&
-        !(tensor->component() == component::expert && roles.contains(tensor->role()))) {
-      rest.emplace_back(tensor->name());
-    }
-  }
-  if (!rest.empty()) {
-    checkpoint.add_coverage(model.document, false,
-                            fmt::format("the shapes of {} of {}, such as {}", with_commas(rest.size()),
-                                        counted(model.tensors.size(), "tensor"), rest.front()));
-  }
-  if (model.names_its_type()) return;
-  if (model.is_gguf()) return checkpoint.add_coverage(model.document, false, "which tensors must exist");
-  checkpoint.add_coverage(model.document, false,
-                          model.document.is_loaded
-                              ? "which weights must exist, as it has no model_type"
-                              : "whether it loads, as the weights have no name that a loader looks for");
 }
 
 void add_findings(const Evidence& evidence, Checkpoint& checkpoint) {
@@ -129,9 +97,11 @@ struct Layout {
       const bool is_gguf = has_document(documents, document_name::gguf, document.prefix);
       if (document.name != (is_gguf ? document_name::gguf : document_name::config) || is_adapter(document.prefix))
         continue;
-      const bool has_no_head = has_document(documents, "modules", document.prefix);
+      // sentence-transformers and pipelines name the class themselves.
+      const bool has_no_head = !document.prefix.empty() || has_document(documents, "modules", document.prefix);
       const Model& model = models.all.emplace_back(table_of(document), document, has_no_head, members, lists);
       if (model.tensors.empty()) {
+        if (!members.empty()) find_lost_model(model, lists, evidence.proven.lost);
         models.all.pop_back();
         continue;
       }

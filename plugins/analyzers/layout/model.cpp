@@ -11,7 +11,7 @@ namespace lens::layout {
 namespace {
 
 // Real models have a handful. Each is held against every section and every tensor outside the layers.
-constexpr std::size_t max_stacks = 64;
+constexpr std::size_t max_lists = 256;
 
 bool has(const Names& words, const std::string& word) { return std::ranges::count(words, word) > 0; }
 
@@ -137,6 +137,12 @@ std::optional<Use> use_of(const Table& table, const Stack& stack, const Member& 
   }
 }
 
+// Outside the layers, a module may hold further modules, such as `lm_head.dense`, and buffers.
+bool is_own_matrix(const Use& use) {
+  const Member& tensor = *use.tensor;
+  return tensor.rank() == 2 && tensor.bucket() != bucket::buffer && tensor.name().rfind('.') == use.module.size();
+}
+
 }  // namespace
 
 bool Use::plays(std::string_view role) const {
@@ -162,7 +168,7 @@ bool Stack::are_alike(std::uint64_t layer, std::uint64_t other) const {
 Model::Model(const Table& table, const Document& config, bool has_no_head, const std::vector<Member>& members,
              const std::vector<List>& lists)
     : document(config), json(Json::parse(config.json)), root(table, json) {
-  if (has_no_head) root.hide("architectures");
+  if (has_no_head) root.forget_class();
   if (is_gguf()) root.set_key_prefix(std::string(json["general.architecture"].text()) + '.');
   if (!root.meets({{}, table.skip})) return;
   for (const Member& member : members) {
@@ -200,9 +206,10 @@ std::pair<const Model*, const Stack*> Models::around(const List& list) const {
 void Model::find_stacks(const Table& table, const std::vector<List>& lists) {
   std::vector<Candidate> candidates;
   for (const List& list : lists) {
+    if (list.prefix == document.prefix && !list.holds_experts) ++list_count;
     if (list.prefix != document.prefix || !may_be_stack(table, list)) continue;
+    if (list_count > max_lists) return;
     if (auto candidate = place(table, root, list, document.prefix.size())) candidates.push_back(std::move(*candidate));
-    if (candidates.size() > max_stacks) return;
   }
   const auto is_claimed = [&](const Json& section) {
     return std::ranges::any_of(candidates, [&](const auto& one) { return &one.stack.settings.json() == &section; });
@@ -216,7 +223,10 @@ void Model::find_stacks(const Table& table, const std::vector<List>& lists) {
     if (main != inner.end() && !is_claimed(*main) && settings.side() != "encoder")
       settings = settings.below(*main, true);
     const auto [entry, is_new] = chosen.try_emplace({&settings.json(), settings.side()}, candidate);
-    if (!is_new && claim_of(candidate.stack) > claim_of(entry->second.stack)) entry->second = candidate;
+    if (is_new) continue;
+    const auto order = claim_of(candidate.stack) <=> claim_of(entry->second.stack);
+    if (std::is_gt(order)) entry->second = candidate;
+    entry->second.stack.has_twin |= std::is_eq(order);
   }
   candidates.clear();
   for (const auto& [section, candidate] : chosen) {
@@ -259,7 +269,7 @@ void Model::find_uses(const Table& table) {
       for (std::size_t end = std::ranges::mismatch(stem, name).in1 - stem.begin() + 1; end-- > reach_[i];) {
         if (end > 0 && stem[end - 1] != '.') continue;
         auto use = use_of(table, stacks[i], *tensor, name.substr(0, end), name.substr(end), unknown);
-        if (!use || use->leaf == Use::Leaf::other) continue;
+        if (!use || (use->leaf == Use::Leaf::other && !is_own_matrix(*use))) continue;
         stacks[i].uses.push_back(std::move(*use));
         is_listed = true;
         break;

@@ -30,6 +30,7 @@ struct Stack {
   Settings settings;
   std::vector<Use> uses = {};
   std::set<std::string> unlisted_matrices = {};  // in its layers
+  bool has_twin = false;  // a list of the same size in its section, so that a count may be of both
 
   [[nodiscard]] const Use* find(std::string_view role) const;
   [[nodiscard]] const Use* use_of(const Member& tensor) const;
@@ -38,7 +39,7 @@ struct Stack {
 
 class Model {
  public:
-  // `has_no_head`: its loader takes the base model, whatever class the config names.
+  // `has_no_head`: its loader may take the base model, whatever class the config names.
   Model(const Table& table, const Document& config, bool has_no_head, const std::vector<Member>& members,
         const std::vector<List>& lists);
   Model(const Model&) = delete;
@@ -56,6 +57,7 @@ class Model {
   std::vector<const Member*> tensors;
   std::vector<Stack> stacks;
   std::vector<const Member*> unlisted_outside;
+  std::size_t list_count = 0;  // stacks or not, without those of experts
 
  private:
   void find_stacks(const Table& table, const std::vector<List>& lists);

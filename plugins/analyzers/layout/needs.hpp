@@ -3,6 +3,9 @@
 
 #include <fmt/core.h>
 
+#include <lens/vocabulary/tags.hpp>
+
+#include "lib/numbering/numbering.hpp"
 #include "model.hpp"
 #include "report.hpp"
 
@@ -73,7 +76,12 @@ class Search {
     std::ranges::move(absent, std::back_inserter(report_.tensors));
   }
 
+  // Some models keep them apart, as `q_bias`.
   void find_biases(const Need& need, const std::string& why) {
+    const auto is_loose_bias = [](const auto& entry) {
+      return entry.first.ends_with("_bias") && entry.second->component() == component::attention;
+    };
+    if (std::ranges::any_of(stack_.list->items.begin()->second.weights, is_loose_bias)) return;
     Names absent;
     for (const Use& use : stack_.uses) {
       const auto is_its = [&](const std::string& role) { return use.plays(role.substr(0, role.rfind('.'))); };
@@ -120,11 +128,16 @@ class Search {
     const Lengths lengths = role.shape.empty() ? Lengths() : stack_.settings.lengths(role.shape.front());
     if (lengths.empty()) return true;
     const std::uint64_t least = std::ranges::min(lengths, {}, &Length::value).value;
+    // Nearly every matrix has the model's width on one side.
+    const Lengths widths = stack_.settings.size("hidden");
+    const auto is_long_enough = [&](std::uint64_t axis) {
+      return axis == least || (axis > least && std::ranges::count(widths, axis, &Length::value) == 0);
+    };
     return std::ranges::any_of(model_.unlisted_outside, [&](const Member* tensor) {
       if (!has_width(*tensor)) return tensor->is_lost() || tensor->rank() > 1;
       if (tensor->rank() == 0 || tensor->name().ends_with("bias") || mentions(tensor->name(), {"position"}))
         return false;
-      return (tensor->rank() > 1) == (role.shape.size() > 1) && std::ranges::max(tensor->shape()) >= least;
+      return (tensor->rank() > 1) == (role.shape.size() > 1) && std::ranges::any_of(tensor->shape(), is_long_enough);
     });
   }
 
@@ -145,17 +158,48 @@ class Search {
 // Not one tensor is in a numbered layer.
 inline void find_no_layers(const Model& model, Report& report) {
   const Lengths counts = model.root.size("layers");
-  const auto is_numbered = [](const Member* tensor) { return tensor->layer() != unknown; };
+  const auto is_numbered = [](const Member* tensor) {
+    return std::ranges::any_of(tensor->name(), numbering::is_digit);
+  };
   if (counts.empty() || counts.front().value < 2 || std::ranges::any_of(model.tensors, is_numbered)) return;
   report.faults.push_back(
       fmt::format("there are no layers, though {} has {}", model.name(), spelled(counts.front().keys)));
 }
 
+// A list that no section describes may be the branch, under another name.
+inline void find_no_branch(const Model& model, const Branch& branch, Report& report) {
+  Keys keys;
+  const auto is_its = [&](const Member* tensor) {
+    return std::ranges::any_of(branch.words, [&](const std::string& word) { return mentions(tensor->name(), {word}); });
+  };
+  if (model.stacks.empty() || model.list_count > model.stacks.size() || !model.root.meets(branch.conditions, &keys) ||
+      std::ranges::any_of(model.tensors, is_its)) {
+    return;
+  }
+  report.faults.push_back(
+      fmt::format("there are no {} weights, though {} has {}", branch.words.front(), model.name(), spelled(keys)));
+}
+
 }  // namespace needs
+
+// For a folder whose config describes a model, and whose only weights are those of its subfolders.
+inline void find_lost_model(const Model& model, const std::vector<List>& lists, Report& report) {
+  const Lengths counts = model.root.size("layers");
+  const auto may_be_it = [&](const List& list) {
+    return std::ranges::count(counts, list.last() + 1, &Length::value) > 0;
+  };
+  if (model.document.is_loaded || !model.document.prefix.empty() || model.json["model_type"].text().empty() ||
+      counts.empty() || std::ranges::any_of(lists, may_be_it)) {
+    return;
+  }
+  report.faults.push_back(
+      fmt::format("{} has {}, but the folder holds no such model", model.name(), spelled(counts.front().keys)));
+}
 
 // Passes over what `report` has already.
 inline void find_absent_weights(const Table& table, const Model& model, Report& report) {
   needs::find_no_layers(model, report);
+  for (const Branch& branch : table.branches) needs::find_no_branch(model, branch, report);
   for (const Stack& stack : model.stacks) {
     needs::Search search(table, model, stack, report);
     search.find_lone_biases();

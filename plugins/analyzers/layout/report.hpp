@@ -16,6 +16,7 @@ struct Report {
   const char* cause;
   std::vector<std::string> faults = {};
   std::vector<std::string> tensors = {};
+  std::set<std::string> settings = {};  // that it blames
 
   [[nodiscard]] Finding finding(const char* rule) const {
     constexpr std::size_t most_spelled_out = 3;
@@ -36,7 +37,8 @@ struct Reports {
 
 // Only a config that a loader follows proves a fault. Without one, it is a suspicion.
 struct Evidence {
-  Reports proven;
+  Reports proven{.lost = {"lost", "A loader fails, or fills what is absent at random."},
+                 .misstated = {"misstated", "A loader refuses such a weight."}};
   Reports suspected;
   std::set<std::string, std::less<>> misshapen;  // by the config
 

@@ -17,6 +17,7 @@ using json_walk::Type;
 // A config with more candidates for one size does not decide it.
 constexpr std::size_t max_lengths = 64;
 constexpr std::size_t max_quoted_bytes = 80;
+constexpr std::string_view class_key = "architectures";
 
 bool matches(const std::string& glob, std::string_view text) {
   return glob.find('*') == std::string::npos ? glob == text : fnmatch(glob.c_str(), std::string(text).c_str(), 0) == 0;
@@ -71,7 +72,7 @@ Lengths combined(const Lengths& left, char operation, const Lengths& right) {
 
 std::string spelled(const Keys& keys) {
   Names settings;
-  for (const auto& [key, value] : keys) settings.push_back(fmt::format("{} = {}", key, value));
+  for (const auto& [key, value] : keys) settings.push_back(value.empty() ? key : fmt::format("{} = {}", key, value));
   return listed(settings, 4);
 }
 
@@ -91,13 +92,15 @@ Settings Settings::at_layer(std::uint64_t layer) const {
 }
 
 bool Settings::meets(const Condition& condition, Keys* keys) const {
-  if (hidden_.contains(condition.key)) return false;
-  // Towers have types and classes of their own, so any of them may be meant. A flag must be the same throughout.
+  if (!knows_class_ && condition.key == class_key) return false;
+  // Towers have types of their own, so any of them may be meant. A flag must be the same throughout.
   bool is_met = false;
   const bool has_prefix = !key_prefix_.empty() && json()[key_prefix_ + condition.key];
   const std::string key = has_prefix ? key_prefix_ + condition.key : condition.key;
   for (std::size_t i = 0; i < sections_.size(); ++i) {
     const Json& value = (*sections_[i].second)[key];
+    // A tower's own list of classes is left over from the model that it was taken from.
+    if (i > 0 && condition.key == class_key) break;
     if (!value || (value.flag() && i < first_with_flags_)) continue;
     const std::span<const Json> items = items_of(value);
     const auto fitting = std::ranges::find_if(items, [&](const Json& item) {
@@ -121,6 +124,7 @@ Lengths Settings::read_keys(const std::string& name) const {
   const std::string_view ending = std::string_view(name).substr(name.rfind('.') + 1);
   const std::string_view part = ending != name && has_word("first last length", ending) ? ending : "";
   const std::string glob = part.empty() ? name : name.substr(0, name.rfind('.'));
+  const Json& overrides = json()["per_layer_config"];
   Lengths all;
   for (const Json& setting : json().members()) {
     // Of two equal keys, Python keeps the last.
@@ -130,9 +134,14 @@ Lengths Settings::read_keys(const std::string& name) const {
                                         is_by_layer ? fmt::format("[{}]", layer_) : name.substr(glob.size()));
     std::erase_if(all, [&](const Length& earlier) { return earlier.keys.contains(key); });
     if (!side_.empty() && mentions(setting.key(), {side_ == "encoder" ? "decoder" : "encoder"})) continue;
-    for (const std::int64_t value : numbers_in(is_by_layer ? setting.members()[layer_] : setting, part)) {
-      if (value > 0) all.push_back({static_cast<std::uint64_t>(value), {{key, std::to_string(value)}}});
-    }
+    const auto add = [&](const Json& source) {
+      for (const std::int64_t value : numbers_in(source, part)) {
+        if (value > 0 && std::ranges::count(all, value, &Length::value) == 0 && all.size() <= max_lengths)
+          all.push_back({static_cast<std::uint64_t>(value), {{key, std::to_string(value)}}});
+      }
+    };
+    add(is_by_layer ? setting.members()[layer_] : setting);
+    for (const Json& layer : overrides.members()) add(layer[setting.key()]);
     if (all.size() > max_lengths) return {};
   }
   return all;

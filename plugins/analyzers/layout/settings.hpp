@@ -38,8 +38,8 @@ class Settings {
   // Of an encoder and a decoder in one section, each takes its own keys before the common ones.
   void choose_side(std::string_view side) { side_ = side; }
   [[nodiscard]] const std::string& side() const { return side_; }
-  // For a loader that does not ask this key.
-  void hide(std::string key) { hidden_.insert(std::move(key)); }
+  // For a loader that does not build the class under `architectures`.
+  void forget_class() { knows_class_ = false; }
 
   // For a GGUF, whose keys begin with its architecture. The table names them without it.
   void set_key_prefix(std::string prefix) { key_prefix_ = std::move(prefix); }
@@ -66,7 +66,7 @@ class Settings {
   std::string side_;
   std::string key_prefix_;
   std::uint64_t layer_ = unknown;
-  std::set<std::string> hidden_;
+  bool knows_class_ = true;
 
   mutable std::map<std::string, Lengths> known_;
   mutable std::set<std::string> in_progress_;

@@ -123,6 +123,7 @@ inline void add_faults(const Model& model, const std::vector<Fit>& misfits, cons
   }
   for (const auto& [keys, fits] : by_cause) {
     const Member& example = *fits.front()->use->tensor;
+    for (const auto& [key, value] : keys) report.settings.insert(key);
     report.faults.push_back(fmt::format("{} has {}, so {} should have the shape {}, but has {}{}", model.name(),
                                         spelled(keys), example.name(), bracketed(fits.front()->expected),
                                         bracketed(example.shape()),

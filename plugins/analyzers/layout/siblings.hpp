@@ -231,7 +231,7 @@ inline void find_odd_siblings(const List& list, const Models& models, Evidence& 
       const bool is_proven = is_described && model->is_gguf() ? is_certain && is_usual : is_certain || is_usual;
       if (is_lacking) {
         siblings::add_lacking(evidence.of(is_proven).lost, list, number, *deviation);
-      } else {
+      } else if (is_proven || !is_described) {
         siblings::add_resized(evidence.of(is_proven).resized, list, number, *deviation, evidence.misshapen);
       }
     }

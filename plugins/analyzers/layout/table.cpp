@@ -68,7 +68,8 @@ Names read_roles(const ConfigNode& row, std::string_view key, const std::vector<
 }  // namespace
 
 void Table::read(const ConfigNode& section, const std::string& inner) {
-  section.allow_keys("sizes roles needs towers wrappers tokenizer lists skip" + (inner.empty() ? "" : ' ' + inner));
+  section.allow_keys("sizes roles needs branches towers wrappers tokenizer lists skip" +
+                     (inner.empty() ? "" : ' ' + inner));
   std::ranges::move(read_names(section, "lists"), std::back_inserter(lists));
   std::ranges::move(read_all(section, "skip", read_condition), std::back_inserter(skip));
   for (const ConfigNode& row : read_rows(section, "tokenizer", "placeholders skip")) {
@@ -101,9 +102,13 @@ void Table::read(const ConfigNode& section, const std::string& inner) {
   }
   for (const ConfigNode& row : read_rows(section, "towers", "words main"))
     towers.push_back({read_names(row, "words"), read_flag(row, "main")});
-  for (const ConfigNode& row : read_rows(section, "wrappers", "names leading when unless")) {
-    for (const ConfigNode& name : row.require("names").items())
-      wrappers.push_back({read_conditions(row), name.text() + '.', read_flag(row, "leading")});
+  for (const ConfigNode& row : read_rows(section, "branches", "words when unless")) {
+    branches.push_back({read_conditions(row), read_names(row, "words")});
+    if (branches.back().words.empty()) throw row.error("this branch cannot be found. Give it 'words'.");
+  }
+  for (const ConfigNode& row : read_rows(section, "wrappers", "names leading around except when unless")) {
+    wrappers.push_back({read_conditions(row), read_names(row, "names"), read_flag(row, "leading"),
+                        read_names(row, "around"), read_names(row, "except")});
   }
 }
 

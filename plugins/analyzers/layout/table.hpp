@@ -62,10 +62,18 @@ struct Tower {
   bool is_main = false;  // also describes what no word claims
 };
 
+// A part of a model, such as its decoder, that shows by one of these words in the names of its layers.
+struct Branch {
+  Conditions conditions;
+  Names words;
+};
+
 struct Wrapper {
   Conditions conditions;
-  std::string text;
+  Names names;
   bool is_leading = false;
+  Names around;  // modules that are at the top, so that whatever else holds the whole model is a wrapper
+  Names except;
 };
 
 // What keeps a tokenizer's ids from reaching the embedding.
@@ -79,6 +87,7 @@ struct Table {
   std::vector<Role> roles;
   std::multimap<std::string, std::size_t, std::less<>> roles_by_module;
   std::vector<Need> needs;
+  std::vector<Branch> branches;
   std::vector<Tower> towers;
   std::vector<Wrapper> wrappers;
   TokenizerRules tokenizer;

@@ -134,25 +134,6 @@ class PipelineReader final : public DocumentReader {
   std::string name_;
 };
 
-// A module of sentence-transformers is {"path": "2_Dense", "type": "sentence_transformers.models.Dense"}.
-class ModulesReader final : public DocumentReader {
-  void take(const Value& value) override {
-    if (value.depth != 2 || value.type != Type::string) return;
-    if (value.key == "path") path_ = value.text;
-    if (value.key == "type") type_ = value.text.substr(value.text.rfind('.') + 1);
-  }
-
-  void leave(std::size_t depth) override {
-    if (depth != 1) return;
-    constexpr const char* weighted = "Transformer Dense LayerNorm CNN LSTM StaticEmbedding WordEmbeddings CLIPModel";
-    add_component(path_ == "." ? "" : path_, lens::has_word(weighted, type_), modules_file);
-    path_ = type_ = "";
-  }
-
-  std::string path_;
-  std::string type_;
-};
-
 // Keeps the whole document.
 class DeclarationReader : public DocumentReader {
  public:
@@ -161,15 +142,38 @@ class DeclarationReader : public DocumentReader {
  protected:
   void take(const Value& value) override { copier_.visit(value); }
 
- private:
-  void leave(std::size_t depth) final {
+  void leave(std::size_t depth) override {
     copier_.leave(depth);
     if (depth == 0) document.declarations.push_back({name_, file_, std::move(copier_.json)});
   }
 
+ private:
   std::string name_;
   std::string file_;
   json_walk::Copier copier_;
+};
+
+// A module of sentence-transformers is {"path": "2_Dense", "type": "sentence_transformers.models.Dense"}.
+class ModulesReader final : public DeclarationReader {
+  using DeclarationReader::DeclarationReader;
+
+  void take(const Value& value) override {
+    DeclarationReader::take(value);
+    if (value.depth != 2 || value.type != Type::string) return;
+    if (value.key == "path") path_ = value.text;
+    if (value.key == "type") type_ = value.text.substr(value.text.rfind('.') + 1);
+  }
+
+  void leave(std::size_t depth) override {
+    DeclarationReader::leave(depth);
+    if (depth != 1) return;
+    constexpr const char* weighted = "Transformer Dense LayerNorm CNN LSTM StaticEmbedding WordEmbeddings CLIPModel";
+    add_component(path_ == "." ? "" : path_, lens::has_word(weighted, type_), modules_file);
+    path_ = type_ = "";
+  }
+
+  std::string path_;
+  std::string type_;
 };
 
 // Also picks the settings that a report shows.
@@ -240,7 +244,7 @@ class TokenizerReader final : public DocumentReader {
 
 std::unique_ptr<DocumentReader> reader_of(std::string_view name, const std::string& file) {
   if (name == pipeline_file) return std::make_unique<PipelineReader>();
-  if (name == modules_file) return std::make_unique<ModulesReader>();
+  if (name == modules_file) return std::make_unique<ModulesReader>("modules", file);
   if (name == trainer_state_file) return std::make_unique<ProgressReader>();
   if (const Tokens::Kind kind = kind_of_tokens(name); kind != Tokens::Kind::none)
     return std::make_unique<TokenizerReader>(kind, file);

@@ -89,7 +89,8 @@ class WeightFiles {
                                           folder_.name(), listed(models)));
     }
     Place place = plan_.place;
-    summary_.loaded.has_model = has_hub_name(best) || best.file() == plan_.declared_file;
+    summary_.loaded.has_model =
+        (has_hub_name(best) && best.kind != Candidate::Kind::numbered) || best.file() == plan_.declared_file;
     place.has_hub_loader = plan_.names_a_class && summary_.loaded.has_model;
     const Content content = add_copies(all.front(), place);
     model_ = all.front().candidates.front();
