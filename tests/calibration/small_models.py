@@ -6,6 +6,7 @@ import inspect
 import logging
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,9 @@ WIDTH = re.compile(
     r"|^dim_|hidden_size|_dim_"
 )
 DEPTH = re.compile(r"(^|_)(layers?|depths?|blocks|layers_per_block)$")
-HEADS = re.compile(r"heads?$")
+HEADS = re.compile(r"(?<!d_)(?<!dim_)heads?$")
 CAPS = {
-    re.compile(r"vocab(ulary)?_size|^vocab$|codebook_size|num_embed(dings)?$|buckets$"): 1024,
+    re.compile(r"vocab(ulary)?_size|vocab$|codebook_size|num_embed(dings)?$|buckets$"): 1024,
     re.compile(r"max_.*(positions?|position_embeddings|seq_len)$|^n_(positions|ctx)$"): 512,
     re.compile(r"experts_per_tok|top_?k$|^moe_k$"): 2,
     re.compile(r"experts$"): 8,
@@ -42,28 +43,47 @@ TASKS += ["OBJECT_DETECTION", "IMAGE_CLASSIFICATION", "PRETRAINING"]
 SIZE_WORDS = ["zepto", "atto", "femto", "pico", "nano", "xx", "tiny", "_t", "xs", "mini", "small", "_s", "b0"]
 
 
-def shrunk(settings: Settings, divisor: int, depth: int | None, heads: int | None) -> Settings:
-    """Divides every width alike, which keeps their ratios, and caps the counts. Nested settings too."""
+@dataclass(frozen=True)
+class Plan:
+    divisor: int  # Of every width alike, which keeps their ratios.
+    depth: int | None = 4
+    heads: int | None = None  # If set, there are fewer heads, which keep their size.
+    multiple: int = 1  # Group norms need widths that are multiples of 32.
+    spared: str = ""  # A key that keeps its value.
+
+
+def shrunk(settings: Settings, plan: Plan) -> Settings:
+    """Divides the widths and caps the counts, in nested settings too."""
 
     def entry(key: str, value: Any) -> Any:
+        if key in (plan.spared, "id2label", "label2id"):
+            return value
         if isinstance(value, dict):
-            return value if key in ("id2label", "label2id") else shrunk(value, divisor, depth, heads)
+            return shrunk(value, plan)
         if isinstance(value, (list, tuple)):
-            is_per_layer = depth and len(value) in depths and len(value) > 6
-            return type(value)(entry(key, item) for item in (value[:depth] if is_per_layer else value))
+            is_per_layer = len(value) in depths and len(value) > 4
+            return type(value)(entry(key, item) for item in (value[: plan.depth] if is_per_layer else value))
         if type(value) is not int:
             return value
         if re.search(r"(token_id|token_index|_idx|pad_index)$", key) and value >= 1024:
             return 512 + value % 512
-        for pattern, cap in [*CAPS.items(), (DEPTH, depth), (HEADS, heads)]:
+        for pattern, cap in [*CAPS.items(), (DEPTH, plan.depth), (HEADS, plan.heads)]:
             if pattern.search(key):
                 return min(value, cap or value)
-        if WIDTH.search(key) and value >= 32 and not (heads and "head" in key):
-            return max(value // divisor, 2)
+        if WIDTH.search(key) and value >= 32 and not (plan.heads and "head" in key):
+            return max(value // plan.divisor // plan.multiple * plan.multiple, plan.multiple, 2)
         return value
 
     depths = [value for key, value in settings.items() if DEPTH.search(str(key)) and type(value) is int]
     return {key: entry(str(key), value) for key, value in settings.items()}
+
+
+def changed_keys(before: Settings, after: Settings) -> Iterator[str]:
+    for key, value in before.items():
+        if isinstance(value, dict):
+            yield from changed_keys(value, after[key])
+        elif value != after[key]:
+            yield key
 
 
 def completed(settings: Settings) -> Settings:
@@ -79,10 +99,14 @@ def variants(settings: Settings, width: int) -> Iterator[Settings]:
     """Several ways to shrink, since each architecture refuses some."""
     least = 1 << max((width // 128).bit_length() - 1, 0)
     ways = [(least, None), (least * 2, None), (least, 2), (least * 4, None), (least * 4, 2)]
-    plans = [(divisor, depth, heads) for depth in (4, None) for divisor, heads in ways]
-    plans += [(max(least // 2, 1), 2, 2), (1, 2, 2), (1, 2, None), (1, None, None)]
-    for start in (settings, completed(settings)):
-        yield from (shrunk(copy.deepcopy(start), *plan) for plan in plans)
+    plans = [Plan(divisor, depth, heads) for depth in (4, None) for divisor, heads in ways]
+    plans += [Plan(max(least // 2, 1), 2, 2), Plan(1, 2, 2), Plan(1, 2), Plan(1, None)]
+    plans += [Plan(least, multiple=32), Plan(least * 2, 2, multiple=32)]
+    whole = completed(settings)
+    for start in (settings, whole):
+        yield from (shrunk(copy.deepcopy(start), plan) for plan in plans)
+    for key in dict.fromkeys(changed_keys(whole, shrunk(whole, Plan(least)))):
+        yield shrunk(copy.deepcopy(whole), Plan(least, spared=key))
 
 
 def widest(settings: Settings) -> int:
