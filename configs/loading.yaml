@@ -1,6 +1,6 @@
 # Will it load? What a checkpoint declares, held against the names and shapes of its tensors.
 version: 1
-extends: [lens:architectures, lens:gguf-architectures]
+extends: [lens:architectures, lens:diffusers-architectures, lens:gguf-architectures]
 analyzers: {adapter: {}, quantization: {}}
 
 rules:

@@ -33,7 +33,7 @@ CAPS = {
     re.compile(r"^(n_group|topk_group)$"): 1,
 }
 # For settings that have no default, or None.
-UNSET = dict(vocab_size=1024, head_dim=16, num_key_value_heads=2, prediction_length=8, n_routed_experts=8)
+UNSET: Settings = dict(vocab_size=1024, head_dim=16, num_key_value_heads=2, prediction_length=8, n_routed_experts=8)
 UNSET |= dict(n_shared_experts=1, num_experts_per_tok=2, in_channels=32, out_channels=32, patch_size=2, sample_size=16)
 UNSET |= dict(latent_channels=4, text_encoder_dim=64, text_encoder_1_dim=64, conditioning_dim=64, caption_channels=64)
 UNSET |= dict(projector_scale_factors=[1.0])
