@@ -87,7 +87,7 @@ def changed_keys(before: Settings, after: Settings) -> Iterator[str]:
 
 
 def completed(settings: Settings) -> Settings:
-    """Fills in what has no default, and leaves the tables of layers for the library to derive."""
+    """Fills in what has no default, and leaves out what the library derives."""
     return {
         key: completed(value) if isinstance(value, dict) else UNSET.get(key, value) if value in (None, []) else value
         for key, value in settings.items()
