@@ -91,7 +91,7 @@ def completed(settings: Settings) -> Settings:
     return {
         key: completed(value) if isinstance(value, dict) else UNSET.get(key, value) if value in (None, []) else value
         for key, value in settings.items()
-        if not re.search(r"per_layer_config|layer_types$|layers_block_type", str(key))
+        if not re.search(r"per_layer_config|layer_types$|layers_block_type|feature_levels|projector_in_", str(key))
     }
 
 
