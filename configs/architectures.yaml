@@ -76,7 +76,7 @@ architectures:
        names: [embed_tokens, wte, embed_in, word_embeddings, embeddings, shared, tok_embeddings, tokens_embed, embeddings.word_embeddings,
                embeddings.tok_embeddings, embeddings.token_embedding]}
     - {role: head, outside: true, shape: [vocab, embedding_width],
-       names: [lm_head, embed_out, lm_head.decoder, cls.predictions.decoder]}
+       names: [lm_head, embed_out, vocab_projector, lm_head.decoder, cls.predictions.decoder]}
     - {role: classifier, outside: true, names: [score, classifier, classifier.out_proj, classification_head.out_proj],
        when: architectures = *ForSequenceClassification *ForTokenClassification *ForImageClassification,
        shape: [labels, any]}
@@ -86,6 +86,7 @@ architectures:
        names: [embeddings.LayerNorm, embeddings.norm, word_embeddings_layernorm, layernorm_embedding]}
     - {role: head_input, outside: true, names: [cls.predictions.transform.dense, lm_head.dense], shape: [embedding_width, hidden]}
     - {role: head_norm, outside: true, names: [cls.predictions.transform.LayerNorm, lm_head.layer_norm], shape: [embedding_width]}
+    - {role: pooler, outside: true, names: pooler.dense, shape: [any, hidden]}
     - {role: final_norm, outside: true, shape: [hidden],
        names: [norm, ln_f, final_layer_norm, final_layernorm, norm_f, final_norm]}
 
@@ -93,12 +94,13 @@ architectures:
     - {role: norm, shape: [hidden],
        names: [post_attention_layernorm, pre_feedforward_layernorm, post_feedforward_layernorm, ln_2, self_attn_layer_norm,
                encoder_attn_layer_norm, final_layer_norm, layer_norm1, layer_norm2, layernorm_before, layernorm_after,
-               norm, attention_norm, ffn_norm, output.LayerNorm, attention.output.LayerNorm, layer.0.layer_norm]}
+               norm, attention_norm, ffn_norm, output.LayerNorm, attention.output.LayerNorm, attention.LayerNorm,
+               sa_layer_norm, output_layer_norm, layer.0.layer_norm, layer.1.layer_norm, layer.2.layer_norm]}
     # The first layer's input may come normalized.
     - {role: norm, names: attn_norm, shape: [hidden], optional: true}
 
     - {role: query, in: &attention [self_attn, attn, attention, self_attention, attention.self, attention.attention,
-                                    attn.attention, layer.0.SelfAttention],
+                                    attn.attention, attention.attn, layer.0.SelfAttention],
        names: [q_proj, query, q, wq, q_lin], shape: [query_width, hidden]}
     - {role: key, in: *attention, names: [k_proj, key, k, wk, k_lin], shape: [kv_width, hidden], optional: true}
     - {role: value, in: *attention, names: [v_proj, value, v, wv, v_lin], shape: [kv_width, hidden], optional: true}
@@ -107,6 +109,9 @@ architectures:
     - {role: attention_output, in: *attention, names: [o_proj, out_proj, dense, o, wo, Wo, out_lin, c_proj, proj],
        shape: [hidden, attention_width]}
     - {role: attention_output, names: attention.output.dense, shape: [hidden, attention_width]}
+    - {role: cross_query, names: [encoder_attn.q_proj, layer.1.EncDecAttention.q], shape: [attention_width, hidden]}
+    - {role: cross_key, in: [encoder_attn, layer.1.EncDecAttention], names: [k_proj, v_proj, k, v], shape: [kv_width, any]}
+    - {role: cross_output, names: [encoder_attn.out_proj, layer.1.EncDecAttention.o], shape: [hidden, attention_width]}
     - {role: query_norm, in: *attention, names: [q_norm, q_layernorm], shape: [query_norm]}
     - {role: key_norm, in: *attention, names: [k_norm, k_layernorm], shape: [key_norm], optional: true}
     - {role: latent_query, names: self_attn.q_a_proj, shape: [q_lora_rank, hidden]}
