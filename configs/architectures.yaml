@@ -12,7 +12,7 @@ architectures:
 
   sizes:
     - {size: layers, from: [num_hidden_layers, n_layer, n_layers, num_layers, depth, encoder_layers, decoder_layers,
-                            num_encoder_layers, num_decoder_layers, "*coder_num_hidden_layers"]}
+                            num_encoder_layers, num_decoder_layers, "*coder_num_hidden_layers"], or: num_blocks}
     - {size: extra_layers, from: [num_nextn_predict_layers, num_mtp_layers, mtp_num_hidden_layers]}
     - {size: experts, from: [n_routed_experts, num_local_experts, num_experts, moe_num_experts], or: "*num_routed"}
     - {size: routes, from: experts, or: [experts + n_shared_experts, experts + zero_expert_num]}
@@ -34,6 +34,7 @@ architectures:
     - {size: query_rank, from: q_lora_rank}
     - {size: kv_width, from: kv_heads * head_dim}
     - {size: kv_width, when: layer_types = linear_attention, or: attention_width}
+    - {size: cross_width, from: attention_width, or: kv_width}
     - {size: qkv_width, from: attention_width + 2 * kv_width}
     - {size: query_norm, from: head_dim, or: [attention_width, q_lora_rank]}
     - {size: key_norm, from: head_dim, or: kv_width}
@@ -110,7 +111,7 @@ architectures:
        shape: [hidden, attention_width]}
     - {role: attention_output, names: attention.output.dense, shape: [hidden, attention_width]}
     - {role: cross_query, names: [encoder_attn.q_proj, layer.1.EncDecAttention.q], shape: [attention_width, hidden]}
-    - {role: cross_key, in: [encoder_attn, layer.1.EncDecAttention], names: [k_proj, v_proj, k, v], shape: [kv_width, any]}
+    - {role: cross_key, in: [encoder_attn, layer.1.EncDecAttention], names: [k_proj, v_proj, k, v], shape: [cross_width, any]}
     - {role: cross_output, names: [encoder_attn.out_proj, layer.1.EncDecAttention.o], shape: [hidden, attention_width]}
     - {role: query_norm, in: *attention, names: [q_norm, q_layernorm], shape: [query_norm]}
     - {role: key_norm, in: *attention, names: [k_norm, k_layernorm], shape: [key_norm], optional: true}
@@ -194,6 +195,11 @@ architectures:
        unless: is_encoder_decoder}
     - {words: [decoder], when: [is_encoder_decoder, *generates]}
     - {words: [encoder], when: [is_encoder_decoder, architectures = *ForConditionalGeneration]}
+
+  # These declare a tie that they do not make.
+  untied: architectures = BigBirdPegasusForCausalLM LukeForMaskedLM Pop2Piano*
+  # Its names lead to the wrong sections.
+  skip: model_type = clvp
 
   tokenizer:
     # A processor replaces these before the embedding sees them.

@@ -11,6 +11,7 @@ architectures:
     - {size: stream, from: all_heads, or: [hidden_size, hidden_dim]}
     - {size: context, from: cross_attention_dim, or: all_heads}
     - {size: decoder_width, from: block_out_channels.last, or: decoder_block_out_channels.last}
+    - {size: single_transformer_blocks_count, from: num_single_layers}
     - {size: moments, from: 2 * latent_channels}
 
     # Families that give a usual key or name another meaning.

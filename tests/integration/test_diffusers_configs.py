@@ -11,15 +11,22 @@ from support import lens, noise
 
 HEADS = dict(num_attention_heads=2, attention_head_dim=16, num_layers=3)
 FLUX = dict(in_channels=8, joint_attention_dim=24, pooled_projection_dim=20, axes_dims_rope=(4, 6, 6))
+BLOCKS = dict(in_channels=3, out_channels=3, block_out_channels=[8, 16], norm_num_groups=4, layers_per_block=1)
+UNET = dict(down_block_types=["DownBlock2D"] * 2, up_block_types=["UpBlock2D"] * 2, cross_attention_dim=24)
+VAE = dict(down_block_types=["DownEncoderBlock2D"] * 2, up_block_types=["UpDecoderBlock2D"] * 2, latent_channels=4)
 MODELS = {
     "FluxTransformer2DModel": HEADS | FLUX | dict(num_single_layers=2),
     "PixArtTransformer2DModel": HEADS | dict(in_channels=4, sample_size=8, cross_attention_dim=24, caption_channels=40),
     "WanTransformer3DModel": HEADS | dict(in_channels=4, text_dim=24, ffn_dim=48, freq_dim=16),
+    "UNet2DConditionModel": BLOCKS | UNET,
+    "AutoencoderKL": BLOCKS | VAE,
 }
 KEYS = {
-    "FluxTransformer2DModel": [*HEADS, "in_channels", "joint_attention_dim", "pooled_projection_dim"],
+    "FluxTransformer2DModel": [*HEADS, "in_channels", "joint_attention_dim", "pooled_projection_dim", "num_single_layers"],
     "PixArtTransformer2DModel": [*HEADS, "in_channels", "cross_attention_dim", "caption_channels"],
     "WanTransformer3DModel": [*HEADS, "in_channels", "text_dim"],
+    "UNet2DConditionModel": ["in_channels", "out_channels", "block_out_channels", "cross_attention_dim"],
+    "AutoencoderKL": ["in_channels", "block_out_channels", "latent_channels"],
 }
 
 

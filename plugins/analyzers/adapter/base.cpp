@@ -21,11 +21,6 @@ void add_shape(Module& module, Shape shape) {
 
 }  // namespace
 
-bool has_true_shape(const Member& member) {
-  if (member.is_lost()) return false;
-  return member.scheme().empty() ? member.is_floating() && !member.has_tag(tag::packed) : member.is_readable();
-}
-
 std::string PathIndex::key_of(std::string_view path, bool is_renamed) const {
   return is_renamed ? flattened(renamed(path, renames_)) : flattened(path);
 }
@@ -107,7 +102,7 @@ void Base::add(const Member& member, std::string_view name) {
   module.tensors.emplace(leaf_of(name), &member);
   if (member.rank() < 2 && !member.is_lost()) return;
   if (has_word("weight qweight weight_packed in_proj_weight", leaf_of(name))) module.weight = &member;
-  if (has_true_shape(member) && member.bucket() != bucket::quant_scale && leaf_of(name).find("bias") == name.npos)
+  if (member.has_true_shape() && member.bucket() != bucket::quant_scale && leaf_of(name).find("bias") == name.npos)
     add_shape(module, {member.shape().begin(), member.shape().end()});
 }
 

@@ -85,7 +85,4 @@ class Base {
   PathIndex by_family_;
 };
 
-// False for packed codes whose scheme lens does not know, and for what is lost.
-bool has_true_shape(const Member& member);
-
 }  // namespace lens::adapter

@@ -101,7 +101,7 @@ class Fit {
     if (module == nullptr && repeats_layers_) module = base_.find_sibling(pair.path);
     if (module != nullptr) record(pair, *module);
     has_broken_pair_ |= !pair.has_shapes() && settings_ != nullptr;
-    if (!pair.has_shapes() || !Report::is_selected(*pair.first)) return;
+    if (!pair.has_shapes() || !pair.first->is_selected()) return;
     const std::uint64_t in = row_size(pair.down->shape()), out = pair.up->shape()[0];
     // Of a tied head, the base may hold the bias alone.
     if (module == nullptr || (module->weight == nullptr && module->shapes.empty())) {
@@ -230,7 +230,7 @@ class Fit {
     }
     if (!is_tied || leaf_of(path) != "lm_head") replaced_.insert(found->second);
     const Shape stored(found->second->shape().begin(), found->second->shape().end());
-    if (has_true_shape(tensor) && has_true_shape(*found->second) && needed != stored)
+    if (tensor.has_true_shape() && found->second->has_true_shape() && needed != stored)
       report_shape(tensor, *module, needed, stored, fmt::format("{} is {}", replacement.path, bracketed(needed)));
   }
 

@@ -143,10 +143,8 @@ class Checker {
   bool is_base_an_adapter_ = false;
 };
 
-class Adapters {
+class Adapters : public HeaderAnalyzer {
  public:
-  struct State {};
-
   static AnalyzerSpec spec() {
     return {.id = "adapter",
             .description = "LoRA adapters that do not fit their config or their base",
@@ -154,11 +152,6 @@ class Adapters {
             .flags = LENS_ANALYZER_TAKES_BASE,
             .section = "module_renames"};
   }
-
-  static bool wants(const Tensor& /*tensor*/) { return false; }
-  static void update(State& /*state*/, const Block& /*block*/) {}
-  static void merge(State& /*state*/, const State& /*next*/) {}
-  static void finish(const State& /*state*/, const Tensor& /*tensor*/, Metrics& /*metrics*/) {}
 
   // The entries of a config come before those of the configs that it extends.
   void configure(const ConfigNode& section) {

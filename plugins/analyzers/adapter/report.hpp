@@ -21,12 +21,12 @@ class Report {
 
   // For a fault of this tensor.
   void add(const Cause& cause, const Member& tensor, std::string fault) {
-    if (is_selected(tensor)) finding_for(cause, std::move(fault)).tensors.emplace_back(tensor.name());
+    if (tensor.is_selected()) finding_for(cause, std::move(fault)).tensors.emplace_back(tensor.name());
   }
 
   // For a fault of no stored tensor, which --include and --exclude treat like `sibling`.
   void add_beside(const Cause& cause, const Member& sibling, std::string fault) {
-    if (is_selected(sibling)) finding_for(cause, std::move(fault));
+    if (sibling.is_selected()) finding_for(cause, std::move(fault));
   }
 
   [[nodiscard]] bool has(const Cause& cause) const {
@@ -45,8 +45,6 @@ class Report {
       checkpoint_.add(finding);
     }
   }
-
-  static bool is_selected(const Member& tensor) { return tensor.is_included() && !tensor.is_excluded(); }
 
  private:
   Finding& finding_for(const Cause& cause, std::string fault) {

@@ -1,1 +1,1 @@
-lens_bundled_plugin(layout LIBRARIES alignment json_walk fmt::fmt)
+lens_bundled_plugin(layout LIBRARIES alignment file_names json_walk fmt::fmt)

@@ -106,8 +106,13 @@ inline std::optional<Expectation> stated_count(const Model& model, const Lengths
                      model.names_its_type(), false, count.keys.empty() ? "" : count.keys.begin()->first};
 }
 
-inline void expect_layers(const Model& model, std::map<const List*, Expectation>& expected) {
+inline void expect_layers(const Model& model, const std::vector<List>& lists,
+                          std::map<const List*, Expectation>& expected) {
+  for (const List& list : lists) {
+    if (const auto stated = stated_count(model, model.own_count(list), list.last() + 1)) expected[&list] = *stated;
+  }
   for (const Stack& stack : model.stacks) {
+    if (!stack.has_layers()) continue;
     const List& list = *stack.list;
     auto stated = stated_count(model, stack.settings.size("layers"), list.last() + 1);
     if (!stated || stack.has_twin || (list.items.size() < 2 && stack.uses.empty())) continue;
@@ -194,7 +199,7 @@ inline void add(Report& report, const List& list, std::string_view verb, const s
 
 inline void find_wrong_counts(const std::vector<List>& lists, const Models& models, Evidence& evidence) {
   std::map<const List*, counts::Expectation> expected;
-  for (const Model& model : models.all) counts::expect_layers(model, expected);
+  for (const Model& model : models.all) counts::expect_layers(model, lists, expected);
   counts::expect_experts(lists, models, expected);
   for (const List& list : lists) {
     const auto found = expected.find(&list);

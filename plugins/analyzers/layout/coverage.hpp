@@ -12,6 +12,7 @@ inline void add_coverage(const Model& model, const ShapeCoverage& coverage, Chec
   std::set<std::string> keys;
   for (const auto& [key, value] : coverage.keys) keys.insert(key.substr(0, key.find('[')));
   for (const Stack& stack : model.stacks) {
+    if (!stack.has_layers() || stack.has_twin) continue;
     for (const Length& count : stack.settings.size("layers")) {
       for (const auto& [key, value] : count.keys) keys.insert(key);
     }

@@ -5,6 +5,7 @@
 
 #include "counts.hpp"
 #include "coverage.hpp"
+#include "lib/file_names/file_names.hpp"
 #include "needs.hpp"
 #include "siblings.hpp"
 #include "ties.hpp"
@@ -14,22 +15,13 @@
 namespace lens::layout {
 namespace {
 
-// As in "model-00002-of-00004.safetensors".
-bool is_one_of_several(std::string_view file) {
-  file.remove_prefix(file.rfind('/') + 1);
-  const std::size_t at = file.rfind("-of-");
-  if (at == std::string_view::npos) return false;
-  file.remove_prefix(at + 4);
-  return numbering::number(file.substr(0, file.find_first_not_of("0123456789"))).value_or(0) > 1;
-}
-
 // Shards are cut by size, in any order of the names, so one of them alone has no structure.
 bool is_a_lone_shard(const Checkpoint& checkpoint) {
   std::string_view file;
   for (const Tensor& tensor : checkpoint.tensors()) {
     const auto place = tensor.element_count() > 0 ? checkpoint.locate(tensor, 0) : std::nullopt;
     if (!place) continue;
-    if (file.empty() ? !is_one_of_several(place->file) : place->file != file) return false;
+    if (file.empty() ? file_names::shard_count(place->file) < 2 : place->file != file) return false;
     file = place->file;
   }
   return !file.empty();
@@ -50,9 +42,7 @@ void add_findings(const Evidence& evidence, Checkpoint& checkpoint) {
   for (const Report* report : {&lost, &excess, &resized, &misstated}) add(*report, rule_id::irregular_structure);
 }
 
-struct Layout {
-  struct State {};
-
+struct Layout : HeaderAnalyzer {
   static AnalyzerSpec spec() {
     return {.id = "layout",
             .description = "Names and shapes against each other, and against the checkpoint's config",
@@ -69,11 +59,6 @@ struct Layout {
   [[nodiscard]] const Table& table_of(const Document& document) const {
     return document.name == document_name::gguf ? gguf_table : table;
   }
-
-  static bool wants(const Tensor& /*tensor*/) { return false; }
-  static void update(State& /*state*/, const Block& /*block*/) {}
-  static void merge(State& /*state*/, const State& /*next*/) {}
-  static void finish(const State& /*state*/, const Tensor& /*tensor*/, Metrics& /*metrics*/) {}
 
   void finish_checkpoint(Checkpoint& checkpoint) const {
     const std::vector<Document> documents = checkpoint.documents();
@@ -98,8 +83,11 @@ struct Layout {
       if (document.name != (is_gguf ? document_name::gguf : document_name::config) || is_adapter(document.prefix))
         continue;
       // sentence-transformers and pipelines name the class themselves.
-      const bool has_no_head = !document.prefix.empty() || has_document(documents, "modules", document.prefix);
+      const bool has_no_head =
+          !document.prefix.empty() || has_document(documents, document_name::modules, document.prefix);
       const Model& model = models.all.emplace_back(table_of(document), document, has_no_head, members, lists);
+      if (model.is_skipped)
+        checkpoint.add_coverage(document, false, "anything, as the table does not describe such a model");
       if (model.tensors.empty()) {
         if (!members.empty()) find_lost_model(model, lists, evidence.proven.lost);
         models.all.pop_back();
@@ -120,7 +108,7 @@ struct Layout {
       }
       const auto has_head = [](const Stack& stack) { return stack.find("head") != nullptr; };
       if (const auto stack = std::ranges::find_if(model.stacks, has_head); stack != model.stacks.end())
-        check_tie(model, *stack, checkpoint);
+        check_tie(table, model, *stack, checkpoint);
       for (const Document& document : documents) {
         if (document.name == document_name::tokenizer && document.is_loaded && document.prefix == model.document.prefix)
           check_tokenizer(table, model, document, evidence, checkpoint);

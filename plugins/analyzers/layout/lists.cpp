@@ -86,7 +86,7 @@ class Collector {
     const auto known = lists_.find(stem);
     List& list = known != lists_.end() ? known->second : lists_[std::string(stem)];
     list.prefix = member.prefix();
-    list.is_selected |= member.is_included() && !member.is_excluded();
+    list.is_selected |= member.is_selected();
     Item& item = list.items[position.number];
     const bool is_new = item.weights.try_emplace(name.substr(position.end), &member).second;
     item.has_lost_tensor |= member.is_lost() || (is_new && !is_architecture(member));
@@ -113,10 +113,7 @@ std::string plain_name(std::string_view name) {
 bool is_matrix(const Member& weight) { return weight.bucket() == bucket::kernel; }
 
 bool has_width(const Member& weight) {
-  // A quantized weight that cannot be decoded has only the shape of its codes, unless they are a dtype's blocks.
-  const bool is_plain = weight.scheme().empty() ? weight.is_floating() && !weight.has_tag(tag::packed)
-                                                : weight.is_readable() || weight.scheme() == weight.dtype_name();
-  return is_plain && !weight.is_lost() && weight.bucket() != bucket::quant_scale && weight.element_count() > 0;
+  return weight.has_true_shape() && weight.bucket() != bucket::quant_scale && weight.element_count() > 0;
 }
 
 std::string_view List::label() const { return label_of(stem); }

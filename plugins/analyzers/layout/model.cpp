@@ -86,7 +86,7 @@ std::optional<Candidate> place(const Table& table, const Settings& root, const L
   return candidate;
 }
 
-// Convolutions and accessories come in numbered lists too, which a count of layers does not mean.
+// Convolutions, plain matrices and accessories come in numbered lists too, which a count of layers does not mean.
 bool may_be_stack(const Table& table, const List& list) {
   if (list.holds_experts || list.is_in_stage() || !list.is_called_layers() || !list.stem.ends_with('.')) return false;
   const std::string stem = list.stem.substr(list.prefix.size());
@@ -98,8 +98,9 @@ bool may_be_stack(const Table& table, const List& list) {
     return std::any_of(first, end, [&](const auto& row) { return !table.roles[row.second].is_outside; });
   };
   return std::ranges::any_of(weights, is_listed) ||
-         (has_word("layers layer blocks block h", list.label()) &&
-          std::ranges::none_of(weights, [](const auto& entry) { return entry.second->rank() > 2; }));
+         (has_word("layers layer blocks block h", list.label()) && std::ranges::none_of(weights, [](const auto& entry) {
+            return entry.first == ".weight" || entry.second->rank() > 2;
+          }));
 }
 
 std::uint64_t size_of(const List& list) {
@@ -114,7 +115,7 @@ std::uint64_t size_of(const List& list) {
 auto claim_of(const Stack& stack) {
   const auto agrees = [&](const Length& count) { return count.value == stack.list->last() + 1; };
   const std::uint64_t size = size_of(*stack.list);
-  return std::pair(stack.list->items.size() > 1 && std::ranges::any_of(stack.settings.size("layers"), agrees), size);
+  return std::pair(std::ranges::any_of(stack.settings.size("layers"), agrees), size);
 }
 
 // `name` is relative to `parent`.
@@ -170,12 +171,18 @@ Model::Model(const Table& table, const Document& config, bool has_no_head, const
     : document(config), json(Json::parse(config.json)), root(table, json) {
   if (has_no_head) root.forget_class();
   if (is_gguf()) root.set_key_prefix(std::string(json["general.architecture"].text()) + '.');
-  if (!root.meets({{}, table.skip})) return;
+  is_skipped = !root.meets({{}, table.skip});
+  if (is_skipped) return;
   for (const Member& member : members) {
     if (member.prefix() == document.prefix && member.part_of() == unknown && !member.is_side())
       tensors.push_back(&member);
   }
   find_stacks(table, lists);
+  if (stacks.empty() && !is_gguf()) {
+    no_layers_.stem = document.prefix;
+    stacks.push_back({&no_layers_, root});
+    reach_.push_back(document.prefix.size());
+  }
   find_uses(table);
 }
 
@@ -183,6 +190,12 @@ std::string Model::name() const {
   const std::string_view part = document.prefix.substr(0, document.prefix.rfind('.'));
   if (is_gguf()) return part.empty() ? "the GGUF header" : fmt::format("{}'s GGUF header", part);
   return fmt::format("{}{}{}.json", part, part.empty() ? "" : "'s ", document.name);
+}
+
+Lengths Model::own_count(const List& list) const {
+  return list.stem == fmt::format("{}{}.", document.prefix, list.label())
+             ? root.size(fmt::format("{}_count", list.label()))
+             : Lengths();
 }
 
 bool Model::is_gguf() const { return document.name == document_name::gguf; }
@@ -196,7 +209,7 @@ bool Model::names_its_type() const {
 std::pair<const Model*, const Stack*> Models::around(const List& list) const {
   for (const Model& model : all) {
     for (const Stack& stack : model.stacks) {
-      if (stack.list == &list || (list.holds_experts && list.stem.starts_with(stack.list->stem)))
+      if (stack.list == &list || (list.holds_experts && stack.has_layers() && list.stem.starts_with(stack.list->stem)))
         return {&model, &stack};
     }
   }
@@ -207,7 +220,7 @@ void Model::find_stacks(const Table& table, const std::vector<List>& lists) {
   std::vector<Candidate> candidates;
   for (const List& list : lists) {
     if (list.prefix == document.prefix && !list.holds_experts) ++list_count;
-    if (list.prefix != document.prefix || !may_be_stack(table, list)) continue;
+    if (list.prefix != document.prefix || !may_be_stack(table, list) || !own_count(list).empty()) continue;
     if (list_count > max_lists) return;
     if (auto candidate = place(table, root, list, document.prefix.size())) candidates.push_back(std::move(*candidate));
   }
@@ -258,8 +271,10 @@ void Model::find_uses(const Table& table) {
       }
     }
   }
+  const bool has_layers = std::ranges::any_of(stacks, &Stack::has_layers);
   for (const Member* tensor : tensors) {
-    if (tensor->layer() != unknown && tensor->bucket() != bucket::embedding && tensor->component() != component::head)
+    if (tensor->layer() != unknown && tensor->bucket() != bucket::embedding && tensor->component() != component::head &&
+        has_layers)
       continue;
     const std::string name = plain_name(tensor->name());
     bool is_listed = false;

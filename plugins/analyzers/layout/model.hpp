@@ -24,7 +24,8 @@ struct Use {
   [[nodiscard]] bool plays(std::string_view role) const;
 };
 
-// A list of layers, with the tensors around it and the section that describes them.
+// A list of layers, with the tensors around it and the section that describes them. A model without such a list, such
+// as a UNet, has one stack whose list is empty.
 struct Stack {
   const List* list;
   Settings settings;
@@ -32,6 +33,7 @@ struct Stack {
   std::set<std::string> unlisted_matrices = {};  // in its layers
   bool has_twin = false;  // a list of the same size in its section, so that a count may be of both
 
+  [[nodiscard]] bool has_layers() const { return !list->items.empty(); }
   [[nodiscard]] const Use* find(std::string_view role) const;
   [[nodiscard]] const Use* use_of(const Member& tensor) const;
   [[nodiscard]] bool are_alike(std::uint64_t layer, std::uint64_t other) const;
@@ -50,10 +52,13 @@ class Model {
   [[nodiscard]] bool is_gguf() const;
   // Whether a loader knows from the config which modules there are.
   [[nodiscard]] bool names_its_type() const;
+  // Of a list that has a key of its own, as Flux's `single_transformer_blocks` has.
+  [[nodiscard]] Lengths own_count(const List& list) const;
 
   const Document document;
   const Json json;
   Settings root;
+  bool is_skipped = false;  // then it has no tensors
   std::vector<const Member*> tensors;
   std::vector<Stack> stacks;
   std::vector<const Member*> unlisted_outside;
@@ -63,6 +68,7 @@ class Model {
   void find_stacks(const Table& table, const std::vector<List>& lists);
   void find_uses(const Table& table);
 
+  List no_layers_;
   std::vector<std::size_t> reach_;  // for each stack, how much of its stem the tensors around it must share
 };
 

@@ -81,7 +81,7 @@ class Search {
     const auto is_loose_bias = [](const auto& entry) {
       return entry.first.ends_with("_bias") && entry.second->component() == component::attention;
     };
-    if (std::ranges::any_of(stack_.list->items.begin()->second.weights, is_loose_bias)) return;
+    if (stack_.has_layers() && std::ranges::any_of(stack_.list->items.begin()->second.weights, is_loose_bias)) return;
     Names absent;
     for (const Use& use : stack_.uses) {
       const auto is_its = [&](const std::string& role) { return use.plays(role.substr(0, role.rfind('.'))); };
@@ -110,7 +110,7 @@ class Search {
 
   void find_in_model(const Need& need, const std::string& why) {
     const Role& role = *std::ranges::find(table_.roles, need.roles.front(), &Role::name);
-    if (role.is_outside ? may_be_unlisted(role) : !stack_.unlisted_matrices.empty()) return;
+    if (role.is_outside ? may_be_unlisted(role) : !stack_.has_layers() || !stack_.unlisted_matrices.empty()) return;
     if (role.is_outside ? std::ranges::any_of(model_.stacks, [&](const Stack& any) { return is_served(any, need); })
                         : has_below(reported_, stack_.list->stem))
       return;
@@ -172,8 +172,8 @@ inline void find_no_branch(const Model& model, const Branch& branch, Report& rep
   const auto is_its = [&](const Member* tensor) {
     return std::ranges::any_of(branch.words, [&](const std::string& word) { return mentions(tensor->name(), {word}); });
   };
-  if (model.stacks.empty() || model.list_count > model.stacks.size() || !model.root.meets(branch.conditions, &keys) ||
-      std::ranges::any_of(model.tensors, is_its)) {
+  if (std::ranges::none_of(model.stacks, &Stack::has_layers) || model.list_count > model.stacks.size() ||
+      !model.root.meets(branch.conditions, &keys) || std::ranges::any_of(model.tensors, is_its)) {
     return;
   }
   report.faults.push_back(

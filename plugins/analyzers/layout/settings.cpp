@@ -214,6 +214,9 @@ std::string Settings::kind_of_layer(std::uint64_t layer, std::uint64_t count) co
       kind += items[layer].members().empty() ? text_of(items[layer]) : std::to_string(layer);
     } else if (setting.text().size() == count && setting.key().find("pattern") != std::string::npos && layer < count) {
       kind += setting.text()[layer];
+    } else if (const std::int64_t n = setting.integer().value_or(0);
+               n > 1 && mentions(setting.key(), {"every", "interval"})) {
+      kind += fmt::format("{} {}", layer % n == 0, (layer + 1) % n == 0);
     } else if (items.size() <= count && mentions(setting.key(), {"layer", "idx", "ind", "block", "heads"}) &&
                std::ranges::any_of(items, is_layer)) {
       kind += setting.key();

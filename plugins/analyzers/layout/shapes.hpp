@@ -152,9 +152,12 @@ inline ShapeCoverage find_wrong_shapes(const Model& model, Report& report) {
       if (!by_layer.contains(layer)) by_layer.emplace(layer, stack.settings.at_layer(layer));
       return by_layer.at(layer);
     };
+    // Anything may be called `norm`. Only beside known layers is it sure to have their width.
+    const bool has_known_layers = std::ranges::any_of(stack.uses, [](const Use& use) { return use.layer != unknown; });
     for (const Use& use : stack.uses) {
       const Member& tensor = *use.tensor;
-      if (use.leaf == Use::Leaf::other || !has_width(tensor) || tensor.is_excluded() || !tensor.is_included()) continue;
+      if (!has_known_layers && use.roles.front()->shape.size() == 1) continue;
+      if (use.leaf == Use::Leaf::other || !has_width(tensor) || !tensor.is_selected()) continue;
       if (auto fit = shapes::best_fit(settings_of(use.layer), use)) fits.push_back(std::move(*fit));
     }
     shapes::drop_assumptions(fits);

@@ -227,11 +227,12 @@ inline void find_odd_siblings(const List& list, const Models& models, Evidence& 
       const auto is_alike = [&, &own = stack](std::uint64_t usual) { return own->are_alike(number, usual); };
       const bool is_usual =
           is_described && (list.holds_experts || std::ranges::any_of(deviation->usual->numbers, is_alike));
+      if (is_described && !is_usual && !is_certain) continue;
       // llama.cpp does without many tensors.
       const bool is_proven = is_described && model->is_gguf() ? is_certain && is_usual : is_certain || is_usual;
       if (is_lacking) {
         siblings::add_lacking(evidence.of(is_proven).lost, list, number, *deviation);
-      } else if (is_proven || !is_described) {
+      } else {
         siblings::add_resized(evidence.of(is_proven).resized, list, number, *deviation, evidence.misshapen);
       }
     }

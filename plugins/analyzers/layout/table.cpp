@@ -68,9 +68,10 @@ Names read_roles(const ConfigNode& row, std::string_view key, const std::vector<
 }  // namespace
 
 void Table::read(const ConfigNode& section, const std::string& inner) {
-  section.allow_keys("sizes roles needs branches towers wrappers tokenizer lists skip" +
+  section.allow_keys("sizes roles needs branches towers wrappers tokenizer lists untied skip" +
                      (inner.empty() ? "" : ' ' + inner));
   std::ranges::move(read_names(section, "lists"), std::back_inserter(lists));
+  std::ranges::move(read_all(section, "untied", read_condition), std::back_inserter(untied));
   std::ranges::move(read_all(section, "skip", read_condition), std::back_inserter(skip));
   for (const ConfigNode& row : read_rows(section, "tokenizer", "placeholders skip")) {
     std::ranges::move(read_all(row, "placeholders", read_formula), std::back_inserter(tokenizer.placeholders));

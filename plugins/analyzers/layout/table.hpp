@@ -91,8 +91,9 @@ struct Table {
   std::vector<Tower> towers;
   std::vector<Wrapper> wrappers;
   TokenizerRules tokenizer;
-  Names lists;                  // if there are any, only these hold the model's layers
-  std::vector<Condition> skip;  // the table does not describe a model that meets one
+  Names lists;                    // if there are any, only these hold the model's layers
+  std::vector<Condition> untied;  // a model that meets one ignores `tie_word_embeddings`
+  std::vector<Condition> skip;    // the table does not describe a model that meets one
 
   // Adds to what earlier configs gave. `inner` is a further key that the section may have.
   void read(const ConfigNode& section, const std::string& inner = {});

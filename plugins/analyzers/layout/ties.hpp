@@ -13,12 +13,12 @@ namespace lens::layout {
 
 inline constexpr std::array<std::string_view, 4> tie_metrics{"l2_norm", "mean", "max_abs", "max_abs_index"};
 
-inline void check_tie(const Model& model, const Stack& stack, Checkpoint& checkpoint) {
+inline void check_tie(const Table& table, const Model& model, const Stack& stack, Checkpoint& checkpoint) {
   const Use* head = stack.find("head");
   const Use* embedding = stack.find("embedding");
   Keys keys;
   if (head == nullptr || embedding == nullptr || head->tensor->is_alias() || embedding->tensor->is_alias() ||
-      !stack.settings.meets({{{metadata_key::tie_word_embeddings, {"true"}}}, {}}, &keys)) {
+      !stack.settings.meets({{{metadata_key::tie_word_embeddings, {"true"}}}, table.untied}, &keys)) {
     return;
   }
   const Member& a = *head->tensor;

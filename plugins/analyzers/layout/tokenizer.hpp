@@ -54,7 +54,7 @@ inline void check_tokenizer(const Table& table, const Model& model, const Docume
   if (embedding == nullptr || !model.root.meets({{}, table.tokenizer.skip}))
     return checkpoint.add_coverage(document, false, "its ids, as no embedding is known to take them all");
   // Where the config is wrong about the embedding too, that is the finding.
-  if (embedding->is_excluded() || !embedding->is_included() || evidence.misshapen.contains(embedding->name())) return;
+  if (!embedding->is_selected() || evidence.misshapen.contains(embedding->name())) return;
   const std::uint64_t rows = embedding->shape()[0];
   if (size > rows && tokenizer::has_other_table(model, size))
     return checkpoint.add_coverage(document, false, "its ids, as several embeddings could take them");

@@ -1,1 +1,1 @@
-lens_bundled_plugin(quantization-check LIBRARIES quantization PkgConfig::re2)
+lens_bundled_plugin(quantization-check LIBRARIES file_names quantization PkgConfig::re2)

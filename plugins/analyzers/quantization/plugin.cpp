@@ -6,7 +6,7 @@
 #include <set>
 
 #include "declared.hpp"
-#include "lib/numbering/numbering.hpp"
+#include "lib/file_names/file_names.hpp"
 
 namespace lens::quantization {
 namespace {
@@ -37,13 +37,8 @@ bool lacks_shards(const Checkpoint& checkpoint, const Model& model) {
     }
   }
   files.erase("");
-  return std::ranges::any_of(files, [&](std::string_view file) {
-    file.remove_prefix(file.rfind('/') + 1);
-    const std::size_t at = file.rfind("-of-");
-    if (at == std::string_view::npos) return false;
-    file.remove_prefix(at + 4);
-    return numbering::number(file.substr(0, file.find_first_not_of("0123456789"))).value_or(0) > files.size();
-  });
+  return std::ranges::any_of(files,
+                             [&](std::string_view file) { return file_names::shard_count(file) > files.size(); });
 }
 
 void check(const Model& model, Checkpoint& checkpoint) {
@@ -69,17 +64,10 @@ void check(const Model& model, Checkpoint& checkpoint) {
   }
 }
 
-struct Quantization {
-  struct State {};
-
+struct Quantization : HeaderAnalyzer {
   static AnalyzerSpec spec() {
     return {.id = "quantization", .description = "Quantized weights that contradict their declaration, or lack a part"};
   }
-
-  static bool wants(const Tensor& /*tensor*/) { return false; }
-  static void update(State& /*state*/, const Block& /*block*/) {}
-  static void merge(State& /*state*/, const State& /*next*/) {}
-  static void finish(const State& /*state*/, const Tensor& /*tensor*/, Metrics& /*metrics*/) {}
 
   static void finish_checkpoint(Checkpoint& checkpoint) {
     const std::vector<Member> members = checkpoint.members();

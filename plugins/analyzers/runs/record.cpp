@@ -72,7 +72,7 @@ std::optional<FileRange> file_range(const Checkpoint& checkpoint, const Tensor& 
 
 Reporter::Reporter(Checkpoint& checkpoint) : checkpoint_(checkpoint) {
   for (const Member& member : checkpoint.members()) {
-    if (member.alias_of() != unknown && member.is_included() && !member.is_excluded()) {
+    if (member.alias_of() != unknown && member.is_selected()) {
       aliases_.emplace(member.alias_of(), member.name());
     }
   }

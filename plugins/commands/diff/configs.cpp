@@ -93,7 +93,7 @@ std::vector<Document> selected_documents(const Input& input, std::string_view na
   if (documents.empty()) return documents;
   std::map<std::string_view, bool> is_left_out;
   for (const Member& tensor : input.weights())
-    is_left_out.try_emplace(tensor.prefix(), true).first->second &= !tensor.is_included() || tensor.is_excluded();
+    is_left_out.try_emplace(tensor.prefix(), true).first->second &= !tensor.is_selected();
   std::erase_if(documents, [&](const Document& document) { return is_left_out[document.prefix]; });
   return documents;
 }

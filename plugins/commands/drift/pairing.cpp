@@ -75,9 +75,8 @@ Pairing pair_weights(const Input& base, const Input& other) {
       pairing.pairs.push_back({match.other_name, match.base, match.other});
     }
   }
-  pairing.is_filtered = std::ranges::any_of(other.weights(), [](const Member& weight) {
-    return is_trained(weight) && (!weight.is_included() || weight.is_excluded());
-  });
+  pairing.is_filtered = std::ranges::any_of(
+      other.weights(), [](const Member& weight) { return is_trained(weight) && !weight.is_selected(); });
   return pairing;
 }
 

@@ -21,12 +21,10 @@ namespace {
 constexpr double far_share = 0.1;
 constexpr std::size_t max_saves_since_jump = 2;  // saves in a row
 
-bool is_selected(const Member& tensor) { return tensor.is_included() && !tensor.is_excluded(); }
-
 bool is_whole(const Input& input) {
   const std::vector<Member> weights = input.weights();
   const auto is_missed = [](const Member& weight) {
-    return weight.is_lost() && is_selected(weight) && weight.bucket() != bucket::optimizer && !weight.is_side();
+    return weight.is_lost() && weight.is_selected() && weight.bucket() != bucket::optimizer && !weight.is_side();
   };
   return !weights.empty() && std::ranges::none_of(weights, is_missed);
 }
@@ -120,8 +118,8 @@ class Walk {
     if (!open) return;
     const Input input = open->input;
     const bool is_analyzed = open->is_analyzed || attempt([&] { input.analyze(); });
-    const bool is_read =
-        is_analyzed && !session_.flags().flag("headers-only") && std::ranges::any_of(input.weights(), is_selected);
+    const bool is_read = is_analyzed && !session_.flags().flag("headers-only") &&
+                         std::ranges::any_of(input.weights(), &Member::is_selected);
     input.conclude();
     Step& step = run_.steps[open->step];
     step.input = input;

@@ -22,7 +22,7 @@ Members called(const Members& members, std::string_view name) {
 }
 
 Members candidates(const Input& input) {
-  Members members = those(input.weights(), [](const Member& m) { return m.is_included() && !m.is_excluded(); });
+  Members members = those(input.weights(), [](const Member& m) { return m.is_selected(); });
   if (members.empty() && input.tensor_count() > 0) {
     throw unsupported(fmt::format("{}: --include and --exclude leave no tensor to compare.", input.name()));
   }

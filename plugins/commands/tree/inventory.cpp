@@ -55,7 +55,7 @@ std::vector<Weight> selected_weights(const Input& input) {
   footprint::ByteCounter counter(input);
   std::vector<Weight> weights;
   for (const Member& tensor : input.weights()) {
-    if (tensor.is_included() && !tensor.is_excluded()) weights.push_back(describe(tensor, counter));
+    if (tensor.is_selected()) weights.push_back(describe(tensor, counter));
   }
   if (weights.empty() && input.tensor_count() > 0) {
     throw unsupported("no tensor is selected. Run `lens tree` without --include and --exclude to see the names");

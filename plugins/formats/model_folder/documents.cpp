@@ -244,7 +244,7 @@ class TokenizerReader final : public DocumentReader {
 
 std::unique_ptr<DocumentReader> reader_of(std::string_view name, const std::string& file) {
   if (name == pipeline_file) return std::make_unique<PipelineReader>();
-  if (name == modules_file) return std::make_unique<ModulesReader>("modules", file);
+  if (name == modules_file) return std::make_unique<ModulesReader>(lens::document_name::modules, file);
   if (name == trainer_state_file) return std::make_unique<ProgressReader>();
   if (const Tokens::Kind kind = kind_of_tokens(name); kind != Tokens::Kind::none)
     return std::make_unique<TokenizerReader>(kind, file);

@@ -96,4 +96,9 @@ std::optional<ShardName> as_shard(std::string_view name) {
                    std::string(name.substr(separator))};
 }
 
+std::uint32_t shard_count(std::string_view path) {
+  const auto shard = as_shard(path.substr(path.rfind('/') + 1));
+  return shard ? shard->count : 0;
+}
+
 }  // namespace file_names

@@ -44,5 +44,7 @@ struct ShardName {
 };
 
 std::optional<ShardName> as_shard(std::string_view name);
+// How many shards the file at this path is one of. 0 unless it is a shard.
+std::uint32_t shard_count(std::string_view path);
 
 }  // namespace file_names

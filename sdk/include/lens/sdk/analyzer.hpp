@@ -209,6 +209,16 @@ class Checkpoint {
   std::vector<Tensor> tensors_;
 };
 
+// The base of an analyzer that reads no values, and has only `spec` and `finish_checkpoint`.
+struct HeaderAnalyzer {
+  struct State {};
+
+  static bool wants(const Tensor& /*tensor*/) { return false; }
+  static void update(State& /*state*/, const Block& /*block*/) {}
+  static void merge(State& /*state*/, const State& /*next*/) {}
+  static void finish(const State& /*state*/, const Tensor& /*tensor*/, Metrics& /*metrics*/) {}
+};
+
 namespace detail {
 
 // The C form of a spec's options and metrics.

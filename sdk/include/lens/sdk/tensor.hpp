@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../vocabulary/tags.hpp"
 #include "dtype.hpp"
 #include "error.hpp"
 
@@ -59,6 +60,7 @@ class Member : public Tensor {
   [[nodiscard]] bool is_readable() const { return (member_.flags & LENS_MEMBER_READABLE) != 0; }
   [[nodiscard]] bool is_included() const { return (member_.flags & LENS_MEMBER_INCLUDED) != 0; }
   [[nodiscard]] bool is_excluded() const { return (member_.flags & LENS_MEMBER_EXCLUDED) != 0; }
+  [[nodiscard]] bool is_selected() const { return is_included() && !is_excluded(); }
   [[nodiscard]] bool is_lost() const { return (member_.flags & LENS_MEMBER_LOST) != 0; }
   [[nodiscard]] bool is_side() const { return (member_.flags & LENS_MEMBER_SIDE) != 0; }
   [[nodiscard]] std::uint64_t stored_bytes() const { return member_.stored_bytes; }
@@ -67,6 +69,13 @@ class Member : public Tensor {
   [[nodiscard]] std::uint64_t part_of() const { return member_.part_of; }
   [[nodiscard]] std::string_view note() const { return view(member_.note); }
   [[nodiscard]] std::string_view prefix() const { return view(member_.prefix); }
+
+  // Whether its shape is known, and is that of a weight's values. A quantized weight that cannot be decoded has only
+  // the shape of its codes, unless they are a dtype's blocks.
+  [[nodiscard]] bool has_true_shape() const {
+    if (is_lost()) return false;
+    return scheme().empty() ? is_floating() && !has_tag(tag::packed) : is_readable() || scheme() == dtype_name();
+  }
 
  private:
   lens_member member_;

@@ -28,6 +28,7 @@ namespace lens::document_name {
 // Each is the whole JSON file of that name.
 inline constexpr const char* config = "config";
 inline constexpr const char* adapter_config = "adapter_config";
+inline constexpr const char* modules = "modules";                  // of sentence-transformers
 inline constexpr const char* quantize_config = "quantize_config";  // GPTQ's
 inline constexpr const char* hf_quant_config = "hf_quant_config";  // ModelOpt's
 
