@@ -16,7 +16,8 @@ architectures:
     - {size: extra_layers, from: [num_nextn_predict_layers, num_mtp_layers, mtp_num_hidden_layers]}
     - {size: experts, from: [n_routed_experts, num_local_experts, num_experts, moe_num_experts], or: "*num_routed"}
     - {size: routes, from: experts, or: [experts + n_shared_experts, experts + zero_expert_num]}
-    - {size: vocab, from: [vocab_size, n_vocab, decoder_vocab_size], or: ["*_vocab_size", vocab_size + additional_vocab_size]}
+    - {size: vocab, from: [vocab_size, n_vocab, decoder_vocab_size],
+       or: ["*_vocab_size", vocab_size + additional_vocab_size]}
     - {size: hidden, from: [hidden_size, d_model, n_embd, n_embed, embed_dim, dim, emb_dim, decoder_hidden_size],
        or: true_hidden_size}
     - {size: embedding_width, from: hidden, or: ["*embedding_size", word_embed_proj_dim, embedding_rank]}
@@ -55,8 +56,6 @@ architectures:
     - {size: mlp, when: auto_map, or: [2 * *intermediate_size, intermediate_size / 2, 2 * ffn_hidden_size]}
     - {size: labels, when: auto_map, unknown: true}
     - {size: kv_heads, when: auto_map, or: "*key_value_heads*"}
-    - {size: kv_heads, when: block_configs, unknown: true}
-    - {size: mlp, when: block_configs, unknown: true}
 
     # Families that give a usual key or name another meaning.
     - {size: layers, when: model_type = dory mask2former oneformer, unknown: true}
@@ -65,16 +64,20 @@ architectures:
     - {size: vocab, when: model_type = mllama* moshi* kyutai* csm*, padded: true}
     - {size: vocab, when: model_type = imagegpt ovis2, unknown: true}
     - {size: embedding_width, when: model_type = reformer csm* ovis2, unknown: true}
-    - {size: head_dim, when: model_type = blt* esmc helium pixtral mistral_large4, or: hidden / heads}
+    - {size: head_dim, when: model_type = blt* esmc helium pixtral mistral_large4 stablelm, or: hidden / heads}
     - {size: head_dim, when: model_type = convbert mobilebert axk2, unknown: true}
     - {size: query_rank, when: model_type = axk2, unknown: true}
     - {size: head_dim, when: linear_attn_config, unknown: true}
+    - {size: head_dim, when: expand_k, unknown: true}
+    - {size: kv_width, when: attn_type_list, or: attention_width}
+    - {size: kv_heads, when: type_vocab_size, or: heads}
     - {size: mlp, when: model_type = moshi* kyutai* deimv2, or: "*ffn_dim / 2"}
     - {size: mlp, when: model_type = glm*, or: out_hidden_size}
 
   roles:
     - {role: embedding, outside: true, shape: [vocab, embedding_width],
-       names: [embed_tokens, wte, embed_in, word_embeddings, embeddings, shared, tok_embeddings, tokens_embed, embeddings.word_embeddings,
+       names: [embed_tokens, wte, embed_in, word_embeddings, embeddings, shared, tok_embeddings, tokens_embed,
+               embeddings.word_embeddings,
                embeddings.tok_embeddings, embeddings.token_embedding]}
     - {role: head, outside: true, shape: [vocab, embedding_width],
        names: [lm_head, embed_out, vocab_projector, lm_head.decoder, cls.predictions.decoder]}
@@ -85,15 +88,18 @@ architectures:
     - {role: token_types, outside: true, names: embeddings.token_type_embeddings, shape: [type_vocab_size, any]}
     - {role: embedding_norm, outside: true, shape: [embedding_width],
        names: [embeddings.LayerNorm, embeddings.norm, word_embeddings_layernorm, layernorm_embedding]}
-    - {role: head_input, outside: true, names: [cls.predictions.transform.dense, lm_head.dense], shape: [embedding_width, hidden]}
-    - {role: head_norm, outside: true, names: [cls.predictions.transform.LayerNorm, lm_head.layer_norm], shape: [embedding_width]}
+    - {role: head_input, outside: true, names: [cls.predictions.transform.dense, lm_head.dense],
+       shape: [embedding_width, hidden]}
+    - {role: head_norm, outside: true, names: [cls.predictions.transform.LayerNorm, lm_head.layer_norm],
+       shape: [embedding_width]}
     - {role: pooler, outside: true, names: pooler.dense, shape: [any, hidden]}
     - {role: final_norm, outside: true, shape: [hidden],
        names: [norm, ln_f, final_layer_norm, final_layernorm, norm_f, final_norm]}
 
     - {role: input_norm, names: [input_layernorm, ln_1], shape: [hidden]}
+    - {role: second_norm, names: post_attention_layernorm, shape: [hidden]}
     - {role: norm, shape: [hidden],
-       names: [post_attention_layernorm, pre_feedforward_layernorm, post_feedforward_layernorm, ln_2, self_attn_layer_norm,
+       names: [pre_feedforward_layernorm, post_feedforward_layernorm, ln_2, self_attn_layer_norm,
                encoder_attn_layer_norm, final_layer_norm, layer_norm1, layer_norm2, layernorm_before, layernorm_after,
                norm, attention_norm, ffn_norm, output.LayerNorm, attention.output.LayerNorm, attention.LayerNorm,
                sa_layer_norm, output_layer_norm, layer.0.layer_norm, layer.1.layer_norm, layer.2.layer_norm]}
@@ -111,16 +117,19 @@ architectures:
        shape: [hidden, attention_width]}
     - {role: attention_output, names: attention.output.dense, shape: [hidden, attention_width]}
     - {role: cross_query, names: [encoder_attn.q_proj, layer.1.EncDecAttention.q], shape: [attention_width, hidden]}
-    - {role: cross_key, in: [encoder_attn, layer.1.EncDecAttention], names: [k_proj, v_proj, k, v], shape: [cross_width, any]}
+    - {role: cross_key, in: [encoder_attn, layer.1.EncDecAttention], names: [k_proj, v_proj, k, v],
+       shape: [cross_width, any]}
     - {role: cross_output, names: [encoder_attn.out_proj, layer.1.EncDecAttention.o], shape: [hidden, attention_width]}
     - {role: query_norm, in: *attention, names: [q_norm, q_layernorm], shape: [query_norm]}
     - {role: key_norm, in: *attention, names: [k_norm, k_layernorm], shape: [key_norm], optional: true}
     - {role: latent_query, names: self_attn.q_a_proj, shape: [q_lora_rank, hidden]}
     - {role: query_expansion, names: self_attn.q_b_proj, shape: [query_width, query_rank]}
     - {role: latent_key, names: self_attn.kv_a_proj_with_mqa, shape: [kv_lora_rank + qk_rope_head_dim, hidden]}
-    - {role: key_expansion, names: self_attn.kv_b_proj, shape: [heads * qk_nope_head_dim + heads * v_head_dim, kv_lora_rank]}
+    - {role: key_expansion, names: self_attn.kv_b_proj,
+       shape: [heads * qk_nope_head_dim + heads * v_head_dim, kv_lora_rank]}
 
-    - {role: mixer_input, in: &mixer [mixer, mamba, linear_attn], names: [in_proj, in_proj_qkv, in_proj_qkvz], shape: [any, hidden]}
+    - {role: mixer_input, in: &mixer [mixer, mamba, linear_attn], names: [in_proj, in_proj_qkv, in_proj_qkvz],
+       shape: [any, hidden]}
     - {role: mixer_output, in: *mixer, names: out_proj, shape: [hidden, any]}
 
     - {role: mlp_gate, in: &mlp [mlp, feed_forward, ffn], names: gate_proj, shape: [mlp, hidden]}
@@ -138,9 +147,11 @@ architectures:
     - {role: mlp_gate, in: *t5, names: wi_0, shape: [mlp, hidden]}
     - {role: mlp_output, in: *t5, names: wo, shape: [hidden, mlp]}
 
-    - {role: router, names: [mlp.gate, mlp.router, block_sparse_moe.gate, block_sparse_moe.router.layer, feed_forward.router],
+    - {role: router,
+       names: [mlp.gate, mlp.router, block_sparse_moe.gate, block_sparse_moe.router.layer, feed_forward.router],
        shape: [routes, hidden], transposed: true}
-    - {role: expert_gate, in: &expert [mlp.experts.*, block_sparse_moe.experts.*, feed_forward.experts.*, mixer.experts.*], names: [gate_proj, w1],
+    - {role: expert_gate, in: &expert [mlp.experts.*, block_sparse_moe.experts.*, feed_forward.experts.*,
+               mixer.experts.*], names: [gate_proj, w1],
        shape: [expert_mlp, expert_width]}
     - {role: expert_input, in: *expert, names: [up_proj, w3], shape: [expert_mlp, expert_width]}
     - {role: expert_output, in: *expert, names: [down_proj, w2], shape: [expert_width, expert_mlp]}
@@ -162,7 +173,13 @@ architectures:
     - {role: [embedding, head], given: token_types}
     - {role: embedding, given: head, when: tie_word_embeddings = false}
     - {role: head, given: embedding, when: [tie_word_embeddings = false, *generates],
-       unless: model_type = higgs_audio* pi0*}
+       unless: [share_embedding, model_type = higgs_audio* pi0*]}
+    # What these classes have unless their config says otherwise.
+    - {role: head, unless: tie_word_embeddings,
+       when: &usual architectures = LlamaForCausalLM MistralForCausalLM MixtralForCausalLM Qwen2ForCausalLM Qwen3ForCausalLM}
+    - {role: second_norm, when: *usual}
+    - {role: input_norm, when: *usual}
+    - {role: query.bias, when: model_type = qwen2, unless: auto_map}
     - {role: classifier, when: architectures = *ForSequenceClassification *ForTokenClassification}
     - {role: final_norm, given: input_norm, when: &causal architectures = *ForCausalLM *LMHeadModel,
        unless: model_type = openai-gpt blt}
@@ -171,7 +188,7 @@ architectures:
     - {role: key, given: value, per_module: true}
     - {role: value, given: key, per_module: true, unless: attention_k_eq_v}
     - {role: attention_output, given: [query, qkv, key_expansion], per_module: true, unless: model_type = squeezebert}
-    - {role: mlp_input, given: mlp_gate, per_module: true, unless: model_type = timesfm}
+    - {role: mlp_input, given: mlp_gate, per_module: true, unless: [expand_k, model_type = timesfm]}
     - {role: mlp_output, given: mlp_gate, per_module: true}
     - {role: mixer_output, given: mixer_input, per_module: true}
     - {role: mixer_input, given: mixer_output, per_module: true}
@@ -181,25 +198,28 @@ architectures:
     - {role: expert_output, given: expert_input, per_module: true}
     - {role: router, given: expert_output, per_module: true}
     - {role: [key, latent_key], given: query, unless: num_kv_shared_layers}
-    - {role: [query, qkv, query_expansion, mixer_input], given: [attention_output, mlp_output, expert_output], unless: model_type = fnet}
+    - {role: [query, qkv, query_expansion, mixer_input], given: [attention_output, mlp_output, expert_output],
+       unless: model_type = fnet}
     - {role: [mlp_output, expert_output], given: [attention_output, mlp_input]}
     - {role: [mlp_input, mlp_gate], given: mlp_output}
     - {role: [query.bias, key.bias, value.bias, qkv.bias, attention_output.bias, latent_key.bias], when: attention_bias,
-       unless: model_type = gemma4_vision}
+       unless: model_type = mistral mixtral phi3 gemma4_vision}
     - {role: [query.bias, key.bias, value.bias, qkv.bias], when: qkv_bias}
     - {role: [mlp_gate.bias, mlp_input.bias, mlp_output.bias], when: mlp_bias,
-       unless: model_type = deepseek_v32 glm_moe_dsa dots3*}
+       unless: model_type = mistral mixtral phi3 qwen* gemma* deepseek_v32 glm_moe_dsa dots3*}
 
   branches:
     - {words: [vision, visual, image, vit], when: [vision_config, architectures = *ForConditionalGeneration],
-       unless: is_encoder_decoder}
+       unless: [is_encoder_decoder, quantization]}  # MLX converts the text model alone
     - {words: [decoder], when: [is_encoder_decoder, *generates]}
     - {words: [encoder], when: [is_encoder_decoder, architectures = *ForConditionalGeneration]}
 
   # These declare a tie that they do not make.
   untied: architectures = BigBirdPegasusForCausalLM LukeForMaskedLM Pop2Piano*
-  # Its names lead to the wrong sections.
-  skip: model_type = clvp
+  skip:
+    - model_type = clvp                    # its names lead to the wrong sections
+    - block_configs                        # each layer was searched for by itself, and may be empty
+    - architectures = Llava*ForCausalLM    # the first LLaVA's code leaves default sections behind, which it never reads
 
   tokenizer:
     # A processor replaces these before the embedding sees them.
@@ -213,5 +233,7 @@ architectures:
     # PEFT's, which code that is not the library's may build in.
     - {names: base_model.model, leading: true, unless: auto_map}
     - {names: base_layer, unless: auto_map}
+    - {names: model.language_model, leading: true, when: *usual, unless: auto_map}
     # A training script's own class around the model.
-    - {around: [lm_head, model.embed_tokens, transformer.wte], except: [model, language_model], when: *causal, unless: auto_map}
+    - {around: [lm_head, model.embed_tokens, transformer.wte], except: [model, language_model], when: *causal,
+       unless: auto_map}

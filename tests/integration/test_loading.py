@@ -74,6 +74,11 @@ def halve(name):
     return tensors(lambda state: state | {name: state[name][: len(state[name]) // 2].clone()})
 
 
+with_value_head = tensors(
+    lambda state: {f"pretrained_model.{name}": t for name, t in state.items()} | {"v_head.weight": torch.randn(1, 64)}
+)
+
+
 def loads_whole(folder):
     (name,) = json.loads((folder / "config.json").read_text())["architectures"]
     try:
@@ -134,6 +139,9 @@ BROKEN = {
     "no vision tower": ("llava", lose("vision_tower"), MISSING, "no vision weights"),
     "DDP": ("llama", rename("", "module."), NAMES, "'module.'"),
     "compiled layers": ("llama", rename(".mlp.", "._orig_mod.mlp."), NAMES, "12 of 39 tensors have '_orig_mod.'"),
+    "flat matrices": ("llama", tensors(lambda s: {n: t.flatten() for n, t in s.items()}), MISMATCH, "but has [2048]"),
+    "no second norms": ("llama", lose("post_attention"), MISSING, "no second norm in any layer"),
+    "a value head beside the model": ("llama", with_value_head, NAMES, "39 of 40 tensors have 'pretrained_model.'"),
     "a script's own class": ("tied", rename("", "policy."), NAMES, "'policy.'"),
 }
 
@@ -179,6 +187,13 @@ def test_two_stacks_may_share_a_count_of_layers(copy):
     tensors(lambda s: s | {n.replace("model.layers", "model.slow.layers"): t * 2 for n, t in s.items()})(folder)
     edit_json(folder / "config.json", num_hidden_layers=8)
     assert quiet(lens("analyze", folder, "--headers-only"))
+
+
+def test_a_model_that_the_table_skips_says_so(copy):
+    lose("layers.1.")(folder := copy("llama"))
+    edit_json(folder / "config.json", block_configs=[{"no_op": layer == 1} for layer in range(4)])
+    run = lens("analyze", folder)
+    assert quiet(run) and [entry["checked"] for entry in run.checkpoint["coverage"]["declarations"]] == [False]
 
 
 def test_a_head_is_needed_only_by_a_loader_that_builds_one(copy):

@@ -202,6 +202,7 @@ inline void find_wrong_counts(const std::vector<List>& lists, const Models& mode
   for (const Model& model : models.all) counts::expect_layers(model, lists, expected);
   counts::expect_experts(lists, models, expected);
   for (const List& list : lists) {
+    if (!list.is_selected) continue;
     const auto found = expected.find(&list);
     if (found == expected.end()) {
       counts::add(evidence.suspected.lost, list, "lacks", counts::evident_gaps(list), "");

@@ -77,6 +77,7 @@ struct Layout : HeaderAnalyzer {
     }
     Models models;
     Evidence evidence;
+    std::set<std::string_view> skipped;
     for (const Document& document : documents) {
       // A GGUF file is loaded by its own header, whatever lies beside it.
       const bool is_gguf = has_document(documents, document_name::gguf, document.prefix);
@@ -86,10 +87,12 @@ struct Layout : HeaderAnalyzer {
       const bool has_no_head =
           !document.prefix.empty() || has_document(documents, document_name::modules, document.prefix);
       const Model& model = models.all.emplace_back(table_of(document), document, has_no_head, members, lists);
-      if (model.is_skipped)
+      if (model.is_skipped) {
         checkpoint.add_coverage(document, false, "anything, as the table does not describe such a model");
+        if (!is_gguf) skipped.insert(document.prefix);
+      }
       if (model.tensors.empty()) {
-        if (!members.empty()) find_lost_model(model, lists, evidence.proven.lost);
+        if (!std::ranges::all_of(members, &Member::is_side)) find_lost_model(model, lists, evidence.proven.lost);
         models.all.pop_back();
         continue;
       }
@@ -97,8 +100,11 @@ struct Layout : HeaderAnalyzer {
       add_coverage(model, find_wrong_shapes(model, misstated), checkpoint);
       evidence.misshapen.insert(misstated.tensors.begin(), misstated.tensors.end());
     }
+    for (List& list : lists) list.is_selected &= !skipped.contains(list.prefix);
     find_wrong_counts(lists, models, evidence);
-    for (const List& list : lists) find_odd_siblings(list, models, evidence);
+    for (const List& list : lists) {
+      if (list.is_selected) find_odd_siblings(list, models, evidence);
+    }
     for (const Model& model : models.all) {
       if (!model.names_its_type()) continue;
       if (const auto wrapped = find_wrapped_names(table_of(model.document), model)) {

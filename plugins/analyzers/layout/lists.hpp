@@ -35,7 +35,7 @@ struct List {
   std::string_view prefix;  // of the part of a folder that holds it
   bool holds_experts = false;
   bool holds_stages = false;  // which hold layers, and differ by design
-  bool is_selected = false;   // by --include and --exclude, at least in part
+  bool is_selected = false;   // by --include and --exclude, at least in part, and not skipped by the table
   std::map<std::uint64_t, Item> items;
 
   [[nodiscard]] std::uint64_t first() const { return items.begin()->first; }

@@ -35,12 +35,25 @@ inline Fit fit_of(const Settings& settings, const Use& use, std::span<const Form
   return fit;
 }
 
+// A matrix that was saved flat, as sharded trainers keep it, fits no axis.
+inline Fit flat_fit(const Settings& settings, const Use& use, std::span<const Formula> axes) {
+  Fit fit{&use};
+  for (const Formula& axis : axes) {
+    Lengths lengths = settings.lengths(axis);
+    if (lengths.empty()) return {&use};
+    fit.expected.push_back(lengths.front().value);
+    fit.contradicted.push_back(std::move(lengths));
+  }
+  return fit;
+}
+
 inline std::optional<Fit> best_fit(const Settings& settings, const Use& use) {
   std::optional<Fit> best;
   const auto consider = [&](const std::vector<Formula>& shape) {
     const std::size_t rank = use.leaf == Use::Leaf::bias ? 1 : shape.size();
-    if (shape.empty() || use.tensor->rank() != rank) return;
-    Fit fit = fit_of(settings, use, std::span(shape).first(rank));
+    const bool is_flat = rank == 2 && use.tensor->rank() == 1 && use.tensor->name().ends_with(".weight");
+    if (shape.empty() || (use.tensor->rank() != rank && !is_flat)) return;
+    Fit fit = is_flat ? flat_fit(settings, use, shape) : fit_of(settings, use, std::span(shape).first(rank));
     if (!best || fit.contradicted.size() < best->contradicted.size()) best = std::move(fit);
   };
   for (const Role* role : use.roles) {

@@ -12,9 +12,9 @@ namespace lens::layout {
 
 namespace wrappers {
 
-// The first segment of all names, if the wrapper's modules stand right below it.
+// The first segment of most names, if the wrapper's modules stand right below it.
 inline std::optional<std::string> module_around(const Model& model, const Wrapper& wrapper) {
-  const std::string_view first = model.tensors.front()->name();
+  const std::string_view first = model.tensors[model.tensors.size() / 2]->name();
   const std::string start(first.substr(0, first.find('.', model.document.prefix.size()) + 1));
   const auto starts = [&](const std::string& text) {
     return [text](const Member* tensor) { return tensor->name().starts_with(text); };
@@ -23,7 +23,7 @@ inline std::optional<std::string> module_around(const Model& model, const Wrappe
     return std::ranges::any_of(model.tensors, starts(start + top + '.'));
   };
   if (start.size() <= model.document.prefix.size() || std::ranges::none_of(wrapper.around, is_below) ||
-      !std::ranges::all_of(model.tensors, starts(start))) {
+      2 * std::ranges::count_if(model.tensors, starts(start)) <= std::ssize(model.tensors)) {
     return std::nullopt;
   }
   std::string name = start.substr(model.document.prefix.size(), start.size() - model.document.prefix.size() - 1);
