@@ -176,7 +176,8 @@ architectures:
        unless: [share_embedding, model_type = higgs_audio* pi0*]}
     # What these classes have unless their config says otherwise.
     - {role: head, unless: tie_word_embeddings,
-       when: &usual architectures = LlamaForCausalLM MistralForCausalLM MixtralForCausalLM Qwen2ForCausalLM Qwen3ForCausalLM}
+       when: &usual architectures = LlamaForCausalLM MistralForCausalLM MixtralForCausalLM Qwen2ForCausalLM
+                                    Qwen3ForCausalLM}
     - {role: second_norm, when: *usual}
     - {role: input_norm, when: *usual}
     - {role: query.bias, when: model_type = qwen2, unless: auto_map}
