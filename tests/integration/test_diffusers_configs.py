@@ -22,7 +22,13 @@ MODELS = {
     "AutoencoderKL": BLOCKS | VAE,
 }
 KEYS = {
-    "FluxTransformer2DModel": [*HEADS, "in_channels", "joint_attention_dim", "pooled_projection_dim", "num_single_layers"],
+    "FluxTransformer2DModel": [
+        *HEADS,
+        "in_channels",
+        "joint_attention_dim",
+        "pooled_projection_dim",
+        "num_single_layers",
+    ],
     "PixArtTransformer2DModel": [*HEADS, "in_channels", "cross_attention_dim", "caption_channels"],
     "WanTransformer3DModel": [*HEADS, "in_channels", "text_dim"],
     "UNet2DConditionModel": ["in_channels", "out_channels", "block_out_channels", "cross_attention_dim"],

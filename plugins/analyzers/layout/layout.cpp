@@ -60,6 +60,22 @@ struct Layout : HeaderAnalyzer {
     return document.name == document_name::gguf ? gguf_table : table;
   }
 
+  void check_what_the_type_implies(const Model& model, const std::vector<Document>& documents, Evidence& evidence,
+                                   Checkpoint& checkpoint) const {
+    if (const auto wrapped = find_wrapped_names(table_of(model.document), model)) {
+      checkpoint.add(*wrapped);
+    } else {
+      find_absent_weights(table_of(model.document), model, evidence.proven.lost);
+    }
+    const auto has_head = [](const Stack& stack) { return stack.find("head") != nullptr; };
+    if (const auto stack = std::ranges::find_if(model.stacks, has_head); stack != model.stacks.end())
+      check_tie(table, model, *stack, checkpoint);
+    for (const Document& document : documents) {
+      if (document.name == document_name::tokenizer && document.is_loaded && document.prefix == model.document.prefix)
+        check_tokenizer(table, model, document, evidence, checkpoint);
+    }
+  }
+
   void finish_checkpoint(Checkpoint& checkpoint) const {
     const std::vector<Document> documents = checkpoint.documents();
     if (documents.empty() && is_a_lone_shard(checkpoint)) return;
@@ -106,19 +122,7 @@ struct Layout : HeaderAnalyzer {
       if (list.is_selected) find_odd_siblings(list, models, evidence);
     }
     for (const Model& model : models.all) {
-      if (!model.names_its_type()) continue;
-      if (const auto wrapped = find_wrapped_names(table_of(model.document), model)) {
-        checkpoint.add(*wrapped);
-      } else {
-        find_absent_weights(table_of(model.document), model, evidence.proven.lost);
-      }
-      const auto has_head = [](const Stack& stack) { return stack.find("head") != nullptr; };
-      if (const auto stack = std::ranges::find_if(model.stacks, has_head); stack != model.stacks.end())
-        check_tie(table, model, *stack, checkpoint);
-      for (const Document& document : documents) {
-        if (document.name == document_name::tokenizer && document.is_loaded && document.prefix == model.document.prefix)
-          check_tokenizer(table, model, document, evidence, checkpoint);
-      }
+      if (model.names_its_type()) check_what_the_type_implies(model, documents, evidence, checkpoint);
     }
     add_findings(evidence, checkpoint);
   }

@@ -39,14 +39,12 @@ inline std::optional<Finding> find_names_with(const Model& model, const std::str
       wrapped.emplace_back(tensor->name());
   }
   if (wrapped.empty()) return std::nullopt;
+  std::string message = fmt::format(
+      "{} of {} have '{}.' in their names, as {} does. The model that {} describes has no such module, so its loader "
+      "leaves these weights at random.",
+      with_commas(wrapped.size()), counted(model.tensors.size(), "tensor"), module, wrapped.front(), model.name());
   return Finding{
-      .rule = rule_id::unloadable_names,
-      .message = fmt::format("{} of {} have '{}.' in their names, as {} does. The model that {} describes has "
-                             "no such module, so its loader leaves these weights at random.",
-                             with_commas(wrapped.size()), counted(model.tensors.size(), "tensor"), module,
-                             wrapped.front(), model.name()),
-      .tensors = std::move(wrapped),
-      .key = module};
+      .rule = rule_id::unloadable_names, .message = std::move(message), .tensors = std::move(wrapped), .key = module};
 }
 
 }  // namespace wrappers
