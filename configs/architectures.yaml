@@ -97,10 +97,10 @@ architectures:
        names: [norm, ln_f, final_layer_norm, final_layernorm, norm_f, final_norm]}
 
     - {role: input_norm, names: [input_layernorm, ln_1], shape: [hidden]}
-    - {role: second_norm, names: post_attention_layernorm, shape: [hidden]}
     - {role: norm, shape: [hidden],
-       names: [pre_feedforward_layernorm, post_feedforward_layernorm, ln_2, self_attn_layer_norm,
-               encoder_attn_layer_norm, final_layer_norm, layer_norm1, layer_norm2, layernorm_before, layernorm_after,
+       names: [post_attention_layernorm, pre_feedforward_layernorm, post_feedforward_layernorm, ln_2,
+               self_attn_layer_norm, encoder_attn_layer_norm, final_layer_norm,
+               layer_norm1, layer_norm2, layernorm_before, layernorm_after,
                norm, attention_norm, ffn_norm, output.LayerNorm, attention.output.LayerNorm, attention.LayerNorm,
                sa_layer_norm, output_layer_norm, layer.0.layer_norm, layer.1.layer_norm, layer.2.layer_norm]}
     # The first layer's input may come normalized.
@@ -178,12 +178,16 @@ architectures:
     - {role: head, unless: tie_word_embeddings,
        when: &usual architectures = LlamaForCausalLM MistralForCausalLM MixtralForCausalLM Qwen2ForCausalLM
                                     Qwen3ForCausalLM}
-    - {role: second_norm, when: *usual}
-    - {role: input_norm, when: *usual}
     - {role: query.bias, when: model_type = qwen2, unless: auto_map}
     - {role: classifier, when: architectures = *ForSequenceClassification *ForTokenClassification}
     - {role: final_norm, given: input_norm, when: &causal architectures = *ForCausalLM *LMHeadModel,
        unless: model_type = openai-gpt blt}
+    - {role: final_norm, when: [*causal, model_type = olmo2 olmo3 *mamba* exaone4 apertus], unless: auto_map}
+    - {role: positions, when: model_type = gpt2 gpt_neo gpt_bigcode bert roberta xlm-roberta distilbert,
+       unless: auto_map}
+    - {role: embedding_norm, when: model_type = bert roberta xlm-roberta distilbert modernbert bloom bart mbart,
+       unless: auto_map}
+    - {role: token_types, when: &bert model_type = bert roberta xlm-roberta, unless: auto_map}
     - {role: final_norm.bias, given: input_norm.bias, when: *causal}
     - {role: [query, query_expansion], given: [key, key_expansion], per_module: true}
     - {role: key, given: value, per_module: true}
@@ -209,9 +213,64 @@ architectures:
     - {role: [mlp_gate.bias, mlp_input.bias, mlp_output.bias], when: mlp_bias,
        unless: model_type = mistral mixtral phi3 qwen* gemma* deepseek_v32 glm_moe_dsa dots3*}
 
+  companions:
+    - {in: self_attn, names: [q_norm, k_norm], unless: [auto_map, num_kv_shared_layers]}
+    - {in: self_attn, names: [q_layernorm, k_layernorm], unless: auto_map}
+    - {in: self_attn, names: [q_proj, k_proj], given: v_proj, unless: auto_map}
+    - {in: self_attn, names: [q_a_proj, q_a_layernorm, q_b_proj], unless: auto_map}
+    - {in: self_attn, names: [kv_a_proj_with_mqa, kv_a_layernorm, kv_b_proj], unless: auto_map}
+    - {in: encoder_attn, names: [q_proj, k_proj, v_proj], unless: auto_map}
+    - {names: [encoder_attn.out_proj, encoder_attn_layer_norm], unless: auto_map}
+    - {names: [self_attn_layer_norm, final_layer_norm], unless: auto_map}
+    - {names: [layer_norm1, layer_norm2], unless: auto_map}
+    - {names: [layernorm_before, layernorm_after], unless: auto_map}
+    - {names: [attention_norm, ffn_norm], unless: auto_map}
+    - {in: &gated [mlp, feed_forward, mlp.experts.*, feed_forward.experts.*], names: [gate_proj, up_proj, down_proj],
+       given: [gate_proj, up_proj], when: hidden_act = silu, unless: auto_map}
+    - {in: [feed_forward, block_sparse_moe.experts.*], names: [w1, w2, w3], when: hidden_act = silu, unless: auto_map}
+    - {in: [mlp.experts, feed_forward.experts], names: [gate_up_proj, down_proj], given: gate_up_proj, unless: auto_map}
+    - {in: mlp.experts, names: [gate_up_proj_bias, down_proj_bias], unless: auto_map}
+    - {in: mlp.gate, names: weight, given: [e_score_correction_bias, expert_bias]}
+    - {in: [mixer, mamba], names: [in_proj, out_proj, conv1d, A_log, D], given: [A_log, D], unless: auto_map}
+    - {in: [mixer, mamba], names: [x_proj, dt_proj], unless: auto_map}
+    - {in: linear_attn, names: [A_log, dt_bias], unless: auto_map}
+    - {in: linear_attn, names: [in_proj_qkvz, in_proj_ba, conv1d, norm], given: [in_proj_qkvz, in_proj_ba],
+       unless: auto_map}
+    - {in: linear_attn, names: [in_proj_qkv, in_proj_z, in_proj_a, in_proj_b, conv1d, norm],
+       given: [in_proj_qkv, in_proj_z], unless: auto_map}
+
+    # Other families go without these by design.
+    - {names: [input_layernorm, post_attention_layernorm],
+       given: [self_attn.o_proj, input_layernorm, post_attention_layernorm],
+       when: model_type = llama llama4* mistral mixtral qwen2* qwen3* gemma gemma2 gemma3* deepseek_v2 deepseek_v3* glm4*
+                          phi3 granite granitemoe* gpt_oss gpt_neox bloom starcoder2 smollm3 olmoe, unless: auto_map}
+    - {names: [pre_feedforward_layernorm, post_feedforward_layernorm], given: self_attn.o_proj,
+       when: model_type = gemma2 gemma3*, unless: auto_map}
+    - {names: [post_attention_layernorm, post_feedforward_layernorm], when: model_type = olmo2 olmo3, unless: auto_map}
+    - {names: [ln_1, ln_2], when: model_type = gpt2 gpt_neo gpt_bigcode, unless: auto_map}
+    - {names: [attention.output.LayerNorm, output.LayerNorm], given: output.dense,
+       when: *bert, unless: auto_map}
+    - {in: self_attn, names: [q_norm, k_norm], given: o_proj, when: model_type = qwen3* gemma3* olmo2 olmo3 olmoe,
+       unless: auto_map}
+    - {in: self_attn, names: sinks, given: o_proj, when: model_type = gpt_oss}
+    - {in: *gated, names: gate_proj, given: up_proj, when: model_type = gemma*, unless: auto_map}
+    - {in: [mlp.shared_expert, mlp.shared_experts, feed_forward.shared_expert], names: [gate_proj, up_proj, down_proj],
+       when: model_type = qwen* deepseek* glm4* llama4*, unless: auto_map}
+    - {in: mlp, names: [shared_expert, shared_expert_gate], when: model_type = qwen*, unless: auto_map}
+    - {in: mlp, names: shared_experts, given: experts,
+       when: [n_shared_experts, model_type = deepseek_v2 deepseek_v3* glm4*]}
+    - {in: mlp.gate, names: e_score_correction_bias, given: weight, when: model_type = deepseek_v3* glm4_moe*,
+       unless: auto_map}
+    - {in: mlp.gate, names: e_score_correction_bias, given: weight,
+       when: [model_type = deepseek_v3*, topk_method = noaux_tc]}
+
   branches:
     - {words: [vision, visual, image, vit], when: [vision_config, architectures = *ForConditionalGeneration],
        unless: [is_encoder_decoder, quantization]}  # MLX converts the text model alone
+    - {words: [projector, merger], unless: [auto_map, quantization],
+       when: [model_type = llava llava_next llava_onevision gemma3 paligemma mistral3 llama4 qwen2_vl qwen2_5_vl
+                           qwen3_vl,
+              architectures = *ForConditionalGeneration]}
     - {words: [decoder], when: [is_encoder_decoder, *generates]}
     - {words: [encoder], when: [is_encoder_decoder, architectures = *ForConditionalGeneration]}
 

@@ -17,11 +17,15 @@ TOWER = dict(
 )
 T5 = dict(vocab_size=512, d_model=64, d_kv=8, d_ff=96, num_layers=3, num_decoder_layers=4, num_heads=4)
 MOE = dict(num_key_value_heads=2, num_experts=4, num_experts_per_tok=2, moe_intermediate_size=24)
+LATENT = dict(q_lora_rank=16, kv_lora_rank=8, first_k_dense_replace=1, n_routed_experts=8, n_group=2, topk_group=1)
 MODELS = {
     "llama": llama,
     "tied": lambda: llama(tie_word_embeddings=True),
     "biased": lambda: llama(attention_bias=True),
     "moe": lambda: hf.Qwen3MoeForCausalLM(hf.Qwen3MoeConfig(**SIZES, **MOE)),
+    "latent": lambda: hf.DeepseekV3ForCausalLM(hf.DeepseekV3Config(**SIZES, **LATENT, moe_intermediate_size=24)),
+    "ungated": lambda: hf.ArceeForCausalLM(hf.ArceeConfig(**SIZES)),
+    "one norm in a layer": lambda: hf.CohereForCausalLM(hf.CohereConfig(**SIZES)),
     "gpt2": lambda: hf.GPT2LMHeadModel(hf.GPT2Config(vocab_size=512, n_embd=64, n_layer=4, n_head=4, n_positions=32)),
     "bert": lambda: hf.BertForSequenceClassification(hf.BertConfig(**SIZES, num_labels=3)),
     "t5": lambda: hf.T5ForConditionalGeneration(hf.T5Config(**T5)),
@@ -140,7 +144,15 @@ BROKEN = {
     "DDP": ("llama", rename("", "module."), NAMES, "'module.'"),
     "compiled layers": ("llama", rename(".mlp.", "._orig_mod.mlp."), NAMES, "12 of 39 tensors have '_orig_mod.'"),
     "flat matrices": ("llama", tensors(lambda s: {n: t.flatten() for n, t in s.items()}), MISMATCH, "but has [2048]"),
-    "no second norms": ("llama", lose("post_attention"), MISSING, "no second norm in any layer"),
+    "no second norms": ("llama", lose("post_attention"), MISSING, "no post_attention_layernorm in any layer"),
+    "no gates": ("llama", lose("gate_proj"), MISSING, "no mlp.gate_proj in any layer, though it has mlp.up_proj"),
+    "no gates of experts": ("moe", lose("gate_proj"), MISSING, "no mlp.experts.*.gate_proj in any layer"),
+    "no norms of queries": ("moe", lose("q_norm"), MISSING, "no self_attn.q_norm in any layer"),
+    "no norms in attention": ("moe", lose("_norm."), MISSING, "model_type = qwen3_moe"),
+    "no latent norms": ("latent", lose("kv_a_layernorm"), MISSING, "no self_attn.kv_a_layernorm in any layer"),
+    "no biases of routers": ("latent", lose("e_score"), MISSING, "no mlp.gate.e_score_correction_bias in any layer"),
+    "no positions": ("gpt2", lose("wpe"), MISSING, "no positions"),
+    "no projector": ("llava", lose("projector"), MISSING, "no projector weights"),
     "a value head beside the model": ("llama", with_value_head, NAMES, "39 of 40 tensors have 'pretrained_model.'"),
     "a script's own class": ("tied", rename("", "policy."), NAMES, "'policy.'"),
 }
@@ -180,6 +192,13 @@ def test_a_default_that_no_tensor_bears_out_is_not_assumed(tmp_path):
     assert stated.pop("head_dim") != 64 // 4
     (tmp_path / "config.json").write_text(json.dumps(stated))
     assert loads_whole(tmp_path) and quiet(lens("analyze", tmp_path))
+
+
+@pytest.mark.parametrize("excuse", [rename("q_norm", "query_scale"), setting("auto_map", {"AutoModel": "own.Model"})])
+def test_a_module_may_go_by_another_name_or_be_left_out_by_own_code(copy, excuse):
+    excuse(folder := copy("moe"))
+    lose("q_norm")(folder)
+    assert quiet(lens("analyze", folder))
 
 
 def test_two_stacks_may_share_a_count_of_layers(copy):
@@ -267,6 +286,8 @@ architectures:
     - {role: memory, names: memory.keys, shape: [2 * slots, hidden]}
   needs:
     - {role: memory, when: memory_slots}
+  companions:
+    - {in: memory, names: [keys, values], when: memory_values}
 """
 
 
@@ -280,6 +301,9 @@ def test_users_add_an_architecture(copy, tmp_path):
     assert "memory_slots = 5" in lens("analyze", folder, "--config", rules).alarms[0]["message"]
     edit_json(folder / "config.json", memory_slots=6)
     assert quiet(lens("analyze", folder, "--config", rules))
+    edit_json(folder / "config.json", memory_values=True)
+    (finding,) = lens("analyze", folder, "--config", rules).alarms
+    assert finding["tensors"] == [f"model.layers.{i}.memory.values" for i in range(4)]
 
 
 @pytest.mark.parametrize(
@@ -288,6 +312,7 @@ def test_users_add_an_architecture(copy, tmp_path):
         ("2 * slots", "2*(slots)", "no formula"),
         ("role: memory, when", "role: memo, when", "no role 'memo'"),
         ("when: memory_slots", "when: memory slots", "no condition"),
+        ("names: [keys, values]", "given: keys", "no modules"),
         ("shape:", "shapes:", "unknown key 'shapes'"),
     ],
 )

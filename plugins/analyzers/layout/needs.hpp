@@ -5,6 +5,7 @@
 
 #include <lens/vocabulary/tags.hpp>
 
+#include "companions.hpp"
 #include "lib/numbering/numbering.hpp"
 #include "model.hpp"
 #include "report.hpp"
@@ -204,6 +205,7 @@ inline void find_absent_weights(const Table& table, const Model& model, Report& 
     needs::Search search(table, model, stack, report);
     search.find_lone_biases();
     for (const Need& need : table.needs) search.find(need);
+    find_lost_companions(table, model, stack, report);
   }
 }
 

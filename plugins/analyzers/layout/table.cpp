@@ -18,6 +18,13 @@ Names read_names(const ConfigNode& row, std::string_view key) {
   return read_all(row, key, [](const ConfigNode& item) { return item.text(); });
 }
 
+// What comes before each of a row's names.
+Names read_parents(const ConfigNode& row) {
+  Names parents = read_all(row, "in", [](const ConfigNode& item) { return item.text() + '.'; });
+  if (parents.empty()) parents.emplace_back();
+  return parents;
+}
+
 std::vector<ConfigNode> read_rows(const ConfigNode& section, std::string_view key, std::string_view columns) {
   return read_all(section, key, [&](const ConfigNode& row) {
     row.allow_keys(columns);
@@ -68,7 +75,7 @@ Names read_roles(const ConfigNode& row, std::string_view key, const std::vector<
 }  // namespace
 
 void Table::read(const ConfigNode& section, const std::string& inner) {
-  section.allow_keys("sizes roles needs branches towers wrappers tokenizer lists untied skip" +
+  section.allow_keys("sizes roles needs companions branches towers wrappers tokenizer lists untied skip" +
                      (inner.empty() ? "" : ' ' + inner));
   std::ranges::move(read_names(section, "lists"), std::back_inserter(lists));
   std::ranges::move(read_all(section, "untied", read_condition), std::back_inserter(untied));
@@ -84,9 +91,7 @@ void Table::read(const ConfigNode& section, const std::string& inner) {
   }
   for (const ConfigNode& row :
        read_rows(section, "roles", "role in names shape outside transposed optional when unless")) {
-    Names parents = read_names(row, "in");
-    for (std::string& parent : parents) parent += '.';
-    if (parents.empty()) parents.emplace_back();
+    const Names parents = read_parents(row);
     const Names names = read_names(row, "names");
     if (names.empty()) throw row.error("this role has no modules. Give it 'names'.");
     for (const std::string& name : names) {
@@ -100,6 +105,14 @@ void Table::read(const ConfigNode& section, const std::string& inner) {
     needs.push_back({read_conditions(row), read_roles(row, "role", roles), read_roles(row, "given", roles),
                      read_flag(row, "per_module")});
     if (needs.back().roles.empty()) throw row.error("this entry needs nothing. Give it a 'role'.");
+  }
+  for (const ConfigNode& row : read_rows(section, "companions", "in names given when unless")) {
+    for (const std::string& parent : read_parents(row)) {
+      const auto read_path = [&](const ConfigNode& item) { return parent + item.text(); };
+      companions.push_back({read_conditions(row), read_all(row, "names", read_path),
+                            read_all(row, row.find("given") ? "given" : "names", read_path)});
+      if (companions.back().names.empty()) throw row.error("this entry has no modules. Give it 'names'.");
+    }
   }
   for (const ConfigNode& row : read_rows(section, "towers", "words main"))
     towers.push_back({read_names(row, "words"), read_flag(row, "main")});

@@ -56,6 +56,13 @@ struct Need {
   bool is_per_module = false;
 };
 
+// Modules of a layer that come together.
+struct Companions {
+  Conditions conditions;
+  Names names;  // each must be in some layer
+  Names given;  // if one of these is
+};
+
 // The words in the names of tensors that a nested config describes.
 struct Tower {
   Names words;
@@ -87,6 +94,7 @@ struct Table {
   std::vector<Role> roles;
   std::multimap<std::string, std::size_t, std::less<>> roles_by_module;
   std::vector<Need> needs;
+  std::vector<Companions> companions;
   std::vector<Branch> branches;
   std::vector<Tower> towers;
   std::vector<Wrapper> wrappers;
