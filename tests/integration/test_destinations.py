@@ -16,7 +16,7 @@ STATE = transformer(layers=2, width=32)
 @pytest.fixture
 def run(tmp_path):
     save_sharded(STATE, tmp_path / "model", save_file)
-    (tmp_path / "model/config.json").write_text('{"model_type": "llama"}')
+    (tmp_path / "model/config.json").write_text('{"num_hidden_layers": 2}')
     (tmp_path / "model/tokenizer.json").write_text('{"version": "1.0"}')
     (tmp_path / "model/sparsity_recipe.json").write_text('{"schema": 1}')
     save_file(STATE, tmp_path / "good.safetensors")
