@@ -13,10 +13,7 @@ namespace lens::adapter {
 
 using Shape = std::vector<std::uint64_t>;
 
-struct Rename {
-  alignment::Pattern from;
-  std::string to;
-};
+using Rename = alignment::Rewrite;
 
 struct Module {
   std::string path;

@@ -23,8 +23,6 @@ std::string path_of(std::span<const std::string_view> segments) {
   return path;
 }
 
-std::string_view leaf_of(std::string_view path) { return path.substr(path.rfind('.') + 1); }
-
 std::string_view parent_of(std::string_view path) {
   const std::size_t dot = path.rfind('.');
   return path.substr(0, dot == std::string_view::npos ? 0 : dot);

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/dotted/dotted.hpp"
+
 namespace lens::adapter {
 
 using Segments = std::vector<std::string_view>;
@@ -18,7 +20,6 @@ bool is_path(std::string_view name);
 
 Segments segments_of(std::string_view path);
 std::string path_of(std::span<const std::string_view> segments);
-std::string_view leaf_of(std::string_view path);
 std::string_view parent_of(std::string_view path);
 // Empty if it has one segment.
 std::string_view without_first(std::string_view path);

@@ -156,11 +156,7 @@ class Adapters : public HeaderAnalyzer {
   // The entries of a config come before those of the configs that it extends.
   void configure(const ConfigNode& section) {
     std::vector<Rename> added;
-    for (const ConfigNode& entry : section.items()) {
-      entry.allow_keys("from to");
-      const alignment::Pattern from(entry.require("from"));
-      added.push_back({from, from.read_replacement(entry.require("to"))});
-    }
+    for (const ConfigNode& entry : section.items()) added.push_back(Rename::read(entry));
     renames_.insert(renames_.begin(), added.begin(), added.end());
   }
 

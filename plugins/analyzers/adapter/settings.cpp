@@ -15,11 +15,6 @@ constexpr std::size_t max_expressions = 128;
 constexpr std::size_t max_parameters_in_a_module = 16;
 constexpr std::string_view unreadable_expression = "a regular expression is beyond RE2's syntax or lens's limits";
 
-bool is_true(const Json& value) {
-  return value.flag().value_or(false) || value.number().value_or(0) != 0 || !value.text().empty() ||
-         !value.members().empty();
-}
-
 bool has_key(const Json& config, std::string_view key) {
   return std::ranges::any_of(config.members(), [&](const Json& member) { return member.key() == key; });
 }
@@ -56,14 +51,14 @@ std::optional<Refusal> refusal_of_lora(const Json& config) {
     if (has_key(config, key) && config[key].type() != Type::object) return Refusal{key, "is no object"};
   }
   const Json& targets = config["target_modules"];
-  if (targets && !is_true(targets) && !is_true(config["target_parameters"]))
+  if (targets && !targets.is_true() && !config["target_parameters"].is_true())
     return Refusal{"target_modules", "is empty"};
   if (targets && targets.type() != Type::string && targets.type() != Type::array)
     return Refusal{"target_modules", "is neither a list nor a regular expression"};
   for (const char* key : {"layers_to_transform", "layers_pattern"}) {
     if (targets.type() == Type::string && config[key]) return Refusal{key, "is set while target_modules is no list"};
   }
-  if (is_true(config["layers_pattern"]) && !config["layers_to_transform"])
+  if (config["layers_pattern"].is_true() && !config["layers_to_transform"])
     return Refusal{"layers_pattern", "is set without layers_to_transform"};
   return std::nullopt;
 }
@@ -81,7 +76,7 @@ std::optional<Refusal> refusal_of(const Json& config) {
 const char* variant_of(const Json& config) {
   if (config["peft_type"].text() != "LORA") return "peft_type";
   for (const char* key : {"use_bdlora", "use_qalora", "arrow_config", "megatron_config"}) {
-    if (is_true(config[key])) return key;
+    if (config[key].is_true()) return key;
   }
   return nullptr;
 }
@@ -108,13 +103,10 @@ Targets::Selector Targets::read_selector(const Json& value) {
 }
 
 void Targets::read_layers(const Json& config) {
-  const auto each = [](const Json& value) {
-    return value.type() == Type::array ? std::span(value.members()) : std::span(&value, value ? 1 : 0);
-  };
-  for (const Json& layer : each(config["layers_to_transform"])) layers_.insert(layer.integer().value_or(-1));
+  for (const Json& layer : config["layers_to_transform"].items()) layers_.insert(layer.integer().value_or(-1));
   if (layers_.empty()) return;
-  if (!is_true(config["layers_pattern"])) return layer_patterns_.push_back(compiled(R"(^.*?\.[^.]*\.(\d+)\.)"));
-  for (const Json& name : each(config["layers_pattern"])) {
+  if (!config["layers_pattern"].is_true()) return layer_patterns_.push_back(compiled(R"(^.*?\.[^.]*\.(\d+)\.)"));
+  for (const Json& name : config["layers_pattern"].items()) {
     const auto pattern = compiled(fmt::format(R"(^(?:^|.*?\.){}\.(\d+)\.)", name.text()));
     if (!pattern || pattern->NumberOfCapturingGroups() != 1 || layer_patterns_.size() == max_expressions) {
       obstacle_ = unreadable_expression;
@@ -181,6 +173,6 @@ std::optional<Ranks::Rank> Ranks::of(std::string_view path) const {
   return is_complete_ ? std::optional(Rank{default_, "r"}) : std::nullopt;
 }
 
-bool Settings::is_set(std::string_view key) const { return is_true(config[key]); }
+bool Settings::is_set(std::string_view key) const { return config[key].is_true(); }
 
 }  // namespace lens::adapter

@@ -88,7 +88,6 @@ class Ranks {
 struct Settings {
   explicit Settings(Json document) : config(std::move(document)), targets(config), ranks(config) {}
 
-  // As Python's `if` sees it.
   [[nodiscard]] bool is_set(std::string_view key) const;
 
   Json config;

@@ -7,19 +7,18 @@
 
 #include "duplicates.hpp"
 #include "hash.hpp"
+#include "lib/dotted/dotted.hpp"
 #include "lib/tally/bytes.hpp"
 #include "variety.hpp"
 
 namespace lens::content {
 namespace {
 
-std::string_view module_of(const Tensor& tensor) { return tensor.name().substr(0, tensor.name().rfind('.') + 1); }
-
 std::unordered_set<std::string_view> modules_with_zero_matrix(const Checkpoint& checkpoint) {
   std::unordered_set<std::string_view> modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (tensor.bucket() == bucket::kernel && checkpoint.metric(tensor, "sparsity") == 1.0)
-      modules.insert(module_of(tensor));
+      modules.insert(prefix_of(tensor.name()));
   }
   return modules;
 }
@@ -79,7 +78,7 @@ class Content {
     const std::unordered_set<std::string_view> idle = modules_with_zero_matrix(checkpoint);
     std::erase_if(weights_, [&](const Weight& weight) {
       const Tensor& tensor = checkpoint.tensors()[weight.index];
-      return tensor.bucket() == bucket::bias && idle.contains(module_of(tensor));
+      return tensor.bucket() == bucket::bias && idle.contains(prefix_of(tensor.name()));
     });
     std::sort(weights_.begin(), weights_.end());
     std::vector<EqualTensors> sets;

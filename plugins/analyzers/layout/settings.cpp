@@ -29,19 +29,10 @@ std::string text_of(const Json& value) {
   return std::string(value.text());
 }
 
-bool is_set(const Json& value) {
-  return !value.members().empty() || !value.text().empty() || value.flag() == true || value.number().value_or(0) != 0;
-}
-
-// A value that is no list stands for a list of one.
-std::span<const Json> items_of(const Json& value) {
-  return value.type() == Type::array ? std::span(value.members()) : std::span(&value, 1);
-}
-
 // Every whole number in it, or what `part` asks of a list.
 std::set<std::int64_t> numbers_in(const Json& value, std::string_view part) {
   if (part == "length") return {static_cast<std::int64_t>(value.members().size())};
-  std::span<const Json> items = items_of(value);
+  std::span<const Json> items = value.items();
   if (!part.empty() && !items.empty()) items = part == "first" ? items.first(1) : items.last(1);
   std::set<std::int64_t> numbers;
   for (const Json& item : items) numbers.insert(item.integer().value_or(0));
@@ -102,9 +93,9 @@ bool Settings::meets(const Condition& condition, Keys* keys) const {
     // A tower's own list of classes is left over from the model that it was taken from.
     if (i > 0 && condition.key == class_key) break;
     if (!value || (value.flag() && i < first_with_flags_)) continue;
-    const std::span<const Json> items = items_of(value);
+    const std::span<const Json> items = value.items();
     const auto fitting = std::ranges::find_if(items, [&](const Json& item) {
-      if (condition.values.empty()) return is_set(item);
+      if (condition.values.empty()) return item.is_true();
       return std::ranges::any_of(condition.values, [&](const auto& glob) { return matches(glob, text_of(item)); });
     });
     if (fitting == items.end() && value.flag()) return false;

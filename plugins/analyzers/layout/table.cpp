@@ -8,9 +8,7 @@ namespace {
 template <class Read>
 auto read_all(const ConfigNode& row, std::string_view key, Read read) {
   std::vector<decltype(read(row))> all;
-  if (const auto list = row.find(key)) {
-    for (const ConfigNode& item : list->items()) all.push_back(read(item));
-  }
+  for (const ConfigNode& item : row.items_under(key)) all.push_back(read(item));
   return all;
 }
 

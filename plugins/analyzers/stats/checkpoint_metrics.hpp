@@ -18,8 +18,4 @@ void find_zero_starts(Checkpoint& checkpoint, Peers& peers);
 
 bool is_untrained(const Checkpoint& checkpoint);
 
-inline std::string_view module_of(const Tensor& tensor) {
-  return tensor.name().substr(0, tensor.name().rfind('.') + 1);
-}
-
 }  // namespace lens::stats

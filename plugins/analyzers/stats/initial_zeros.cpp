@@ -6,6 +6,7 @@
 #include <set>
 
 #include "checkpoint_metrics.hpp"
+#include "lib/dotted/dotted.hpp"
 #include "lib/numbering/numbering.hpp"
 
 namespace lens::stats {
@@ -13,8 +14,7 @@ namespace {
 
 // As an embedding layer of PyTorch, Flax or Keras holds it, unlike a learned token or a codebook.
 bool is_lookup_table(const Tensor& tensor) {
-  return tensor.rank() == 2 &&
-         has_word("weight embedding embeddings 0", tensor.name().substr(module_of(tensor).size()));
+  return tensor.rank() == 2 && has_word("weight embedding embeddings 0", leaf_of(tensor.name()));
 }
 
 // What the tensors that hold values say about those that hold none.
@@ -63,7 +63,7 @@ class ZeroEvidence {
     if (bucket == bucket::norm_scale && is_live) {
       norm_shapes_.emplace(tensor.rank(), tensor.element_count());
     } else if (bucket == bucket::bias) {
-      (is_varied ? with_varied_bias_ : with_constant_bias_).insert(module_of(tensor));
+      (is_varied ? with_varied_bias_ : with_constant_bias_).insert(prefix_of(tensor.name()));
     } else if (bucket == bucket::embedding && tensor.rank() == 2 && !tensor.has_tag(tag::zero_start)) {
       vocabularies_.insert(tensor.shape()[0]);
       if (is_live) live_tables_.insert(tensor.shape()[0]);
@@ -79,12 +79,12 @@ class ZeroEvidence {
   // A bias that has learned shows that its matrix had gradients too.
   [[nodiscard]] bool may_be_initial(const Tensor& tensor) const {
     const bool is_layer = tensor.bucket() == bucket::kernel;
-    return kernels_.live >= kernels_.zero && !(is_layer && with_varied_bias_.contains(module_of(tensor)));
+    return kernels_.live >= kernels_.zero && !(is_layer && with_varied_bias_.contains(prefix_of(tensor.name())));
   }
 
   // It joins a new branch to a model. Its bias was zeroed with it, where other layers draw theirs at random.
   [[nodiscard]] bool is_zero_convolution(const Tensor& tensor) const {
-    return tensor.component() == component::conv && with_constant_bias_.contains(module_of(tensor)) &&
+    return tensor.component() == component::conv && with_constant_bias_.contains(prefix_of(tensor.name())) &&
            with_varied_bias_.size() > with_constant_bias_.size();
   }
 

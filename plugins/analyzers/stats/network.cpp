@@ -10,6 +10,7 @@
 #include <unordered_set>
 
 #include "checkpoint_metrics.hpp"
+#include "lib/dotted/dotted.hpp"
 #include "lib/json_walk/json.hpp"
 
 namespace lens::stats {
@@ -114,14 +115,14 @@ Measures measures_of(Network& network) {
 void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
   std::unordered_set<std::string_view> scaled_modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (tensor.bucket() == bucket::quant_scale) scaled_modules.insert(module_of(tensor));
+    if (tensor.bucket() == bucket::quant_scale) scaled_modules.insert(prefix_of(tensor.name()));
   }
   const bool has_kernels =
       std::ranges::any_of(checkpoint.tensors(), [](const Tensor& tensor) { return is_weight_matrix(tensor, true); });
   Network whole;
   std::map<std::string_view, Network> modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (!is_weight_matrix(tensor, has_kernels) || scaled_modules.contains(module_of(tensor))) continue;
+    if (!is_weight_matrix(tensor, has_kernels) || scaled_modules.contains(prefix_of(tensor.name()))) continue;
     const auto metric = [&](std::string_view name) { return checkpoint.metric(tensor, name).value_or(0); };
     const double p99 = metric("p99_abs");
     const double min = metric("min");

@@ -10,11 +10,6 @@
 namespace lens::diff {
 namespace {
 
-std::vector<ConfigNode> listed_under(const ConfigNode& node, std::string_view key) {
-  const auto list = node.find(key);
-  return list ? list->items() : std::vector<ConfigNode>{};
-}
-
 void add_globs(const std::vector<ConfigNode>& items, bool at_any_depth, ConfigKeys::Globs& globs) {
   for (const ConfigNode& item : items) globs.push_back((at_any_depth ? "**." : "") + item.text());
 }
@@ -24,7 +19,7 @@ ConfigKeys::Default read_default(const ConfigNode& node) {
   ConfigKeys::Default entry;
   const auto nested = node.find("nested");
   add_globs(node.require("match").items(), !nested || nested->boolean(), entry.match);
-  for (const ConfigNode& item : listed_under(node, "is")) {
+  for (const ConfigNode& item : node.items_under("is")) {
     const auto number = json_walk::Json::parse(item.text()).number();
     entry.values.push_back(number ? spelled(*number) : item.text());
   }
@@ -37,13 +32,9 @@ void ConfigKeys::read(const ConfigNode& section) {
   section.allow_keys("ignore keep derived unordered moved defaults");
   for (auto [key, globs] :
        {std::pair{"ignore", &ignore}, {"keep", &keep}, {"derived", &derived}, {"unordered", &unordered}})
-    add_globs(listed_under(section, key), true, *globs);
-  for (const ConfigNode& item : listed_under(section, "moved")) {
-    item.allow_keys("from to");
-    const alignment::Pattern from(item.require("from"));
-    moves.push_back({from, from.read_replacement(item.require("to"))});
-  }
-  for (const ConfigNode& item : listed_under(section, "defaults")) defaults.push_back(read_default(item));
+    add_globs(section.items_under(key), true, *globs);
+  for (const ConfigNode& item : section.items_under("moved")) moves.push_back(alignment::Rewrite::read(item));
+  for (const ConfigNode& item : section.items_under("defaults")) defaults.push_back(read_default(item));
 }
 
 std::string spelled(double number) {

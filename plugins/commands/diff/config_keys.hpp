@@ -12,11 +12,6 @@ namespace lens::diff {
 struct ConfigKeys {
   using Globs = std::vector<std::string>;
 
-  struct Move {
-    alignment::Pattern from;
-    std::string to;
-  };
-
   // What leaving out such a key can stand for.
   struct Default {
     Globs match;
@@ -27,7 +22,7 @@ struct ConfigKeys {
   Globs keep;
   Globs derived;
   Globs unordered;
-  std::vector<Move> moves;
+  std::vector<alignment::Rewrite> moves;
   std::vector<Default> defaults;
 
   // Adds to the lists.

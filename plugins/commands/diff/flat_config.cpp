@@ -94,7 +94,7 @@ class Flattener {
   std::size_t count_ = 0;
 };
 
-void apply(const ConfigKeys::Move& move, FlatConfig& config) {
+void apply(const alignment::Rewrite& move, FlatConfig& config) {
   std::vector<FlatConfig::Table::node_type> moved;
   for (auto next = config.by_name.begin(); next != config.by_name.end();) {
     const auto entry = next++;
@@ -114,7 +114,7 @@ std::optional<FlatConfig> FlatConfig::read(std::string_view json, const ConfigKe
   Flattener flattener(keys, session);
   if (json.size() > max_bytes || !flattener.add_members(json_walk::Json::parse(json), "")) return std::nullopt;
   FlatConfig config{std::move(flattener.table), {}};
-  for (const ConfigKeys::Move& move : keys.moves) apply(move, config);
+  for (const alignment::Rewrite& move : keys.moves) apply(move, config);
   return config;
 }
 

@@ -17,11 +17,6 @@ std::string no_such_cause(std::string_view name) {
   return "'" + std::string(name) + "' is not an explanation. Choose from " + joined(choices);
 }
 
-std::vector<ConfigNode> items_under(const ConfigNode& node, std::string_view key) {
-  const auto list = node.find(key);
-  return list ? list->items() : std::vector<ConfigNode>{};
-}
-
 std::optional<double> read_tolerance(const ConfigNode& node, const std::string& key) {
   const auto value = node.find(key);
   if (!value) return std::nullopt;
@@ -53,10 +48,10 @@ GlobTolerance read_glob_tolerance(const ConfigNode& node) {
 void Settings::read(const ConfigNode& section) {
   section.allow_keys("atol rtol max_rel_l2 tolerances allow rename transforms keys");
   tolerance.apply(read_change(section));
-  for (const ConfigNode& item : items_under(section, "tolerances")) tolerances.push_back(read_glob_tolerance(item));
+  for (const ConfigNode& item : section.items_under("tolerances")) tolerances.push_back(read_glob_tolerance(item));
   mapping.read(section);
   if (const auto listed = section.find("keys")) keys.read(*listed);
-  for (const ConfigNode& item : items_under(section, "allow")) {
+  for (const ConfigNode& item : section.items_under("allow")) {
     const auto cause = cause_named(item.text());
     if (!cause) throw item.error(no_such_cause(item.text()));
     allowed.insert(*cause);

@@ -6,6 +6,8 @@
 
 #include <lens/vocabulary/metadata.hpp>
 
+#include "lib/dotted/dotted.hpp"
+
 namespace lens::drift {
 namespace {
 
@@ -16,8 +18,6 @@ constexpr std::string_view loss_keys[] = {metadata_key::loss, "train_loss", "tra
 constexpr std::string_view step_keys[] = {
     metadata_key::global_step, "global_steps", metadata_key::step, "steps", "iteration", "iter", "iter_num",
     metadata_key::epoch};
-
-std::string_view leaf_of(std::string_view key) { return key.substr(key.rfind('.') + 1); }
 
 // Safetensors metadata and values that are not finite come as JSON strings.
 std::optional<double> number_in(std::string_view json) {

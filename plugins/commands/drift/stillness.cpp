@@ -2,6 +2,7 @@
 #include <lens/vocabulary/tags.hpp>
 #include <set>
 
+#include "lib/dotted/dotted.hpp"
 #include "median.hpp"
 #include "metrics.hpp"
 
@@ -13,8 +14,6 @@ constexpr double max_resolutions = 1e30;  // a tensor of zeros shows any move
 
 // The spacing of the values that a tensor can take, at its own size.
 double resolution_of(const Move& move) { return move.precision * move.size(); }
-
-std::string_view module_of(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
 
 struct Evidence {
   double move_in_resolutions = 0;
@@ -42,7 +41,7 @@ class OtherTensors {
       if (move.is_finite()) shares_by_role_[track.role].push_back(move.changed_share());
       if (!move.is_moving()) continue;
       distances.push_back(move.distance());
-      moving_modules_.insert(module_of(track.name));
+      moving_modules_.insert(prefix_of(track.name));
       are_adapters_moving_ = are_adapters_moving_ || track.bucket == bucket::adapter;
       if (move.element_count < min_other_elements) continue;
       double& share = share_by_resolution_[resolution_of(move)];
@@ -63,7 +62,7 @@ class OtherTensors {
     return {resolution > 0 ? std::min(typical_distance_ / resolution, max_resolutions) : max_resolutions,
             coarse == share_by_resolution_.end() ? 0 : coarse->second,
             median_of_others(shares_by_role_.at(track.role), 0).value_or(0),
-            moving_modules_.contains(module_of(track.name)), are_adapters_moving_};
+            moving_modules_.contains(prefix_of(track.name)), are_adapters_moving_};
   }
 
  private:

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
 #include <utility>
 
 #include <lens/sdk/tensor.hpp>
 
 #include "companions.hpp"
+#include "lib/numbering/numbering.hpp"
 
 namespace model_folder {
 namespace {
@@ -17,12 +17,6 @@ using json_walk::Type;
 
 constexpr std::size_t max_token_bytes = 64;
 constexpr std::size_t max_added_tokens = 1 << 16;
-
-std::optional<std::uint64_t> id_in(std::string_view text) {
-  std::uint64_t id = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), id);
-  return error == std::errc() && end == text.data() + text.size() ? std::optional(id) : std::nullopt;
-}
 
 // The one that transformers prefers, unless another with the same claim has another size.
 const Tokens* vocabulary_of(std::span<const Tokens> files) {
@@ -80,7 +74,7 @@ void TokenCollector::visit_whole(const json_walk::Value& value) {
 void TokenCollector::visit_settings(const json_walk::Value& value) {
   if (value.depth == 1) section_ = value.key;
   if (section_ == "added_tokens_decoder") {
-    if (value.depth == 2) id_ = id_in(value.key);
+    if (value.depth == 2) id_ = lens::numbering::number(value.key);
     if (value.depth == 3 && value.key == "content") text_ = value.text;
   } else if (value.depth <= 2 && lens::has_word("image_token video_token audio_token", value.key) &&
              value.type == Type::string && tokens_.placeholders.size() < max_added_tokens) {

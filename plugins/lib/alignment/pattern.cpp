@@ -25,4 +25,10 @@ std::string Pattern::replace(std::string name, const std::string& replacement) c
   return name;
 }
 
+Rewrite Rewrite::read(const ConfigNode& entry) {
+  entry.allow_keys("from to");
+  const Pattern from(entry.require("from"));
+  return {from, from.read_replacement(entry.require("to"))};
+}
+
 }  // namespace lens::alignment

@@ -26,4 +26,12 @@ class Pattern {
   std::shared_ptr<const re2::RE2> expression_;
 };
 
+// An entry with just `from` and `to`.
+struct Rewrite {
+  static Rewrite read(const ConfigNode& entry);
+
+  Pattern from;
+  std::string to;
+};
+
 }  // namespace lens::alignment

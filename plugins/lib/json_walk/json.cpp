@@ -62,4 +62,12 @@ std::optional<bool> Json::flag() const {
   return type_ == Type::boolean ? std::optional(text_ == "true") : std::nullopt;
 }
 
+bool Json::is_true() const {
+  return flag().value_or(false) || number().value_or(0) != 0 || !text().empty() || !members_.empty();
+}
+
+std::span<const Json> Json::items() const {
+  return type_ == Type::array ? std::span(members_) : std::span(this, *this ? 1 : 0);
+}
+
 }  // namespace json_walk

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,10 @@ class Json {
   [[nodiscard]] std::optional<std::int64_t> integer() const;
   [[nodiscard]] std::optional<double> number() const;
   [[nodiscard]] std::optional<bool> flag() const;
+  // As Python's `if` sees it.
+  [[nodiscard]] bool is_true() const;
+  // A value that is no list stands for a list of one, and an absent one for none.
+  [[nodiscard]] std::span<const Json> items() const;
 
  private:
   class Builder;

@@ -2,9 +2,6 @@
 
 namespace lens::quantization {
 
-std::string_view prefix_of(std::string_view name) { return name.substr(0, name.rfind('.') + 1); }
-std::string_view leaf_of(std::string_view name) { return name.substr(name.rfind('.') + 1); }
-
 std::optional<Tensor> sibling(const Survey& checkpoint, std::string_view prefix, std::string_view leaf) {
   const std::optional<Tensor> found = checkpoint.find(std::string(prefix).append(leaf));
   return found && checkpoint.is_free(*found) ? found : std::nullopt;

@@ -5,14 +5,12 @@
 #include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 
+#include "lib/dotted/dotted.hpp"
+
 namespace lens::quantization {
 
 // Packed zero points, group indexes, shapes and JSON: not to be judged as numbers.
 inline constexpr const char* record_tags = "packed zero-start";
-
-// Of "a.b.weight", the prefix is "a.b." and the leaf is "weight". The prefix of a name without a dot is empty.
-std::string_view prefix_of(std::string_view name);
-std::string_view leaf_of(std::string_view name);
 
 // The tensor of that name, unless a scheme has taken it.
 std::optional<Tensor> sibling(const Survey& checkpoint, std::string_view prefix, std::string_view leaf);

@@ -11,8 +11,7 @@ std::vector<Tensor> free_tensors(const Survey& checkpoint, std::string_view leaf
   std::vector<Tensor> found;
   for (const Tensor& tensor : checkpoint.tensors()) {
     const bool has_dtype = std::find(dtypes.begin(), dtypes.end(), tensor.dtype()) != dtypes.end();
-    if (has_dtype && quantization::leaf_of(tensor.name()) == leaf && checkpoint.is_free(tensor))
-      found.push_back(tensor);
+    if (has_dtype && leaf_of(tensor.name()) == leaf && checkpoint.is_free(tensor)) found.push_back(tensor);
   }
   return found;
 }

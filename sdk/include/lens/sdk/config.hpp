@@ -32,6 +32,12 @@ class ConfigNode {
     return value != nullptr ? std::optional(ConfigNode(reader_, value)) : std::nullopt;
   }
 
+  // None if the key is absent.
+  [[nodiscard]] std::vector<ConfigNode> items_under(std::string_view key) const {
+    const auto list = find(key);
+    return list ? list->items() : std::vector<ConfigNode>{};
+  }
+
   [[nodiscard]] ConfigNode require(std::string_view key) const {
     return {reader_, read<const lens_node*>(reader_->find, to_c(key), 1)};
   }
