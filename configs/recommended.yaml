@@ -135,6 +135,23 @@ rules:
     message: all values are zero, so the adapter has no effect there
     group: true
 
+  lost-moments:
+    summary: An optimizer's second moments are zero where its first moments are not
+    explanation: >-
+      A second moment is an average of squared gradients, and F16 holds nothing below 6e-8. Adam divides by its root, so
+      after a resume these weights take huge steps, and NaN soon follows. The share of such values is at least `share`.
+    false_alarms: Gradients below 1e-21 in most of a tensor, whose squares are zero even in F32.
+    advice: Save the optimizer in F32 or BF16. To go on from this save, start a new optimizer with a warm-up.
+    severity: warning
+    match: {bucket: optimizer, tag: variance}
+    params: {share: 0.5}
+    when: fallback(lost_moment_share, 0) >= share
+    size: lost_moment_share
+    message: "second moments fell to zero beside live first ones, as when the state is cast to F16"
+    group: true
+    overrides:
+      - {match: {dtype: F16}, params: {share: 0.01}}
+
   negative-variance:
     summary: A running variance or a second moment is below zero
     explanation: >-

@@ -1,7 +1,7 @@
 # Damage that is proven while a checkpoint is read. These rules apply whatever a config extends.
 # `reported: true` marks a rule that a plugin or the host raises, so that a config gives only its severity and its texts.
 version: 1
-extends: [lens:pickles]
+extends: [lens:pickles, lens:trainers]
 rules:
   empty-file:
     reported: true
@@ -49,7 +49,7 @@ rules:
   missing-shard:
     reported: true
     means_loss: true
-    summary: A file that the index or metadata names is absent.
+    summary: A file that the index, the metadata or the number of ranks implies is absent.
     explanation: A download or a copy skipped the file, or one rank of a distributed save never wrote its own.
     advice: Fetch or copy the file. If it was never written, go back to the previous checkpoint.
 
@@ -91,8 +91,8 @@ rules:
     reported: true
     summary: There is data, but not the file that completes a save.
     explanation: >
-      Writers put the metadata or the index down last, so its absence means that the save was interrupted, or that a
-      copy skipped it. `cp folder/*` skips a DCP checkpoint's .metadata, which is a dot file.
+      Writers put the metadata, the index or trainer_state.json down last, so its absence means that the save was
+      interrupted, or that a copy skipped it. `cp folder/*` skips a DCP checkpoint's .metadata, which is a dot file.
     advice: Look for the missing file at the source. If it was never written, go back to the previous checkpoint.
 
   checksum-mismatch:
@@ -131,13 +131,22 @@ rules:
       looks like another, or has parts of the wrong shape. `lens diff` and `lens quant` cannot compare it.
     advice: If the message names a wrong shape, quantize the model again. Otherwise add a scheme plugin that decodes it.
 
+  unjoined-tensor:
+    reported: true
+    severity: info
+    summary: Only the ranks' parts of a weight were checked.
+    explanation: >
+      The files do not say how the weight was cut, and lens does not guess. Each part was read and judged under its
+      rank's name. Nothing shows that the parts fit together, and `lens diff` cannot compare them with a merged model.
+    advice: Merge the files with the trainer's own converter, and check the result.
+
   empty-tensor:
     summary: A weight has no values.
     explanation: >
       The weight has a zero in its shape, or is a meta tensor. DeepSpeed ZeRO-3 and FSDP leave such placeholders when a
       model is saved without first gathering its weights from all ranks.
     false_alarms: >
-      The model_states files of a ZeRO-3 run, whose weights are in the optim_states files beside them. An empty tensor
+      A model_states file of a ZeRO-3 run that is named alone: name its folder. An empty tensor
       for a parameter that the layer does not have, such as a bias, is a buffer and is not judged.
     advice: Gather the full state dict before saving. For ZeRO-3, convert the checkpoint with zero_to_fp32.py.
     match:

@@ -26,7 +26,7 @@ target_link_libraries(lens_core
 target_compile_definitions(lens_core PRIVATE
   BOOST_DLL_USE_STD_FS LENS_VERSION="${PROJECT_VERSION}" LENS_PLUGIN_SUBDIR="${LENS_PLUGIN_SUBDIR}")
 # At -O2, g++ vectorises only loops whose length it knows.
-set_source_files_properties(scan/block.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
+set_source_files_properties(scan/block.cpp scan/copies.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
 
 add_executable(lens main.cpp)
 target_link_libraries(lens PRIVATE lens_core)

@@ -2,9 +2,11 @@
 
 #include <atomic>
 
+#include "catalog/join.hpp"
 #include "catalog/limits.hpp"
 #include "catalog/peek.hpp"
 #include "catalog/validate.hpp"
+#include "plugins/tensor_infos.hpp"
 #include "support/monitor.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -12,19 +14,33 @@
 namespace lens::core {
 namespace {
 
-template <class Item>
-void move_all(std::vector<Item>& from, std::vector<Item>& to) {
+template <class Items>
+void move_all(Items& from, Items& to) {
   to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
-  from = std::vector<Item>();
+  from = Items();
 }
 
+// By LENS_TENSOR_...
+constexpr std::array declared_states{TensorState::stored, TensorState::lost, TensorState::placeholder,
+                                     TensorState::undecodable};
+
 TensorState state_from(std::uint32_t state) {
-  switch (state) {
-    case LENS_TENSOR_STORED: return TensorState::stored;
-    case LENS_TENSOR_LOST: return TensorState::lost;
-    case LENS_TENSOR_PLACEHOLDER: return TensorState::placeholder;
-    default: return TensorState::undecodable;
+  return state < declared_states.size() ? declared_states[state] : TensorState::undecodable;
+}
+
+// A joined tensor that is lost names the file, and so comes to be listed by that file's finding.
+void leave_out(const std::vector<bool>& joined, Checkpoint& part) {
+  if (joined.empty()) return;
+  std::vector<Tensor> rest;
+  std::unordered_set<std::string_view> gone;
+  for (std::size_t i = 0; i < joined.size(); ++i) {
+    if (!joined[i]) rest.push_back(std::move(part.tensors[i]));
+    if (joined[i] && !part.findings.empty()) gone.insert(part.tensors[i].name);
   }
+  for (Finding& finding : part.findings)
+    std::erase_if(finding.tensors, [&](const std::string& name) { return gone.contains(name); });
+  part.tensors = std::move(rest);
+  part.metadata.clear();
 }
 
 void check_tensor_count(std::size_t count, const Target& target) {
@@ -93,11 +109,10 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
         *count = self.peek(from(part), tensor, {values, *count});
       }),
       guarded([](Collector& self, lens_str path, int* answer) { *answer = self.has_format(view(path)); }),
-      guarded([](Collector& self, const lens_document* given) {
-        const lens_document document = widened(given);
-        self.description_.content.documents.push_back({document.flags, copied(document.name), copied(document.prefix),
-                                                       copied(document.file), copied(document.json)});
-      })};
+      guarded([](Collector& self, const lens_document* document) {
+        self.description_.content.documents.push_back(DocumentEntry::from(document));
+      }),
+      guarded([](Collector& self, const lens_joined* tensor) { self.join(widened(tensor)); })};
 }
 
 std::uint64_t Collector::add_storage(const lens_storage& storage) {
@@ -219,7 +234,8 @@ const lens_part* Collector::open_folder(std::string_view path) {
 }
 
 void Collector::describe_part(Part& part, const Target* target, const DescribeContext& context) {
-  part.abi = {sizeof(lens_part), target != nullptr, 0, &part, to_c(part.name), nullptr, 0, 0};
+  part.abi = {sizeof(lens_part), target != nullptr, 0, &part, to_c(part.name), nullptr, 0, 0,
+              show_tensor,       show_document};
   if (target == nullptr) return;
   try {
     part.description = describe_target(*target, context);
@@ -250,6 +266,47 @@ void Collector::describe_part(Part& part, const Target* target, const DescribeCo
   part.abi.is_side = content.is_side;
 }
 
+void Collector::show_tensor(const lens_part* part, std::size_t index, lens_tensor* out) {
+  const std::optional<Description>& description = from(part).description;
+  if (!description || index >= description->content.tensors.size()) return;
+  const Tensor& tensor = description->content.tensors[index];
+  out->state = static_cast<std::uint32_t>(std::ranges::find(declared_states, tensor.state) - declared_states.begin());
+  out->name = to_c(tensor.name);
+  out->dtype = tensor.dtype;
+  out->rank = static_cast<std::uint32_t>(tensor.shape.size());
+  out->shape = tensor.shape.data();
+}
+
+void Collector::show_document(const lens_part* part, std::size_t index, lens_document* out) {
+  if (const std::optional<Description>& description = from(part).description)
+    describe_document(description->content, index, *out);
+}
+
+void Collector::join(const lens_joined& declared) {
+  throw_if_cancelled();
+  std::vector<Slice> slices;
+  for (const lens_slice* plain : std::span(declared.slices, declared.slice_count)) {
+    const lens_slice slice = widened(plain);
+    Part& part = from(slice.part);
+    if (!part.description || slice.tensor >= part.description->content.tensors.size())
+      throw plugin_error("a part has no such tensor, or was adopted already");
+    part.joined.resize(part.description->content.tensors.size());
+    part.joined[slice.tensor] = true;
+    // The joined tensor needs them, whether or not the part is adopted.
+    move_all(part.description->readers, description_.readers);
+    move_all(part.description->storages, description_.storages);
+    slices.push_back({slice, &part.description->content.tensors[slice.tensor], part.name});
+  }
+  if (declared.name.size == 0) return;
+  Checkpoint& ours = description_.content;
+  check_tensor_count(ours.tensors.size() + 1, target_);
+  Tensor& tensor = ours.tensors.emplace_back(joined_tensor(copied(declared.prefix).append(view(declared.name)),
+                                                           Shape(declared.shape, declared.shape + declared.rank),
+                                                           slices, ours.findings));
+  tensor.prefix_bytes = static_cast<std::uint32_t>(declared.prefix.size);
+  tensor.is_side = declared.is_side != 0;
+}
+
 bool Collector::has_format(std::string_view path) const {
   return is_recognised(context_.targets.file(target_.address_of(path)), context_.registry);
 }
@@ -270,12 +327,17 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   if (!part.description) return;
   Checkpoint& theirs = part.description->content;
   Checkpoint& ours = description_.content;
+  leave_out(std::exchange(part.joined, {}), theirs);
   check_tensor_count(ours.tensors.size() + theirs.tensors.size(), target_);
   for (Tensor& tensor : theirs.tensors) {
     tensor.name.insert(0, prefix);
     tensor.prefix_bytes += static_cast<std::uint32_t>(prefix.size());
     tensor.is_side |= theirs.is_side;
   }
+  // Each rank's file makes the same calls.
+  std::erase_if(theirs.findings, [&](const Finding& finding) {
+    return finding.rule == rule_id::unknown_call && !unknown_calls_.insert(finding.key).second && theirs.is_side;
+  });
   for (Finding& finding : theirs.findings) {
     for (std::string& name : finding.tensors) name.insert(0, prefix);
   }

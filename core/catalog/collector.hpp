@@ -48,6 +48,7 @@ class Collector {
     std::optional<Description> description;
     std::vector<std::string> tensor_names;  // copies, since adopting a part moves its tensors
     std::vector<lens_str> tensor_name_views;
+    std::vector<bool> joined;  // for each tensor, once any is
     lens_part abi{};
   };
 
@@ -61,6 +62,9 @@ class Collector {
   const lens_part* open_nested(Source& source);
   const lens_part* open_folder(std::string_view path);
   static void describe_part(Part& part, const Target* target, const DescribeContext& context);
+  static void show_tensor(const lens_part* part, std::size_t index, lens_tensor* out);
+  static void show_document(const lens_part* part, std::size_t index, lens_document* out);
+  void join(const lens_joined& declared);
   [[nodiscard]] bool has_format(std::string_view path) const;
   void add_file(std::string_view path, std::uint32_t kind, std::string_view reason);
   [[nodiscard]] std::size_t peek(const Part& part, std::size_t tensor, std::span<double> values) const;
@@ -73,6 +77,7 @@ class Collector {
   Description& description_;
   std::vector<Storage*> storages_;  // by the ids that this format was given
   std::deque<Part> parts_;
+  std::unordered_set<std::string> unknown_calls_;  // the keys of such findings in the parts so far
   lens_catalog abi_;
 };
 

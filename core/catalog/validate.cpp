@@ -72,12 +72,25 @@ void check_tensor(Tensor& tensor, FindingGroups& findings) {
   }
 }
 
+// A copy that has lost a piece has a finding of its own, and the values are still there.
+void check_copies(Tensor& tensor) {
+  std::vector<Copy> whole;
+  for (const Copy& copy : tensor.copies) {
+    Tensor stored = tensor.stored_in(copy);
+    if (check_boxes(stored) < tensor.element_count) continue;
+    check_layouts(stored);
+    if (stored.pieces != tensor.pieces) whole.push_back({copy.dtype, std::move(stored.pieces)});
+  }
+  tensor.copies = std::move(whole);
+}
+
 void check_tensors(Checkpoint& checkpoint) {
   FindingGroups findings(checkpoint.findings);
   for (Tensor& tensor : checkpoint.tensors) {
     try {
       tensor.element_count = element_count(tensor.shape);
       if (tensor.state == TensorState::stored) check_tensor(tensor, findings);
+      if (tensor.state == TensorState::stored) check_copies(tensor);
     } catch (const Error& error) {
       if (tensor.state == TensorState::stored) record_unreadable(checkpoint, tensor, error, nullptr, findings);
     }
@@ -117,8 +130,8 @@ void find_truncated_files(Checkpoint& checkpoint) {
   std::map<std::string, Cut> cuts;
   for (Tensor& tensor : checkpoint.tensors) {
     if (tensor.state == TensorState::lost) continue;
-    for (const Piece& piece : tensor.pieces) {
-      const Extent& storage = piece.storage->declared();
+    for (const Storage* viewed : tensor.storages()) {
+      const Extent& storage = viewed->declared();
       if (storage.fits()) continue;
       tensor.state = TensorState::lost;
       Cut& cut = cuts[std::string(storage.source->name())];
@@ -184,7 +197,7 @@ double reading_cost(const Tensor& tensor) {
     }
     strided += std::min(runs * call_bytes, span * static_cast<double>(tensor.unit_bytes()));
   }
-  return std::max(strided, static_cast<double>(tensor.stored_bytes()));
+  return std::max(strided, static_cast<double>(tensor.stored_bytes())) * static_cast<double>(1 + tensor.copies.size());
 }
 
 double expansion_allowance(const Checkpoint& checkpoint) {

@@ -53,10 +53,16 @@ void print_note(std::string_view text) {
   std::fprintf(stderr, "lens: %s\n", escaped(text).c_str());
 }
 
-Screen standard_screen(Output& out) {
+void print_answer(std::string_view line) {
+  Output out("-");
+  out.print("{}\n", isatty(out.descriptor()) != 0 ? escaped(line) : std::string(line));
+  out.commit();
+}
+
+Screen screen_on(Output& out) {
   const char* no_colour = std::getenv("NO_COLOR");
-  const bool is_coloured = is_capable_terminal(STDOUT_FILENO) && (no_colour == nullptr || *no_colour == '\0');
-  return {out, is_coloured, terminal_width(STDOUT_FILENO)};
+  const bool is_coloured = is_capable_terminal(out.descriptor()) && (no_colour == nullptr || *no_colour == '\0');
+  return {out, is_coloured, terminal_width(out.descriptor())};
 }
 
 std::string progress_line(std::uint64_t done_bytes, std::uint64_t total_bytes, double seconds, std::size_t width) {

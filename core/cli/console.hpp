@@ -15,8 +15,11 @@ void reserve_standard_streams();
 // Prints "lens: text" with control characters escaped. Safe on any thread.
 void print_note(std::string_view text);
 
-// With the colours and the width of standard output.
-Screen standard_screen(Output& out);
+// To standard output. A script gets it as it is, and a terminal with control characters escaped.
+void print_answer(std::string_view line);
+
+// With the colours and the width of the stream that `out` writes to.
+Screen screen_on(Output& out);
 
 std::string progress_line(std::uint64_t done_bytes, std::uint64_t total_bytes, double seconds, std::size_t width);
 

@@ -70,8 +70,8 @@ void publish(Report& report, const Arguments& arguments, const Destinations& des
   for (const std::string& note : report.notes) print_note(note);
   for (const std::string& failure : report.failure_messages()) print_note(failure);
   if (!destinations.takes_standard_output()) {
-    Output out("-");
-    Screen screen = standard_screen(out);
+    Output out(report.gives_answer ? Output::standard_error : "-");
+    Screen screen = screen_on(out);
     write_terminal(report, {arguments.has("tensors"), arguments.has("verbose")}, screen);
     out.commit();
   }
@@ -88,6 +88,9 @@ void publish(Report& report, const Arguments& arguments, const Destinations& des
     writer.write(report, out);
     out.commit();
   }
+  // Last, so that a script gets no answer from a run that then fails to write a report.
+  if (report.gives_answer && report.status() == Status::pass && !destinations.takes_standard_output())
+    print_answer(report.body->answer());
 }
 
 void withdraw_reports(const std::vector<std::string>& words, const Error& failure) {

@@ -79,7 +79,7 @@ ExitCode list_plugins(const Arguments& arguments, Registry& registry, const Cont
   if (arguments.has("json")) {
     write_plugins_json(plugins, JsonWriter(out));
   } else {
-    Screen screen = standard_screen(out);
+    Screen screen = screen_on(out);
     write_plugins(registry, plugins, !arguments.operands().empty(), screen);
   }
   out.commit();

@@ -171,7 +171,7 @@ ExitCode list_rules(const Arguments& arguments, Registry& registry, const Contex
       throw usage_error(fmt::format("there is no rule '{}'.{}", id, suggestion(id, config.rule_ids())));
   }
   Output out(arguments.text("json").value_or("-"));
-  Screen screen = standard_screen(out);
+  Screen screen = screen_on(out);
   if (arguments.has("json")) {
     write_rules_json(rules, judge, JsonWriter(out));
   } else if (arguments.operands().empty()) {

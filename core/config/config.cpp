@@ -207,7 +207,8 @@ class Loader {
   [[nodiscard]] std::vector<std::string> command_ids(bool with_a_section) const {
     std::vector<std::string> ids;
     for (const CommandOffer* command : registry_.commands()) {
-      if (!with_a_section || command->table.configure != nullptr) ids.emplace_back(command->table.id);
+      const bool has_section = command->table.configure != nullptr && command->table.section == nullptr;
+      if (!with_a_section || has_section) ids.emplace_back(command->table.id);
     }
     return ids;
   }

@@ -162,11 +162,18 @@ void write_values(const Plugin& plugin, decltype(lens_command::write_json) funct
 
 CommandInstance::CommandInstance(const CommandOffer& offer, const Config& config)
     : offer_(offer), state_(offer.plugin->create(offer.table)) {
-  configure_plugin(*offer.plugin, offer.table.configure, state_.get(), offer.table.id, config.sections);
+  const lens_command& table = offer.table;
+  if (table.configure == nullptr) return;
+  configure_plugin(*offer.plugin, table.configure, state_.get(), table.section != nullptr ? table.section : table.id,
+                   config.sections);
 }
 
 std::string CommandInstance::verdict() const {
   return offer_.plugin->call_for_text(offer_.table.write_verdict, state_.get());
+}
+
+std::string CommandInstance::answer() const {
+  return offer_.plugin->call_for_text(offer_.table.write_answer, state_.get());
 }
 
 void CommandInstance::write_text(Screen& screen) const {

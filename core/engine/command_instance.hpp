@@ -14,6 +14,7 @@ class CommandInstance final : public Body {
   void run(const lens_session* session) { offer_.plugin->call(offer_.table.run, state_.get(), session); }
 
   [[nodiscard]] std::string verdict() const override;
+  [[nodiscard]] std::string answer() const override;
   void write_text(Screen& screen) const override;
   void write_json(JsonWriter& json) const override;
   void write_csv(Output& out) const override;

@@ -39,7 +39,14 @@ Input::Input(Checkpoint checkpoint, Run& run)
           [](const lens_input* self) -> int { return from(self).is_fully_checked(); },
           [](const lens_input* self, size_t index, lens_document* out) {
             describe_document(from(self).checkpoint_, index, *out);
-          }};
+          },
+          [](const lens_input* self, const lens_sink* error) {
+            return guard(error, [&] { from(self).analyze_headers(); });
+          },
+          [](const lens_input* self, size_t index, lens_str* rule, lens_str* message, lens_str* file, int* fails) {
+            return static_cast<int>(from(self).describe_finding(index, *rule, *message, *file, *fails));
+          },
+          [](const lens_input* self, uint32_t role) { from(self).role_ = role; }};
 }
 
 Input& Input::from(const lens_input* abi) {
@@ -69,6 +76,7 @@ std::uint64_t Input::add_view(const lens_view& view) {
   const Tensor& parent = tensor(view.parent);
   Tensor seen = parent;
   seen.pieces.clear();
+  seen.copies.clear();
   seen.metrics.clear();
   seen.callbacks.reset();
   seen.alias_of = no_tensor;
@@ -121,6 +129,21 @@ void Input::analyze() {
   scan(checkpoint_, run_.analyzers, run_.workers());
 }
 
+void Input::analyze_headers() {
+  use_as_subject();
+  if (!std::exchange(has_scanned_headers_, true)) scan_headers(open_checkpoint(), run_.analyzers, run_.workers());
+}
+
+bool Input::describe_finding(std::size_t index, lens_str& rule, lens_str& message, lens_str& file, int& fails) const {
+  if (checkpoint_.open || index >= checkpoint_.findings.size()) return false;
+  const Finding& finding = checkpoint_.findings[index];
+  rule = to_c(finding.rule);
+  message = to_c(finding.message);
+  file = to_c(finding.file);
+  fails = reaches(finding.severity, run_.config.fail_on);
+  return true;
+}
+
 // Only weights are an error without data. Any other such tensor still must not pass for compared.
 void Input::refuse_placeholders() {
   if (needed_placeholders_.empty() || count_findings(checkpoint_, Severity::error) > 0) return;
@@ -132,7 +155,7 @@ void Input::refuse_placeholders() {
 
 void Input::conclude() {
   if (!checkpoint_.open) return;
-  if (run_.headers_only) scan_headers(checkpoint_, run_.analyzers, run_.workers());
+  if (run_.headers_only && !has_scanned_headers_) scan_headers(checkpoint_, run_.analyzers, run_.workers());
   if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, run_.analyzers);
   run_.judge.judge(checkpoint_, is_subject_ || !is_base_, std::exchange(other_names_, {}));
   refuse_placeholders();
@@ -176,6 +199,7 @@ Checkpoint Input::release() {
   for (Finding& finding : verdicts_.findings) checkpoint_.findings.push_back(std::move(finding));
   for (RuleCoverage& rule : verdicts_.rule_coverage) checkpoint_.rule_coverage.push_back(std::move(rule));
   checkpoint_.findings_ignored += verdicts_.findings_ignored;
+  checkpoint_.is_set_aside = role_ == LENS_INPUT_SET_ASIDE;
   sort_by_severity(checkpoint_.findings);
   return std::move(checkpoint_);
 }

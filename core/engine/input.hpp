@@ -34,6 +34,7 @@ class Input {
   void add_verdict(Finding finding) { verdicts_.findings.push_back(std::move(finding)); }
   // Takes the findings and the rule coverage of a judged comparison.
   void add_verdicts(Checkpoint& pairs);
+  [[nodiscard]] bool is_dropped() const { return role_ == LENS_INPUT_DROPPED; }
   void conclude();
   // Concluded, with the verdicts of its comparisons.
   Checkpoint release();
@@ -41,6 +42,8 @@ class Input {
  private:
   std::uint64_t add_view(const lens_view& view);
   void analyze();
+  void analyze_headers();
+  bool describe_finding(std::size_t index, lens_str& rule, lens_str& message, lens_str& file, int& fails) const;
   void refuse_placeholders();
   [[nodiscard]] std::size_t error_count() const;
   [[nodiscard]] bool is_fully_checked() const;
@@ -64,6 +67,8 @@ class Input {
   bool is_base_ = false;
   bool is_subject_ = false;
   bool is_analyzed_ = false;
+  bool has_scanned_headers_ = false;
+  std::uint32_t role_ = LENS_INPUT_JUDGED;
   lens_input abi_;
 };
 

@@ -28,7 +28,10 @@ class CommandRun {
     report.failures = failures_;
     // What a failed command has read may be a mix of two versions of a file, so none of it is reported.
     if (body == nullptr) return nullptr;
-    for (Input& input : inputs_) report.checkpoints.push_back(input.release());
+    for (Input& input : inputs_) {
+      if (!input.is_dropped()) report.checkpoints.push_back(input.release());
+    }
+    report.has_command_failed = has_failed_;
     return body;
   }
 
@@ -51,6 +54,14 @@ class CommandRun {
     if (folder.source() != nullptr) throw unsupported(folder.name() + " is a file, not a folder");
     for (const Entry& entry : targets.list(address))
       entries.add(entries.context, to_c(folder.address_of(entry.name)), entry.kind);
+  }
+
+  std::string read(const std::string& address, std::size_t length) {
+    Targets targets(run_->transports.for_address(address));
+    FileSource& file = targets.open(address);
+    std::string bytes(std::min<std::uint64_t>(length, file.size()), '\0');
+    file.read(0, reinterpret_cast<std::byte*>(bytes.data()), bytes.size());
+    return bytes;
   }
 
   const lens_comparison* compare(Input& base, Input& other, std::string_view id,
@@ -94,7 +105,11 @@ class CommandRun {
           return from(self).matches(view(glob), view(name));
         },
         run_->registry.file_types().get().data(),
-        run_->registry.file_types().get().size()};
+        run_->registry.file_types().get().size(),
+        guarded([](CommandRun& self, lens_str address, size_t length, const lens_sink* bytes) {
+          write(bytes, self.read(copied(address), length));
+        }),
+        [](const lens_session* self) { from(self).has_failed_ = true; }};
   }
 
   std::shared_ptr<Run> run_;
@@ -105,6 +120,7 @@ class CommandRun {
   std::deque<Comparison> comparisons_;
   std::map<std::string, Glob, std::less<>> globs_;
   std::optional<Error> refusal_;  // ends the run even if the plugin goes on
+  bool has_failed_ = false;
   lens_session abi_{};
   CommandInstance command_;
 };
@@ -114,6 +130,7 @@ class CommandRun {
 void run_plugin_command(const CommandOffer& offer, const std::shared_ptr<Run>& run, Report& report) {
   run->headers_only |= (offer.table.flags & LENS_COMMAND_READS_NO_WEIGHTS) != 0;
   report.headers_only = run->headers_only;
+  report.gives_answer = offer.table.write_answer != nullptr;
   const auto command = std::make_shared<CommandRun>(offer, run);
   // A command may ask for its inputs and comparisons while it writes, so the report keeps them all.
   if (const Body* body = command->run(report)) report.body = {command, body};

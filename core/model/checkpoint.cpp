@@ -2,6 +2,11 @@
 
 namespace lens::core {
 
+DocumentEntry DocumentEntry::from(const lens_document* given) {
+  const lens_document plain = widened(given);
+  return {plain.flags, copied(plain.name), copied(plain.prefix), copied(plain.file), copied(plain.json)};
+}
+
 std::vector<std::size_t> Checkpoint::roots_of(std::size_t index) const {
   if (!at(index).derivation) return {untied(index)};
   std::vector<std::size_t> roots;
@@ -23,7 +28,10 @@ void Checkpoint::add_failure(const Error& error) {
 }
 
 void Checkpoint::close() {
-  for (Tensor& tensor : tensors) tensor.pieces = std::vector<Piece>();
+  for (Tensor& tensor : tensors) {
+    tensor.pieces = std::vector<Piece>();
+    tensor.copies = std::vector<Copy>();
+  }
   while (!derived.empty() && derived.back().is_view()) derived.pop_back();
   documents.clear();
   base = nullptr;

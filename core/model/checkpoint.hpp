@@ -27,6 +27,8 @@ struct DocumentEntry {
   std::string prefix;
   std::string file;
   std::string json;
+
+  static DocumentEntry from(const lens_document* given);
 };
 
 // See `lens_checkpoint.add_coverage`.
@@ -60,13 +62,14 @@ struct Checkpoint {
   std::vector<Tensor> tensors;
   std::deque<Tensor> derived;  // quantized weights and then views, numbered after the stored tensors
   std::vector<MetadataEntry> metadata;
-  std::vector<DocumentEntry> documents;  // until it is closed
-  Checkpoint* base = nullptr;            // that --base names, until it is closed
+  std::deque<DocumentEntry> documents;  // until it is closed. Adding one moves no other
+  Checkpoint* base = nullptr;           // that --base names, until it is closed
   Inventory inventory;
   std::vector<LeftOut> left_out;
   std::vector<Finding> findings;
   std::vector<Error> failures;  // why something could not be checked
   bool is_side = false;         // a file that is whole without a model
+  bool is_set_aside = false;    // see LENS_INPUT_SET_ASIDE
   bool keeps_histograms = false;
 
   std::uint64_t bytes_checksummed = 0;

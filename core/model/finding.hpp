@@ -15,6 +15,11 @@ enum class FailOn { warning, error, never };
 
 std::string_view name_of(Severity severity);
 
+// An error is a failure even under --fail-on never, which changes only the exit code.
+inline bool reaches(Severity severity, FailOn fail_on) {
+  return severity >= (fail_on == FailOn::warning ? Severity::warning : Severity::error);
+}
+
 // How much is wrong, by the name of each measure. More is worse.
 using Sizes = std::map<std::string, double>;
 

@@ -48,10 +48,6 @@ std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor:
   return static_cast<std::size_t>(std::ranges::count(checkpoint.tensors, value, field));
 }
 
-bool Report::fails_on(Severity severity) const {
-  return severity >= (fail_on == FailOn::warning ? Severity::warning : Severity::error);
-}
-
 ExitCode Report::exit_code(const Checkpoint& checkpoint) const {
   ExitCode code = ExitCode::pass;
   if (fail_on != FailOn::never && has_failed(*this, checkpoint)) code = ExitCode::finding;
@@ -61,8 +57,10 @@ ExitCode Report::exit_code(const Checkpoint& checkpoint) const {
 }
 
 ExitCode Report::exit_code() const {
-  ExitCode code = ExitCode::pass;
-  for (const Checkpoint& checkpoint : checkpoints) code = std::max(code, exit_code(checkpoint));
+  ExitCode code = has_command_failed ? ExitCode::finding : ExitCode::pass;
+  for (const Checkpoint& checkpoint : checkpoints) {
+    if (!checkpoint.is_set_aside) code = std::max(code, exit_code(checkpoint));
+  }
   for (const Error& failure : failures) code = std::max(code, exit_code_of(failure));
   return code;
 }
@@ -75,14 +73,18 @@ Status Report::status(const Checkpoint& checkpoint) const {
 std::vector<std::string> Report::failure_messages() const {
   std::vector<std::string> messages = texts_of(failures, &Error::what);
   for (const Checkpoint& checkpoint : checkpoints) {
+    if (checkpoint.is_set_aside) continue;
     for (const Error& failure : checkpoint.failures) messages.emplace_back(failure.what());
   }
   return messages;
 }
 
 Status Report::status() const {
-  Status worst = failures.empty() ? Status::pass : Status::incomplete;
-  for (const Checkpoint& checkpoint : checkpoints) worst = std::max(worst, status(checkpoint));
+  if (!failures.empty()) return Status::incomplete;
+  Status worst = has_command_failed ? Status::fail : Status::pass;
+  for (const Checkpoint& checkpoint : checkpoints) {
+    if (!checkpoint.is_set_aside) worst = std::max(worst, status(checkpoint));
+  }
   return worst;
 }
 

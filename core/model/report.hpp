@@ -45,6 +45,7 @@ class Body {
  public:
   virtual ~Body() = default;
   [[nodiscard]] virtual std::string verdict() const = 0;
+  [[nodiscard]] virtual std::string answer() const = 0;
   virtual void write_text(Screen& screen) const = 0;
   virtual void write_json(JsonWriter& json) const = 0;
   virtual void write_csv(Output& out) const = 0;
@@ -64,12 +65,13 @@ struct Report {
   std::vector<std::string> notes = {};  // about the config and the flags; they change no verdict
 
   std::shared_ptr<const Body> body = {};  // of a command plugin that ran to its end
+  bool has_command_failed = false;        // see `lens_session.fail`
+  bool gives_answer = false;              // see `lens_command.write_answer`
 
   // What could not be checked outranks what was found, so that a script never takes a partial result for a whole one.
   [[nodiscard]] ExitCode exit_code() const;
   [[nodiscard]] ExitCode exit_code(const Checkpoint& checkpoint) const;
-  // An error is a failure even under --fail-on never, which changes only the exit code.
-  [[nodiscard]] bool fails_on(Severity severity) const;
+  [[nodiscard]] bool fails_on(Severity severity) const { return reaches(severity, fail_on); }
   // Its own, and then those of its checkpoints.
   [[nodiscard]] std::vector<std::string> failure_messages() const;
   [[nodiscard]] Status status() const;

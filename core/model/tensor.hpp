@@ -41,6 +41,12 @@ struct Piece {
   auto operator<=>(const Piece&) const = default;
 };
 
+// The same values, stored once more. See `lens_slice.copy`.
+struct Copy {
+  lens_dtype dtype;
+  std::vector<Piece> pieces;
+};
+
 // How a format helps to produce a tensor's values. See `lens_encoding` and `lens_tensor.read`.
 struct Callbacks {
   const Plugin* format;
@@ -89,6 +95,7 @@ struct Tensor {
   Shape shape = {};
   std::uint64_t element_count = 0;
   std::vector<Piece> pieces = {};
+  std::vector<Copy> copies = {};
   std::shared_ptr<const Callbacks> callbacks = {};
   std::shared_ptr<const Derivation> derivation = {};
   std::string note = {};  // why it is undecodable, or the file that it was lost with
@@ -121,6 +128,26 @@ struct Tensor {
   [[nodiscard]] bool is_floating() const { return is_dtype(dtype) && traits(dtype).kind == Kind::floating; }
   [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
   [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }
+
+  // A copy as a tensor of its own.
+  [[nodiscard]] Tensor stored_in(const Copy& copy) const {
+    return {.name = name,
+            .dtype = copy.dtype,
+            .state = state,
+            .shape = shape,
+            .element_count = element_count,
+            .pieces = copy.pieces};
+  }
+
+  // Of all that reading it reads, which includes its copies.
+  [[nodiscard]] std::vector<Storage*> storages() const {
+    std::vector<Storage*> all;
+    for (const Piece& piece : pieces) all.push_back(piece.storage);
+    for (const Copy& copy : copies) {
+      for (const Piece& piece : copy.pieces) all.push_back(piece.storage);
+    }
+    return all;
+  }
 
   [[nodiscard]] std::string_view scheme_or_packed_type() const { return values_per_unit() > 1 ? dtype_name : scheme; }
 

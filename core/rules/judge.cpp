@@ -160,7 +160,7 @@ bool has_lost_file(const Config& config, const Checkpoint& checkpoint) {
     if (finding.tensors.empty() && rule != nullptr && rule->means_loss) lost.insert(finding.file);
   }
   for (auto tensor = checkpoint.tensors.begin(); tensor != checkpoint.tensors.end() && !lost.empty(); ++tensor) {
-    for (const Piece& piece : tensor->pieces) lost.erase(piece.storage->declared().source->name());
+    for (const Storage* storage : tensor->storages()) lost.erase(storage->declared().source->name());
   }
   return !lost.empty();
 }

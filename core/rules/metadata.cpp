@@ -80,7 +80,9 @@ std::string Metadata::hint(const std::string& name) const {
   std::ranges::transform(names, std::back_inserter(words), last_word);
   const std::optional<std::string> word = nearest(last_word(name), words);
   if (!word) {
-    const bool lacks_config = name.starts_with(metadata_key::config_prefix) && documents_.empty();
+    const bool lacks_config =
+        name.starts_with(metadata_key::config_prefix) &&
+        std::ranges::none_of(documents_, [](const std::string& kind) { return kind.ends_with(document_name::config); });
     return lacks_config ? ". A config is read only if the target is its folder" : "";
   }
   std::erase_if(names, [&](const std::string& other) { return last_word(other) != *word; });

@@ -82,14 +82,15 @@ std::vector<Need> remote_needs(const std::vector<Tensor>& tensors, const std::ve
   std::vector<Need> needs;
   std::unordered_map<const Storage*, Use> whole;
   double now = 0;
-  for (const std::size_t index : order) {
-    const Tensor& tensor = tensors[index];
+  // A copy is read along with its tensor, whose size sets the pace.
+  const auto add = [&](const Tensor& tensor, double pace) {
     std::vector<Use> uses;
     for (std::size_t i = 0; i < tensor.pieces.size(); ++i) {
       const Piece& piece = tensor.pieces[i];
       if (!piece.storage->declared().source->is_remote()) continue;
-      if (uses.empty()) uses = uses_of(tensor, now);
-      const Use& use = uses[i];
+      if (uses.empty()) uses = uses_of(tensor, 0);
+      const Use use{now, now + pace * uses[i].first_read, now + pace * uses[i].last_read,
+                    now + pace * uses[i].finished};
       if (!is_read_whole(*piece.storage, storages.at(piece.storage))) {
         needs.push_back({viewed_range(tensor, piece), piece.storage, use.first_read, use.last_read, false});
         continue;
@@ -98,6 +99,12 @@ std::vector<Need> remote_needs(const std::vector<Tensor>& tensors, const std::ve
       all_uses.last_read = std::max(all_uses.last_read, use.last_read);
       all_uses.finished = use.finished;
     }
+  };
+  for (const std::size_t index : order) {
+    const Tensor& tensor = tensors[index];
+    add(tensor, 1);
+    for (const Copy& copy : tensor.copies)
+      add(tensor.stored_in(copy), static_cast<double>(tensor.unit_bytes()) / traits(copy.dtype).bytes);
     now += static_cast<double>(tensor.stored_bytes());
   }
   for (const auto& [storage, use] : whole) add_whole(*storage, use, needs);

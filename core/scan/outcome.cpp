@@ -1,5 +1,6 @@
 #include "scan/outcome.hpp"
 
+#include <set>
 #include <unordered_map>
 
 #include "catalog/validate.hpp"
@@ -38,12 +39,12 @@ void merge_neighbours(std::vector<Finding>& findings, std::size_t first) {
 using Complaints = std::unordered_map<const Storage*, const Outcome::Checksum*>;
 
 void report_checksums(Checkpoint& checkpoint, Tensor& tensor, const Complaints& complaints, FindingGroups& findings) {
-  for (const Piece& piece : tensor.pieces) {
-    const auto found = complaints.find(piece.storage);
+  for (const Storage* storage : complaints.empty() ? std::vector<Storage*>() : tensor.storages()) {
+    const auto found = complaints.find(storage);
     if (found == complaints.end()) continue;
     const Outcome::Checksum& checksum = *found->second;
     if (checksum.status != LENS_OK) {
-      record_unreadable(checkpoint, tensor, Error(checksum.status, checksum.message), piece.storage, findings);
+      record_unreadable(checkpoint, tensor, Error(checksum.status, checksum.message), storage, findings);
     } else {
       findings.add({.rule = rule_id::checksum_mismatch,
                     .message = checksum.message,
@@ -56,12 +57,40 @@ void report_checksums(Checkpoint& checkpoint, Tensor& tensor, const Complaints& 
   }
 }
 
+// Where a checksum has failed, that is the cause.
+void report_differences(Checkpoint& checkpoint, const Outcome& outcome, const Complaints& complaints) {
+  std::map<std::string_view, std::map<std::size_t, std::set<std::string>>> rivals;  // by file and tensor
+  for (const auto& [index, copy, element] : outcome.differences) {
+    const Tensor& tensor = checkpoint.tensors.at(index);
+    const auto is_damaged = [&](const Storage* storage) { return complaints.contains(storage); };
+    if (tensor.state != TensorState::read || std::ranges::any_of(tensor.storages(), is_damaged)) continue;
+    rivals[locate_element(tensor, element).file][index].emplace(
+        locate_element(tensor.stored_in(tensor.copies.at(copy)), element).file);
+  }
+  for (const auto& [file, by_tensor] : rivals) {
+    Finding finding{.rule = rule_id::state_mismatch, .message = "", .file = std::string(file), .key = "copies"};
+    std::set<std::string> others;
+    for (const auto& [index, files] : by_tensor) {
+      finding.tensors.push_back(checkpoint.tensors[index].name);
+      others.insert(files.begin(), files.end());
+    }
+    const auto short_name = [&](std::string_view name) {
+      if (name.starts_with(checkpoint.target)) name.remove_prefix(checkpoint.target.size());
+      return std::string(name.substr(name.starts_with('/') ? 1 : 0));
+    };
+    finding.message = fmt::format("copies that must be equal differ between {} and {}", short_name(file),
+                                  joined_up_to(texts_of(others, short_name), 4));
+    checkpoint.findings.push_back(std::move(finding));
+  }
+}
+
 }  // namespace
 
 void Outcome::add(Outcome more) {
   std::ranges::move(more.tensors, std::back_inserter(tensors));
   std::ranges::move(more.failures, std::back_inserter(failures));
   std::ranges::move(more.checksums, std::back_inserter(checksums));
+  std::ranges::move(more.differences, std::back_inserter(differences));
 }
 
 void Outcome::add_checksum(std::size_t position, const StorageScan& scan) {
@@ -121,6 +150,9 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
     }
   }
   merge_neighbours(checkpoint.findings, earlier_findings);
+  report_differences(checkpoint, outcome, complaints);
+  // A second pass would repeat the work and the finding.
+  for (const std::size_t tensor : outcome.tensors) checkpoint.tensors[tensor].copies.clear();
 }
 
 }  // namespace lens::core

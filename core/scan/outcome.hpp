@@ -32,16 +32,26 @@ struct Outcome {
     auto fields() { return std::tie(storage, verdict, covered_bytes, status, message, file, offset, length, key); }
   };
 
+  // The first element in which a copy differs from its tensor.
+  struct Difference {
+    std::size_t tensor = 0;
+    std::size_t copy = 0;
+    std::uint64_t element = 0;
+
+    auto fields() { return std::tie(tensor, copy, element); }
+  };
+
   std::vector<std::size_t> tensors;  // that were to be read
   std::vector<Failure> failures;
   std::vector<Checksum> checksums;
+  std::vector<Difference> differences;
 
-  auto fields() { return std::tie(tensors, failures, checksums); }
+  auto fields() { return std::tie(tensors, failures, checksums, differences); }
   void add(Outcome more);
   void add_checksum(std::size_t position, const StorageScan& scan);
 };
 
-// Sets each tensor's state, and adds findings for failures and checksums.
+// Sets each tensor's state, and adds findings for failures, checksums and copies that differ.
 void record_outcome(Checkpoint& checkpoint, const Outcome& outcome);
 
 }  // namespace lens::core

@@ -1,5 +1,6 @@
 #include "scan/reading.hpp"
 
+#include "scan/copies.hpp"
 #include "scan/derived_reader.hpp"
 #include "scan/needs.hpp"
 
@@ -31,17 +32,17 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
         continue;
       roots.push_back(root);
       is_read_[root] = true;
-      for (const Piece& piece : tensors[root].pieces)
-        storages_.try_emplace(piece.storage, *piece.storage).first->second.add_view(true);
+      for (Storage* storage : tensors[root].storages())
+        storages_.try_emplace(storage, *storage).first->second.add_view(true);
     }
   }
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     // A checksum needs all of its storage. Only --include on a remote one goes without, to fetch no more than it names.
     if (is_read_[i] || tensors[i].included || tensors[i].state != TensorState::stored || tensors[i].is_alias())
       continue;
-    for (const Piece& piece : tensors[i].pieces) {
-      const auto shared = storages_.find(piece.storage);
-      if (shared != storages_.end() && piece.storage->declared().source->is_remote()) shared->second.add_view(false);
+    for (const Storage* storage : tensors[i].storages()) {
+      const auto shared = storages_.find(storage);
+      if (shared != storages_.end() && storage->declared().source->is_remote()) shared->second.add_view(false);
     }
   }
   if (std::vector<Need> needs = remote_needs(tensors, roots, storages_); !needs.empty()) {
@@ -64,6 +65,13 @@ void Reading::find_shared(const std::vector<std::size_t>& order) {
 
 std::shared_ptr<const Reader> Reading::open_stored(std::size_t root) {
   const Tensor& tensor = checkpoint_.tensors[root];
+  if (!tensor.copies.empty()) {
+    return comparing_reader(tensor, storages_, [this, root](std::size_t copy, std::uint64_t element) {
+      const std::lock_guard lock(mutex_);
+      std::uint64_t& first = differences_.try_emplace({root, copy}, element).first->second;
+      first = std::min(first, element);
+    });
+  }
   const auto found = shared_.find(root);
   if (found == shared_.end()) return std::make_shared<TensorReader>(tensor, storages_);
   Shared& shared = found->second;
@@ -92,9 +100,8 @@ void Reading::fail(std::size_t tensor, std::uint64_t slab, const Error& error) {
   const auto* located = dynamic_cast<const StorageError*>(&error);
   const Failure failure{slab, located != nullptr ? *located : StorageError(error, nullptr)};
   const std::vector<std::size_t> roots = checkpoint_.roots_of(tensor);
-  const auto culprit = std::ranges::find_if(roots, [&](std::size_t root) {
-    return contains(checkpoint_.tensors[root].pieces, failure.error.storage(), &Piece::storage);
-  });
+  const auto culprit = std::ranges::find_if(
+      roots, [&](std::size_t root) { return contains(checkpoint_.tensors[root].storages(), failure.error.storage()); });
   const std::lock_guard lock(mutex_);
   Failure& kept = failures_.try_emplace(culprit != roots.end() ? *culprit : roots.front(), failure).first->second;
   if (slab < kept.slab) kept = failure;
@@ -107,8 +114,8 @@ void Reading::finish(std::size_t tensor, ReadSpace& space) {
       if (--shared->second.pending_uses > 0) continue;
       shared->second.reader.reset();
     }
-    for (const Piece& piece : checkpoint_.tensors[root].pieces) {
-      if (storages_.at(piece.storage).finish_view(space.scratch) && read_ahead_) read_ahead_->finish(piece.storage);
+    for (const Storage* storage : checkpoint_.tensors[root].storages()) {
+      if (storages_.at(storage).finish_view(space.scratch) && read_ahead_) read_ahead_->finish(storage);
     }
   }
 }
@@ -130,6 +137,7 @@ Outcome Reading::conclude() {
     outcome.failures.push_back(
         {tensor, failure.slab, positions.at(failure.error.storage()), failure.error.status(), failure.error.what()});
   }
+  for (const auto& [copy, element] : differences_) outcome.differences.push_back({copy.first, copy.second, element});
   return outcome;
 }
 

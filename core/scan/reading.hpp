@@ -57,6 +57,7 @@ class Reading {
   std::optional<ReadAhead> read_ahead_;
   std::mutex mutex_;
   std::map<std::size_t, Failure> failures_;
+  std::map<std::pair<std::size_t, std::size_t>, std::uint64_t> differences_;  // the first, by tensor and copy
 };
 
 }  // namespace lens::core

@@ -31,12 +31,11 @@ class Bundles {
 
 void tie_storages(const Checkpoint& checkpoint, std::size_t tensor, std::size_t item, Bundles& bundles) {
   for (const std::size_t root : checkpoint.roots_of(tensor)) {
-    for (const Piece& piece : checkpoint.tensors[root].pieces) {
-      const Extent& declared = piece.storage->declared();
+    for (const Storage* storage : checkpoint.tensors[root].storages()) {
+      const Extent& declared = storage->declared();
       if (const Source* stream = declared.source->stream()) bundles.tie(item, stream);
       // Only locating a deferred storage tells whether it has a checksum.
-      if (declared.checksum_kind != LENS_CHECKSUM_NONE || piece.storage->is_deferred())
-        bundles.tie(item, piece.storage);
+      if (declared.checksum_kind != LENS_CHECKSUM_NONE || storage->is_deferred()) bundles.tie(item, storage);
     }
   }
 }

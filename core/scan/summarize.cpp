@@ -29,7 +29,10 @@ class View {
             document,
             add_coverage,
             add_unchecked,
-            base != nullptr ? &base->abi : nullptr} {}
+            base != nullptr ? &base->abi : nullptr,
+            to_c(viewed.target),
+            files,
+            add_document} {}
   View(const View&) = delete;
   View& operator=(const View&) = delete;
 
@@ -104,6 +107,15 @@ class View {
 
   static void document(const lens_checkpoint* self, size_t index, lens_document* out) {
     describe_document(from(self).checkpoint, index, *out);
+  }
+
+  static void files(const lens_checkpoint* self, const lens_entry_sink* entries) {
+    for (const auto& [path, entry] : from(self).checkpoint.inventory.entries())
+      entries->add(entries->context, to_c(path), LENS_ENTRY_FILE);
+  }
+
+  static void add_document(const lens_checkpoint* self, const lens_document* document) {
+    if (document != nullptr) from(self).checkpoint.documents.push_back(DocumentEntry::from(document));
   }
 
   static void add_coverage(const lens_checkpoint* self, lens_str file, int is_checked, lens_str what) {

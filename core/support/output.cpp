@@ -23,8 +23,8 @@ std::string temporary_beside(const fs::path& destination) {
 
 Output::Output(std::string path) : path_(std::move(path)) {
   if (path_.empty()) throw usage_error("the name of an output is empty. Give a file, or - for standard output.");
-  if (path_ == "-") {
-    descriptor_ = ::dup(STDOUT_FILENO);
+  if (path_ == "-" || path_ == standard_error) {
+    descriptor_ = ::dup(path_ == "-" ? STDOUT_FILENO : STDERR_FILENO);
   } else if (is_stream(path_)) {
     descriptor_ = ::open(path_.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
   } else {

@@ -7,6 +7,8 @@ namespace lens::core {
 // Standard output ("-"), or a file that appears under its name only once it is complete.
 class Output {
  public:
+  static constexpr const char* standard_error = "/dev/stderr";
+
   explicit Output(std::string path);
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
@@ -16,6 +18,8 @@ class Output {
   static bool is_stream(const std::string& path);
   // Throws now what writing to `path` would throw after hours of scanning.
   static void check_writable(const std::string& path);
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
 
   using Escape = void (*)(std::string& to, std::string_view text);
 

@@ -275,7 +275,6 @@ def test_what_a_published_folder_carries_along_is_not_read(tmp_path):
 def test_dcp_folders_are_parts_and_have_parts(tmp_path):
     dcp.save({"model": STATE}, checkpoint_id=tmp_path / "pytorch_model_fsdp_0")
     dcp.save({"optimizer": {"state": {"w": {"exp_avg": noise(8, 8)}}}}, checkpoint_id=tmp_path / "optimizer_0")
-    (tmp_path / "trainer_state.json").write_text('{"global_step": 3}')
     run = lens("analyze", tmp_path)
     assert quiet(run) and (run.checkpoint["format"], len(run.tensors)) == ("dcp", len(STATE) + 1)
     write(tmp_path / "pytorch_model_fsdp_0" / "ema.pt", POISONED)
@@ -290,8 +289,10 @@ def test_deepspeeds_rank_files_in_a_trainer_save(tmp_path, stage):
     shutil.copytree(Path(__file__).parents[1] / "fixtures/trainers/deepspeed" / stage, tmp_path / "save")
     (tmp_path / "save/trainer_state.json").write_text('{"global_step": 6}')
     run = lens("analyze", tmp_path / "save")
-    assert run.code == 2 and "zero_to_fp32.py" in run.stderr
-    assert quiet(lens("analyze", folder_with(tmp_path / "save", STATE)))
+    weights = {name for name, tensor in run.tensors.items() if tensor["bucket"] != "optimizer"}
+    assert run.code == 0 and weights and all(name.startswith(("0.", "1.", "3.")) for name in weights)
+    run = lens("analyze", folder_with(tmp_path / "save", STATE))
+    assert run.code == 0 and {f"optimizer.master.{name}" for name in weights} < set(run.tensors)
     cut(next(tmp_path.rglob("*optim_states.pt")))
     assert mentions(lens("analyze", tmp_path / "save"), "optim_states.pt")
 
@@ -320,7 +321,7 @@ def test_what_goes_with_a_model_does_not_stand_in_for_it(written, tmp_path, file
     shutil.copy(written["peft"] / "optimizer.pt", tmp_path)
     assert lens("analyze", tmp_path).findings("no-tensors")
     write(tmp_path / "mm_projector.bin", STATE)
-    assert quiet(lens("analyze", tmp_path))
+    assert not lens("analyze", tmp_path).findings("no-tensors")
 
 
 def test_a_further_part_without_tensors(tmp_path):

@@ -4,17 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "lib/saves/names.hpp"
+
 namespace lens::drift {
-
-using Series = std::vector<std::optional<double>>;
-
-inline std::vector<double> known_of(const Series& series) {
-  std::vector<double> known;
-  for (const std::optional<double>& value : series) {
-    if (value) known.push_back(*value);
-  }
-  return known;
-}
 
 // Of an even number of values, medians here are the higher of the middle two: as a yardstick, it raises fewer alarms.
 inline std::optional<double> median(std::vector<double> values) {

@@ -6,7 +6,7 @@
 #include <set>
 
 #include "lib/alignment/alignment.hpp"
-#include "progress.hpp"
+#include "lib/saves/progress.hpp"
 
 namespace lens::drift {
 namespace {

@@ -4,8 +4,8 @@
 #include <lens/sdk/export.hpp>
 #include <utility>
 
+#include "lib/saves/names.hpp"
 #include "metrics.hpp"
-#include "names.hpp"
 #include "rules_yaml.hpp"
 #include "steps.hpp"
 

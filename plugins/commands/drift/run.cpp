@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/saves/names.hpp"
 #include "median.hpp"
-#include "names.hpp"
 
 namespace lens::drift {
 namespace {

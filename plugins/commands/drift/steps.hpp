@@ -3,8 +3,8 @@
 
 #include <lens/sdk/render.hpp>
 
+#include "lib/saves/saves.hpp"
 #include "run.hpp"
-#include "saves.hpp"
 
 namespace lens::drift {
 

@@ -9,9 +9,9 @@
 #include <utility>
 
 #include "lib/pair_stats/float_format.hpp"
-#include "names.hpp"
+#include "lib/saves/names.hpp"
+#include "lib/saves/progress.hpp"
 #include "pairing.hpp"
-#include "progress.hpp"
 
 namespace lens::drift {
 namespace {

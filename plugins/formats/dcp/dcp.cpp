@@ -86,7 +86,7 @@ void add_plan(Plan plan, const Folder& folder, lens::Catalog& catalog) {
   for (const Object& object : plan.objects) census.add(object.name);
   census.judge(folder.name_of(""), catalog);
   add_tensors(plan, catalog);
-  add_objects(plan, catalog);
+  add_objects(plan, folder, catalog);
   for (const lens::Finding& finding : plan.findings) catalog.add(finding);
   enter_files(plan, folder, catalog);
   if (is_megatron) megatron::add_digests(folder, catalog);

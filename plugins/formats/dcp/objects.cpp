@@ -6,10 +6,13 @@
 #include <span>
 #include <tuple>
 
+#include <lens/vocabulary/metadata.hpp>
+
 #include "formats/dcp/metadata.hpp"
 #include "formats/dcp/progress.hpp"
 #include "lib/codecs/codecs.hpp"
 #include "lib/codecs/memory_source.hpp"
+#include "lib/torch/outline.hpp"
 #include "lib/torch/unsafe.hpp"
 #include "lib/torch/walk.hpp"
 #include "lib/zip/zip.hpp"
@@ -30,6 +33,7 @@ struct Inspection {
   Object* object;
   std::vector<lens::Finding> findings = {};
   std::vector<Scalar> scalars = {};
+  std::string outline = {};
   std::optional<lens::Source> with_tensors = std::nullopt;
 };
 
@@ -152,6 +156,7 @@ class Inspector {
       if (!object_.is_repeat) {
         result_.scalars = progress_in(object_.name, root);
         if (!torch::find_tensors(document, root).empty()) return true;
+        result_.outline = torch::outline(root, object_.name);
       }
     } catch (const lens::Error&) {
       check_imports(document, source);
@@ -217,7 +222,7 @@ void report(std::vector<Inspection>& inspections, Plan& plan) {
 
 }  // namespace
 
-void add_objects(Plan& plan, lens::Catalog& catalog) {
+void add_objects(Plan& plan, const Folder& folder, lens::Catalog& catalog) {
   std::vector<Inspection> inspections;
   for (Object& object : plan.objects) {
     if (object.item.fault == nullptr && object.unread_reason.empty()) inspections.push_back({&object});
@@ -233,6 +238,11 @@ void add_objects(Plan& plan, lens::Catalog& catalog) {
   std::vector<Scalar> scalars;
   for (Inspection& inspection : inspections) std::ranges::move(inspection.scalars, std::back_inserter(scalars));
   add_progress(std::move(scalars), catalog);
+  std::string outline;
+  for (const Inspection& inspection : inspections)
+    outline.append(outline.empty() || inspection.outline.empty() ? "" : ",").append(inspection.outline);
+  if (!outline.empty())
+    catalog.add(lens::Document{lens::document_name::state, "", folder.name_of(metadata_name), '{' + outline + '}'});
   for (const Inspection& inspection : inspections) {
     if (!inspection.with_tensors) continue;
     catalog.adopt(catalog.open_nested(*inspection.with_tensors), inspection.object->name + '.');

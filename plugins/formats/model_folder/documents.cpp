@@ -218,6 +218,10 @@ class ConfigReader final : public DeclarationReader {
 
 // The state of transformers' Trainer.
 class ProgressReader final : public DocumentReader {
+ public:
+  explicit ProgressReader(std::string file) : file_(std::move(file)) {}
+
+ private:
   void take(const Value& value) override {
     if (value.depth == 1) in_log_ = value.key == "log_history";
     if (value.type != Type::natural && value.type != Type::number) return;
@@ -228,6 +232,15 @@ class ProgressReader final : public DocumentReader {
     }
   }
 
+  void leave(std::size_t depth) override {
+    if (depth > 0) return;
+    std::string members;
+    for (const auto& [key, json] : document.metadata)
+      members += fmt::format("{}\"{}\":{}", members.empty() ? "" : ",", key, json);
+    document.declarations.push_back({lens::document_name::state, file_, '{' + members + '}'});
+  }
+
+  std::string file_;
   bool in_log_ = false;
 };
 
@@ -245,7 +258,7 @@ class TokenizerReader final : public DocumentReader {
 std::unique_ptr<DocumentReader> reader_of(std::string_view name, const std::string& file) {
   if (name == pipeline_file) return std::make_unique<PipelineReader>();
   if (name == modules_file) return std::make_unique<ModulesReader>(lens::document_name::modules, file);
-  if (name == trainer_state_file) return std::make_unique<ProgressReader>();
+  if (name == trainer_state_file) return std::make_unique<ProgressReader>(file);
   if (const Tokens::Kind kind = kind_of_tokens(name); kind != Tokens::Kind::none)
     return std::make_unique<TokenizerReader>(kind, file);
   namespace known = lens::document_name;

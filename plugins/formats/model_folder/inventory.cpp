@@ -8,6 +8,7 @@
 #include "companions.hpp"
 #include "guesses.hpp"
 #include "lib/file_names/file_names.hpp"
+#include "lib/ranks/ranks.hpp"
 #include "subfolders.hpp"
 #include "weights.hpp"
 
@@ -33,8 +34,14 @@ bool has_weights_or_index(const Folder& folder, const Names& files) {
   return std::ranges::any_of(files, [&](const std::string& file) { return is_weights_or_index(folder, file); });
 }
 
-bool has_rank_files(const Folder& folder) {
-  return std::ranges::any_of(folder.files(), [](const std::string& file) { return file.ends_with("_states.pt"); });
+// Rank files beside such a model are only for resuming.
+bool has_model_for_a_loader(const Folder& folder) {
+  const std::vector<Copies> all = sort_into_copies(folder.files(), folder.file_types());
+  return !all.empty() && all.front().priority <= Priority::indexed;
+}
+
+Summary summary_of(const ranks::Found& found) {
+  return {.model = found.model, .trainer_state = found.state, .rank_files = found.model || found.state};
 }
 
 void report_missing(const Folder& folder, const std::string& name, const std::string& message) {
@@ -75,8 +82,15 @@ class Walk {
     if (is_pipeline) {
       summary.model = true;
     } else {
+      const bool is_model = whole && !is_only_state;
+      const ranks::Found joined =
+          ranks::add_files(folder, folder.catalog(),
+                           {visit.place.prefix, visit.place.is_side, is_model || has_model_for_a_loader(folder)});
       summary = add_weights(
-          folder, {visit.place, declared.weights_file, whole && !is_only_state, is_target, declared.names_a_class});
+          folder, {visit.place, declared.weights_file, is_model || joined.model, is_target, declared.names_a_class});
+      summary |= summary_of(joined);
+      summary |= summary_of(
+          ranks::add_tag(folder, folder.catalog(), {visit.place.prefix, visit.place.is_side, summary.model}));
       add_odd_names(folder, visit.place);
       summary.trainer_state |= is_only_state;
       check_adapter(folder, summary);
@@ -86,6 +100,7 @@ class Walk {
     summary |= add_components(folder, declared.components, visit, summary);
     if (is_pipeline) enter_undeclared(folder);
     summary |= add_subfolders(folder, visit, summary, is_target && companions.empty() && !summary.any());
+    summary.unknown_files |= has_unknown_files(folder);
     for (const Names* names : {&folder.files(), &folder.hidden()}) {
       for (const std::string& name : *names) {
         if (!folder.is_entered(name)) folder.enter(name, LENS_FILE_UNRELATED);
@@ -201,7 +216,8 @@ class Walk {
     Names models;
     for (const std::string& name : names) {
       const Summary found = add_subfolder(folder, name, visit, summary);
-      if (found.model) models.push_back(name);
+      // An actor and its critic are one save.
+      if (found.model && !(found.rank_files && lens::has_word("actor critic", name))) models.push_back(name);
       if (is_bare && models.size() > 1) {
         throw lens::unsupported(
             fmt::format("{} holds several checkpoints, such as {} and {}. Name the ones to check, each as a target.",
@@ -223,7 +239,11 @@ class Walk {
       folder.enter(name, LENS_FILE_ALTERNATIVE, "the model in another format");
       return {};
     }
-    if (kind == Subfolder::other_save) return add_save(folder, name, visit, has_model);
+    if (kind == Subfolder::other_save) {
+      folder.enter(name, LENS_FILE_ALTERNATIVE, "another save");
+      if (!has_model) saves_.push_back(folder.path_of(name));
+      return {};
+    }
     std::optional<Folder> subfolder;
     try {
       subfolder = folder.below(name);
@@ -237,24 +257,15 @@ class Walk {
       folder.catalog().add_unchecked(fmt::format(
           "{} cannot be listed, and may hold a part of the model. Check your access to it.", subfolder->name()));
     }
+    if (name == "huggingface" && so_far.model && so_far.rank_files &&
+        has_weights_or_index(folder, subfolder->files())) {
+      folder.enter(name, LENS_FILE_ALTERNATIVE, "the model in another format");
+      return {};
+    }
     const Visit inside = below(visit, name, holds_companions(name), so_far.model);
     Summary found = add(*subfolder, inside);
     if (inside.place.is_side) found = {.trainer_state = found.any()};
     return found;
-  }
-
-  // DeepSpeed resumes from the rank files in "global_step500". Any other save is a checkpoint of its own.
-  Summary add_save(const Folder& folder, const std::string& name, const Visit& visit, bool has_model) {
-    if (name.starts_with("global_step") && folder.has_file(trainer_state_file)) {
-      if (Folder ranks = folder.below(name); has_rank_files(ranks)) {
-        add_weights(ranks,
-                    {.place = {fmt::format("{}optimizer.{}.", visit.place.prefix, name), true}, .has_model = true});
-        return {.rank_files = true};
-      }
-    }
-    folder.enter(name, LENS_FILE_ALTERNATIVE, "another save");
-    if (!has_model) saves_.push_back(folder.path_of(name));
-    return {};
   }
 
   std::size_t folders_ = 0;
@@ -294,11 +305,6 @@ void add_folder(Folder folder) {
                     listed(walk.saves())));
   }
   if (summary.model) return;
-  if (summary.rank_files) {
-    throw lens::unsupported(folder.name() +
-                            " has its weights only in DeepSpeed's rank files, which lens does not join. "
-                            "Convert them with zero_to_fp32.py, or name each file.");
-  }
   // Without a listing, the model may lie there under a name of its own.
   if (!folder.is_listed()) {
     throw lens::not_found(
@@ -306,9 +312,11 @@ void add_folder(Folder folder) {
         " is not a file, and no weights of a usual name lie below it. Check the address, or name the file.");
   }
   if (!summary.trainer_state) {
-    throw lens::unsupported(
+    // A file of no known kind may hold weights that lens has no reader for.
+    throw lens::Error(
+        summary.unknown_files ? LENS_UNSUPPORTED : LENS_NOT_FOUND,
         folder.name() +
-        " holds no checkpoint: it has no weight files. Download them, or name the folder that has them.");
+            " holds no checkpoint: it has no weight files. Download them, or name the folder that has them.");
   }
   folder.catalog().add(lens::Finding{
       .rule = lens::rule_id::no_tensors,

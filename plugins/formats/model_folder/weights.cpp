@@ -205,6 +205,13 @@ bool is_put_aside(std::string_view file, lens::FileTypes types) {
          file_names::promises_checkpoint(file, types);
 }
 
+Names odd_names(const Folder& folder) {
+  Names files = folder.files_left();
+  std::erase_if(
+      files, [&](const std::string& file) { return is_text_or_data(file) || is_put_aside(file, folder.file_types()); });
+  return files;
+}
+
 bool has_format(const Folder& folder, const std::string& file) {
   try {
     return folder.catalog().has_format(folder.path_of(file));
@@ -219,10 +226,10 @@ bool has_format(const Folder& folder, const std::string& file) {
 
 Summary add_weights(Folder& folder, const WeightsPlan& plan) { return WeightFiles(folder, plan).add(); }
 
+bool has_unknown_files(const Folder& folder) { return !odd_names(folder).empty(); }
+
 void add_odd_names(Folder& folder, const Place& place) {
-  Names files = folder.files_left();
-  std::erase_if(
-      files, [&](const std::string& file) { return is_text_or_data(file) || is_put_aside(file, folder.file_types()); });
+  const Names files = odd_names(folder);
   if (files.size() > max_odd_names) return;
   std::vector<char> is_read(files.size());
   folder.catalog().for_each(files.size(), [&](std::size_t i) { is_read[i] = has_format(folder, files[i]); });

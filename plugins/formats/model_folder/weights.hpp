@@ -10,14 +10,16 @@ namespace model_folder {
 struct Summary {
   bool model = false;
   bool trainer_state = false;
-  bool rank_files = false;  // of DeepSpeed, which are read one by one
-  Loaded loaded = {};       // of the folder itself
+  bool rank_files = false;
+  bool unknown_files = false;
+  Loaded loaded = {};  // of the folder itself
 
-  [[nodiscard]] bool any() const { return model || trainer_state || rank_files; }
+  [[nodiscard]] bool any() const { return model || trainer_state; }
   void operator|=(const Summary& other) {
     model |= other.model;
     trainer_state |= other.trainer_state;
     rank_files |= other.rank_files;
+    unknown_files |= other.unknown_files;
   }
 };
 
@@ -33,5 +35,8 @@ Summary add_weights(Folder& folder, const WeightsPlan& plan);
 
 // Reads those of the files left that some format recognises, such as "head.weights". None counts as the model.
 void add_odd_names(Folder& folder, const Place& place);
+
+// Whether any file that is left could hold weights, for all that its name says.
+bool has_unknown_files(const Folder& folder);
 
 }  // namespace model_folder

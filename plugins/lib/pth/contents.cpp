@@ -6,6 +6,7 @@
 #include <memory>
 
 #include <lens/sdk/export.hpp>
+#include <lens/vocabulary/metadata.hpp>
 
 #include "lib/pickle/bytes.hpp"
 #include "lib/pth/encodings.hpp"
@@ -15,6 +16,8 @@
 #include "lib/pth/saves.hpp"
 #include "lib/torch/buffers.hpp"
 #include "lib/torch/numpy.hpp"
+#include "lib/torch/outline.hpp"
+#include "lib/torch/shards.hpp"
 
 namespace pth {
 namespace {
@@ -267,7 +270,14 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
                                      std::string_view prefix) {
   std::vector<torch::Leaf> leaves = torch::find_tensors(pickle.document, pickle.root, prefix);
   std::vector<std::string> lost = add_leaves(pickle, leaves, storages, catalog);
-  if (prefix.empty() && lost.empty()) judge_save(pickle, leaves, catalog);
+  if (!prefix.empty()) return lost;
+  if (lost.empty()) judge_save(pickle, leaves, catalog);
+  const auto add_document = [&](const char* name, const std::string& members) {
+    if (!members.empty()) catalog.add(lens::Document{name, "", pickle.source.name(), '{' + members + '}'});
+  };
+  add_document(lens::document_name::state, torch::outline(pickle.root));
+  if (std::ranges::count(leaves, torch::Role::local_part, &torch::Leaf::role) > 0)
+    add_document(lens::document_name::shards, torch::shards(pickle.root));
   return lost;
 }
 

@@ -1,1 +1,1 @@
-lens_plugin_library(torch LIBRARIES pickle zip fmt::fmt)
+lens_plugin_library(torch LIBRARIES json_walk pickle zip fmt::fmt)

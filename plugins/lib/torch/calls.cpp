@@ -44,13 +44,15 @@ constexpr std::string_view building_functions =
     "array._array_reconstructor datetime.datetime datetime.date datetime.time datetime.timedelta datetime.timezone "
     "functools.partial re._compile logging.getLogger pickle.loads _io.BytesIO _io.StringIO numpy.dtype numpy.ndarray "
     "numpy.frombuffer numpy.fromstring numpy.array torch.device torch.serialization._get_layout "
-    "torch.storage._load_from_bytes jax._src.array._reconstruct_array jax._src.device_array.reconstruct_device_array";
+    "torch.storage._load_from_bytes jax._src.array._reconstruct_array jax._src.device_array.reconstruct_device_array "
+    "deepspeed.utils.tensor_fragment.fragment_address";
 constexpr std::string_view building_packages =
     "collections argparse types pathlib decimal fractions uuid random numpy scipy sklearn joblib torch __torch__";
-// The settings in every Trainer's training_args.bin.
+// The settings in every Trainer's training_args.bin, and in each of DeepSpeed's rank files.
 constexpr std::string_view settings_modules =
     "transformers.training_args transformers.training_args_seq2seq transformers.trainer_utils "
-    "transformers.trainer_pt_utils accelerate.state accelerate.utils.dataclasses";
+    "transformers.trainer_pt_utils accelerate.state accelerate.utils.dataclasses deepspeed.runtime.fp16.loss_scaler "
+    "deepspeed.runtime.zero.config";
 // How NumPy, torch and Cython name the functions that their pickles call.
 constexpr std::string_view building_prefixes =
     "_rebuild_ _reconstruct _mareconstruct _frombuffer _convert_to_stringdtype scalar __randomstate_ctor "

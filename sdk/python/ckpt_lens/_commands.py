@@ -49,6 +49,11 @@ def drift(*targets: Location, **options: Unpack[Options]) -> Report:
     return run("drift", *targets, **options)
 
 
+def resume(folder: Location, **options: Unpack[Options]) -> Report:
+    """Passes if a save of this run will resume. The newest such is `data["resume"]["checkpoint"]`, or else None."""
+    return run("resume", folder, **options)
+
+
 def quant(base: Location, quantized: Location, **options: Unpack[Options]) -> Report:
     """What was quantized, and at what cost? See `data["quantization"]`."""
     return run("quant", base, quantized, **options)

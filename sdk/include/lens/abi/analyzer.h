@@ -14,6 +14,7 @@
 
 #include "base.h"
 #include "config.h"
+#include "transport.h"
 
 #define LENS_EXT_ANALYZER "lens.analyzer/1"
 /* A two-input analyzer has the same table. Its tensors and blocks are the base's, and their `other` fields give the
@@ -136,6 +137,11 @@ typedef struct lens_checkpoint {
   void (*add_unchecked)(const struct lens_checkpoint* self, lens_str message);
   /* The checkpoint that --base names, or NULL. Only its headers were read, and what is added to it is dropped. */
   const struct lens_checkpoint* base;
+  lens_str name; /* of the target, safe to print */
+  /* Gives the paths in its inventory, sorted. A folder that was not entered stands for all that is in it. */
+  void (*files)(const struct lens_checkpoint* self, const lens_entry_sink* entries);
+  /* For later analyzers, rules and commands. */
+  void (*add_document)(const struct lens_checkpoint* self, const lens_document* document);
 } lens_checkpoint;
 
 enum {

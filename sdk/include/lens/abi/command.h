@@ -61,6 +61,13 @@ typedef struct lens_comparison {
   int (*is_reported)(const struct lens_comparison* self, size_t pair, lens_str rule);
 } lens_comparison;
 
+/* What an input counts for. */
+enum {
+  LENS_INPUT_JUDGED = 0,
+  LENS_INPUT_SET_ASIDE = 1, /* it is in the report, but neither its findings nor its failures decide the verdict */
+  LENS_INPUT_DROPPED = 2    /* it is not in the report */
+};
+
 /* An opened checkpoint, which is part of the report. Lives as long as the session. */
 typedef struct lens_input {
   uint32_t struct_size;
@@ -88,6 +95,13 @@ typedef struct lens_input {
   int (*is_fully_checked)(const struct lens_input* self);
   /* Leaves `out` as it is past the last, and once the checkpoint is concluded. */
   void (*document)(const struct lens_input* self, size_t index, lens_document* out);
+  /* In place of `analyze`: runs the analyzers as --headers-only does. */
+  lens_status (*analyze_headers)(const struct lens_input* self, const lens_sink* error);
+  /* Once it is concluded, and until `run` returns. Returns 0 past the last. `fails` is whether it is an error, or a
+   * warning under --fail-on warning. */
+  int (*finding)(const struct lens_input* self, size_t index, lens_str* rule, lens_str* message, lens_str* file,
+                 int* fails);
+  void (*set_role)(const struct lens_input* self, uint32_t role); /* LENS_INPUT_... */
 } lens_input;
 
 /* Lives until the command is destroyed. */
@@ -116,6 +130,12 @@ typedef struct lens_session {
 
   const lens_file_type* const* file_types; /* of all formats */
   size_t file_type_count;
+
+  /* The start of a file, such as one that names a run's newest save. */
+  lens_status (*read)(const struct lens_session* self, lens_str address, size_t length_bytes, const lens_sink* bytes,
+                      const lens_sink* error);
+  /* Makes the verdict FAIL and the exit code at least 1, whatever the findings and --fail-on. */
+  void (*fail)(const struct lens_session* self);
 } lens_session;
 
 enum {
@@ -155,6 +175,11 @@ typedef struct lens_command {
   lens_status (*write_json)(void* command, const lens_json* json, const lens_sink* error);
   /* The rows for --csv, as arrays of scalars, the titles first. */
   lens_status (*write_table)(void* command, const lens_json* rows, const lens_sink* error);
+  /* Optional. One line for scripts. It is all that goes to standard output, and only if the verdict is PASS. The text
+   * report then goes to standard error. */
+  lens_status (*write_answer)(void* command, const lens_sink* line, const lens_sink* error);
+
+  const char* section; /* Optional. An analyzer's section, which `configure` gets in place of the command's own. */
 } lens_command;
 
 #endif

@@ -131,7 +131,41 @@ typedef struct lens_part {
   const lens_str* tensor_names;
   size_t tensor_count;
   uint32_t is_side; /* its format called `mark_side` */
+
+  /* [concurrent] These two are for before `adopt`, and leave `out` as it is past the last. Of a tensor, only the state,
+   * name, dtype, rank and shape are filled in. */
+  void (*tensor)(const struct lens_part* self, size_t index, lens_tensor* out);
+  void (*document)(const struct lens_part* self, size_t index, lens_document* out);
 } lens_part;
+
+/* Elements of a part's tensor, and their place in a joined tensor: a box, or else a run in row-major order. */
+typedef struct lens_slice {
+  uint32_t struct_size;
+  /* 0 for the joined tensor's values. The slices of each other number make up a copy, which the host reads too. A copy
+   * that differs by more than rounding to its own dtype is `state-mismatch`. */
+  uint32_t copy;
+  const lens_part* part;
+  size_t tensor;
+
+  const uint64_t* extent; /* one per axis, or NULL for a run */
+  const uint64_t* from_origin;
+  const uint64_t* to_origin;
+
+  uint64_t count;
+  uint64_t from_element;
+  uint64_t to_element;
+} lens_slice;
+
+typedef struct lens_joined {
+  uint32_t struct_size;
+  uint32_t is_side;
+  lens_str prefix; /* as for `adopt` */
+  lens_str name;   /* empty to make nothing of the slices, which suits tensors without elements */
+  uint32_t rank;
+  const uint64_t* shape;
+  const lens_slice* const* slices;
+  size_t slice_count;
+} lens_joined;
 
 /* What a file of a folder is to the checkpoint. */
 enum {
@@ -196,6 +230,9 @@ typedef struct lens_catalog {
   /* [concurrent] Whether a format that is not auxiliary takes this file for its own. It is only probed. */
   lens_status (*has_format)(const struct lens_catalog* self, lens_str path, int* answer, const lens_sink* error);
   lens_status (*add_document)(const struct lens_catalog* self, const lens_document* document, const lens_sink* error);
+  /* Adds a tensor that is made of the parts' tensors, before `adopt`, which then leaves out those tensors and
+   * the part's metadata. It is lost if one that holds its values is. */
+  lens_status (*join)(const struct lens_catalog* self, const lens_joined* tensor, const lens_sink* error);
 } lens_catalog;
 
 enum {

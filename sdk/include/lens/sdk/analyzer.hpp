@@ -31,6 +31,7 @@
 #include "finding.hpp"
 #include "options.hpp"
 #include "tensor.hpp"
+#include "transport.hpp"
 
 namespace lens {
 
@@ -158,6 +159,15 @@ class Checkpoint {
   [[nodiscard]] Facts facts() const { return detail::facts_of(checkpoint_); }
   [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(checkpoint_); }
 
+  [[nodiscard]] std::string_view name() const { return view(checkpoint_->name); }
+
+  [[nodiscard]] std::vector<Entry> files() const {
+    std::vector<Entry> entries;
+    const lens_entry_sink sink = sink_into(entries);
+    checkpoint_->files(checkpoint_, &sink);
+    return entries;
+  }
+
   [[nodiscard]] std::optional<Checkpoint> base() const {
     return checkpoint_->base != nullptr ? std::optional(Checkpoint(checkpoint_->base, *spec_)) : std::nullopt;
   }
@@ -195,6 +205,11 @@ class Checkpoint {
 
   void add(const Finding& finding) {
     detail::with_c(finding, [&](const lens_finding* plain) { checkpoint_->add_finding(checkpoint_, plain); });
+  }
+
+  void add(const Document& document) {
+    const lens_document plain = detail::to_c(document);
+    checkpoint_->add_document(checkpoint_, &plain);
   }
 
   void add_coverage(const Document& document, bool is_checked, std::string_view what) {

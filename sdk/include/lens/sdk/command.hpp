@@ -7,6 +7,7 @@
 //   void write_text(lens::Screen&);
 //   void write_json(lens::Json&);
 //   void write_table(lens::Json& rows);
+//   std::string answer();                              // optional
 #pragma once
 
 #include "analyzer.hpp"
@@ -25,6 +26,7 @@ struct CommandSpec {
   std::vector<MetricSpec> metrics = {};
   const char* rules_yaml = nullptr;
   std::uint32_t flags = 0;  // LENS_COMMAND_...
+  const char* section = nullptr;
 };
 
 namespace detail {
@@ -41,6 +43,7 @@ lens_command command_table() {
   table.summary = spec.summary;
   table.examples = spec.examples;
   table.rules_yaml = spec.rules_yaml;
+  table.section = spec.section;
   declarations.fill(table);
   table.create = [](void** command, const lens_sink* error) { return guard(error, [&] { *command = new Command(); }); };
   table.destroy = [](void* command) { delete static_cast<Command*>(command); };
@@ -63,6 +66,8 @@ lens_command command_table() {
     Json rows(plain);
     self.write_table(rows);
   });
+  if constexpr (requires(Command c) { c.answer(); })
+    table.write_answer = guarded([](Command& self, const lens_sink* line) { write(line, self.answer()); });
   return table;
 }
 

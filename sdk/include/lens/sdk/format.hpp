@@ -78,6 +78,16 @@ struct TensorSpec {
   std::string note = {};
 };
 
+// A tensor of a part, valid until the part is adopted.
+struct PartTensor {
+  const lens_part* part;
+  std::size_t index;
+  std::string_view name;
+  lens_dtype dtype;
+  std::span<const std::uint64_t> shape;
+  std::uint32_t state;  // LENS_TENSOR_...
+};
+
 // A view of `lens_part`, valid until `describe` returns.
 class Part {
  public:
@@ -95,8 +105,42 @@ class Part {
     return names;
   }
 
+  // These two are for before `adopt`.
+  [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(part_); }
+  [[nodiscard]] std::vector<PartTensor> tensors() const {
+    std::vector<PartTensor> all;
+    for (std::size_t i = 0; i < part_->tensor_count; ++i) {
+      lens_tensor plain{};
+      plain.struct_size = sizeof plain;
+      part_->tensor(part_, i, &plain);
+      all.push_back({part_, i, view(plain.name), plain.dtype, {plain.shape, plain.rank}, plain.state});
+    }
+    return all;
+  }
+
  private:
   const lens_part* part_;
+};
+
+// See `lens_slice`. `from` and `to` are the origins of a box of `extent`. Without one, `count` elements are a run.
+struct Slice {
+  PartTensor tensor;
+  std::uint32_t copy = 0;
+  Shape extent = {};
+  Shape from = {};
+  Shape to = {};
+  std::uint64_t count = 0;
+  std::uint64_t from_element = 0;
+  std::uint64_t to_element = 0;
+};
+
+// See `lens_joined`.
+struct Joined {
+  std::string name;
+  Shape shape;
+  std::vector<Slice> slices;
+  std::string prefix = {};
+  bool is_side = false;
 };
 
 namespace detail {
@@ -203,9 +247,7 @@ class Catalog {
   }
 
   void add(const Document& document) {
-    const lens_document plain{sizeof plain,        document.is_loaded ? std::uint32_t{LENS_DOCUMENT_LOADED} : 0,
-                              to_c(document.name), to_c(document.prefix),
-                              to_c(document.file), to_c(document.json)};
+    const lens_document plain = detail::to_c(document);
     call(catalog_->add_document, catalog_, &plain);
   }
 
@@ -258,6 +300,25 @@ class Catalog {
 
   void adopt(const Part& part, std::string_view prefix = {}) {
     call(catalog_->adopt, catalog_, part.get(), to_c(prefix));
+  }
+
+  void add(const Joined& joined) {
+    const auto& [name, shape, slices, prefix, is_side] = joined;
+    std::vector<lens_slice> plain(slices.size());
+    std::vector<const lens_slice*> pointers(slices.size());
+    for (std::size_t i = 0; i < slices.size(); ++i) {
+      const auto& [tensor, copy, extent, from, to, count, from_element, to_element] = slices[i];
+      if (!extent.empty() &&
+          (extent.size() != shape.size() || from.size() != shape.size() || to.size() != shape.size()))
+        throw damaged("a slice of '" + name + "' has another number of axes than the tensor");
+      plain[i] = {sizeof(lens_slice), copy,      tensor.part, tensor.index, detail::data_or_null(extent),
+                  from.data(),        to.data(), count,       from_element, to_element};
+      pointers[i] = &plain[i];
+    }
+    const lens_joined tensor{
+        sizeof tensor, is_side,         to_c(prefix),   to_c(name), static_cast<std::uint32_t>(shape.size()),
+        shape.data(),  pointers.data(), pointers.size()};
+    call(catalog_->join, catalog_, &tensor);
   }
 
   void for_each(std::size_t count, std::function<void(std::size_t)> job) {

@@ -22,6 +22,14 @@ struct View {
   std::uint64_t offset_elements = 0;
 };
 
+// See `lens_input.finding`.
+struct JudgedFinding {
+  std::string rule;
+  std::string message;
+  std::string file;
+  bool fails;
+};
+
 class Input {
  public:
   explicit Input(const lens_input* input) : input_(input) {}
@@ -55,6 +63,17 @@ class Input {
   [[nodiscard]] Facts facts() const { return detail::facts_of(input_); }
   [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(input_); }
 
+  [[nodiscard]] std::vector<JudgedFinding> findings() const {
+    std::vector<JudgedFinding> all;
+    int fails = 0;
+    for (lens_str rule{}, message{}, file{}; input_->finding(input_, all.size(), &rule, &message, &file, &fails) != 0;)
+      all.push_back({std::string(view(rule)), std::string(view(message)), std::string(view(file)), fails != 0});
+    return all;
+  }
+
+  // `role` is LENS_INPUT_...
+  void set_role(std::uint32_t role) const { input_->set_role(input_, role); }
+  void analyze_headers() const { call(input_->analyze_headers, input_); }
   void select(std::size_t tensor, bool selected) const { input_->select(input_, tensor, selected); }
   void analyze() const { call(input_->analyze, input_); }
   void conclude() const { call(input_->conclude, input_); }
@@ -135,6 +154,13 @@ class Session {
     return entries;
   }
 
+  [[nodiscard]] std::string read(std::string_view address, std::size_t length_bytes) const {
+    std::string bytes;
+    const lens_sink sink = sink_into(bytes);
+    call(session_->read, session_, to_c(address), length_bytes, &sink);
+    return bytes;
+  }
+
   // `flags` are LENS_COMPARE_...
   [[nodiscard]] Comparison compare(const Input& base, const Input& other, std::string_view analyzer,
                                    const std::vector<Pair>& pairs, std::uint32_t flags = 0) const {
@@ -148,6 +174,7 @@ class Session {
         session_->compare, session_, base.get(), other.get(), to_c(analyzer), pointers.data(), pointers.size(), flags));
   }
 
+  void fail() const { session_->fail(session_); }
   void add_failure(const Error& error) const { session_->add_failure(session_, error.status(), to_c(error.what())); }
 
   [[nodiscard]] bool matches(std::string_view glob, std::string_view name) const {

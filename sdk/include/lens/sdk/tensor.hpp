@@ -95,6 +95,12 @@ struct Document {
 
 namespace detail {
 
+inline lens_document to_c(const Document& document) {
+  return {sizeof(lens_document),     document.is_loaded ? std::uint32_t{LENS_DOCUMENT_LOADED} : 0,
+          lens::to_c(document.name), lens::to_c(document.prefix),
+          lens::to_c(document.file), lens::to_c(document.json)};
+}
+
 template <class Owner>
 std::vector<Document> documents_of(const Owner* owner) {
   for (std::vector<Document> all;;) {

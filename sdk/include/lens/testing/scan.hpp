@@ -38,9 +38,10 @@ class Scan {
       call(table_.export_tally, instance.get(), &sink);
       call(table_.import_tally, last.get(), lens::to_c(tally));
     }
-    const lens_checkpoint checkpoint{sizeof checkpoint, this,          infos_.data(), infos_.size(), metric, set_metric,
-                                     set_summary,       add_finding,   locate,        fact,          member, document,
-                                     add_coverage,      add_unchecked, nullptr};
+    const lens_checkpoint checkpoint{
+        sizeof checkpoint, this,   infos_.data(), infos_.size(), metric,   set_metric,   set_summary,
+        add_finding,       locate, fact,          member,        document, add_coverage, add_unchecked,
+        nullptr,           {},     files,         add_document};
     if (table_.finish_checkpoint != nullptr) call(table_.finish_checkpoint, last.get(), &checkpoint);
     return std::move(results_);
   }
@@ -162,6 +163,8 @@ class Scan {
     out->alias_of = out->part_of = unknown;
   }
   static void document(const lens_checkpoint*, size_t, lens_document*) {}
+  static void files(const lens_checkpoint*, const lens_entry_sink*) {}
+  static void add_document(const lens_checkpoint*, const lens_document*) {}
   static void add_coverage(const lens_checkpoint*, lens_str, int, lens_str) {}
   static void add_unchecked(const lens_checkpoint*, lens_str) {}
 

@@ -29,9 +29,15 @@ inline constexpr const char* unloadable_names = "unloadable-names";
 inline constexpr const char* tie_mismatch = "tie-mismatch";
 inline constexpr const char* tokenizer_mismatch = "tokenizer-mismatch";
 
+// A trainer's state
+inline constexpr const char* missing_state = "missing-state";
+inline constexpr const char* state_mismatch = "state-mismatch";
+inline constexpr const char* state_restarted = "state-restarted";
+
 // What could not be checked
 inline constexpr const char* unread_tensor = "unread-tensor";
 inline constexpr const char* undecoded_scheme = "undecoded-scheme";
+inline constexpr const char* unjoined_tensor = "unjoined-tensor";  // only the ranks' parts of it were checked
 
 // Values
 inline constexpr const char* non_finite = "non-finite";

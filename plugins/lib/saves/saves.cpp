@@ -1,4 +1,4 @@
-#include "saves.hpp"
+#include "lib/saves/saves.hpp"
 
 #include <algorithm>
 #include <map>
@@ -6,24 +6,18 @@
 
 #include "lib/alignment/names.hpp"
 #include "lib/file_names/file_names.hpp"
-#include "names.hpp"
+#include "lib/saves/names.hpp"
 
-namespace lens::drift {
+namespace lens {
 namespace {
 
 constexpr std::string_view digits = "0123456789";
-constexpr std::string_view subfolder = "checkpoints";
+constexpr std::string_view subfolders = "checkpoints checkpoint";
 constexpr std::string_view checkpoint_words = "checkpoint ckpt epoch ep model weights snapshot";
 // What trainers save beside the weights under a similar name.
 constexpr std::string_view companion_words =
     "optim optimizer opt scheduler rng random rank ema log logs eval evals sample samples version run tmp temp last "
     "latest";
-
-std::string last_segment(std::string_view address) {
-  std::string path = printable(address);
-  path.erase(path.find_last_not_of('/') + 1);
-  return path.substr(path.rfind('/') + 1);
-}
 
 bool may_be_save(std::string_view name, bool is_folder, FileTypes types) {
   return !name.starts_with('.') && (is_folder || (file_names::is_weights(name, types) && !file_names::as_shard(name)));
@@ -71,74 +65,67 @@ std::string telling_part(std::string path, FileTypes types) {
   return {};
 }
 
-// The entries of a folder that could be the saves of one run.
-class Candidates {
- public:
-  Candidates(const std::vector<Entry>& entries, FileTypes types) {
-    std::map<std::pair<std::string, std::string>, std::vector<Save>> families;  // by start and companion word
-    for (const Entry& entry : entries) {
-      const std::string& name = names_.emplace_back(last_segment(entry.name));
-      if (!may_be_save(name, entry.is_folder, types)) continue;
-      if (means_last(name)) {
-        lasts_.push_back({entry.name, name, true});
-      } else if (has_number(name, types)) {
-        families[{start_of(name), word_among(name, companion_words)}].push_back({entry.name, name});
-      }
-    }
-    for (auto& [key, members] : families) {
-      const std::string& name = members.front().name;
-      const bool says_so = !word_among(name, step_words).empty() || !word_among(name, checkpoint_words).empty();
-      const bool is_own = key.second.empty();
-      const Merit merit{members.size() > 1 || (says_so && is_own && !lasts_.empty()), says_so, is_own, members.size()};
-      if (merit <= merit_) continue;
-      merit_ = merit;
-      numbered_ = std::move(members);
+// A lone numbered entry makes a run only if it says that it is a save, and a last save goes with it.
+auto merit_of(const Family& family, const SaveFolder& folder) {
+  const bool is_own = family.companion.empty();
+  const bool is_run = family.saves.size() > 1 || (family.says_so && is_own && !folder.lasts.empty());
+  return std::tuple(is_run, family.says_so, is_own, family.saves.size());
+}
+
+SaveFolder sort_entries(std::vector<Entry> entries, std::string path, FileTypes types) {
+  SaveFolder folder{std::move(path), std::move(entries)};
+  std::map<std::pair<std::string, std::string>, std::vector<Save>> families;  // by start and companion word
+  for (const Entry& entry : folder.entries) {
+    const Save save{entry.name, last_segment(entry.name), false, entry.is_folder};
+    if (!may_be_save(save.name, entry.is_folder, types)) continue;
+    if (means_last(save.name)) {
+      folder.lasts.emplace_back(save).is_last = true;
+    } else if (has_number(save.name, types)) {
+      families[{start_of(save.name), word_among(save.name, companion_words)}].push_back(save);
     }
   }
-
-  [[nodiscard]] bool is_better_than(const Candidates& other) const { return merit_ > other.merit_; }
-
-  void add_numbered(Saves& saves) const {
-    saves.in_order = numbered_;
-    sort_by_number(saves.in_order);
+  for (auto& [key, members] : families) {
+    const std::string& name = members.front().name;
+    const bool says_so = !word_among(name, step_words).empty() || !word_among(name, checkpoint_words).empty();
+    sort_by_number(members);
+    folder.families.push_back({std::move(members), says_so, key.second});
   }
-
-  // After the numbered saves, whichever folder they came from.
-  void add_rest(Saves& saves, const std::string& prefix, bool has_the_run) const {
-    std::ranges::copy(lasts_, std::back_inserter(saves.in_order));
-    for (const std::string& name : names_) {
-      const auto is_among = [&](const std::vector<Save>& some) {
-        return std::ranges::count(some, name, &Save::name) > 0;
-      };
-      if (!is_among(lasts_) && !(has_the_run && is_among(numbered_))) saves.left_out.push_back(prefix + name);
-    }
-  }
-
- private:
-  using Merit = std::tuple<bool, bool, bool, std::size_t>;
-
-  std::vector<std::string> names_;
-  std::vector<Save> numbered_;
-  std::vector<Save> lasts_;
-  Merit merit_ = {};
-};
+  return folder;
+}
 
 }  // namespace
 
-Saves find_saves(const Session& session, const std::string& folder) {
-  const std::vector<Entry> entries = session.list(folder);
-  const auto below = std::ranges::find_if(
-      entries, [](const Entry& entry) { return entry.is_folder && last_segment(entry.name) == subfolder; });
-  const Candidates outer(entries, session.file_types());
-  const Candidates inner(below != entries.end() ? session.list(below->name) : std::vector<Entry>(),
-                         session.file_types());
-  const bool is_inside = inner.is_better_than(outer);
+std::vector<SaveFolder> list_run(const Session& session, const std::string& address) {
+  SaveFolder outer = sort_entries(session.list(address), "", session.file_types());
+  std::vector<SaveFolder> folders;
+  for (const Entry& entry : outer.entries) {
+    if (const std::string name = last_segment(entry.name); entry.is_folder && has_word(subfolders, name))
+      folders.push_back(sort_entries(session.list(entry.name), name + '/', session.file_types()));
+  }
+  folders.insert(folders.begin(), std::move(outer));
+  return folders;
+}
 
-  Saves saves;
-  (is_inside ? inner : outer).add_numbered(saves);
-  inner.add_rest(saves, std::string(subfolder) + '/', is_inside);
-  outer.add_rest(saves, "", !is_inside);
-  if (is_inside) std::erase(saves.left_out, subfolder);
+Saves find_saves(const Session& session, const std::string& address) {
+  const std::vector<SaveFolder> folders = list_run(session, address);
+  const Family* best = nullptr;
+  const SaveFolder* home = nullptr;
+  for (const SaveFolder& folder : folders) {
+    for (const Family& family : folder.families) {
+      if (best != nullptr && merit_of(family, folder) <= merit_of(*best, *home)) continue;
+      best = &family;
+      home = &folder;
+    }
+  }
+  Saves saves{best != nullptr ? best->saves : std::vector<Save>(), {}};
+  for (auto folder = folders.rbegin(); folder != folders.rend(); ++folder) {
+    std::ranges::copy(folder->lasts, std::back_inserter(saves.in_order));
+    for (const Entry& entry : folder->entries) {
+      const std::string path = folder->path + last_segment(entry.name);
+      const bool is_used = std::ranges::count(saves.in_order, entry.name, &Save::address) > 0;
+      if (!is_used && (home == nullptr || home->path != path + '/')) saves.left_out.push_back(path);
+    }
+  }
   std::ranges::sort(saves.left_out, alignment::natural_less);
   return saves;
 }
@@ -176,4 +163,4 @@ Saves order_saves(const std::vector<std::string>& addresses, FileTypes types) {
   return {saves, {}};
 }
 
-}  // namespace lens::drift
+}  // namespace lens

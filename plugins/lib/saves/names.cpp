@@ -1,4 +1,4 @@
-#include "names.hpp"
+#include "lib/saves/names.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -7,9 +7,7 @@
 #include <lens/sdk/tensor.hpp>
 #include <set>
 
-#include "median.hpp"
-
-namespace lens::drift {
+namespace lens {
 namespace {
 
 // A run of letters, in lower case, and the number that follows it.
@@ -100,6 +98,12 @@ std::string printable(std::string_view address) {
   return text;
 }
 
+std::string last_segment(std::string_view address) {
+  std::string path = printable(address);
+  path.erase(path.find_last_not_of('/') + 1);
+  return path.substr(path.rfind('/') + 1);
+}
+
 std::vector<std::string> short_labels(const std::vector<std::string>& names) {
   std::vector<std::string> labels = names;
   for (std::string& label : labels) label.erase(label.find_last_not_of('/') + 1);
@@ -130,4 +134,4 @@ Series step_numbers(const std::vector<std::string>& names) {
   return best;
 }
 
-}  // namespace lens::drift
+}  // namespace lens

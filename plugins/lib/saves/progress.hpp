@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-namespace lens::drift {
+namespace lens {
 
 // "loss", "train_loss", "extra_state.val_loss". Not a best loss so far, or a loss scale.
 bool is_loss_key(std::string_view key);
@@ -16,4 +16,4 @@ std::optional<double> logged_loss(const Facts& metadata);
 // Or the epoch, if no step is recorded.
 std::optional<double> logged_step(const Facts& metadata);
 
-}  // namespace lens::drift
+}  // namespace lens

@@ -1,4 +1,4 @@
-#include "progress.hpp"
+#include "lib/saves/progress.hpp"
 
 #include <charconv>
 #include <cmath>
@@ -8,7 +8,7 @@
 
 #include "lib/dotted/dotted.hpp"
 
-namespace lens::drift {
+namespace lens {
 namespace {
 
 // The best first.
@@ -53,4 +53,4 @@ std::optional<double> logged_step(const Facts& metadata) {
   return step && std::isfinite(*step) && *step >= 0 ? step : std::nullopt;
 }
 
-}  // namespace lens::drift
+}  // namespace lens

@@ -6,7 +6,17 @@
 #include <string_view>
 #include <vector>
 
-namespace lens::drift {
+namespace lens {
+
+using Series = std::vector<std::optional<double>>;
+
+inline std::vector<double> known_of(const Series& series) {
+  std::vector<double> known;
+  for (const std::optional<double>& value : series) {
+    if (value) known.push_back(*value);
+  }
+  return known;
+}
 
 inline constexpr std::string_view step_words = "step steps globalstep iter iters iteration update updates ba";
 inline constexpr std::string_view epoch_words = "epoch ep";
@@ -26,10 +36,13 @@ std::optional<double> loss_in(std::string_view name);
 // Without a URL's credentials and query.
 std::string printable(std::string_view address);
 
+// The last segment of an address, safe to print.
+std::string last_segment(std::string_view address);
+
 // The names without the folders and the file name that all of them share.
 std::vector<std::string> short_labels(const std::vector<std::string>& names);
 
 // The step number of each name that has one, if there is a way to read them in which they never fall.
-std::vector<std::optional<double>> step_numbers(const std::vector<std::string>& names);
+Series step_numbers(const std::vector<std::string>& names);
 
-}  // namespace lens::drift
+}  // namespace lens

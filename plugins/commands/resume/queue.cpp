@@ -1,0 +1,181 @@
+#include "queue.hpp"
+
+#include <fmt/core.h>
+
+#include <deque>
+
+#include <lens/text.hpp>
+
+#include "lib/file_names/file_names.hpp"
+#include "lib/numbering/numbering.hpp"
+#include "lib/saves/names.hpp"
+#include "lib/saves/progress.hpp"
+
+namespace lens::resume {
+namespace {
+
+// Of a save without a number, which may be newer than any other: "best.ckpt", "ckpt.pt", "interrupted/".
+constexpr std::string_view lone_words = "checkpoint ckpt best final interrupted interrupt exception snapshot";
+
+// The last number in a name.
+std::optional<std::uint64_t> number_in(std::string_view name) {
+  const std::size_t end = name.find_last_of("0123456789") + 1;
+  const std::size_t start = end == 0 ? 0 : name.find_last_not_of("0123456789", end - 1) + 1;
+  return numbering::number(name.substr(start, end - start));
+}
+
+std::optional<Pointer> pointer_in(const SaveFolder& folder, const Session& session, const trainers::Table& table) {
+  constexpr std::size_t max_pointer_bytes = 1024;
+  for (const Entry& entry : folder.entries) {
+    const std::string name = last_segment(entry.name);
+    if (entry.is_folder || std::ranges::count(table, name, &trainers::Trainer::pointer) == 0) continue;
+    const std::string text = session.read(entry.name, max_pointer_bytes);
+    // `latest` may as well be a link to the newest file, and so a save.
+    if (text.find('\0') != text.npos) return std::nullopt;
+    return Pointer{folder.path + name, last_segment(trimmed(text))};
+  }
+  return std::nullopt;
+}
+
+// Whether the pointer names a save of this family that is older than `name`.
+bool is_past(const Pointer& pointer, std::string_view name) {
+  const std::string pattern = numbering::without_numbers(pointer.names);
+  if (pattern != "*" && pattern != numbering::without_numbers(name)) return false;
+  return pattern.find('*') == pattern.rfind('*') && number_in(name) > number_in(pointer.names);
+}
+
+// Unless the names say so, a number in a folder's name is more often a date or a model's size.
+bool holds_saves(const Family& family) {
+  const Save& save = family.saves.front();
+  return family.companion.empty() && (family.says_so || !save.is_folder || numbering::number(save.name));
+}
+
+}  // namespace
+
+Queue::Queue(const Session& session, const std::string& run, const trainers::Table& table) : session_(session) {
+  std::vector<SaveFolder> folders;
+  try {
+    folders = list_run(session, run);
+  } catch (const Error& error) {
+    if (error.status() != LENS_UNSUPPORTED) throw;
+    // A file is a run of one save.
+    if (!file_names::is_weights(last_segment(run), session.file_types())) {
+      throw unsupported(fmt::format(
+          "{} is not a folder that can be listed. Name the folder that holds a run's saves, on a disk or in a store.",
+          printable(run)));
+    }
+    lines_.push_back({{{{run, last_segment(run)}}}});
+    return;
+  }
+  for (const SaveFolder& folder : folders) add_folder(folder, table);
+  if (!lines_.empty()) return;
+  const std::vector<Entry>& entries = folders.front().entries;
+  const auto is_part = [&](const Entry& entry) {
+    const std::string name = last_segment(entry.name);
+    return file_names::promises_checkpoint(name, session.file_types()) || name.starts_with("mp_rank_") ||
+           name == "actor";
+  };
+  // A trainer may write each save over the last, into the folder itself.
+  if (std::ranges::any_of(entries, is_part)) lines_.push_back({{{{run, last_segment(run), false, true}}}});
+  refuse_saves_below(entries, run);
+}
+
+void Queue::add_folder(const SaveFolder& folder, const trainers::Table& table) {
+  const std::optional<Pointer> pointer = pointer_in(folder, session_, table);
+  const std::size_t first = lines_.size();
+  for (const Save& save : folder.lasts) lines_.push_back({{{save}}});
+  for (const Family& family : folder.families) {
+    if (holds_saves(family)) add_family(family, folder, pointer);
+  }
+  for (const Entry& entry : folder.entries) {
+    const std::string name = last_segment(entry.name);
+    const auto is_taken = [&](const Line& line) {
+      return std::ranges::any_of(line.saves, [&](const Candidate& other) { return other.save.address == entry.name; });
+    };
+    const bool is_named = pointer && pointer->names == name;
+    const bool is_lone = !word_among(name, lone_words).empty() && !name.starts_with('.') &&
+                         word_among(name, "tmp temp").empty() &&
+                         (entry.is_folder ? name != "checkpoint" : file_names::is_weights(name, session_.file_types()));
+    if ((!is_named && !is_lone) ||
+        std::any_of(lines_.begin() + static_cast<std::ptrdiff_t>(first), lines_.end(), is_taken))
+      continue;
+    if (is_named || !number_in(name))
+      lines_.push_back(
+          {{{.save = {entry.name, name, is_named, entry.is_folder}, .pointer = is_named ? pointer : std::nullopt}}});
+  }
+}
+
+void Queue::add_family(const Family& family, const SaveFolder& folder, const std::optional<Pointer>& pointer) {
+  std::map<std::optional<std::uint64_t>, std::string> optimizers;
+  for (const Family& other : folder.families) {
+    if (!other.companion.starts_with("opt")) continue;
+    for (const Save& save : other.saves) optimizers[number_in(save.name)] = save.address;
+  }
+  Line& line = lines_.emplace_back();
+  for (const Save& save : family.saves) {
+    const bool has_older = !line.saves.empty() && line.saves.back().save.is_folder && save.is_folder;
+    line.saves.push_back({save, has_older ? line.saves.back().save.address : "", optimizers[number_in(save.name)],
+                          pointer, pointer && is_past(*pointer, save.name)});
+  }
+}
+
+// "There is none" would start the run again. But folders below may be those of other runs, so none is chosen.
+void Queue::refuse_saves_below(const std::vector<Entry>& entries, const std::string& run) const {
+  constexpr std::size_t max_listings = 64;
+  constexpr std::size_t max_depth = 3;
+  std::deque<std::pair<std::string, std::size_t>> waiting;
+  const auto wait_for = [&](const std::vector<Entry>& found, std::size_t depth) {
+    for (const Entry& entry : found) {
+      if (entry.is_folder && !last_segment(entry.name).starts_with('.')) waiting.emplace_back(entry.name, depth);
+    }
+  };
+  if (lines_.empty()) wait_for(entries, 1);
+  for (std::size_t listings = 0; !waiting.empty() && listings < max_listings; ++listings, waiting.pop_front()) {
+    const auto& [address, depth] = waiting.front();
+    const std::vector<SaveFolder> folders = list_run(session_, address);
+    for (const SaveFolder& folder : folders) {
+      const auto is_run = [](const Family& family) { return family.says_so && holds_saves(family); };
+      if (folder.lasts.empty() && std::ranges::none_of(folder.families, is_run)) continue;
+      throw unsupported(fmt::format("{} holds no save itself, but {} does. Name the folder of one run.", printable(run),
+                                    printable(address)));
+    }
+    if (depth < max_depth) wait_for(folders.front().entries, depth + 1);
+  }
+}
+
+// Its step. One whose step cannot be read comes first if it may be the newest or is damaged, and otherwise last.
+double Queue::urgency_of(const Candidate& candidate) const {
+  const Save& save = candidate.save;
+  std::optional<double> step;
+  bool is_damaged = true;
+  try {
+    const Input input = session_.open(save.address);
+    input.set_role(LENS_INPUT_DROPPED);
+    step = logged_step(input.facts());
+    is_damaged = input.error_count() > 0;
+    input.conclude();
+  } catch (const Error& error) {
+    // It is met again in its turn.
+    if (error.status() >= LENS_CANCELLED) throw;
+  }
+  // accelerate records 0 in every save.
+  if (!(step > 0.0)) step = number_after(save.name, step_words);
+  const bool is_numbered = number_in(save.name).has_value();
+  if (!step) return save.is_last || (is_damaged && is_numbered) ? INFINITY : is_numbered ? -1 : -2;
+  return *step + (save.is_last ? 0.5 : is_numbered ? 0.25 : 0);
+}
+
+std::optional<Candidate> Queue::next() {
+  std::erase_if(lines_, [](const Line& line) { return line.saves.empty(); });
+  if (lines_.empty()) return std::nullopt;
+  for (Line& line : lines_) {
+    if (!line.urgency && lines_.size() > 1) line.urgency = urgency_of(line.saves.back());
+  }
+  Line& line = *std::ranges::max_element(lines_, {}, &Line::urgency);
+  Candidate newest = std::move(line.saves.back());
+  line.saves.pop_back();
+  line.urgency.reset();
+  return newest;
+}
+
+}  // namespace lens::resume

@@ -1,0 +1,1 @@
+lens_plugin_library(ranks LIBRARIES file_names json_walk fmt::fmt)

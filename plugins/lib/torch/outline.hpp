@@ -1,0 +1,18 @@
+// What a training save holds beside its tensors. See `lens::document_name::state`.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "lib/pickle/node.hpp"
+
+namespace torch {
+
+// The members of the JSON object, without its braces. `prefix` stands for the root.
+// Long logs and tables are left out, and so is whatever lies too deep.
+std::string outline(const pickle::Node& root, std::string_view prefix = {});
+
+// The JSON spelling of text from a pickle. Empty unless it is UTF-8.
+std::string json_text(std::string_view text);
+
+}  // namespace torch
