@@ -70,10 +70,13 @@ void report_differences(Checkpoint& checkpoint, const Outcome& outcome, const Co
   for (const auto& [file, by_tensor] : rivals) {
     Finding finding{.rule = rule_id::state_mismatch, .message = "", .file = std::string(file), .key = "copies"};
     std::set<std::string> others;
+    bool is_outvoted = false;
     for (const auto& [index, files] : by_tensor) {
       finding.tensors.push_back(checkpoint.tensors[index].name);
       others.insert(files.begin(), files.end());
+      is_outvoted = is_outvoted || 2 * files.size() <= checkpoint.tensors[index].copies.size();
     }
+    if (is_outvoted) finding.file = *others.begin();
     const auto short_name = [&](std::string_view name) {
       if (name.starts_with(checkpoint.target)) name.remove_prefix(checkpoint.target.size());
       return std::string(name.substr(name.starts_with('/') ? 1 : 0));

@@ -52,7 +52,7 @@ constexpr std::string_view building_packages =
 constexpr std::string_view settings_modules =
     "transformers.training_args transformers.training_args_seq2seq transformers.trainer_utils "
     "transformers.trainer_pt_utils accelerate.state accelerate.utils.dataclasses deepspeed.runtime.fp16.loss_scaler "
-    "deepspeed.runtime.zero.config";
+    "deepspeed.runtime.zero.config transformers.integrations.deepspeed";
 // How NumPy, torch and Cython name the functions that their pickles call.
 constexpr std::string_view building_prefixes =
     "_rebuild_ _reconstruct _mareconstruct _frombuffer _convert_to_stringdtype scalar __randomstate_ctor "

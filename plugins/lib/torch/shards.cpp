@@ -19,14 +19,17 @@ using pickle::Node;
 
 constexpr std::size_t max_shard_depth = 12;
 
-// Dimensions that were flattened into one are a tuple.
+// Torch has kept it in three ways. Dimensions that were flattened into one are a tuple.
 Shape shape_of_mesh(const Node& mesh) {
   if (const auto ranks = read_view(Call::of(mesh.attribute("mesh")))) return ranks->shape;
-  const Node& sizes = mesh.attribute("_layout").attribute("shape");
-  if (sizes.integer()) return {read_size(sizes)};
+  const Node& layout = mesh.attribute("_layout");
+  const Node& axes = layout.attribute(layout.attribute("axes").is(Kind::none) ? "shape" : "axes");
+  if (axes.integer()) return {read_size(axes)};
   Shape shape;
-  for (const Node* size : sizes.items().first(std::min<std::size_t>(sizes.items().size(), LENS_MAX_RANK)))
-    shape.push_back(size->integer() ? read_size(*size) : element_count(read_shape(*size)));
+  for (const Node* axis : axes.items().first(std::min<std::size_t>(axes.items().size(), LENS_MAX_RANK))) {
+    const Node& size = axis->is(Kind::object) ? axis->attribute("shape") : *axis;
+    shape.push_back(size.integer() ? read_size(size) : element_count(read_shape(size)));
+  }
   return shape;
 }
 
