@@ -285,6 +285,7 @@ void Collector::show_document(const lens_part* part, std::size_t index, lens_doc
 void Collector::join(const lens_joined& declared) {
   throw_if_cancelled();
   std::vector<Slice> slices;
+  slices.reserve(declared.slice_count);
   for (const lens_slice* plain : std::span(declared.slices, declared.slice_count)) {
     const lens_slice slice = widened(plain);
     Part& part = from(slice.part);
@@ -293,8 +294,10 @@ void Collector::join(const lens_joined& declared) {
     part.joined.resize(part.description->content.tensors.size());
     part.joined[slice.tensor] = true;
     // The joined tensor needs them, whether or not the part is adopted.
-    move_all(part.description->readers, description_.readers);
-    move_all(part.description->storages, description_.storages);
+    if (!part.description->readers.empty()) {
+      move_all(part.description->readers, description_.readers);
+      move_all(part.description->storages, description_.storages);
+    }
     slices.push_back({slice, &part.description->content.tensors[slice.tensor], part.name});
   }
   if (declared.name.size == 0) return;

@@ -22,6 +22,7 @@ std::string file_of(const Tensor& tensor) {
 // Returns how many elements the pieces cover.
 std::uint64_t check_boxes(Tensor& tensor) {
   std::vector<Box> boxes;
+  if (tensor.pieces.size() > 1) boxes.reserve(tensor.pieces.size());
   std::uint64_t covered = 0;
   std::erase_if(tensor.pieces,
                 [&](const Piece& piece) { return tensor.element_count == 0 || contains(piece.extent, 0U); });

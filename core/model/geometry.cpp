@@ -114,6 +114,8 @@ bool intersect(const Box& a, const Box& b, Box& common) {
 bool any_overlap(std::vector<Box> boxes) {
   if (boxes.size() < 2) return false;
   if (boxes.front().origin.empty()) return true;
+  const auto runs_into = [](const Box& a, const Box& b) { return a.origin[0] + a.extent[0] > b.origin[0]; };
+  if (std::ranges::adjacent_find(boxes, runs_into) == boxes.end()) return false;
   // A sweep along one axis compares only boxes that share a stretch of it.
   const std::size_t axis = most_divided_axis(boxes);
   std::ranges::sort(boxes, [&](const Box& a, const Box& b) { return a.origin[axis] < b.origin[axis]; });

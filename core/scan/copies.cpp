@@ -1,25 +1,27 @@
 #include "scan/copies.hpp"
 
 #include <bit>
-#include <cmath>
 #include <deque>
 
 namespace lens::core {
 namespace {
 
-// Writers round in different ways, so a copy may lie one step of its dtype away. Returns `count` if all do.
-template <class Widen>
-std::size_t first_unlike(const float* values, const std::uint16_t* copy, std::size_t count, float step,
-                         float least_step, Widen widen) {
-  const auto is_unlike = [&](std::size_t i) {
+// Writers round in different ways, so a copy may be the next value of its dtype on either side. `cut` rounds a
+// magnitude down. Returns `count` if all are alike.
+template <class Cut>
+std::size_t first_unlike(const std::uint32_t* values, const std::uint16_t* copy, std::size_t count, Cut cut) {
+  const auto is_unlike = [&](std::size_t i) -> std::uint32_t {
+    const auto magnitude = static_cast<std::int32_t>(values[i] & 0x7FFFFFFF);
+    const std::int32_t own = copy[i] & 0x7FFF;
+    const std::int32_t step = own - cut(magnitude);
+    const std::uint32_t has_other_sign = (values[i] >> 31) ^ (copy[i] >> 15U);
     // A value that is not finite has its own finding.
-    return (std::abs(values[i]) < INFINITY) &
-           !(std::abs(values[i] - widen(copy[i])) <= std::abs(values[i]) * step + least_step);
+    return (magnitude < 0x7F800000) & ((step < 0) | (step > 1) | (has_other_sign & (own != 0)));
   };
-  unsigned any = 0;
+  std::uint32_t any = 0;
   for (std::size_t i = 0; i < count; ++i) any |= is_unlike(i);
   std::size_t first = any != 0 ? 0 : count;
-  while (first < count && !is_unlike(first)) ++first;
+  while (first < count && is_unlike(first) == 0) ++first;
   return first;
 }
 
@@ -31,14 +33,12 @@ std::size_t first_difference(lens_dtype dtype, const std::byte* values, lens_dty
     return static_cast<std::size_t>(std::mismatch(values, values + count * width, copy).first - values) / width;
   }
   if (dtype != LENS_F32 || (copy_dtype != LENS_BF16 && copy_dtype != LENS_F16)) return 0;
-  const auto* wide = reinterpret_cast<const float*>(values);
+  const auto* wide = reinterpret_cast<const std::uint32_t*>(values);
   const auto* narrow = reinterpret_cast<const std::uint16_t*>(copy);
-  if (copy_dtype == LENS_BF16) {
-    return first_unlike(wide, narrow, count, 0x1p-7F, 0x1p-126F,
-                        [](std::uint32_t bits) { return std::bit_cast<float>(bits << 16); });
-  }
-  return first_unlike(wide, narrow, count, 0x1p-10F, 0x1p-24F, [](std::uint32_t bits) {
-    return std::bit_cast<float>((bits & 0x8000) << 16 | (bits & 0x7FFF) << 13) * 0x1p112F;
+  if (copy_dtype == LENS_BF16) return first_unlike(wide, narrow, count, [](std::int32_t bits) { return bits >> 16; });
+  return first_unlike(wide, narrow, count, [](std::int32_t bits) {
+    constexpr std::int32_t largest = 0x7BFF;
+    return std::min(std::bit_cast<std::int32_t>(std::bit_cast<float>(bits) * 0x1p-112F) >> 13, largest);
   });
 }
 

@@ -9,6 +9,7 @@
 #endif
 
 #include <array>
+#include <bit>
 #include <cstring>
 
 namespace lens::core {
@@ -17,13 +18,22 @@ namespace {
 // Polynomials over GF(2), reflected: the top bit is x^0.
 constexpr std::uint32_t x_to_the_8 = 0x00800000;
 
-std::uint32_t multiply(std::uint32_t a, std::uint32_t b, std::uint32_t modulus) {
+constexpr std::uint32_t multiply(std::uint32_t a, std::uint32_t b, std::uint32_t modulus) {
   std::uint32_t product = 0;
   for (; a != 0; a <<= 1) {
     product ^= b & (0U - (a >> 31));
     b = (b >> 1) ^ (modulus & (0U - (b & 1)));
   }
   return product;
+}
+
+constexpr std::uint32_t crc32_modulus = 0xEDB88320;
+constexpr std::uint32_t crc32c_modulus = 0x82F63B78;
+
+constexpr std::array<std::uint32_t, 64> squares_of_x_to_the_8(std::uint32_t modulus) {
+  std::array<std::uint32_t, 64> powers{x_to_the_8};
+  for (std::size_t i = 1; i < powers.size(); ++i) powers[i] = multiply(powers[i - 1], powers[i - 1], modulus);
+  return powers;
 }
 
 #ifdef __x86_64__
@@ -80,11 +90,10 @@ std::uint32_t crc_extend(std::uint32_t kind, std::uint32_t crc, const std::byte*
 
 // Appending n bytes multiplies the first CRC by x^(8n).
 std::uint32_t crc_join(std::uint32_t kind, std::uint32_t first, std::uint32_t second, std::uint64_t second_length) {
-  const std::uint32_t modulus = kind == LENS_CHECKSUM_CRC32 ? 0xEDB88320 : 0x82F63B78;
-  for (std::uint32_t power = x_to_the_8; second_length != 0; second_length >>= 1) {
-    if ((second_length & 1) != 0) first = multiply(first, power, modulus);
-    power = multiply(power, power, modulus);
-  }
+  const std::uint32_t modulus = kind == LENS_CHECKSUM_CRC32 ? crc32_modulus : crc32c_modulus;
+  static constexpr std::array powers{squares_of_x_to_the_8(crc32_modulus), squares_of_x_to_the_8(crc32c_modulus)};
+  for (; second_length != 0; second_length &= second_length - 1)
+    first = multiply(first, powers[kind == LENS_CHECKSUM_CRC32 ? 0 : 1][std::countr_zero(second_length)], modulus);
   return first ^ second;
 }
 

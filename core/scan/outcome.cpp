@@ -90,6 +90,7 @@ void report_differences(Checkpoint& checkpoint, const Outcome& outcome, const Co
 }  // namespace
 
 void Outcome::add(Outcome more) {
+  if (checksums.empty()) checksums.swap(more.checksums);
   std::ranges::move(more.tensors, std::back_inserter(tensors));
   std::ranges::move(more.failures, std::back_inserter(failures));
   std::ranges::move(more.checksums, std::back_inserter(checksums));

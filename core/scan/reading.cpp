@@ -123,6 +123,7 @@ void Reading::finish(std::size_t tensor, ReadSpace& space) {
 Outcome Reading::conclude() {
   read_ahead_.reset();
   Outcome outcome;
+  outcome.checksums.reserve(storages_.size());
   for (std::size_t i = 0; i < is_read_.size(); ++i) {
     if (is_read_[i]) outcome.tensors.push_back(i);
   }

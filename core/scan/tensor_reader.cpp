@@ -49,6 +49,7 @@ bool is_decoded_piece_by_piece(const Tensor& tensor) {
 TensorReader::TensorReader(const Tensor& tensor, StorageScans& storages)
     : tensor_(tensor), shape_(tensor.unit_shape()), unit_bytes_(tensor.unit_bytes()) {
   if (is_decoded_piece_by_piece(tensor)) band_ = std::make_unique<Band>();
+  views_.reserve(tensor.pieces.size());
   for (const Piece& piece : tensor.pieces) {
     try {
       add_view(piece, storages.at(piece.storage));

@@ -15,11 +15,11 @@
 
 #include <lens/sdk/error.hpp>
 
+#include "support/shape.hpp"
+
 namespace lens::core {
 
 using detail::guarded;
-
-using Shape = std::vector<std::uint64_t>;
 
 // A mistake in the command line or a config. Like anything else that cannot be checked, it is exit 2.
 inline Error usage_error(const std::string& message) { return unsupported(message); }

@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import math
+import re
 
 import torch
 import torch.distributed as dist
@@ -40,16 +42,25 @@ def save_dtensors(state, folder, *mesh_shape, placements=None, name="model_world
     return folder
 
 
-def save_megatron(state, folder, ranks, **more):
+def save_megatron(state, folder, ranks, stages=1, **more):
     def part(name, tensor, rank):
         if "norm" in name:
             return tensor
         return tensor.chunk(ranks, 1 if name.endswith(("linear_proj.weight", "linear_fc2.weight")) else 0)[rank].clone()
 
-    args = argparse.Namespace(tensor_model_parallel_size=ranks, pipeline_model_parallel_size=1, **more.pop("args", {}))
-    for rank in range(ranks):
-        (own := folder / f"mp_rank_{rank:02}").mkdir(parents=True)
-        model = {name: part(name, tensor, rank).contiguous() for name, tensor in state.items()}
+    def place(name):
+        """The stage that holds a weight, and its name there."""
+        if not (layer := re.search(r"layers\.(\d+)", name)):
+            return (0 if "embedding" in name else stages - 1), name
+        stage, number = divmod(int(layer[1]), layers // stages)
+        return stage, name.replace(layer[0], f"layers.{number}")
+
+    layers = len(set(re.findall(r"layers\.\d+", " ".join(state))))
+    sizes = dict(tensor_model_parallel_size=ranks, pipeline_model_parallel_size=stages)
+    args = argparse.Namespace(**sizes, **more.pop("args", {}))
+    for rank, stage in itertools.product(range(ranks), range(stages)):
+        (own := folder / (f"mp_rank_{rank:02}" + f"_{stage:03}" * (stages > 1))).mkdir(parents=True)
+        model = {place(n)[1]: part(n, t, rank).contiguous() for n, t in state.items() if place(n)[0] == stage}
         torch.save({"args": args, "iteration": 10, "model": model} | more, own / "model_optim_rng.pt")
     return folder
 

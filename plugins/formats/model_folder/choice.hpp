@@ -46,6 +46,9 @@ Candidate candidate_of(const std::string& file, lens::FileTypes types);
 // By their priority.
 std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens::FileTypes types);
 
+// Under a name that a loader looks for, or with an index.
+bool has_model_for_a_loader(const std::vector<std::string>& files, lens::FileTypes types);
+
 // Whether transformers or diffusers looks for a model under this name.
 bool has_hub_name(const Candidate& candidate);
 

@@ -34,12 +34,6 @@ bool has_weights_or_index(const Folder& folder, const Names& files) {
   return std::ranges::any_of(files, [&](const std::string& file) { return is_weights_or_index(folder, file); });
 }
 
-// Rank files beside such a model are only for resuming.
-bool has_model_for_a_loader(const Folder& folder) {
-  const std::vector<Copies> all = sort_into_copies(folder.files(), folder.file_types());
-  return !all.empty() && all.front().priority <= Priority::indexed;
-}
-
 Summary summary_of(const ranks::Found& found) {
   return {.model = found.model, .trainer_state = found.state, .rank_files = found.model || found.state};
 }
@@ -85,7 +79,7 @@ class Walk {
       const bool is_model = whole && !is_only_state;
       const ranks::Found joined =
           ranks::add_files(folder, folder.catalog(),
-                           {visit.place.prefix, visit.place.is_side, is_model || has_model_for_a_loader(folder)});
+                           {visit.place.prefix, visit.place.is_side, is_model || has_model_for_a_loader(folder.files(), folder.file_types())});
       summary = add_weights(
           folder, {visit.place, declared.weights_file, is_model || joined.model, is_target, declared.names_a_class});
       summary |= summary_of(joined);

@@ -275,7 +275,9 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
   const auto add_document = [&](const char* name, const std::string& members) {
     if (!members.empty()) catalog.add(lens::Document{name, "", pickle.source.name(), '{' + members + '}'});
   };
-  add_document(lens::document_name::state, torch::outline(pickle.root));
+  const torch::Outline outline = torch::outline(pickle.root);
+  add_document(lens::document_name::state, outline.state);
+  add_document(lens::document_name::sizes, outline.sizes);
   if (std::ranges::count(leaves, torch::Role::local_part, &torch::Leaf::role) > 0)
     add_document(lens::document_name::shards, torch::shards(pickle.root));
   return lost;

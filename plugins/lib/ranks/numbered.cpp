@@ -88,23 +88,42 @@ std::vector<Family> families_in(const lens::Folder& folder, const lens::Catalog&
 struct Shard {
   const RankFile* file;
   const PartTensor* tensor;
-  std::optional<Shape> shape;
-  std::optional<Shape> origin;
-  std::uint64_t ranks;
-  std::optional<std::uint64_t> rank;
+  std::uint64_t ranks = 0;
+  std::optional<std::uint64_t> rank = {};
+  Shape shape = {};
+  std::optional<Shape> origin = {};
 };
 
-std::vector<Shard> shards_of(const RankFile& file) {
-  std::vector<Shard> shards;
-  const Json document = Json::parse(file.document(lens::document_name::shards));
-  for (const Json& entry : document.members()) {
-    if (const PartTensor* tensor = file.find(entry.key())) {
-      shards.push_back({&file, tensor, shape_in(entry["shape"]), shape_in(entry["origin"]),
-                        count_in(entry["ranks"]).value_or(0), count_in(entry["rank"])});
+// There is one for each tensor of each rank, so no tree is built of them.
+class ShardReader final : public json_walk::Visitor {
+ public:
+  explicit ShardReader(const RankFile& file) : file_(file) {
+    shards.reserve(file.tensors.size());
+    (void)json_walk::walk(file.document(lens::document_name::shards), *this);
+    std::erase_if(shards, [](const Shard& shard) { return shard.tensor == nullptr; });
+    for (Shard& shard : shards) {
+      if (shard.ranks == 0) shard.shape.assign(shard.tensor->shape.begin(), shard.tensor->shape.end());
     }
   }
-  return shards;
-}
+
+  std::vector<Shard> shards;
+
+ private:
+  void visit(const json_walk::Value& value) override {
+    if (value.depth == 1) shards.push_back({&file_, file_.find(value.key)});
+    if (value.depth == 2) list_ = value.index;
+    if (value.depth == 2 && list_ == 0) shards.back().ranks = value.natural;
+    if (value.depth == 2 && list_ == 3) shards.back().origin.emplace();
+    if (value.depth != 3) return;
+    Shard& shard = shards.back();
+    if (list_ == 1) shard.rank = value.natural;
+    if (list_ == 2) shard.shape.push_back(value.natural);
+    if (list_ == 3 && shard.origin) shard.origin->push_back(value.natural);
+  }
+
+  const RankFile& file_;
+  std::size_t list_ = 0;
+};
 
 class NumberedSet {
  public:
@@ -121,7 +140,7 @@ class NumberedSet {
   Found add() {
     open({family_.present.begin(), family_.present.end()});
     std::vector<std::vector<Shard>> shards(files_.size());
-    catalog_.for_each(shards.size(), [&](std::size_t i) { shards[i] = shards_of(*files_[i]); });
+    catalog_.for_each(shards.size(), [&](std::size_t i) { shards[i] = std::move(ShardReader(*files_[i]).shards); });
     std::uint64_t mesh = 0;
     for (const std::vector<Shard>& own : shards) {
       for (const Shard& shard : own) mesh = std::max(mesh, shard.ranks);
@@ -198,7 +217,7 @@ class NumberedSet {
 
   // Whether the files say where each part belongs. Ranks beyond a tensor's mesh may hold copies, or other parts.
   static bool is_placed(const std::string& name, const std::vector<const Shard*>& holders) {
-    if (!holders.front()->shape) return name.find("experts.") == name.npos;
+    if (holders.front()->ranks == 0) return name.find("experts.") == name.npos;
     return std::ranges::all_of(holders, [&](const Shard* shard) {
       if (element_count(shard->tensor->shape) == 0) return true;
       return shard->origin && shard->origin->size() == shard->tensor->shape.size() && holders.size() <= shard->ranks;
@@ -207,18 +226,16 @@ class NumberedSet {
 
   void join(const std::string& name, const std::vector<const Shard*>& holders) {
     const Shard& first = *holders.front();
-    const auto shape_of = [](const Shard& shard) {
-      return shard.shape.value_or(Shape(shard.tensor->shape.begin(), shard.tensor->shape.end()));
-    };
-    const Shape shape = shape_of(first);
-    const auto unlike = std::ranges::find_if(
-        holders, [&](const Shard* shard) { return shard->ranks != first.ranks || shard->shape != first.shape; });
+    const Shape& shape = first.shape;
+    const auto unlike = std::ranges::find_if(holders, [&](const Shard* shard) {
+      return shard->ranks != first.ranks || (first.ranks > 0 && shard->shape != shape);
+    });
     if (unlike != holders.end()) {
       set_.report_unlike(*(*unlike)->file, *first.file, name);
       return set_.add_lost(name, shape, *(*unlike)->file);
     }
     const auto fits = [&](const Shard* shard) {
-      return shape_of(*shard) == shape &&
+      return shard->shape == shape &&
              (shard->tensor->shape.size() == shape.size() || element_count(shard->tensor->shape) == 0);
     };
     if (!is_placed(name, holders) || !std::ranges::all_of(holders, fits)) {
@@ -227,6 +244,7 @@ class NumberedSet {
     }
     std::map<Shape, std::uint32_t> copies;  // how many ranks have given the part at each origin
     std::vector<lens::Slice> slices;
+    slices.reserve(holders.size());
     std::uint64_t covered = 0;
     for (const Shard* shard : holders) {
       const std::uint64_t count = element_count(shard->tensor->shape);

@@ -146,7 +146,12 @@ void RankSet::add_all_apart(const RankFile& file, std::string_view root) {
   }
 }
 
-void RankSet::drop(const PartTensor& tensor) { add({"", {}, {{.tensor = tensor}}}); }
+void RankSet::drop(const PartTensor& tensor) {
+  file_by_part_.at(tensor.part)->is_used[tensor.index] = true;
+  dropped_.slices.push_back({.tensor = tensor});
+  constexpr std::size_t batch = 256;
+  if (dropped_.slices.size() == batch) catalog_.add(std::exchange(dropped_, {}));
+}
 
 void RankSet::report_mismatch(const RankFile& file, std::string message) {
   if (!mismatched_.insert(&file).second) return;
@@ -188,6 +193,7 @@ void RankSet::add_progress(const RankFile& file) {
 }
 
 void RankSet::finish(std::string_view why_apart) {
+  catalog_.add(dropped_);
   report_absent();
   if (!apart_.empty()) {
     catalog_.add(lens::Finding{.rule = lens::rule_id::unjoined_tensor,

@@ -97,6 +97,7 @@ class RankSet {
   std::map<const lens_part*, RankFile*> file_by_part_;
   std::set<const RankFile*> mismatched_;
   std::vector<std::string> apart_;
+  lens::Joined dropped_;
 };
 
 }  // namespace ranks

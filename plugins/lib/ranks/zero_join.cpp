@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <lens/vocabulary/metadata.hpp>
+
 #include "lib/dotted/dotted.hpp"
 #include "lib/file_names/file_names.hpp"
 
@@ -44,9 +46,12 @@ class ZeroJoin {
 
   void run() {
     if (model_ == nullptr) return;
+    sizes_ = Json::parse(model_->document(lens::document_name::sizes));
     if (optimizer_ != nullptr || is_stage_3_) read_parameters();
     for (const Json& entry : model_->state.members()) {
       if (const auto alias = after(entry.key(), "shared_params.")) stored_names_[*alias] = entry.text();
+    }
+    for (const Json& entry : sizes_.members()) {
       const auto frozen = after(entry.key(), "frozen_param_shapes.");
       if (const auto shape = frozen ? shape_in(entry) : std::nullopt) frozen_[*frozen] = *shape;
     }
@@ -83,7 +88,7 @@ class ZeroJoin {
   void read_parameters() {
     std::map<std::uint32_t, std::uint64_t> counts;
     Shape paddings;
-    for (const Json& entry : model_->state.members()) {
+    for (const Json& entry : sizes_.members()) {
       const std::string_view path = after(entry.key(), "param_shapes.").value_or("");
       const std::size_t dot = std::min(path.find('.'), path.size());
       const auto group = file_names::parse_number(path.substr(0, dot));
@@ -259,6 +264,7 @@ class ZeroJoin {
   const RankFile* model_ = nullptr;  // the first of each that can be read
   const RankFile* optimizer_ = nullptr;
   bool is_stage_3_;
+  Json sizes_;
   std::vector<Parameter> parameters_;
   std::map<std::string_view, const Parameter*> parameter_by_name_;
   std::map<std::uint32_t, std::uint64_t> group_ends_;

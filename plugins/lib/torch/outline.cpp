@@ -45,25 +45,25 @@ bool holds_settings(const Node& object) {
   return topic_of(object) == Topic::record || object.callable().name() == "PartialState";
 }
 
-class Outline {
+class Outliner {
  public:
-  explicit Outline(std::string_view prefix) : path_(prefix) {}
+  explicit Outliner(std::string_view prefix) : path_(prefix) {}
 
-  std::string of(const Node& root) {
+  Outline of(const Node& root) {
     visit(root, 0);
-    return std::move(json_);
+    return std::move(outline_);
   }
 
  private:
   void visit(const Node& node, std::size_t depth) {
     if (depth == 1) steps_of_key_ = 0;
     if (!spend(1) || depth > max_outline_depth || path_.size() > max_outline_path_bytes) return;
-    if (const std::string scalar = scalar_json(node); !scalar.empty()) return add(scalar);
-    if (is_torch_size(node)) return visit_list(node.arguments()[0].items(), depth);
-    if (node.is(Kind::list) || node.is(Kind::tuple)) return visit_list(node.items(), depth);
+    if (const std::string scalar = scalar_json(node); !scalar.empty()) return add(scalar, outline_.state);
+    if (is_torch_size(node)) return visit_list(node.arguments()[0].items(), depth, outline_.sizes);
+    if (node.is(Kind::list) || node.is(Kind::tuple)) return visit_list(node.items(), depth, outline_.state);
     const Node& dict = holds_settings(node) ? node.state() : node;
     const Node::Items entries = dict.entries();
-    if (entries.empty()) return dict.is(Kind::dict) ? add("{}") : void();
+    if (entries.empty()) return dict.is(Kind::dict) ? add("{}", outline_.state) : void();
     // DeepSpeed keeps the shape of every parameter.
     if (entries.size() > 2 * max_members && depth > 0 && !is_torch_size(*entries[1])) return;
     for (std::size_t i = 0; i < entries.size(); i += 2) {
@@ -74,7 +74,7 @@ class Outline {
     }
   }
 
-  void visit_list(Node::Items items, std::size_t depth) {
+  void visit_list(Node::Items items, std::size_t depth, std::string& json) {
     if (!items.empty() && scalar_json(*items.front()).empty()) {
       for (std::size_t i = 0; i < items.size() && items.size() <= max_members && spend(0); ++i) {
         const Segment segment(path_, std::to_string(i));
@@ -90,22 +90,22 @@ class Outline {
       if (list.size() > max_outline_bytes) return;
       list.append(list.empty() ? "" : ",").append(scalar.empty() ? "null" : scalar);
     }
-    add('[' + list + ']');
+    add('[' + list + ']', json);
   }
 
   bool spend(std::size_t steps) {
     steps_ += steps;
     steps_of_key_ += steps;
-    return steps_ <= max_outline_steps && steps_of_key_ <= max_steps_per_key && json_.size() <= max_outline_bytes;
+    return steps_ <= max_outline_steps && steps_of_key_ <= max_steps_per_key && outline_.state.size() + outline_.sizes.size() <= max_outline_bytes;
   }
 
-  void add(std::string_view value) {
+  void add(std::string_view value, std::string& json) const {
     if (const std::string key = path_.empty() ? "" : json_text(path_); !key.empty())
-      json_.append(json_.empty() ? "" : ",").append(key).append(":").append(value);
+      json.append(json.empty() ? "" : ",").append(key).append(":").append(value);
   }
 
   std::string path_;
-  std::string json_;
+  Outline outline_;
   std::size_t steps_ = 0;
   std::size_t steps_of_key_ = 0;
 };
@@ -118,6 +118,6 @@ std::string json_text(std::string_view text) {
   return is_ascii || !json_walk::check(json) ? json : std::string();
 }
 
-std::string outline(const Node& root, std::string_view prefix) { return Outline(prefix).of(root); }
+Outline outline(const Node& root, std::string_view prefix) { return Outliner(prefix).of(root); }
 
 }  // namespace torch

@@ -1,7 +1,5 @@
 #include "lib/torch/shards.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
@@ -92,7 +90,7 @@ class Shards {
     // Beside a model's parameters lie its buffers. A loss or a random generator is each rank's own.
     for (const std::string& name : has_shards ? plain : std::vector<std::string>()) {
       const Topic topic = topic_of(name);
-      if (topic == Topic::unknown || topic == Topic::optimizer) add(name, "");
+      if (topic == Topic::unknown || topic == Topic::optimizer) add(name, 0, {}, {}, std::nullopt);
     }
   }
 
@@ -115,34 +113,46 @@ class Shards {
 
   void add_dtensor(const Shape& whole, const Node& state) {
     const Node& spec = state.find("_spec");
-    const Shape mesh = shape_of_mesh(spec.attribute("mesh"));
-    const Node& coordinates = spec.attribute("mesh").attribute("_coordinate_on_dim");
-    const Shape position = coordinates.is(Kind::none) ? Shape() : read_shape(coordinates);
-    const auto local = read_view(Call::of(state.find("_local_tensor")));
-    std::string members = fmt::format(R"("shape":[{}],"ranks":{})", fmt::join(whole, ","), element_count(mesh));
-    if (position.size() == 1) members += fmt::format(R"(,"rank":{})", position.front());
-    if (const auto origin = local ? origin_of(whole, local->shape, mesh, position, spec.attribute("placements").items())
-                                  : std::nullopt) {
-      members += fmt::format(R"(,"origin":[{}])", fmt::join(*origin, ","));
+    if (const Node& mesh = spec.attribute("mesh"); &mesh != mesh_) {
+      const Node& coordinates = mesh.attribute("_coordinate_on_dim");
+      mesh_ = nullptr;
+      mesh_shape_ = shape_of_mesh(mesh);
+      position_ = coordinates.is(Kind::none) ? Shape() : read_shape(coordinates);
+      mesh_ = &mesh;
     }
-    add(path_, members);
+    const auto local = read_view(Call::of(state.find("_local_tensor")));
+    const auto origin =
+        local ? origin_of(whole, local->shape, mesh_shape_, position_, spec.attribute("placements").items())
+              : std::nullopt;
+    add(path_, element_count(mesh_shape_), position_.size() == 1 ? position_ : Shape(), whole, origin);
   }
 
   // Several shards on one rank have no name in common, so they stay apart.
   void add_sharded_tensor(const Node& state) {
     if (state[0].items().size() != 1) return;
-    add(path_,
-        fmt::format(R"("shape":[{}],"ranks":{},"rank":{},"origin":[{}])",
-                    fmt::join(read_shape(state[1].attribute("size")), ","),
-                    read_size(state[2].attribute("local_world_size")), read_size(state[2].attribute("local_rank")),
-                    fmt::join(read_shape(state[0][0].attribute("metadata").attribute("shard_offsets")), ",")));
+    add(path_, read_size(state[2].attribute("local_world_size")), {read_size(state[2].attribute("local_rank"))},
+        read_shape(state[1].attribute("size")),
+        read_shape(state[0][0].attribute("metadata").attribute("shard_offsets")));
   }
 
-  void add(const std::string& name, std::string_view members) {
-    if (const std::string key = json_text(names_.spend(name)); !key.empty())
-      json_.append(json_.empty() ? "" : ",").append(key).append(":{").append(members).append("}");
+  void add(const std::string& name, std::uint64_t ranks, const Shape& rank, const Shape& whole,
+           const std::optional<Shape>& origin) {
+    const std::string key = json_text(names_.spend(name));
+    if (key.empty()) return;
+    json_.append(json_.empty() ? "" : ",").append(key).append(":[").append(std::to_string(ranks));
+    for (const Shape* list : {&rank, &whole, origin ? &*origin : nullptr}) {
+      if (list == nullptr) break;
+      json_ += ",[";
+      for (const std::uint64_t number : *list)
+        json_.append(json_.ends_with('[') ? "" : ",").append(std::to_string(number));
+      json_ += ']';
+    }
+    json_ += ']';
   }
 
+  const Node* mesh_ = nullptr;  // of the last DTensor, with the next two
+  Shape mesh_shape_;
+  Shape position_;
   std::string path_;
   std::string json_;
   NameBudget names_;

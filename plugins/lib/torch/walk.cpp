@@ -182,8 +182,13 @@ class Walker {
       return postpone(state, Role::bookkeeping);
     }
     if (class_name == "DTensor") {
-      visit_local_part((state.is(Kind::tuple) ? state[1] : state).find("_local_tensor"));
-      postpone(state, Role::bookkeeping);
+      const Node& slots = state.is(Kind::tuple) ? state[1] : state;
+      visit_local_part(slots.find("_local_tensor"));
+      // Of torch's own attributes, only the mesh has another tensor, and all of a model's DTensors share it.
+      const bool is_usual = slots.entries().size() == 4 && !is_searched(state[0]) && is_searched(slots.find("_spec"));
+      const Node& rest = is_usual ? slots.find("_spec").attribute("mesh") : state;
+      if (marks_[rest.id()] == Mark::unseen && std::exchange(last_postponed_, &rest) != &rest)
+        postpone(rest, Role::bookkeeping);
     } else {
       visit_state(state);
     }
@@ -343,6 +348,7 @@ class Walker {
   Values values_;
   std::vector<Leaf> leaves_;
   std::deque<Leaf> postponed_;
+  const Node* last_postponed_ = nullptr;
   Role role_ = Role::tensor;
   Topic owner_ = Topic::unknown;  // of the objects that are open
   bool new_only_ = false;

@@ -72,8 +72,11 @@ void read_rows(const ConfigNode& rows, Table& table) {
 }
 
 bool matches(std::string_view glob, std::string_view text, char separator) {
-  // A folder may hold very many files, and the start of a glob rules out most of them.
-  if (!text.starts_with(glob.substr(0, glob.find_first_of("*?[#\\")))) return false;
+  // A folder may hold very many files, and the ends of a glob rule out most of them.
+  const std::string_view start = glob.substr(0, glob.find_first_of("*?[#\\"));
+  if (!text.starts_with(start)) return false;
+  if (start == glob) return text == glob || text[glob.size()] == separator;
+  if (text.find(glob.substr(glob.find_last_of("*?]#\\") + 1)) == text.npos) return false;
   std::string pattern;
   for (const char letter : glob) letter == '#' ? pattern += "+([0-9])" : pattern += letter;
   const std::string name(text);

@@ -40,8 +40,10 @@ inline constexpr const char* gguf = "gguf";
 // What a training save holds beside its tensors, in one flat object: {"param_groups.0.lr": 0.001, "last_epoch": 30}.
 // A key is a path, as a tensor's name is. A number that is not finite is "nan", "inf" or "-inf".
 inline constexpr const char* state = "state";
-// Where one rank's tensors lie in the whole ones: {NAME: {"shape": [...], "origin": [...], "ranks": 4, "rank": 1}}.
-// Without "origin", the file does not say. Without "shape", every rank holds the same.
+// The same for the shapes that it holds: {"param_shapes.0.fc.weight": [8, 4]}.
+inline constexpr const char* sizes = "sizes";
+// Where one rank's tensors lie in the whole ones: {NAME: [ranks, [rank], [whole shape], [origin]]}. The rank and
+// the origin are left out where the file does not say them. With 0 ranks, every rank holds the same.
 inline constexpr const char* shards = "shards";
 // What an analyzer has made of a save: {"trainer": "Lightning", "step": 30, "updates": 30, "has_state": true}.
 inline constexpr const char* training = "training";
