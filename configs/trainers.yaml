@@ -39,8 +39,9 @@ trainers:
   - name: Lightning
     signs: "*:pytorch-lightning_version"
     state:
-      - part: ["*:optimizer_states", "*:optimizer_0"]
-      - part: "*:lr_schedulers"
+      - part: ["*:optimizer_states.#", "*:optimizer_0"]
+      # These two files belong to a folder, which has the optimizer elsewhere.
+      - {part: "*:lr_schedulers", unless: ["meta.pt:epoch", "*:ds_version"]}
     step: "*:global_step"
     updates: "*:loops.fit_loop.epoch_loop.automatic_optimization.optim_progress.optimizer.step.total.completed"
     checks: parameters

@@ -30,7 +30,9 @@ def model(dtype: torch.dtype, width: int, layers: int) -> dict[str, torch.Tensor
             f"{layer}mlp.linear_fc1.weight": (4 * width, width),
             f"{layer}mlp.linear_fc2.weight": (width, 4 * width),
         }
-    return OrderedDict((name, (torch.randn(shape) * 0.02 + ("norm" in name)).to(dtype)) for name, shape in shapes.items())
+    return OrderedDict(
+        (name, (torch.randn(shape) * 0.02 + ("norm" in name)).to(dtype)) for name, shape in shapes.items()
+    )
 
 
 def compare(label: str, weights: int, count: int, single: Path, ranks: Path) -> bool:
@@ -39,7 +41,16 @@ def compare(label: str, weights: int, count: int, single: Path, ranks: Path) -> 
     assert all(run.code == 0 for pair in runs for run in pair), runs[0][1].stdout
     one, many = (statistics.median(pair[side].seconds for pair in runs) for side in (0, 1))
     mib = max(pair[1].mib for pair in runs)
-    print_row(label, weights, count, f"{single.stat().st_size / 1e9:.2f}", f"{one:.3f}", f"{many:.3f}", f"{many / one:.2f}", math.ceil(mib))
+    print_row(
+        label,
+        weights,
+        count,
+        f"{single.stat().st_size / 1e9:.2f}",
+        f"{one:.3f}",
+        f"{many:.3f}",
+        f"{many / one:.2f}",
+        math.ceil(mib),
+    )
     shutil.rmtree(ranks)
     return many / one <= MOST_RATIO and mib <= MOST_MIB
 

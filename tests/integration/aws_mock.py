@@ -172,9 +172,9 @@ class World(ThreadingHTTPServer):
         base |= {"AWS_ENDPOINT_URL": self.url, "AWS_EC2_METADATA_DISABLED": "true"}
         return base | {"AWS_EC2_METADATA_SERVICE_ENDPOINT": self.url} | env
 
-    def lens(self, address=ADDRESS, *options, **env):
-        command = [shutil.which(LENS), "analyze", address, *options, "--json", "-"]
-        done = subprocess.run(command, env=self.environment(**env), capture_output=True, text=True, timeout=60)
+    def lens(self, address=ADDRESS, *options, command="analyze", **env):
+        words = [shutil.which(LENS), command, address, *options, "--json", "-"]
+        done = subprocess.run(words, env=self.environment(**env), capture_output=True, text=True, timeout=60)
         for secret in ("s3cr3t", "Signature="):
             assert secret not in done.stdout + done.stderr
         return Run(done.returncode, json.loads(done.stdout or "null"), done.stdout, done.stderr)

@@ -51,7 +51,7 @@ def trainer(folder, tell, resume=None):
     class Watch(hf.TrainerCallback):
         def on_step_begin(self, args, state, control, optimizer, lr_scheduler, **_):
             tell(fingerprint(state.global_step, optimizer, lr_scheduler))
-            if resume:
+            if resume or state.global_step == STEPS:
                 os._exit(0)
 
     settings = dict(max_steps=STEPS + 1, save_steps=INTERVAL, save_total_limit=2, report_to=[], disable_tqdm=True)
@@ -69,7 +69,7 @@ def with_lightning(folder, tell, resume=None):
 
         def on_train_batch_start(self, *_):
             tell(fingerprint(self.global_step, self.trainer.optimizers[0], self.lr_schedulers()))
-            if resume:
+            if resume or self.global_step == STEPS:
                 os._exit(0)
 
         def training_step(self, batch):

@@ -104,8 +104,8 @@ class Fit {
     if (strays.empty()) return false;
     const bool is_resized = !has_stacks && idle.size() <= strays.size() &&
                             std::ranges::all_of(strays, [&](const auto& entry) { return gap(entry) == 1; });
-    const bool is_another =
-        optimizers_.size() == 1 && 2 * tensor_count(strays) > tensor_count(moments) && 2 * idle.size() >= strays.size();
+    const bool is_another = optimizers_.size() == 1 && 2 * tensor_count(strays) > tensor_count(moments) &&
+                            (idle.size() > 1 || strays.size() <= 2);
     if (!is_resized && !is_another) return false;
     const Shape& example = strays.rbegin()->first;
     const auto& [shape, weights] = *nearest(example);

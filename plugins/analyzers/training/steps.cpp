@@ -38,8 +38,7 @@ struct Counters {
 
   [[nodiscard]] std::optional<Number> updates() const {
     const auto most = std::ranges::max_element(steps, {}, [](const auto& entry) { return entry.second; });
-    if (most != steps.end()) return Number{most->second, most->first};
-    return is_adam && is_empty ? std::optional(Number{0, optimizer_path}) : std::nullopt;
+    return most != steps.end() ? std::optional(Number{most->second, most->first}) : std::nullopt;
   }
 
   // A scaler skips a step each time that it halves its scale: on the way down from 2^16, and after each doubling.
@@ -104,6 +103,7 @@ class StepCheck {
     if (!recorded.empty()) check_name(recorded.front());
     // Several optimizers share the steps among them, or each take all.
     if (counters_.optimizers.size() > 1) return progress;
+    if (!updates && counters_.is_adam && counters_.is_empty && progress.step > counters_.skippable(0)) report_empty();
     const std::vector<Number> exact = save_.numbers(trainer_.updates);
     if (!exact.empty() && exact.front().value > 0) {
       check_exactly(exact.front(), updates);
@@ -117,6 +117,14 @@ class StepCheck {
   void report_mismatch(const std::string& path, std::string message) {
     checkpoint_.add(Finding{
         .rule = rule_id::state_mismatch, .message = std::move(message), .file = save_.file_of(path), .key = "step"});
+  }
+
+  void report_empty() {
+    checkpoint_.add(
+        Finding{.rule = rule_id::missing_state,
+                .message = "the optimizer has its settings, but no state for any parameter, so it would begin anew",
+                .file = save_.file_of(counters_.optimizer_path),
+                .key = "empty"});
   }
 
   void report_restart(const Number& counted, double step) {

@@ -60,8 +60,7 @@ Trainer read_row(const ConfigNode& row) {
 }  // namespace
 
 std::string Place::text() const {
-  if (!key.empty()) return "'" + key.substr(key.starts_with('*') ? 1 : 0) + "'";
-  std::string name = file;
+  std::string name = key.empty() ? file : "'" + key.substr(key.starts_with('*') ? 1 : 0) + "'";
   std::ranges::replace(name, '#', '0');
   return name;
 }
