@@ -146,9 +146,9 @@ rules:
       The weight has a zero in its shape, or is a meta tensor. DeepSpeed ZeRO-3 and FSDP leave such placeholders when a
       model is saved without first gathering its weights from all ranks.
     false_alarms: >
-      A model_states file of a ZeRO-3 run that is named alone: name its folder. An empty tensor
+      A model_states file of a ZeRO-3 run that is named alone. An empty tensor
       for a parameter that the layer does not have, such as a bias, is a buffer and is not judged.
-    advice: Gather the full state dict before saving. For ZeRO-3, convert the checkpoint with zero_to_fp32.py.
+    advice: Gather the full state dict before saving. For ZeRO-3, check the folder that holds all ranks' files.
     match:
       - bucket: [kernel, bias, norm_scale, norm_shift, embedding, adapter]
       - {bucket: other, name: ["**weight", "**bias"]}

@@ -19,6 +19,7 @@ import gguf_files
 import h5py
 import joblib
 import numpy as np
+import rank_files
 import safetensors.torch
 import tensorstore
 import torch
@@ -270,6 +271,44 @@ def folder_seeds():
     seed("folder", "pipeline", pipeline | {"unet/diffusion_pytorch_model.safetensors": weights("conv_in.weight")})
 
 
+def ranks_seeds():
+    def seed_pickles(folder):
+        """A mutation of a member keeps its CRC-32 right."""
+        files = {}
+        for name, content in files_in(folder).items():
+            if zipfile.is_zipfile(folder / name):
+                with zipfile.ZipFile(folder / name) as archive:
+                    kept = [member for member in archive.namelist() if "/data" in member]
+                    files |= {f"{name}!a/{member.partition('/')[2]}": archive.read(member) for member in kept}
+            else:
+                files[name] = content
+        seed("ranks", folder.name, files)
+
+    def weights(**shapes):
+        return {f"{name.replace('__', '.')}.weight": torch.randn(shape) / 9 for name, shape in shapes.items()}
+
+    state = weights(layers__0__mlp__linear_fc1=(8, 2), layers__1__mlp__linear_fc2=(2, 4), layers__1__norm=(2,))
+    for stage in (2, 3):
+        rank_files.save_zero(state, folder := Path(f"zero{stage}"), stage, 2)
+        seed_pickles(folder)
+    seed_pickles(rank_files.save_dtensors(state | {"ids": torch.arange(3)}, Path("dtensors"), 3))
+    seed_pickles(rank_files.save_megatron(state, Path("megatron"), 2, 2))
+    llama = weights(layers__0__attention__wq=(4, 4), layers__0__attention__wk=(2, 4), tok_embeddings=(4, 4), norm=(4,))
+    seed_pickles(rank_files.save_meta(llama, Path("meta"), 2, {"n_heads": 2, "n_kv_heads": 1}))
+    (folder := Path("trainer")).mkdir()
+    model = torch.nn.Linear(2, 3)
+    optimizer = torch.optim.Adam(model.parameters())
+    scheduler = torch.optim.lr_scheduler.LinearLR(optimizer)
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+    scheduler.step()
+    for name, part in {"pytorch_model.bin": model, "optimizer.pt": optimizer, "scheduler.pt": scheduler}.items():
+        torch.save(part.state_dict(), folder / name)
+    torch.save({"cpu": torch.ones(4, dtype=torch.uint8)}, folder / "rng_state_0.pth")
+    (folder / "trainer_state.json").write_text('{"global_step": 1}')
+    seed_pickles(folder)
+
+
 def quantization_seeds():
     for folder in sorted((FIXTURES / "quantized_integer").iterdir()):
         if folder.is_dir() and not folder.name.startswith("_"):
@@ -312,7 +351,8 @@ def manifest_seeds():
 if __name__ == "__main__":
     torch.manual_seed(0)
     makers = [safetensors_seeds, pth_seeds, dcp_seeds, numpy_seeds, joblib_seeds, gguf_seeds, orbax_seeds, hdf5_seeds]
-    for make in [*makers, pickled_value_seeds, folder_seeds, quantization_seeds, config_seeds, manifest_seeds]:
+    makers += [pickled_value_seeds, folder_seeds, ranks_seeds, quantization_seeds, config_seeds, manifest_seeds]
+    for make in makers:
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(scratch)
             make()

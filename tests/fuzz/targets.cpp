@@ -10,7 +10,7 @@ namespace lens::fuzz {
 
 std::span<const FuzzTarget> all_targets() {
   // The host recognises a format by its content, so the targets of formats differ in their corpus alone.
-  static constexpr std::array<FuzzTarget, 15> targets{{{"safetensors", fuzz_checkpoint},
+  static constexpr std::array<FuzzTarget, 16> targets{{{"safetensors", fuzz_checkpoint},
                                                        {"pth", fuzz_checkpoint},
                                                        {"dcp", fuzz_checkpoint},
                                                        {"numpy", fuzz_checkpoint},
@@ -19,6 +19,7 @@ std::span<const FuzzTarget> all_targets() {
                                                        {"orbax", fuzz_checkpoint},
                                                        {"hdf5", fuzz_hdf5},
                                                        {"folder", fuzz_checkpoint},
+{"ranks", fuzz_checkpoint},
                                                        {"quantization", fuzz_checkpoint},
                                                        {"config", fuzz_config},
                                                        {"manifest", fuzz_manifest},

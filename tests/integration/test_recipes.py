@@ -1,6 +1,6 @@
 """Runs the README and the recipes as they are written.
 
-A shell line must exit with 0, or as its comment says: `# exit 1`. A YAML block is saved under the name that the
+A shell line must exit with 0, or as its comment says: `# exit 1`. A YAML or bash block is saved under the name that the
 sentence before it gives. A console block's output must be what lens prints, up to its `...`.
 """
 
@@ -42,8 +42,8 @@ def test_a_page_runs_as_written(page, tmp_path):
     assert 0 < len(blocks) == page.read_text().count("```") / 2
     (tmp_path / "variables").touch()
     for sentence, language, block in blocks:
-        if language == "yaml":
-            (tmp_path / re.search(r"`(\S+\.yaml)`", sentence)[1]).write_text(block)
+        if language in ("yaml", "bash"):
+            (tmp_path / re.search(r"`(\S+\.(yaml|sbatch))`", sentence)[1]).write_text(block)
         elif language == "console":
             command, shown = block.removeprefix("$ ").removesuffix("...\n").split("\n", 1)
             assert run("bash", "-c", command).stdout.startswith(shown)

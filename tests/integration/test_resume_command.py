@@ -179,6 +179,22 @@ def test_a_remote_run_is_read_only_as_far_back_as_it_must(tmp_path):
     assert not [path for path in aws.paths if "checkpoint-2" in path]
 
 
+def test_the_recipes_slurm_script(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/recipes/training.md").read_text()
+    script = 'srun() { echo "$@"; }\n' + page.split("```bash\n")[1].split("```")[0]
+    env = os.environ | {"PATH": f"{Path(shutil.which(LENS)).absolute().parent}:{os.environ['PATH']}"}
+
+    def job():
+        done = subprocess.run(["bash", "-c", script], cwd=tmp_path, env=env, capture_output=True, text=True)
+        return done.returncode, done.stdout.split()[4:]
+
+    assert job() == (0, [])
+    cut(write(tmp_path / "runs/llama/checkpoint-2/state.pt", 2))
+    assert job() == (1, [])
+    write(tmp_path / "runs/llama/checkpoint-1/state.pt", 1)
+    assert job() == (0, ["--resume_from_checkpoint", "runs/llama/checkpoint-1"])
+
+
 def test_python(tmp_path, monkeypatch):
     monkeypatch.setenv("LENS_EXECUTABLE", shutil.which(LENS))
     assert ckpt_lens.resume(tmp_path).data["resume"]["checkpoint"] is None and not ckpt_lens.resume(tmp_path).passed
