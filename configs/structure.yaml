@@ -141,7 +141,7 @@ rules:
     advice: Merge the files with the trainer's own converter, and check the result.
 
   empty-tensor:
-    summary: A weight has no values.
+    summary: A weight, or its optimizer state, has no values.
     explanation: >
       The weight has a zero in its shape, or is a meta tensor. DeepSpeed ZeRO-3 and FSDP leave such placeholders when a
       model is saved without first gathering its weights from all ranks.
@@ -152,7 +152,11 @@ rules:
     match:
       - bucket: [kernel, bias, norm_scale, norm_shift, embedding, adapter]
       - {bucket: other, name: ["**weight", "**bias"]}
-    when: numel == 0 || is_placeholder
+      - bucket: optimizer
+    params: {may_be_empty: 0}
+    overrides:
+      - {match: {bucket: optimizer}, params: {may_be_empty: 1}}
+    when: (numel == 0 && !may_be_empty) || (is_placeholder && (numel > 0 || !may_be_empty))
     message: saved as a placeholder, without any values
     group: true
 

@@ -75,8 +75,8 @@ Tensor joined_tensor(std::string name, Shape shape, std::span<const Slice> slice
   tensor.shape = std::move(shape);
   for (const Slice& slice : slices) {
     const Tensor& source = *slice.source;
-    // A copy that cannot be decoded must not pass for checked. One that is lost has a finding.
-    if (source.state == TensorState::stored || (!is_value(slice) && source.state != TensorState::undecodable)) continue;
+    // A copy that has no data, or cannot be decoded, must not pass for checked. One that is lost has a finding.
+    if (source.state == TensorState::stored || (!is_value(slice) && source.state == TensorState::lost)) continue;
     tensor.state = source.state;
     tensor.note = source.state == TensorState::lost ? std::string(slice.file) : source.note;
     tensor.pieces.clear();

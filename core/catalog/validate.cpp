@@ -73,12 +73,15 @@ void check_tensor(Tensor& tensor, FindingGroups& findings) {
   }
 }
 
-// A copy that has lost a piece has a finding of its own, and the values are still there.
-void check_copies(Tensor& tensor) {
+// Where a file is lost, a copy may lack a piece. That has a finding, and the values are still there.
+void check_copies(Tensor& tensor, bool has_losses) {
   std::vector<Copy> whole;
   for (const Copy& copy : tensor.copies) {
     Tensor stored = tensor.stored_in(copy);
-    if (check_boxes(stored) < tensor.element_count) continue;
+    if (check_boxes(stored) < tensor.element_count) {
+      if (has_losses) continue;
+      throw damaged("one of its copies lacks a piece");
+    }
     check_layouts(stored);
     if (stored.pieces != tensor.pieces) whole.push_back({copy.dtype, std::move(stored.pieces)});
   }
@@ -86,12 +89,16 @@ void check_copies(Tensor& tensor) {
 }
 
 void check_tensors(Checkpoint& checkpoint) {
+  const auto is_loss = [](const Finding& finding) {
+    return finding.rule != rule_id::unknown_call && !finding.file.empty();
+  };
+  const bool has_losses = std::ranges::any_of(checkpoint.findings, is_loss);
   FindingGroups findings(checkpoint.findings);
   for (Tensor& tensor : checkpoint.tensors) {
     try {
       tensor.element_count = element_count(tensor.shape);
       if (tensor.state == TensorState::stored) check_tensor(tensor, findings);
-      if (tensor.state == TensorState::stored) check_copies(tensor);
+      if (tensor.state == TensorState::stored) check_copies(tensor, has_losses);
     } catch (const Error& error) {
       if (tensor.state == TensorState::stored) record_unreadable(checkpoint, tensor, error, nullptr, findings);
     }
@@ -176,6 +183,11 @@ void find_aliases(std::vector<Tensor>& tensors) {
   for (std::size_t i = 1, first = 0; i < order.size(); ++i) {
     if (view_of(order[i]) == view_of(order[first])) {
       tensors[order[i]].alias_of = order[first];
+      // Only the first is read, and the two need not be tied on every rank.
+      std::vector<Copy>& copies = tensors[order[first]].copies;
+      for (const Copy& copy : tensors[order[i]].copies) {
+        if (!contains(copies, copy.pieces, &Copy::pieces)) copies.push_back(copy);
+      }
     } else {
       first = i;
     }

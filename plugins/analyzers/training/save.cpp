@@ -26,6 +26,12 @@ std::string_view last_segment(std::string_view path) { return path.substr(path.r
 
 }  // namespace
 
+const Json& State::operator[](const std::string& key) const {
+  static const Json absent;
+  const auto found = values.find(key);
+  return found != values.end() ? *found->second : absent;
+}
+
 std::string Save::name() const {
   return std::string(last_segment(bare(folder_.empty() ? contents_->checkpoint.name() : folder_)));
 }
@@ -102,7 +108,10 @@ Contents::Contents(const Checkpoint& scanned, const trainers::Table& table)
       states.push_back({path_of(document.file), document.file, Json::parse(document.json)});
   }
   find_saves(table);
-  for (const State& state : states) owner_of(state.path).states.push_back(&state);
+  for (State& state : states) {
+    for (const Json& entry : state.json.members()) state.values[entry.key()] = &entry;
+    owner_of(state.path).states.push_back(&state);
+  }
   for (const Member& tensor : members) {
     if (tensor.bucket() != bucket::optimizer || tensor.element_count() != 1 || leaf_of(tensor.name()) != "step")
       continue;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <unordered_map>
 
 #include <lens/sdk/analyzer.hpp>
 
@@ -21,6 +22,10 @@ struct State {
   std::string path;  // of its file, from the checkpoint's folder
   std::string_view file;
   Json json;
+  std::unordered_map<std::string_view, const Json*> values = {};
+
+  // Absent if it has no such key.
+  const Json& operator[](const std::string& key) const;
 };
 
 struct Number {

@@ -57,7 +57,7 @@ struct Counters {
     const std::string_view key = entry.key();
     const std::string_view leaf = leaf_of(key);
     const auto sibling = [&](std::string_view name) -> const Json& {
-      return state.json[std::string(prefix_of(key)).append(name)];
+      return state[std::string(prefix_of(key)).append(name)];
     };
     const auto identity = [&](std::string_view path) {
       return fmt::format("{}:{}", is_rank_file(state.path) ? numbering::without_numbers(state.path) : state.path, path);
@@ -65,7 +65,7 @@ struct Counters {
     if (const std::size_t at = key.find(groups_key); at != key.npos) {
       if (optimizers.insert(identity(key.substr(0, at))).second) {
         optimizer_path = state.path;
-        is_empty = static_cast<bool>(state.json[std::string(key.substr(0, at)).append("state")]);
+        is_empty = static_cast<bool>(state[std::string(key.substr(0, at)).append("state")]);
       }
       is_adam = is_adam || leaf == "betas";
       if (key.substr(at + groups_key.size()) == "0.lr") rate = entry.number();

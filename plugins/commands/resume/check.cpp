@@ -41,7 +41,8 @@ std::map<std::string, std::vector<std::string>> state_files(const Session& sessi
   std::map<std::string, std::vector<std::string>> files;
   for (const Entry& entry : session.list(folder)) {
     const std::string name = last_segment(entry.name);
-    if (file_names::is_trainer_state(name)) files[numbering::without_numbers(name)].push_back(name);
+    if (file_names::is_trainer_state(name) && (entry.is_folder || file_names::is_weights(name, session.file_types())))
+      files[numbering::without_numbers(name)].push_back(name);
   }
   return files;
 }
@@ -75,7 +76,9 @@ class Check {
       return look();
     } catch (const Error& error) {
       if (error.status() >= LENS_CANCELLED) throw;
-      if (error.status() == LENS_NOT_FOUND) return rejected("it holds no weights");
+      // A link to a numbered save may only be out of reach. One such as last.ckpt is left when its save is deleted.
+      if (error.status() == LENS_NOT_FOUND && !is_opened_ && (candidate_.save.is_folder || candidate_.save.is_last))
+        return rejected("it holds no weights");
       session_.add_failure(error);
       verdict_.kind = Verdict::Kind::unchecked;
       return verdict_;
@@ -86,6 +89,7 @@ class Check {
   Verdict look() {
     const bool reads_weights = !session_.flags().flag("headers-only");
     Look look(session_, candidate_.save.address, false);
+    is_opened_ = true;
     take_progress(look);
     if (!look.faults.empty()) return rejected(look);
     // A part that could not be read may be the optimizer.
@@ -148,6 +152,7 @@ class Check {
   const Candidate& candidate_;
   const trainers::Table& table_;
   Verdict verdict_;
+  bool is_opened_ = false;
 };
 
 }  // namespace

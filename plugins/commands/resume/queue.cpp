@@ -17,6 +17,8 @@ namespace {
 // Of a save without a number, which may be newer than any other: "best.ckpt", "ckpt.pt", "interrupted/".
 constexpr std::string_view lone_words = "checkpoint ckpt best final interrupted interrupt exception snapshot";
 
+constexpr std::string_view state_words = "optim optimizer opt scheduler rng random rank tmp temp";
+
 // The last number in a name.
 std::optional<std::uint64_t> number_in(std::string_view name) {
   const std::size_t end = name.find_last_of("0123456789") + 1;
@@ -47,7 +49,11 @@ bool is_past(const Pointer& pointer, std::string_view name) {
 // Unless the names say so, a number in a folder's name is more often a date or a model's size.
 bool holds_saves(const Family& family) {
   const Save& save = family.saves.front();
-  return family.companion.empty() && (family.says_so || !save.is_folder || numbering::number(save.name));
+  if (family.companion.empty()) return family.says_so || !save.is_folder || numbering::number(save.name);
+  // "run1_step_10" and "step_20_eval_loss_0.3.pt" are saves, and "eval_step_10" is none.
+  const std::string_view start = std::string_view(save.name).substr(0, save.name.find_first_of("0123456789-_=."));
+  return family.says_so && word_among(save.name, state_words).empty() &&
+         word_among(start, "eval evals sample samples log logs ema").empty();
 }
 
 }  // namespace

@@ -156,7 +156,7 @@ class Inspector {
       if (!object_.is_repeat) {
         result_.scalars = progress_in(object_.name, root);
         if (!torch::find_tensors(document, root).empty()) return true;
-        result_.outline = torch::outline(root, object_.name).state;
+        result_.outline = torch::outline(document, root, object_.name).state;
       }
     } catch (const lens::Error&) {
       check_imports(document, source);

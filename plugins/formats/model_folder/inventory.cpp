@@ -24,6 +24,7 @@ struct Visit {
   std::size_t depth = 0;
   bool is_declared = false;  // or named like a folder of settings
   bool has_model_above = false;
+  bool is_tag_of_model = false;  // DeepSpeed's subfolder, beside weights for a loader
 };
 
 bool is_weights_or_index(const Folder& folder, const std::string& file) {
@@ -76,15 +77,15 @@ class Walk {
     if (is_pipeline) {
       summary.model = true;
     } else {
-      const bool is_model = whole && !is_only_state;
+      const bool is_model = (whole && !is_only_state) || visit.is_tag_of_model;
       const ranks::Found joined =
           ranks::add_files(folder, folder.catalog(),
-                           {visit.place.prefix, visit.place.is_side, is_model || has_model_for_a_loader(folder.files(), folder.file_types())});
+                           {visit.place.prefix, visit.place.is_side,
+                            is_model || has_model_for_a_loader(folder.files(), folder.file_types())});
       summary = add_weights(
           folder, {visit.place, declared.weights_file, is_model || joined.model, is_target, declared.names_a_class});
       summary |= summary_of(joined);
-      summary |= summary_of(
-          ranks::add_tag(folder, folder.catalog(), {visit.place.prefix, visit.place.is_side, summary.model}));
+      summary |= add_tag(folder, visit, summary.model);
       add_odd_names(folder, visit.place);
       summary.trainer_state |= is_only_state;
       check_adapter(folder, summary);
@@ -114,6 +115,14 @@ class Walk {
             visit.depth + 1,
             is_declared,
             visit.has_model_above || has_model};
+  }
+
+  // Its tensors are the folder's own, so they get no prefix.
+  Summary add_tag(const Folder& folder, const Visit& visit, bool has_model) {
+    const std::string tag = ranks::find_tag(folder, folder.catalog());
+    if (tag.empty() || !visited_.insert(folder.path_of(tag)).second) return {};
+    Folder inside = folder.below(tag);
+    return add(inside, {visit.place, visit.depth + 1, false, visit.has_model_above || has_model, has_model});
   }
 
   // transformers loads an adapter wherever it finds its config.
@@ -263,7 +272,7 @@ class Walk {
   }
 
   std::size_t folders_ = 0;
-  std::set<std::string> visited_;  // components
+  std::set<std::string> visited_;  // components and tags
   Names saves_;
 };
 

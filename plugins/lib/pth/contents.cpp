@@ -275,7 +275,7 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
   const auto add_document = [&](const char* name, const std::string& members) {
     if (!members.empty()) catalog.add(lens::Document{name, "", pickle.source.name(), '{' + members + '}'});
   };
-  const torch::Outline outline = torch::outline(pickle.root);
+  const torch::Outline outline = torch::outline(pickle.document, pickle.root);
   add_document(lens::document_name::state, outline.state);
   add_document(lens::document_name::sizes, outline.sizes);
   if (std::ranges::count(leaves, torch::Role::local_part, &torch::Leaf::role) > 0)

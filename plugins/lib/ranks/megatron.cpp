@@ -30,6 +30,8 @@ struct Grid {
   std::uint64_t stages;
   std::uint64_t expert_shares;
 
+  Grid(std::uint64_t tensor, std::uint64_t pipeline, std::uint64_t expert)
+      : slices(tensor), stages(pipeline), expert_shares(expert) {}
   explicit Grid(const Json& state)
       : slices(size_of(state["args.tensor_model_parallel_size"])),
         stages(size_of(state["args.pipeline_model_parallel_size"])),
@@ -113,8 +115,9 @@ class MegatronJoin {
 
   void run() {
     // With virtual stages, the layers go round all stages once for each.
-    for (std::uint64_t round = 0; add_round(round == 0 ? "model." : fmt::format("model{}.", round - 1)) || round == 0;)
-      ++round;
+    constexpr int max_rounds = 128;
+    add_round("model.");
+    for (int round = 0; round < max_rounds && add_round(fmt::format("model{}.", round));) ++round;
     for (const std::string& name : order_)
       join_cut(set_, name, weights_[name].holders, grid_.slices, weights_[name].cut);
   }
@@ -203,8 +206,7 @@ class MegatronSave {
     const auto first = std::ranges::find_if(by_folder_, [](const auto& entry) {
       return static_cast<bool>(entry.second->state["args.tensor_model_parallel_size"]);
     });
-    const std::string obstacle =
-        first != by_folder_.end() ? join(*first->second) : "the files have no `args` to say how it was cut";
+    const std::string obstacle = first != by_folder_.end() ? join(*first->second) : miss_gaps();
     if (!obstacle.empty()) add_apart();
     add_optimizer(first != by_folder_.end() && first->second->state["args.use_distributed_optimizer"].is_true() &&
                   first->second->state["opt_param_scheduler.num_steps"]);
@@ -223,7 +225,7 @@ class MegatronSave {
   // Returns why not, or nothing.
   std::string join(const RankFile& first) {
     const Grid grid(first.state);
-    check_rank_count(grid.count());
+    check_rank_count(grid.count(), present_.size());
     // Not every rank of such a run writes a file.
     if (count_in(first.state["args.expert_tensor_parallel_size"]).value_or(grid.slices) != grid.slices &&
         first.state["args.num_experts"].is_true()) {
@@ -246,10 +248,28 @@ class MegatronSave {
     }
     for (RankFile* file : set_.open(files_in(absent, megatron_file))) by_folder_[file->label] = file;
     if (is_mixed) return "the files are of different world sizes";
+    if (set_.is_mostly_absent()) return mostly_absent;
     std::vector<RankFile*> files;
     for (std::uint64_t i = 0; i < grid.count(); ++i) files.push_back(by_folder_.at(grid.folder(i)));
     MegatronJoin(set_, grid, files).run();
     return {};
+  }
+
+  // Without `args`, only the numbers of the folders say which there must be.
+  std::string miss_gaps() {
+    Shape sizes(3, 1);
+    for (const std::string& name : present_) {
+      const Shape position = position_of(name).value_or(Shape());
+      for (std::size_t i = 0; i < position.size(); ++i) sizes[i] = std::max(sizes[i], position[i] + 1);
+    }
+    const Grid grid(sizes[0], sizes[1], sizes[2]);
+    check_rank_count(grid.count(), present_.size());
+    std::vector<std::string> absent;
+    for (std::uint64_t i = 0; i < grid.count(); ++i) {
+      if (!by_folder_.contains(grid.folder(i))) absent.push_back(grid.folder(i));
+    }
+    if (absent.size() + present_.size() == grid.count()) set_.open(files_in(absent, megatron_file));
+    return "the files have no `args` to say how it was cut";
   }
 
   void add_apart() {

@@ -76,7 +76,7 @@ Found add_meta(const lens::Folder& folder, lens::Catalog& catalog, const Place& 
   // Nothing records the number of files, but one rank's share of the heads shows it.
   const std::uint64_t ranks = std::max(present.back() + 1, sizes.ranks);
   if (ranks == 1) return {};
-  check_rank_count(ranks);
+  check_rank_count(ranks, present.size());
   std::vector<RankFile> rest;
   for (std::uint64_t rank = 0; rank < ranks; ++rank) {
     if (rank != present.front()) rest.push_back(file_of(rank));
@@ -90,7 +90,7 @@ Found add_meta(const lens::Folder& folder, lens::Catalog& catalog, const Place& 
                                     first->path, sizes.ranks));
   }
   std::set<std::string_view> seen;
-  for (const RankFile* file : has_too_many ? std::vector<RankFile*>() : files) {
+  for (const RankFile* file : has_too_many || set.is_mostly_absent() ? std::vector<RankFile*>() : files) {
     for (const PartTensor& tensor : file->tensors) {
       const auto cut = seen.insert(tensor.name).second ? llama_cut(tensor, sizes, ranks) : std::nullopt;
       if (!cut) continue;

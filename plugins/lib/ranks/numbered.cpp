@@ -92,6 +92,7 @@ struct Shard {
   std::optional<std::uint64_t> rank = {};
   Shape shape = {};
   std::optional<Shape> origin = {};
+  bool may_be_on_some = false;
 };
 
 // There is one for each tensor of each rank, so no tree is built of them.
@@ -114,6 +115,7 @@ class ShardReader final : public json_walk::Visitor {
     if (value.depth == 2) list_ = value.index;
     if (value.depth == 2 && list_ == 0) shards.back().ranks = value.natural;
     if (value.depth == 2 && list_ == 3) shards.back().origin.emplace();
+    if (value.depth == 2 && list_ == 4) shards.back().may_be_on_some = true;
     if (value.depth != 3) return;
     Shard& shard = shards.back();
     if (list_ == 1) shard.rank = value.natural;
@@ -148,7 +150,7 @@ class NumberedSet {
     const std::uint64_t named = family_.world_size();
     if (named == 0 && mesh == 0 && (family_.present.size() < 2 || !family_.present.contains(0))) return {};
     world_size_ = named > 0 ? named : std::max(mesh, *family_.present.rbegin() + 1);
-    check_rank_count(world_size_);
+    check_rank_count(world_size_, family_.present.size());
     auto rank = family_.present.begin();
     for (std::size_t i = 0; i < shards.size(); ++i) check_position(*files_[i], *rank++, shards[i]);
     Shape absent;
@@ -156,6 +158,7 @@ class NumberedSet {
       if (!family_.present.contains(other)) absent.push_back(other);
     }
     open(absent);
+    if (const auto gone = std::ranges::find_if(files_, &RankFile::is_gone); gone != files_.end()) gone_ = *gone;
     join_all(shards);
     set_.finish();
     return {set_.is_model(), !set_.is_model()};
@@ -210,9 +213,7 @@ class NumberedSet {
   // Where there are DTensors, a plain tensor that is left is a rank's own state.
   void add_weights_apart(const RankFile& file, bool is_all_plain) {
     if (is_all_plain) return set_.add_all_apart(file);
-    for (const Shard* shard : apart_) {
-      if (shard->file == &file) set_.add_apart(file, *shard->tensor, shard->tensor->name);
-    }
+    for (const PartTensor* tensor : apart_[&file]) set_.add_apart(file, *tensor, tensor->name);
   }
 
   // Whether the files say where each part belongs. Ranks beyond a tensor's mesh may hold copies, or other parts.
@@ -239,7 +240,7 @@ class NumberedSet {
              (shard->tensor->shape.size() == shape.size() || element_count(shard->tensor->shape) == 0);
     };
     if (!is_placed(name, holders) || !std::ranges::all_of(holders, fits)) {
-      apart_.insert(apart_.end(), holders.begin(), holders.end());
+      for (const Shard* shard : holders) apart_[shard->file].push_back(shard->tensor);
       return;
     }
     std::map<Shape, std::uint32_t> copies;  // how many ranks have given the part at each origin
@@ -258,9 +259,15 @@ class NumberedSet {
       if (shard->origin && count > 0) slice.to = *shard->origin;
       if (copy == 0) covered += count;
     }
-    const auto gone = std::ranges::find_if(files_, &RankFile::is_gone);
-    if (slices.empty() || (covered < element_count(shape) && gone != files_.end()))
-      return set_.add_lost(name, shape, gone != files_.end() ? **gone : *first.file);
+    const RankFile* lacking = gone_;
+    if (lacking == nullptr && holders.size() < first.ranks && !first.may_be_on_some) {
+      const auto without = std::ranges::find(files_, nullptr, [&](const RankFile* file) { return file->find(name); });
+      lacking = without != files_.end() ? *without : first.file;
+      set_.report_mismatch(
+          *lacking, fmt::format("{} lacks '{}', which is spread over {} ranks", lacking->path, name, first.ranks));
+    }
+    if (slices.empty() || (covered < element_count(shape) && lacking != nullptr))
+      return set_.add_lost(name, shape, lacking != nullptr ? *lacking : *first.file);
     set_.add_weight(name, shape, std::move(slices));
   }
 
@@ -269,7 +276,8 @@ class NumberedSet {
   bool is_optimizer_;
   RankSet set_;
   std::vector<RankFile*> files_;
-  std::vector<const Shard*> apart_;
+  const RankFile* gone_ = nullptr;  // the first that is
+  std::map<const RankFile*, std::vector<const PartTensor*>> apart_;
   std::uint64_t world_size_ = 0;
 };
 
@@ -285,7 +293,14 @@ std::uint64_t declared_world_size(const lens::Folder& folder) {
 Found add_numbered(const lens::Folder& folder, lens::Catalog& catalog, const Place& place) {
   const std::vector<Family> families = families_in(folder, catalog);
   if (families.empty()) return {};
-  std::uint64_t world_size = declared_world_size(folder);
+  constexpr std::size_t max_families = 64;
+  if (families.size() > max_families) {
+    throw lens::unsupported(
+        fmt::format("{} has more than {} sets of rank files, which is the limit. Give each save a folder.",
+                    folder.name(), max_families));
+  }
+  const std::uint64_t declared = declared_world_size(folder);
+  std::uint64_t world_size = declared;
   Found found;
   bool has_optimizer = false;
   for (const Family& family : families) {
@@ -296,6 +311,10 @@ Found add_numbered(const lens::Folder& folder, lens::Catalog& catalog, const Pla
         return other.world_size() == world_size && other.stem() == family.stem();
       };
       if (std::ranges::any_of(families, is_current)) {
+        if (declared == 0) {
+          throw lens::unsupported(fmt::format("{} holds the saves of runs on {} and on {} ranks. Give each a folder.",
+                                              folder.name(), world_size, own));
+        }
         for (const std::uint64_t rank : family.present)
           catalog.add_file(folder.path_of(family.file(rank)), LENS_FILE_ALTERNATIVE, "a save of another world size");
         continue;

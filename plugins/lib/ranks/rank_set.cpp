@@ -9,10 +9,11 @@
 
 namespace ranks {
 
-void check_rank_count(std::uint64_t count) {
-  if (count > max_ranks)
-    throw lens::unsupported(
-        fmt::format("its rank files are numbered past the limit of {}", lens::with_commas(max_ranks)));
+void check_rank_count(std::uint64_t count, std::uint64_t present) {
+  if (count <= max_ranks && count <= present + max_absent_ranks) return;
+  throw lens::unsupported(fmt::format("its files say that it has {} ranks. The limit is {}, of which {} may be absent",
+                                      lens::with_commas(count), lens::with_commas(max_ranks),
+                                      lens::with_commas(max_absent_ranks)));
 }
 
 std::optional<Shape> numbers_in(std::string_view name, std::string_view pattern) {
@@ -79,32 +80,33 @@ RankSet::RankSet(const lens::Folder& folder, lens::Catalog& catalog, Place place
 
 std::vector<RankFile*> RankSet::open(std::vector<RankFile> files) {
   std::vector<std::string> paths;
-  std::vector<RankFile*> opened;
+  std::vector<RankFile*> all;
+  std::vector<RankFile*> listed;
   for (RankFile& file : files) {
-    paths.push_back(folder_.path_of(file.path));
-    opened.push_back(&files_.emplace_back(std::move(file)));
+    file.name = folder_.name_of(file.path);
+    all.push_back(&files_.emplace_back(std::move(file)));
+    const std::string& path = all.back()->path;
+    if (!folder_.lists(path.substr(0, path.find('/')))) continue;
+    paths.push_back(folder_.path_of(path));
+    listed.push_back(all.back());
   }
   const std::vector<lens::Part> parts = catalog_.open_parts(paths);
   catalog_.for_each(parts.size(), [&](std::size_t i) {
-    RankFile& file = *opened[i];
-    file.name = parts[i].name();
     if (!parts[i].exists()) return;
+    RankFile& file = *listed[i];
     file.part = parts[i];
     file.tensors = parts[i].tensors();
     file.is_used.resize(file.tensors.size());
     for (const PartTensor& tensor : file.tensors) file.positions.emplace(tensor.name, tensor.index);
     file.state = Json::parse(file.document(lens::document_name::state));
   });
-  for (std::size_t i = 0; i < parts.size(); ++i) file_by_part_[parts[i].get()] = opened[i];
-  return opened;
+  for (std::size_t i = 0; i < parts.size(); ++i) file_by_part_[parts[i].get()] = listed[i];
+  return all;
 }
 
-void RankSet::add_beside(const std::vector<std::string>& files) {
-  for (const std::string& file : files) {
-    const lens::Part part = catalog_.open_parts({folder_.path_of(file)}).front();
-    catalog_.mark_side(part);
-    catalog_.adopt(part, place_.prefix + file.substr(0, file.rfind('.') + 1));
-  }
+bool RankSet::is_mostly_absent() const {
+  constexpr std::ptrdiff_t few = 64;
+  return std::ranges::count_if(files_, &RankFile::is_gone) > std::max(few, std::ssize(files_) / 2);
 }
 
 void RankSet::set_stem(std::string_view stem) {
@@ -126,6 +128,8 @@ void RankSet::add_moment(std::string name, Shape shape, std::vector<lens::Slice>
 }
 
 void RankSet::add_lost(const std::string& name, const Shape& shape, const RankFile& file, bool is_moment) {
+  if (file.part && !file.part->is_damaged())
+    report_mismatch(file, fmt::format("{} lacks its part of '{}'", file.path, name));
   catalog_.add(lens::TensorSpec{.name = (is_moment ? place_.prefix + "optimizer." : weights_prefix_) + name,
                                 .shape = shape,
                                 .state = LENS_TENSOR_LOST,

@@ -19,8 +19,10 @@ using lens::Shape;
 
 inline constexpr std::uint64_t max_ranks = 100'000;
 
-// LENS_UNSUPPORTED if there are more than that.
-void check_rank_count(std::uint64_t count);
+inline constexpr std::uint64_t max_absent_ranks = 16'384;
+
+// LENS_UNSUPPORTED past either limit.
+void check_rank_count(std::uint64_t count, std::uint64_t present);
 
 // The numbers in `name`, if it is `pattern` with digits for each '#'.
 std::optional<Shape> numbers_in(std::string_view name, std::string_view pattern);
@@ -32,6 +34,8 @@ std::optional<Shape> shape_in(const Json& list);
 
 // Each rank keeps a running statistic of its own batches, unless the trainer pools them.
 bool is_each_ranks_own(std::string_view name);
+
+inline constexpr const char* mostly_absent = "most of the ranks are absent";
 
 struct RankFile {
   std::string path;   // from the folder
@@ -60,8 +64,8 @@ class RankSet {
 
   // They stay where they are, and those that are absent are reported by `finish`.
   std::vector<RankFile*> open(std::vector<RankFile> files);
-  // Reads files of no set, each under its own name.
-  void add_beside(const std::vector<std::string>& files);
+  // Then next to nothing could be joined, and trying would cost more than the files' size.
+  [[nodiscard]] bool is_mostly_absent() const;
 
   // Where the weights go. Beside a model, that is under `stem`.
   void set_stem(std::string_view stem);

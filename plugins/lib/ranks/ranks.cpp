@@ -30,7 +30,7 @@ Found add_files(const lens::Folder& folder, lens::Catalog& catalog, const Place&
   return found;
 }
 
-Found add_tag(const lens::Folder& folder, lens::Catalog& catalog, const Place& place) {
+std::string find_tag(const lens::Folder& folder, lens::Catalog& catalog) {
   std::string tag = named_tag(folder);
   const auto holds_ranks = [&](const std::string& name) {
     return folder.has_folder(name) && has_zero_files(folder.below(name));
@@ -52,17 +52,7 @@ Found add_tag(const lens::Folder& folder, lens::Catalog& catalog, const Place& p
     }
   }
   if (folder.has_file(pointer_file)) catalog.add_file(folder.path_of(pointer_file), LENS_FILE_PART);
-  const lens::Folder inside = folder.below(tag);
-  const Found found = add_zero(inside, catalog, place);
-  // Whatever else a trainer keeps there is read as in any subfolder.
-  const auto is_read = [&](const std::string& file) { return catalog.is_in_inventory(inside.path_of(file)); };
-  std::vector<std::string> rest;
-  for (const std::string& file : inside.files()) {
-    if (!is_read(file) && file_names::is_weights(file, folder.file_types())) rest.push_back(file);
-  }
-  RankSet(inside, catalog, place).add_beside(rest);
-  catalog.add_file(folder.path_of(tag), LENS_FILE_PART);
-  return found;
+  return tag;
 }
 
 }  // namespace ranks

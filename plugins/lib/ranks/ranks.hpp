@@ -27,7 +27,7 @@ struct Found {
 // Those in the folder itself, and Megatron's in its subfolders. They are in the inventory afterwards.
 Found add_files(const lens::Folder& folder, lens::Catalog& catalog, const Place& place);
 
-// Those in the subfolder from which DeepSpeed would resume, given this folder.
-Found add_tag(const lens::Folder& folder, lens::Catalog& catalog, const Place& place);
+// The subfolder from which DeepSpeed would resume, given this folder. Empty if there is none.
+std::string find_tag(const lens::Folder& folder, lens::Catalog& catalog);
 
 }  // namespace ranks

@@ -100,7 +100,7 @@ class ZeroSave {
     if (world_size_ == 0 && needs_optimizer) world_size_ = world_size_of(*optimizers_.front());
     const std::uint64_t ranks = std::max(world_size_, names_.ranks);
     names_.slices = std::max(names_.slices, count_in(state["mp_world_size"]).value_or(1));
-    check_rank_count(lens::checked_multiply(ranks, names_.slices));
+    check_rank_count(lens::checked_multiply(ranks, names_.slices), folder_.files().size());
     models_.front()->label = names_.label(0, 0);
     if (needs_optimizer) optimizers_.front()->label = names_.label(0, 0);
     std::vector<RankFile> rest;
@@ -150,6 +150,7 @@ class ZeroSave {
                                        lens::counted(world_size_, "rank")));
     }
     if (is_mixed_) return "the files are of different world sizes";
+    if (set_.is_mostly_absent()) return mostly_absent;
     if (!names_.others.empty()) return "the run has pipeline stages or experts";
     if (names_.slices > 1) return "the files do not say how model parallelism cut it";
     if (has_subgroups_of_ranks()) return "MiCS cut it among some of the ranks";

@@ -13,6 +13,10 @@ namespace {
 constexpr std::string_view module_root = "module.";
 constexpr std::string_view fragments_root = "frozen_param_fragments.";
 
+// Every rank has these for its whole share, if any has. Other state need not be cut as the weights are.
+constexpr std::string_view moment_slots = "exp_avg exp_avg_sq max_exp_avg_sq momentum_buffer square_avg sum";
+constexpr std::size_t max_padded_groups = 1024;
+
 std::uint64_t divided_up(std::uint64_t count, std::uint64_t by) { return lens::checked_add(count, by - 1) / by; }
 
 struct Parameter {
@@ -94,7 +98,7 @@ class ZeroJoin {
       const auto group = file_names::parse_number(path.substr(0, dot));
       const auto shape = shape_in(entry);
       if (!group || !shape || dot == path.size()) continue;
-      if (counts[*group] == 0 && optimizer_ != nullptr) {
+      if (counts[*group] == 0 && optimizer_ != nullptr && counts.size() <= max_padded_groups) {
         const std::string key = fmt::format("optimizer_state_dict.param_alignment_paddings.{}", *group);
         paddings = shape_in(optimizer_->state[key]).value_or(Shape());
       }
@@ -105,8 +109,17 @@ class ZeroJoin {
           end, is_stage_3_ ? divided_up(element_count(*shape), optimizers_.size())
                            : lens::checked_add(element_count(*shape), place < paddings.size() ? paddings[place] : 0));
     }
-    for (const Parameter& parameter : parameters_) parameter_by_name_[parameter.name] = &parameter;
+    for (const Parameter& parameter : parameters_) {
+      parameter_by_name_[parameter.name] = &parameter;
+      parameters_by_group_[parameter.group].push_back(&parameter);
+    }
     for (const auto& [group, end] : group_ends_) check_lengths(group, end);
+    if (group_ends_.empty()) return;
+    const Vectors& surplus = masters_of(group_ends_.rbegin()->first + 1);
+    for (std::size_t rank = 0; rank < surplus.size(); ++rank) {
+      if (surplus[rank] != nullptr && element_count(surplus[rank]->shape) > 0)
+        set_.report_unlike(*optimizers_[rank], *model_, "param_shapes");
+    }
   }
 
   // Each rank's share of a group. Below stage 3, that is padded to a multiple of 2, and the padding need not be saved.
@@ -180,12 +193,16 @@ class ZeroJoin {
     const std::string stored(tie != stored_names_.end() ? tie->second : name);
     const auto parameter = parameter_by_name_.find(stored);
     const auto frozen = frozen_.find(stored);
-    const Vectors fragments = vectors_named(models_, std::string(fragments_root) + stored);
+    Vectors fragments = vectors_named(models_, std::string(fragments_root) + stored);
     if (parameter == parameter_by_name_.end() && (!is_stage_3_ || frozen == frozen_.end()))
       return add_as_stored(name, vectors_named(models_, in_module), fragments.front());
 
     const Shape& shape = parameter != parameter_by_name_.end() ? parameter->second->shape : frozen->second;
     const std::uint64_t count = element_count(shape);
+    for (const PartTensor*& fragment : fragments) {
+      if (fragment != nullptr && element_count(fragment->shape) != divided_up(count, models_.size()))
+        fragment = nullptr;
+    }
     Gathered gathered = parameter != parameter_by_name_.end()
                             ? gather(*parameter->second, masters_of(parameter->second->group))
                             : gather(models_, fragments, count, 0, divided_up(count, models_.size()));
@@ -198,6 +215,8 @@ class ZeroJoin {
         return add_as_stored(name, {narrow}, nullptr);
       } else if (std::ranges::equal(narrow->shape, shape)) {
         gathered.slices.push_back(whole(*narrow, 1));
+      } else {
+        set_.report_mismatch(*model_, fmt::format("'{}' has another shape in the module than in param_shapes", name));
       }
     }
     add(name, shape, std::move(gathered), false);
@@ -218,26 +237,32 @@ class ZeroJoin {
     set_.add_weight(name, {shape.begin(), shape.end()}, std::move(slices));
   }
 
-  // The optimizer sees each group as one parameter. Whatever is not cut as that is, stays each rank's own.
+  // The optimizer sees each group as one parameter.
   void add_moments() {
-    for (const PartTensor& tensor : optimizer_->tensors) {
-      const std::string_view slot = lens::leaf_of(tensor.name);
-      const std::string_view owner = lens::prefix_of(tensor.name);
-      auto numbers = numbers_in(owner, is_stage_3_ ? "optimizer_state_dict.optimizer_state_dict.state.#."
-                                                   : "optimizer_state_dict.base_optimizer_state.state.#.");
-      if (!numbers) numbers = numbers_in(owner, "optimizer_state_dict.base_optimizer_state.#.");  // an elastic save
-      const auto group = static_cast<std::uint32_t>(numbers ? numbers->front() : 0);
-      if (!numbers || !group_ends_.contains(group)) continue;
-      const Vectors vectors = vectors_named(optimizers_, std::string(tensor.name));
-      if (slot == "step" && tensor.shape.empty()) {
-        add_step(group, vectors);
-      } else if (is_cut_as_masters(group, vectors)) {
-        for (const Parameter& parameter : parameters_) {
-          if (parameter.group == group)
-            add(fmt::format("state.{}.{}", parameter.name, slot), parameter.shape, gather(parameter, vectors), true);
-        }
+    std::set<std::string_view> seen;
+    for (const RankFile* file : optimizers_) {
+      for (const PartTensor& tensor : file->tensors) {
+        if (seen.insert(tensor.name).second) add_slot(tensor);
       }
     }
+  }
+
+  void add_slot(const PartTensor& tensor) {
+    const std::string_view slot = lens::leaf_of(tensor.name);
+    const std::string_view owner = lens::prefix_of(tensor.name);
+    auto numbers = numbers_in(owner, is_stage_3_ ? "optimizer_state_dict.optimizer_state_dict.state.#."
+                                                 : "optimizer_state_dict.base_optimizer_state.state.#.");
+    if (!numbers) numbers = numbers_in(owner, "optimizer_state_dict.base_optimizer_state.#.");  // an elastic save
+    const auto group = static_cast<std::uint32_t>(numbers ? numbers->front() : 0);
+    const bool is_step = slot == "step" && tensor.shape.empty();
+    if (!numbers || !group_ends_.contains(group) || (!is_step && !lens::has_word(moment_slots, slot))) return;
+    Vectors vectors = vectors_named(optimizers_, std::string(tensor.name));
+    if (is_step) return add_step(group, vectors);
+    for (std::size_t rank = 0; rank < vectors.size(); ++rank) {
+      if (vectors[rank] != nullptr && !fits(group, rank, *vectors[rank])) vectors[rank] = nullptr;
+    }
+    for (const Parameter* parameter : parameters_by_group_[group])
+      add(fmt::format("state.{}.{}", parameter->name, slot), parameter->shape, gather(*parameter, vectors), true);
   }
 
   void add_step(std::uint32_t group, const Vectors& steps) {
@@ -249,15 +274,6 @@ class ZeroJoin {
     set_.add_moment(fmt::format("param_groups.{}.step", group), {}, std::move(slices));
   }
 
-  bool is_cut_as_masters(std::uint32_t group, const Vectors& vectors) {
-    for (std::size_t rank = 0; rank < vectors.size(); ++rank) {
-      const RankFile& file = *optimizers_[rank];
-      if (file.is_gone() || misfits_.contains(&file)) continue;
-      if (vectors[rank] == nullptr || !fits(group, rank, *vectors[rank])) return false;
-    }
-    return true;
-  }
-
   RankSet& set_;
   const std::vector<RankFile*>& models_;
   const std::vector<RankFile*>& optimizers_;
@@ -267,6 +283,7 @@ class ZeroJoin {
   Json sizes_;
   std::vector<Parameter> parameters_;
   std::map<std::string_view, const Parameter*> parameter_by_name_;
+  std::map<std::uint32_t, std::vector<const Parameter*>> parameters_by_group_;
   std::map<std::uint32_t, std::uint64_t> group_ends_;
   std::map<std::uint32_t, Vectors> masters_;
   std::map<std::string_view, Shape> frozen_;

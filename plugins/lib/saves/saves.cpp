@@ -20,7 +20,10 @@ constexpr std::string_view companion_words =
     "latest";
 
 bool may_be_save(std::string_view name, bool is_folder, FileTypes types) {
-  return !name.starts_with('.') && (is_folder || (file_names::is_weights(name, types) && !file_names::as_shard(name)));
+  // Such as Flax's "checkpoint_500", or a link to a folder that is out of reach.
+  const bool is_bare = name.find('.') == name.npos && number_after(name, "checkpoint ckpt step iter").has_value();
+  return !name.starts_with('.') &&
+         (is_folder || is_bare || (file_names::is_weights(name, types) && !file_names::as_shard(name)));
 }
 
 // The 5 of ".h5" is no number.

@@ -19,8 +19,8 @@ constexpr std::size_t max_outline_depth = 12;
 constexpr std::size_t max_outline_path_bytes = 1024;
 constexpr std::size_t max_outline_bytes = 32 << 20;
 // For each entry of the root, so that a long log does not crowd out the optimizer behind it.
-constexpr std::size_t max_steps_per_key = 200'000;
-constexpr std::size_t max_outline_steps = 2'000'000;
+constexpr std::size_t max_steps_per_key = 400'000;
+constexpr std::size_t max_outline_steps = 1'000'000;
 constexpr std::size_t max_members = 4096;
 constexpr std::size_t max_listed_scalars = 64;
 
@@ -47,7 +47,11 @@ bool holds_settings(const Node& object) {
 
 class Outliner {
  public:
-  explicit Outliner(std::string_view prefix) : path_(prefix) {}
+  // A container that many share is written out for each, so the pickle's own size sets the budget.
+  Outliner(std::uint64_t opcodes, std::string_view prefix)
+      : most_steps_(std::min<std::uint64_t>(max_outline_steps, 1024 + 2 * opcodes)),
+        most_bytes_(std::min<std::uint64_t>(max_outline_bytes, 48 * most_steps_)),
+        path_(prefix) {}
 
   Outline of(const Node& root) {
     visit(root, 0);
@@ -68,7 +72,7 @@ class Outliner {
     if (entries.size() > 2 * max_members && depth > 0 && !is_torch_size(*entries[1])) return;
     for (std::size_t i = 0; i < entries.size(); i += 2) {
       if (entries[i + 1]->callable().name().starts_with("_rebuild") && spend(1)) continue;
-      if (steps_ > max_outline_steps) return;
+      if (steps_ > most_steps_ || (depth > 0 && !spend(0))) return;
       const Segment segment(path_, label(*entries[i], i / 2));
       visit(*entries[i + 1], depth + 1);
     }
@@ -83,11 +87,11 @@ class Outliner {
       return;
     }
     // It also keeps the padding after every parameter.
-    if ((items.size() > max_listed_scalars && path_.find("paddings") == path_.npos) || !spend(items.size() / 8)) return;
+    if ((items.size() > max_listed_scalars && path_.find("paddings") == path_.npos) || !spend(items.size())) return;
     std::string list;
     for (const Node* item : items) {
       const std::string scalar = scalar_json(*item);
-      if (list.size() > max_outline_bytes) return;
+      if (list.size() > most_bytes_) return;
       list.append(list.empty() ? "" : ",").append(scalar.empty() ? "null" : scalar);
     }
     add('[' + list + ']', json);
@@ -96,7 +100,8 @@ class Outliner {
   bool spend(std::size_t steps) {
     steps_ += steps;
     steps_of_key_ += steps;
-    return steps_ <= max_outline_steps && steps_of_key_ <= max_steps_per_key && outline_.state.size() + outline_.sizes.size() <= max_outline_bytes;
+    return steps_ <= most_steps_ && steps_of_key_ <= max_steps_per_key &&
+           outline_.state.size() + outline_.sizes.size() <= most_bytes_;
   }
 
   void add(std::string_view value, std::string& json) const {
@@ -104,6 +109,8 @@ class Outliner {
       json.append(json.empty() ? "" : ",").append(key).append(":").append(value);
   }
 
+  std::size_t most_steps_;
+  std::size_t most_bytes_;
   std::string path_;
   Outline outline_;
   std::size_t steps_ = 0;
@@ -118,6 +125,8 @@ std::string json_text(std::string_view text) {
   return is_ascii || !json_walk::check(json) ? json : std::string();
 }
 
-Outline outline(const Node& root, std::string_view prefix) { return Outliner(prefix).of(root); }
+Outline outline(const pickle::Document& document, const Node& root, std::string_view prefix) {
+  return Outliner(document.opcode_count(), prefix).of(root);
+}
 
 }  // namespace torch

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "lib/pickle/node.hpp"
+#include "lib/pickle/document.hpp"
 
 namespace torch {
 
@@ -15,7 +15,7 @@ struct Outline {
 };
 
 // `prefix` stands for the root. Long logs and tables are left out, and so is whatever lies too deep.
-Outline outline(const pickle::Node& root, std::string_view prefix = {});
+Outline outline(const pickle::Document& document, const pickle::Node& root, std::string_view prefix = {});
 
 // The JSON spelling of text from a pickle. Empty unless it is UTF-8.
 std::string json_text(std::string_view text);

@@ -132,11 +132,11 @@ class Shards {
     if (state[0].items().size() != 1) return;
     add(path_, read_size(state[2].attribute("local_world_size")), {read_size(state[2].attribute("local_rank"))},
         read_shape(state[1].attribute("size")),
-        read_shape(state[0][0].attribute("metadata").attribute("shard_offsets")));
+        read_shape(state[0][0].attribute("metadata").attribute("shard_offsets")), ",true");
   }
 
   void add(const std::string& name, std::uint64_t ranks, const Shape& rank, const Shape& whole,
-           const std::optional<Shape>& origin) {
+           const std::optional<Shape>& origin, std::string_view rest = {}) {
     const std::string key = json_text(names_.spend(name));
     if (key.empty()) return;
     json_.append(json_.empty() ? "" : ",").append(key).append(":[").append(std::to_string(ranks));
@@ -147,7 +147,7 @@ class Shards {
         json_.append(json_.ends_with('[') ? "" : ",").append(std::to_string(number));
       json_ += ']';
     }
-    json_ += ']';
+    json_.append(rest).append("]");
   }
 
   const Node* mesh_ = nullptr;  // of the last DTensor, with the next two

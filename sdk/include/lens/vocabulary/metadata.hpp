@@ -44,6 +44,7 @@ inline constexpr const char* state = "state";
 inline constexpr const char* sizes = "sizes";
 // Where one rank's tensors lie in the whole ones: {NAME: [ranks, [rank], [whole shape], [origin]]}. The rank and
 // the origin are left out where the file does not say them. With 0 ranks, every rank holds the same.
+// A last item `true` says that ranks without a part need not list the tensor.
 inline constexpr const char* shards = "shards";
 // What an analyzer has made of a save: {"trainer": "Lightning", "step": 30, "updates": 30, "has_state": true}.
 inline constexpr const char* training = "training";
