@@ -141,7 +141,7 @@ rules:
       A second moment is an average of squared gradients, and F16 holds nothing below 6e-8. Adam divides by its root, so
       after a resume these weights take huge steps, and NaN soon follows. The share of such values is at least `share`.
     false_alarms: Gradients below 1e-21 in most of a tensor, whose squares are zero even in F32.
-    advice: Save the optimizer in F32 or BF16. To go on from this save, start a new optimizer with a warm-up.
+    advice: Save the optimizer in F32 or BF16. `lens resume` passes over this save; to go on from it, start a new optimizer.
     severity: warning
     match: {bucket: optimizer, tag: variance}
     params: {share: 0.5}

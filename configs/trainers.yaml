@@ -8,9 +8,12 @@ trainers:
   - name: Hugging Face Trainer
     signs: [trainer_state.json, training_args.bin]
     state:
-      - part: [optimizer.pt, optimizer.bin, optimizer_0, "optimizer_0_rank*", "*-optimizer.pt", "optimizer.pt_*",
-               "global_step*"]
-      - {part: scheduler.pt, unless: "global_step*"}
+      - part: [optimizer.pt, optimizer.bin, optimizer_0, "optimizer_0_rank*", "*-optimizer.pt", "optimizer.pt_#*",
+               "global_step*/*"]
+      - {part: scheduler.pt, unless: "global_step*/*model_states.pt:lr_scheduler.*"}
+      - part: [model.safetensors, "model-#-of-*", "pytorch_model*", "adapter_model.*", "*/*model.safetensors", "*/*model.bin"]
+        if: optimizer.pt
+      - {part: "trainer_state.json:global_step", if: optimizer.pt}
       - part: [rng_state.pth, "rng_state_#.pth"]
       - {part: "pytorch_model_fsdp*", if: [optimizer.bin, optimizer_0, "optimizer_0_rank*"]}
       - {part: latest, if: "global_step*"}
@@ -65,6 +68,7 @@ trainers:
     signs: ["mp_rank_*/model_optim_rng.pt", "*:*args.tensor_model_parallel_size"]
     state:
       - part: ["mp_rank_*/*:optimizer", "*:*optimizer"]
+      - {part: "mp_rank_*/*:opt_param_scheduler", if: "mp_rank_*/*:opt_param_scheduler"}  # on all ranks or none
     pointer: latest_checkpointed_iteration.txt
     step: ["mp_rank_*/*:iteration", "*:*iteration"]
     numbered: "iter_#"
@@ -81,7 +85,11 @@ trainers:
     signs: actor
     state:
       - part: ["actor/optim_world_size_*", actor/dist_ckpt]
+      - {part: "actor/model_world_size_*", if: "actor/optim_world_size_*"}
+      - {part: "actor/extra_state_world_size_*", if: "actor/optim_world_size_*"}
       - {part: ["critic/optim_world_size_*", critic/dist_ckpt], if: critic}
+      - {part: "critic/model_world_size_*", if: "critic/optim_world_size_*"}
+      - {part: "critic/extra_state_world_size_*", if: "critic/optim_world_size_*"}
       - part: data.pt
     pointer: latest_checkpointed_iteration.txt
 

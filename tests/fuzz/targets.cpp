@@ -19,7 +19,7 @@ std::span<const FuzzTarget> all_targets() {
                                                        {"orbax", fuzz_checkpoint},
                                                        {"hdf5", fuzz_hdf5},
                                                        {"folder", fuzz_checkpoint},
-{"ranks", fuzz_checkpoint},
+                                                       {"ranks", fuzz_checkpoint},
                                                        {"quantization", fuzz_checkpoint},
                                                        {"config", fuzz_config},
                                                        {"manifest", fuzz_manifest},

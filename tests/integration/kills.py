@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -98,9 +99,12 @@ def events_of(train, folder, resume=None, kill=None):
         if (child := os.fork()) == 0:
             try:
                 tempfile.tempdir = staging
-                for stream in (1, 2):
+                for stream in (1, 2) if resume or kill else ():
                     os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+                os.dup2(2, 1)
                 train(folder, lambda event: os.write(writer, json.dumps(event).encode() + b"\n"), resume)
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(0)
         os.close(writer)

@@ -292,7 +292,7 @@ def test_deepspeeds_rank_files_in_a_trainer_save(tmp_path, stage):
     weights = {name for name, tensor in run.tensors.items() if tensor["bucket"] != "optimizer"}
     assert run.code == 0 and weights and all(name.startswith(("0.", "1.", "3.")) for name in weights)
     run = lens("analyze", folder_with(tmp_path / "save", STATE))
-    assert run.code == 0 and {f"optimizer.master.{name}" for name in weights} < set(run.tensors)
+    assert {f"optimizer.master.{name}" for name in weights} < set(run.tensors) and mentions(run, "another model's")
     cut(next(tmp_path.rglob("*optim_states.pt")))
     assert mentions(lens("analyze", tmp_path / "save"), "optim_states.pt")
 

@@ -48,6 +48,13 @@ def picked(folder, *options):
         ({"epoch=1.ckpt": 90, "hpc_ckpt_1.ckpt": 99, "best.ckpt": 50}, "hpc_ckpt_1.ckpt"),
         ({"step_10.pt": 10, "interrupted.pt": 14}, "interrupted.pt"),
         ({"ckpt.pt": 10}, "ckpt.pt"),
+        ({"loss=0.654.ckpt": 10, "loss=0.321.ckpt": 30, "loss=0.400.ckpt": 20}, "loss=0.321.ckpt"),
+        ({"ckpt_500.pt": 500, "ckpt_2k.pt": 2000}, "ckpt_2k.pt"),
+        ({"step_10.pt": 10, "step_20_eval_loss_0.3.pt": 20}, "step_20_eval_loss_0.3.pt"),
+        ({"run1_step_10/state.pt": 10, "run1_step_20/state.pt": 20}, "run1_step_20"),
+        ({"step_10/state.pt": 10, "step_10/optimizer.pt.bak": 5, "step_20/state.pt": 20}, "step_20"),
+        ({"checkpoint_9": 9, "checkpoint_10": 10}, "checkpoint_10"),
+        ({"checkpoint_10.ours": 10}, 2),
         ({"checkpoints/step_5.pt": 5, "eval_10/a.pt": 10, "eval_20/a.pt": 20}, "checkpoints/step_5.pt"),
         ({"checkpoint-5/state.pt": 5, "tmp-checkpoint-10/state.pt": 10}, "checkpoint-5"),
         ({"5/state.pt": 5, "10/state.pt": 10, "llama-7b/state.pt": 99}, "10"),
@@ -63,6 +70,53 @@ def test_the_newest_is_picked(tmp_path, saves, expected):
     (tmp_path / "wandb").mkdir()
     (tmp_path / "slurm-123.out").write_text("log")
     assert picked(tmp_path) == expected
+
+
+def test_drift_too_goes_by_the_step_and_not_by_the_loss(tmp_path):
+    for name, step in {"loss=0.654.ckpt": 10, "loss=0.321.ckpt": 30, "loss=0.400.ckpt": 20}.items():
+        edit_torch(
+            write(tmp_path / name, step), lambda saved: [t.add_(saved["step"] / 1e5) for t in saved["model"].values()]
+        )
+    assert lens("drift", tmp_path).report["drift"]["last_healthy"] == str(tmp_path / picked(tmp_path))
+
+
+def test_where_only_the_optimizer_knows_the_step(tmp_path):
+    for name, step in {"step_4.pt": 4, "epoch_0.pt": 5, "best.pt": 3}.items():
+        edit_torch(write(tmp_path / name, step), lambda saved: saved.pop("step"))
+    assert picked(tmp_path) == "epoch_0.pt"
+
+
+def test_a_link_that_is_out_of_reach_is_not_passed_over(tmp_path):
+    write(tmp_path / "step_1.pt", 1)
+    (tmp_path / "step_2.pt").symlink_to("unmounted/step_2.pt")
+    assert picked(tmp_path) == 2
+
+
+@pytest.mark.parametrize("second", ["ema.pt", "unet/model.pt"])
+def test_a_save_that_has_lost_one_of_its_models(tmp_path, second):
+    for step in (1, 2, 3):
+        write(tmp_path / f"step_{step}/model.pt", step)
+    (tmp_path / "step_2/unet").mkdir()
+    torch.save({"w": noise(4, 4)}, tmp_path / "step_2" / second)
+    assert picked(tmp_path) == "step_3"  # An export was added to one save.
+    shutil.copytree(tmp_path / "step_2", tmp_path / "step_1", dirs_exist_ok=True)
+    assert picked(tmp_path) == "step_2" and f"lacks {second.split('/')[0]}" in resume(tmp_path).stderr
+
+
+@pytest.mark.parametrize("half", "GD")
+@pytest.mark.parametrize("damage", [cut, Path.unlink])
+def test_a_gan_needs_both_of_its_files(tmp_path, half, damage):
+    for name in ("G_20", "D_20", "G_40", "D_40"):
+        write(tmp_path / f"{name}.pth", int(name[2:]))
+    assert picked(tmp_path) == "G_40.pth"
+    damage(tmp_path / f"{half}_40.pth")
+    assert picked(tmp_path) == "G_20.pth"
+
+
+def test_lost_second_moments_would_wreck_the_run(tmp_path):
+    write(tmp_path / "step_1.pt", 1)
+    edit_torch(write(tmp_path / "step_2.pt", 2), lambda saved: saved["optimizer"]["state"][1]["exp_avg_sq"].zero_())
+    assert picked(tmp_path) == "step_1.pt" and "lost-moments" in resume(tmp_path).stderr
 
 
 def test_a_mistyped_folder_is_not_a_run_without_saves(tmp_path):
@@ -152,7 +206,7 @@ def test_deepspeeds_latest(tmp_path, latest, expected, is_noted):
         save_zero(STATE, tmp_path / f"global_step{step}", 2, 2, step)
     if latest is not None:
         (tmp_path / "latest").write_text(latest)
-    assert picked(tmp_path) == f"global_step{expected}" and ("Tell DeepSpeed" in resume(tmp_path).stderr) == is_noted
+    assert picked(tmp_path) == f"global_step{expected}" and ("tell DeepSpeed" in resume(tmp_path).stderr) == is_noted
 
 
 def test_megatrons_tracker(tmp_path):
@@ -160,7 +214,7 @@ def test_megatrons_tracker(tmp_path):
         more = dict(iteration=step, optimizer={"optimizer": {"param_groups": [{"lr": 0.1}]}})
         save_megatron({"output_layer.weight": noise(16, 8)}, tmp_path / f"iter_{step:07}", 2, **more)
     (tmp_path / "latest_checkpointed_iteration.txt").write_text("20")
-    assert picked(tmp_path) == "iter_0000020" and "Tell" not in resume(tmp_path).stderr
+    assert picked(tmp_path) == "iter_0000020" and "tell" not in resume(tmp_path).stderr
     shutil.rmtree(tmp_path / "iter_0000020/mp_rank_01")
     assert picked(tmp_path) == "iter_0000010" and "does not name iter_0000010" in resume(tmp_path).stderr
 

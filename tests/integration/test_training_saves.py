@@ -1,7 +1,9 @@
 """A save against what its trainer writes, and its parts against each other. Each rule has a healthy look-alike."""
 
+import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import accelerate
 import lightning
@@ -187,7 +189,7 @@ def test_save_only_model_is_healthy(tmp_path):
         (lambda: lora(4), llama),
         (moe, lambda: moe(hidden_size=32)),
     ],
-    ids="width vocabulary mlp heads depth adapter rank base experts".split(),
+    ids=["width", "vocabulary", "mlp", "heads", "depth", "adapter", "rank", "base", "experts"],
 )
 def test_another_models_optimizer(tmp_path, model, other):
     save = short_run(model(), tmp_path / "run")
@@ -241,6 +243,49 @@ def test_the_trainer_on_two_ranks(tmp_path, name, lost):
     assert "state-mismatch" in rules(save)
     (save / "latest").write_text("global_step8")
     assert mentions(lens("analyze", save), "does not name global_step4")
+
+
+def test_the_trainer_needs_its_scheduler_unless_deepspeed_has_one(tmp_path):
+    save = shutil.copytree(RANKS / "trainer-zero2", tmp_path / "run") / "checkpoint-4"
+    edit_torch(save / "scheduler.pt", lambda saved: saved.update(last_epoch=6))
+    assert rules(save) == ["state-mismatch"]
+    (save / "scheduler.pt").unlink()
+    assert rules(save) == ["missing-state"]
+    model = save / "global_step4/mp_rank_00_model_states.pt"
+    edit_torch(model, lambda saved: saved.update(lr_scheduler={"last_batch_iteration": 3}))
+    assert not rules(save)
+
+
+def test_an_empty_folder_is_no_optimizer(tmp_path):
+    save = shutil.copytree(RANKS / "trainer-zero2", tmp_path / "run") / "checkpoint-4"
+    for file in (save / "global_step4").iterdir():
+        file.unlink()
+    assert rules(save) == ["missing-state"] and not resumes(save)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("model.safetensors", "ema.safetensors"), ("optimizer.pt", "optimizer.pt_old")]
+)
+def test_a_file_that_the_trainer_will_not_look_for(save, old, new):
+    (save / old).rename(save / new)
+    assert "missing-state" in rules(save) and not resumes(save)
+
+
+@pytest.mark.parametrize("lost", ["critic/model*", "critic/optim*", "actor/extra_state*"])
+def test_verl_needs_all_of_each_role(tmp_path, lost):
+    save = shutil.copytree(RANKS / "verl", tmp_path / "run") / "global_step_4"
+    shutil.copytree(save / "actor", save / "critic")
+    assert resumes(save)
+    for file in save.glob(lost):
+        file.unlink()
+    assert rules(save) == ["missing-state"]
+
+
+def test_one_ranks_scheduler_is_behind(tmp_path):
+    save = shutil.copytree(RANKS / "verl", tmp_path / "run") / "global_step_4"
+    extra = save / "actor/extra_state_world_size_3_rank_2.pt"
+    edit_torch(extra, lambda saved: saved["lr_scheduler"].update(last_epoch=2))
+    assert rules(save) == ["state-mismatch"] and mentions(lens("analyze", save), extra.name)
 
 
 @pytest.mark.parametrize("name", ["verl", "torchtitan"])
@@ -375,7 +420,8 @@ def test_lightnings_sharded_folder(tmp_path, monkeypatch):
 
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     try:
-        save = fit(Sharded(), tmp_path / "epoch=2.ckpt", strategy=ModelParallelStrategy(), devices=1)
+        with mock.patch.dict(os.environ):  # Lightning leaves its rank and its port there.
+            save = fit(Sharded(), tmp_path / "epoch=2.ckpt", strategy=ModelParallelStrategy(), devices=1)
     finally:
         dist.destroy_process_group()
     assert save.is_dir() and not rules(save) and resumes(save)

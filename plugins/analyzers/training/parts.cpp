@@ -39,6 +39,12 @@ bool has_an_optimizer(const Save& save) {
   });
 }
 
+// If it has none, that is the one thing to say.
+bool has_weights(const Checkpoint& checkpoint) {
+  return std::ranges::any_of(checkpoint.members(),
+                             [](const Member& tensor) { return tensor.bucket() != bucket::optimizer; });
+}
+
 }  // namespace
 
 bool check_parts(const Save& save, Checkpoint& checkpoint) {
@@ -52,8 +58,10 @@ bool check_parts(const Save& save, Checkpoint& checkpoint) {
     const std::size_t before = absent.size();
     if (save.has(part.places)) {
       has_state = true;
-      for (const trainers::Place& place : part.places)
+      for (const trainers::Place& place : part.places) {
         std::ranges::copy(absent_ranks(save, place.file), std::back_inserter(absent));
+        for (const std::string& path : save.ranks_without(place)) absent.push_back(place.text() + " in " + path);
+      }
     } else {
       absent.push_back(part.places.front().text());
     }
@@ -69,7 +77,7 @@ bool check_parts(const Save& save, Checkpoint& checkpoint) {
                 .advice = "If the save is still running, wait. If this is a copy, copy the rest. Otherwise resume from "
                           "the save before.",
                 .file = save.file_of(save.folder() + (trainer.last.front().key.empty() ? last : ""))});
-  } else if (!absent.empty()) {
+  } else if (!absent.empty() && has_weights(checkpoint)) {
     checkpoint.add(Finding{.rule = rule_id::missing_state,
                            .message = fmt::format("this save of {} lacks {}, so training cannot go on as it was",
                                                   trainer.name, listed(absent, 6)),

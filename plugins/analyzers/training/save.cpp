@@ -5,6 +5,7 @@
 #include <lens/vocabulary/metadata.hpp>
 
 #include "lib/dotted/dotted.hpp"
+#include "lib/numbering/numbering.hpp"
 
 namespace lens::training {
 namespace {
@@ -83,6 +84,20 @@ bool Save::has(const Places& places) const {
     for_each_key(place, [&](auto&&... /*found*/) { is_there = true; });
     return is_there;
   });
+}
+
+std::vector<std::string> Save::ranks_without(const trainers::Place& place) const {
+  if (place.key.empty()) return {};
+  std::set<std::string> holders, families;
+  for_each_key(place, [&](std::string_view /*key*/, const std::string& path, std::optional<double> /*value*/) {
+    if (is_rank_file(path) && holders.insert(path).second) families.insert(numbering::without_numbers(path));
+  });
+  std::vector<std::string> others;
+  for (const State* state : states) {
+    if (!holders.contains(state->path) && families.contains(numbering::without_numbers(state->path)))
+      others.push_back(state->path);
+  }
+  return others;
 }
 
 std::vector<Number> Save::numbers(const Places& places) const {

@@ -33,6 +33,8 @@ struct Number {
   std::string path;
 };
 
+inline bool is_rank_file(std::string_view path) { return path.find("rank") != path.npos; }
+
 class Contents;
 
 class Save {
@@ -50,6 +52,8 @@ class Save {
   [[nodiscard]] bool has(const Places& places) const;
   // Its files that match, from its own folder.
   [[nodiscard]] std::vector<std::string_view> files(std::string_view glob) const;
+  // The rank files that lack a key which their fellows have.
+  [[nodiscard]] std::vector<std::string> ranks_without(const trainers::Place& place) const;
   // All that the first place with a number has. True is 1.
   [[nodiscard]] std::vector<Number> numbers(const Places& places) const;
   [[nodiscard]] std::optional<double> number(const Places& places) const;

@@ -11,8 +11,6 @@ namespace {
 
 constexpr std::string_view groups_key = "param_groups.";
 
-bool is_rank_file(std::string_view path) { return path.find("rank") != path.npos; }
-
 // What a save's optimizers, schedulers and gradient scalers have counted.
 struct Counters {
   std::set<std::string> optimizers;     // the same one on several ranks counts once
@@ -24,6 +22,7 @@ struct Counters {
 
   std::set<std::string> schedulers;
   std::optional<Number> scheduled;
+  std::vector<Number> all_scheduled;
   std::optional<double> scheduled_rate;
 
   std::optional<double> scale;
@@ -82,6 +81,7 @@ struct Counters {
     if (key.find("._schedulers.") != key.npos || key.starts_with("_schedulers.")) return;
     schedulers.insert(identity(key));
     scheduled = Number{entry.number().value_or(0), state.path};
+    all_scheduled.push_back(*scheduled);
     const std::span<const Json> rates = sibling("_last_lr").items();
     scheduled_rate = rates.empty() ? std::nullopt : rates.front().number();
   }
@@ -100,6 +100,7 @@ class StepCheck {
     Progress progress{.step = {}, .updates = updates ? std::optional(updates->value) : std::nullopt};
     if (!recorded.empty()) progress.step = recorded.front().value;
     if (!ranks_agree(recorded) || !ranks_agree(counted)) return progress;
+    if (counters_.schedulers.size() == 1 && !ranks_agree(counters_.all_scheduled)) return progress;
     if (!recorded.empty()) check_name(recorded.front());
     // Several optimizers share the steps among them, or each take all.
     if (counters_.optimizers.size() > 1) return progress;
@@ -130,7 +131,7 @@ class StepCheck {
   void report_restart(const Number& counted, double step) {
     checkpoint_.add(Finding{
         .rule = rule_id::state_restarted,
-        .message = fmt::format("the optimizer has taken {} of the run's {} steps, so it began anew at about step {}",
+        .message = fmt::format("the optimizer has taken {} of the run's {} steps, as if it began anew at about step {}",
                                counted.value, step, step - counted.value),
         .file = save_.file_of(counted.path),
         .size = step - counted.value});
@@ -167,8 +168,7 @@ class StepCheck {
   void check_exactly(const Number& step, const std::optional<Number>& updates) {
     const double expected = step.value - save_.number(trainer_.skipped).value_or(0);
     const double slack = counters_.scale ? counters_.skippable(step.value) : 0;
-    // With a save below, that has the optimizer and knows what was skipped.
-    const bool has_scheduler = trainer_.checks_scheduler && counters_.schedulers.size() == 1 && !save_.has_save_below;
+    const bool has_scheduler = trainer_.checks_scheduler && counters_.schedulers.size() == 1;
     const std::optional<Number> scheduled = has_scheduler ? counters_.scheduled : std::nullopt;
     const auto report_other_step = [&](const char* what, const Number& count) {
       report_mismatch(count.path, fmt::format("the {} in {} is at step {}, and the save at step {}", what, count.path,
@@ -184,6 +184,8 @@ class StepCheck {
         report_other_step("scheduler", *scheduled);
       return;
     }
+    // A save below has the optimizer, and knows what was skipped.
+    if (save_.has_save_below && !updates) return;
     if (updates && scheduled && std::abs(updates->value - scheduled->value) > slack)
       return updates->value < scheduled->value ? report_other_step("optimizer", *updates)
                                                : report_other_step("scheduler", *scheduled);

@@ -29,35 +29,57 @@ struct Look {
     input.conclude();
     if (!training) throw Error(LENS_FAILED, "the analyzer 'training' is missing. Reinstall lens.");
     for (JudgedFinding& finding : input.findings()) {
-      if (finding.fails || finding.rule == rule_id::missing_state) faults.push_back(std::move(finding));
+      // These warnings leave the weights usable, and a resume spoilt.
+      if (finding.fails || finding.rule == rule_id::missing_state || finding.rule == "lost-moments")
+        faults.push_back(std::move(finding));
     }
   }
 
   [[nodiscard]] bool has_state() const { return training["has_state"].is_true(); }
 };
 
-// The files of training state in a folder, by their names without numbers.
-std::map<std::string, std::vector<std::string>> state_files(const Session& session, const std::string& folder) {
-  std::map<std::string, std::vector<std::string>> files;
-  for (const Entry& entry : session.list(folder)) {
-    const std::string name = last_segment(entry.name);
-    if (file_names::is_trainer_state(name) && (entry.is_folder || file_names::is_weights(name, session.file_types())))
-      files[numbering::without_numbers(name)].push_back(name);
+using Names = std::vector<std::string>;
+
+struct Holdings {
+  std::map<std::string, Names> state;  // by their names without numbers
+  Names models;                        // files, first shards, and folders that hold some
+
+  Holdings(const Session& session, const std::string& folder) {
+    const auto is_weights = [&](const Entry& entry) {
+      return file_names::is_weights(last_segment(entry.name), session.file_types());
+    };
+    for (const Entry& entry : session.list(folder)) {
+      const std::string name = last_segment(entry.name);
+      const auto shard = file_names::as_shard(name);
+      if (file_names::is_trainer_state(name)) {
+        if (entry.is_folder || is_weights(entry)) state[numbering::without_numbers(name)].push_back(name);
+      } else if (entry.is_folder ? std::ranges::any_of(session.list(entry.name), is_weights)
+                                 : is_weights(entry) && !is_per_rank(name) && (!shard || shard->number == 1)) {
+        models.push_back(name);
+      }
+    }
   }
-  return files;
+
+  // The number of ranks may change at a resume.
+  static bool is_per_rank(std::string_view name) { return !word_among(name, "rank rng random").empty(); }
+};
+
+std::string first_absent(const Names& older, const Names& newer) {
+  return *std::ranges::find_if(older, [&](const std::string& name) { return std::ranges::count(newer, name) == 0; });
 }
 
-// Where no file marks a save as complete, the one before shows what belongs in it. Empty if it has all of that.
+// Where no file marks a save as complete, those before show what belongs in it. Empty if it has all of that.
 std::string absent_since(const Session& session, const Candidate& candidate) {
-  auto own = state_files(session, candidate.save.address);
-  for (const auto& [pattern, older] : state_files(session, candidate.older)) {
-    const std::vector<std::string>& newer = own[pattern];
-    // The number of ranks may change at a resume.
-    const bool is_per_rank = !word_among(pattern, "rank rng random").empty();
-    if (newer.size() >= (is_per_rank ? 1 : older.size())) continue;
-    return *std::ranges::find_if(older, [&](const std::string& name) { return std::ranges::count(newer, name) == 0; });
+  Holdings own(session, candidate.save.address);
+  const Holdings before(session, candidate.older.front());
+  for (const auto& [pattern, older] : before.state) {
+    const Names& newer = own.state[pattern];
+    if (newer.size() < (Holdings::is_per_rank(pattern) ? 1 : older.size())) return first_absent(older, newer);
   }
-  return {};
+  // One save may have been given an export afterwards.
+  const bool lacks_model = own.models.size() < before.models.size() &&
+                           own.models.size() < Holdings(session, candidate.older.back()).models.size();
+  return lacks_model ? first_absent(before.models, own.models) : "";
 }
 
 class Check {
@@ -95,6 +117,8 @@ class Check {
     // A part that could not be read may be the optimizer.
     const bool needs_optimizer = !look.has_state() && look.input.is_fully_checked();
     if (needs_optimizer && candidate_.optimizer.empty()) return rejected(look, "it has no optimizer state");
+    if (candidate_.discriminator == "")
+      return rejected(look, "its discriminator is not there, as it is for other saves");
     if (const std::string absent = has_no_marker() ? absent_since(session_, candidate_) : ""; !absent.empty())
       return rejected(look, fmt::format("it lacks {}, which the save before it has", absent));
     if (reads_weights) {
@@ -104,12 +128,14 @@ class Check {
       if (!look.faults.empty()) return rejected(look);
     }
     bool is_checked = look.input.is_fully_checked();
-    if (needs_optimizer) {
-      const Look optimizer(session_, candidate_.optimizer, reads_weights);
-      is_checked = is_checked && optimizer.input.is_fully_checked();
-      if (!optimizer.faults.empty() || (is_checked && !optimizer.has_state())) {
+    for (const std::string& address :
+         {needs_optimizer ? candidate_.optimizer : "", candidate_.discriminator.value_or("")}) {
+      if (address.empty()) continue;
+      const Look other(session_, address, reads_weights);
+      is_checked = is_checked && other.input.is_fully_checked();
+      if (!other.faults.empty() || (is_checked && !other.has_state() && address == candidate_.optimizer)) {
         look.input.set_role(LENS_INPUT_SET_ASIDE);
-        return rejected(optimizer, "it has no optimizer state");
+        return rejected(other, "it has no optimizer state");
       }
     }
     verdict_.kind = is_checked ? Verdict::Kind::resumes : Verdict::Kind::unchecked;
@@ -159,6 +185,17 @@ class Check {
 
 Verdict check(const Session& session, const Candidate& candidate, const trainers::Table& table) {
   return Check(session, candidate, table).run();
+}
+
+std::optional<double> counted_updates(const Session& session, const std::string& address) {
+  const auto training_of = [&](bool reads_weights) {
+    Look look(session, address, reads_weights);
+    look.input.set_role(LENS_INPUT_DROPPED);
+    return std::move(look.training);
+  };
+  const json_walk::Json headers = training_of(false);
+  if (!headers["has_state"].is_true() || session.flags().flag("headers-only")) return headers["updates"].number();
+  return training_of(true)["updates"].number();
 }
 
 }  // namespace lens::resume

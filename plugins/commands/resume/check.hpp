@@ -19,4 +19,7 @@ struct Verdict {
 // Reads the weights only if the headers leave no reason to pass over it.
 Verdict check(const Session& session, const Candidate& candidate, const trainers::Table& table);
 
+// How many steps the save's optimizer has taken. That takes a full reading, if it has one.
+std::optional<double> counted_updates(const Session& session, const std::string& address);
+
 }  // namespace lens::resume

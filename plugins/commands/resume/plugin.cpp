@@ -115,9 +115,10 @@ class Resume {
         (candidate.pointer && names(*candidate.pointer, candidate.save.name)))
       return;
     if (verdict.target != run_) {
-      note(fmt::format("{} {} {}. Tell {} which save to load, or it will not take this one.", trainer->pointer,
-                       candidate.pointer ? "does not name" : "is not there to name", candidate.save.name,
-                       trainer->name));
+      note(fmt::format(
+          "{} {} {}. Name it there, or tell {} to load it. Otherwise that takes another save, or starts anew.",
+          trainer->pointer, candidate.pointer ? "does not name" : "is not there to name", candidate.save.name,
+          trainer->name));
     }
   }
 

@@ -6,6 +6,7 @@
 
 #include <lens/text.hpp>
 
+#include "check.hpp"
 #include "lib/file_names/file_names.hpp"
 #include "lib/numbering/numbering.hpp"
 #include "lib/saves/names.hpp"
@@ -46,6 +47,13 @@ bool is_past(const Pointer& pointer, std::string_view name) {
   return pattern.find('*') == pattern.rfind('*') && number_in(name) > number_in(pointer.names);
 }
 
+// A GAN's second half is of no use alone.
+bool holds_discriminators(const Family& family, const SaveFolder& folder) {
+  const std::string& name = family.saves.front().name;
+  return folder.families.size() > 1 &&
+         has_word("D_ d_ net_d_ netD_ disc_ discriminator_", name.substr(0, name.find_first_of("0123456789")));
+}
+
 // Unless the names say so, a number in a folder's name is more often a date or a model's size.
 bool holds_saves(const Family& family) {
   const Save& save = family.saves.front();
@@ -83,6 +91,8 @@ Queue::Queue(const Session& session, const std::string& run, const trainers::Tab
   };
   // A trainer may write each save over the last, into the folder itself.
   if (std::ranges::any_of(entries, is_part)) lines_.push_back({{{{run, last_segment(run), false, true}}}});
+  if (!lines_.empty()) return;
+  refuse_unknown_saves(entries);
   refuse_saves_below(entries, run);
 }
 
@@ -91,7 +101,7 @@ void Queue::add_folder(const SaveFolder& folder, const trainers::Table& table) {
   const std::size_t first = lines_.size();
   for (const Save& save : folder.lasts) lines_.push_back({{{save}}});
   for (const Family& family : folder.families) {
-    if (holds_saves(family)) add_family(family, folder, pointer);
+    if (holds_saves(family) && !holds_discriminators(family, folder)) add_family(family, folder, pointer);
   }
   for (const Entry& entry : folder.entries) {
     const std::string name = last_segment(entry.name);
@@ -112,16 +122,40 @@ void Queue::add_folder(const SaveFolder& folder, const trainers::Table& table) {
 }
 
 void Queue::add_family(const Family& family, const SaveFolder& folder, const std::optional<Pointer>& pointer) {
-  std::map<std::optional<std::uint64_t>, std::string> optimizers;
+  std::map<std::optional<std::uint64_t>, std::string> optimizers, discriminators;
   for (const Family& other : folder.families) {
-    if (!other.companion.starts_with("opt")) continue;
-    for (const Save& save : other.saves) optimizers[number_in(save.name)] = save.address;
+    const bool is_optimizer = other.companion.starts_with("opt");
+    if (!is_optimizer && !holds_discriminators(other, folder)) continue;
+    for (const Save& save : other.saves)
+      (is_optimizer ? optimizers : discriminators)[number_in(save.name)] = save.address;
   }
-  Line& line = lines_.emplace_back();
+  const auto is_paired = [&](const Save& save) { return discriminators.contains(number_in(save.name)); };
+  const bool has_pairs = std::ranges::any_of(family.saves, is_paired);
+  std::vector<Candidate> saves;
+  std::vector<std::string> older;
   for (const Save& save : family.saves) {
-    const bool has_older = !line.saves.empty() && line.saves.back().save.is_folder && save.is_folder;
-    line.saves.push_back({save, has_older ? line.saves.back().save.address : "", optimizers[number_in(save.name)],
-                          pointer, pointer && is_past(*pointer, save.name)});
+    if (!save.is_folder || !family.is_ordered) older.clear();
+    saves.push_back({save, older, optimizers[number_in(save.name)],
+                     has_pairs ? std::optional(discriminators[number_in(save.name)]) : std::nullopt, pointer,
+                     pointer && is_past(*pointer, save.name)});
+    if (save.is_folder) older.insert(older.begin(), save.address);
+    if (older.size() > 2) older.pop_back();
+  }
+  if (family.is_ordered) return lines_.push_back({std::move(saves)});
+  // The steps that they record decide. If there are none, the names do.
+  for (auto save = saves.rbegin(); save != saves.rend(); ++save) lines_.push_back({{*save}});
+}
+
+void Queue::refuse_unknown_saves(const std::vector<Entry>& entries) const {
+  for (const Entry& entry : entries) {
+    const std::string name = last_segment(entry.name);
+    if (entry.is_folder || name.starts_with('.') || !number_after(name, "checkpoint ckpt state params") ||
+        !word_among(name, "tmp temp lock log txt json yaml yml csv png jpg py sh").empty())
+      continue;
+    throw unsupported(
+        fmt::format("{} looks like a save, but no format of lens has such files, so it cannot be checked. "
+                    "`lens plugins` lists the formats.",
+                    printable(entry.name)));
   }
 }
 
@@ -135,7 +169,7 @@ void Queue::refuse_saves_below(const std::vector<Entry>& entries, const std::str
       if (entry.is_folder && !last_segment(entry.name).starts_with('.')) waiting.emplace_back(entry.name, depth);
     }
   };
-  if (lines_.empty()) wait_for(entries, 1);
+  wait_for(entries, 1);
   for (std::size_t listings = 0; !waiting.empty() && listings < max_listings; ++listings, waiting.pop_front()) {
     const auto& [address, depth] = waiting.front();
     const std::vector<SaveFolder> folders = list_run(session_, address);
@@ -160,12 +194,14 @@ double Queue::urgency_of(const Candidate& candidate) const {
     step = logged_step(input.facts());
     is_damaged = input.error_count() > 0;
     input.conclude();
+    // accelerate records 0 in every save.
+    if (!(step > 0.0)) step = number_after(save.name, step_words);
+    if (!step && !save.is_last && !is_damaged) step = counted_updates(session_, save.address);
   } catch (const Error& error) {
     // It is met again in its turn.
     if (error.status() >= LENS_CANCELLED) throw;
   }
-  // accelerate records 0 in every save.
-  if (!(step > 0.0)) step = number_after(save.name, step_words);
+  if (!step) step = number_after(save.name, step_words);
   const bool is_numbered = number_in(save.name).has_value();
   if (!step) return save.is_last || (is_damaged && is_numbered) ? INFINITY : is_numbered ? -1 : -2;
   return *step + (save.is_last ? 0.5 : is_numbered ? 0.25 : 0);

@@ -16,8 +16,9 @@ struct Pointer {
 
 struct Candidate {
   Save save;
-  std::string older = {};      // the address of the folder that was saved before it
-  std::string optimizer = {};  // that of a file such as optimizer_500.pt, beside model_500.pt
+  std::vector<std::string> older = {};  // the addresses of the two folders that were saved before it, the newer first
+  std::string optimizer = {};           // that of a file such as optimizer_500.pt, beside model_500.pt
+  std::optional<std::string> discriminator = {};  // that of D_500.pth, beside G_500.pth. Empty if it is gone
   std::optional<Pointer> pointer = {};
   bool is_past_pointer = false;
 };
@@ -37,6 +38,7 @@ class Queue {
 
   void add_folder(const SaveFolder& folder, const trainers::Table& table);
   void add_family(const Family& family, const SaveFolder& folder, const std::optional<Pointer>& pointer);
+  void refuse_unknown_saves(const std::vector<Entry>& entries) const;
   void refuse_saves_below(const std::vector<Entry>& entries, const std::string& run) const;
   [[nodiscard]] double urgency_of(const Candidate& candidate) const;
 

@@ -156,7 +156,8 @@ std::vector<Copies> sort_into_copies(const std::vector<std::string>& files, lens
 
 bool has_model_for_a_loader(const std::vector<std::string>& files, lens::FileTypes types) {
   return std::ranges::any_of(files, [&](const std::string& file) {
-    if (file.find("rank") != file.npos || !(file_names::is_weights(file, types) || file_names::is_index(file, types))) return false;
+    if (file.find("rank") != file.npos || !(file_names::is_weights(file, types) || file_names::is_index(file, types)))
+      return false;
     return priority_of(candidate_of(file, types)) <= Priority::indexed;
   });
 }

@@ -79,8 +79,8 @@ std::vector<Family> families_in(const lens::Folder& folder, const lens::Catalog&
     all.push_back(std::move(family));
   }
   // The one that says that it is the model gets the first turn.
-  std::ranges::stable_partition(all,
-                                [](const Family& family) { return family.stem().find("model") != std::string::npos; });
+  std::stable_partition(all.begin(), all.end(),
+                        [](const Family& family) { return family.stem().find("model") != std::string::npos; });
   return all;
 }
 

@@ -1,12 +1,14 @@
 #include "lib/saves/saves.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <tuple>
 
 #include "lib/alignment/names.hpp"
 #include "lib/file_names/file_names.hpp"
 #include "lib/saves/names.hpp"
+#include "lib/saves/progress.hpp"
 
 namespace lens {
 namespace {
@@ -59,6 +61,9 @@ bool are_numbers_steps(const std::vector<Save>& saves) {
          std::ranges::all_of(saves, counts_alike, &Save::name);
 }
 
+// As in "ckpt_2k.pt".
+bool has_unit(const std::string& name) { return !word_among(name, "k m").empty(); }
+
 // The innermost folder or file of the path that has a number or means the last save.
 std::string telling_part(std::string path, FileTypes types) {
   for (; !path.empty(); path.erase(path.rfind('/') == std::string::npos ? 0 : path.rfind('/'))) {
@@ -91,9 +96,28 @@ SaveFolder sort_entries(std::vector<Entry> entries, std::string path, FileTypes 
     const std::string& name = members.front().name;
     const bool says_so = !word_among(name, step_words).empty() || !word_among(name, checkpoint_words).empty();
     sort_by_number(members);
-    folder.families.push_back({std::move(members), says_so, key.second});
+    const bool is_ordered = are_numbers_steps(members) && std::ranges::none_of(members, has_unit, &Save::name);
+    folder.families.push_back({std::move(members), says_so, key.second, is_ordered});
   }
   return folder;
+}
+
+// Those that record no step keep their order, at the end.
+void sort_by_recorded_step(const Session& session, std::vector<Save>& saves) {
+  std::map<std::string, double> steps;
+  for (const Save& save : saves) {
+    double& step = steps[save.address] = INFINITY;
+    try {
+      const Input input = session.open(save.address);
+      input.set_role(LENS_INPUT_DROPPED);
+      step = logged_step(input.facts()).value_or(step);
+      input.conclude();
+    } catch (const Error& error) {
+      // It is met again in its turn.
+      if (error.status() >= LENS_CANCELLED) throw;
+    }
+  }
+  std::ranges::stable_sort(saves, {}, [&](const Save& save) { return steps.at(save.address); });
 }
 
 }  // namespace
@@ -121,6 +145,7 @@ Saves find_saves(const Session& session, const std::string& address) {
     }
   }
   Saves saves{best != nullptr ? best->saves : std::vector<Save>(), {}};
+  if (best != nullptr && !best->is_ordered) sort_by_recorded_step(session, saves.in_order);
   for (auto folder = folders.rbegin(); folder != folders.rend(); ++folder) {
     std::ranges::copy(folder->lasts, std::back_inserter(saves.in_order));
     for (const Entry& entry : folder->entries) {

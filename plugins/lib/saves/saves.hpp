@@ -1,4 +1,4 @@
-// Finds the saves of a training run, and puts them in the order of training. It opens none of them.
+// Finds the saves of a training run, and puts them in the order of training.
 #pragma once
 
 #include <lens/sdk/session.hpp>
@@ -19,6 +19,7 @@ struct Family {
   std::vector<Save> saves;  // the oldest first
   bool says_so;             // the names have a word such as "checkpoint" or "step"
   std::string companion;    // a word such as "optimizer" or "eval", which says that they only go with the saves
+  bool is_ordered;          // not if the numbers are losses, or count in different units
 };
 
 struct SaveFolder {
@@ -36,7 +37,7 @@ struct Saves {
   std::vector<std::string> left_out;  // names, safe to print
 };
 
-// The one family that is most like a run, and the last saves.
+// The one family that is most like a run, and the last saves. It opens them only if their names give no order.
 Saves find_saves(const Session& session, const std::string& address);
 
 // Those with a step number are sorted by it. The others keep their places.

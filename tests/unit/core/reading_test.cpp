@@ -14,6 +14,8 @@ namespace {
 using lens::Catalog;
 using File = lens::Source;
 
+lens::Shape sdk_shape(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
 template <class Visit>
 void for_each_index(const Shape& extent, Visit visit) {
   Shape index(extent.size());
@@ -30,8 +32,8 @@ Shape random_shape(Random& random, std::uint64_t max_rank, std::uint64_t max_siz
 }
 
 // Permuted, with steps, gaps and repeats.
-Shape random_strides(Random& random, const Shape& extent) {
-  Shape order(extent.size()), strides(extent.size());
+lens::Shape random_strides(Random& random, const Shape& extent) {
+  lens::Shape order(extent.size()), strides(extent.size());
   std::iota(order.rbegin(), order.rend(), 0);
   if (random.below(2) == 0) random.shuffle(order);
   std::uint64_t stride = random.below(4) == 0 ? 2 : 1;
@@ -68,7 +70,7 @@ class RandomTensor {
 
   void check(unsigned workers) const {
     const auto describe_all = [&](const File& file, Catalog& catalog) {
-      lens::TensorSpec tensor{"t", dtype_, shape_};
+      lens::TensorSpec tensor{"t", dtype_, sdk_shape(shape_)};
       for (const Shard& shard : shards_) tensor.pieces.push_back(describe(shard, file, catalog));
       catalog.add(tensor);
     };
@@ -95,7 +97,7 @@ class RandomTensor {
                 random.below(3) == 0,
                 random.below(4) == 0,
                 random.below(3) == 0};
-    const Shape& strides = shard.layout.stride_elements;
+    const Shape strides(shard.layout.stride_elements.begin(), shard.layout.stride_elements.end());
     const std::string plain =
         random.bytes(shard.layout.offset_bytes + span_elements(box.extent, strides) * width + random.below(5));
     const std::size_t flip = !shard.big_endian ? 0 : (dtype_ == LENS_C128 ? width / 2 : width) - 1;
@@ -124,7 +126,7 @@ class RandomTensor {
       const std::uint32_t flags = shard.big_endian ? std::uint32_t{LENS_STORAGE_BIG_ENDIAN} : 0;
       return lens::Location{{source, 0, shard.plain_bytes, LENS_CHECKSUM_CRC32, shard.crc, flags}, shard.layout};
     };
-    const auto& [origin, extent] = shard.box;
+    const lens::Shape origin = sdk_shape(shard.box.origin), extent = sdk_shape(shard.box.extent);
     if (shard.deferred) return {catalog.add({file, shard.offset, shard.stored_bytes}, locate), {}, origin, extent};
     return {catalog.add(locate().storage), shard.layout, origin, extent};
   }
@@ -170,7 +172,12 @@ TEST_CASE("a packed encoding is decoded although rows and slabs start inside its
   std::string expected(count + 6, '\0');
   decode(file.data(), divide_up(count, 6), 0, expected.data());
   const auto describe = [&](const File& source, Catalog& catalog) {
-    catalog.add({"t", LENS_U8, shape, {{catalog.add({source, 0, file.size()})}}, "U4", lens::Encoding{6, 3, decode}});
+    catalog.add({"t",
+                 LENS_U8,
+                 sdk_shape(shape),
+                 {{catalog.add({source, 0, file.size()})}},
+                 "U4",
+                 lens::Encoding{6, 3, decode}});
   };
   CHECK(scan_memory(file, describe, 3).tensors.at(0).metrics.at(0) == fingerprint(expected.substr(0, count)));
 }
@@ -252,7 +259,7 @@ TEST_CASE("a description that does not add up is a finding, and the other tensor
     const Checkpoint checkpoint = scan_memory(std::string(64, 'x'), [&](const File& file, Catalog& catalog) {
       for (const lens::Storage& storage : {lens::Storage{file, 0, 64}, {file, 32, 64}, {file, unknown - 1, 64}})
         catalog.add(storage);
-      catalog.add({"bad", LENS_F32, shape, pieces});
+      catalog.add({"bad", LENS_F32, sdk_shape(shape), pieces});
       catalog.add({"good", LENS_U8, {64}, {{0}}});
     });
     CHECK(checkpoint.tensors.at(0).state == TensorState::lost);
