@@ -1,6 +1,7 @@
 """Times a 1 GB save in 8 and in 64 rank files against the same tensors in one .pth. Needs 2 GB of scratch space."""
 
 import math
+import os
 import shutil
 import statistics
 import sys
@@ -37,6 +38,7 @@ def model(dtype: torch.dtype, width: int, layers: int) -> dict[str, torch.Tensor
 
 def compare(label: str, weights: int, count: int, single: Path, ranks: Path) -> bool:
     """The two take turns, so that a busy machine slows both."""
+    os.sync()  # Or the kernel writes the files out meanwhile.
     runs = [(measure(LENS, "analyze", single), measure(LENS, "analyze", ranks)) for _ in range(ROUNDS + 1)][1:]
     assert all(run.code == 0 for pair in runs for run in pair), runs[0][1].stdout
     one, many = (statistics.median(pair[side].seconds for pair in runs) for side in (0, 1))

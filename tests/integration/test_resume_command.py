@@ -95,7 +95,9 @@ def test_a_link_that_is_out_of_reach_is_not_passed_over(tmp_path):
 @pytest.mark.parametrize("second", ["ema.pt", "unet/model.pt"])
 def test_a_save_that_has_lost_one_of_its_models(tmp_path, second):
     for step in (1, 2, 3):
-        write(tmp_path / f"step_{step}/model.pt", step)
+        (save := tmp_path / f"step_{step}").mkdir()
+        torch.save(STATE, save / "model.pt")
+        torch.save(optimizer_at(step), save / "optimizer.pt")
     (tmp_path / "step_2/unet").mkdir()
     torch.save({"w": noise(4, 4)}, tmp_path / "step_2" / second)
     assert picked(tmp_path) == "step_3"  # An export was added to one save.
