@@ -8,10 +8,7 @@ target_compile_definitions(lens_fuzz PRIVATE LENS_PLUGINS="${PROJECT_BINARY_DIR}
 target_link_options(lens_fuzz PRIVATE
   LINKER:--wrap=curl_easy_perform,--wrap=curl_easy_setopt,--wrap=curl_easy_getinfo)
 add_custom_target(fuzzers)
-add_dependencies(fuzzers lens_fuzz
-  safetensors pth dcp numpy joblib gguf orbax hdf5 model-folder not-a-checkpoint
-  bitsandbytes fp4 fp8 integer unknown-scheme
-  buckets stats corruption runs content layout quantization-check diff difference quant)
+add_dependencies(fuzzers lens_fuzz plugins)
 
 if(LENS_LIBFUZZER)
   target_sources(lens_fuzz PRIVATE libfuzzer.cpp)
