@@ -1,7 +1,7 @@
 # The default rules. An error is for what is next to impossible in a healthy model, and suspicion is a warning.
 # No override sets a `threshold`, so that a command-line flag reaches every bucket.
 version: 1
-extends: [lens:non-finite, lens:runs, lens:consistency, lens:quantization]
+extends: [lens:non-finite, lens:runs, lens:consistency, lens:quantization, lens:trainers]
 analyzers: {stats: {}, corruption: {}}
 
 # One cause, one finding: where a rule on the left reports a tensor, those on its right stay quiet about it.

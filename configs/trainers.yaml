@@ -1,4 +1,4 @@
-# Will it resume? What each trainer writes, and the rules that hold a save to it.
+# Will it resume? What each trainer writes, so that a save can be held to it.
 # docs/resume.md explains the columns. A config's own `trainers` rows are tried before these.
 version: 1
 extends: []
@@ -92,36 +92,3 @@ trainers:
       - {part: "critic/extra_state_world_size_*", if: "critic/optim_world_size_*"}
       - part: data.pt
     pointer: latest_checkpointed_iteration.txt
-
-rules:
-  missing-state:
-    reported: true
-    severity: warning
-    summary: A finished save has lost a part of its training state.
-    explanation: >
-      The weights can be used, but training cannot go on as it was. Most trainers do not say so: without scheduler.pt,
-      the Hugging Face Trainer starts its optimizer and its schedule anew. `lens resume` passes over such a save.
-      A save with no training state at all is taken to hold only weights by design.
-    advice: Copy the file from the source, or from the node that wrote it. Otherwise resume from the previous save.
-
-  state-mismatch:
-    reported: true
-    summary: The parts of a training save do not belong together.
-    explanation: >
-      The optimizer, the scheduler or a rank's file is of another step, model or world size; a learning rate is not
-      finite; or ranks differ in what they must share. A copy that ran during a save leaves this, as does a save into a
-      used folder. Ranks that differ in one save have also drifted apart in training.
-    false_alarms: >
-      A scheduler that was replaced on purpose, or an optimizer that resets its own step counts. Weights that were
-      changed in place between ZeRO's last step and the save. A buffer that each rank updates by itself.
-    advice: Take all files from one and the same save. If they are, resume from the previous one.
-
-  state-restarted:
-    reported: true
-    severity: warning
-    summary: The optimizer began anew during the run.
-    explanation: >
-      It has taken fewer steps than the run, by more than a gradient scaler would have skipped. An earlier resume found
-      no optimizer or scheduler, and went on without a word. The save will resume, but the run is not the planned one.
-    false_alarms: A new optimizer for a new phase of training, and steps in which no weight had a gradient.
-    advice: Look at the loss and the learning rate around that step. If they jumped, go back to a save before it.

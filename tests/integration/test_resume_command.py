@@ -92,11 +92,11 @@ def test_a_link_that_is_out_of_reach_is_not_passed_over(tmp_path):
     assert picked(tmp_path) == 2
 
 
-@pytest.mark.parametrize("second", ["ema.pt", "unet/model.pt"])
+@pytest.mark.parametrize("second", ["pytorch_model_1.bin", "unet/model.pt"])
 def test_a_save_that_has_lost_one_of_its_models(tmp_path, second):
     for step in (1, 2, 3):
         (save := tmp_path / f"step_{step}").mkdir()
-        torch.save(STATE, save / "model.pt")
+        torch.save(STATE, save / "pytorch_model.bin")
         torch.save(optimizer_at(step), save / "optimizer.pt")
     (tmp_path / "step_2/unet").mkdir()
     torch.save({"w": noise(4, 4)}, tmp_path / "step_2" / second)
@@ -187,6 +187,9 @@ def test_a_rule_of_ones_own_decides_too(tmp_path):
     assert picked(tmp_path, "--config", tmp_path / "rules.yaml") == "step_1.pt"
     (tmp_path / "rules.yaml").write_text(rule.replace("bucket: kernel", "name: typo"))
     assert picked(tmp_path, "--config", tmp_path / "rules.yaml") == 2
+    (tmp_path / "rules.yaml").write_text("extends: []")
+    done = resume(tmp_path, "--config", tmp_path / "rules.yaml")
+    assert done.returncode == 2 and "Add lens:trainers" in done.stderr
 
 
 def test_an_optimizer_in_a_file_beside_the_model(tmp_path):

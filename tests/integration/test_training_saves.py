@@ -329,7 +329,7 @@ def test_the_trainers_files_with_accelerates_fsdp_writer(save, one_rank, kind):
     edit_json(save / "trainer_state.json", global_step=40)
     weights = next(save.glob("pytorch_model_fsdp*"))
     weights.unlink() if weights.is_file() else shutil.rmtree(weights)
-    assert "missing-state" in rules(save) and not resumes(save)
+    assert rules(save) == ["no-tensors" if kind.startswith("SHARDED") else "missing-state"] and not resumes(save)
 
 
 def test_accelerates_saves(tmp_path):

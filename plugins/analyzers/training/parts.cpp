@@ -41,8 +41,9 @@ bool has_an_optimizer(const Save& save) {
 
 // If it has none, that is the one thing to say.
 bool has_weights(const Checkpoint& checkpoint) {
-  return std::ranges::any_of(checkpoint.members(),
-                             [](const Member& tensor) { return !tensor.is_side() && tensor.bucket() != bucket::optimizer; });
+  return std::ranges::any_of(checkpoint.members(), [](const Member& tensor) {
+    return !tensor.is_side() && tensor.bucket() != bucket::optimizer;
+  });
 }
 
 }  // namespace

@@ -27,7 +27,8 @@ struct Look {
       if (document.name == document_name::training) training = json_walk::Json::parse(document.json);
     }
     input.conclude();
-    if (!training) throw Error(LENS_FAILED, "the analyzer 'training' is missing. Reinstall lens.");
+    if (!training)
+      throw unsupported("the config leaves out the checks of training saves. Add lens:trainers to its 'extends'.");
     for (JudgedFinding& finding : input.findings()) {
       // These warnings leave the weights usable, and a resume spoilt.
       if (finding.fails || finding.rule == rule_id::missing_state || finding.rule == "lost-moments")
