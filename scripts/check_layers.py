@@ -25,7 +25,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 
 
 def layer_of(path: Path) -> str:
-    """The folder of core/ that holds the file. main.cpp belongs to the command line."""
+    """The folder of core/ that holds the file. The programs in core/ itself belong to the command line."""
     return path.parts[1] if len(path.parts) > 2 else "cli"
 
 

@@ -96,7 +96,8 @@ def main() -> int:
     arguments = parser.parse_args()
 
     wanted = {file.resolve() for file in arguments.files}
-    built = [Unit(file, flags) for file, flags in read_flags(arguments.build).items()]
+    # A source that only building generates is not there yet.
+    built = [Unit(file, flags) for file, flags in read_flags(arguments.build).items() if file.exists()]
     checker = Checker(arguments.cache)
     with ThreadPoolExecutor(arguments.jobs) as pool:
         # A file is checked along with whatever the build compiles it in, or else with a source that includes it.

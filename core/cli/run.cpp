@@ -4,7 +4,6 @@
 #include "cli/console.hpp"
 #include "cli/outputs.hpp"
 #include "cli/signals.hpp"
-#include "config/bundled.hpp"
 #include "support/memory.hpp"
 #include "support/output.hpp"
 #include "support/secrets.hpp"
@@ -92,7 +91,6 @@ ExitCode run_command(const Command& command, std::span<const std::string> words,
 
 ExitCode dispatch(const std::vector<std::string>& words, const Context& context) {
   if (!words.empty() && words.front() == "--version") return print("lens " LENS_VERSION "\n");
-  std::jthread parsing = parse_bundled_documents();
   Registry registry(Registry::search_path(plugin_folders(words)));
   if (words.empty() || words.front() != analyze_command_id) registry.load_commands();
   std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};

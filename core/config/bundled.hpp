@@ -1,7 +1,8 @@
+// The files of configs/ are compiled in, so that the host needs nothing beside it but its plugins. They are parsed by
+// the build, since that would take a third of the time of a small run.
 #pragma once
 
 #include <span>
-#include <thread>
 
 #include "config/yaml.hpp"
 
@@ -9,16 +10,16 @@ namespace lens::core {
 
 struct BundledConfig {
   std::string_view name;  // "lens:recommended"
-  std::string_view text;
+  std::string_view nodes;
 };
 
-// The files of configs/, compiled in so that the host needs nothing beside it but its plugins.
+// The build generates it, with compile_configs.cpp.
 std::span<const BundledConfig> bundled_configs();
 
-// Each is parsed once. Throws if there is none of this name. Safe on any thread.
-const Node& bundled_document(const std::string& name);
+// A document as the `nodes` of a bundled config.
+std::string flattened(const Node& root);
 
-// Parses them on a thread of its own, since that takes about as long as loading the plugins.
-std::jthread parse_bundled_documents();
+// Each is built once. Throws if there is none of this name. Safe on any thread.
+const Node& bundled_document(const std::string& name);
 
 }  // namespace lens::core
