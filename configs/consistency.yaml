@@ -15,8 +15,8 @@ rules:
       all. Constants, identities, buffers, optimizer state and quantization tables are not judged. Neither are copies of
       an embedding, or a weight that is stored again under another prefix, such as a moving average.
     false_alarms: >-
-      Layers that were cloned and not trained since, as in a fresh nn.TransformerEncoder, a model that was deepened by
-      repeating layers, or experts made from one dense layer. Layers that share their weights, in a format that cannot
+      Layers that were cloned and not trained since, as in a fresh nn.TransformerEncoder or a model that was deepened by
+      repeating layers. Layers that share their weights, in a format that cannot
       tie them. Fixed filters that are stored as weights.
     advice: >-
       Compare these tensors with the source of the conversion, or with an earlier checkpoint (lens diff). If they are

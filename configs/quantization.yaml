@@ -19,6 +19,19 @@ rules:
     size: dead_scales
     message: "at least {dead_scales} of its {numel} scales erase the values of their blocks"
 
+  dead-zero-points:
+    summary: The zero points or the group indexes of one weight are all zero, and those of other layers are not
+    explanation: >-
+      They are zero throughout a model that is quantized symmetrically, or in one group. Here the same tensor of the
+      other layers has values, so these were lost, and every value of the weight decodes with an offset or a wrong scale.
+    false_alarms: A model of which single layers were quantized with other settings.
+    advice: Quantize the model again, or fetch the file again. `lens quant` shows how far the weight is from its base.
+    severity: error
+    match: {bucket: quant_scale, tag: zero-start}
+    when: sparsity == 1 && numel >= 16 && role_count(sparsity) >= 2 && fallback(role_median(sparsity), 1) < 0.5
+    size: 1
+    message: "all {numel} values are zero, unlike those of the other layers"
+
   negative-scale:
     summary: A scale that is made from a magnitude is negative
     explanation: >-

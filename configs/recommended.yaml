@@ -1,24 +1,36 @@
 # The default rules. An error is for what is next to impossible in a healthy model, and suspicion is a warning.
 # No override sets a `threshold`, so that a command-line flag reaches every bucket.
 version: 1
-extends: [lens:non-finite, lens:runs, lens:consistency, lens:quantization, lens:trainers]
+# Slices come first, because their analyzer finds a block's largest value for the others.
+extends: [lens:slices, lens:non-finite, lens:runs, lens:consistency, lens:quantization, lens:trainers]
 analyzers: {stats: {}, corruption: {}}
 
 # One cause, one finding: where a rule on the left reports a tensor, those on its right stay quiet about it.
 explains:
   checksum-mismatch: [implausible-weights, negative-scale, untrained-adapter, possible-spike, exploding-variance,
-                      abnormal-norm, fp16-overflow]
+                      abnormal-norm, fp16-overflow, vanished-layer]
+  shifted-range: [non-finite, duplicate-tensor, constant-run, dead-rows, negative-variance, extreme-spike,
+                  possible-spike, exploding-variance, abnormal-norm, fp16-overflow, vanished-layer]
   implausible-weights: [non-finite, duplicate-tensor, constant-run, dead-rows, dead-layer, zero-initialized,
-                        negative-variance, extreme-spike, possible-spike, exploding-variance, abnormal-norm, fp16-overflow]
+                        negative-variance, extreme-spike, possible-spike, exploding-variance, abnormal-norm, fp16-overflow,
+                        dead-slice, repeated-slice, odd-slice, repeated-range, vanished-layer, untrained-tensor]
   non-finite: [constant-run, negative-scale, negative-variance, extreme-spike, possible-spike, exploding-variance,
-               abnormal-norm, fp16-overflow]
-  zero-run: [constant-run, zero-scale, dead-layer, zero-initialized, untrained-adapter, abnormal-norm]
-  dead-layer: [zero-scale, zero-initialized, abnormal-norm]
+               abnormal-norm, fp16-overflow, odd-slice]
+  zero-run: [constant-run, zero-scale, dead-layer, zero-initialized, untrained-adapter, abnormal-norm, dead-slice,
+             repeated-slice, odd-slice, exploding-variance, dead-zero-points]
+  dead-layer: [zero-scale, zero-initialized, abnormal-norm, dead-slice]
+  dead-zero-points: [exploding-variance, abnormal-norm]
+  zero-scale: [dead-slice, odd-slice, abnormal-norm, vanished-layer]
+  dead-slice: [dead-rows, constant-run, abnormal-norm]
+  repeated-slice: [constant-run]
+  repeated-range: [duplicate-tensor, exploding-variance, abnormal-norm]
   extreme-spike: [constant-run, negative-scale, negative-variance, possible-spike, exploding-variance, abnormal-norm,
-                  fp16-overflow]
+                  fp16-overflow, odd-slice]
   negative-variance: [possible-spike]
-  constant-run: [possible-spike, exploding-variance, abnormal-norm]
-  possible-spike: [exploding-variance, abnormal-norm, fp16-overflow]
+  constant-run: [possible-spike, exploding-variance, abnormal-norm, odd-slice]
+  vanished-layer: [abnormal-norm, odd-slice, untrained-tensor]
+  possible-spike: [exploding-variance, abnormal-norm, fp16-overflow, odd-slice]
+  odd-slice: [exploding-variance, abnormal-norm]
   exploding-variance: [abnormal-norm, fp16-overflow]
 
 rules:
@@ -49,8 +61,9 @@ rules:
       is_constant: network_matrices >= 2 && network_constant_share >= 0.9
       is_huge: "network_p99 >= (network_matrices >= 16 ? huge_if_deep : network_matrices >= 2 ? huge : huge_if_alone)"
       is_tiny: network_matrices >= 2 && network_reach < tiny && !network_is_as_drawn
-    # Buffers and optimizer state are listed only if they are damaged too.
+    # A shift of bytes is the better explanation. Buffers and optimizer state are listed only if they are damaged too.
     when: >-
+      !fallback(model_max(range_shifted_count), 0) &&
       fallback(is_constant || is_huge || is_tiny || network_like_bf16 || (is_bf16 && network_like_f16), 0) &&
       (is_parameter || nan_count > 0 || (!may_be_huge && numel > 0 && (inf_count > 0 || max_abs > 1e9)))
     size: abs(log10(network_p99))
@@ -280,6 +293,22 @@ rules:
     overrides:
       - {match: {bucket: [buffer, other]}, params: {least_elements: 2}}
       - {match: {tag: variance}, params: {least_elements: 1}}
+
+  vanished-layer:
+    summary: Matrices have decayed to almost nothing
+    explanation: >-
+      They are over a thousand times smaller than the model's live matrices: three or more of them, or one that is
+      fifty times smaller still. Weight decay does this to a branch that gets no gradient, and the model then works
+      without it. Such tensors are no peers of the same role in other layers.
+    false_alarms: Several matrices whose scale was applied twice in a conversion.
+    advice: >-
+      These layers do nothing, and will not learn again. If that is not known, find when they collapsed (lens drift), and
+      lower the weight decay.
+    severity: warning
+    when: fallback(vanished_factor, 0) > 0
+    size: log10(vanished_factor)
+    message: "the root mean square has decayed to {rms}, so the layer passes almost nothing on"
+    group: true
 
   exploding-variance:
     summary: A tensor's variance is far above that of the same role in other layers

@@ -21,10 +21,9 @@ rules:
       and takes in any healthy zeros that touch it.
     false_alarms: >-
       A weight of which a flat slice was zeroed on purpose, or whose only pruned rows begin and end on pages by chance.
-      Some holes are missed instead: those that fill whole rows, which is what pruning does; those in mostly zero
-      tensors; and those off page boundaries in integer codes, optimizer state, vectors and pruned weights. A hole in
-      a transposed, column-sharded, compressed or block-quantized tensor is no run of elements, and takes a checksum or
-      a manifest to find.
+      Holes that fill whole rows are left to `dead-slice`. Some are missed instead: those in mostly zero tensors, and
+      those off page boundaries in optimizer state, vectors, pruned weights and codes that are not decoded. A hole in a
+      transposed, column-sharded or compressed tensor is no run of elements, and takes a checksum or a manifest to find.
     advice: >-
       Download or copy the file again, and compare its SHA-256 with the source's. If the source has the same hole, go
       back to the previous checkpoint.

@@ -206,3 +206,13 @@ rules:
       no optimizer or scheduler, and went on without a word. The save will resume, but the run is not the planned one.
     false_alarms: A new optimizer for a new phase of training, and steps in which no weight had a gradient.
     advice: Look at the loss and the learning rate around that step. If they jumped, go back to a save before it.
+
+  cloned-experts:
+    reported: true
+    summary: All the experts of every layer are equal
+    explanation: >-
+      A mixture of experts that was just made from a dense model starts so. A save that took one expert for all of them
+      looks the same, and only the model's history tells the two apart.
+    false_alarms: None in a model that has not been trained since its experts were made.
+    advice: If this model was trained as a mixture, its experts were lost in saving. Go back to the ranks' files.
+    severity: info

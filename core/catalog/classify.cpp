@@ -113,6 +113,8 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
   }
   classify_parts(checkpoint);
   apply_overrides(checkpoint, overrides);
+  for (Tensor& weight : checkpoint.derived)
+    weight.tags = checkpoint.intern(fmt::format("{}{}{}", weight.tags, weight.tags.empty() ? "" : " ", tag::decoded));
 }
 
 void select(Checkpoint& checkpoint, const Selection& selection) {

@@ -28,7 +28,7 @@ Existing existing_at(const std::string& path) {
       begins_like(head, R"(^<\?xml [^>]*>\s*<testsuites name="lens )"))
     return Existing::report;
   if (begins_like(head, R"(^\{\s*"schema":\s*\d+,\s*"findings":)")) return Existing::baseline;
-  if (begins_like(head, R"(^(\w+,)+(dtype|max_abs_diff|kl_div)(,[\w.-]+){2,}(\n|$))")) return Existing::table;
+  if (begins_like(head, R"(^(\w+,)+(dtype|max_abs_diff|kl_div)(,[\w.-]+){2,}(\n|,?$))")) return Existing::table;
   if (begins_like(head, R"(^\w[\w .-]*(,[\w .-]*)+(\n|$))")) return Existing::other_table;
   return is_manifest(path) ? Existing::manifest : Existing::foreign;
 }

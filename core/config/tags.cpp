@@ -1,3 +1,5 @@
+#include <lens/vocabulary/tags.hpp>
+
 #include "config/rules.hpp"
 #include "support/text.hpp"
 
@@ -26,7 +28,7 @@ void check_tags(const Config& config, const Registry& registry) {
     declared += fmt::format(" {}", scheme->table.tags);
   }
   for (const BucketOverride& entry : config.buckets) declared += ' ' + entry.tags.value_or("");
-  std::vector<std::string> known;
+  std::vector<std::string> known{tag::decoded};
   for (std::string& tag : split(declared, ' ')) {
     if (!contains(known, tag)) known.push_back(std::move(tag));
   }

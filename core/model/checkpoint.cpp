@@ -7,6 +7,10 @@ DocumentEntry DocumentEntry::from(const lens_document* given) {
   return {plain.flags, copied(plain.name), copied(plain.prefix), copied(plain.file), copied(plain.json)};
 }
 
+std::size_t Checkpoint::member_count() const {
+  return tensors.size() + (std::ranges::partition_point(derived, &Tensor::is_decoded) - derived.begin());
+}
+
 std::vector<std::size_t> Checkpoint::roots_of(std::size_t index) const {
   if (!at(index).derivation) return {untied(index)};
   std::vector<std::size_t> roots;

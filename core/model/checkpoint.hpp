@@ -91,6 +91,8 @@ struct Checkpoint {
   [[nodiscard]] std::size_t untied(std::size_t index) const {
     return at(index).is_alias() ? at(index).alias_of : index;
   }
+  // The stored tensors and the quantized weights, which come before any view.
+  [[nodiscard]] std::size_t member_count() const;
   // The stored tensors that reading this one reads.
   [[nodiscard]] std::vector<std::size_t> roots_of(std::size_t index) const;
   [[nodiscard]] bool is_readable(std::size_t index) const;

@@ -23,6 +23,22 @@ inline bool reaches(Severity severity, FailOn fail_on) {
 // How much is wrong, by the name of each measure. More is worse.
 using Sizes = std::map<std::string, double>;
 
+// See `lens_region`.
+struct Region {
+  std::size_t tensor;
+  std::string name;
+  Shape shape;
+  std::uint64_t axis;
+  std::uint64_t begin;
+  std::uint64_t end;
+
+  // In row-major order.
+  [[nodiscard]] std::uint64_t first_element() const;
+  [[nodiscard]] std::uint64_t last_element() const;
+  // "rows 192 to 255 of 512, all 128 columns"
+  [[nodiscard]] std::string text() const;
+};
+
 struct Finding {
   std::string rule;
   std::string message;
@@ -36,6 +52,7 @@ struct Finding {
   Severity severity = Severity::error;
   std::string key = {};  // see `lens_finding`
   double size = 0;
+  std::vector<Region> regions = {};
   std::map<std::string, Sizes> sizes_by_tensor = {};  // for those that have their own
   std::vector<Finding> consequences = {};             // those that it explains, and that are not shown
   bool means_loss = false;  // once it has been judged: its rule says that a file could not be read whole
@@ -43,6 +60,8 @@ struct Finding {
   // Of one of its tensors, or with null of a finding that has none.
   [[nodiscard]] Sizes sizes_of(const std::string* tensor) const;
 
+  // Whether it is about more of a tensor than one element.
+  [[nodiscard]] bool has_extent() const;
   // The tensor with the element at fault, or how many tensors there are.
   [[nodiscard]] std::string subject() const;
   // The bytes at fault, for a finding with a file.

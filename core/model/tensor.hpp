@@ -124,6 +124,7 @@ struct Tensor {
 
   [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
   [[nodiscard]] bool is_view() const { return derivation && derivation->scheme == nullptr; }
+  [[nodiscard]] bool is_decoded() const { return derivation && derivation->scheme != nullptr; }
   [[nodiscard]] bool is_readable() const { return state == TensorState::stored || state == TensorState::read; }
   [[nodiscard]] bool is_floating() const { return is_dtype(dtype) && traits(dtype).kind == Kind::floating; }
   [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }

@@ -7,6 +7,7 @@ lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
   if (tensor.is_alias()) flags |= LENS_INFO_ALIAS;
   if (tensor.in_global) flags |= LENS_INFO_IN_GLOBAL;
   if (tensor.is_floating()) flags |= LENS_INFO_FLOATING;
+  if (tensor.is_decoded()) flags |= LENS_INFO_DECODED;
   return {sizeof(lens_tensor_info),
           flags,
           index,

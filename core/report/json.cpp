@@ -38,6 +38,28 @@ void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& chec
   json.end();
 }
 
+void write_weight(JsonWriter& json, const Report& report, const Tensor& weight) {
+  json.begin_object(compact);
+  json.key("name").text(weight.name);
+  json.key("scheme").text(weight.scheme);
+  json.key("shape").integers(weight.shape);
+  json.key("metrics").begin_object();
+  write_metrics(json, report.tensor_metrics, weight.metrics);
+  json.end();
+  json.end();
+}
+
+void write_region(JsonWriter& json, const Region& region) {
+  json.begin_object(compact);
+  json.key("tensor").text(region.name);
+  json.key("shape").integers(region.shape);
+  json.key("axis").integer_or_null(region.axis);
+  json.key("begin").integer(region.begin);
+  json.key("end").integer(region.end);
+  json.key("text").text(region.text());
+  json.end();
+}
+
 void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& checkpoint) {
   const Coverage coverage(checkpoint);
   json.begin_object();
@@ -111,6 +133,9 @@ void write_checkpoint(JsonWriter& json, const Report& report, const Checkpoint& 
   json.key("tensors").begin_array();
   for (const Tensor& tensor : checkpoint.tensors) write_tensor(json, report, checkpoint, tensor);
   json.end();
+  json.key("quantized_weights").begin_array();
+  for (const Tensor& weight : checkpoint.derived) write_weight(json, report, weight);
+  json.end();
   json.key("global").begin_object(compact);
   write_metrics(json, report.summary_metrics, checkpoint.global);
   json.end();
@@ -132,6 +157,9 @@ void write_finding(JsonWriter& json, const Checkpoint& checkpoint, const Finding
   json.key("length").integer_or_null(finding.length);
   json.key("index");
   finding.index ? json.integers(*finding.index) : json.null();
+  json.key("regions").begin_array();
+  for (const Region& region : finding.regions) write_region(json, region);
+  json.end();
   write_identity(json, finding);
   json.end();
 }

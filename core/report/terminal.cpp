@@ -138,7 +138,11 @@ void write_schemes(const Checkpoint& checkpoint, Screen& screen) {
   if (counts.empty()) return;
   std::vector<std::string> parts;
   for (const auto& [scheme, count] : counts) parts.push_back(counted(count, std::string(scheme) + " weight"));
-  screen.paragraph(joined(parts, ", ") + "; metrics are of their stored codes and scales, which Global leaves out", 2);
+  const auto decoded = std::ranges::count(checkpoint.derived, TensorState::read, &Tensor::state);
+  screen.paragraph(fmt::format("{}; {} judged by their decoded values. Tables show the stored codes and scales, which "
+                               "Global leaves out",
+                               joined(parts, ", "), with_commas(decoded)),
+                   2);
   for (const std::string_view reason : not_decoded)
     screen.paragraph(fmt::format("not decodable: {}", reason), 2, Colour::yellow);
 }

@@ -26,6 +26,10 @@ void write_title(const Finding& finding, const std::string& subject, Screen& scr
 void write_finding(const Finding& finding, const Folding& folding, Screen& screen) {
   write_title(finding, finding.subject(), screen);
   screen.paragraph(finding.message, indent);
+  if (finding.has_extent()) {
+    const Region& region = finding.regions.front();
+    detail_line(screen, {(finding.tensors.size() > 1 ? region.name + ": " : "") + region.text(), Colour::dim});
+  }
   if (!finding.file.empty()) detail_line(screen, {finding.place(), Colour::dim});
   if (finding.tensors.size() > 1) write_names(finding.tensors, folding, screen);
 }

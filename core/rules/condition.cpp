@@ -36,7 +36,7 @@ bool fits(const Match& match, const Tensor& tensor) {
   };
   const auto is_tag = [&](const std::string& tag) { return has_word(tensor.tags, tag); };
   return allows(match.buckets, tensor.bucket) && allows(match.components, tensor.component) &&
-         allows(match.dtypes, tensor.dtype_name) &&
+         allows(match.dtypes, tensor.is_decoded() ? tensor.scheme : tensor.dtype_name) &&
          (match.tags.empty() || std::any_of(match.tags.begin(), match.tags.end(), is_tag)) &&
          (match.names.empty() || any_matches(match.names, tensor.name));
 }

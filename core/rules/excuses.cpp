@@ -13,6 +13,7 @@ std::size_t excuse(std::vector<Finding>& findings, Predicate is_excused) {
     if (!finding.tensors.empty()) {
       if (is_excused(finding, &finding.tensors.front())) finding.element = unknown;
       std::erase_if(finding.tensors, [&](const std::string& name) { return is_excused(finding, &name); });
+      std::erase_if(finding.regions, [&](const Region& region) { return !contains(finding.tensors, region.name); });
       if (finding.tensors.empty()) continue;
     }
     kept.push_back(std::move(finding));
@@ -39,6 +40,17 @@ Finding share_of_tensor(const Finding& finding, const std::string& tensor) {
   return share;
 }
 
+// Between a quantized weight and each of its parts, both ways. A fault in one shows in the other.
+std::multimap<std::string_view, std::string_view> weights_and_parts(const Checkpoint& checkpoint) {
+  std::multimap<std::string_view, std::string_view> links;
+  for (const Tensor& part : checkpoint.tensors) {
+    if (checkpoint.findings.empty() || part.part_of == no_tensor) continue;
+    links.emplace(part.name, checkpoint.at(part.part_of).name);
+    links.emplace(checkpoint.at(part.part_of).name, part.name);
+  }
+  return links;
+}
+
 }  // namespace
 
 bool is_ignored(const Config& config, const Finding& finding, const std::string* tensor) {
@@ -53,12 +65,21 @@ std::size_t drop_ignored(const Config& config, std::vector<Finding>& findings) {
                 [&](const Finding& finding, const std::string* tensor) { return is_ignored(config, finding, tensor); });
 }
 
-void drop_consequences(const Config& config, std::vector<Finding>& findings, const std::vector<Finding>& known) {
+void drop_consequences(const Config& config, Checkpoint& checkpoint, const std::vector<Finding>& known) {
+  std::vector<Finding>& findings = checkpoint.findings;
+  const std::multimap<std::string_view, std::string_view> links = weights_and_parts(checkpoint);
+  const auto with_linked = [&](const std::string& tensor) {
+    std::vector<std::string> names{tensor};
+    for (auto [link, end] = links.equal_range(tensor); link != end; ++link) names.emplace_back(link->second);
+    return names;
+  };
   std::map<std::pair<std::string, std::string>, std::optional<Severity>> reaches;
   const auto note = [&](const Finding& finding) {
     for (const std::string& tensor : finding.tensors) {
-      std::optional<Severity>& reach = reaches[{finding.rule, tensor}];
-      reach = std::max(reach, reach_of(config, finding, tensor));
+      for (const std::string& name : with_linked(tensor)) {
+        std::optional<Severity>& reach = reaches[{finding.rule, name}];
+        reach = std::max(reach, reach_of(config, finding, tensor));
+      }
     }
   };
   std::ranges::for_each(findings, note);
@@ -82,8 +103,10 @@ void drop_consequences(const Config& config, std::vector<Finding>& findings, con
       if (finding.severity != severity || hidden_by_tensor.empty()) continue;
       for (const std::string& tensor : finding.tensors) {
         if (is_ignored(config, finding, &tensor)) continue;
-        if (auto hidden = hidden_by_tensor.extract(tensor))
-          std::ranges::move(hidden.mapped(), std::back_inserter(finding.consequences));
+        for (const std::string& name : with_linked(tensor)) {
+          if (auto hidden = hidden_by_tensor.extract(name))
+            std::ranges::move(hidden.mapped(), std::back_inserter(finding.consequences));
+        }
       }
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/config.hpp"
+#include "model/checkpoint.hpp"
 
 namespace lens::core {
 
@@ -13,6 +14,6 @@ std::size_t drop_ignored(const Config& config, std::vector<Finding>& findings);
 
 // One cause, one finding. `known` findings count as causes too. A cause keeps what it hides, so that a baseline can
 // tell that from what is new.
-void drop_consequences(const Config& config, std::vector<Finding>& findings, const std::vector<Finding>& known);
+void drop_consequences(const Config& config, Checkpoint& checkpoint, const std::vector<Finding>& known);
 
 }  // namespace lens::core

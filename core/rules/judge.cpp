@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "catalog/open_files.hpp"
-#include "model/geometry.hpp"
 #include "rules/excuses.hpp"
+#include "rules/locate.hpp"
 #include "rules/required.hpp"
 #include "support/monitor.hpp"
 #include "support/parallel.hpp"
@@ -83,22 +83,32 @@ class Lack {
   std::size_t fewest_ = SIZE_MAX;
 };
 
+// A rule about values also judges the quantized weights, except those in whose parts it has found the fault.
+bool is_judged(const Condition& condition, const Tensor& tensor, const std::set<std::size_t>& faulty_weights,
+               std::size_t index) {
+  if (!tensor.is_decoded()) return tensor.selected;
+  return !tensor.metrics.empty() && !condition.used_metrics().empty() && !faulty_weights.contains(index);
+}
+
 // Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
 // lend the others neither their message nor their severity.
 Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint, const Metadata& metadata) {
   const Rule& rule = condition.rule();
-  Surroundings around{Peers(checkpoint.tensors), metadata};
+  Surroundings around{Peers(checkpoint), metadata};
   Lack lack;
   RuleCoverage coverage{.rule = rule.id, .is_added = rule.origin.is_users(), .is_users = rule.is_users};
   std::vector<Finding> findings;
   std::map<std::pair<std::size_t, bool>, std::size_t> finding_of;
+  std::set<std::size_t> faulty_weights;
   bool has_had_a_metric = false;
   for (const bool aliases : {false, true}) {
-    for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
-      const Tensor& tensor = checkpoint.tensors[i];
-      if (!tensor.selected || tensor.is_alias() != aliases) continue;
+    for (std::size_t i = 0, count = checkpoint.member_count(); i < count; ++i) {
+      const Tensor& tensor = checkpoint.at(i);
+      if (tensor.is_alias() != aliases || !is_judged(condition, tensor, faulty_weights, i)) continue;
       Evaluation evaluation = condition.evaluate(tensor, around);
       if (evaluation.result == Evaluation::Result::not_matched) continue;
+      // Not every analyzer measures decoded values.
+      if (tensor.is_decoded() && condition.lacked_all_metrics()) continue;
       ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
       if (rule.is_users && tensor.state != TensorState::lost) lack.add(condition, evaluation);
       if (evaluation.result != Evaluation::Result::not_evaluated && !has_had_a_metric)
@@ -109,6 +119,9 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
                       .message = std::move(evaluation.message),
                       .element = evaluation.element,
                       .severity = evaluation.severity};
+      faulty_weights.insert(tensor.part_of);
+      if (finding.element != unknown)
+        finding.regions = {{i, tensor.name, tensor.shape, unknown, finding.element, finding.element + 1}};
       set_sizes(finding, tensor.name, evaluation.sizes);
       const auto [entry, is_new] =
           finding_of.try_emplace({cause, is_ignored(config, finding, &tensor.name)}, findings.size());
@@ -125,25 +138,6 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
       coverage.not_evaluated > 0)
     coverage.not_evaluated += std::exchange(coverage.evaluated, 0);
   return {std::move(coverage), std::move(findings)};
-}
-
-void locate(Checkpoint& checkpoint) {
-  std::unordered_map<std::string_view, const Tensor*> by_name;
-  for (Finding& finding : checkpoint.findings) {
-    if (finding.element == unknown || finding.tensors.empty()) continue;
-    if (by_name.empty()) {
-      for (const Tensor& tensor : checkpoint.tensors) by_name.emplace(tensor.name, &tensor);
-    }
-    const auto found = by_name.find(finding.tensors.front());
-    if (found == by_name.end() || finding.element >= found->second->element_count) continue;
-    const Tensor& tensor = *found->second;
-    finding.index = coordinates_of(finding.element, tensor.shape);
-    if (!finding.file.empty()) continue;
-    const Place place = locate_element(tensor, finding.element);
-    finding.file = place.file;
-    finding.offset = place.offset;
-    finding.length = place.offset == unknown ? unknown : tensor.unit_bytes();
-  }
 }
 
 void add_new(std::vector<Metric> metrics, std::vector<Metric>& known) {
@@ -221,7 +215,7 @@ void Judge::judge(Checkpoint& checkpoint, bool is_subject, std::span<const std::
 // A plugin gives one size for all tensors of a finding. Its rule's `size` gives each tensor its own.
 void Judge::measure_reported(Checkpoint& checkpoint, const Metadata& metadata) {
   std::unordered_map<std::string_view, const Tensor*> by_name;
-  Surroundings around{Peers(checkpoint.tensors), metadata};
+  Surroundings around{Peers(checkpoint), metadata};
   for (const auto& measure : measures_) {
     for (Finding& finding : checkpoint.findings) {
       if (finding.rule != measure->rule().id) continue;
@@ -268,10 +262,10 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const Chec
     std::ranges::move(verdicts.findings, std::back_inserter(findings));
   }
   const std::vector<Finding> none;
-  drop_consequences(config_, findings, other != nullptr ? other->findings : none);
+  drop_consequences(config_, checkpoint, other != nullptr ? other->findings : none);
   checkpoint.findings_ignored = drop_ignored(config_, findings);
 
-  locate(checkpoint);
+  locate_findings(checkpoint);
   for (Finding& finding : findings) {
     const Rule* rule = config_.find_rule(finding.rule);
     if (rule == nullptr) continue;

@@ -59,7 +59,7 @@ double Peers::value(PeerStatistic statistic, std::size_t metric, const Tensor& t
   Sample sample{{}, SIZE_MAX};
   if (const auto group = sorted.find(group_of(statistic.scope, tensor)); group != sorted.end())
     sample.values = group->second;
-  const Tensor& own = tensor.is_alias() ? tensors_[tensor.alias_of] : tensor;
+  const Tensor& own = tensor.is_alias() ? checkpoint_.at(tensor.alias_of) : tensor;
   if (statistic.scope == Scope::role && own.role == tensor.role && is_member(statistic.scope, metric, own)) {
     sample.left_out =
         std::lower_bound(sample.values.begin(), sample.values.end(), own.metrics[metric]) - sample.values.begin();
@@ -77,7 +77,8 @@ double Peers::value(PeerStatistic statistic, std::size_t metric, const Tensor& t
 const Peers::SortedByGroup& Peers::groups(Scope scope, std::size_t metric) {
   const auto [entry, is_new] = cache_.try_emplace({scope, metric});
   if (is_new) {
-    for (const Tensor& tensor : tensors_) {
+    for (std::size_t i = 0, count = checkpoint_.member_count(); i < count; ++i) {
+      const Tensor& tensor = checkpoint_.at(i);
       if (is_member(scope, metric, tensor)) entry->second[group_of(scope, tensor)].push_back(tensor.metrics[metric]);
     }
     for (auto& [group, values] : entry->second) std::sort(values.begin(), values.end());

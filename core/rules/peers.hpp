@@ -5,7 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "model/tensor.hpp"
+#include "model/checkpoint.hpp"
 
 namespace lens::core {
 
@@ -24,7 +24,7 @@ struct PeerStatistic {
 // role, so that an outlier does not drag along what it is compared with.
 class Peers {
  public:
-  explicit Peers(const std::vector<Tensor>& tensors) : tensors_(tensors) {}
+  explicit Peers(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
   // NaN if there are no peers.
   double value(PeerStatistic statistic, std::size_t metric, const Tensor& tensor);
@@ -34,7 +34,7 @@ class Peers {
 
   const SortedByGroup& groups(PeerStatistic::Scope scope, std::size_t metric);
 
-  const std::vector<Tensor>& tensors_;
+  const Checkpoint& checkpoint_;
   std::map<std::pair<PeerStatistic::Scope, std::size_t>, SortedByGroup> cache_;
 };
 

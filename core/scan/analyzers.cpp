@@ -37,6 +37,10 @@ Owned Analyzer::create() const {
   return {instance, offer.table.destroy};
 }
 
+bool Analyzer::takes_decoded() const {
+  return takes_pairs(offer) || (offer.table.flags & LENS_ANALYZER_TAKES_DECODED) != 0;
+}
+
 void Analyzer::store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const {
   if (declared >= slots.size() || slots[declared].is_summary != is_summary || values.empty()) return;
   values[slots[declared].position] = std::isfinite(value) ? value : NAN;
@@ -109,7 +113,8 @@ States Instances::begin_slab(const lens_tensor_info* tensor) {
   states.reserve(instances_.size());
   for (const Analyzer& analyzer : set_.analyzers()) {
     void* state = nullptr;
-    analyzer.call(analyzer.offer.table.begin_slab, instance(states.size()), tensor, &state);
+    if ((tensor->flags & LENS_INFO_DECODED) == 0 || analyzer.takes_decoded())
+      analyzer.call(analyzer.offer.table.begin_slab, instance(states.size()), tensor, &state);
     states.emplace_back(state, analyzer.offer.table.destroy_state);
   }
   return states;

@@ -25,6 +25,7 @@ struct Analyzer {
   }
 
   [[nodiscard]] Owned create() const;
+  [[nodiscard]] bool takes_decoded() const;
   // Stores the value if `declared` is one of its metrics, of the right scope.
   void store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const;
 

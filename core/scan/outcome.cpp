@@ -153,6 +153,11 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
       report_checksums(checkpoint, tensor, complaints, findings);
     }
   }
+  for (Tensor& weight : checkpoint.derived) {
+    if (weight.metrics.empty()) continue;
+    const auto is_read = [&](std::size_t part) { return checkpoint.at(part).state == TensorState::read; };
+    weight.state = std::ranges::all_of(weight.derivation->inputs, is_read) ? TensorState::read : TensorState::stored;
+  }
   merge_neighbours(checkpoint.findings, earlier_findings);
   report_differences(checkpoint, outcome, complaints);
   // A second pass would repeat the work and the finding.

@@ -51,15 +51,25 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
 }
 
 void Reading::find_shared(const std::vector<std::size_t>& order) {
-  const auto is_compressed = [](const Piece& piece) { return piece.storage->declared().source->is_sequential(); };
-  std::map<std::size_t, std::size_t> view_counts;
+  if (checkpoint_.derived.empty()) return;
+  struct Uses {
+    std::size_t views = 0;
+    std::size_t others = 0;
+  };
+  std::map<std::size_t, Uses> uses;
   for (const std::size_t tensor : order) {
-    if (!checkpoint_.at(tensor).is_view()) continue;
-    for (const std::size_t root : checkpoint_.roots_of(tensor)) ++view_counts[root];
+    for (const std::size_t root : checkpoint_.roots_of(tensor))
+      ++(checkpoint_.at(tensor).is_view() ? uses[root].views : uses[root].others);
   }
-  for (const auto& [root, count] : view_counts) {
-    const std::vector<Piece>& pieces = checkpoint_.tensors[root].pieces;
-    if (count > 1 && std::ranges::any_of(pieces, is_compressed)) shared_.try_emplace(root);
+  for (const auto& [root, count] : uses) {
+    const Tensor& tensor = checkpoint_.tensors[root];
+    // Views read their own shares, but a part of a weight is read whole: as it is stored, and to be decoded.
+    const bool is_read_twice = tensor.part_of != no_tensor && count.others > 0 && count.views + count.others > 1;
+    const auto is_costly = [&, views = count.views](const Piece& piece) {
+      const Source& source = *piece.storage->declared().source;
+      return source.is_sequential() ? views > 1 || is_read_twice : source.is_remote() && is_read_twice;
+    };
+    if (std::ranges::any_of(tensor.pieces, is_costly)) shared_.try_emplace(root);
   }
 }
 

@@ -39,7 +39,8 @@ class Reading {
     StorageError error;
   };
 
-  // A compressed tensor with several views, such as the layers of a stack. It is decoded once for all of them.
+  // A tensor that is read several times, as the layers of a stack or the parts of a quantized weight are. If it is
+  // compressed or remote, it is decoded or fetched once for all of them.
   struct Shared {
     std::mutex mutex;
     std::size_t pending_uses = 0;

@@ -8,16 +8,26 @@
 namespace lens::core {
 namespace {
 
+// A quantized weight is analyzed if all its parts are. One with tied codes is the weight that they are tied to.
+bool is_to_be_analyzed(const Checkpoint& checkpoint, std::size_t index) {
+  const Tensor& tensor = checkpoint.at(index);
+  if (!tensor.selected || tensor.is_alias() || !checkpoint.is_readable(index)) return false;
+  if (!tensor.is_decoded()) return true;
+  const std::vector<std::size_t>& parts = tensor.derivation->inputs;
+  return !checkpoint.at(parts.front()).is_alias() &&
+         std::ranges::all_of(parts, [&](std::size_t part) { return checkpoint.at(part).selected; });
+}
+
 // Plans a pass in which no tensor is read twice for no reason.
 class Planner {
  public:
   Planner(const ScanSide& base, const ScanSide& other) : sides_{&base, &other} {
     for (const std::size_t side : {0, 1}) {
-      const std::vector<Tensor>& tensors = sides_[side]->checkpoint.tensors;
-      awaits_analysis_[side].resize(sides_[side]->analyzers != nullptr ? tensors.size() : 0);
-      for (std::size_t i = 0; i < awaits_analysis_[side].size(); ++i) {
-        awaits_analysis_[side][i] = tensors[i].selected && tensors[i].is_readable() && !tensors[i].is_alias();
-      }
+      const auto& [checkpoint, analyzers] = *sides_[side];
+      if (analyzers == nullptr) continue;
+      const bool with_decoded = std::ranges::any_of(analyzers->analyzers(), &Analyzer::takes_decoded);
+      const std::size_t count = with_decoded ? checkpoint.member_count() : checkpoint.tensors.size();
+      for (std::size_t i = 0; i < count; ++i) awaits_analysis_[side].push_back(is_to_be_analyzed(checkpoint, i));
     }
   }
 
@@ -47,7 +57,10 @@ class Planner {
       // A stream can be read in its own order only, so that side leads.
       const std::size_t side = work.tensors[0] == no_tensor || (stream_on(0) == nullptr && stream_on(1) != nullptr);
       work.stream = stream_on(side);
-      places.emplace_back(file_place(sides_[side]->checkpoint, work.tensors[side]), places.size());
+      // The parts of a quantized weight are read along with it, so that each is fetched once and soon let go.
+      const Checkpoint& checkpoint = sides_[side]->checkpoint;
+      const std::size_t weight = work.pair == nullptr ? checkpoint.at(work.tensors[side]).part_of : no_tensor;
+      places.emplace_back(file_place(checkpoint, weight != no_tensor ? weight : work.tensors[side]), places.size());
     }
     std::ranges::sort(places);
     std::vector<Work> sorted;

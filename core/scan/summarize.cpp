@@ -4,9 +4,12 @@
 #include "plugins/tensor_infos.hpp"
 
 #include <cmath>
+#include <numeric>
 
 namespace lens::core {
 namespace {
+
+constexpr std::size_t most_regions = 64;
 
 // The host's side of `lens_checkpoint`.
 class View {
@@ -40,22 +43,20 @@ class View {
   const AnalyzerSet& analyzers;
   const Analyzer* analyzer = nullptr;  // that is finishing. A base has none.
   const TensorInfos infos;
-  const lens_checkpoint abi;
+  lens_checkpoint abi;
 
  private:
   // The quantized weights too.
   static std::vector<std::size_t> members_of(const Checkpoint& checkpoint) {
-    std::vector<std::size_t> members;
-    for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size() && !checkpoint.at(i).is_view();
-         ++i)
-      members.push_back(i);
+    std::vector<std::size_t> members(checkpoint.member_count());
+    std::iota(members.begin(), members.end(), 0);
     return members;
   }
 
   static View& from(const lens_checkpoint* abi) { return *static_cast<View*>(abi->host_data); }
 
   [[nodiscard]] Tensor* tensor(std::size_t index) const {
-    return index < checkpoint.tensors.size() ? &checkpoint.tensors[index] : nullptr;
+    return index < infos.pointers().size() ? &checkpoint.at(index) : nullptr;
   }
 
   static double metric(const lens_checkpoint* self, size_t index, lens_str name) {
@@ -82,7 +83,16 @@ class View {
   }
 
   static void add_finding(const lens_checkpoint* self, const lens_finding* finding) {
-    if (finding != nullptr) from(self).checkpoint.findings.push_back(Finding::from(finding));
+    if (finding == nullptr) return;
+    Finding& added = from(self).checkpoint.findings.emplace_back(Finding::from(finding));
+    const lens_finding plain = widened(finding);
+    for (const auto& [index, axis, begin, end] : std::span(plain.regions, std::min(plain.region_count, most_regions))) {
+      const Tensor* tensor = from(self).tensor(index);
+      if (tensor == nullptr || tensor->element_count == 0 || (axis != unknown && axis >= tensor->shape.size()))
+        continue;
+      if (begin < end && end <= (axis == unknown ? tensor->element_count : tensor->shape[axis]))
+        added.regions.push_back({index, tensor->name, tensor->shape, axis, begin, end});
+    }
   }
 
   static int locate(const lens_checkpoint* self, size_t index, uint64_t element, lens_str* file, uint64_t* offset) {
@@ -127,14 +137,15 @@ class View {
   }
 };
 
-void settle_metrics(std::vector<Tensor>& tensors, const std::vector<Metric>& metrics) {
-  for (Tensor& tensor : tensors) {
+void settle_metrics(Checkpoint& checkpoint, const std::vector<Metric>& metrics) {
+  for (std::size_t index = 0, count = checkpoint.member_count(); index < count; ++index) {
+    Tensor& tensor = checkpoint.at(index);
     if (tensor.state != TensorState::read) {
       tensor.metrics.clear();
       tensor.hash.clear();
       tensor.histograms.clear();
     } else if (tensor.is_alias()) {
-      const Tensor& original = tensors[tensor.alias_of];
+      const Tensor& original = checkpoint.tensors[tensor.alias_of];
       tensor.metrics.resize(original.metrics.size(), NAN);
       for (std::size_t i = 0; i < original.metrics.size(); ++i) {
         if (!metrics[i].has(LENS_METRIC_DERIVED)) tensor.metrics[i] = original.metrics[i];
@@ -160,14 +171,15 @@ void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& 
   if (checkpoint.base != nullptr) base.emplace(*checkpoint.base, analyzers, nullptr);
   View host(checkpoint, analyzers, base ? &*base : nullptr);
   add_empty_summaries(checkpoint, analyzers);
-  settle_metrics(checkpoint.tensors, analyzers.tensor_metrics());
+  settle_metrics(checkpoint, analyzers.tensor_metrics());
   for (const std::size_t i : analyzers.finishing_order()) {
     const Analyzer& analyzer = analyzers.analyzers()[i];
     if (analyzer.offer.table.finish_checkpoint == nullptr) continue;
     host.analyzer = &analyzer;
+    host.abi.tensor_count = analyzer.takes_decoded() ? checkpoint.member_count() : checkpoint.tensors.size();
     analyzers.configure(analyzer, instances.instance(i));
     analyzer.call(analyzer.offer.table.finish_checkpoint, instances.instance(i), &host.abi);
-    settle_metrics(checkpoint.tensors, analyzers.tensor_metrics());
+    settle_metrics(checkpoint, analyzers.tensor_metrics());
   }
 }
 

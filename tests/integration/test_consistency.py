@@ -116,7 +116,17 @@ def test_copied_layers_are_one_finding(analyze):
     assert "model.layers.4 equals model.layers.1 in 8 tensors" in finding["message"]
 
 
-@pytest.mark.parametrize("sources", [(0, 0, 0, 0), (0, 1, 0, 1)])
+def test_experts_that_were_just_cloned_are_noted(analyze):
+    state = moe()
+    for expert in range(4):
+        state = copied(state, "experts.0.", f"experts.{expert}.")
+    run = analyze(state)
+    assert run.alarms == [] and run.flagged("cloned-experts") == {name for name in state if "experts" in name}
+    state = moe() | {name: tensor for name, tensor in state.items() if "layers.1." in name}
+    assert [finding["rule"] for finding in analyze(state).alarms] == ["duplicate-tensor"]
+
+
+@pytest.mark.parametrize("sources", [(0, 0, 2, 2), (0, 1, 0, 1)])
 def test_experts_of_one_rank_are_one_finding(analyze, sources):
     state = moe()
     for expert, source in enumerate(sources):

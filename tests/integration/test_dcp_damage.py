@@ -173,7 +173,9 @@ def test_no_changed_byte_passes_with_other_values(tmp_path, zstd, victim):
         if run.code == 0:
             # Nothing proves the names in .metadata, and a tensor under another name has other peers.
             is_renamed = list(run.tensors) != [t["name"] for t in healthy["tensors"]]
-            of_peers = dict.fromkeys(["peer_variance", "variance_lead", "variance_off_trend"] if is_renamed else [])
+            by_role = [key for key in healthy["tensors"][0]["metrics"] if key.startswith(("slice_", "range_"))]
+            by_role += ["peer_variance", "variance_lead", "variance_off_trend"]
+            of_peers = dict.fromkeys(by_role if is_renamed else [])
             seen, saved = ([t["metrics"] | of_peers for t in c["tensors"]] for c in (run.checkpoint, healthy))
             assert seen == saved, offset
             assert run.checkpoint["coverage"]["bytes_checksummed"] == sum(t.nbytes for t in STATE.values()), offset

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 import torch
 import torch.distributed.checkpoint as dcp
+from builders import as_fp8, as_gptq
 from safetensors.torch import save_file
 from servers import Sandbox, files_in
 from support import LENS, lens, noise, transformer
@@ -44,6 +45,17 @@ def test_each_byte_once_in_any_layout(served, layout, target):
     assert remote.checkpoint["coverage"]["bytes_checksummed"] == local.checkpoint["coverage"]["bytes_checksummed"] > 0
     assert server.sent <= size + SLACK and len(server.requests) <= 30
     assert f"in {len(server.requests)} requests" in remote.stderr
+
+
+@pytest.mark.parametrize("writer", [save_file, torch.save])
+@pytest.mark.parametrize("quantize", [as_fp8, as_gptq])
+def test_quantized_weights_are_decoded_from_the_same_fetch(served, quantize, writer):
+    box, root, server = served
+    writer(quantize(transformer(width=512, layers=3)), root / "m.bin")
+    local, remote = lens("analyze", root / "m.bin"), box.analyze(f"{server.url}/m.bin", "--num-workers", 3)
+    weights = remote.checkpoint["quantized_weights"]
+    assert weights == local.checkpoint["quantized_weights"] and all(weight["metrics"] for weight in weights)
+    assert remote.code == 0 and server.sent <= (root / "m.bin").stat().st_size + SLACK and len(server.requests) <= 30
 
 
 @pytest.mark.parametrize("target", ["m.safetensors", *WRITERS])

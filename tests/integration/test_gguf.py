@@ -309,9 +309,9 @@ def test_the_terminal_describes_the_model(model):
 
 
 @pytest.mark.parametrize("kind", ["Q4_0", "Q5_1", "Q8_0", "MXFP4"])
-def test_a_hole_in_a_block_type_is_found_and_zero_rows_are_not(tmp_path, kind):
+def test_a_hole_in_a_block_type_is_found_and_padding_is_none(tmp_path, kind):
     weight = noise(256, 2048)
-    weight[40:60] = 0
+    weight[-20:] = 0
     weight[:, -64:] = 0
     (path,) = write(tmp_path / "m.gguf", {NAMES[0]: quantized(weight.numpy(), kind)})
     assert alarms(lens("analyze", path)) == []

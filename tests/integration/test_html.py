@@ -281,3 +281,23 @@ def test_a_plugins_histogram(report, tmp_path):
     refused = lens(*command, "--html", "r.html", cwd=tmp_path)
     assert refused.code == 3 and "mine.so" in refused.stderr and "a step above 0" in refused.stderr
     assert lens(*command, cwd=tmp_path).code == 0, "without --html, no histogram is asked for"
+
+
+def test_a_damaged_tensor_is_drawn_with_its_damage(report, tmp_path):
+    state, down = transformer(), UP.replace("up_", "down_")
+    state[UP][192:256] = 0
+    state[down][:, 128:256] = state[down][:, :128]
+    save_file(state, tmp_path / "m.safetensors")
+    with report("analyze", "m.safetensors") as (_, page):
+
+        def mark(name, within):
+            picture = within.get_by_role("img", name=f"Where {name} is damaged")
+            whole, damage = (picture.locator(kind).bounding_box() for kind in (".whole", ".damage"))
+            across, down = ((damage[at] - whole[at]) / whole[size] for at, size in (("x", "width"), ("y", "height")))
+            return [across, down, damage["width"] / whole["width"], damage["height"] / whole["height"]]
+
+        findings = page.locator("#findings")
+        assert mark(UP, findings) == pytest.approx([0, 3 / 8, 1, 1 / 8], abs=0.03)
+        assert mark(down, findings) == pytest.approx([1 / 4, 0, 1 / 4, 1], abs=0.03)
+        findings.get_by_role("button", name=UP).click()
+        expect(page.get_by_role("dialog")).to_contain_text("rows 192 to 255 of 512, all 128 columns")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from builders import as_gptq
 from safetensors.torch import save_file
 from servers import files_in
 from support import LENS, flip_lowest_bit, noise, overwrite, transformer
@@ -149,3 +150,13 @@ def test_plain_lens_neither_loads_nor_needs_mpi(tmp_path, faulty):
     assert run(tmp_path / "bin/lens", "plugins").returncode == 0
     refused = run(tmp_path / "bin/lens", "analyze", faulty / "healthy.pt", "--mpi")
     assert refused.returncode == 3 and "needs Open MPI" in refused.stderr
+
+
+def test_slices_ranges_and_decoded_weights(tmp_path):
+    state, up = transformer(width=256), "model.layers.{}.mlp.up_proj.weight"
+    state[up.format(1)][128:256] = 0
+    state["lm_head.weight"].view(-1)[1000:40_000] = state["model.embed_tokens.weight"].view(-1)[5008:44_008]
+    state[up.format(4)] *= 40
+    save_file(as_gptq(state), tmp_path / "m.safetensors")
+    report = assert_same_as_alone(3, "analyze", tmp_path / "m.safetensors", code=1)
+    assert {f["rule"] for f in json.loads(report)["findings"]} == {"dead-slice", "repeated-range", "exploding-variance"}

@@ -173,7 +173,7 @@ def test_checksum_speaks_for_a_hole(model):
 def test_run_in_a_transposed_view_has_no_byte_range(model):
     torch.save({"proj.weight": filled(noise(512 * 512), slice(700, 9000)).view(512, 512).T.contiguous().T}, model.path)
     (finding,) = model.findings()
-    assert (finding["rule"], finding["index"], finding["length"]) == ("zero-run", [1, 188], 4)
+    assert (finding["rule"], finding["index"], finding["length"]) == ("zero-run", [1, 188], None)
 
 
 def healthy_zeros():

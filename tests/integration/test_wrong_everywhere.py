@@ -148,7 +148,6 @@ HEALTHY = {
     "weights of unit variance": lambda: matrices(torch.Tensor.half),
     "a mapping network": lambda: matrices(lambda t: t * 100, "mapping.fc{}.weight", 8),
     "dead units": lambda: matrices(lambda t: with_dead_units(t * 0.02)),
-    "a collapsed branch": lambda: llama() | matrices(lambda t: t * 1e-40, "branch.{}.fc.weight"),
     "a regression on prices": lambda: {"linear.weight": noise(1, 80, std=5e4), "linear.bias": torch.tensor([2e5])},
     "a tiny model": lambda: {"a.weight": torch.ones(2, 2), "b.weight": torch.ones(1, 2)},
 }
@@ -158,6 +157,11 @@ HEALTHY = {
 def test_healthy_look_alike(analyze, case):
     run = analyze(HEALTHY[case]())
     assert (run.code, run.alarms) == (0, [])
+
+
+def test_a_collapsed_branch_has_only_vanished(analyze):
+    run = analyze(llama() | matrices(lambda t: t * 1e-40, "branch.{}.fc.weight"))
+    assert (run.code, [finding["rule"] for finding in run.alarms]) == (0, ["vanished-layer"])
 
 
 def test_coefficients_are_on_the_scale_of_their_data(tmp_path):

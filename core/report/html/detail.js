@@ -33,7 +33,7 @@ const findingNotes = (findings) =>
 function openTensor(tensor) {
   const { name, dtype, shape, bytes, bucket, component, layer, alias_of, part_of, scheme, values, hash } = tensor;
   openDetail(name, report.checkpoints.length > 1 && aside(tensor.checkpoint.target), findingNotes(tensor.findings),
-    histogramsOf(tensor),
+    tensor.findings.map((finding) => damageMaps(finding, (hit) => hit === name || hit === part_of)), histogramsOf(tensor),
     recordFacts({ dtype, shape, bytes, bucket, component, layer, alias_of, part_of, scheme, values }),
     recordFacts(tensor.metrics), hash && aside(el("code", {}, hash)));
 }

@@ -26,7 +26,8 @@ function(lens_inline name)
 endfunction()
 
 lens_inline(style page.css)
-lens_inline(script elements.js model.js table.js charts.js heat_map.js treemap.js detail.js summary.js commands.js main.js)
+lens_inline(script elements.js model.js table.js charts.js heat_map.js treemap.js damage_map.js detail.js
+  summary.js commands.js main.js)
 lens_inline(frame page.html)
 string(CONFIGURE "${html_frame}" html_page @ONLY)
 configure_file("${CMAKE_CURRENT_LIST_DIR}/page.cpp.in" html_page.cpp @ONLY)

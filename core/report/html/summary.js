@@ -28,7 +28,8 @@ function findingItem(finding, withAdvice) {
     finding.index && `element ${worded(finding.index, "shape")}`,
   ].filter(Boolean);
   return el("div", { class: "finding" }, shortList(finding.tensors, 4, link, { class: "names" }),
-    el("p", {}, finding.message), place.length > 0 && aside(place.join(" · ")), withAdvice && adviceOf(finding));
+    el("p", {}, finding.message), place.length > 0 && aside(place.join(" · ")), damageMaps(finding),
+    withAdvice && adviceOf(finding));
 }
 
 const adviceOf = ({ advice }) => advice && el("p", { class: "advice" }, el("b", {}, "What to do "), advice);

@@ -3,6 +3,7 @@
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
 #include <lens/vocabulary/tags.hpp>
+#include <map>
 #include <unordered_set>
 
 #include "duplicates.hpp"
@@ -80,6 +81,7 @@ class Content {
       const Tensor& tensor = checkpoint.tensors()[weight.index];
       return tensor.bucket() == bucket::bias && idle.contains(prefix_of(tensor.name()));
     });
+    set_cloned_experts_aside(checkpoint);
     std::sort(weights_.begin(), weights_.end());
     std::vector<EqualTensors> sets;
     for (auto first = weights_.begin(), end = first; first != weights_.end(); first = end) {
@@ -100,6 +102,30 @@ class Content {
 
     std::strong_ordering operator<=>(const Weight&) const = default;
   };
+
+  // A mixture that was just made from a dense model has one expert in each layer, many times over.
+  void set_cloned_experts_aside(Checkpoint& checkpoint) {
+    const auto is_expert = [&](const Weight& weight) {
+      return checkpoint.tensors()[weight.index].component() == component::expert;
+    };
+    std::map<std::pair<std::string_view, std::uint64_t>, Hash> firsts;
+    bool has_clones = false;
+    for (const Weight& weight : weights_) {
+      if (!is_expert(weight)) continue;
+      const Tensor& tensor = checkpoint.tensors()[weight.index];
+      const auto [first, is_new] = firsts.try_emplace({tensor.role(), tensor.layer()}, weight.hash);
+      if (first->second != weight.hash) return;
+      has_clones |= !is_new;
+    }
+    if (!has_clones) return;
+    Finding finding{.rule = rule_id::cloned_experts, .message = "all the experts of each layer are equal"};
+    std::ranges::sort(weights_, {}, &Weight::index);
+    for (const Weight& weight : weights_) {
+      if (is_expert(weight)) finding.tensors.emplace_back(checkpoint.tensors()[weight.index].name());
+    }
+    checkpoint.add(finding);
+    std::erase_if(weights_, is_expert);
+  }
 
   std::vector<Weight> weights_;
 };

@@ -56,7 +56,8 @@ struct Corruption {
             },
         .uses = {"min", "max", "max_abs", "p99_abs", "gap_ratio", "gap_floor", "gap_count", "inf_count",
                  "network_matrices"},
-        .tags = {tag::variance}};
+        .tags = {tag::variance},
+        .flags = LENS_ANALYZER_TAKES_DECODED};
   }
 
   static bool wants(const Tensor& tensor) {

@@ -44,8 +44,12 @@ inline void report_constant_run(const Checkpoint& checkpoint, const Tensor& tens
   message += ": a buffer was probably filled and never written";
   double elements = 0;
   for (const Run& each : found) elements += static_cast<double>(each.size());
-  reporter.add({.rule = rule_id::constant_run, .message = message, .element = run.begin, .size = elements}, {tensor},
-               file_range(checkpoint, tensor, run));
+  reporter.add({.rule = rule_id::constant_run,
+                .message = message,
+                .element = run.begin,
+                .size = elements,
+                .regions = {{tensor.index(), unknown, run.begin, run.end}}},
+               {tensor}, file_range(checkpoint, tensor, run));
 }
 
 }  // namespace lens::runs

@@ -55,7 +55,8 @@ class Runs {
                 {"first_far_index", "Index of the first value in far_count", LENS_METRIC_INDEX},
                 {"last_far_index", "Index of the last value in far_count", LENS_METRIC_INDEX},
             },
-        .uses = {"sparsity", "nan_count", "inf_count", "is_new_head", "is_initial_zero"},
+        .uses = {"sparsity", "nan_count", "inf_count", "is_new_head", "is_initial_zero", "slice_zero_rows",
+                 "slice_zero_columns", "slice_zero_experts"},
         .tags = {tag::mask, tag::packed, tag::zero_start, tag::lora_up, tag::centered_scale}};
   }
 

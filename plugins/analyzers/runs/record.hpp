@@ -6,6 +6,7 @@
 #include <map>
 
 #include "dead_rows.hpp"
+#include "lib/weights/weights.hpp"
 #include "run_list.hpp"
 
 namespace lens::runs {
@@ -43,16 +44,6 @@ inline std::size_t width_of(const Tensor& tensor) { return traits(tensor.dtype()
 // zero make the scale zero.
 inline bool is_block_type(const Tensor& tensor) {
   return tensor.dtype() == LENS_F32 && tensor.dtype_name() != traits(LENS_F32).name && !tensor.has_tag(tag::packed);
-}
-
-inline bool is_weight(const Tensor& tensor) {
-  return tensor.bucket() == bucket::kernel || tensor.bucket() == bucket::embedding ||
-         tensor.bucket() == bucket::adapter;
-}
-
-inline bool is_token_table(const Tensor& tensor) {
-  return tensor.rank() == 2 &&
-         (tensor.bucket() == bucket::embedding || (is_weight(tensor) && tensor.component() == component::head));
 }
 
 // The grid that pruning and padding keep to. It spans as many of the last axes as it takes to tell a row's boundary

@@ -18,6 +18,8 @@ constexpr std::uint64_t longest_bias_bytes = std::uint64_t{256} << 10;
 // The parts of a fused or flat vector begin at multiples of this.
 constexpr std::uint64_t round_bytes = 256;
 
+constexpr std::uint64_t largest_block_bytes = 256;
+
 // Runs of zeros that follow each other in a file.
 using Stretch = std::vector<Zeros>;
 
@@ -132,6 +134,24 @@ bool is_off_the_models_grid(const Zeros& zeros, std::uint64_t page) {
   }
 }
 
+// The codes of the weights that decode to no line of zeros.
+std::set<std::size_t> codes_of_live_weights(const Checkpoint& checkpoint) {
+  std::set<std::size_t> codes;
+  const std::vector<Member> members = checkpoint.members();
+  for (const Member& part : members) {
+    if (part.part_of() == unknown || !part.has_tag(tag::packed) || !is_weight(part)) continue;
+    if (has_no_zero_lines(checkpoint, members[part.part_of()])) codes.insert(part.index());
+  }
+  return codes;
+}
+
+// Where zero is the lowest code and not the value zero, no quantizer writes a page of it. Whole rows are a dead slice.
+bool is_among_codes(const Stretch& stretch, const std::set<std::size_t>& codes) {
+  return std::ranges::any_of(stretch, [&](const Zeros& zeros) {
+    return zeros.shape != Shape::natural && zeros.shape != Shape::rows && codes.contains(zeros.tensor.index());
+  });
+}
+
 // One matrix of zeros is a dead layer. It takes a hole to wipe its neighbour as well.
 bool takes_neighbours(const Stretch& stretch, const Expectations& expectations) {
   int wiped = 0;
@@ -184,13 +204,19 @@ void report(const std::vector<Stretch>& holes, const Limits& limits, Reporter& r
       message += fmt::format(". It is the first of {} holes in this tensor, of {} bytes in all", next - hole, bytes);
     }
     std::vector<Tensor> tensors;
+    std::vector<lens_region> regions;
     for (const Zeros& zeros : *hole) tensors.push_back(zeros.tensor);
+    for (auto other = hole; other != next; ++other) {
+      for (const Zeros& zeros : *other)
+        regions.push_back({zeros.tensor.index(), unknown, zeros.run.begin, zeros.run.end});
+    }
     std::optional<FileRange> range = hole->front().range;
     if (range) range->end = hole->back().range->end;
     reporter.add({.rule = rule_id::zero_run,
                   .message = message,
                   .element = hole->front().run.begin,
-                  .size = static_cast<double>(bytes)},
+                  .size = static_cast<double>(bytes),
+                  .regions = regions},
                  tensors, range);
     hole = next;
   }
@@ -207,15 +233,19 @@ void report_zero_runs(const Checkpoint& checkpoint, const Records& records, cons
   if (all.empty()) return;
 
   const Expectations expectations(checkpoint);
+  const std::set<std::size_t> quantized = codes_of_live_weights(checkpoint);
   std::vector<Stretch> holes;
   for (Stretch& stretch : join(std::move(all), starts_of(checkpoint))) {
     trim_chance(stretch);
     // A hole that begins and ends inside elements leaves those two with some of their bits.
-    if (bytes_of(stretch) + sizeof(double) < limits.shortest_bytes) continue;
+    // In blocks of codes, the block at either end may keep its scale.
+    const bool has_blocks = is_block_type(stretch.front().tensor) || is_block_type(stretch.back().tensor);
+    if (bytes_of(stretch) + (has_blocks ? 2 * largest_block_bytes : sizeof(double)) < limits.shortest_bytes) continue;
     const bool is_lost_page =
         keeps_to_pages(stretch, limits.page_bytes) && (is_off_the_models_grid(stretch.front(), limits.page_bytes) ||
                                                        is_off_the_models_grid(stretch.back(), limits.page_bytes));
-    if (is_lost_page || cuts_through_rows(stretch) || takes_neighbours(stretch, expectations)) {
+    if (is_lost_page || is_among_codes(stretch, quantized) || cuts_through_rows(stretch) ||
+        takes_neighbours(stretch, expectations)) {
       holes.push_back(std::move(stretch));
     }
   }

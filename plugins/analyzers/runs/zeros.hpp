@@ -51,7 +51,8 @@ inline std::vector<Zeros> zeros_of(const Checkpoint& checkpoint, const Tensor& t
   const bool is_patterned = tensor.has_tag(tag::mask) || density > limits.sparse || record.totals.runs_left_out > 0 ||
                             rows.has_columns(record.runs);
   // If the other zeros are all pruned or padded columns, they reach this far into each row.
-  const double columns = rows.is_single() ? 0 : density * static_cast<double>(rows.length());
+  const bool may_have_columns = !rows.is_single() && checkpoint.metric(tensor, "slice_zero_columns") != 0.0;
+  const double columns = may_have_columns ? density * static_cast<double>(rows.length()) : 0;
   const auto shape_of = [&](const Run& run) {
     if (run.size() == tensor.element_count()) return Shape::whole;
     if (is_patterned || static_cast<double>(run.size()) <= streak(1e-12)) return Shape::natural;

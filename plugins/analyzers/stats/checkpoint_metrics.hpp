@@ -5,6 +5,8 @@
 
 namespace lens::stats {
 
+// Sets `vanished_factor`. It reads the `network_` metrics, and the tensors that it marks are no peers of others.
+void find_vanished(Checkpoint& checkpoint);
 // Sets `trend_rms` and `is_end_layer`.
 void set_trends(Checkpoint& checkpoint);
 // Sets the metrics under "Among its peers" in docs/metrics.md. It reads `trend_rms`, so that must be set first.

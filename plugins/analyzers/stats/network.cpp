@@ -25,6 +25,7 @@ struct Network {
   std::vector<double> p99s;
   std::vector<double> octaves;
   std::size_t constants = 0;
+  std::size_t pruned = 0;
   bool has_own_file = false;
 };
 
@@ -34,12 +35,15 @@ struct Measures {
   double peak_p99;
   double octaves;
   double constant_share;
+  bool is_pruned;  // which leaves only the largest magnitudes
 
   // Weight decay can collapse one network of a working model, but it leaves no even scale behind.
   [[nodiscard]] bool has_even_scale() const { return p99 > std::max(1e-20, peak_p99 / 1000); }
   // The quartiles of drawn or trained weights lie about 2 octaves apart. BF16 has 3 more exponent bits than F16, so
   // reading one as the other divides or multiplies that by 8.
-  [[nodiscard]] bool is_like_bf16() const { return octaves > 0.1 && octaves < 0.6 && p99 > 1.02 && p99 < 2.6; }
+  [[nodiscard]] bool is_like_bf16() const {
+    return !is_pruned && octaves > 0.1 && octaves < 0.6 && p99 > 1.02 && p99 < 2.6;
+  }
   [[nodiscard]] bool is_like_f16() const { return octaves > 10 && octaves < 26 && (p99 < 0.1 || matrices >= 16); }
 };
 
@@ -106,8 +110,12 @@ bool is_drawn_with_one_of(const std::set<double>& ranges, double p99) {
 
 Measures measures_of(Network& network) {
   const auto count = static_cast<double>(network.p99s.size());
-  return {count, median(network.p99s), std::ranges::max(network.p99s), median(network.octaves),
-          static_cast<double>(network.constants) / count};
+  return {count,
+          median(network.p99s),
+          std::ranges::max(network.p99s),
+          median(network.octaves),
+          static_cast<double>(network.constants) / count,
+          2 * network.pruned > network.p99s.size()};
 }
 
 }  // namespace
@@ -122,7 +130,8 @@ void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
   Network whole;
   std::map<std::string_view, Network> modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (!is_weight_matrix(tensor, has_kernels) || scaled_modules.contains(prefix_of(tensor.name()))) continue;
+    if (!is_weight_matrix(tensor, has_kernels)) continue;
+    if (!tensor.is_decoded() && scaled_modules.contains(prefix_of(tensor.name()))) continue;
     const auto metric = [&](std::string_view name) { return checkpoint.metric(tensor, name).value_or(0); };
     const double p99 = metric("p99_abs");
     const double min = metric("min");
@@ -134,6 +143,7 @@ void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
       network->p99s.push_back(p99);
       network->octaves.push_back(metric("octaves"));
       network->constants += min == max ? 1 : 0;
+      network->pruned += metric("sparsity") > 0.4 ? 1 : 0;
     }
   }
   if (modules.empty()) return;

@@ -3,6 +3,7 @@
 #include <cfloat>
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "checkpoint_metrics.hpp"
 
@@ -15,6 +16,11 @@ constexpr std::size_t fewest_in_bucket = 3;
 // A quotient that overflows is still a large one, and not undefined.
 double ratio(double a, double b) { return std::min(a / b, DBL_MAX); }
 double factor_between(double a, double b) { return std::max(ratio(a, b), ratio(b, a)); }
+
+// Random bytes, or bytes that are out of step.
+bool is_garbled(const Checkpoint& checkpoint, const Tensor& tensor) {
+  return checkpoint.metric(tensor, "p99_abs") > 1e3 && checkpoint.metric(tensor, "octaves") > 6.0;
+}
 
 // An undefined metric is NaN here, and makes what is computed from it undefined too.
 class Comparison {
@@ -57,6 +63,15 @@ class Comparison {
     set("rms_off_trend", std::min(factor_between(rms, typical), factor_between(rms, trend)));
   }
 
+  // Where some layers have vanished, others are on their way. Those and garbled ones say nothing of a sound one's
+  // scale.
+  void excuse_unless_large() {
+    constexpr double largest_usual_rms = 1;
+    if (tensor_.bucket() == bucket::kernel && metric("rms") > largest_usual_rms) return;
+    set("variance_lead", 0);
+    set("rms_lead", 0);
+  }
+
  private:
   [[nodiscard]] double metric(std::string_view name) const { return checkpoint_.metric(tensor_, name).value_or(NAN); }
   void set(std::string_view name, double value) { checkpoint_.set_metric(tensor_, name, value); }
@@ -83,12 +98,17 @@ class Comparison {
 }  // namespace
 
 void compare_with_peers(Checkpoint& checkpoint, Peers& peers) {
+  std::set<std::string_view> unsettled_roles;
+  for (const Tensor& tensor : checkpoint.tensors()) {
+    if (has_vanished(checkpoint, tensor) || is_garbled(checkpoint, tensor)) unsettled_roles.insert(tensor.role());
+  }
   for (const Tensor& tensor : checkpoint.tensors()) {
     // A tensor that is empty or was not read has no sparsity.
     if (!tensor.is_floating() || !checkpoint.metric(tensor, "sparsity")) continue;
     Comparison comparison(checkpoint, peers, tensor);
     comparison.compare_variance();
     comparison.compare_rms();
+    if (unsettled_roles.contains(tensor.role())) comparison.excuse_unless_large();
   }
 }
 

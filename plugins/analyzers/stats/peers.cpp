@@ -36,7 +36,8 @@ Sample Peers::group(GroupsByMetric& cache, GroupOf group_of, const Tensor& tenso
   if (is_new) {
     for (const Tensor& peer : checkpoint_.tensors()) {
       const std::optional<double> value = checkpoint_.metric(peer, metric);
-      if (value && !peer.is_alias() && !(peer.*group_of)().empty()) groups[(peer.*group_of)()].push_back(*value);
+      if (value && !peer.is_alias() && !(peer.*group_of)().empty() && !has_vanished(checkpoint_, peer))
+        groups[(peer.*group_of)()].push_back(*value);
     }
     for (auto& [name, values] : groups) std::ranges::sort(values);
   }

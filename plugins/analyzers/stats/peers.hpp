@@ -1,5 +1,6 @@
 // A metric's values among the tensors of one role or bucket. They are the peers that `role_median(std)` and
 // `bucket_median(std)` cover in a rule: those for which the metric is defined, and tied ones once.
+// But those that have vanished are left out here, so that the live ones are not blamed.
 #pragma once
 
 #include <lens/sdk/analyzer.hpp>
@@ -23,6 +24,10 @@ struct Sample {
 
 // Sorts the values, of which there must be one.
 double median(std::span<double> values);
+
+inline bool has_vanished(const Checkpoint& checkpoint, const Tensor& tensor) {
+  return checkpoint.metric(tensor, "vanished_factor").has_value();
+}
 
 class Peers {
  public:

@@ -86,6 +86,7 @@ class Stats {
                 {"rms_factor", "Factor between rms and the median of its peers, in either direction", derived},
                 {"rms_lead", "Factor by which rms lies beyond all peers and the trend; 0 if not comparable", derived},
                 {"rms_off_trend", "The smaller of rms_factor and the factor between rms and trend_rms", derived},
+                {"vanished_factor", "Of what decayed to almost nothing: how many times smaller it is than a live one"},
                 {"zero_layers", "Of zeros: the number of layers, if the role is zero in all, else 0",
                  derived | counted},
                 {"is_untrained_scale", "Of a vector of zeros: 1 if its whole bucket is constant", derived | counted},
@@ -102,7 +103,8 @@ class Stats {
                 {"iqr_layer_norm", "Interquartile range of the tensors' L2 norms", of_group},
             },
         .tags = {tag::zero_start, tag::mask, tag::packed, tag::codes, tag::unknown_kind, tag::variance,
-                 tag::branch_input}};
+                 tag::branch_input, tag::lora_up, tag::centered_scale},
+        .flags = LENS_ANALYZER_TAKES_DECODED};
   }
 
   void update(State& slab, const Block& block) {
@@ -141,10 +143,11 @@ class Stats {
   void import_tally(std::string_view bytes) { add_serialized(tally_, bytes); }
   void finish_checkpoint(Checkpoint& checkpoint) const {
     summarize(tally_, checkpoint);
-    set_trends(checkpoint);
     find_initial_zeros(checkpoint);
     Peers peers(checkpoint);
     measure_networks(checkpoint, peers);
+    find_vanished(checkpoint);
+    set_trends(checkpoint);
     compare_with_peers(checkpoint, peers);
     find_zero_starts(checkpoint, peers);
   }

@@ -68,7 +68,7 @@ void report(Checkpoint& checkpoint, const Scope& scope, Summary& summary) {
 }  // namespace
 
 std::optional<Group> group_of(const Tensor& tensor) {
-  if (!tensor.is_floating() || tensor.is_alias()) return std::nullopt;
+  if (!tensor.is_floating() || tensor.is_alias() || tensor.is_decoded()) return std::nullopt;
   return Group{std::string(tensor.bucket()), std::string(tensor.component()), tensor.in_global()};
 }
 

@@ -67,7 +67,7 @@ void set_trends(Checkpoint& checkpoint) {
   std::map<std::string_view, std::map<std::uint64_t, Layer>> roles;
   for (const Tensor& tensor : checkpoint.tensors()) {
     const std::optional<double> rms = checkpoint.metric(tensor, "rms");
-    if (!rms || tensor.layer() == unknown || tensor.role().empty()) continue;
+    if (!rms || tensor.layer() == unknown || tensor.role().empty() || has_vanished(checkpoint, tensor)) continue;
     Layer& layer = roles[tensor.role()][tensor.layer()];
     layer.tensors.push_back(tensor);
     if (*rms > 0 && !tensor.is_alias()) layer.scales.push_back(*rms);

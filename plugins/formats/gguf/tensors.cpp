@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/downloads/restart.hpp"
 #include "types.hpp"
 
 namespace lens::gguf {
@@ -131,11 +132,15 @@ std::optional<Finding> finding_of(const std::vector<Slot>& slots, const Source& 
   return finding;
 }
 
+// Where the last tensor ends, if that is known.
+std::uint64_t end_of(const std::vector<Slot>& slots, const Header& header) {
+  if (slots.empty() || !slots.back().bytes || !slots.back().fault.empty()) return unknown;
+  return header.data_offset + slots.back().entry.offset_bytes + header.padded(*slots.back().bytes);
+}
+
 // ggml ignores such bytes, but they are the only sign of a table that has lost its last entries.
-void report_trailing_bytes(const Slot& last, const Source& source, const Header& header, Catalog& catalog) {
-  if (!last.bytes || !last.fault.empty() || source.size() == unknown) return;
-  const std::uint64_t end = header.data_offset + last.entry.offset_bytes + header.padded(*last.bytes);
-  if (end >= source.size()) return;
+void report_trailing_bytes(std::uint64_t end, const Source& source, Catalog& catalog) {
+  if (source.size() == unknown || end >= source.size()) return;
   catalog.add(Finding{.rule = rule_id::malformed,
                       .message = fmt::format("{} bytes follow the last tensor: something was appended, or the table "
                                              "of tensors is too short",
@@ -168,11 +173,17 @@ void Model::add(const Source& source, const Header& header) {
 
   const std::uint64_t data_bytes = source.size() - std::min(source.size(), header.data_offset);
   check_offsets(slots, header, data_bytes);
+  const std::uint64_t end = end_of(slots, header);
+  std::optional<Finding> restart = end != unknown ? downloads::find_restart(source, end) : std::nullopt;
   for (std::size_t i = 0; i < slots.size(); ++i) {
     Slot& slot = slots[i];
     if (!names_.insert(slot.entry.name).second) {
       slot.fault = "an earlier tensor has the same name";
     } else if (!slot.fault.empty()) {
+      add_lost(slot, catalog_);
+    } else if (restart &&
+               header.data_offset + slot.entry.offset_bytes + slot.bytes.value_or(0) > restart->offset_bytes) {
+      restart->tensors.push_back(slot.entry.name);
       add_lost(slot, catalog_);
     } else {
       const std::uint64_t bytes = slot.bytes.value_or(room_for(slots, i, data_bytes));
@@ -180,7 +191,7 @@ void Model::add(const Source& source, const Header& header) {
     }
   }
   if (const auto finding = finding_of(slots, source)) catalog_.add(*finding);
-  if (!slots.empty()) report_trailing_bytes(slots.back(), source, header, catalog_);
+  restart ? catalog_.add(*restart) : report_trailing_bytes(end, source, catalog_);
 }
 
 }  // namespace lens::gguf

@@ -91,6 +91,7 @@ Members salvage(const lens::Source& file, const std::string& fault) {
 Members read_members(const lens::Source& file) {
   const std::optional<zip::End> end = zip::find_end(file);
   if (!end) return salvage(file, "");
+  if (auto restarted = zip::find_restarted(file, *end)) return {std::move(restarted->members), {}, restarted->finding};
   try {
     return {zip::read_directory(file, *end)};
   } catch (const lens::Error& error) {

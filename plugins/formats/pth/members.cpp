@@ -181,6 +181,7 @@ Members read_members(const lens::Source& source) {
   const std::optional<zip::End> end = zip::find_end(source);
   if (!end) return salvage(source, "");
   if (follows_another_archive(source, *end) || continues_at(source, end->end_offset)) throw several_archives(source);
+  if (auto restarted = zip::find_restarted(source, *end)) return {std::move(restarted->members), restarted->finding};
   try {
     return {zip::read_directory(source, *end)};
   } catch (const lens::Error& error) {

@@ -54,7 +54,7 @@ FloatBlock::FloatBlock(const Block& block)
       patterns{block.raw<std::byte>().data(), block.size(), traits(dtype).bytes},
       first_element(block.first_element()),
       largest_magnitude(
-          block.shared("lens.largest-magnitude/1", [this] { return largest(patterns, layout.magnitude_mask); })) {}
+          block.shared(largest_magnitude_name, [this] { return largest(patterns, layout.magnitude_mask); })) {}
 
 std::optional<std::uint64_t> FloatBlock::find(const PatternRange& range) const {
   const std::size_t position = find_first(patterns, range);

@@ -20,6 +20,13 @@ struct FloatLayout {
   [[nodiscard]] bool nan_is_negative_zero() const { return nan.mask != magnitude_mask; }
 };
 
+inline constexpr const char* largest_magnitude_name = "lens.largest-magnitude/1";
+
+// For an analyzer that has come by it anyway, so that those which run after it need not search.
+inline void share_largest_magnitude(const Block& block, std::uint64_t pattern) {
+  static_cast<void>(block.shared(largest_magnitude_name, [pattern] { return pattern; }));
+}
+
 struct FloatBlock {
   // `type` is a real floating-point type.
   FloatBlock(lens_dtype type, const void* data, std::size_t count, std::uint64_t first);

@@ -6,6 +6,7 @@
 #include <limits>
 #include <tuple>
 
+#include "lib/downloads/restart.hpp"
 #include "lib/small_floats/small_floats.hpp"
 #include "parse.hpp"
 
@@ -160,7 +161,14 @@ class Reader {
       }
       end = header_.data_offset + entry.end;
     }
-    if (source_.size() != lens::unknown && source_.size() > end) {
+    if (std::optional<lens::Finding> restart =
+            start_ == 0 ? lens::downloads::find_restart(source_, end) : std::nullopt) {
+      for (Entry& entry : header_.entries) {
+        entry.is_lost = header_.data_offset + entry.end > restart->offset_bytes;
+        if (entry.is_lost) restart->tensors.push_back(entry.name);
+      }
+      header_.findings.push_back(std::move(*restart));
+    } else if (source_.size() != lens::unknown && source_.size() > end) {
       report(fmt::format("The file goes on for {} bytes after its last tensor.", source_.size() - end),
              {end, source_.size() - end});
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/downloads/restart.hpp"
 #include "lib/zip/fields.hpp"
 #include "lib/zip/zip.hpp"
 
@@ -138,6 +139,20 @@ std::optional<std::vector<Member>> directory_of(const lens::Source& source) {
     if (error.status() != LENS_DAMAGED) throw;
   }
   return std::nullopt;
+}
+
+std::optional<Restarted> find_restarted(const lens::Source& source, const End& end) {
+  if (end.directory_offset > end.records_offset || end.directory_bytes >= end.records_offset - end.directory_offset)
+    return std::nullopt;
+  const std::uint64_t partial = end.records_offset - end.directory_offset - end.directory_bytes;
+  std::optional<lens::Finding> finding = lens::downloads::find_restart(source, source.size() - partial);
+  auto members = finding ? directory_of(source.slice(partial, source.size() - partial)) : std::nullopt;
+  if (!finding || !members) return std::nullopt;
+  for (Member& member : *members) {
+    member.header_offset += partial;
+    member.end_offset += partial;
+  }
+  return Restarted{std::move(*members), std::move(*finding)};
 }
 
 }  // namespace zip

@@ -56,6 +56,14 @@ std::vector<Member> read_directory(const lens::Source& source, const End& end);
 // The same by the last end record. Nothing if the directory is lost or damaged.
 std::optional<std::vector<Member>> directory_of(const lens::Source& source);
 
+// An archive that follows a partial download of itself.
+struct Restarted {
+  std::vector<Member> members;
+  lens::Finding finding;
+};
+
+std::optional<Restarted> find_restarted(const lens::Source& source, const End& end);
+
 // The local header at `offset`, or nothing if no whole one is there. With a descriptor, the sizes and the CRC are
 // unset.
 std::optional<Member> read_local_header(const lens::Source& source, std::uint64_t offset);

@@ -41,6 +41,7 @@ class Finding:
     index: list[int] | None  # the coordinates of the first bad element
     key: str = ""  # with `size`, what a baseline knows it by
     size: float = 0
+    regions: list[dict[str, Any]] = field(default_factory=list)  # the rows, columns or elements at fault
 
     def __str__(self) -> str:
         names = ", ".join(self.tensors[:TENSORS_SHOWN])

@@ -207,7 +207,9 @@ TEST_CASE("an expression that would mean something else than it seems to is refu
 TEST_CASE("statistics over peers equal a plain computation") {
   Random random(1);
   for (int round = 0; round < 100; ++round) {
-    std::vector<Tensor> tensors(1 + random.below(12));
+    Checkpoint checkpoint;
+    std::vector<Tensor>& tensors = checkpoint.tensors;
+    tensors.resize(1 + random.below(12));
     for (std::size_t i = 0; i < tensors.size(); ++i) {
       tensors[i].role = std::array{"", "q", "q", "k"}[random.below(4)];
       tensors[i].metrics = {random.below(6) == 0 ? NAN : static_cast<double>(random.below(8))};
@@ -215,7 +217,7 @@ TEST_CASE("statistics over peers equal a plain computation") {
       tensors[i].alias_of = 0;
       tensors[i].metrics = tensors[0].metrics;
     }
-    Peers peers(tensors);
+    Peers peers(checkpoint);
     for (const Tensor& tensor : tensors) {
       std::vector<double> others;
       for (const Tensor& other : tensors) {

@@ -127,7 +127,7 @@ typedef struct lens_checkpoint {
                 uint64_t* offset_bytes);
   /* Metadata, such as "config.num_hidden_layers". Returns 0 past the last. `json` is one JSON value. */
   int (*fact)(const struct lens_checkpoint* self, size_t index, lens_str* key, lens_str* json);
-  /* Quantized weights are numbered after `tensors`. Leaves `out` as it is past the last of them. */
+  /* Quantized weights are numbered after the stored tensors. Leaves `out` as it is past the last of them. */
   void (*member)(const struct lens_checkpoint* self, size_t tensor, lens_member* out);
   /* Leaves `out` as it is past the last. */
   void (*document)(const struct lens_checkpoint* self, size_t index, lens_document* out);
@@ -145,8 +145,11 @@ typedef struct lens_checkpoint {
 } lens_checkpoint;
 
 enum {
-  LENS_ANALYZER_HASHES = 1u << 0,    /* it calls `set_hash` for every tensor, so a run with a manifest enables it */
-  LENS_ANALYZER_TAKES_BASE = 1u << 1 /* it reads `lens_checkpoint.base`, so a run with --base enables it */
+  LENS_ANALYZER_HASHES = 1u << 0,     /* it calls `set_hash` for every tensor, so a run with a manifest enables it */
+  LENS_ANALYZER_TAKES_BASE = 1u << 1, /* it reads `lens_checkpoint.base`, so a run with --base enables it */
+  /* Beside the stored tensors it measures each quantized weight, as its decoded values, and finds those at the end of
+   * `lens_checkpoint.tensors`. */
+  LENS_ANALYZER_TAKES_DECODED = 1u << 2
 };
 
 /* Functions are [exclusive] per instance and per state, and mandatory unless marked. Any failure ends the run. */

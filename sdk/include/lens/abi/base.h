@@ -71,6 +71,14 @@ typedef struct lens_options {
   int (*get)(const struct lens_options* self, lens_str name, lens_str* value);
 } lens_options;
 
+/* A part of a tensor: from `begin` up to `end` along one axis, and all of the other axes. Frozen. */
+typedef struct lens_region {
+  uint64_t tensor; /* its `index` */
+  uint64_t axis;   /* or LENS_UNKNOWN for elements in row-major order */
+  uint64_t begin;
+  uint64_t end;
+} lens_region;
+
 /* Something wrong that a plugin has proven. The config gives its severity; a rule that no config knows is an error. */
 typedef struct lens_finding {
   uint32_t struct_size;
@@ -89,12 +97,18 @@ typedef struct lens_finding {
    * holds no wording and no path, and may be empty. */
   lens_str key;
   double size; /* how much is wrong, in any unit, where more is worse: bytes, values, a distance. 0 if it has none. */
+
+  /* From an analyzer: the parts of its tensors that are at fault, of which reports name and draw up to 64. Without a
+   * `file`, the host gives the finding the bytes of the first. */
+  const lens_region* regions;
+  size_t region_count;
 } lens_finding;
 
 enum {
   LENS_INFO_ALIAS = 1u << 0,     /* tied to an earlier tensor */
   LENS_INFO_IN_GLOBAL = 1u << 1, /* counts towards the checkpoint's global statistics */
-  LENS_INFO_FLOATING = 1u << 2   /* holds real floating-point values, decoded ones included */
+  LENS_INFO_FLOATING = 1u << 2,  /* holds real floating-point values, decoded ones included */
+  LENS_INFO_DECODED = 1u << 3    /* a quantized weight, whose values come from several stored tensors */
 };
 
 /* A tensor as classifiers and analyzers see it. Lives as long as its checkpoint is open. */

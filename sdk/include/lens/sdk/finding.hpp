@@ -21,6 +21,7 @@ struct Finding {
   std::uint64_t element = unknown;
   std::string key = {};
   double size = 0;
+  std::vector<lens_region> regions = {};
 };
 
 namespace detail {
@@ -36,9 +37,10 @@ template <class Use>
 void with_c(const Finding& finding, Use use) {
   const std::vector<lens_str> tensors = to_c(finding.tensors);
   const lens_finding plain{
-      sizeof(lens_finding), lens::to_c(finding.rule), lens::to_c(finding.message), lens::to_c(finding.advice),
-      tensors.data(),       tensors.size(),           lens::to_c(finding.file),    finding.offset_bytes,
-      finding.length_bytes, finding.element,          lens::to_c(finding.key),     finding.size};
+      sizeof(lens_finding),   lens::to_c(finding.rule), lens::to_c(finding.message), lens::to_c(finding.advice),
+      tensors.data(),         tensors.size(),           lens::to_c(finding.file),    finding.offset_bytes,
+      finding.length_bytes,   finding.element,          lens::to_c(finding.key),     finding.size,
+      finding.regions.data(), finding.regions.size()};
   use(&plain);
 }
 

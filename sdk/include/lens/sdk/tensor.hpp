@@ -42,6 +42,7 @@ class Tensor {
   [[nodiscard]] bool has_tag(std::string_view tag) const { return has_word(view(info_->tags), tag); }
   [[nodiscard]] bool is_alias() const { return (info_->flags & LENS_INFO_ALIAS) != 0; }
   [[nodiscard]] bool is_floating() const { return (info_->flags & LENS_INFO_FLOATING) != 0; }
+  [[nodiscard]] bool is_decoded() const { return (info_->flags & LENS_INFO_DECODED) != 0; }
   [[nodiscard]] bool in_global() const { return (info_->flags & LENS_INFO_IN_GLOBAL) != 0; }
 
   // For a two-input analyzer.

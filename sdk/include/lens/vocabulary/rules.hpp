@@ -45,5 +45,13 @@ inline constexpr const char* zero_run = "zero-run";
 inline constexpr const char* constant_run = "constant-run";
 inline constexpr const char* dead_rows = "dead-rows";
 inline constexpr const char* duplicate_tensor = "duplicate-tensor";
+inline constexpr const char* cloned_experts = "cloned-experts";
+
+// Parts of a tensor
+inline constexpr const char* dead_slice = "dead-slice";
+inline constexpr const char* repeated_slice = "repeated-slice";
+inline constexpr const char* odd_slice = "odd-slice";
+inline constexpr const char* repeated_range = "repeated-range";
+inline constexpr const char* shifted_range = "shifted-range";
 
 }  // namespace lens::rule_id

@@ -72,6 +72,9 @@ inline constexpr const char* codes = "codes";
 // The bytes are not numbers of the stated dtype.
 inline constexpr const char* packed = "packed";
 
+// The host gives it to a quantized weight, which is measured as its decoded values.
+inline constexpr const char* decoded = "decoded";
+
 // Schemes give the rest to the parts of a quantized weight.
 
 // Multiplies a whole tensor, so zero erases the weight.

@@ -1,0 +1,113 @@
+#include "design.hpp"
+
+#include "lost_ranks.hpp"
+#include "partners.hpp"
+#include "pruning.hpp"
+#include "roles.hpp"
+
+namespace lens::slices {
+namespace {
+
+constexpr std::uint64_t page_bytes = 4096;
+
+bool is_judged(const Checkpoint& checkpoint, const Judged& one, double factor) {
+  constexpr double decay = 1e4;
+  const Band& band = one.band;
+  const auto metric = [&](const char* name) { return checkpoint.metric(one.tensor, name); };
+  // A table that a formula filled often has one sign.
+  if (!is_free_weight(one.tensor) || (metric("min") >= 0.0 && !one.tensor.has_tag(tag::packed))) return false;
+  if (band.fault != Fault::odd) return true;
+  // Heads have scales of their own.
+  if (band.oddness() < (one.tensor.component() == component::attention ? 2 * factor : factor)) return false;
+  // Ordinary lines stand this far from those that have decayed.
+  if (band.oddness() > decay && band.axis.along != Along::experts && metric("rms") < 1.0) return false;
+  // Where one half stands out, so does the other. The odd one leaves the tensor unlike its peers.
+  const bool is_enlarged = metric("rms") > 2 * metric("trend_rms").value_or(0);
+  return band.part_of_axis() < 0.4 || (band.factor > 1) == is_enlarged;
+}
+
+// Storage loses whole pages, whatever lines they hold.
+bool is_a_page(const Checkpoint& checkpoint, const Judged& one) {
+  const Band& band = one.band;
+  if (band.fault != Fault::dead || (band.axis.number != 0 && band.axis.along != Along::stacked_rows)) return false;
+  if (one.tensor.dtype_name() != traits(one.tensor.dtype()).name) return false;
+  const std::uint64_t line = one.tensor.element_count() / band.axis.length;
+  const std::uint64_t bytes = band.size() * line * traits(one.tensor.dtype()).bytes;
+  const std::optional<Place> place = checkpoint.locate(one.tensor, band.begin * line);
+  return place && place->offset_bytes % page_bytes == 0 && bytes % page_bytes == 0;
+}
+
+// Tokens are reserved, added and copied in bands of any size, most often at the end.
+bool is_lost_from_tokens(const Checkpoint& checkpoint, const Judged& one) {
+  constexpr std::uint64_t smallest_vocabulary = 1000;
+  const Band& band = one.band;
+  if (band.distance == 1) return false;
+  if (band.is_last()) return one.share && one.share->ranks <= 8 && band.axis.length >= smallest_vocabulary;
+  if (one.share && one.share->ranks <= 16) return true;
+  return is_pages_apart(one) ? 50 * (band.axis.length - band.end) > band.axis.length
+                             : band.size() > 1 && is_a_page(checkpoint, one);
+}
+
+Verdict verdict_on_experts(const Judged& one, const Roles& roles) {
+  const Band& band = one.band;
+  const bool is_everywhere = roles.is_in_every_layer(one);
+  if (band.distance == 1 && band.size() + 1 == band.axis.length)
+    return is_everywhere || !one.has_peers ? Verdict::cloned : Verdict::damage;
+  if (!is_everywhere) return roles.is_usual(one) ? Verdict::design : Verdict::damage;
+  // Every layer gives the same experts to a rank. Padding adds fewer, at the end.
+  const bool is_padding = band.is_last() && 4 * band.size() <= band.axis.length;
+  return one.share && !is_padding ? Verdict::damage : Verdict::design;
+}
+
+bool is_damage(const Checkpoint& checkpoint, const Judged& one, const Roles& roles) {
+  const Band& band = one.band;
+  if (one.is_paired || roles.is_in_every_layer(one) || roles.is_usual(one)) return false;
+  if (is_along_tokens(one)) return is_lost_from_tokens(checkpoint, one);
+  if (is_a_page(checkpoint, one)) return true;
+  if (band.is_short()) return false;
+  // Unused channels decay or die, and a stretch of one value is `constant-run`.
+  const bool has_dead_filters =
+      band.fault == Fault::dead && one.tensor.rank() > 2 && one.tensor.component() != component::expert;
+  if (band.factor < 1 || has_dead_filters || band.distance == 1) return one.share.has_value();
+  // A matrix that has no like may be padded, or made of parts.
+  return one.share || one.has_peers || (band.fault == Fault::dead && band.begin > 0 && !band.is_last());
+}
+
+}  // namespace
+
+bool is_pages_apart(const Judged& one) {
+  const Band& band = one.band;
+  const std::uint64_t line_bytes = one.tensor.element_count() / band.axis.length * traits(one.tensor.dtype()).bytes;
+  return band.axis.along == Along::rows && band.distance > 1 && band.distance * line_bytes % page_bytes == 0;
+}
+
+std::vector<Judged> judge_bands(const Checkpoint& checkpoint, const BandsByTensor& bands, double factor) {
+  std::vector<Judged> all;
+  for (const auto& [index, own] : bands) {
+    for (const Band& band : own) all.push_back({checkpoint.tensors()[index], band, share_of(band)});
+  }
+  const Partners partners(all);
+  for (Judged& one : all) one.is_paired = partners.has_one_for(one, bands.at(one.tensor.index()));
+  const Roles roles(checkpoint, all);
+  const Pruning pruning(checkpoint, bands);
+  std::erase_if(all, [&](const Judged& one) { return !is_judged(checkpoint, one, factor); });
+  for (Judged& one : all) {
+    one.has_peers = roles.size_of(one) > 1;
+    if (one.tensor.has_tag(tag::packed)) {
+      const bool is_padding = one.band.is_last() && !one.share && roles.is_in_every_layer(one);
+      one.verdict = is_padding ? Verdict::design : Verdict::damage;
+    } else if (one.band.axis.along == Along::experts) {
+      one.verdict = verdict_on_experts(one, roles);
+    } else if (is_damage(checkpoint, one, roles) && !pruning.explains(one, roles.size_of(one))) {
+      one.verdict = Verdict::damage;
+    }
+  }
+  const LostRanks lost(checkpoint, all);
+  for (Judged& one : all) {
+    if (lost.includes(one, one.tensor.layer())) one.verdict = Verdict::damage;
+    if (lost.includes(one, std::nullopt)) one.verdict = Verdict::everywhere;
+  }
+  return all;
+}
+
+}  // namespace lens::slices
