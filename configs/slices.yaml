@@ -21,7 +21,7 @@ rules:
       rank's share, that is one finding. Quantized weights are judged by their decoded values.
     false_alarms: >-
       Heads or channels that were zeroed in one matrix of one or two layers, and left in the next matrix. Input channels
-      that were just added to a model, if they are one Nth of the axis.
+      that were just added to a model, if they are a third or a quarter of the axis.
     advice: >-
       Merge the ranks' files again, and check that each is there and whole. If the save itself has the band, go back to
       the previous checkpoint. In a quantized weight, look at the scales as well as the codes.
@@ -71,7 +71,7 @@ rules:
       The values are wild as they stand, and are ordinary weights when they are read a byte or two further on. A transfer
       in text mode does this, as does a download that joined its parts wrongly. The finding lists every tensor that is
       garbled. In blocks of quantized codes, it is enough that all the weights up to the end of the file are wild.
-    false_alarms: None known. A part of a file in the wrong byte order is reported in the same way.
+    false_alarms: None is known. A part of a file in the wrong byte order is reported in the same way.
     advice: Download or copy the file again, in binary mode, and compare its size and SHA-256 with the source's.
     severity: error
 

@@ -122,6 +122,7 @@ def test_experts_that_were_just_cloned_are_noted(analyze):
         state = copied(state, "experts.0.", f"experts.{expert}.")
     run = analyze(state)
     assert run.alarms == [] and run.flagged("cloned-experts") == {name for name in state if "experts" in name}
+    assert analyze(copied(state, "layers.0.mlp", "layers.1.mlp")).findings("duplicate-tensor")
     state = moe() | {name: tensor for name, tensor in state.items() if "layers.1." in name}
     assert [finding["rule"] for finding in analyze(state).alarms] == ["duplicate-tensor"]
 

@@ -65,6 +65,21 @@ def test_a_range_of_codes_that_stands_twice(tmp_path, quantize, codes):
     assert codes in lens("analyze", path).flagged("repeated-range")
 
 
+def test_one_block_that_was_served_over_and_over(tmp_path):
+    state = transformer(width=256)
+    values = state[UP].view(-1)
+    values[50_000:150_000] = values[45_900:50_000].repeat(25)[:100_000]
+    (finding,) = lens("analyze", folder_with(tmp_path, state)).alarms
+    assert finding["rule"] == "repeated-range" and finding["size"] > 350_000
+
+
+@pytest.mark.parametrize("first", [0, 2000])
+def test_a_range_that_takes_all_of_a_tensor(tmp_path, first):
+    state, name = transformer(width=256), "model.layers.1.self_attn.q_proj.weight"
+    state[name].view(-1)[first:] = state[UP].view(-1)[1000 : 1000 + 65536 - first]
+    assert lens("analyze", folder_with(tmp_path, state)).flagged("repeated-range") == {name, UP}
+
+
 def partly_trained(tensor):
     return torch.cat([tensor[:100], tensor[100:] + noise(*tensor[100:].shape, seed=77)])
 
@@ -83,6 +98,14 @@ COPIES = {
     },
     "experts one step after they were copied": lambda state: {
         "model.layers.2.mlp.experts.up_proj": (state[UP].float() + noise(8, 1024, 256, std=1e-6)).bfloat16()
+    },
+    "experts that share some units of a dense layer": lambda _: {
+        f"model.layers.2.mlp.experts.{i}.up_proj.weight": noise(1024, 256, seed=400)[150 * i : 150 * i + 256].clone()
+        for i in range(5)
+    },
+    "tiled input channels": lambda _: {
+        f"stem{i}.conv.weight": noise(320, channels, 7, 7, seed=300 + i).repeat(1, 2, 1, 1)
+        for i, channels in enumerate([3, 3, 4, 7])
     },
     "optimizer state": lambda state: {f"optimizer.state.{i}.exp_avg": state[UP].roll(40 * i, 0) for i in range(3)},
     "a table of sines": lambda state: {
@@ -129,6 +152,12 @@ def test_a_byte_lost_from_a_gguf(tmp_path):
     data = (path := write_gguf(tmp_path / "m.gguf")).read_bytes()
     path.write_bytes(data[:1_400_000] + data[1_400_001:])
     assert sorted(f["rule"] for f in lens("analyze", path).alarms) == ["shifted-range", "truncated"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_codes_that_were_widened_are_no_shift(tmp_path, dtype):
+    state = {name: t.to(dtype) for name, t in as_fp8(transformer()).items()}
+    assert not lens("analyze", folder_with(tmp_path, state)).findings("shifted-range")
 
 
 def test_random_bytes_are_no_shift(tmp_path):

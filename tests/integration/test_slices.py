@@ -142,6 +142,14 @@ def test_one_rank_of_one_stage_is_one_finding(analyze, by_columns):
     the_alarm(analyze(state), "dead-slice", *names)
 
 
+def test_another_rank_in_each_layer_is_no_pruning(analyze):
+    state = transformer()
+    names = matrices(state, "up_proj")
+    for rank, name in enumerate(names):
+        eighth(state[name], 0, rank).zero_()
+    assert analyze(state).flagged("dead-slice") == set(names)
+
+
 def test_a_share_of_the_vocabulary_is_no_padding(analyze):
     state = transformer()
     state[EMBEDDING][375:500] = state[HEAD][375:500] = 0
@@ -241,11 +249,11 @@ def prune_head(state, layer, head, parts="qkv"):
     state[layer + "self_attn.o_proj.weight"][:, 32 * head : 32 * head + 32] = 0
 
 
-def prune_in_fused(state):
+def prune_in_fused(state, heads):
+    for head in heads:
+        prune_head(state, LAYER, head)
     for i in range(6):
         layer = f"model.layers.{i}."
-        if i == 2:
-            prune_head(state, layer, 1)
         parts = [state.pop(f"{layer}self_attn.{part}_proj.weight") for part in "qkv"]
         state[layer + "self_attn.qkv_proj.weight"] = torch.cat(parts)
 
@@ -288,7 +296,8 @@ DESIGNS = {
     "a head of one layer": lambda state: prune_head(state, LAYER, 1),
     "the same head of every layer": in_every_layer(lambda state, layer, _: prune_head(state, layer, 2)),
     "a head's output in each layer": in_every_layer(lambda state, layer, i: prune_head(state, layer, i % 4, "")),
-    "a head in a fused matrix": prune_in_fused,
+    "a head in a fused matrix": lambda state: prune_in_fused(state, [1]),
+    "the first and last head in a fused matrix": lambda state: prune_in_fused(state, [0, 3]),
     "a group of heads": prune_a_group,
     "a group of heads, in layers of attention alone": prune_a_group_without_an_mlp,
     "channels of one layer": lambda state: (state[UP][100:200].zero_(), state[DOWN][:, 100:200].zero_()),
@@ -301,6 +310,10 @@ DESIGNS = {
     "an identity": lambda state: state.update({"model.adapter.weight": torch.eye(256)}),
     "a padded vocabulary, tied": lambda state: (state.pop(HEAD), state[EMBEDDING][960:].zero_()),
     "a vocabulary padded by an eighth": lambda state: (state[HEAD][875:].zero_(), state[EMBEDDING][875:].zero_()),
+    "a vocabulary padded by an eighth, tied": lambda state: (state.pop(HEAD), state[EMBEDDING][875:].zero_()),
+    "inputs that were just doubled": lambda state: state.update(
+        {"model.x_proj.weight": torch.cat([noise(128, 64, seed=70), torch.zeros(128, 64)], 1)}
+    ),
     "reserved tokens": lambda state: state[EMBEDDING][3:103].zero_(),
     "tokens copied from others": lambda state: state[EMBEDDING][930:].copy_(state[EMBEDDING][200:270]),
     "new tokens drawn at another scale": lambda state: state[EMBEDDING][950:].mul_(50),
@@ -328,6 +341,38 @@ def test_design_is_quiet(analyze, design):
     DESIGNS[design](state)
     run = analyze(state)
     assert quiet(run), run.alarms
+
+
+def with_repeated_heads(state):
+    return state | {
+        n: state[n][:64].view(2, 32, 128).repeat_interleave(2, 0).flatten(0, 1)
+        for n in matrices(state, "k_proj", "v_proj")
+    }
+
+
+def test_repeated_heads_of_a_single_layer_are_quiet(analyze):
+    assert quiet(analyze(with_repeated_heads(transformer(layers=1))))
+    assert quiet(analyze(with_repeated_heads(transformer()), "--include", LAYER + "**"))
+
+
+def test_a_band_is_not_judged_without_the_matrices_that_could_explain_it(analyze):
+    state = transformer()
+    state[UP][100:160] = state[DOWN][:, 100:160] = 0
+    run = analyze(state, "--exclude", "**.down_proj.*")
+    assert (run.code, run.alarms) == (2, []) and "rows 100 to 159" in run.stderr and "not selected" in run.stderr
+    assert quiet(analyze(state, "--include", "**.mlp.**"))
+    state[UP][384:448] = 0
+    the_alarm(analyze(state, "--include", "**.mlp.**"), "dead-slice", UP)
+
+
+def test_a_baseline_accepts_a_band_only_where_it_was(analyze, tmp_path):
+    def run(rows, flag):
+        state = transformer()
+        state[UP][rows] = 0
+        return analyze(state, flag, tmp_path / "accepted.json").code
+
+    run(slice(100, 160), "--save-baseline")
+    assert [run(rows, "--baseline") for rows in (slice(100, 160), slice(100, 200), slice(390, 430))] == [0, 1, 1]
 
 
 def test_padded_experts_are_quiet(analyze):

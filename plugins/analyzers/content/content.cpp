@@ -4,6 +4,7 @@
 #include <lens/sdk/export.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <map>
+#include <set>
 #include <unordered_set>
 
 #include "duplicates.hpp"
@@ -124,7 +125,11 @@ class Content {
       if (is_expert(weight)) finding.tensors.emplace_back(checkpoint.tensors()[weight.index].name());
     }
     checkpoint.add(finding);
-    std::erase_if(weights_, is_expert);
+    // One of each layer stays, since that does not explain equal layers.
+    std::set<std::pair<std::uint64_t, Hash>> kept;
+    std::erase_if(weights_, [&](const Weight& weight) {
+      return is_expert(weight) && !kept.emplace(checkpoint.tensors()[weight.index].layer(), weight.hash).second;
+    });
   }
 
   std::vector<Weight> weights_;

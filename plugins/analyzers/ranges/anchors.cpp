@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "kernels.hpp"
 
@@ -29,24 +30,23 @@ std::uint64_t fingerprint(const std::byte* window) {
   return changes >= fewest_changes ? hash ^ (hash >> 32) : 0;
 }
 
-// For each anchor, the position of the first that has its hash. Empty if no two have the same.
-std::vector<std::uint32_t> first_of_each(const std::vector<Anchor>& anchors) {
+// For each anchor, the position of the last before it that has its hash, or else its own. Empty if no two have the
+// same.
+std::vector<std::uint32_t> earlier_twins(const std::vector<Anchor>& anchors) {
   const int bits = static_cast<int>(std::bit_width(3 * anchors.size()));
   std::vector<std::uint32_t> slots(std::size_t{1} << bits);  // a position plus one
-  const auto slot_of = [&](const Anchor& anchor) -> std::uint32_t& {
-    std::size_t at = anchor.hash >> (64 - bits);
-    while (slots[at] != 0 && anchors[slots[at] - 1].hash != anchor.hash) at = (at + 1) & (slots.size() - 1);
-    return slots[at];
-  };
-  bool has_twins = false;
+  std::vector<std::uint32_t> twins;
   for (std::uint32_t i = 0; i < anchors.size(); ++i) {
-    std::uint32_t& slot = slot_of(anchors[i]);
-    has_twins |= slot != 0;
-    if (slot == 0) slot = i + 1;
+    std::size_t at = anchors[i].hash >> (64 - bits);
+    while (slots[at] != 0 && anchors[slots[at] - 1].hash != anchors[i].hash) at = (at + 1) & (slots.size() - 1);
+    if (slots[at] != 0 && twins.empty()) {
+      twins.resize(anchors.size());
+      std::iota(twins.begin(), twins.end(), 0);
+    }
+    if (slots[at] != 0) twins[i] = slots[at] - 1;
+    slots[at] = i + 1;
   }
-  std::vector<std::uint32_t> firsts(has_twins ? anchors.size() : 0);
-  for (std::size_t i = 0; i < firsts.size(); ++i) firsts[i] = slot_of(anchors[i]) - 1;
-  return firsts;
+  return twins;
 }
 
 }  // namespace
@@ -95,19 +95,21 @@ void Sample::merge(std::span<const Anchor> anchors, std::uint32_t halvings) {
 }
 
 std::vector<Repeat> Sample::repeats() const {
-  if (anchors_.size() < 4 || first_of_each(anchors_).empty()) return {};
+  if (anchors_.size() < 4 || earlier_twins(anchors_).empty()) return {};
   std::vector<Anchor> sorted = anchors_;
   std::ranges::sort(sorted, {}, &Anchor::place);
-  const std::vector<std::uint32_t> firsts = first_of_each(sorted);
-  const auto distance_of = [&](std::size_t i) { return sorted[i].place - sorted[firsts[i]].place; };
+  const std::vector<std::uint32_t> twins = earlier_twins(sorted);
+  const auto distance_of = [&](std::size_t i) { return sorted[i].place - sorted[twins[i]].place; };
   std::map<std::uint64_t, std::size_t> totals;
   for (const Anchor& anchor : sorted) ++totals[anchor.tensor()];
 
   std::vector<Repeat> found;
+  std::vector<std::size_t> counts;
+  std::map<std::uint64_t, std::size_t> strays;
   for (std::size_t first = 0, last = 0; first < sorted.size(); first = ++last) {
-    if (firsts[first] == first) continue;
+    if (twins[first] == first) continue;
     const Anchor& start = sorted[first];
-    const Anchor& source = sorted[firsts[first]];
+    const Anchor& source = sorted[twins[first]];
     std::size_t count = 1;
     // An anchor at the edge of a block is seen in only one of the copies.
     for (std::size_t next = first + 1; next < sorted.size() && next <= last + 2; ++next) {
@@ -115,13 +117,22 @@ std::vector<Repeat> Sample::repeats() const {
       last = next;
       ++count;
     }
-    if (count < 2) continue;
+    if (count < 2) {
+      ++strays[start.tensor()];
+      continue;
+    }
+    counts.push_back(count);
     const bool is_whole = 10 * count >= 9 * std::min(totals[start.tensor()], totals[source.tensor()]);
     found.push_back({start.tensor(), start.offset_bytes(),
                      sorted[last].offset_bytes() + window_bytes - start.offset_bytes(), source.tensor(),
                      source.offset_bytes(), is_whole ? 1U : 0U});
   }
-  return found;
+  // A smooth table, or a copy that was changed a little, repeats in many short places, of which some lie side by side.
+  std::vector<Repeat> clear;
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    if (2 * strays[found[i].tensor] <= counts[i]) clear.push_back(found[i]);
+  }
+  return clear;
 }
 
 }  // namespace lens::ranges

@@ -26,6 +26,13 @@ std::uint64_t matrix_bytes(const Tensor& tensor) {
   return tensor.element_count() / (is_stack ? tensor.shape().front() : 1) * traits(tensor.dtype()).bytes;
 }
 
+// Storage moves whole pages. Within a filter, input channels are tiled to add more of them.
+std::uint64_t shortest_distance_bytes(const Tensor& tensor) {
+  constexpr std::uint64_t page_bytes = 4096;
+  const bool has_filters = tensor.rank() > 2 && tensor.component() != component::expert && tensor.row_length() < 32;
+  return std::max(page_bytes, has_filters ? matrix_bytes(tensor) / tensor.shape().front() : 0);
+}
+
 class Repeats {
  public:
   Repeats(Checkpoint& checkpoint, std::vector<Repeat> all) : checkpoint_(checkpoint), all_(std::move(all)) {
@@ -44,7 +51,7 @@ class Repeats {
     std::map<std::pair<std::string_view, std::uint64_t>, std::size_t> places;
     for (const bool wholes : {false, true}) {
       for (const Repeat& repeat : all_) {
-        if ((repeat.is_whole != 0) != wholes || (!wholes && is_meant(repeat))) continue;
+        if (is_contained(repeat) != wholes || (!wholes && is_meant(repeat))) continue;
         const auto [file, offset] = place_of(repeat.tensor, repeat.offset_bytes);
         const std::pair key(file, offset - place_of(repeat.source, repeat.source_offset_bytes).offset_bytes);
         if (!wholes && (offset == unknown || !places.contains(key))) {
@@ -72,6 +79,7 @@ class Repeats {
     }
     const Repeat& first = cause.front();
     const Place source = place_of(first.source, first.source_offset_bytes);
+    finding.key = fmt::format("from:{}", first.offset_bytes);
     finding.message = fmt::format(
         "at least {} bytes stand twice: those of {} equal those of {}{}. One of the two has replaced other weights",
         finding.size, at(first.tensor).name(),
@@ -93,6 +101,21 @@ class Repeats {
     return checkpoint_.locate(at(index), element_at(at(index), offset_bytes)).value_or(Place{"", unknown});
   }
 
+  // One tensor holds all of the other, as a fused or flat one holds its parts.
+  [[nodiscard]] bool is_contained(const Repeat& repeat) const {
+    if (repeat.is_whole == 0) return false;
+    const auto bytes_of = [](const Tensor& tensor) { return tensor.element_count() * traits(tensor.dtype()).bytes; };
+    const bool is_source_larger = bytes_of(at(repeat.source)) > bytes_of(at(repeat.tensor));
+    const Tensor& whole = at(is_source_larger ? repeat.source : repeat.tensor);
+    const Tensor& part = at(is_source_larger ? repeat.tensor : repeat.source);
+    const std::uint64_t start = is_source_larger ? repeat.source_offset_bytes - repeat.offset_bytes
+                                                 : repeat.offset_bytes - repeat.source_offset_bytes;
+    const bool keeps_rows = row_bytes(whole) == row_bytes(part) && start % row_bytes(part) == 0;
+    if (repeat.tensor == repeat.source) return keeps_rows;
+    return start <= bytes_of(whole) - bytes_of(part) &&
+           (keeps_rows || whole.rank() == 1 || start % bytes_of(part) == 0);
+  }
+
   // A model copies rows to the same columns, and does so for a reason that shows.
   [[nodiscard]] bool is_meant(const Repeat& repeat) const {
     const Tensor& tensor = at(repeat.tensor);
@@ -100,13 +123,18 @@ class Repeats {
     if (repeat.length_bytes < shortest_repeat_bytes || by_pair_.at({repeat.tensor, repeat.source}) > most_repeats)
       return true;
     if (!tensor.role().empty() && by_roles_.at(roles_of(repeat)).size() > 1) return true;
-    if (repeat.tensor == repeat.source && repeats_by_shape(tensor)) return true;
+    const std::uint64_t distance = repeat.offset_bytes - repeat.source_offset_bytes;
+    if (repeat.tensor == repeat.source && (repeats_by_shape(tensor) || distance < shortest_distance_bytes(tensor)))
+      return true;
     // A matrix or an expert that was copied and has since been trained a little, or a draw from the same seed.
     if (repeat.offset_bytes % matrix_bytes(tensor) == repeat.source_offset_bytes % matrix_bytes(source)) return true;
     const std::uint64_t row = row_bytes(tensor);
     if (row != row_bytes(source) || repeat.offset_bytes % row != repeat.source_offset_bytes % row) return false;
-    // A unit or a token that starts as another.
-    return repeat.length_bytes <= row + window_bytes || (is_token_table(tensor) && is_token_table(source));
+    // Experts that were made of one dense layer's units, or a unit or a token that starts as another.
+    const bool are_experts = tensor.component() == component::expert && source.component() == component::expert &&
+                             tensor.layer() == source.layer() && repeat.tensor != repeat.source;
+    return are_experts || repeat.length_bytes <= row + window_bytes ||
+           (is_token_table(tensor) && is_token_table(source));
   }
 
   // Codes repeat where the weight that they decode to does.

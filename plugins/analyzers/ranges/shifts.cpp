@@ -17,9 +17,9 @@ constexpr std::size_t tested_values = 64;
 template <class Word>
 class Reading {
  public:
-  // Patterns from `lowest` up to `highest` are magnitudes that weights have.
-  Reading(std::span<const std::byte> bytes, Word lowest, Word highest)
-      : bytes_(bytes), lowest_(lowest), highest_(highest) {}
+  // Patterns from `lowest` up to `highest` are magnitudes that weights have, and few of those are below `faint`.
+  Reading(std::span<const std::byte> bytes, Word lowest, Word faint, Word highest)
+      : bytes_(bytes), lowest_(lowest), faint_(faint), highest_(highest) {}
 
   [[nodiscard]] std::size_t size() const { return bytes_.size() / sizeof(Word); }
 
@@ -51,19 +51,22 @@ class Reading {
     std::size_t wild = 0;
     std::size_t changes = 0;
     std::size_t negatives = 0;
+    std::size_t faint = 0;
     for (std::size_t i = first; i < first + tested_values; ++i) {
       const Word word = at(i, shift);
       if ((word & mask) != 0 && !is_ordinary(word & mask)) return false;
       wild += is_wild(i);
       changes += word != at(i + 1, shift);
       negatives += word > mask;
+      faint += (word & mask) != 0 && (word & mask) < faint_;
     }
-    return 8 * wild >= tested_values && 2 * changes >= tested_values && 16 * negatives >= tested_values &&
-           4 * negatives <= 3 * tested_values;
+    return 8 * wild >= tested_values && 8 * faint <= tested_values && 2 * changes >= tested_values &&
+           16 * negatives >= tested_values && 4 * negatives <= 3 * tested_values;
   }
 
   std::span<const std::byte> bytes_;
   Word lowest_;
+  Word faint_;
   Word highest_;
 };
 
@@ -176,9 +179,9 @@ void Shift::update(const Block& block) {
   const std::span<const std::byte> data = block.raw<std::byte>();
   // From 2^-40 up to 2^12. F16 has so few exponents that it takes a lower limit, 16, to tell.
   switch (block.dtype()) {
-    case LENS_F32: return probe(Reading<std::uint32_t>(data, 87U << 23, 139U << 23), block.first_element(), *this);
-    case LENS_BF16: return probe(Reading<std::uint16_t>(data, 87U << 7, 139U << 7), block.first_element(), *this);
-    case LENS_F16: return probe(Reading<std::uint16_t>(data, 1, 19U << 10), block.first_element(), *this);
+    case LENS_F32: return probe(Reading<std::uint32_t>(data, 87U << 23, 0, 139U << 23), block.first_element(), *this);
+    case LENS_BF16: return probe(Reading<std::uint16_t>(data, 87U << 7, 0, 139U << 7), block.first_element(), *this);
+    case LENS_F16: return probe(Reading<std::uint16_t>(data, 1, 1U << 10, 19U << 10), block.first_element(), *this);
     default: return;
   }
 }

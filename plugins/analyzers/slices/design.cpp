@@ -4,6 +4,7 @@
 #include "partners.hpp"
 #include "pruning.hpp"
 #include "roles.hpp"
+#include "unselected.hpp"
 
 namespace lens::slices {
 namespace {
@@ -42,7 +43,11 @@ bool is_lost_from_tokens(const Checkpoint& checkpoint, const Judged& one) {
   constexpr std::uint64_t smallest_vocabulary = 1000;
   const Band& band = one.band;
   if (band.distance == 1) return false;
-  if (band.is_last()) return one.share && one.share->ranks <= 8 && band.axis.length >= smallest_vocabulary;
+  if (band.is_last()) {
+    // An embedding that is tied has no head to show that it is padded.
+    const double most_padding = one.tensor.bucket() == bucket::embedding ? 0.25 : 0.12;
+    return one.share && band.part_of_axis() > most_padding && band.axis.length >= smallest_vocabulary;
+  }
   if (one.share && one.share->ranks <= 16) return true;
   return is_pages_apart(one) ? 50 * (band.axis.length - band.end) > band.axis.length
                              : band.size() > 1 && is_a_page(checkpoint, one);
@@ -61,7 +66,11 @@ Verdict verdict_on_experts(const Judged& one, const Roles& roles) {
 
 bool is_damage(const Checkpoint& checkpoint, const Judged& one, const Roles& roles) {
   const Band& band = one.band;
-  if (one.is_paired || roles.is_in_every_layer(one) || roles.is_usual(one)) return false;
+  if (one.is_paired || roles.is_in_every_layer(one)) return false;
+  // Pruning that goes its own way in each layer keeps to shares only where they are heads.
+  const bool is_a_rank =
+      band.fault != Fault::odd && one.share && one.share->ranks <= 16 && one.tensor.component() != component::attention;
+  if (!is_a_rank && roles.is_usual(one)) return false;
   if (is_along_tokens(one)) return is_lost_from_tokens(checkpoint, one);
   if (is_a_page(checkpoint, one)) return true;
   if (band.is_short()) return false;
@@ -69,7 +78,8 @@ bool is_damage(const Checkpoint& checkpoint, const Judged& one, const Roles& rol
   const bool has_dead_filters =
       band.fault == Fault::dead && one.tensor.rank() > 2 && one.tensor.component() != component::expert;
   if (band.factor < 1 || has_dead_filters || band.distance == 1) return one.share.has_value();
-  // A matrix that has no like may be padded, or made of parts.
+  // A matrix that has no like may be padded, or made of parts. Its inputs may just have been doubled.
+  if (!one.has_peers && band.axis.along == Along::columns && one.share == Share{1, 1, 2}) return false;
   return one.share || one.has_peers || (band.fault == Fault::dead && band.begin > 0 && !band.is_last());
 }
 
@@ -91,8 +101,12 @@ std::vector<Judged> judge_bands(const Checkpoint& checkpoint, const BandsByTenso
   const Roles roles(checkpoint, all);
   const Pruning pruning(checkpoint, bands);
   std::erase_if(all, [&](const Judged& one) { return !is_judged(checkpoint, one, factor); });
+  const Unselected unselected(checkpoint);
   for (Judged& one : all) {
     one.has_peers = roles.size_of(one) > 1;
+    // With one layer, only its keys and values can show that heads are repeated.
+    const bool may_be_heads = one.band.fault == Fault::repeated && one.tensor.component() == component::attention;
+    one.is_paired |= may_be_heads && !one.has_peers && partners.has_twin(one);
     if (one.tensor.has_tag(tag::packed)) {
       const bool is_padding = one.band.is_last() && !one.share && roles.is_in_every_layer(one);
       one.verdict = is_padding ? Verdict::design : Verdict::damage;
@@ -101,9 +115,12 @@ std::vector<Judged> judge_bands(const Checkpoint& checkpoint, const BandsByTenso
     } else if (is_damage(checkpoint, one, roles) && !pruning.explains(one, roles.size_of(one))) {
       one.verdict = Verdict::damage;
     }
+    if (one.verdict == Verdict::damage && !one.tensor.has_tag(tag::packed) && unselected.could_explain(one))
+      one.verdict = Verdict::unknown;
   }
   const LostRanks lost(checkpoint, all);
   for (Judged& one : all) {
+    if (one.verdict == Verdict::unknown) continue;
     if (lost.includes(one, one.tensor.layer())) one.verdict = Verdict::damage;
     if (lost.includes(one, std::nullopt)) one.verdict = Verdict::everywhere;
   }

@@ -15,6 +15,7 @@ using BandsByTensor = std::map<std::uint64_t, std::vector<Band>>;
 enum class Verdict {
   design,
   cloned,      // every expert of every layer is the same
+  unknown,     // the tensors that would tell were not selected
   damage,      // in this tensor
   everywhere,  // the same rank's share of most matrices
 };

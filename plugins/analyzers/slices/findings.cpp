@@ -79,6 +79,11 @@ Finding finding_for(const std::vector<Damage>& tensors) {
                           : first.band.fault == Fault::odd  ? rule_id::odd_slice
                                                             : rule_id::repeated_slice,
                   .message = message_of(tensors)};
+  // A baseline accepts a band only where it was.
+  if (first.verdict != Verdict::cloned) {
+    finding.key = first.share ? fmt::format("rank:{}/{}", first.share->first, first.share->ranks)
+                              : fmt::format("from:{}", first.band.begin);
+  }
   for (const Damage& damage : tensors) {
     finding.tensors.emplace_back(damage.front()->tensor.name());
     double size = 0;
@@ -96,7 +101,8 @@ Finding finding_for(const std::vector<Damage>& tensors) {
 std::vector<Finding> findings_of(const std::vector<Judged>& bands) {
   std::map<std::pair<std::size_t, Fault>, Damage> by_tensor;
   for (const Judged& one : bands) {
-    if (one.verdict != Verdict::design) by_tensor[{one.tensor.index(), one.band.fault}].push_back(&one);
+    if (one.verdict != Verdict::design && one.verdict != Verdict::unknown)
+      by_tensor[{one.tensor.index(), one.band.fault}].push_back(&one);
   }
   std::map<std::tuple<Fault, bool, Share, bool>, std::size_t> places;
   std::vector<std::vector<Damage>> causes;
@@ -115,6 +121,15 @@ std::vector<Finding> findings_of(const std::vector<Judged>& bands) {
   std::vector<Finding> findings(causes.size());
   std::ranges::transform(causes, findings.begin(), finding_for);
   return findings;
+}
+
+std::optional<std::string> doubt_about(const std::vector<Judged>& bands) {
+  const auto first = std::ranges::find(bands, Verdict::unknown, &Judged::verdict);
+  if (first == bands.end()) return std::nullopt;
+  return fmt::format(
+      "in {}, {} {}. The matrices that would show whether that is meant were not selected. Check again "
+      "with its whole module, and the same tensor of other layers.",
+      first->tensor.name(), lines_text(*first), fault_text(first->band));
 }
 
 Finding finding_of(const Tensor& tensor, const std::vector<Burst>& bursts) {

@@ -195,6 +195,8 @@ class Slices {
         checkpoint.set_metric(one.tensor, "slice_repeats_by_shape", 0);
     }
     for (const Finding& finding : findings_of(judged)) checkpoint.add(finding);
+    if (const std::optional<std::string> doubt = doubt_about(judged))
+      checkpoint.add_unchecked(fmt::format("{}: {}", checkpoint.name(), *doubt));
   }
 
  private:
