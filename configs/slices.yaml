@@ -44,10 +44,11 @@ rules:
     reported: true
     summary: A band, an expert or a short stretch has a foreign scale
     explanation: >-
-      Eight or more neighbouring lines, or an expert, are 7 times larger than the rest, or 14 times in attention, and
-      the other layers have nothing near that. The option `factor` of `slices` sets this. A band that is as much smaller
-      counts if it is a rank's share. One shard was scaled, or summed where it should have been averaged. In a flat
-      parameter, 6 to 128 values are a hundred times larger than those on either side, and are unlike a norm's scale.
+      Eight or more neighbouring lines, or an expert, are 7 times larger than the rest, and the other layers have
+      nothing near that. In attention, or without peers, it takes 14 times. The option `factor` of `slices` sets this. A
+      band that is as much smaller counts if it is a rank's share. One shard was scaled, or summed where it should have
+      been averaged. In a flat parameter, 6 to 128 values are a hundred times larger than those on either side, and are
+      unlike a norm's scale.
     false_alarms: A fused matrix that only one layer has, whose parts have scales of their own.
     advice: Look at the band in earlier checkpoints, or in the model that this one was converted from.
     severity: warning

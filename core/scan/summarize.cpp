@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <numeric>
+#include <unordered_map>
 
 namespace lens::core {
 namespace {
@@ -35,7 +36,9 @@ class View {
             base != nullptr ? &base->abi : nullptr,
             to_c(viewed.target),
             files,
-            add_document} {}
+            add_document} {
+    for (const Metric& declared : all.tensor_metrics()) positions_.emplace(declared.name, positions_.size());
+  }
   View(const View&) = delete;
   View& operator=(const View&) = delete;
 
@@ -46,6 +49,8 @@ class View {
   lens_checkpoint abi;
 
  private:
+  std::unordered_map<std::string_view, std::size_t> positions_;  // of the metrics
+
   // The quantized weights too.
   static std::vector<std::size_t> members_of(const Checkpoint& checkpoint) {
     std::vector<std::size_t> members(checkpoint.member_count());
@@ -61,8 +66,9 @@ class View {
 
   static double metric(const lens_checkpoint* self, size_t index, lens_str name) {
     const Tensor* tensor = from(self).tensor(index);
-    const std::optional<std::size_t> position = position_of(from(self).analyzers.tensor_metrics(), view(name));
-    return tensor != nullptr && position && !tensor->metrics.empty() ? tensor->metrics[*position] : NAN;
+    if (tensor == nullptr || tensor->metrics.empty()) return NAN;
+    const auto position = from(self).positions_.find(view(name));
+    return position != from(self).positions_.end() ? tensor->metrics[position->second] : NAN;
   }
 
   static void set_metric(const lens_checkpoint* self, size_t index, size_t metric, double value) {

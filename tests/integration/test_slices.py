@@ -206,7 +206,7 @@ EXPERT_FAULTS = {
     "a rank": (lambda t: t[4:8].zero_(), "dead-slice", "rank 1 of 4"),
     "copied": (lambda t: t[9].copy_(t[2]), "repeated-slice", "expert 9 of 16 repeats expert 2"),
     "all alike": (lambda t: t[1:].copy_(t[0]), "repeated-slice", "repeat expert 0"),
-    "large": (lambda t: t[5].mul_(40), "odd-slice", "expert 5 of 16 is 4"),
+    "large": (lambda t: t[5].mul_(40), "odd-slice", "times larger than the other experts"),
     "small": (lambda t: t[5].div_(400), "odd-slice", "times smaller"),
     "rows of each": (lambda t: t[:, 32:64].zero_(), "dead-slice", "rows 32 to 63 of 128 (axis 1)"),
     "columns of each": (lambda t: t[..., 48:].zero_(), "dead-slice", "columns 48 to 95"),
@@ -313,6 +313,9 @@ DESIGNS = {
     "a vocabulary padded by an eighth, tied": lambda state: (state.pop(HEAD), state[EMBEDDING][875:].zero_()),
     "inputs that were just doubled": lambda state: state.update(
         {"model.x_proj.weight": torch.cat([noise(128, 64, seed=70), torch.zeros(128, 64)], 1)}
+    ),
+    "concatenated inputs": lambda state: state.update(
+        {"fuse.conv.weight": torch.cat([noise(32, 28, 3, 3, seed=71) / 9, noise(32, 84, 3, 3, seed=72)], 1)}
     ),
     "reserved tokens": lambda state: state[EMBEDDING][3:103].zero_(),
     "tokens copied from others": lambda state: state[EMBEDDING][930:].copy_(state[EMBEDDING][200:270]),

@@ -11,7 +11,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lens::ranges::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr std::size_t group_words = 128;
+constexpr std::size_t group_words = 64;
 
 template <bool WithPartners, class Tag>
 HWY_INLINE auto hashed(Tag tag, const std::uint32_t* at) {
@@ -44,7 +44,7 @@ std::size_t find_with(const std::byte* words, std::size_t count, std::span<std::
     // The groups that have an anchor are marked without a branch, which could not be predicted.
     const std::size_t start = i;
     std::uint64_t marks = 0;
-    for (std::size_t bit = 0; bit < 32 && i + group_words <= count; ++bit, i += group_words) {
+    for (std::size_t bit = 0; bit < 64 && i + group_words <= count; ++bit, i += group_words) {
       auto top = hn::Zero(tag);
 #pragma GCC unroll 16
       for (std::size_t j = 0; j < group_words; j += hn::Lanes(tag))
@@ -53,14 +53,9 @@ std::size_t find_with(const std::byte* words, std::size_t count, std::span<std::
     }
     for (; marks != 0; marks &= marks - 1) {
       const auto group = static_cast<std::uint32_t>(start + group_words * std::countr_zero(marks));
-      std::uint64_t low = anchor_bits<WithPartners>(tag, data + group);
-      std::uint64_t high = anchor_bits<WithPartners>(tag, data + group + 64);
-      while ((low | high) != 0) {
+      for (std::uint64_t bits = anchor_bits<WithPartners>(tag, data + group); bits != 0; bits &= bits - 1) {
         if (found == positions.size()) return found;
-        const bool is_low = low != 0;
-        positions[found++] = group + std::countr_zero(low) + (is_low ? 0 : std::countr_zero(high));
-        high = is_low ? high : high & (high - 1);
-        low &= low - 1;
+        positions[found++] = group + std::countr_zero(bits);
       }
     }
   }

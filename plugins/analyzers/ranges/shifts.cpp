@@ -5,6 +5,7 @@
 #include <cstring>
 #include <lens/text.hpp>
 
+#include "lib/bit_patterns/float_block.hpp"
 #include "lib/weights/weights.hpp"
 
 namespace lens::ranges {
@@ -178,12 +179,15 @@ void report_file(Checkpoint& checkpoint, const std::vector<Placed>& file) {
 void Shift::update(const Block& block) {
   const std::span<const std::byte> data = block.raw<std::byte>();
   // From 2^-40 up to 2^12. F16 has so few exponents that it takes a lower limit, 16, to tell.
-  switch (block.dtype()) {
-    case LENS_F32: return probe(Reading<std::uint32_t>(data, 87U << 23, 0, 139U << 23), block.first_element(), *this);
-    case LENS_BF16: return probe(Reading<std::uint16_t>(data, 87U << 7, 0, 139U << 7), block.first_element(), *this);
-    case LENS_F16: return probe(Reading<std::uint16_t>(data, 1, 1U << 10, 19U << 10), block.first_element(), *this);
-    default: return;
-  }
+  if (block.dtype() == LENS_F32)
+    return probe(Reading<std::uint32_t>(data, 87U << 23, 0, 139U << 23), block.first_element(), *this);
+  if (block.dtype() != LENS_BF16 && block.dtype() != LENS_F16) return;
+  const bool is_f16 = block.dtype() == LENS_F16;
+  const std::uint16_t highest = is_f16 ? 19U << 10 : 139U << 7;
+  // Only a widened F32 can be out of step without any large value.
+  if (bit_patterns::FloatBlock(block).largest_magnitude < highest) return;
+  probe(Reading<std::uint16_t>(data, is_f16 ? 1 : 87U << 7, is_f16 ? 1U << 10 : 0, highest), block.first_element(),
+        *this);
 }
 
 void Shift::merge(const Shift& next) {

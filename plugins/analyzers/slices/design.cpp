@@ -18,8 +18,9 @@ bool is_judged(const Checkpoint& checkpoint, const Judged& one, double factor) {
   // A table that a formula filled often has one sign.
   if (!is_free_weight(one.tensor) || (metric("min") >= 0.0 && !one.tensor.has_tag(tag::packed))) return false;
   if (band.fault != Fault::odd) return true;
-  // Heads have scales of their own.
-  if (band.oddness() < (one.tensor.component() == component::attention ? 2 * factor : factor)) return false;
+  // Heads have scales of their own. So have inputs that are concatenated, and without peers nothing shows that.
+  const bool may_have_parts = one.tensor.component() == component::attention || !one.has_peers;
+  if (band.oddness() < (may_have_parts ? 2 * factor : factor)) return false;
   // Ordinary lines stand this far from those that have decayed.
   if (band.oddness() > decay && band.axis.along != Along::experts && metric("rms") < 1.0) return false;
   // Where one half stands out, so does the other. The odd one leaves the tensor unlike its peers.
@@ -100,10 +101,10 @@ std::vector<Judged> judge_bands(const Checkpoint& checkpoint, const BandsByTenso
   for (Judged& one : all) one.is_paired = partners.has_one_for(one, bands.at(one.tensor.index()));
   const Roles roles(checkpoint, all);
   const Pruning pruning(checkpoint, bands);
+  for (Judged& one : all) one.has_peers = roles.size_of(one) > 1;
   std::erase_if(all, [&](const Judged& one) { return !is_judged(checkpoint, one, factor); });
   const Unselected unselected(checkpoint);
   for (Judged& one : all) {
-    one.has_peers = roles.size_of(one) > 1;
     // With one layer, only its keys and values can show that heads are repeated.
     const bool may_be_heads = one.band.fault == Fault::repeated && one.tensor.component() == component::attention;
     one.is_paired |= may_be_heads && !one.has_peers && partners.has_twin(one);

@@ -88,14 +88,21 @@ void LineSums::add_prints(const Grid& grid, Values values, std::size_t row, std:
   };
   std::uint32_t* __restrict row_prints = &rows_.prints[row];
   std::uint32_t* __restrict column_prints = &columns_.prints[column];
+  // Row by row, so that each is fetched once.
+  std::array<std::uint64_t, print_factors.size()> places{};
+  for (std::size_t sample = 0; sample < places.size(); ++sample)
+    places[sample] = sampled_place(sample, grid.columns) - column;
+  for (std::size_t i = 0; i < row_count; ++i) {
+    std::uint32_t print = 0;
+    for (std::size_t sample = 0; sample < places.size(); ++sample) {
+      if (places[sample] < length) print += word_at(i * length + places[sample]) * print_factors[sample];
+    }
+    row_prints[i] += print;
+  }
   for (std::size_t sample = 0; sample < print_factors.size(); ++sample) {
-    const std::uint32_t factor = print_factors[sample];
-    if (const std::uint64_t at = sampled_place(sample, grid.columns) - column; at < length) {
-      for (std::size_t i = 0; i < row_count; ++i) row_prints[i] += word_at(i * length + at) * factor;
-    }
-    if (const std::uint64_t at = sampled_place(sample, grid.rows) - first_row_ - row; at < row_count) {
-      for (std::size_t i = 0; i < length; ++i) column_prints[i] += word_at(at * length + i) * factor;
-    }
+    const std::uint64_t at = sampled_place(sample, grid.rows) - first_row_ - row;
+    if (at >= row_count) continue;
+    for (std::size_t i = 0; i < length; ++i) column_prints[i] += word_at(at * length + i) * print_factors[sample];
   }
 }
 

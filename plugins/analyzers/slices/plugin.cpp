@@ -84,7 +84,7 @@ class Slices {
         .id = "slices",
         .description = "Bands of rows or columns, and experts, that are zero, repeat others or have a foreign scale",
         .options = {{"factor", LENS_OPTION_NUMBER, "7",
-                     "A band this many times larger or smaller is odd; twice that in attention"}},
+                     "A band this many times larger or smaller is odd; twice that in attention or without peers"}},
         .metrics =
             {
                 {"slice_zero_rows", "Number of rows that are all zeros", count},
