@@ -23,14 +23,16 @@ HWY_INLINE auto hashed(Tag tag, const std::uint32_t* at) {
 // `is_anchor` for 64 words, as a bit for each.
 template <bool WithPartners, class Tag>
 HWY_INLINE std::uint64_t anchor_bits(Tag tag, const std::uint32_t* at) {
-  std::uint64_t bits = 0;
+  // As bytes: g++ 12 can spill a mask of 16 bits and load it back as 64, if it is widened.
+  std::uint8_t bytes[16] = {};
 #pragma GCC unroll 16
   for (std::size_t j = 0; j < 64; j += hn::Lanes(tag)) {
-    std::uint64_t some = 0;
-    hn::StoreMaskBits(tag, hn::Gt(hashed<WithPartners>(tag, at + j), hn::Set(tag, anchor_level)),
-                      reinterpret_cast<std::uint8_t*>(&some));
-    bits |= some << j;
+    const std::uint8_t earlier = bytes[j / 8];
+    hn::StoreMaskBits(tag, hn::Gt(hashed<WithPartners>(tag, at + j), hn::Set(tag, anchor_level)), bytes + j / 8);
+    if (j % 8 != 0) bytes[j / 8] = static_cast<std::uint8_t>(earlier | bytes[j / 8] << j % 8);
   }
+  std::uint64_t bits = 0;
+  hwy::CopyBytes<sizeof bits>(bytes, &bits);
   return bits;
 }
 

@@ -80,7 +80,9 @@ bool is_damage(const Checkpoint& checkpoint, const Judged& one, const Roles& rol
       band.fault == Fault::dead && one.tensor.rank() > 2 && one.tensor.component() != component::expert;
   if (band.factor < 1 || has_dead_filters || band.distance == 1) return one.share.has_value();
   // A matrix that has no like may be padded, or made of parts. Its inputs may just have been doubled.
-  if (!one.has_peers && band.axis.along == Along::columns && one.share == Share{1, 1, 2}) return false;
+  const bool is_doubled = band.axis.along == Along::columns && one.share == Share{1, 1, 2};
+  const bool is_padded = band.is_last() && one.share && one.share->ranks > 16;
+  if (!one.has_peers && (is_doubled || is_padded)) return false;
   return one.share || one.has_peers || (band.fault == Fault::dead && band.begin > 0 && !band.is_last());
 }
 
