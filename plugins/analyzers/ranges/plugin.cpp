@@ -35,7 +35,8 @@ class Ranges {
   // It reads stored bytes, and only the metrics of quantized weights.
   static bool wants(const Tensor& tensor) {
     const bool is_flat_parameter = tensor.rank() == 1 && bucket::holds_parameters(tensor.bucket()) &&
-                                   !tensor.has_tag(tag::unknown_kind) && tensor.element_count() >= 1 << 15;
+                                   !tensor.has_tag(tag::unknown_kind) &&
+                                   tensor.element_count() >= shortest_flat_parameter;
     return !tensor.is_decoded() && (is_free_weight(tensor) || is_flat_parameter) &&
            tensor.index() < std::uint64_t{1} << (64 - Anchor::word_bits) &&
            tensor.element_count() * traits(tensor.dtype()).bytes < std::uint64_t{4} << Anchor::word_bits;
@@ -45,7 +46,7 @@ class Ranges {
     const Tensor tensor = block.tensor();
     const std::size_t width = traits(block.dtype()).bytes;
     state.sample.add_block(block.raw<std::byte>(), width, tensor.index(), block.first_element() * width);
-    if (holds_values(tensor) && tensor.dtype_name() == traits(tensor.dtype()).name) state.shift.update(block);
+    if (holds_values(tensor) && is_seen_as_stored(tensor)) state.shift.update(block);
   }
 
   static void merge(State& state, const State& next) {

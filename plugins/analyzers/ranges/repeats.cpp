@@ -28,9 +28,9 @@ std::uint64_t matrix_bytes(const Tensor& tensor) {
 
 // Storage moves whole pages. Within a filter, input channels are tiled to add more of them.
 std::uint64_t shortest_distance_bytes(const Tensor& tensor) {
-  constexpr std::uint64_t page_bytes = 4096;
-  const bool has_filters = tensor.rank() > 2 && tensor.component() != component::expert && tensor.row_length() < 32;
-  return std::max(page_bytes, has_filters ? matrix_bytes(tensor) / tensor.shape().front() : 0);
+  const bool has_filters =
+      tensor.rank() > 2 && tensor.component() != component::expert && tensor.row_length() < shortest_row_of_a_stack;
+  return std::max(storage_page_bytes, has_filters ? matrix_bytes(tensor) / tensor.shape().front() : 0);
 }
 
 class Repeats {

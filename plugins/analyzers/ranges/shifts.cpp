@@ -111,7 +111,7 @@ std::size_t start_of_wild_end(const Checkpoint& checkpoint, const std::vector<Pl
   std::size_t garbled = 0;
   for (std::size_t i = file.size(); i-- > 0;) {
     const Tensor& tensor = file[i].tensor;
-    if (tensor.dtype_name() == traits(tensor.dtype()).name || !is_free_weight(tensor)) continue;
+    if (is_seen_as_stored(tensor) || !is_free_weight(tensor)) continue;
     if (!file[i].is_wild) return garbled >= fewest_tensors ? start : file.size();
     start = i;
     garbled += checkpoint.metric(tensor, "p99_abs").value_or(0) > 1e3;
@@ -197,7 +197,7 @@ void Shift::merge(const Shift& next) {
 
 void report_shifts(Checkpoint& checkpoint, const std::map<std::uint64_t, Shift>& shifts) {
   const auto is_wild_block_type = [&](const Tensor& tensor) {
-    return !tensor.is_decoded() && tensor.is_floating() && tensor.dtype_name() != traits(tensor.dtype()).name &&
+    return !tensor.is_decoded() && tensor.is_floating() && !is_seen_as_stored(tensor) &&
            has_wild_values(checkpoint, tensor);
   };
   if (shifts.empty() && std::ranges::none_of(checkpoint.tensors(), is_wild_block_type)) return;

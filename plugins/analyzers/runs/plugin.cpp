@@ -74,7 +74,7 @@ class Runs {
   void update(State& state, const Block& block) const {
     const Tensor tensor = block.tensor();
     const Elements elements{block.raw<std::byte>(), width_of(tensor), block.first_element()};
-    if (tensor.dtype_name() == traits(tensor.dtype()).name || is_block_type(tensor)) {
+    if (is_seen_as_stored(tensor) || is_block_type(tensor)) {
       state.runs.update(elements, limits_.shortest_bytes);
     }
     if (traits(tensor.dtype()).kind != Kind::floating || tensor.has_tag(tag::mask) || tensor.has_tag(tag::packed))

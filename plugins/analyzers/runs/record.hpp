@@ -43,7 +43,7 @@ inline std::size_t width_of(const Tensor& tensor) { return traits(tensor.dtype()
 // Codes with a scale for each block, which are seen as their decoded values. Only zeros are still a run then: bytes of
 // zero make the scale zero.
 inline bool is_block_type(const Tensor& tensor) {
-  return tensor.dtype() == LENS_F32 && tensor.dtype_name() != traits(LENS_F32).name && !tensor.has_tag(tag::packed);
+  return tensor.dtype() == LENS_F32 && !is_seen_as_stored(tensor) && !tensor.has_tag(tag::packed);
 }
 
 // The grid that pruning and padding keep to. It spans as many of the last axes as it takes to tell a row's boundary

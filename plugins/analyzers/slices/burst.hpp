@@ -7,8 +7,6 @@
 
 namespace lens::slices {
 
-inline constexpr std::uint64_t shortest_flat_parameter = 32768;
-
 struct Burst {
   std::uint64_t begin;
   std::uint64_t end;

@@ -9,8 +9,6 @@
 namespace lens::slices {
 namespace {
 
-constexpr std::uint64_t page_bytes = 4096;
-
 bool is_judged(const Checkpoint& checkpoint, const Judged& one, double factor) {
   constexpr double decay = 1e4;
   const Band& band = one.band;
@@ -32,11 +30,11 @@ bool is_judged(const Checkpoint& checkpoint, const Judged& one, double factor) {
 bool is_a_page(const Checkpoint& checkpoint, const Judged& one) {
   const Band& band = one.band;
   if (band.fault != Fault::dead || (band.axis.number != 0 && band.axis.along != Along::stacked_rows)) return false;
-  if (one.tensor.dtype_name() != traits(one.tensor.dtype()).name) return false;
+  if (!is_seen_as_stored(one.tensor)) return false;
   const std::uint64_t line = one.tensor.element_count() / band.axis.length;
   const std::uint64_t bytes = band.size() * line * traits(one.tensor.dtype()).bytes;
   const std::optional<Place> place = checkpoint.locate(one.tensor, band.begin * line);
-  return place && place->offset_bytes % page_bytes == 0 && bytes % page_bytes == 0;
+  return place && place->offset_bytes % storage_page_bytes == 0 && bytes % storage_page_bytes == 0;
 }
 
 // Tokens are reserved, added and copied in bands of any size, most often at the end.
@@ -91,7 +89,7 @@ bool is_damage(const Checkpoint& checkpoint, const Judged& one, const Roles& rol
 bool is_pages_apart(const Judged& one) {
   const Band& band = one.band;
   const std::uint64_t line_bytes = one.tensor.element_count() / band.axis.length * traits(one.tensor.dtype()).bytes;
-  return band.axis.along == Along::rows && band.distance > 1 && band.distance * line_bytes % page_bytes == 0;
+  return band.axis.along == Along::rows && band.distance > 1 && band.distance * line_bytes % storage_page_bytes == 0;
 }
 
 std::vector<Judged> judge_bands(const Checkpoint& checkpoint, const BandsByTensor& bands, double factor) {

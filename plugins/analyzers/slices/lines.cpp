@@ -3,6 +3,8 @@
 #include <array>
 #include <cstring>
 
+#include "lib/weights/weights.hpp"
+
 namespace lens::slices {
 namespace {
 
@@ -30,7 +32,6 @@ int mantissa_bits(lens_dtype dtype) {
 
 std::optional<Grid> Grid::of(const Tensor& tensor) {
   constexpr std::uint64_t fewest_values = 1024;
-  constexpr std::uint64_t shortest_row_of_a_stack = 32;
   if (tensor.rank() < 2 || tensor.element_count() < fewest_values) return std::nullopt;
   const bool is_stack = tensor.row_length() >= shortest_row_of_a_stack;
   const std::uint64_t columns = is_stack ? tensor.row_length() : tensor.element_count() / tensor.shape().front();

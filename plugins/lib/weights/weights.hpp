@@ -5,6 +5,16 @@
 
 namespace lens {
 
+// The unit in which storage loses or repeats data.
+inline constexpr std::uint64_t storage_page_bytes = 4096;
+// A longer vector may hold many layers.
+inline constexpr std::uint64_t shortest_flat_parameter = 32768;
+// A tensor whose last axis is shorter holds filters, and is no stack of matrices.
+inline constexpr std::uint64_t shortest_row_of_a_stack = 32;
+
+// Whether analyzers see its elements as they are stored, and not as something decodes them.
+inline bool is_seen_as_stored(const Tensor& tensor) { return tensor.dtype_name() == traits(tensor.dtype()).name; }
+
 inline bool is_weight(const Tensor& tensor) {
   return tensor.bucket() == bucket::kernel || tensor.bucket() == bucket::embedding ||
          tensor.bucket() == bucket::adapter;
