@@ -83,8 +83,8 @@ rules:
 
   unexpected-tensor:
     reported: true
-    summary: The checkpoint holds a tensor that its manifest does not.
-    explanation: With --manifest, a tensor was added or renamed since the manifest was saved, or it is another checkpoint's.
+    summary: The checkpoint holds a tensor that its manifest or seal does not.
+    explanation: A tensor was added or renamed since the manifest or the seal was written, or that is another checkpoint's.
     advice: Check that the manifest belongs to this checkpoint. If the change was meant, save a new manifest.
 
   unfinished-save:
@@ -99,10 +99,12 @@ rules:
     reported: true
     summary: Stored bytes differ from those that were saved.
     explanation: >
-      The checksum that the writer, a manifest or the Hub recorded disagrees with the data, so at least one bit has
+      The checksum that the writer, a seal, a manifest or a download recorded disagrees with the data, so at least one bit has
       changed since, on a disk, in memory or on the way.
       torch.load does not verify a file's own checksums and loads such a file without a word.
-    false_alarms: A tool that patched the weights in place and left the old checksum.
+    false_alarms: >
+      A change that was meant, where the old proof was left: a tool that patched the weights in place, a config that was
+      edited in a sealed folder, or a model that was saved over a download.
     advice: Restore the file from another copy. If fresh copies fail too, check the storage and the machine that wrote them.
 
   unsafe-pickle:

@@ -12,7 +12,7 @@ target_include_directories(lens_layers PUBLIC .)
 target_link_libraries(lens_layers
   PUBLIC lens::sdk fmt::fmt Threads::Threads
   PRIVATE Boost::program_options nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS}
-          PkgConfig::isal PkgConfig::muparser PkgConfig::re2 PkgConfig::yaml PkgConfig::zstd)
+          PkgConfig::isal PkgConfig::muparser PkgConfig::re2 PkgConfig::yaml PkgConfig::zstd ZLIB::ZLIB)
 target_compile_definitions(lens_layers PRIVATE
   BOOST_DLL_USE_STD_FS LENS_VERSION="${PROJECT_VERSION}" LENS_PLUGIN_SUBDIR="${LENS_PLUGIN_SUBDIR}")
 # At -O2, g++ vectorises only loops whose length it knows.

@@ -1,4 +1,4 @@
-# The rules of `lens drift`. Each judges the step from one checkpoint to the next, and reports against the later one.
+# The rules of `lens drift` and `lens watch`. Each judges the step from one save to the next, and blames the later one.
 version: 1
 
 rules:
@@ -15,7 +15,7 @@ rules:
     advice: >-
       Resume from the last healthy checkpoint, with a lower learning rate or without the data that came next. If the
       jump was meant, run drift on the checkpoints from this one on.
-    commands: [drift]
+    commands: [drift, watch]
     severity: error
     # With a loss that rose sharply, a jump of `small_share` is enough. Below `cosine`, weights are unrelated.
     params: {share: 0.2, threshold: 6, small_share: 0.01, cosine: 0.03}
@@ -51,7 +51,7 @@ rules:
       Saves of a frozen model beside the one that is trained. A short last stretch, in which a decayed learning rate
       changes nothing, is allowed for: it is only `same-weights`.
     advice: Check the learning rate, the gradient scaler, and that the model that is saved is the one that is trained.
-    commands: [drift]
+    commands: [drift, watch]
     severity: error
     when: is_model_still && error_count == 0 && has_step_numbers && step_count > earlier_step_count / 2
     message: "not one value changed since the checkpoint before, although the step number rose by {step_count}"
@@ -62,7 +62,7 @@ rules:
     explanation: Not one value changed, but the step numbers are unknown or too close to show that the run has stalled.
     false_alarms: A final export of the last save, or the last few steps of a schedule that decays to 0.
     advice: If training went on between the two, see `lens rules stalled-run`.
-    commands: [drift]
+    commands: [drift, watch]
     severity: warning
     when: is_model_still && error_count == 0 && (step_count > 0 || !has_step_numbers)
     unless: [stalled-run]
@@ -78,7 +78,7 @@ rules:
       save was filtered. Later checkpoints are compared across it.
     false_alarms: A run that drops a teacher or an averaged copy, or goes on to save only its adapters.
     advice: Do not resume from it. If the part was dropped on purpose, leave it out with --exclude.
-    commands: [drift]
+    commands: [drift, watch]
     severity: error
 
   weights-changed:
@@ -87,7 +87,7 @@ rules:
     explanation: The checkpoint before has them, and this one lacks them or has other shapes, so they are not compared.
     false_alarms: A vocabulary that was extended, pruned heads, or an auxiliary head that was dropped.
     advice: If this was not meant, the checkpoint will not load into the model that the run started with.
-    commands: [drift]
+    commands: [drift, watch]
     severity: warning
 
   frozen-tensor:
@@ -103,7 +103,7 @@ rules:
     advice: >-
       Check that these parameters require gradients and are in the optimizer. If they are frozen on purpose, list them
       under `ignore`.
-    commands: [drift]
+    commands: [drift, watch]
     severity: warning
     # A move was to be expected if the typical one is `resolutions` times the spacing of the tensor's values, or if a
     # tensor with values as widely spaced changed in `share` of its elements.
@@ -143,7 +143,7 @@ rules:
     advice: >-
       Look at the loss, the gradient norm and the learning rate just before this checkpoint. If they jumped too, resume
       from the checkpoint before it, even if later ones have no errors.
-    commands: [drift]
+    commands: [drift, watch]
     severity: warning
     # A single tensor must have `elements` values, and move by `size` of its norm.
     params: {threshold: 6, margin: 3, first_step: 0, elements: 16, size: 0.01}

@@ -85,7 +85,7 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
         return guard(error, [&] {
           auto* file = dynamic_cast<FileSource*>(&Source::from(source));
           if (file == nullptr) throw plugin_error("a SHA-256 is given for something that is not a whole file");
-          file->expect_sha256(copied(hex));
+          file->expect_sha256({copied(hex)});
         });
       },
       guarded([](Collector& self, lens_str message) {
@@ -112,7 +112,12 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
       guarded([](Collector& self, const lens_document* document) {
         self.description_.content.documents.push_back(DocumentEntry::from(document));
       }),
-      guarded([](Collector& self, const lens_joined* tensor) { self.join(widened(tensor)); })};
+      guarded([](Collector& self, const lens_joined* tensor) { self.join(widened(tensor)); }),
+      guarded([](Collector& /*self*/, const lens_source* source, uint64_t offset, lens_str hex, lens_str key) {
+        // A member of a container is no file, and goes without.
+        if (auto* file = dynamic_cast<FileSource*>(&Source::from(source)))
+          file->expect_sha256({copied(hex), copied(key), std::min(offset, file->size())});
+      })};
 }
 
 std::uint64_t Collector::add_storage(const lens_storage& storage) {

@@ -4,6 +4,10 @@
 
 namespace lens::core {
 
+const FileSource* file_holding(const Tensor& tensor) {
+  return tensor.pieces.empty() ? nullptr : tensor.pieces.front().storage->declared().in_file().file;
+}
+
 Place locate_element(const Tensor& tensor, std::uint64_t element) {
   if (tensor.state != TensorState::read || element >= tensor.element_count) return {};
   const Shape shape = tensor.unit_shape();

@@ -15,6 +15,9 @@ struct OpenFiles {
   std::vector<std::unique_ptr<Storage>> storages;
 };
 
+// The one with its first piece. Null for values that a format had to put together, such as a pickled list.
+const FileSource* file_holding(const Tensor& tensor);
+
 // Where an element is stored. The file is empty if there is none, and the offset unknown in compressed data.
 struct Place {
   std::string_view file = {};

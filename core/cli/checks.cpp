@@ -1,19 +1,31 @@
 // The commands that read checkpoints: from their flags to the engine, and from its report to the outputs.
 #include "cli/command.hpp"
+#include "cli/console.hpp"
 #include "cli/flags.hpp"
 #include "cli/outputs.hpp"
+#include "cli/signals.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
 namespace {
 
+Flag seal_flag() {
+  return {"seal", Flag::Kind::toggle, "",
+          "write a manifest beside each checkpoint that passes; every command verifies it"};
+}
+
+FlagGroup store_flags() {
+  return {"Many checkpoints", {{"recursive,r", Flag::Kind::toggle, "", "check every checkpoint below each target"}}};
+}
+
 FlagGroup proof_flags() {
   return {
       "Proof",
-      {{"save-manifest", Flag::Kind::once, "FILE", "store each tensor's hash and metrics"},
+      {seal_flag(),
+       {"save-manifest", Flag::Kind::once, "FILE", "store each tensor's hash and metrics"},
        {"manifest", Flag::Kind::once, "FILE", "find any changed bit, and any added or lost tensor, against a manifest"},
        {"verify-sha256", Flag::Kind::toggle, "",
-        "check files against the SHA-256 that the Hub, its cache or Megatron gives"}}};
+        "require a known SHA-256 for each file of weights, and verify those of remote files too"}}};
 }
 
 FlagGroup adapter_flags() {
@@ -27,6 +39,12 @@ ExitCode check(RunOptions options, const Arguments& arguments, Registry& registr
                                   registry.file_types());
   options.cluster = &context.cluster;
   options.check_input = [&](const std::string& path) { destinations.protect(path); };
+  options.print = [&](const Row& line) {
+    Output out(destinations.takes_standard_output() ? Output::standard_error : "-");
+    screen_on(out).line(line);
+    out.commit();
+  };
+  options.on_stopped = forget_interrupt;
   Report report = run_engine(options, registry, context.monitor);
   // The first rank decides the exit code of all.
   if (!is_first) return ExitCode::pass;
@@ -35,17 +53,11 @@ ExitCode check(RunOptions options, const Arguments& arguments, Registry& registr
 }
 
 ExitCode run_analyze(const Arguments& arguments, Registry& registry, const Context& context) {
-  for (const Flag& flag : proof_flags().flags) {
-    if (arguments.has(flag.name) && arguments.has("headers-only")) {
-      throw usage_error(
-          fmt::format("--{} needs the weights, which --headers-only does not read. Keep one.", flag.name));
-    }
-  }
   RunOptions options = run_options(arguments);
   options.manifest = arguments.text("manifest");
   options.base = arguments.text("base");
   options.is_for_manifest = arguments.has("save-manifest");
-  options.verifies_sha256 = arguments.has("verify-sha256");
+  options.is_recursive = arguments.has("recursive");
   return check(std::move(options), arguments, registry, context);
 }
 
@@ -60,8 +72,10 @@ Command analyze_command() {
           "  lens analyze runs/step_1000/ --fail-on warning --json report.json\n"
           "  lens analyze hf://distilbert/distilgpt2 --include '**.mlp.**' --tensors\n"
           "  lens analyze adapter/ --base hf://distilbert/distilgpt2\n"
+          "  lens analyze --recursive ~/.cache/huggingface/hub\n"
+          "  lens analyze release/ --seal\n"
           "  lens analyze copy/ --manifest original.manifest\n",
-          {rule_flags(), reading_flags(), proof_flags(), adapter_flags(), output_flags()},
+          {rule_flags(), reading_flags(), store_flags(), proof_flags(), adapter_flags(), output_flags()},
           run_analyze};
 }
 
@@ -75,6 +89,7 @@ Command plugin_command(const CommandOffer& offer) {
                                                                 : Flag::Kind::repeated;
     own.flags.push_back({option.name, kind, option.default_value, option.description});
   }
+  if ((table.flags & LENS_COMMAND_SEALS) != 0) own.flags.push_back(seal_flag());
   std::vector<FlagGroup> groups{rule_flags(), reading_flags(), output_flags()};
   if (!own.flags.empty()) groups.insert(groups.begin(), own);
   const auto run = [own, id = table.id](const Arguments& arguments, Registry& registry, const Context& context) {

@@ -50,18 +50,20 @@ FlagGroup rule_flags() {
 }
 
 FlagGroup reading_flags() {
-  return {"Reading",
-          {{"include", Kind::repeated, "GLOB",
-            "read only these tensors; * stays within a dot-separated segment, ** crosses them"},
-           {"exclude", Kind::repeated, "GLOB", "do not read these tensors"},
-           {"include-optimizer", Kind::toggle, "", "count optimizer state in the global statistics"},
-           {"skip-optimizer", Kind::toggle, "", "do not read optimizer state, or other tensors kept beside the model"},
-           {"headers-only", Kind::toggle, "", "check the structure, and read no weights"},
-           {"format", Kind::once, "ID", "override recognition by content; `lens plugins` lists the formats"},
-           {"num-workers", Kind::once, "N", "threads, or auto (default) for the CPUs that this process may use"},
-           {"mpi", Kind::toggle, "", "share the reading among the ranks of mpirun or srun"},
-           {"anon", Kind::toggle, "", "send no credentials"},
-           {"requester-pays", Kind::toggle, "", "accept the charges of a requester-pays bucket"}}};
+  return {
+      "Reading",
+      {{"include", Kind::repeated, "GLOB",
+        "read only these tensors; * stays within a dot-separated segment, ** crosses them"},
+       {"exclude", Kind::repeated, "GLOB", "do not read these tensors"},
+       {"include-optimizer", Kind::toggle, "", "count optimizer state in the global statistics"},
+       {"skip-optimizer", Kind::toggle, "", "do not read optimizer state, or other tensors kept beside the model"},
+       {"headers-only", Kind::toggle, "", "check the structure, and read no weights"},
+       {"no-hashes", Kind::toggle, "", "skip the SHA-256s that lie beside local files, which take a second reading"},
+       {"format", Kind::once, "ID", "override recognition by content; `lens plugins` lists the formats"},
+       {"num-workers", Kind::once, "N", "threads, or auto (default) for the CPUs that this process may use"},
+       {"mpi", Kind::toggle, "", "share the reading among the ranks of mpirun or srun"},
+       {"anon", Kind::toggle, "", "send no credentials"},
+       {"requester-pays", Kind::toggle, "", "accept the charges of a requester-pays bucket"}}};
 }
 
 FlagGroup output_flags() {
@@ -72,6 +74,7 @@ FlagGroup output_flags() {
            {"junit", Kind::once, "FILE", "write the findings as a JUnit test report, for CI systems"},
            {"save-baseline", Kind::once, "FILE", "write the findings, for --baseline to accept"},
            {"tensors", Kind::toggle, "", "print a row for every tensor"},
+           {"quiet,q", Kind::toggle, "", "print only the verdict and the findings"},
            {"verbose,v", Kind::toggle, "", "print every finding and name, unfolded"}}};
 }
 
@@ -100,6 +103,15 @@ RuleOptions rule_options(const Arguments& arguments) {
 }
 
 RunOptions run_options(const Arguments& arguments) {
+  for (const auto& [flag, opposite] :
+       {std::pair{"no-hashes", "verify-sha256"}, {"quiet", "verbose"}, {"quiet", "tensors"}}) {
+    if (arguments.has(flag) && arguments.has(opposite))
+      throw usage_error(fmt::format("--{} and --{} contradict each other. Keep one.", flag, opposite));
+  }
+  for (const char* flag : {"seal", "save-manifest", "manifest", "verify-sha256"}) {
+    if (arguments.has(flag) && arguments.has("headers-only"))
+      throw usage_error(fmt::format("--{} needs the weights, which --headers-only does not read. Keep one.", flag));
+  }
   return {.targets = arguments.operands(),
           .rules = rule_options(arguments),
           .selection = selection_from(arguments),
@@ -107,6 +119,10 @@ RunOptions run_options(const Arguments& arguments) {
           .workers = worker_count(arguments),
           .headers_only = arguments.has("headers-only"),
           .keeps_histograms = arguments.has("html"),
+          .sha256 = arguments.has("verify-sha256") ? Sha256::required
+                    : arguments.has("no-hashes")   ? Sha256::never
+                                                   : Sha256::if_local,
+          .seals = arguments.has("seal"),
           .transport_settings = toggles_among({"anon", "requester-pays"}, arguments)};
 }
 

@@ -24,6 +24,8 @@ void install_signal_handlers() {
 
 bool is_interrupted() { return received_signal.load(std::memory_order_relaxed) != 0; }
 
+void forget_interrupt() { received_signal = 0; }
+
 void die_of_interrupt() {
   std::signal(received_signal, SIG_DFL);
   std::raise(received_signal);

@@ -5,6 +5,8 @@ namespace lens::core {
 
 void install_signal_handlers();
 bool is_interrupted();
+// For a command that a signal ends regularly.
+void forget_interrupt();
 // Ends the process by the signal that interrupted it, which is how a shell knows to stop its script too.
 [[noreturn]] void die_of_interrupt();
 

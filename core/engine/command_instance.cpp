@@ -35,12 +35,6 @@ Span span_of(const lens_span& span) {
   return {view(span.text), span.colour <= LENS_BLUE ? Colour(span.colour) : Colour::plain};
 }
 
-Row row_of(const lens_span* spans, std::size_t count) {
-  Row row;
-  for (std::size_t i = 0; i < count; ++i) row.push_back(span_of(spans[i]));
-  return row;
-}
-
 struct ScreenWriter {
   Screen& screen;
   std::vector<Row> rows = {};
@@ -159,6 +153,12 @@ void write_values(const Plugin& plugin, decltype(lens_command::write_json) funct
 }
 
 }  // namespace
+
+Row row_of(const lens_span* spans, std::size_t count) {
+  Row row;
+  for (std::size_t i = 0; i < count; ++i) row.push_back(span_of(spans[i]));
+  return row;
+}
 
 CommandInstance::CommandInstance(const CommandOffer& offer, const Config& config)
     : offer_(offer), state_(offer.plugin->create(offer.table)) {

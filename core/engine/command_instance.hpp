@@ -2,8 +2,11 @@
 
 #include "config/config.hpp"
 #include "model/report.hpp"
+#include "report/screen.hpp"
 
 namespace lens::core {
+
+Row row_of(const lens_span* spans, std::size_t count);
 
 // A command plugin's own state. Once it has run, it writes its part of the report.
 class CommandInstance final : public Body {

@@ -18,6 +18,8 @@ class Comparison {
 
   [[nodiscard]] const lens_comparison* abi() const { return &abi_; }
 
+  [[nodiscard]] bool involves(const Input& input) const { return &input == &base_ || &input == &other_; }
+
  private:
   static Comparison& from(const lens_comparison* abi) { return *static_cast<Comparison*>(abi->host_data); }
 

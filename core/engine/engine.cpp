@@ -2,7 +2,7 @@
 
 #include "config/rules.hpp"
 #include "engine/command_instance.hpp"
-#include "engine/gates.hpp"
+
 #include "engine/run.hpp"
 
 namespace lens::core {
@@ -39,7 +39,7 @@ Report run_engine(const RunOptions& options, Registry& registry, const Monitor& 
   Report report = run->empty_report();
   command != nullptr ? run_plugin_command(*command, run, report) : analyze(*run, report);
   throw_if_cancelled();
-  check_gates(report, run->judge, options.selection);
+
   run->workers().cluster.together(
       "when the run is complete", [] {}, [] { return std::string(); });
   return report;

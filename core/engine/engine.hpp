@@ -1,11 +1,13 @@
-// Options in, report out. It reads no flags, prints nothing and writes no file.
+// Options in, report out. It reads no flags, prints nothing, and writes no file but a seal.
 #pragma once
 
 #include "catalog/classify.hpp"
 #include "catalog/describe.hpp"
 #include "model/report.hpp"
+#include "report/screen.hpp"
 #include "scan/cluster.hpp"
 #include "support/monitor.hpp"
+#include "verify/sha256.hpp"
 
 namespace lens::core {
 
@@ -32,17 +34,24 @@ struct RunOptions {
   Cluster* cluster = nullptr;  // all of its ranks make the same call, and get the same report
   bool headers_only = false;
   bool keeps_histograms = false;
+  Sha256 sha256 = Sha256::if_local;
+  bool seals = false;                     // each checkpoint that passes
   SettingValues transport_settings = {};  // see `lens_transport.create`
   SettingValues command_settings = {};    // see `lens_session.flags`
 
   // For `analyze` alone.
   std::optional<std::string> manifest = {};  // to verify
   bool is_for_manifest = false;              // the report is to be stored as one
-  bool verifies_sha256 = false;
+  bool is_recursive = false;
   std::optional<std::string> base = {};  // the model that the targets are adapters for
 
   // Sees each input before its weights are read, and may throw a Refusal.
   std::function<void(const std::string& path)> check_input = [](const std::string&) {};
+
+  // For a command with LENS_COMMAND_LIVE. It has a line to show, or has come to its regular end on a cancellation,
+  // which the caller should then withdraw.
+  std::function<void(const Row& line)> print = [](const Row&) {};
+  std::function<void()> on_stopped = [] {};
 };
 
 // The config that a run with these options has.

@@ -21,7 +21,7 @@ bool is_dead(const Glob& glob, Scope scope) {
 }
 
 // Empty if it judged something, or if damage that is reported kept it from that.
-std::string why_idle(const Rule& rule, Scope scope, bool headers_only) {
+std::string why_idle(const Rule& rule, Scope scope, bool headers_only, bool may_lack_pairs) {
   RuleCoverage total{rule.id};
   bool was_applied = false;
   for (const Checkpoint& checkpoint : scope) {
@@ -34,6 +34,7 @@ std::string why_idle(const Rule& rule, Scope scope, bool headers_only) {
     }
   }
   if (total.evaluated > 0 || std::ranges::any_of(scope, lacks_names)) return "";
+  if (!was_applied && may_lack_pairs) return "";
   if (!was_applied) return "it needs metrics of a pair of tensors, and none were compared. Check its 'commands'";
   if (total.not_evaluated == 0) return "it matches none of the selected tensors. Check its 'match' against `lens tree`";
   if (!total.lacking.empty())
@@ -43,10 +44,11 @@ std::string why_idle(const Rule& rule, Scope scope, bool headers_only) {
   return "its condition was undefined on every tensor that it matches. Check its metrics or use fallback()";
 }
 
-void check_scope(Scope scope, const Report& report, const Judge& judge, const Selection& selection) {
+void check_scope(Scope scope, bool headers_only, const Judge& judge, const Selection& selection,
+                 bool may_lack_pairs = false) {
   const std::string subject = scope.size() == 1 ? scope.front().target : "these checkpoints";
   for (const Rule* rule : judge.due_rules()) {
-    const std::string cause = why_idle(*rule, scope, report.headers_only);
+    const std::string cause = why_idle(*rule, scope, headers_only, may_lack_pairs);
     if (cause.empty()) continue;
     const Origin& origin =
         rule->match.empty() || !rule->match.front().origin.is_users() ? rule->when->origin : rule->match.front().origin;
@@ -69,6 +71,10 @@ void check_scope(Scope scope, const Report& report, const Judge& judge, const Se
 
 }  // namespace
 
+void check_own_gates(Checkpoint& checkpoint, bool headers_only, const Judge& judge, const Selection& selection) {
+  if (!checkpoint.is_side) check_scope({&checkpoint, 1}, headers_only, judge, selection, true);
+}
+
 void check_gates(Report& report, const Judge& judge, const Selection& selection) {
   std::vector<Checkpoint>& all = report.checkpoints;
   if (all.empty()) return;
@@ -76,10 +82,11 @@ void check_gates(Report& report, const Judge& judge, const Selection& selection)
     // Rules are written for models, so a side file that is checked along with one owes them nothing.
     const bool has_model = !std::ranges::all_of(all, &Checkpoint::is_side);
     for (Checkpoint& checkpoint : all) {
-      if (!checkpoint.is_side || !has_model) check_scope({&checkpoint, 1}, report, judge, selection);
+      if (!checkpoint.is_unopened && (!checkpoint.is_side || !has_model))
+        check_scope({&checkpoint, 1}, report.headers_only, judge, selection);
     }
   } else if (report.failures.empty()) {
-    check_scope(all, report, judge, selection);
+    check_scope(all, report.headers_only, judge, selection);
   }
   if (!report.failures.empty() || std::ranges::any_of(all, lacks_names)) return;
   report.notes = judge.dead_globs();

@@ -11,4 +11,7 @@ namespace lens::core {
 // nothing. Other globs that matched nothing hide no fault, and get a note.
 void check_gates(Report& report, const Judge& judge, const Selection& selection);
 
+// The same for an input that gets a verdict of its own. It may be the first of a run, and so compared with none.
+void check_own_gates(Checkpoint& checkpoint, bool headers_only, const Judge& judge, const Selection& selection);
+
 }  // namespace lens::core

@@ -1,8 +1,11 @@
 #include "engine/input.hpp"
 
+#include "engine/gates.hpp"
 #include "model/geometry.hpp"
 #include "model/report.hpp"
 #include "plugins/tensor_infos.hpp"
+#include "report/terminal.hpp"
+#include "report/writers.hpp"
 #include "scan/summarize.hpp"
 
 namespace lens::core {
@@ -46,7 +49,12 @@ Input::Input(Checkpoint checkpoint, Run& run)
           [](const lens_input* self, size_t index, lens_str* rule, lens_str* message, lens_str* file, int* fails) {
             return static_cast<int>(from(self).describe_finding(index, *rule, *message, *file, *fails));
           },
-          [](const lens_input* self, uint32_t role) { from(self).role_ = role; }};
+          [](const lens_input* self, uint32_t role) { from(self).role_ = role; },
+          guarded([](Input& self, const lens_finding* finding) {
+            self.open_checkpoint().findings.push_back(Finding::from(finding));
+          }),
+          guarded([](Input& self, lens_verdict* out) { self.settle(*out); }),
+          guarded([](Input& self, const lens_sink* path) { write(path, self.seal()); })};
 }
 
 Input& Input::from(const lens_input* abi) {
@@ -115,7 +123,16 @@ ScanSide Input::begin_pass(bool analyze) {
   for (const Tensor& tensor : open_checkpoint().tensors) {
     if (tensor.selected && tensor.is_alias()) checkpoint_.tensors[tensor.alias_of].selected = true;
   }
-  return {checkpoint_, analyze && !std::exchange(is_analyzed_, true) ? &run_.analyzers : nullptr};
+  is_read_ = true;
+  if (analyze && !std::exchange(is_analyzed_, true)) return {checkpoint_, &run_.analyzers};
+  // So that a comparison and a seal share one reading.
+  return {checkpoint_, proof() != nullptr && proof()->is_sealed() ? &run_.hashers() : nullptr};
+}
+
+// Null for an input that is not reported.
+Proof* Input::proof() {
+  if (!proof_ && !is_dropped()) proof_.emplace(open_checkpoint(), run_);
+  return proof_ ? &*proof_ : nullptr;
 }
 
 void Input::add_other_name(std::string_view name) {
@@ -125,7 +142,7 @@ void Input::add_other_name(std::string_view name) {
 void Input::analyze() {
   use_as_subject();
   run_.judge.expect_analysis();
-  if (run_.headers_only || begin_pass(true).analyzers == nullptr) return;
+  if (run_.headers_only || begin_pass(true).analyzers != &run_.analyzers) return;
   scan(checkpoint_, run_.analyzers, run_.workers());
 }
 
@@ -156,6 +173,7 @@ void Input::refuse_placeholders() {
 void Input::conclude() {
   if (!checkpoint_.open) return;
   if (run_.headers_only && !has_scanned_headers_) scan_headers(checkpoint_, run_.analyzers, run_.workers());
+  if (!is_dropped()) proof()->verify(checkpoint_, is_read_);
   if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, run_.analyzers);
   run_.judge.judge(checkpoint_, is_subject_ || !is_base_, std::exchange(other_names_, {}));
   refuse_placeholders();
@@ -194,13 +212,42 @@ bool Input::is_fully_checked() const {
   return released_ ? released_->is_fully_checked : checkpoint_.failures.empty() && Coverage(checkpoint_).unchecked == 0;
 }
 
-Checkpoint Input::release() {
-  released_ = Released{error_count(), is_fully_checked()};
+void Input::take_in_verdicts() {
   for (Finding& finding : verdicts_.findings) checkpoint_.findings.push_back(std::move(finding));
   for (RuleCoverage& rule : verdicts_.rule_coverage) checkpoint_.rule_coverage.push_back(std::move(rule));
   checkpoint_.findings_ignored += verdicts_.findings_ignored;
-  checkpoint_.is_set_aside = role_ == LENS_INPUT_SET_ASIDE;
+  verdicts_ = Checkpoint();
   sort_by_severity(checkpoint_.findings);
+}
+
+void Input::settle(lens_verdict& out) {
+  conclude();
+  take_in_verdicts();
+  if (!std::exchange(is_settled_, true) && is_read_)
+    check_own_gates(checkpoint_, run_.headers_only, run_.judge, run_.options.selection);
+  const Report alone = run_.empty_report();
+  const std::vector<Error>& failures = checkpoint_.failures;
+  summary_ = failures.empty() ? outcome_of(alone, checkpoint_) : failures.front().what();
+  findings_json_ = findings_json(checkpoint_);
+  const lens_verdict verdict{out.struct_size,
+                             static_cast<std::uint32_t>(alone.status(checkpoint_)),
+                             static_cast<std::uint32_t>(alone.exit_code(checkpoint_)),
+                             failures.empty() ? lens_status{LENS_OK} : failures.front().status(),
+                             to_c(summary_),
+                             to_c(findings_json_)};
+  std::memcpy(&out, &verdict, std::min<std::size_t>(out.struct_size, sizeof verdict));
+}
+
+std::string Input::seal() {
+  if (!is_settled_) throw plugin_error("a checkpoint is sealed before it was settled");
+  if (proof_ && run_.empty_report().status(checkpoint_) == Status::pass) proof_->write_seal(checkpoint_);
+  return checkpoint_.written_seal;
+}
+
+Checkpoint Input::release() {
+  released_ = Released{error_count(), is_fully_checked()};
+  take_in_verdicts();
+  checkpoint_.is_set_aside = role_ == LENS_INPUT_SET_ASIDE;
   return std::move(checkpoint_);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/run.hpp"
+#include "engine/proof.hpp"
 #include "scan/scan.hpp"
 
 namespace lens::core {
@@ -42,6 +42,10 @@ class Input {
  private:
   std::uint64_t add_view(const lens_view& view);
   void analyze();
+  Proof* proof();
+  void take_in_verdicts();
+  void settle(lens_verdict& out);
+  std::string seal();
   void analyze_headers();
   bool describe_finding(std::size_t index, lens_str& rule, lens_str& message, lens_str& file, int& fails) const;
   void refuse_placeholders();
@@ -64,6 +68,11 @@ class Input {
   std::deque<lens_tensor_info> infos_;
   std::vector<std::string> needed_placeholders_;
   std::vector<std::string> other_names_;
+  std::optional<Proof> proof_;
+  std::string summary_;  // these two are for `lens_verdict`
+  std::string findings_json_;
+  bool is_settled_ = false;
+  bool is_read_ = false;
   bool is_base_ = false;
   bool is_subject_ = false;
   bool is_analyzed_ = false;

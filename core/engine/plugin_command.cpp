@@ -1,6 +1,9 @@
 // A command that a plugin offers, and the host's side of `lens_session`.
+#include <list>
+
 #include "engine/command_instance.hpp"
 #include "engine/comparison.hpp"
+#include "engine/gates.hpp"
 
 namespace lens::core {
 namespace {
@@ -18,6 +21,7 @@ class CommandRun {
     const Body* body = nullptr;
     try {
       command_.run(&abi_);
+      if (report.is_live && is_cancelled()) run_->options.on_stopped();
       for (Input& input : inputs_) input.conclude();
       body = &command_;
     } catch (const Error& error) {
@@ -47,13 +51,26 @@ class CommandRun {
     }
   }
 
-  void list(const std::string& named, const lens_entry_sink& entries) {
+  // Each name is an address.
+  std::vector<Entry> list(const std::string& named, bool is_anew) {
     const std::string address = run_->transports.locate(named);
-    Targets targets(run_->transports.for_address(address));
-    const Target& folder = targets.root(address);
-    if (folder.source() != nullptr) throw unsupported(folder.name() + " is a file, not a folder");
-    for (const Entry& entry : targets.list(address))
-      entries.add(entries.context, to_c(folder.address_of(entry.name)), entry.kind);
+    const Transport& transport = run_->transports.for_address(address);
+    Targets targets(transport);
+    // Opening a remote folder asks for a file first, and would be answered from memory.
+    if (!is_anew || transport.is_local()) {
+      if (const Target& root = targets.root(address); root.source() != nullptr)
+        throw unsupported(root.name() + " is a file, not a folder");
+    }
+    std::vector<Entry> entries = is_anew ? transport.list_anew(address) : transport.list(address);
+    std::erase_if(entries, [](const Entry& entry) { return is_seal(entry.name); });
+    const Target& folder = targets.folder(address);
+    for (Entry& entry : entries) entry.name = folder.address_of(entry.name);
+    return entries;
+  }
+
+  void release(const Input& input) {
+    comparisons_.remove_if([&](const Comparison& comparison) { return comparison.involves(input); });
+    inputs_.remove_if([&](const Input& other) { return &other == &input; });
   }
 
   std::string read(const std::string& address, std::size_t length) {
@@ -92,7 +109,8 @@ class CommandRun {
         flags_.abi(),
         guarded([](CommandRun& self, lens_str address, const lens_input** out) { *out = self.open(copied(address)); }),
         guarded([](CommandRun& self, lens_str address, const lens_entry_sink* entries) {
-          self.list(copied(address), *entries);
+          for (const Entry& entry : self.list(copied(address), false))
+            entries->add(entries->context, to_c(entry.name), entry.kind);
         }),
         guarded([](CommandRun& self, const lens_input* base, const lens_input* other, lens_str analyzer,
                    const lens_pair* const* pairs, size_t count, uint32_t flags, const lens_comparison** out) {
@@ -109,15 +127,27 @@ class CommandRun {
         guarded([](CommandRun& self, lens_str address, size_t length, const lens_sink* bytes) {
           write(bytes, self.read(copied(address), length));
         }),
-        [](const lens_session* self) { from(self).has_failed_ = true; }};
+        [](const lens_session* self) { from(self).has_failed_ = true; },
+        guarded([](CommandRun& self, lens_str address, const lens_listing_sink* entries) {
+          for (const Entry& entry : self.list(copied(address), true)) {
+            const lens_entry plain{sizeof plain, entry.kind, to_c(entry.name), entry.size_bytes, to_c(entry.version)};
+            entries->add(entries->context, &plain);
+          }
+        }),
+        [](const lens_session* self, const lens_input* input) {
+          if (input != nullptr) from(self).release(Input::from(input));
+        },
+        guarded([](CommandRun& self, const lens_span* spans, size_t count) {
+          self.run_->options.print(row_of(spans, count));
+        })};
   }
 
   std::shared_ptr<Run> run_;
   Settings flags_;
   std::vector<Error> failures_;
   std::vector<lens_str> operands_;
-  std::deque<Input> inputs_;
-  std::deque<Comparison> comparisons_;
+  std::list<Input> inputs_;
+  std::list<Comparison> comparisons_;
   std::map<std::string, Glob, std::less<>> globs_;
   std::optional<Error> refusal_;  // ends the run even if the plugin goes on
   bool has_failed_ = false;
@@ -130,10 +160,16 @@ class CommandRun {
 void run_plugin_command(const CommandOffer& offer, const std::shared_ptr<Run>& run, Report& report) {
   run->headers_only |= (offer.table.flags & LENS_COMMAND_READS_NO_WEIGHTS) != 0;
   report.headers_only = run->headers_only;
+  report.is_live = (offer.table.flags & LENS_COMMAND_LIVE) != 0;
+  if (report.is_live && run->workers().cluster.size() > 1)
+    throw usage_error(fmt::format("{} does not run on several ranks. Leave out --mpi.", offer.table.id));
   report.gives_answer = offer.table.write_answer != nullptr;
   const auto command = std::make_shared<CommandRun>(offer, run);
   // A command may ask for its inputs and comparisons while it writes, so the report keeps them all.
   if (const Body* body = command->run(report)) report.body = {command, body};
+  throw_if_cancelled();
+  // A live command settles each input by itself.
+  if (!report.is_live) check_gates(report, run->judge, run->options.selection);
 }
 
 }  // namespace lens::core

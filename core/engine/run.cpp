@@ -9,16 +9,21 @@
 namespace lens::core {
 namespace {
 
+const AnalyzerOffer& analyzer_with(std::uint32_t flag, std::string_view job, Registry& registry) {
+  if (const AnalyzerOffer* offer = registry.find_analyzer_with(flag)) return *offer;
+  throw plugin_error(fmt::format("no plugin {}. Reinstall lens; `lens plugins` shows what it has.", job));
+}
+
+const AnalyzerOffer& hasher_in(Registry& registry) {
+  return analyzer_with(LENS_ANALYZER_HASHES, "hashes tensors", registry);
+}
+
 Config config_for(const RunOptions& options, Registry& registry) {
   Config config = configure(options.rules, registry);
-  const auto enable = [&](std::uint32_t flag, std::string_view job) {
-    const AnalyzerOffer* offer = registry.find_analyzer_with(flag);
-    if (offer == nullptr)
-      throw plugin_error(fmt::format("no plugin {}. Reinstall lens; `lens plugins` shows what it has.", job));
-    enable_analyzer(config, *offer, registry);
-  };
-  if (options.manifest || options.is_for_manifest) enable(LENS_ANALYZER_HASHES, "hashes tensors");
-  if (options.base) enable(LENS_ANALYZER_TAKES_BASE, "checks an adapter against --base");
+  if (options.manifest || options.is_for_manifest) enable_analyzer(config, hasher_in(registry), registry);
+  if (options.base)
+    enable_analyzer(config, analyzer_with(LENS_ANALYZER_TAKES_BASE, "checks an adapter against --base", registry),
+                    registry);
   return config;
 }
 
@@ -54,11 +59,22 @@ Run::Run(RunOptions given, Registry& plugins)
   std::ranges::for_each(targets(), options.check_input);
   if (options.manifest) options.check_input(*options.manifest);
   if (options.base) options.check_input(*options.base);
+  for (const std::string& target : targets()) {
+    if (!options.seals || transports.for_address(transports.locate(target)).is_local()) continue;
+    throw usage_error(
+        fmt::format("--seal writes beside a checkpoint, and lens only reads from {}. Seal it before it is uploaded.",
+                    transports.for_address(target).display(target)));
+  }
 }
 
 Report Run::empty_report() const {
   return {options.command, config.fail_on, options.headers_only, analyzers.tensor_metrics(),
           analyzers.summary_metrics()};
+}
+
+const AnalyzerSet& Run::hashers() {
+  if (!hashers_) hashers_.emplace(AnalyzerSet::for_hashes(hasher_in(registry)));
+  return *hashers_;
 }
 
 Checkpoint Run::open(const std::string& address, Purpose purpose) {
@@ -80,8 +96,9 @@ Checkpoint Run::open_here(const std::string& address, Purpose purpose) {
     if (file->size() == 0) options.check_input(std::string(file->name()));
   }
   // Addresses that differ only in a secret or a version are displayed alike, and a report must still tell them apart.
-  const bool is_name_taken = address_by_name_.try_emplace(checkpoint.target, address).first->second != address;
-  if (is_name_taken && !checkpoint.open->targets.transport().is_local()) checkpoint.target = address;
+  if (!checkpoint.open->targets.transport().is_local() &&
+      address_by_name_.try_emplace(checkpoint.target, address).first->second != address)
+    checkpoint.target = address;
   key_mismatches_by_content(checkpoint);
   checkpoint.keeps_histograms = options.keeps_histograms;
   recognise_schemes(checkpoint, registry, options.workers, read_whole);

@@ -25,6 +25,9 @@ class Run {
   // Catalogued, classified and selected.
   Checkpoint open(const std::string& address, Purpose purpose = Purpose::target);
 
+  // Enough of the analyzers to verify a seal.
+  const AnalyzerSet& hashers();
+
   const RunOptions options;
   Registry& registry;
   const Config config;
@@ -38,6 +41,7 @@ class Run {
 
   const FormatOffer* format_;
   Cluster alone_;
+  std::optional<AnalyzerSet> hashers_;
   std::map<std::string, std::string> address_by_name_;
 };
 

@@ -9,13 +9,25 @@ FileSource::FileSource(const TransportOffer& transport, const lens_opened& opene
       transport_(transport),
       handle_(opened.file),
       parallel_reads_(opened.parallel_reads),
-      expected_sha256_(view(opened.sha256)) {
+      expected_sha256_{copied(opened.sha256)} {
   if (is_remote()) cache_.emplace(size(), std::bind_front(&FileSource::fetch, this));
 }
 
 FileSource::~FileSource() { transport_.table.close(handle_); }
 
 void FileSource::check_unchanged() const { transport_.plugin->call(transport_.table.check_unchanged, handle_); }
+
+ExpectedSha256 FileSource::expected_sha256() const {
+  if (transport_.table.find_sha256 == nullptr) return expected_sha256_;
+  ExpectedSha256 found;
+  const lens_sink hex = sink_into(found.hex), origin = sink_into(found.origin);
+  transport_.plugin->call(transport_.table.find_sha256, handle_, &hex, &origin);
+  return found.hex.empty() ? expected_sha256_ : found;
+}
+
+void FileSource::expect_sha256(ExpectedSha256 hash) {
+  if (hash.offset == 0 || expected_sha256_.hex.empty()) expected_sha256_ = std::move(hash);
+}
 
 void FileSource::prefetch(std::uint64_t offset, std::size_t length) const {
   if (transport_.table.prefetch == nullptr || has_failed_ || offset >= size()) return;

@@ -11,6 +11,12 @@ namespace lens::core {
 
 class ReadAhead;
 
+struct ExpectedSha256 {
+  std::string hex = {};      // empty if none is known
+  std::string origin = {};   // a file beside it, or a key in it. Empty for its store or its checkpoint
+  std::uint64_t offset = 0;  // of the first byte that it covers
+};
+
 // A file that a transport has opened.
 class FileSource final : public Source {
  public:
@@ -22,9 +28,10 @@ class FileSource final : public Source {
   // Asks a local file's transport to have the range ready. It may take as long as reading it.
   void prefetch(std::uint64_t offset, std::size_t length) const;
 
-  // What its store or its checkpoint says it should be. Empty if nothing does.
-  [[nodiscard]] const std::string& expected_sha256() const { return expected_sha256_; }
-  void expect_sha256(std::string hex) { expected_sha256_ = std::move(hex); }
+  // What a file beside it, its store or its checkpoint says it should be.
+  [[nodiscard]] ExpectedSha256 expected_sha256() const;
+  // One of the whole file comes before one of a part.
+  void expect_sha256(ExpectedSha256 hash);
 
   // The rest concerns remote files only.
   [[nodiscard]] unsigned parallel_reads() const { return parallel_reads_; }
@@ -41,7 +48,7 @@ class FileSource final : public Source {
   const TransportOffer& transport_;
   void* handle_;
   unsigned parallel_reads_;
-  std::string expected_sha256_;
+  ExpectedSha256 expected_sha256_;
   std::optional<HeaderCache> cache_;
   ReadAhead* read_ahead_ = nullptr;
   // A transport has done its retrying by the time it fails, so later reads fail at once with the same message.

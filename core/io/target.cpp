@@ -30,7 +30,7 @@ Target::Target(Targets& owner, std::string address, std::string name, Source* so
           }),
           guarded([](Target& self, lens_str path, const lens_entry_sink* entries) {
             for (const Entry& entry : self.owner_.list(self.address_of(view(path)))) {
-              entries->add(entries->context, to_c(entry.name), entry.kind);
+              if (!is_seal(entry.name)) entries->add(entries->context, to_c(entry.name), entry.kind);
             }
           }),
           guarded([](Target& self, lens_str path, const lens_sink* text) {
@@ -53,7 +53,8 @@ std::string Target::address_of(std::string_view path) const {
 const Target& Targets::root(const std::string& address) {
   Slot& opened = slot(address);
   root_is_doubtful_ = open_into(opened, address, false) == LENS_ENTRY_MAYBE_FOLDER;
-  return keep(std::make_unique<Target>(*this, address, opened.name, opened.file.get()));
+  root_ = &keep(std::make_unique<Target>(*this, address, opened.name, opened.file.get()));
+  return *root_;
 }
 
 const Target& Targets::file(const std::string& address) {

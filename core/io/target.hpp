@@ -48,6 +48,7 @@ class Targets {
 
   // What the user named: a file or a folder.
   const Target& root(const std::string& address);
+  [[nodiscard]] const Target& root() const { return *root_; }
   // Whether the store could not tell if that folder exists.
   [[nodiscard]] bool root_is_doubtful() const { return root_is_doubtful_; }
 
@@ -83,6 +84,7 @@ class Targets {
 
   const Transport& transport_;
   FileTypes file_types_;
+  const Target* root_ = nullptr;
   bool root_is_doubtful_ = false;
   std::atomic<unsigned> parallel_reads_ = 0;
   mutable std::mutex mutex_;

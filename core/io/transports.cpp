@@ -46,6 +46,19 @@ std::vector<Entry> Transport::list(std::string_view folder) const {
   return entries;
 }
 
+std::vector<Entry> Transport::list_anew(std::string_view folder) const {
+  if (offer_.table.list_anew == nullptr) return list(folder);
+  std::vector<Entry> entries;
+  const lens_listing_sink sink{&entries, [](void* context, const lens_entry* given) {
+                                 const lens_entry entry = widened(given);
+                                 static_cast<std::vector<Entry>*>(context)->push_back(
+                                     {copied(entry.name), entry.kind, entry.size_bytes, copied(entry.version)});
+                               }};
+  offer_.plugin->call(offer_.table.list_anew, instance_, to_c(revealed_address(folder)), &sink);
+  std::ranges::sort(entries, {}, &Entry::name);
+  return entries;
+}
+
 std::string Transport::join(std::string_view base, bool base_is_folder, std::string_view path) const {
   return derived_from(base, offer_.table.join, base_is_folder ? 1 : 0, to_c(path));
 }
@@ -59,6 +72,10 @@ std::string Transport::locate(std::string_view address) const {
 }
 
 bool Transport::is_local() const { return has_word(offer_.table.schemes, "file"); }
+
+bool is_seal(std::string_view name) {
+  return name.ends_with(seal_name) && (name == seal_name || name[name.size() - seal_name.size() - 1] == '.');
+}
 
 std::string scheme_of(std::string_view address) {
   const std::size_t end = address.find("://");

@@ -11,7 +11,13 @@ namespace lens::core {
 struct Entry {
   std::string name;
   std::uint32_t kind;
+  std::uint64_t size_bytes = 0;  // these two come only with `list_anew`
+  std::string version = {};
 };
+
+// A seal is the host's own file, and no listing for a plugin shows it.
+inline constexpr std::string_view seal_name = "lens.manifest";
+bool is_seal(std::string_view name);
 
 // A started transport plugin. Addresses are masked, and only `open` and `list` hand it their secrets. Safe on any
 // thread.
@@ -25,6 +31,7 @@ class Transport {
   [[nodiscard]] const TransportOffer& offer() const { return offer_; }
   [[nodiscard]] lens_opened open(std::string_view address, bool file_only) const;
   [[nodiscard]] std::vector<Entry> list(std::string_view folder) const;
+  [[nodiscard]] std::vector<Entry> list_anew(std::string_view folder) const;
   [[nodiscard]] std::string join(std::string_view base, bool base_is_folder, std::string_view path) const;
   [[nodiscard]] std::string display(std::string_view address) const;
   // Empty if the address stands for no other.

@@ -31,6 +31,10 @@ void Checkpoint::add_failure(const Error& error) {
   if (!contains(failures, std::string_view(error.what()), &Error::what)) failures.push_back(error);
 }
 
+void Checkpoint::prove(Tensor& tensor) {
+  if (!std::exchange(tensor.is_proven, true) && !tensor.is_alias()) bytes_checksummed += tensor.stored_bytes();
+}
+
 void Checkpoint::close() {
   for (Tensor& tensor : tensors) {
     tensor.pieces = std::vector<Piece>();

@@ -70,10 +70,13 @@ struct Checkpoint {
   std::vector<Error> failures;  // why something could not be checked
   bool is_side = false;         // a file that is whole without a model
   bool is_set_aside = false;    // see LENS_INPUT_SET_ASIDE
+  bool is_unopened = false;     // it was found, and has only a failure to show
   bool keeps_histograms = false;
 
   std::uint64_t bytes_checksummed = 0;
   std::vector<std::string> proven_files;  // by their SHA-256
+  std::vector<std::string> seals;         // that were verified
+  std::string written_seal;
   Summary global;
   std::map<std::string, Summary, std::less<>> buckets;
   std::map<std::string, Summary, std::less<>> components;
@@ -99,6 +102,8 @@ struct Checkpoint {
 
   std::string_view intern(std::string_view text) { return *texts.emplace(text).first; }
   void add_failure(const Error& error);
+  // Counts its bytes in `bytes_checksummed`, once.
+  void prove(Tensor& tensor);
 
   // Keeps what a report needs.
   void close();

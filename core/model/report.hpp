@@ -17,7 +17,7 @@ inline constexpr std::array<std::string_view, 5> exit_code_meanings{
 
 ExitCode exit_code_of(const Error& error);
 
-enum class Status { pass, fail, incomplete };
+enum class Status { pass, fail, incomplete };  // as LENS_VERDICT_...
 
 std::string_view name_of(Status status);
 
@@ -67,6 +67,9 @@ struct Report {
   std::shared_ptr<const Body> body = {};  // of a command plugin that ran to its end
   bool has_command_failed = false;        // see `lens_session.fail`
   bool gives_answer = false;              // see `lens_command.write_answer`
+  bool is_live = false;                   // see LENS_COMMAND_LIVE
+  bool is_recursive = false;
+  std::size_t unread_alternatives = 0;  // that --recursive found in formats that no plugin reads
 
   // What could not be checked outranks what was found, so that a script never takes a partial result for a whole one.
   [[nodiscard]] ExitCode exit_code() const;

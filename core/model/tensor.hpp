@@ -118,6 +118,7 @@ struct Tensor {
   bool excluded = false;
   bool selected = true;
   bool in_global = false;
+  bool is_proven = false;            // unchanged, by a checksum or a hash
   std::vector<double> metrics = {};  // empty unless it was read; NaN where undefined
   std::string hash = {};             // of its content, if an analyzer gave one
   std::vector<Histogram> histograms = {};

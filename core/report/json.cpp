@@ -1,13 +1,22 @@
 #include "report/writers.hpp"
+#include "support/text.hpp"
 
 namespace lens::core {
 namespace {
 
 constexpr std::uint64_t schema_version = 1;
+constexpr int brief_digits = 4;
 constexpr JsonWriter::Style compact = JsonWriter::Style::compact;
 
-void write_metrics(JsonWriter& json, const std::vector<Metric>& declared, const std::vector<double>& values) {
+// Null where all are.
+using InFull = const std::unordered_set<const Tensor*>*;
+
+bool is_brief(const Tensor& tensor, InFull in_full) { return in_full != nullptr && !in_full->contains(&tensor); }
+
+void write_metrics(JsonWriter& json, const std::vector<Metric>& declared, const std::vector<double>& values,
+                   bool only_headlines = false) {
   for (std::size_t i = 0; i < values.size(); ++i) {
+    if (only_headlines && !declared[i].has(LENS_METRIC_HEADLINE)) continue;
     json.key(declared[i].name);
     if (declared[i].has(LENS_METRIC_COUNT | LENS_METRIC_INDEX) && values[i] >= 0 && values[i] < 0x1p64) {
       json.integer(static_cast<std::uint64_t>(values[i]));
@@ -17,7 +26,8 @@ void write_metrics(JsonWriter& json, const std::vector<Metric>& declared, const 
   }
 }
 
-void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& checkpoint, const Tensor& tensor) {
+void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& checkpoint, const Tensor& tensor,
+                  bool is_brief) {
   json.begin_object(compact);
   json.key("name").text(tensor.name);
   json.key("dtype").text(tensor.dtype_name);
@@ -31,9 +41,9 @@ void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& chec
   json.key("scheme").text_or_null(weight != nullptr ? weight->scheme : tensor.scheme_or_packed_type());
   json.key("values").text(tensor.is_encoded() && tensor.dtype_name != traits(tensor.dtype).name ? "dequantized"
                                                                                                 : "stored");
-  json.key("hash").text_or_null(tensor.hash);
+  json.key("hash").text_or_null(is_brief ? std::string_view() : tensor.hash);
   json.key("metrics").begin_object();
-  write_metrics(json, report.tensor_metrics, tensor.metrics);
+  write_metrics(json, report.tensor_metrics, tensor.metrics, is_brief);
   json.end();
   json.end();
 }
@@ -68,6 +78,8 @@ void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& ch
   json.key("bytes_read").integer(coverage.bytes_read);
   json.key("bytes_checksummed").integer(checkpoint.bytes_checksummed);
   json.key("sha256_verified").texts(checkpoint.proven_files, compact);
+  json.key("seals_verified").texts(checkpoint.seals, compact);
+  json.key("seal_written").text_or_null(checkpoint.written_seal);
   json.key("headers_only").boolean(report.headers_only);
   json.key("findings_ignored").integer(checkpoint.findings_ignored);
   json.key("rules").begin_object();
@@ -118,7 +130,7 @@ void write_groups(JsonWriter& json, const Report& report, const Checkpoint& chec
   json.end();
 }
 
-void write_checkpoint(JsonWriter& json, const Report& report, const Checkpoint& checkpoint) {
+void write_checkpoint(JsonWriter& json, const Report& report, const Checkpoint& checkpoint, InFull in_full) {
   json.begin_object();
   json.key("target").text(checkpoint.target);
   json.key("status").text(name_of(report.status(checkpoint)));
@@ -131,10 +143,13 @@ void write_checkpoint(JsonWriter& json, const Report& report, const Checkpoint& 
   json.end();
   write_coverage(json.key("coverage"), report, checkpoint);
   json.key("tensors").begin_array();
-  for (const Tensor& tensor : checkpoint.tensors) write_tensor(json, report, checkpoint, tensor);
+  for (const Tensor& tensor : checkpoint.tensors)
+    write_tensor(json, report, checkpoint, tensor, is_brief(tensor, in_full));
   json.end();
   json.key("quantized_weights").begin_array();
-  for (const Tensor& weight : checkpoint.derived) write_weight(json, report, weight);
+  for (const Tensor& weight : checkpoint.derived) {
+    if (in_full == nullptr) write_weight(json, report, weight);
+  }
   json.end();
   json.key("global").begin_object(compact);
   write_metrics(json, report.summary_metrics, checkpoint.global);
@@ -164,25 +179,54 @@ void write_finding(JsonWriter& json, const Checkpoint& checkpoint, const Finding
   json.end();
 }
 
-}  // namespace
-
-void write_json(const Report& report, Output& out) {
-  JsonWriter json(out);
-  json.begin_object();
+void write_head(JsonWriter& json, const Report& report, bool with_findings) {
   json.key("schema").integer(schema_version);
   json.key("command").text(report.command);
   json.key("status").text(name_of(report.status()));
-  json.key("findings").begin_array();
-  for (const Checkpoint& checkpoint : report.checkpoints) {
-    for (const Finding& finding : checkpoint.findings) write_finding(json, checkpoint, finding);
+  if (with_findings) {
+    json.key("findings").begin_array();
+    for (const Checkpoint& checkpoint : report.checkpoints) {
+      for (const Finding& finding : checkpoint.findings) write_finding(json, checkpoint, finding);
+    }
+    json.end();
   }
-  json.end();
   json.key("errors").texts(report.failure_messages());
   json.key("notes").texts(report.notes);
+}
+
+void write_report(JsonWriter json, const Report& report, InFull in_full) {
+  json.begin_object();
+  write_head(json, report, true);
   if (report.body != nullptr) report.body->write_json(json);
   json.key("checkpoints").begin_array();
-  for (const Checkpoint& checkpoint : report.checkpoints) write_checkpoint(json, report, checkpoint);
+  for (const Checkpoint& checkpoint : report.checkpoints) write_checkpoint(json, report, checkpoint, in_full);
   json.end();
+  json.end();
+}
+
+}  // namespace
+
+std::string findings_json(const Checkpoint& checkpoint) {
+  std::string text;
+  Output out([&](std::string_view more) { text += more; });
+  JsonWriter json(out);
+  json.begin_array(compact);
+  for (const Finding& finding : checkpoint.findings) write_finding(json, checkpoint, finding);
+  json.end();
+  out.commit();
+  return std::string(trimmed(text));
+}
+
+void write_json(const Report& report, Output& out) { write_report(JsonWriter(out), report, nullptr); }
+
+void write_brief_json(const Report& report, const std::unordered_set<const Tensor*>& in_full, Output& out) {
+  write_report(JsonWriter(out, brief_digits), report, &in_full);
+}
+
+void write_json_head(const Report& report, bool with_findings, Output& out) {
+  JsonWriter json(out);
+  json.begin_object();
+  write_head(json, report, with_findings);
   json.end();
 }
 

@@ -65,7 +65,11 @@ void JsonWriter::integers(std::span<const std::uint64_t> values) {
 void JsonWriter::number(double value) {
   if (!std::isfinite(value)) return null();
   std::array<char, 32> digits{};
-  std::string token(digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr);
+  char *const first = digits.data(), *const last = first + digits.size();
+  const bool is_rounded = digits_ > 0 && (value != std::trunc(value) || std::abs(value) > 0x1p53);
+  std::string token(first, (is_rounded ? std::to_chars(first, last, value, std::chars_format::general, digits_)
+                                       : std::to_chars(first, last, value))
+                               .ptr);
   // Readers that tell integers from floats then see one type, and none takes rounded digits for an exact integer.
   if (token.find_first_of(".e") == std::string::npos) token += ".0";
   raw(token);

@@ -11,7 +11,8 @@ class JsonWriter {
  public:
   enum class Style { lines, compact };
 
-  explicit JsonWriter(Output& out) : out_(out) {}
+  // With `digits`, numbers are rounded to that many significant ones.
+  explicit JsonWriter(Output& out, int digits = 0) : out_(out), digits_(digits) {}
 
   // Everything inside a compact container is on one line, which suits grep and diff.
   void begin_object(Style style = Style::lines) { begin('{', '}', style); }
@@ -44,6 +45,7 @@ class JsonWriter {
   void new_line();
 
   Output& out_;
+  int digits_;
   std::vector<Level> levels_;
   bool follows_key_ = false;
 };

@@ -9,6 +9,7 @@
 namespace lens::core {
 namespace {
 
+constexpr std::size_t shown_checkpoints = 8;
 constexpr std::size_t shown_entries = 12;
 constexpr std::size_t shown_value_bytes = 60;
 constexpr std::size_t shown_left_out = 6;
@@ -17,11 +18,6 @@ std::string cell(double value) { return std::isnan(value) ? "-" : rounded_number
 
 void add_if_any(std::vector<std::string>& parts, std::size_t count, std::string_view phrase) {
   if (count > 0) parts.push_back(fmt::format("{} {}", with_commas(count), phrase));
-}
-
-Span status_word(Status status) {
-  if (status == Status::pass) return {"PASS", Colour::green};
-  return status == Status::fail ? Span{"FAIL", Colour::red} : Span{"INCOMPLETE", Colour::yellow};
 }
 
 std::string outcome(const Report& report, const Checkpoint& checkpoint) {
@@ -55,15 +51,8 @@ std::string evidence(const Report& report, const Checkpoint& checkpoint) {
                           : fmt::format(", {:.0f}% proven by checksums and the rest judged by values alone",
                                         std::floor(100 * share));
   }
+  if (report.is_recursive) return text;
   return text + unchecked_alternatives(checkpoint.inventory.count(FileKind::alternative));
-}
-
-void write_verdict(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
-  screen.line({status_word(report.status(checkpoint)),
-               "  ",
-               {checkpoint.target, Colour::bold},
-               ": ",
-               outcome(report, checkpoint) + evidence(report, checkpoint)});
 }
 
 std::string reading_of(const Checkpoint& checkpoint) {
@@ -158,11 +147,12 @@ void write_coverage(const Report& report, const Checkpoint& checkpoint, bool ver
   if (!report.headers_only) {
     screen.paragraph(checkpoint.bytes_checksummed > 0
                          ? byte_size(checkpoint.bytes_checksummed) + " proven unchanged by checksums"
-                         : "nothing proven by checksums; only --manifest or --verify-sha256 can show a small change",
+                         : "nothing proven by checksums; only a seal, a manifest or a SHA-256 can show a small change",
                      2);
   }
   if (!checkpoint.proven_files.empty())
     screen.paragraph("SHA-256 verified for " + counted(checkpoint.proven_files.size(), "file"), 2);
+  if (!checkpoint.seals.empty()) screen.paragraph("held against " + listed(checkpoint.seals), 2);
   write_document_coverage(checkpoint, screen);
   write_schemes(checkpoint, screen);
   write_rule_coverage(report, checkpoint, screen);
@@ -246,9 +236,13 @@ void write_tensors(const Report& report, const Checkpoint& checkpoint, Screen& s
 }
 
 void write_checkpoint(const Report& report, const Checkpoint& checkpoint, const Detail& detail, Screen& screen) {
-  write_verdict(report, checkpoint, screen);
+  screen.line({status_word(report.status(checkpoint)),
+               "  ",
+               {checkpoint.target, Colour::bold},
+               ": ",
+               outcome_of(report, checkpoint)});
   write_findings(checkpoint.findings, detail.verbose ? Folding{} : Folding{5, 8}, screen);
-  if (checkpoint.tensors.empty()) return;
+  if (checkpoint.tensors.empty() || detail.quiet) return;
   write_coverage(report, checkpoint, detail.verbose, screen);
   write_metadata(checkpoint, detail.verbose, screen);
   if (Coverage(checkpoint).read > 0) {
@@ -312,28 +306,42 @@ void write_command(const Report& report, const Detail& detail, Screen& screen) {
     screen.line(
         {status_word(report.status()), verdict.empty() ? "" : "  " + verdict + unchecked_alternatives(alternatives)});
   write_new_findings(report, detail.verbose, screen);
+  if (detail.quiet) return;
   if (report.body != nullptr) report.body->write_text(screen);
   write_idle_rules(report, screen);
 }
 
 }  // namespace
 
+Span status_word(Status status) {
+  if (status == Status::pass) return {"PASS", Colour::green};
+  return status == Status::fail ? Span{"FAIL", Colour::red} : Span{"INCOMPLETE", Colour::yellow};
+}
+
+std::string outcome_of(const Report& report, const Checkpoint& checkpoint) {
+  if (checkpoint.is_unopened) return "could not be checked";
+  return outcome(report, checkpoint) + evidence(report, checkpoint) +
+         (checkpoint.written_seal.empty() ? "" : "; sealed");
+}
+
 void write_terminal(const Report& report, const Detail& detail, Screen& screen) {
   if (report.command != analyze_command_id) return write_command(report, detail, screen);
   const std::size_t targets = report.checkpoints.size() + report.failures.size();
+  if ((report.is_recursive || targets > shown_checkpoints) && !detail.verbose && !detail.tensors)
+    return write_store(report, screen);
   if (targets > 1) {
     const auto passed = std::ranges::count_if(
         report.checkpoints, [&](const Checkpoint& checkpoint) { return report.status(checkpoint) == Status::pass; });
     screen.line({status_word(report.status()), fmt::format("  {} of {} checkpoints pass", passed, targets)});
     std::vector<Row> rows;
     for (const Checkpoint& checkpoint : report.checkpoints) {
-      rows.push_back({status_word(report.status(checkpoint)), checkpoint.target,
-                      outcome(report, checkpoint) + evidence(report, checkpoint)});
+      rows.push_back({status_word(report.status(checkpoint)), checkpoint.target, outcome_of(report, checkpoint)});
     }
     for (const Error& failure : report.failures) rows.push_back({status_word(Status::incomplete), failure.what()});
     screen.table(rows, "l");
   }
   for (const Checkpoint& checkpoint : report.checkpoints) {
+    if (targets > 1 && detail.quiet && checkpoint.findings.empty()) continue;
     if (targets > 1) screen.line();
     write_checkpoint(report, checkpoint, detail, screen);
   }

@@ -7,6 +7,14 @@
 namespace lens::core {
 
 void write_json(const Report& report, Output& out);
+// For the page of a report that is too large for it. Numbers are rounded, and a tensor that is not `in_full` has no
+// hash, and of its metrics only the headlines.
+void write_brief_json(const Report& report, const std::unordered_set<const Tensor*>& in_full, Output& out);
+// The keys up to `notes`. Without `with_findings`, it lacks those.
+void write_json_head(const Report& report, bool with_findings, Output& out);
+
+// An array as the JSON report has it, on one line.
+std::string findings_json(const Checkpoint& checkpoint);
 
 void write_html(const Report& report, Output& out);
 // The files of report/html, joined. The report goes where `html_report_mark` is.

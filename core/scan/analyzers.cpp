@@ -66,6 +66,12 @@ AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<c
   for (std::size_t i = 0; i < analyzers_.size(); ++i) add_to_order(i, {});
 }
 
+AnalyzerSet AnalyzerSet::for_hashes(const AnalyzerOffer& hasher) {
+  AnalyzerSet set({with_default_options(hasher)});
+  set.only_hashes_ = true;
+  return set;
+}
+
 void AnalyzerSet::check_sections() const {
   for (const Analyzer& analyzer : analyzers_) {
     if (analyzer.offer.table.section != nullptr) configure(analyzer, analyzer.create().get());

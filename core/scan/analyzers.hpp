@@ -43,6 +43,10 @@ class AnalyzerSet {
  public:
   explicit AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<const Node> sections = {});
 
+  // A set that gives each tensor that lacks one its hash, and changes nothing else of a checkpoint.
+  static AnalyzerSet for_hashes(const AnalyzerOffer& hasher);
+  [[nodiscard]] bool only_hashes() const { return only_hashes_; }
+
   // Gives an instance its sections of the config, which outlives this set.
   void configure(const Analyzer& analyzer, void* instance) const;
   void check_sections() const;
@@ -61,6 +65,7 @@ class AnalyzerSet {
   std::vector<std::size_t> finishing_order_;
   std::vector<Metric> tensor_metrics_;
   std::vector<Metric> summary_metrics_;
+  bool only_hashes_ = false;
 };
 
 // One state per analyzer, null for those that pass over the tensor.

@@ -132,11 +132,16 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
     if (kept == nullptr || failure.slab < kept->slab) kept = &failure;
   }
   Complaints complaints;
+  std::vector<const Storage*> proven;
   for (const Outcome::Checksum& checksum : outcome.checksums) {
+    if (checksum.verdict == Verdict::proven) proven.push_back(storage_at(checksum.storage));
     checkpoint.bytes_checksummed += checksum.covered_bytes;
     if (checksum.verdict != Verdict::proven) complaints.emplace(storage_at(checksum.storage), &checksum);
     if (checksum.verdict != Verdict::none) storage_at(checksum.storage)->forget_checksum();
   }
+
+  std::ranges::sort(proven);
+  const auto is_proven = [&](const Piece& piece) { return std::ranges::binary_search(proven, piece.storage); };
 
   const std::size_t earlier_findings = checkpoint.findings.size();
   FindingGroups findings(checkpoint.findings);
@@ -150,6 +155,7 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
                         findings);
     } else {
       tensor.state = TensorState::read;
+      tensor.is_proven |= std::ranges::any_of(tensor.pieces, is_proven);
       report_checksums(checkpoint, tensor, complaints, findings);
     }
   }

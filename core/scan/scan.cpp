@@ -27,7 +27,10 @@ class Planner {
       if (analyzers == nullptr) continue;
       const bool with_decoded = std::ranges::any_of(analyzers->analyzers(), &Analyzer::takes_decoded);
       const std::size_t count = with_decoded ? checkpoint.member_count() : checkpoint.tensors.size();
-      for (std::size_t i = 0; i < count; ++i) awaits_analysis_[side].push_back(is_to_be_analyzed(checkpoint, i));
+      for (std::size_t i = 0; i < count; ++i) {
+        const bool is_done = analyzers->only_hashes() && !checkpoint.at(i).hash.empty();
+        awaits_analysis_[side].push_back(!is_done && is_to_be_analyzed(checkpoint, i));
+      }
     }
   }
 
@@ -166,7 +169,7 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
   record_outcome(base.checkpoint, outcomes[0]);
   if (checkpoints[0] != checkpoints[1]) record_outcome(other.checkpoint, outcomes[1]);
   for (const std::size_t side : {0, 1}) {
-    if (std::optional<Instances>& instances = overall[side])
+    if (std::optional<Instances>& instances = overall[side]; instances && !analyzers[side]->only_hashes())
       summarize(*checkpoints[side], *analyzers[side], *instances);
   }
 }

@@ -230,9 +230,11 @@ class Worker {
       if (job.feeds_to_the_end(side)) {
         Tensor& tensor = pass_.checkpoints[side]->at(job.work.tensors[side]);
         TensorResults own = results(side);
-        tensor.metrics = std::move(own.metrics);
-        tensor.hash = std::move(own.hash);
-        tensor.histograms = std::move(own.histograms);
+        if (!own.hash.empty()) tensor.hash = std::move(own.hash);
+        if (!pass_.analyzers[side]->only_hashes()) {
+          tensor.metrics = std::move(own.metrics);
+          tensor.histograms = std::move(own.histograms);
+        }
       }
       if (job.has(side)) pass_.readings[side]->finish(job.work.tensors[side], spaces_[side]);
     }

@@ -50,6 +50,10 @@ std::function<void()> with_current_monitor(std::function<void()> body) {
   };
 }
 
+Monitor current_monitor() {
+  return on_monitor([](const Monitor& monitor) { return monitor; });
+}
+
 void log_note(std::string_view text) {
   on_monitor([&](const Monitor& monitor) {
     if (monitor.log) monitor.log(text);

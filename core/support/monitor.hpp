@@ -37,6 +37,7 @@ class MonitorScope {
 // For the body of a new thread, which must end within the current scope.
 std::function<void()> with_current_monitor(std::function<void()> body);
 
+Monitor current_monitor();
 void log_note(std::string_view text);
 bool is_cancelled();
 // Also once memory was refused: see memory.hpp.

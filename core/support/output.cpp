@@ -34,7 +34,7 @@ Output::Output(std::string path) : path_(std::move(path)) {
 }
 
 Output::~Output() {
-  ::close(descriptor_);
+  if (descriptor_ >= 0) ::close(descriptor_);
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
@@ -80,7 +80,8 @@ void Output::write(std::string_view text) {
 
 void Output::flush() {
   throw_if_cancelled();
-  for (std::string_view left = pending_; !left.empty() && !reader_left_;) {
+  if (take_) take_(pending_);
+  for (std::string_view left = pending_; !take_ && !left.empty() && !reader_left_;) {
     const ssize_t count = ::write(descriptor_, left.data(), left.size());
     if (count >= 0) {
       left.remove_prefix(static_cast<std::size_t>(count));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "support/basics.hpp"
 
 namespace lens::core {
@@ -10,6 +12,8 @@ class Output {
   static constexpr const char* standard_error = "/dev/stderr";
 
   explicit Output(std::string path);
+  // Hands its text to a function instead, piece by piece.
+  explicit Output(std::function<void(std::string_view)> take) : take_(std::move(take)) {}
   Output(const Output&) = delete;
   Output& operator=(const Output&) = delete;
   ~Output();
@@ -38,6 +42,7 @@ class Output {
   void flush();
   [[nodiscard]] Error failure() const;
 
+  std::function<void(std::string_view)> take_;
   std::string path_;
   std::string destination_;  // empty unless a file is to be replaced
   std::string temporary_;    // empty while the file has no name

@@ -1,148 +1,46 @@
 #include "verify/manifest.hpp"
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 
-#include "catalog/limits.hpp"
 #include "catalog/open_files.hpp"
 #include "support/text.hpp"
-#include "verify/zstd_lines.hpp"
 
 namespace lens::core {
 namespace {
 
-constexpr std::string_view format_name = "lens-manifest";
-constexpr int format_version = 1;
-
-using Document = nlohmann::json;
-
-std::string line_of(const Document& value) {
-  return value.dump(-1, ' ', true, Document::error_handler_t::replace) + '\n';
-}
-
-// JSON holds only UTF-8, so other names are stored, and looked up, escaped.
-std::string stored_name(const std::string& name) { return is_utf8(name) ? name : escaped(name); }
-
-// Deep nesting would overflow the stack of whatever copied the value.
-Document parsed_line(std::string_view line) {
-  return Document::parse(line, [](int depth, Document::parse_event_t, Document&) { return depth <= 4; });
-}
-
-// The library would cast -1 or 2.5 without a word.
-std::uint64_t count_of(const Document& value) { return value.get_ref<const Document::number_unsigned_t&>(); }
-
-Shape shape_of(const Document& value) {
-  Shape shape;
-  for (const Document& size : value.get_ref<const Document::array_t&>()) shape.push_back(count_of(size));
-  return shape;
-}
-
 std::string_view method_of(std::string_view hash) { return hash.substr(0, hash.find(':')); }
-
-// Null for values that a format had to put together, such as a pickled list.
-const FileSource* file_holding(const Tensor& tensor) {
-  return tensor.pieces.empty() ? nullptr : tensor.pieces.front().storage->declared().in_file().file;
-}
-
-bool is_header(std::string_view line) {
-  return line.starts_with('{') && line.find(fmt::format("\"{}\"", format_name)) != std::string_view::npos;
-}
 
 }  // namespace
 
-bool is_manifest(const std::string& path) {
-  bool is_one = false;
-  try {
-    read_zstd_lines(path, [&](std::string_view line) {
-      is_one = is_header(line);
-      return false;
-    });
-  } catch (const Error&) {
-    // Then it is something else.
-  }
-  return is_one;
-}
-
 void write_manifest(const Report& report, Output& out) {
   const Checkpoint& checkpoint = report.checkpoints.front();
-  const std::vector<Metric>& metrics = report.tensor_metrics;
   std::vector<const Tensor*> sorted;
   for (const Tensor& tensor : checkpoint.tensors) sorted.push_back(&tensor);
   std::ranges::stable_sort(sorted, {}, &Tensor::name);
-  ZstdWriter zstd(out);
-  zstd.write(line_of(
-      {{"format", format_name}, {"version", format_version}, {"tensor_count", sorted.size()}, {"whole", true}}));
-  for (const Tensor* tensor : sorted) {
-    Document entry{{"name", stored_name(tensor->name)},
-                   {"dtype", tensor->dtype_name},
-                   {"shape", tensor->shape},
-                   {"bucket", tensor->bucket},
-                   {"hash", tensor->hash.empty() ? Document() : Document(tensor->hash)},
-                   {"metrics", Document::object()}};
-    if (tensor->is_alias()) entry["alias_of"] = stored_name(checkpoint.tensors[tensor->alias_of].name);
-    for (std::size_t i = 0; i < tensor->metrics.size(); ++i) {
-      if (!metrics[i].has(LENS_METRIC_DERIVED)) entry["metrics"][metrics[i].name] = tensor->metrics[i];
-    }
-    zstd.write(line_of(entry));
-  }
-  zstd.finish();
+  ManifestFile content;
+  for (const Tensor* tensor : sorted)
+    content.entries.emplace_back(ManifestFile::entry_of(*tensor, checkpoint.tensors)).metrics = tensor->metrics;
+  content.write(out, report.tensor_metrics);
 }
 
 Manifest::Manifest(std::string path, const std::vector<Metric>& metrics) : path_(std::move(path)), metrics_(metrics) {
-  std::optional<std::size_t> promised;
-  const auto read_header = [&](std::string_view line) {
-    if (!is_header(line)) throw damaged("it does not begin like one");
-    const Document header = parsed_line(line);
-    if (header.at("version") != format_version) {
-      throw usage_error(
-          fmt::format("{} is a manifest of a later version than {}. Upgrade lens.", path_, format_version));
-    }
-    is_whole_ = header.value("whole", false);
-    promised = count_of(header.at("tensor_count"));
-    if (*promised > limits::tensors)
-      throw damaged(fmt::format("it declares more than the limit of {} tensors", with_commas(limits::tensors)));
-  };
-  std::string problem;
   try {
-    read_zstd_lines(path_, [&](std::string_view line) {
-      promised ? add_entry(line) : read_header(line);
-      return entries_.size() <= *promised;
-    });
-    if (promised != entries_.size()) problem = "it has another number of tensors than it declares";
-  } catch (const Document::exception&) {
-    problem = fmt::format("its line {} is not a valid entry", entries_.size() + (promised ? 2 : 1));
+    content_ = ManifestFile::read(reader_of(path_), metrics_);
   } catch (const Error& error) {
+    if (error.status() == LENS_UNSUPPORTED) throw usage_error(path_ + ' ' + error.what());
     if (error.status() != LENS_DAMAGED) throw;
-    problem = error.what();
+    throw usage_error(
+        fmt::format("{} is not a manifest, or is damaged: {}. Write it again with --save-manifest from a good "
+                    "copy of the checkpoint.",
+                    path_, error.what()));
   }
-  if (problem.empty()) return;
-  throw usage_error(
-      fmt::format("{} is not a manifest, or is damaged: {}. Write it again with --save-manifest from a good "
-                  "copy of the checkpoint.",
-                  path_, problem));
-}
-
-void Manifest::add_entry(std::string_view line) {
-  const Document stored = parsed_line(line);
-  Entry entry{stored.at("name"),
-              stored.at("dtype"),
-              shape_of(stored.at("shape")),
-              stored.at("hash").is_null() ? "" : stored.at("hash").get<std::string>(),
-              stored.value("alias_of", ""),
-              stored.at("bucket"),
-              {}};
-  for (const Metric& metric : metrics_) {
-    const auto value = stored.at("metrics").find(metric.name);
-    entry.metrics.push_back(value != stored.at("metrics").end() && value->is_number() ? value->get<double>() : NAN);
-  }
-  position_by_name_.emplace(entry.name, entries_.size());
-  entries_.push_back(std::move(entry));
+  for (std::size_t i = 0; i < content_.entries.size(); ++i) position_by_name_.emplace(content_.entries[i].name, i);
 }
 
 const Manifest::Entry* Manifest::find(const std::string& name) const {
-  const auto found = position_by_name_.find(stored_name(name));
-  return found == position_by_name_.end() ? nullptr : &entries_[found->second];
+  const auto found = position_by_name_.find(ManifestFile::stored_name(name));
+  return found == position_by_name_.end() ? nullptr : &content_.entries[found->second];
 }
 
 // The metric that moved most says whether a bit flipped or the whole tensor is another.
@@ -177,8 +75,7 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
                   .advice = "Restore the checkpoint from a good copy. If it was meant to change, save a new manifest.",
                   .key = "manifest"};
   std::vector<std::string> unverified;
-  std::uint64_t proven_bytes = 0;
-  for (const Tensor& tensor : checkpoint.tensors) {
+  for (Tensor& tensor : checkpoint.tensors) {
     const Entry* entry = find(tensor.name);
     if (entry == nullptr || proven_by_format.contains(tensor.name)) continue;
     const bool has_lost_its_data = tensor.selected && tensor.state == TensorState::placeholder && !entry->hash.empty();
@@ -187,7 +84,7 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
     if (has_same_form && (entry->hash.empty() || method_of(entry->hash) != method_of(tensor.hash))) {
       unverified.push_back(tensor.name);
     } else if (has_same_form && tensor.hash == entry->hash) {
-      proven_bytes += tensor.is_alias() ? 0 : tensor.stored_bytes();
+      checkpoint.prove(tensor);
     } else {
       if (changed.tensors.empty()) {
         changed.message = fmt::format("not what {} recorded: {} {}", path_, tensor.name, change_of(tensor, *entry));
@@ -200,7 +97,7 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
           {fmt::format("{} {} {}", tensor.dtype_name, bracketed(tensor.shape), tensor.hash), 1}};
     }
   }
-  checkpoint.bytes_checksummed = std::max(checkpoint.bytes_checksummed, proven_bytes);
+
   if (!changed.tensors.empty()) checkpoint.findings.push_back(std::move(changed));
   if (unverified.empty()) return;
   checkpoint.add_failure(
@@ -216,13 +113,13 @@ void Manifest::report_lost(Checkpoint& checkpoint, const Selection& selection) c
   std::set<std::string> verified;
   for (const Tensor& tensor : checkpoint.tensors) {
     if (const Entry* entry = find(tensor.name); entry != nullptr && tensor.selected) verified.insert(root_of(*entry));
-    present.insert(stored_name(tensor.name));
+    present.insert(ManifestFile::stored_name(tensor.name));
   }
   Finding lost{.rule = rule_id::missing_tensor,
                .message = fmt::format("recorded in {}, but not in the checkpoint", path_),
                .advice = "Check that this is the same checkpoint, under the same names, and that it was copied whole.",
                .key = "manifest"};
-  for (const Entry& entry : entries_) {
+  for (const Entry& entry : content_.entries) {
     if (selection.covers(entry.name, entry.bucket) && !present.contains(entry.name) &&
         !verified.contains(root_of(entry)))
       lost.tensors.push_back(entry.name);
@@ -245,7 +142,7 @@ void Manifest::report_added(Checkpoint& checkpoint) const {
     const Tensor& tensor = checkpoint.tensors[i];
     if (!tensor.selected || recorded.contains(checkpoint.untied(i))) continue;
     const FileSource* file = file_holding(tensor);
-    if (is_whole_ || recorded.empty() || (file != nullptr && recorded_files.contains(file))) {
+    if (content_.is_whole || recorded.empty() || (file != nullptr && recorded_files.contains(file))) {
       added.tensors.push_back(tensor.name);
     } else if (file != nullptr && !tensor.is_side) {
       checkpoint.add_failure(

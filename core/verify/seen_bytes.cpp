@@ -22,6 +22,14 @@ std::uint32_t crc_of_range(FileSource& file, std::uint64_t offset, std::uint64_t
 
 }  // namespace
 
+bool is_known_to_be_lost(const Checkpoint& checkpoint, std::string_view file) {
+  constexpr std::array<std::string_view, 4> losses{rule_id::truncated, rule_id::empty_file, rule_id::not_a_checkpoint,
+                                                   rule_id::missing_shard};
+  return std::ranges::any_of(checkpoint.findings, [&](const Finding& finding) {
+    return finding.file == file && contains(losses, finding.rule);
+  });
+}
+
 void key_mismatches_by_content(Checkpoint& checkpoint) {
   for (Finding& finding : checkpoint.findings) {
     if (finding.rule != rule_id::checksum_mismatch || finding.length == unknown) continue;

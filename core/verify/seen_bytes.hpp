@@ -8,4 +8,7 @@ namespace lens::core {
 // accepts it for that content alone.
 void key_mismatches_by_content(Checkpoint& checkpoint);
 
+// Whether a finding says that the file is cut or gone, so that it needs no second proof.
+bool is_known_to_be_lost(const Checkpoint& checkpoint, std::string_view file);
+
 }  // namespace lens::core

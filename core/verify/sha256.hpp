@@ -5,8 +5,13 @@
 
 namespace lens::core {
 
-// Reads each file whose SHA-256 is known once more, from start to end, since that hash cannot be joined from parts.
-// A file with tensors and no known hash gives the checkpoint a failure.
-void verify_sha256(Checkpoint& checkpoint, const DigestOffer& sha256, const Workers& workers);
+enum class Sha256 {
+  never,
+  if_local,  // of the local files that were read and have a known hash
+  required   // of all files. One with tensors and no known hash gives the checkpoint a failure
+};
+
+// Reads each file once more, from start to end, since that hash cannot be joined from parts.
+void verify_sha256(Checkpoint& checkpoint, Sha256 wanted, Registry& registry, const Workers& workers);
 
 }  // namespace lens::core

@@ -49,10 +49,17 @@ void ZstdWriter::compress(std::string_view text, bool is_last) {
   }
 }
 
-void read_zstd_lines(const std::string& path, const std::function<bool(std::string_view)>& take) {
-  const auto close = [](std::FILE* stream) { std::fclose(stream); };
-  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
-  if (!file) throw unreadable(path);
+ReadNext reader_of(const std::string& path) {
+  std::FILE* const opened = std::fopen(path.c_str(), "rb");
+  if (opened == nullptr) throw unreadable(path);
+  return [path, file = std::shared_ptr<std::FILE>(opened, std::fclose)](std::span<char> buffer) {
+    const std::size_t count = std::fread(buffer.data(), 1, buffer.size(), file.get());
+    if (std::ferror(file.get()) != 0) throw unreadable(path);
+    return count;
+  };
+}
+
+void read_zstd_lines(const ReadNext& read_next, const std::function<bool(std::string_view)>& take) {
   const std::unique_ptr<ZSTD_DCtx, decltype(&ZSTD_freeDCtx)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!context) throw std::bad_alloc();
   StreamBuffer compressed;
@@ -61,7 +68,7 @@ void read_zstd_lines(const std::string& path, const std::function<bool(std::stri
   std::uint64_t total = 0;
   std::uint64_t compressed_total = 0;
   std::size_t still_expected = 1;
-  while (const std::size_t count = std::fread(compressed.data(), 1, compressed.size(), file.get())) {
+  while (const std::size_t count = read_next(compressed)) {
     compressed_total += count;
     bool may_hold_text = false;
     for (ZSTD_inBuffer in{compressed.data(), count, 0}; in.pos < in.size || may_hold_text;) {
@@ -82,7 +89,6 @@ void read_zstd_lines(const std::string& path, const std::function<bool(std::stri
         throw damaged("it decompresses to more than the limit of 64 MiB plus 200 times its size");
     }
   }
-  if (std::ferror(file.get()) != 0) throw unreadable(path);
   if (still_expected != 0 || !pending.empty()) throw damaged("it ends early");
 }
 

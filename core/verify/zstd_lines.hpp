@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "support/output.hpp"
 
@@ -24,7 +25,11 @@ class ZstdWriter {
   std::unique_ptr<ZSTD_CCtx_s, std::size_t (*)(ZSTD_CCtx_s*)> context_;
 };
 
+// Fills the buffer with the next bytes, and returns their number, which is 0 at the end.
+using ReadNext = std::function<std::size_t(std::span<char>)>;
+ReadNext reader_of(const std::string& path);
+
 // Calls `take` for each line until it returns false. Throws `damaged` with the bare cause, or `unavailable`.
-void read_zstd_lines(const std::string& path, const std::function<bool(std::string_view)>& take);
+void read_zstd_lines(const ReadNext& read_next, const std::function<bool(std::string_view)>& take);
 
 }  // namespace lens::core

@@ -3,7 +3,7 @@ set(hdf5 "${PROJECT_SOURCE_DIR}/plugins/formats/hdf5")
 add_executable(lens_fuzz checkpoint.cpp documents.cpp files.cpp hdf5.cpp host.cpp mutations.cpp remote.cpp
   scripted_server.cpp secrets.cpp stores.cpp targets.cpp "${hdf5}/channel.cpp" "${hdf5}/filters.cpp")
 target_include_directories(lens_fuzz PRIVATE ..)
-target_link_libraries(lens_fuzz PRIVATE lens_core remote_stores ZLIB::ZLIB PkgConfig::isal PkgConfig::zstd)
+target_link_libraries(lens_fuzz PRIVATE lens_core hash_list remote_stores ZLIB::ZLIB PkgConfig::isal PkgConfig::zstd)
 target_compile_definitions(lens_fuzz PRIVATE LENS_PLUGINS="${PROJECT_BINARY_DIR}/${LENS_PLUGIN_SUBDIR}")
 target_link_options(lens_fuzz PRIVATE
   LINKER:--wrap=curl_easy_perform,--wrap=curl_easy_setopt,--wrap=curl_easy_getinfo)

@@ -1,6 +1,7 @@
-// The config, the manifest and the baseline. Each is put to use on the checkpoint that comes with it.
+// The config, the manifest, the baseline and the seal. Each is put to use on the checkpoint that comes with it.
 #include "host.hpp"
 #include "targets.hpp"
+#include "transports/file/hash_list.hpp"
 #include "verify/manifest.hpp"
 
 namespace lens::fuzz {
@@ -77,6 +78,18 @@ bool fuzz_manifest(const Files& files) {
   core::Checkpoint checkpoint = analysis.read("other");
   manifest.verify(checkpoint, {});
   return was_read_whole(checkpoint);
+}
+
+bool fuzz_proof(const Files& files) {
+  if (const std::string* list = files.find("SHA256SUMS")) {
+    const std::vector<ListedHash> hashes = parse_hash_list(*list);
+    if (std::ranges::any_of(hashes, [](const ListedHash& hash) { return hash.hex.size() != 64; }))
+      fail("a hash is cut");
+    return !hashes.empty();
+  }
+  serve(files);
+  const core::Checkpoint checkpoint = Analysis::by_hashes().read(files.path);
+  return was_read_whole(checkpoint) && !checkpoint.seals.empty();
 }
 
 }  // namespace lens::fuzz

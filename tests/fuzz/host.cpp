@@ -1,4 +1,5 @@
 #include "host.hpp"
+#include "engine/proof.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -140,7 +141,9 @@ Analysis& Analysis::by_hashes() {
 core::Checkpoint Analysis::read(std::string_view path) {
   core::Checkpoint checkpoint = run_.open(address_of(path));
   core::settle_selection(checkpoint, {});
+  core::Proof proof(checkpoint, run_);
   (is_small(checkpoint) ? core::scan : core::scan_headers)(checkpoint, run_.analyzers, run_.workers());
+  proof.verify(checkpoint, is_small(checkpoint));
   return checkpoint;
 }
 

@@ -348,10 +348,27 @@ def manifest_seeds():
         seed("manifest", name, {"baseline": Path(name).read_bytes()})
 
 
+def proof_seeds():
+    Path("m").mkdir()
+    safetensors.torch.save_file({"norm.bias": torch.ones(4), "w": torch.ones(1)}, "m/model.safetensors")
+    Path("m/config.json").write_text('{"note": 1}')
+    for target in ("m/model.safetensors", "m"):
+        subprocess.run([os.environ["LENS"], "analyze", target, "--seal"], check=True)
+    files = {path.name: path.read_bytes() for path in sorted(Path("m").iterdir())}
+    for name in [name for name in files if name.endswith("manifest")]:
+        files[f"{name}|zstd"] = zstandard.ZstdDecompressor().decompressobj().decompress(files.pop(name))
+    seed("proof", "folder", files)
+    seed("proof", "file", files, "model.safetensors")
+    lists = subprocess.check_output("sha256sum m/*; sha256sum --tag m/config.json", shell=True)
+    seed("proof", "list", {"SHA256SUMS": lists})
+    seed("proof", "wide-list", {"SHA256SUMS": lists.decode().encode("utf-16")})
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
     makers = [safetensors_seeds, pth_seeds, dcp_seeds, numpy_seeds, joblib_seeds, gguf_seeds, orbax_seeds, hdf5_seeds]
     makers += [pickled_value_seeds, folder_seeds, ranks_seeds, quantization_seeds, config_seeds, manifest_seeds]
+    makers += [proof_seeds]
     for make in makers:
         with tempfile.TemporaryDirectory() as scratch:
             os.chdir(scratch)

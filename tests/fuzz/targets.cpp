@@ -10,7 +10,7 @@ namespace lens::fuzz {
 
 std::span<const FuzzTarget> all_targets() {
   // The host recognises a format by its content, so the targets of formats differ in their corpus alone.
-  static constexpr std::array<FuzzTarget, 16> targets{{{"safetensors", fuzz_checkpoint},
+  static constexpr std::array<FuzzTarget, 17> targets{{{"safetensors", fuzz_checkpoint},
                                                        {"pth", fuzz_checkpoint},
                                                        {"dcp", fuzz_checkpoint},
                                                        {"numpy", fuzz_checkpoint},
@@ -23,6 +23,7 @@ std::span<const FuzzTarget> all_targets() {
                                                        {"quantization", fuzz_checkpoint},
                                                        {"config", fuzz_config},
                                                        {"manifest", fuzz_manifest},
+                                                       {"proof", fuzz_proof},
                                                        {"secrets", fuzz_secrets},
                                                        {"remote", fuzz_remote},
                                                        {"stores", fuzz_stores}}};

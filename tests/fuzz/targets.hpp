@@ -22,6 +22,7 @@ bool fuzz_checkpoint(const Files& files);
 bool fuzz_hdf5(const Files& files);
 bool fuzz_config(const Files& files);
 bool fuzz_manifest(const Files& files);
+bool fuzz_proof(const Files& files);
 bool fuzz_secrets(const Files& files);
 bool fuzz_remote(const Files& files);
 bool fuzz_stores(const Files& files);

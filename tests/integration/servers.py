@@ -9,10 +9,12 @@ import ssl
 import subprocess
 import threading
 import time
+import urllib.request
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest import mock
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from support import LENS, Run
@@ -217,6 +219,26 @@ def running(command, port, folder):
                 assert process.poll() is None and time.monotonic() < deadline, f"{command[0]} did not start"
                 time.sleep(0.02)
             yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def minio_server(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    env = {"MINIO_ROOT_USER": "root", "MINIO_ROOT_PASSWORD": "s3cr3t/root", "MINIO_SITE_REGION": "eu-west-3"}
+    env |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "HOME": str(tmp_path), "AWS_EC2_METADATA_DISABLED": "true"}
+    command = [shutil.which("minio"), "server", "--quiet", "--address", address, tmp_path / "data"]
+    with subprocess.Popen(command, env=env) as process, mock.patch.dict(os.environ, env, clear=True):
+        try:
+            for _ in range(300):
+                try:
+                    urllib.request.build_opener().open(f"http://{address}/minio/health/cluster", timeout=1)
+                    break
+                except OSError:
+                    time.sleep(0.1)
+            yield f"http://{address}"
         finally:
             process.kill()
 

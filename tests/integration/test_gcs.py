@@ -249,7 +249,8 @@ def test_the_generation_is_pinned(box, google):
     google.is_public = True
     google.before_read = lambda request: setattr(google, "generation", 6 + request.number)
     assert_stopped(box.analyze(ADDRESS), 2, "changed on the server")
-    assert google.storage.requests[1].query["ifGenerationMatch"] == "7"
+    reads = [request for request in google.storage.requests if "manifest" not in request.path]
+    assert reads[1].query["ifGenerationMatch"] == "7"
 
 
 def test_paged_listing(box, google):

@@ -1,5 +1,7 @@
 """--html, opened in headless Chromium."""
 
+import base64
+import gzip
 import json
 import re
 import shutil
@@ -184,6 +186,32 @@ def test_twenty_thousand_tensors_by_keyboard_in_the_dark(report, tmp_path):
         expect(page.locator("body")).to_have_css("background-color", "rgb(16, 19, 23)")
         page.get_by_label("Theme").select_option("light")
         expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
+
+
+@pytest.mark.parametrize("is_all_bad", [False, True])
+def test_a_large_page_is_small_and_keeps_every_finding(report, tmp_path, is_all_bad):
+    weights = noise(6000, 16, 16)
+    weights[slice(None) if is_all_bad else slice(5000, 5003), 1, 2] = torch.nan
+    state = {f"layers.{i // 200}.experts.{i % 200}.weight": matrix.clone() for i, matrix in enumerate(weights)}
+    save_file(state, tmp_path / "m.safetensors")
+    with report("analyze", "m.safetensors") as (run, page):
+        grid = table(page, "All tensors")
+        expect(grid).to_be_visible()
+        text = (tmp_path / "report.html").read_text()
+        assert len(text) < 2_500_000
+        packed = re.search(r'id="packed-report"[^>]*>([^<]*)', text)[1]
+        inner = json.loads(gzip.decompress(base64.b64decode(packed + "==")))
+        assert inner["findings"] == run.report["findings"]
+        assert [tensor["name"] for tensor in inner["checkpoints"][0]["tensors"]] == list(run.tensors)
+        assert json.loads(page.locator("#report").text_content())["status"] == "fail"
+        grid.press("Home")
+        grid.press("Enter")
+        expect(page.locator("dialog")).to_contain_text("non-finite")
+        expect(page.locator("dialog")).to_contain_text("Logarithmic counts")
+        page.keyboard.press("Escape")
+        grid.press("End")
+        grid.press("Enter")
+        expect(page.locator("dialog")).to_contain_text("too large for every tensor's histograms")
 
 
 def test_diff(report, tmp_path):

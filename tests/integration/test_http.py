@@ -175,7 +175,7 @@ def test_signed_addresses_are_reused_and_renewed_and_get_no_password(box, faulty
     address = f"http://me:%40{SECRET}@{front.host}/{FILE}"
     assert_reads(box.analyze(address, LENS_HTTP_RETRIES=4), STATE)
     assert not any("Authorization" in request.headers for request in storage.requests)
-    assert uses < 1000 or len(front.requests) <= 2
+    assert uses < 1000 or len([request for request in front.requests if request.path.endswith(FILE)]) <= 2
     assert_stopped(box.analyze(address, "--anon"), 4, "401")
 
 
@@ -198,12 +198,20 @@ def test_a_file_that_changes(box, faulty, change):
 @pytest.mark.parametrize("honoured", [0, 1, 2])
 def test_a_server_that_ignores_ranges(box, root, honoured):
     data = (root / "large.safetensors").read_bytes()
-    server = box.serve(lambda request: ranged(request, data) if request.number <= honoured else Reply(200, body=data))
+    asked = []
+
+    def answer(request):
+        if request.path != "/large.safetensors":
+            return Reply(404)
+        asked.append(request)
+        return ranged(request, data) if len(asked) <= honoured else Reply(200, body=data)
+
+    server = box.serve(answer)
     run = box.analyze(f"{server.url}/large.safetensors")
     assert_reads(run, LARGE)
     assert run.stderr.count("ignores ranges") == 1
     assert int(run.stderr.split("fetched ")[1].split()[0]) < 1.6 * len(data)
-    assert honoured or len(server.requests) == 1
+    assert honoured or len(asked) == 1
 
 
 def test_a_download_needs_a_folder(box, root):

@@ -160,3 +160,16 @@ def test_slices_ranges_and_decoded_weights(tmp_path):
     save_file(as_gptq(state), tmp_path / "m.safetensors")
     report = assert_same_as_alone(3, "analyze", tmp_path / "m.safetensors", code=1)
     assert {f["rule"] for f in json.loads(report)["findings"]} == {"dead-slice", "repeated-range", "exploding-variance"}
+
+
+def test_seals_and_known_hashes(tmp_path):
+    state = transformer(layers=3)
+    for name in ("a", "b"):
+        save_file(state, tmp_path / f"{name}.safetensors")
+    assert on_ranks(3, "analyze", tmp_path / "b.safetensors", "--seal").returncode == 0
+    (tmp_path / "a.sha256").write_text(hashlib.sha256((tmp_path / "a.safetensors").read_bytes()).hexdigest())
+    for name in ("a", "b"):
+        assert flip_lowest_bit(tmp_path / f"{name}.safetensors", state["lm_head.weight"])
+    for command in (["analyze", "-r", tmp_path], ["diff", tmp_path / "a.safetensors", tmp_path / "b.safetensors"]):
+        assert assert_same_as_alone(3, *command, code=1).count('"rule": "checksum-mismatch"') == 2
+    assert on_ranks(2, "watch", tmp_path).returncode == 2

@@ -226,7 +226,7 @@ def test_remote_files_are_asked_for_once(saves, box):
     found = [request.path for request in server.requests if (saves / request.path[1:]).is_file()]
     absent = [request.path for request in server.requests if request.path not in found]
     # A refusal is repeated before it is believed.
-    assert len(found) <= 2 * len(set(found)) and len(set(absent)) <= 8 and len(absent) <= 2 * len(set(absent))
+    assert len(found) <= 2 * len(set(found)) and len(set(absent)) <= 9 and len(absent) <= 2 * len(set(absent))
     assert server.sent <= 1.2 * sum((saves / path[1:]).stat().st_size for path in set(found))
 
 

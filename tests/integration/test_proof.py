@@ -156,10 +156,10 @@ def test_sha256_of_a_cache_blob(tmp_path):
     coverage = run.checkpoint["coverage"]
     assert (run.code, len(coverage["sha256_verified"]), coverage["bytes_checksummed"]) == (0, 3, coverage["bytes_read"])
     (victim,) = [file for file in snapshot.glob("*.safetensors") if flip_lowest_bit(file, state[UP])]
-    assert lens("analyze", snapshot).code == 0
-    assert [(f["rule"], f["file"]) for f in lens("analyze", snapshot, "--verify-sha256").alarms] == [
-        ("checksum-mismatch", str(victim))
-    ]
+    assert lens("analyze", snapshot, "--no-hashes").code == 0
+    for flags in ([], ["--verify-sha256"]):
+        alarms = lens("analyze", snapshot, *flags).alarms
+        assert [(f["rule"], f["file"]) for f in alarms] == [("checksum-mismatch", str(victim))]
 
 
 @pytest.mark.parametrize("is_right", [True, False])

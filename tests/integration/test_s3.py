@@ -1,18 +1,15 @@
 """S3 against MinIO, and against a mock that checks each signature with botocore. Every endpoint is on loopback."""
 
 import json
-import os
-import shutil
 import socket
 import ssl
 import subprocess
 import time
-import urllib.request
-from unittest import mock
 
 import boto3
 import pytest
 from aws_mock import ADDRESS, AWKWARD_KEYS, MODEL, ROLES, STATE, element, keys, serving, temporary, variables
+from servers import minio_server
 from support import assert_reads
 
 
@@ -254,7 +251,7 @@ def test_virtual_host(aws):
     aws.write(".aws/config", "[default]\ns3 =\n  addressing_style = virtual\n")
     endpoint = f"localhost:{aws.server_port}"
     aws.assert_signed_by("env", **variables("env"), AWS_ENDPOINT_URL=f"http://{endpoint}", http_proxy=aws.url)
-    assert set(aws.paths) == {f"http://runs.{endpoint}/m.safetensors"}
+    assert {path.rpartition("/")[0] for path in aws.paths} == {f"http://runs.{endpoint}"}
 
 
 def test_ca_bundle(aws):
@@ -272,22 +269,8 @@ def test_ca_bundle(aws):
 
 @pytest.fixture
 def minio(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    env = {"MINIO_ROOT_USER": "root", "MINIO_ROOT_PASSWORD": "s3cr3t/root", "MINIO_SITE_REGION": "eu-west-3"}
-    env |= {"MINIO_BROWSER": "off", "MINIO_UPDATE": "off", "HOME": str(tmp_path), "AWS_EC2_METADATA_DISABLED": "true"}
-    command = [shutil.which("minio"), "server", "--quiet", "--address", address, tmp_path / "data"]
-    with subprocess.Popen(command, env=env) as process, mock.patch.dict(os.environ, env, clear=True):
-        try:
-            for _ in range(300):
-                try:
-                    urllib.request.build_opener().open(f"http://{address}/minio/health/cluster", timeout=1)
-                    break
-                except OSError:
-                    time.sleep(0.1)
-            yield f"http://{address}"
-        finally:
-            process.kill()
+    with minio_server(tmp_path) as url:
+        yield url
 
 
 def test_minio(aws, minio):

@@ -47,6 +47,9 @@ def files(tmp_path_factory):
     torch.save({"model": base | {"lm_head.weight": base["model.embed_tokens.weight"]}, "epoch": 3}, folder / "tied.pt")
     (folder / "cut.safetensors").write_bytes((folder / "base.safetensors").read_bytes()[:-100])
     (folder / "empty.pt").touch()
+    (folder / "run").mkdir()
+    for step, state in enumerate([base, base | {o: other[o]}]):
+        torch.save(state, folder / f"run/step_{step}.pt")
     for seed in (1, 2):
         torch.save(noise(2, 5, 40, std=3, seed=seed), folder / f"logits{seed}.pt")
     return folder
@@ -62,6 +65,8 @@ def test_the_schemas_are_valid():
     [
         "analyze base.safetensors other.safetensors quantized.safetensors tied.pt cut.safetensors empty.pt absent",
         "analyze tied.pt --headers-only",
+        "analyze --recursive . absent",
+        "watch run --idle 0 --seal",
         *(f"tree {name}" for name in ("quantized.safetensors", "tied.pt", "cut.safetensors", "empty.pt", "absent")),
         *(
             f"{command} base.safetensors {other}"

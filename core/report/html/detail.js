@@ -20,6 +20,9 @@ function histogramsOf(tensor) {
   const { histograms } = tensor.alias_of === null ? tensor : tensor.checkpoint.named.get(tensor.alias_of);
   if (tensor.unread) return aside(`Its values were not read: ${tensor.unread}.`);
   if (!tensor.checkpoint.isMeasured) return aside("This command measures no tensor on its own. `lens analyze` draws histograms.");
+  if (!histograms) {
+    return aside("The report is too large for every tensor's histograms and metrics. Select this one with --include to see them all.");
+  }
   if (histograms.length === 0) return aside("No histogram: it has no finite value, or no analyzer drew one.");
   const holder = el("div", { class: "pair" });
   const draw = (byLogarithm) => show(holder, histograms.map((bins) => histogram(bins, byLogarithm)));

@@ -13,6 +13,8 @@ function guarded(build) {
 function checkpointView({ isMeasured, tensors, buckets, components, global, metadata }) {
   const metrics = supplement.metrics.map(({ name, description, headline, whole }) =>
     column(name, { of: (row) => row.metrics[name], description, headline, whole, optional: true }));
+  // A column or a map of a metric that most tensors lack here would mislead.
+  if (tensors.some(({ histograms }) => !histograms)) metrics.splice(0, Infinity, ...metrics.filter(({ headline }) => headline));
   const mapped = metrics.filter(({ headline, whole }) => headline || !whole).sort((a, b) => (b.key === "std") - (a.key === "std"));
   const columns = [column("name"), findingsColumn(), ...optionalColumns("unread", "dtype", "shape", "bytes"),
     ...metrics.filter(({ headline }) => headline), ...optionalColumns("bucket", "component", "scheme", "alias_of"),

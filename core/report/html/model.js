@@ -3,16 +3,22 @@
 const SEVERITIES = ["error", "warning", "info"];
 const rankOf = (severity) => SEVERITIES.indexOf(severity);
 
-function embedded(id) {
-  const text = document.getElementById(id).textContent;
+// A large report comes in gzip and Base64.
+async function unpacked({ textContent }) {
+  const letters = atob(textContent), bytes = new Uint8Array(letters.length).map((_, i) => letters.charCodeAt(i));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+}
+
+function parsed(text) {
   if (!/: -?\d{16,}[,}\n]/.test(text)) return JSON.parse(text);
   // Two 64-bit integers that differ must not read as the same double.
   return JSON.parse(text, (key, value, { source = "" } = {}) =>
     /^(base|other|offset)$/.test(key) && /^-?\d{16,}$/.test(source) ? source : value);
 }
 
-const report = embedded("report");
-const supplement = embedded("supplement");
+const plain = (id) => document.getElementById(id).textContent, isPacked = document.getElementById("packed-report") !== null;
+const report = parsed(isPacked ? await unpacked(document.getElementById("packed-report")) : plain("report"));
+const supplement = parsed(isPacked ? await unpacked(document.getElementById("packed-supplement")) : plain("supplement"));
 
 report.checkpoints.forEach((checkpoint, position) => {
   checkpoint.tensors.forEach((tensor, i) => {

@@ -11,16 +11,17 @@ constexpr std::size_t remembered_intervals = 32;
 constexpr std::size_t recent_intervals = 3;
 constexpr std::size_t min_peers = 2;  // of two tensors that disagree, neither is the odd one
 
-// Moves are compared as absolute distances, since relative ones are huge at first for whatever starts at zero.
-struct PastMove {
-  const Interval* interval;
-  double distance;
-  double jump;
-};
+using PastMove = Paces::PastMove;
 
 template <class Item>
 std::span<const Item> latest(const std::vector<Item>& items, std::size_t count) {
   return std::span(items).last(std::min(items.size(), count));
+}
+
+template <class Item>
+void remember(std::vector<Item>& items, Item item, std::size_t most) {
+  if (items.size() == most) items.erase(items.begin());
+  items.push_back(item);
 }
 
 struct Speed {
@@ -30,9 +31,9 @@ struct Speed {
 
 Speed speed_of(const Run& run, const Interval& now, const Move& move, const std::vector<PastMove>& past) {
   std::vector<double> earlier, allowed;
-  for (const PastMove& then : latest(past, remembered_intervals)) {
+  for (const PastMove& then : past) {
     earlier.push_back(then.distance);
-    allowed.push_back(then.distance * run.allowance(*then.interval, now));
+    allowed.push_back(then.distance * allowance(then.reach, run.reach(now)));
   }
   // A lone earlier move may be the start of a warm-up. And a run that gathers speed leaves its median behind.
   const double usual = *median(allowed) * (allowed.size() == 1 ? 2 : 1);
@@ -121,7 +122,8 @@ void set_own_metrics(const Run& run, Interval& interval, std::vector<std::vector
       jumps.push_back(speed.jump);
       paces.push_back(speed.pace);
     }
-    if (!run.steps[interval.to].is_bypassed) past.push_back({&interval, move.distance(), speed.jump});
+    if (!run.steps[interval.to].is_bypassed)
+      remember(past, {run.reach(interval), move.distance(), speed.jump}, remembered_intervals);
   }
   interval.model_jump = median(std::move(jumps));
   interval.model_pace = median(std::move(paces));
@@ -129,16 +131,12 @@ void set_own_metrics(const Run& run, Interval& interval, std::vector<std::vector
 
 }  // namespace
 
-void set_jump_metrics(Run& run) {
-  std::vector<std::vector<PastMove>> pasts(run.tracks.size());
-  std::vector<double> model_jumps;
-  for (Interval& interval : run.intervals) {
-    set_own_metrics(run, interval, pasts);
-    double earlier = 0;
-    for (const double jump : latest(model_jumps, recent_intervals)) earlier = std::max(earlier, jump);
-    set_comparative_metrics(run, interval, earlier);
-    if (interval.model_jump && !run.steps[interval.to].is_bypassed) model_jumps.push_back(*interval.model_jump);
-  }
+void Paces::set_jump_metrics(const Run& run, Interval& interval) {
+  pasts_.resize(run.tracks.size());
+  set_own_metrics(run, interval, pasts_);
+  set_comparative_metrics(run, interval, model_jumps_.empty() ? 0 : std::ranges::max(model_jumps_));
+  if (interval.model_jump && !run.steps[interval.to].is_bypassed)
+    remember(model_jumps_, *interval.model_jump, recent_intervals);
 }
 
 }  // namespace lens::drift

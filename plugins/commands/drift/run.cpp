@@ -36,10 +36,9 @@ const Step* Run::last_healthy() const {
 
 // More steps take a tensor further at most in proportion, and runs are saved at growing distances just while the
 // learning rate warms up, in proportion to the step.
-double Run::allowance(const Interval& then, const Interval& now) const {
-  const auto middle = [&](const Interval& it) { return (steps[it.to].position + steps[it.from].position) / 2; };
-  const double stretch = length(now) / length(then);
-  return stretch > 1 ? stretch * std::min(stretch, middle(now) / middle(then)) : 1;
+double allowance(const Reach& then, const Reach& now) {
+  const double stretch = now.length / then.length;
+  return stretch > 1 ? stretch * std::min(stretch, now.middle / then.middle) : 1;
 }
 
 void Run::place_steps() {

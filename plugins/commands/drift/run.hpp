@@ -89,6 +89,15 @@ struct Step {
   }
 };
 
+// Where an interval lies in its run, in steps.
+struct Reach {
+  double length;
+  double middle;
+};
+
+// How much further a healthy tensor may go in `now` than in `then`.
+double allowance(const Reach& then, const Reach& now);
+
 struct Run {
   std::vector<Step> steps;
   std::vector<Interval> intervals;  // one for each step but the first and those that are redundant
@@ -97,8 +106,7 @@ struct Run {
 
   [[nodiscard]] const Step* last_healthy() const;
   [[nodiscard]] double length(const Interval& it) const { return steps[it.to].position - steps[it.from].position; }
-  // How much further a healthy tensor may go in `now` than in `then`.
-  [[nodiscard]] double allowance(const Interval& then, const Interval& now) const;
+  [[nodiscard]] Reach reach(const Interval& it) const { return {length(it), steps[it.from].position + length(it) / 2}; }
   // Fills in each step's label, number and position.
   void place_steps();
 };

@@ -121,4 +121,15 @@ void set_stillness_metrics(const Run& run) {
   }
 }
 
+void set_stillness_metrics(const Run& run, const Interval& newest, std::vector<bool>& is_still) {
+  for (const Move& move : newest.moves) newest.comparison->set_metric(move.pair, "still_steps", 0);
+  if (!newest.has_movement()) return;
+  is_still.resize(run.tracks.size());
+  const OtherTensors others(run, newest);
+  for (const Move& move : newest.moves) {
+    if (move.is_still() && !is_still[move.track]) describe({&newest, move.pair, 1, others.against(move)}, true);
+    is_still[move.track] = move.is_still();
+  }
+}
+
 }  // namespace lens::drift

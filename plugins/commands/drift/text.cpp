@@ -16,12 +16,6 @@ constexpr double notable_pace = 6;
 constexpr std::size_t max_sparkline = 32;
 constexpr std::size_t max_left_out = 8;
 
-std::string percent(std::optional<double> share) {
-  if (!share) return "-";
-  const double value = *share * 100;
-  return value >= 100 && value < 1e6 ? fmt::format("{:.0f}%", value) : fmt::format("{:.3g}%", value);
-}
-
 std::string times(double factor) {
   return factor < 10    ? fmt::format("{:.1f}x", factor)
          : factor < 1e6 ? fmt::format("{:.0f}x", factor)
@@ -144,6 +138,12 @@ void write_left_out(const std::vector<std::string>& names, bool is_verbose, Scre
 }
 
 }  // namespace
+
+std::string percent(std::optional<double> share) {
+  if (!share) return "-";
+  const double value = *share * 100;
+  return value >= 100 && value < 1e6 ? fmt::format("{:.0f}%", value) : fmt::format("{:.3g}%", value);
+}
 
 std::string verdict_of(const Run& run) {
   const Step* healthy = run.last_healthy();

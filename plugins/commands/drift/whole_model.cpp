@@ -47,7 +47,7 @@ std::optional<double> pace_over_next(const Run& run, std::size_t index, std::opt
   // A short step may be the end of a schedule, where little moves.
   if (run.length(*next) < run.length(now) / 2) return std::nullopt;
   const std::optional<double> usual = typical_of(run, *next).distance;
-  return usual ? std::optional(*distance / (*usual * run.allowance(*next, now))) : std::nullopt;
+  return usual ? std::optional(*distance / (*usual * allowance(run.reach(*next), run.reach(now)))) : std::nullopt;
 }
 
 std::optional<double> step_count_of(const Run& run, const Interval& interval) {

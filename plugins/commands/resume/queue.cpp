@@ -15,18 +15,6 @@
 namespace lens::resume {
 namespace {
 
-// Of a save without a number, which may be newer than any other: "best.ckpt", "ckpt.pt", "interrupted/".
-constexpr std::string_view lone_words = "checkpoint ckpt best final interrupted interrupt exception snapshot";
-
-constexpr std::string_view state_words = "optim optimizer opt scheduler rng random rank tmp temp";
-
-// The last number in a name.
-std::optional<std::uint64_t> number_in(std::string_view name) {
-  const std::size_t end = name.find_last_of("0123456789") + 1;
-  const std::size_t start = end == 0 ? 0 : name.find_last_not_of("0123456789", end - 1) + 1;
-  return numbering::number(name.substr(start, end - start));
-}
-
 std::optional<Pointer> pointer_in(const SaveFolder& folder, const Session& session, const trainers::Table& table) {
   constexpr std::size_t max_pointer_bytes = 1024;
   for (const Entry& entry : folder.entries) {
@@ -52,16 +40,6 @@ bool holds_discriminators(const Family& family, const SaveFolder& folder) {
   const std::string& name = family.saves.front().name;
   return folder.families.size() > 1 &&
          has_word("D_ d_ net_d_ netD_ disc_ discriminator_", name.substr(0, name.find_first_of("0123456789")));
-}
-
-// Unless the names say so, a number in a folder's name is more often a date or a model's size.
-bool holds_saves(const Family& family) {
-  const Save& save = family.saves.front();
-  if (family.companion.empty()) return family.says_so || !save.is_folder || numbering::number(save.name);
-  // "run1_step_10" and "step_20_eval_loss_0.3.pt" are saves, and "eval_step_10" is none.
-  const std::string_view start = std::string_view(save.name).substr(0, save.name.find_first_of("0123456789-_=."));
-  return family.says_so && word_among(save.name, state_words).empty() &&
-         word_among(start, "eval evals sample samples log logs ema").empty();
 }
 
 }  // namespace
@@ -109,9 +87,7 @@ void Queue::add_folder(const SaveFolder& folder, const trainers::Table& table) {
       return std::ranges::any_of(line.saves, [&](const Candidate& other) { return other.save.address == entry.name; });
     };
     const bool is_named = pointer && pointer->names == name;
-    const bool is_lone = !word_among(name, lone_words).empty() && !name.starts_with('.') &&
-                         word_among(name, "tmp temp").empty() &&
-                         (entry.is_folder ? name != "checkpoint" : file_names::is_weights(name, session_.file_types()));
+    const bool is_lone = is_lone_save(entry, session_.file_types());
     if ((!is_named && !is_lone) ||
         std::any_of(lines_.begin() + static_cast<std::ptrdiff_t>(first), lines_.end(), is_taken))
       continue;

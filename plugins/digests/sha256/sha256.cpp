@@ -41,4 +41,4 @@ const lens_digest table{
 
 }  // namespace
 
-LENS_PLUGIN("sha256", "Hashes whole files for --verify-sha256", lens_extension{LENS_EXT_DIGEST, &table})
+LENS_PLUGIN("sha256", "Hashes whole files whose SHA-256 is known", lens_extension{LENS_EXT_DIGEST, &table})

@@ -4,6 +4,7 @@
 #include <lens/sdk/export.hpp>
 
 #include "companions.hpp"
+#include "discovery.hpp"
 #include "inventory.hpp"
 #include "lib/file_names/file_names.hpp"
 #include "shards.hpp"
@@ -46,6 +47,8 @@ struct ModelFolder {
     if (file_names::is_index(name, target.file_types()) || name == pipeline_file) return LENS_MATCH_POSSIBLE;
     return LENS_MATCH_NONE;
   }
+
+  static Names find_checkpoints(const lens::Target& folder) { return checkpoints_in(lens::Folder(folder)); }
 
   static void describe(const lens::Target& target, lens::Catalog& catalog) {
     Folder folder(target, catalog);

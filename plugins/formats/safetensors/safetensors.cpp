@@ -3,6 +3,7 @@
 
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
+#include <lens/text.hpp>
 #include <lens/vocabulary/metadata.hpp>
 
 #include "lib/json_walk/json_walk.hpp"
@@ -54,6 +55,18 @@ void add_metadata(const safetensors::Header& header, lens::Catalog& catalog) {
   }
 }
 
+// kohya's trainers hash all bytes after the header. ai-toolkit, which names itself under "software", uses the same key,
+// and some of its versions hashed other tensors than they saved.
+void add_hash(const lens::Source& source, const safetensors::Header& header, lens::Catalog& catalog) {
+  constexpr const char* key = "sshs_model_hash";
+  constexpr std::size_t sha256_digits = 64;
+  const auto hash = header.metadata.find(key);
+  if (hash == header.metadata.end() || header.metadata.contains("software")) return;
+  const std::string hex = lens::lowered(hash->second);
+  if (hex.size() == sha256_digits && hex.find_first_not_of("0123456789abcdef") == hex.npos)
+    catalog.add_inner_sha256(source, header.data_offset, hex, key);
+}
+
 void add_tensors(const lens::Source& source, const safetensors::Header& header, lens::Catalog& catalog) {
   // The host finds the cut from the tensors that it is to read, and undecodable ones are not among them.
   lens::Finding cut{.rule = lens::rule_id::truncated,
@@ -91,6 +104,7 @@ struct Safetensors {
     const safetensors::Header header = safetensors::read_header(source);
     for (const lens::Finding& finding : header.findings) catalog.add(finding);
     add_metadata(header, catalog);
+    add_hash(source, header, catalog);
     add_tensors(source, header, catalog);
   }
 };

@@ -307,16 +307,20 @@ class MegatronSave {
 
 }  // namespace
 
+bool has_megatron_files(const lens::Folder& folder) {
+  // Forks of Megatron keep files of other names there. An empty folder is a save that was cut off.
+  return std::ranges::any_of(folder.folders(), [&](const std::string& name) {
+    if (!position_of(name)) return false;
+    const lens::Folder inside = folder.below(name);
+    return inside.has_file(megatron_file) || inside.has_file(distributed_optimizer_file) || inside.files().empty();
+  });
+}
+
 Found add_megatron(const lens::Folder& folder, lens::Catalog& catalog, const Place& place) {
+  if (!has_megatron_files(folder)) return {};
   std::vector<std::string> present;
   std::ranges::copy_if(folder.folders(), std::back_inserter(present),
                        [](const std::string& name) { return position_of(name).has_value(); });
-  // Forks of Megatron keep files of other names there. An empty folder is a save that was cut off.
-  const auto is_megatrons = [&](const std::string& name) {
-    const lens::Folder inside = folder.below(name);
-    return inside.has_file(megatron_file) || inside.has_file(distributed_optimizer_file) || inside.files().empty();
-  };
-  if (std::ranges::none_of(present, is_megatrons)) return {};
   return MegatronSave(folder, catalog, place, std::move(present)).add();
 }
 

@@ -53,21 +53,27 @@ bool are_two_saves(const Family& a, const Family& b) {
          pattern.find("fsdp_*") == pattern.npos && pattern.find("part-*") == pattern.npos && a.present.contains(0);
 }
 
+// With the file's own rank.
+std::optional<Family> family_of(const std::string& file, lens::FileTypes types) {
+  const std::size_t word = file.rfind("rank");
+  if (word == file.npos || (word > 0 && std::isalpha(static_cast<unsigned char>(file[word - 1])) != 0))
+    return std::nullopt;
+  const std::size_t start = std::min(word + 4 + (file[word + 4] == '_' || file[word + 4] == '-' ? 1 : 0), file.size());
+  const std::size_t end = std::min(file.find_first_not_of(digit_letters, start), file.size());
+  const auto rank = file_names::parse_number(file.substr(start, end - start));
+  if (!rank || !file_names::is_weights(file, types)) return std::nullopt;
+  return Family{file.substr(0, start), file.substr(end), end - start, {*rank}};
+}
+
 std::vector<Family> families_in(const lens::Folder& folder, const lens::Catalog& catalog) {
   std::map<std::pair<std::string, std::string>, Family> families;
   for (const std::string& file : folder.files()) {
-    const std::size_t word = file.rfind("rank");
-    if (word == file.npos || (word > 0 && std::isalpha(static_cast<unsigned char>(file[word - 1])) != 0)) continue;
-    const std::size_t start =
-        std::min(word + 4 + (file[word + 4] == '_' || file[word + 4] == '-' ? 1 : 0), file.size());
-    const std::size_t end = std::min(file.find_first_not_of(digit_letters, start), file.size());
-    const auto rank = file_names::parse_number(file.substr(start, end - start));
-    if (!rank || !file_names::is_weights(file, folder.file_types()) || catalog.is_in_inventory(folder.path_of(file)))
-      continue;
-    const Family named{file.substr(0, start), file.substr(end), end - start};
+    const std::optional<Family> found = family_of(file, folder.file_types());
+    if (!found || catalog.is_in_inventory(folder.path_of(file))) continue;
+    const Family& named = *found;
     Family& family = families.try_emplace({named.before, named.after}, named).first->second;
     family.digits = std::min(family.digits, named.digits);
-    family.present.insert(*rank);
+    family.present.insert(*named.present.begin());
   }
   std::vector<Family> all;
   for (auto& [name, family] : families) {
@@ -289,6 +295,14 @@ std::uint64_t declared_world_size(const lens::Folder& folder) {
 }
 
 }  // namespace
+
+bool has_numbered_files(const lens::Folder& folder) {
+  // "style_rank16.safetensors" is an adapter.
+  return std::ranges::any_of(folder.files(), [&](const std::string& file) {
+    const std::optional<Family> family = family_of(file, folder.file_types());
+    return family && (family->present.contains(0) || family->world_size() > 0);
+  });
+}
 
 Found add_numbered(const lens::Folder& folder, lens::Catalog& catalog, const Place& place) {
   const std::vector<Family> families = families_in(folder, catalog);

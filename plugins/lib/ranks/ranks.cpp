@@ -30,6 +30,11 @@ Found add_files(const lens::Folder& folder, lens::Catalog& catalog, const Place&
   return found;
 }
 
+bool has_files(const lens::Folder& folder) {
+  return has_zero_files(folder) || has_megatron_files(folder) || folder.has_file("consolidated.00.pth") ||
+         has_numbered_files(folder);
+}
+
 std::string find_tag(const lens::Folder& folder, lens::Catalog& catalog) {
   std::string tag = named_tag(folder);
   const auto holds_ranks = [&](const std::string& name) {

@@ -27,6 +27,9 @@ struct Found {
 // Those in the folder itself, and Megatron's in its subfolders. They are in the inventory afterwards.
 Found add_files(const lens::Folder& folder, lens::Catalog& catalog, const Place& place);
 
+// Whether there are any, going by their names.
+bool has_files(const lens::Folder& folder);
+
 // The subfolder from which DeepSpeed would resume, given this folder. Empty if there is none.
 std::string find_tag(const lens::Folder& folder, lens::Catalog& catalog);
 

@@ -7,6 +7,8 @@
 #include <lens/sdk/tensor.hpp>
 #include <set>
 
+#include "lib/numbering/numbering.hpp"
+
 namespace lens {
 namespace {
 
@@ -64,6 +66,12 @@ std::optional<double> number_after(std::string_view name, std::string_view words
     if (token.number && has_word(words, token.word)) number = token.number;
   }
   return number;
+}
+
+std::optional<std::uint64_t> number_in(std::string_view name) {
+  const std::size_t end = name.find_last_of("0123456789") + 1;
+  const std::size_t start = end == 0 ? 0 : name.find_last_not_of("0123456789", end - 1) + 1;
+  return numbering::number(name.substr(start, end - start));
 }
 
 bool means_last(std::string_view name) {

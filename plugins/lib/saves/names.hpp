@@ -1,6 +1,7 @@
 // What the name of a save says about its place in a run.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -26,6 +27,9 @@ std::string word_among(std::string_view name, std::string_view words);
 
 // The last number that follows one of `words`.
 std::optional<double> number_after(std::string_view name, std::string_view words);
+
+// The last number in a name.
+std::optional<std::uint64_t> number_in(std::string_view name);
 
 // "last.ckpt", "last-v1.ckpt", "checkpoint_latest.pt": the name under which a trainer keeps its newest save.
 bool means_last(std::string_view name);

@@ -7,6 +7,7 @@
 
 #include "lib/alignment/names.hpp"
 #include "lib/file_names/file_names.hpp"
+#include "lib/numbering/numbering.hpp"
 #include "lib/saves/names.hpp"
 #include "lib/saves/progress.hpp"
 
@@ -20,6 +21,11 @@ constexpr std::string_view checkpoint_words = "checkpoint ckpt epoch ep model we
 constexpr std::string_view companion_words =
     "optim optimizer opt scheduler rng random rank ema log logs eval evals sample samples version run tmp temp last "
     "latest";
+
+// Of a save without a number, which may be newer than any other: "best.ckpt", "ckpt.pt", "interrupted/".
+constexpr std::string_view lone_words = "checkpoint ckpt best final interrupted interrupt exception snapshot";
+
+constexpr std::string_view state_words = "optim optimizer opt scheduler rng random rank tmp temp";
 
 bool may_be_save(std::string_view name, bool is_folder, FileTypes types) {
   // Such as Flax's "checkpoint_500", or a link to a folder that is out of reach.
@@ -122,12 +128,31 @@ void sort_by_recorded_step(const Session& session, std::vector<Save>& saves) {
 
 }  // namespace
 
-std::vector<SaveFolder> list_run(const Session& session, const std::string& address) {
-  SaveFolder outer = sort_entries(session.list(address), "", session.file_types());
+// Unless the names say so, a number in a folder's name is more often a date or a model's size.
+bool holds_saves(const Family& family) {
+  const Save& save = family.saves.front();
+  if (family.companion.empty()) return family.says_so || !save.is_folder || numbering::number(save.name);
+  // "run1_step_10" and "step_20_eval_loss_0.3.pt" are saves, and "eval_step_10" is none.
+  const std::string_view start = std::string_view(save.name).substr(0, save.name.find_first_of("0123456789-_=."));
+  return family.says_so && word_among(save.name, state_words).empty() &&
+         word_among(start, "eval evals sample samples log logs ema").empty();
+}
+
+bool is_lone_save(const Entry& entry, FileTypes types) {
+  const std::string name = last_segment(entry.name);
+  return !word_among(name, lone_words).empty() && !name.starts_with('.') && word_among(name, "tmp temp").empty() &&
+         (entry.is_folder ? name != "checkpoint" : file_names::is_weights(name, types));
+}
+
+std::vector<SaveFolder> list_run(const Session& session, const std::string& address, bool is_anew) {
+  const auto list = [&](const std::string& folder) {
+    return is_anew ? session.list_anew(folder) : session.list(folder);
+  };
+  SaveFolder outer = sort_entries(list(address), "", session.file_types());
   std::vector<SaveFolder> folders;
   for (const Entry& entry : outer.entries) {
     if (const std::string name = last_segment(entry.name); entry.is_folder && has_word(subfolders, name))
-      folders.push_back(sort_entries(session.list(entry.name), name + '/', session.file_types()));
+      folders.push_back(sort_entries(list(entry.name), name + '/', session.file_types()));
   }
   folders.insert(folders.begin(), std::move(outer));
   return folders;

@@ -30,7 +30,12 @@ struct SaveFolder {
 };
 
 // The folder itself, and then its `checkpoints/` or `checkpoint/`. Throws LENS_UNSUPPORTED if it cannot be listed.
-std::vector<SaveFolder> list_run(const Session& session, const std::string& address);
+std::vector<SaveFolder> list_run(const Session& session, const std::string& address, bool is_anew = false);
+
+// Whether they are what training would go on from, and not its logs or the files that go with its saves.
+bool holds_saves(const Family& family);
+// By its name alone, as "best.ckpt" or "final/" is.
+bool is_lone_save(const Entry& entry, FileTypes types);
 
 struct Saves {
   std::vector<Save> in_order;

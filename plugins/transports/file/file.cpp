@@ -1,5 +1,6 @@
 // Local files, read with pread. A mapped file that shrinks would kill the process with SIGBUS.
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +13,7 @@
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/transport.hpp>
 
+#include "known_hashes.hpp"
 #include "page_cache.hpp"
 
 namespace {
@@ -52,23 +54,13 @@ std::string path_of(std::string_view address) {
   return std::filesystem::exists(address, ignored) ? std::string(address) : percent_decoded(address);
 }
 
-// The Hugging Face cache names each large file by its SHA-256, and its snapshots link to those names.
-std::string sha256_in_name(const std::filesystem::path& path) {
-  std::error_code not_a_link;
-  const std::filesystem::path target = std::filesystem::read_symlink(path, not_a_link);
-  const std::filesystem::path& blob = not_a_link ? path : target;
-  const std::string name = blob.filename();
-  const bool is_digest = name.size() == 64 && name.find_first_not_of("0123456789abcdef") == std::string::npos;
-  return is_digest && blob.parent_path().filename() == "blobs" ? name : "";
-}
-
 class LocalFile final : public lens::File {
  public:
   // O_NONBLOCK, because opening a named pipe would otherwise wait for a writer.
-  LocalFile(std::string path, PageCache& cache)
+  LocalFile(std::string path, PageCache& cache, KnownHashes& hashes)
       : cache_(cache),
+        hashes_(hashes),
         path_(std::move(path)),
-        sha256_(sha256_in_name(path_)),
         descriptor_(::open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
     if (descriptor_ < 0) throw failure(path_, errno);
     if (::fstat(descriptor_, &opened_) != 0) {
@@ -81,7 +73,7 @@ class LocalFile final : public lens::File {
   }
   ~LocalFile() override { ::close(descriptor_); }
 
-  [[nodiscard]] std::string_view sha256() const override { return sha256_; }
+  [[nodiscard]] lens::FoundSha256 find_sha256() override { return hashes_.of(path_); }
   [[nodiscard]] mode_t mode() const { return opened_.st_mode; }
   [[nodiscard]] std::uint64_t size() const override { return static_cast<std::uint64_t>(opened_.st_size); }
 
@@ -115,8 +107,8 @@ class LocalFile final : public lens::File {
   }
 
   PageCache& cache_;
+  KnownHashes& hashes_;
   std::string path_;
-  std::string sha256_;
   int descriptor_;
   struct stat opened_ {};
 };
@@ -144,7 +136,7 @@ class FileTransport {
   lens::Opened open(std::string_view address, bool /*file_only*/) {
     const std::string path = path_of(address);
     if (path.find('\0') != std::string::npos) throw failure(path, ENOENT);
-    auto file = std::make_unique<LocalFile>(path, cache_);
+    auto file = std::make_unique<LocalFile>(path, cache_, hashes_);
     if (S_ISDIR(file->mode())) return {LENS_ENTRY_FOLDER};
     if (!S_ISREG(file->mode())) {
       throw lens::unsupported(path + " is a pipe or a device, which cannot be read by position. Save it to a file.");
@@ -167,6 +159,18 @@ class FileTransport {
     return entries;
   }
 
+  static std::vector<lens::Entry> list_anew(std::string_view folder) {
+    std::vector<lens::Entry> entries = list(folder);
+    for (lens::Entry& entry : entries) {
+      struct stat status {};
+      if (::stat(join(folder, true, entry.name).c_str(), &status) != 0) continue;
+      entry.size_bytes = static_cast<std::uint64_t>(status.st_size);
+      // A file that is moved into place may keep its time.
+      entry.version = fmt::format("{:020}.{:09} {}", status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ino);
+    }
+    return entries;
+  }
+
   static std::string join(std::string_view base, bool base_is_folder, std::string_view path) {
     std::string folder = path_of(base);
     if (!base_is_folder) folder.erase(folder.rfind('/') + 1);
@@ -178,6 +182,7 @@ class FileTransport {
 
  private:
   PageCache cache_;
+  KnownHashes hashes_;
 };
 
 }  // namespace

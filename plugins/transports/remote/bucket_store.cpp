@@ -33,13 +33,15 @@ void BucketAddress::check_served_version(const std::string& served) const {
       "the server sends another version of {} than {}. Check that the endpoint supports versions.", key, version));
 }
 
-bool add_key(Page& page, std::string_view prefix, std::string_view key) {
+bool add_key(Page& page, std::string_view prefix, std::string_view key, const std::string& size, std::string version) {
   if (key.empty() || !key.starts_with(prefix)) return false;
   key.remove_prefix(prefix.size());
   // Some servers ignore the delimiter, and list deeper keys too.
   const std::string name(key.substr(0, key.find('/')));
   // An empty name is the marker that consoles leave for the folder itself.
-  if (!name.empty() && name != "." && name != "..") page.entries.push_back({name, name.size() < key.size()});
+  if (!name.empty() && name != "." && name != "..")
+    page.entries.push_back(
+        {name, name.size() < key.size(), std::strtoull(size.c_str(), nullptr, 10), std::move(version)});
   return true;
 }
 

@@ -22,7 +22,8 @@ struct BucketAddress {
 };
 
 // Adds the file or subfolder of the folder `prefix` that `key` stands for. False if the key does not belong there.
-[[nodiscard]] bool add_key(Page& page, std::string_view prefix, std::string_view key);
+[[nodiscard]] bool add_key(Page& page, std::string_view prefix, std::string_view key, const std::string& size,
+                           std::string version);
 
 class BucketStore : public Store {
  public:

@@ -51,6 +51,11 @@ class RemoteTransport {
 
   std::vector<Entry> list(std::string_view folder) { return store_for(folder).list(folder); }
 
+  std::vector<Entry> list_anew(std::string_view folder) {
+    store_for(folder).forget(folder);
+    return list(folder);
+  }
+
   std::string join(std::string_view base, bool base_is_folder, std::string_view path) {
     return store_for(base).join(base, base_is_folder, path);
   }

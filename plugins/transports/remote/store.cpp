@@ -58,6 +58,15 @@ std::vector<Entry> Store::list(std::string_view folder) {
   return std::get<std::vector<Entry>>(listings_.at(key));
 }
 
+void Store::forget(std::string_view folder) {
+  const std::string key(without_final_slash(folder));
+  const std::string end = key + static_cast<char>('/' + 1);
+  const std::lock_guard lock(listings_mutex_);
+  listings_.erase(key);
+  listings_.erase(listings_.lower_bound(key + '/'), listings_.lower_bound(end));
+  listed_.erase(listed_.lower_bound(key + '/'), listed_.lower_bound(end));
+}
+
 bool Store::has_listed(std::string_view file) {
   const std::lock_guard lock(listings_mutex_);
   return listed_.contains(file);
@@ -77,7 +86,7 @@ std::vector<Entry> Store::all_pages(std::string_view folder) {
   const auto partial = [&](const std::string& cause) {
     return unavailable(fmt::format("cannot list all of {}: {}", display(folder), cause));
   };
-  std::set<std::pair<std::string, bool>> found;
+  std::map<std::pair<std::string, bool>, Entry> found;
   std::set<std::string> cursors;
   for (std::string cursor; cursors.empty() || !cursor.empty();) {
     if (!cursors.insert(cursor).second) throw partial("its pages lead in a circle. Check the endpoint.");
@@ -86,7 +95,7 @@ std::vector<Entry> Store::all_pages(std::string_view folder) {
     }
     try {
       Page next = cursor.empty() ? first_page(folder) : page(folder, cursor);
-      for (Entry& entry : next.entries) found.emplace(std::move(entry.name), entry.is_folder);
+      for (const Entry& entry : next.entries) found.try_emplace({entry.name, entry.is_folder}, entry);
       cursor = next.next;
     } catch (const Error& error) {
       const bool has_begun = !cursor.empty() || has_listed(std::string(without_final_slash(folder)) + '/');
@@ -96,7 +105,7 @@ std::vector<Entry> Store::all_pages(std::string_view folder) {
   }
   std::vector<Entry> entries;
   entries.reserve(found.size());
-  for (const auto& [name, is_folder] : found) entries.push_back({name, is_folder});
+  for (auto& [key, entry] : found) entries.push_back(std::move(entry));
   return entries;
 }
 

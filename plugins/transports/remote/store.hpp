@@ -57,6 +57,8 @@ class Store {
   // store that declines from the start. Remembered, since the listing that finds a folder is wanted again to read it.
   std::vector<Entry> list(std::string_view folder);
   [[nodiscard]] bool has_listed(std::string_view file);
+  // Drops the listings of a folder and of all below it.
+  void forget(std::string_view folder);
 
   virtual std::string join(std::string_view base, bool base_is_folder, std::string_view path);
   virtual std::string display(std::string_view address) { return std::string(address); }

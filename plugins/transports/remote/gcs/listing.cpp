@@ -18,7 +18,8 @@ std::optional<Page> parse_page(const std::string& body, std::string_view prefix)
     const Json& entries = field(answer, part);
     if (!entries.is_null() && !entries.is_array()) return std::nullopt;
     for (const Json& entry : entries) {
-      if (!add_key(page, prefix, entry.is_string() ? text_of(entry) : text_of(entry, "name"))) return std::nullopt;
+      const std::string key = entry.is_string() ? text_of(entry) : text_of(entry, "name");
+      if (!add_key(page, prefix, key, text_of(entry, "size"), text_of(entry, "generation"))) return std::nullopt;
     }
   }
   return page;

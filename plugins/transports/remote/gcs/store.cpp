@@ -96,7 +96,7 @@ class GcsStore final : public BucketStore {
     Url url = url_of({folder.bucket, ""});
     add_parameter(url, "prefix", folder.prefix());
     add_parameter(url, "delimiter", "/");
-    add_parameter(url, "fields", "kind,items(name),prefixes,nextPageToken");
+    add_parameter(url, "fields", "kind,items(name,size,generation),prefixes,nextPageToken");
     add_parameter(url, "pageToken", cursor);
     const Response answer = ask(name, url);
     if (auto found = parse_page(answer.body, folder.prefix()); found && answer.succeeded()) return std::move(*found);

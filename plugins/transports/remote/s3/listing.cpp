@@ -29,7 +29,9 @@ std::optional<Page> parse_page(const pugi::xml_document& answer, std::string_vie
     const bool is_file = local_name(entry) == "Contents";
     if (!is_file && local_name(entry) != "CommonPrefixes") continue;
     const std::string key = xml_text(entry, is_file ? "Key" : "Prefix");
-    if (!add_key(page, prefix, is_escaped ? form_decoded(key) : key)) return std::nullopt;
+    const std::string version = xml_text(entry, "LastModified") + ' ' + xml_text(entry, "ETag");
+    if (!add_key(page, prefix, is_escaped ? form_decoded(key) : key, xml_text(entry, "Size"), version))
+      return std::nullopt;
   }
   return page;
 }

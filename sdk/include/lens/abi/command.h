@@ -39,7 +39,7 @@ enum {
   LENS_COMPARE_FOR_RULES = 1u << 2
 };
 
-/* The results for a list of pairs. Lives as long as the session, even after its checkpoints are concluded. */
+/* The results for a list of pairs. Lives until one of its inputs is released, even after they are concluded. */
 typedef struct lens_comparison {
   uint32_t struct_size;
   void* host_data;
@@ -68,7 +68,19 @@ enum {
   LENS_INPUT_DROPPED = 2    /* it is not in the report */
 };
 
-/* An opened checkpoint, which is part of the report. Lives as long as the session. */
+enum { LENS_VERDICT_PASS = 0, LENS_VERDICT_FAIL = 1, LENS_VERDICT_INCOMPLETE = 2 };
+
+/* Allocated by the command, with its size; filled by `lens_input.settle`. The texts live as long as the input. */
+typedef struct lens_verdict {
+  uint32_t struct_size;
+  uint32_t verdict;       /* LENS_VERDICT_... */
+  uint32_t exit_code;     /* that it would give the run */
+  lens_status failure;    /* of the first thing that could not be checked, or LENS_OK */
+  lens_str summary;       /* "no findings in 39 tensors, proven by checksums" */
+  lens_str findings_json; /* an array, as in the report, on one line */
+} lens_verdict;
+
+/* An opened checkpoint, which is part of the report. Lives as long as the session, unless it is released. */
 typedef struct lens_input {
   uint32_t struct_size;
   void* host_data;
@@ -102,6 +114,15 @@ typedef struct lens_input {
   int (*finding)(const struct lens_input* self, size_t index, lens_str* rule, lens_str* message, lens_str* file,
                  int* fails);
   void (*set_role)(const struct lens_input* self, uint32_t role); /* LENS_INPUT_... */
+
+  /* Before it is concluded. */
+  lens_status (*add_finding)(const struct lens_input* self, const lens_finding* finding, const lens_sink* error);
+  /* Concludes it, and gives it a verdict of its own, as `analyze` gives each target. That takes in the comparisons
+   * that were judged so far, and `finding` then lists theirs too. It may be called again. */
+  lens_status (*settle)(const struct lens_input* self, lens_verdict* out, const lens_sink* error);
+  /* After `settle`, under the flag "seal": writes its seal if it has passed, and gives the path if it did. If that
+   * fails, the checkpoint becomes incomplete. */
+  lens_status (*seal)(const struct lens_input* self, const lens_sink* path, const lens_sink* error);
 } lens_input;
 
 /* Lives until the command is destroyed. */
@@ -110,8 +131,8 @@ typedef struct lens_session {
   void* host_data;
   const lens_str* operands; /* or the config's `inputs`, if the command line has none */
   size_t operand_count;
-  /* The command's own flags, and "headers-only", "tensors" and "verbose". A number has been checked to be finite and
-   * not negative. Text that is given several times is joined by commas. */
+  /* The command's own flags, and "headers-only", "tensors", "verbose" and "seal". A number has been checked to be
+   * finite and not negative. Text that is given several times is joined by commas. */
   const lens_options* flags;
 
   lens_status (*open)(const struct lens_session* self, lens_str address, const lens_input** out,
@@ -136,10 +157,22 @@ typedef struct lens_session {
                       const lens_sink* error);
   /* Makes the verdict FAIL and the exit code at least 1, whatever the findings and --fail-on. */
   void (*fail)(const struct lens_session* self);
+
+  /* As `list`, with sizes and versions, and as the folder is now. */
+  lens_status (*list_anew)(const struct lens_session* self, lens_str address, const lens_listing_sink* entries,
+                           const lens_sink* error);
+  /* Closes and frees an input and all its comparisons, and takes it out of the report. */
+  void (*release)(const struct lens_session* self, const lens_input* input);
+  /* With LENS_COMMAND_LIVE: prints one line at once. */
+  lens_status (*print)(const struct lens_session* self, const lens_span* spans, size_t count, const lens_sink* error);
 } lens_session;
 
 enum {
-  LENS_COMMAND_READS_NO_WEIGHTS = 1u << 0 /* as if --headers-only were always given */
+  LENS_COMMAND_READS_NO_WEIGHTS = 1u << 0, /* as if --headers-only were always given */
+  /* It goes on until it is stopped, and owns standard output: the text report goes to standard error. If `run`
+   * succeeds after a cancellation, that was its regular end. It does not run under MPI. */
+  LENS_COMMAND_LIVE = 1u << 1,
+  LENS_COMMAND_SEALS = 1u << 2 /* it has the host's flag --seal, and calls `lens_input.seal` */
 };
 
 /* Functions are mandatory unless marked. A mistake of the user's is LENS_UNSUPPORTED. */

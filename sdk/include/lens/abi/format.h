@@ -233,6 +233,9 @@ typedef struct lens_catalog {
   /* Adds a tensor that is made of the parts' tensors, before `adopt`, which then leaves out those tensors and
    * the part's metadata. It is lost if one that holds its values is. */
   lens_status (*join)(const struct lens_catalog* self, const lens_joined* tensor, const lens_sink* error);
+  /* As `add_sha256`, for a hash that a file carries of its own bytes from `offset_bytes` on, under this key. */
+  lens_status (*add_inner_sha256)(const struct lens_catalog* self, const lens_source* file, uint64_t offset_bytes,
+                                  lens_str hex, lens_str key, const lens_sink* error);
 } lens_catalog;
 
 enum {
@@ -272,6 +275,11 @@ typedef struct lens_format {
   /* Optional. Without them, its files are found in a folder only by their content, and are never its model. */
   const lens_file_type* const* file_types;
   size_t file_type_count;
+
+  /* [setup] Optional, with LENS_FORMAT_INVENTORY. For --recursive: names what may be a checkpoint in a folder, and not
+   * below it. An empty name is the folder itself. The host opens them in this order, and passes over any that has
+   * turned out to be a part of an earlier one. */
+  lens_status (*find_checkpoints)(const lens_target* folder, const lens_entry_sink* found, const lens_sink* error);
 } lens_format;
 
 #endif

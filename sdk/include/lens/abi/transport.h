@@ -18,6 +18,21 @@ typedef struct lens_entry_sink {
   void (*add)(void* context, lens_str name, uint32_t kind);
 } lens_entry_sink;
 
+typedef struct lens_entry {
+  uint32_t struct_size;
+  uint32_t kind; /* LENS_ENTRY_... */
+  lens_str name;
+  /* For a file, as far as the store tells. The version changes with every write, and a later one sorts higher. */
+  uint64_t size_bytes;
+  lens_str version;
+} lens_entry;
+
+/* As `lens_entry_sink`, with what shows that a file has changed. Frozen. */
+typedef struct lens_listing_sink {
+  void* context;
+  void (*add)(void* context, const lens_entry* entry);
+} lens_listing_sink;
+
 /* Allocated and zeroed by the host; filled by `open`. */
 typedef struct lens_opened {
   uint32_t struct_size;
@@ -69,6 +84,13 @@ typedef struct lens_transport {
    * before it is opened. If it stands for another address, of any scheme, writes that one to `actual`: a web page's
    * for the file that it shows, or a remote one's for a local copy. Otherwise writes nothing. Makes no request. */
   lens_status (*locate)(void* transport, lens_str address, const lens_sink* actual, const lens_sink* error);
+
+  /* [concurrent] Optional. As `list`, but it asks the store again, and forgets what it remembered below the folder.
+   * Without it, `lens watch` sees only files that come and go. */
+  lens_status (*list_anew)(void* transport, lens_str folder, const lens_listing_sink* entries, const lens_sink* error);
+  /* [exclusive] Optional. Looks beside the file for its SHA-256. If there is one, writes it in hexadecimal, and the
+   * printable name of the file that gives it. That comes before `lens_opened.sha256`. */
+  lens_status (*find_sha256)(void* file, const lens_sink* hex, const lens_sink* origin, const lens_sink* error);
 } lens_transport;
 
 #endif

@@ -283,6 +283,10 @@ class Catalog {
     call(catalog_->add_sha256, catalog_, file.get(), to_c(hex));
   }
 
+  void add_inner_sha256(const Source& file, std::uint64_t offset_bytes, std::string_view hex, std::string_view key) {
+    call(catalog_->add_inner_sha256, catalog_, file.get(), offset_bytes, to_c(hex), to_c(key));
+  }
+
   std::vector<Part> open_parts(const std::vector<std::string>& paths) {
     const std::vector<lens_str> views = detail::to_c(paths);
     std::vector<const lens_part*> parts(paths.size());
@@ -367,6 +371,20 @@ std::uint32_t probe(const Target& target, [[maybe_unused]] const FileTypes& type
   }
 }
 
+template <class Format>
+decltype(lens_format::find_checkpoints) checkpoint_finder() {
+  if constexpr (requires { &Format::find_checkpoints; }) {
+    return [](const lens_target* folder, const lens_entry_sink* found, const lens_sink* error) {
+      return guard(error, [&] {
+        for (const std::string& name : Format::find_checkpoints(Target(folder)))
+          found->add(found->context, lens::to_c(name), name.empty() ? LENS_ENTRY_FOLDER : LENS_ENTRY_FILE);
+      });
+    };
+  } else {
+    return nullptr;
+  }
+}
+
 }  // namespace detail
 
 template <class Format>
@@ -403,7 +421,8 @@ lens_extension format() {
       },
       [](void* reader) { delete static_cast<detail::Callbacks*>(reader); },
       types.data(),
-      types.size()};
+      types.size(),
+      detail::checkpoint_finder<Format>()};
   return {LENS_EXT_FORMAT, &table};
 }
 

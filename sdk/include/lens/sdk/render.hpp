@@ -22,6 +22,16 @@ struct Span {
 
 using Row = std::vector<Span>;
 
+namespace detail {
+
+inline std::vector<lens_span> spans_of(const Row& row) {
+  std::vector<lens_span> spans;
+  for (const Span& span : row) spans.push_back({lens::to_c(span.text), span.colour});
+  return spans;
+}
+
+}  // namespace detail
+
 class Screen {
  public:
   explicit Screen(const lens_screen* screen) : screen_(screen) {}
@@ -54,8 +64,7 @@ class Screen {
 
  private:
   void send(decltype(lens_screen::line) function, const Row& row) {
-    std::vector<lens_span> spans;
-    for (const Span& span : row) spans.push_back({to_c(span.text), span.colour});
+    const std::vector<lens_span> spans = detail::spans_of(row);
     function(screen_, spans.data(), spans.size());
   }
 

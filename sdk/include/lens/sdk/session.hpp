@@ -9,6 +9,7 @@
 #include "file_type.hpp"
 #include "finding.hpp"
 #include "options.hpp"
+#include "render.hpp"
 #include "tensor.hpp"
 #include "transport.hpp"
 
@@ -28,6 +29,15 @@ struct JudgedFinding {
   std::string message;
   std::string file;
   bool fails;
+};
+
+// See `lens_verdict`.
+struct Settled {
+  std::uint32_t verdict = LENS_VERDICT_PASS;
+  std::uint32_t exit_code = 0;
+  lens_status failure = LENS_OK;
+  std::string summary = {};
+  std::string findings_json = "[]";
 };
 
 class Input {
@@ -77,6 +87,26 @@ class Input {
   void select(std::size_t tensor, bool selected) const { input_->select(input_, tensor, selected); }
   void analyze() const { call(input_->analyze, input_); }
   void conclude() const { call(input_->conclude, input_); }
+
+  void add(const Finding& finding) const {
+    detail::with_c(finding, [&](const lens_finding* plain) { call(input_->add_finding, input_, plain); });
+  }
+
+  [[nodiscard]] Settled settle() const {
+    lens_verdict plain{};
+    plain.struct_size = sizeof plain;
+    call(input_->settle, input_, &plain);
+    return {plain.verdict, plain.exit_code, plain.failure, std::string(view(plain.summary)),
+            std::string(view(plain.findings_json))};
+  }
+
+  // The path of the seal, or nothing if none was written.
+  [[nodiscard]] std::string seal() const {
+    std::string path;
+    const lens_sink sink = sink_into(path);
+    call(input_->seal, input_, &sink);
+    return path;
+  }
 
   // Returns its index.
   [[nodiscard]] std::uint64_t add(const View& view) const {
@@ -152,6 +182,20 @@ class Session {
     const lens_entry_sink sink = sink_into(entries);
     call(session_->list, session_, to_c(address), &sink);
     return entries;
+  }
+
+  [[nodiscard]] std::vector<Entry> list_anew(std::string_view address) const {
+    std::vector<Entry> entries;
+    const lens_listing_sink sink = listing_into(entries);
+    call(session_->list_anew, session_, to_c(address), &sink);
+    return entries;
+  }
+
+  void release(const Input& input) const { session_->release(session_, input.get()); }
+
+  void print(const Row& row) const {
+    const std::vector<lens_span> spans = detail::spans_of(row);
+    call(session_->print, session_, spans.data(), spans.size());
   }
 
   [[nodiscard]] std::string read(std::string_view address, std::size_t length_bytes) const {

@@ -7,6 +7,7 @@
 //   std::string join(std::string_view base, bool base_is_folder, std::string_view path);
 //   std::string display(std::string_view address);
 //   std::string locate(std::string_view address);  // optional; empty if the address stands
+//   std::vector<lens::Entry> list_anew(std::string_view folder);  // optional
 #pragma once
 
 #include <cstdint>
@@ -21,6 +22,28 @@ namespace lens {
 struct Entry {
   std::string name;
   bool is_folder = false;
+  std::uint64_t size_bytes = 0;  // these two come only with `list_anew`. See `lens_entry`
+  std::string version = {};
+
+  void send_to(const lens_listing_sink& sink) const {
+    const lens_entry plain{sizeof plain, static_cast<std::uint32_t>(is_folder ? LENS_ENTRY_FOLDER : LENS_ENTRY_FILE),
+                           to_c(name), size_bytes, to_c(version)};
+    sink.add(sink.context, &plain);
+  }
+};
+
+inline lens_listing_sink listing_into(std::vector<Entry>& entries) {
+  return {&entries, [](void* context, const lens_entry* entry) {
+            static_cast<std::vector<Entry>*>(context)->push_back({std::string(view(entry->name)),
+                                                                  entry->kind != LENS_ENTRY_FILE, entry->size_bytes,
+                                                                  std::string(view(entry->version))});
+          }};
+}
+
+// See `lens_transport.find_sha256`.
+struct FoundSha256 {
+  std::string hex = {};  // empty if there is none
+  std::string origin = {};
 };
 
 inline lens_entry_sink sink_into(std::vector<Entry>& entries) {
@@ -41,6 +64,7 @@ class File {
   virtual void prefetch(std::uint64_t /*offset*/, std::size_t /*length*/) noexcept {}
   virtual void check_unchanged() {}
   [[nodiscard]] virtual std::string_view sha256() const { return {}; }
+  [[nodiscard]] virtual FoundSha256 find_sha256() { return {}; }
   [[nodiscard]] virtual std::uint32_t parallel_reads() const { return 0; }
 };
 
@@ -86,6 +110,18 @@ lens_extension transport() {
         if constexpr (requires { &Transport::locate; }) {
           write(actual, self.locate(view(address)));
         }
+      }),
+      detail::guarded([](Transport& self, lens_str folder, const lens_listing_sink* entries) {
+        if constexpr (requires { &Transport::list_anew; }) {
+          for (const Entry& entry : self.list_anew(view(folder))) entry.send_to(*entries);
+        } else {
+          for (const Entry& entry : self.list(view(folder))) entry.send_to(*entries);
+        }
+      }),
+      detail::guarded([](File& self, const lens_sink* hex, const lens_sink* origin) {
+        const FoundSha256 found = self.find_sha256();
+        write(hex, found.hex);
+        write(origin, found.origin);
       })};
   return {LENS_EXT_TRANSPORT, &table};
 }
