@@ -106,12 +106,12 @@ def test_commands_give_the_programs_report(command, targets, options, flags):
     assert len(report.findings) == len(report.data["findings"]) and report.status in str(report)
 
 
-@pytest.mark.parametrize("command", ["analyze", "tree", "diff", "drift", "quant", "logits"])
+@pytest.mark.parametrize("command", ["analyze", "tree", "diff", "drift", "watch", "quant", "logits"])
 def test_every_flag_is_a_typed_option(command):
     text = subprocess.check_output([os.environ["LENS_EXECUTABLE"], command, "--help"], text=True)
     flags = {name.replace("-", "_") for name in re.findall(r"^  (?:-\w \[ )?--([\w-]+)", text, re.M)}
     typed = getattr(_options, f"{command.title()}Options", _options.Options).__annotations__
-    only_for_the_terminal = {"help", "tensors", "verbose", "mpi"}
+    only_for_the_terminal = {"help", "tensors", "verbose", "quiet", "mpi"}
     assert "config" in flags and flags - only_for_the_terminal - set(typed) == set()
 
 

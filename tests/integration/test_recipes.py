@@ -1,7 +1,7 @@
 """Runs the README and the recipes as they are written.
 
 A shell line must exit with 0, or as its comment says: `# exit 1`. A YAML or bash block is saved under the name that the
-sentence before it gives. A console block's output must be what lens prints, up to its `...`.
+sentence before it gives. A console block's output must be what lens prints, up to its `...`. A text block is not run.
 """
 
 import os
@@ -47,7 +47,7 @@ def test_a_page_runs_as_written(page, tmp_path):
         elif language == "console":
             command, shown = block.removeprefix("$ ").removesuffix("...\n").split("\n", 1)
             assert run("bash", "-c", command).stdout.startswith(shown)
-        else:
+        elif language != "text":
             # A shell variable lasts from block to block, as in one terminal.
             shell = ["bash", "-c", f"source ./variables; set -a\n{script_of(block)}export -p > variables"]
             done = run(*{"python": [sys.executable, "-c", block], "sh": shell}[language])

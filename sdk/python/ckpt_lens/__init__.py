@@ -4,7 +4,7 @@ report = ckpt_lens.analyze("step_1000.safetensors")
 report.raise_for_status()
 """
 
-from ._commands import analyze, diff, drift, logits, quant, resume, run, tree
+from ._commands import analyze, diff, drift, logits, quant, resume, run, tree, watch
 from ._errors import CheckFailed, CouldNotCheck, CredentialsError, Killed, LensError, PluginError, TimedOut
 from ._installation import executable
 from ._report import Checkpoint, Finding, Report, Tensor
@@ -30,4 +30,5 @@ __all__ = [
     "resume",
     "run",
     "tree",
+    "watch",
 ]

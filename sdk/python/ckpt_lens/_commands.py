@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ._options import AnalyzeOptions, DiffOptions, Location, LogitsOptions, Options, TreeOptions, flags
+from ._options import AnalyzeOptions, DiffOptions, Location, LogitsOptions, Options, TreeOptions, WatchOptions, flags
 from ._process import report_of
 from ._report import Report
 
@@ -52,6 +52,11 @@ def drift(*targets: Location, **options: Unpack[Options]) -> Report:
 def resume(folder: Location, **options: Unpack[Options]) -> Report:
     """Passes if a save of this run will resume. The newest such is `data["resume"]["checkpoint"]`, or else None."""
     return run("resume", folder, **options)
+
+
+def watch(folder: Location, **options: Unpack[WatchOptions]) -> Report:
+    """Checks each save as it lands, until one fails or `idle` passes. The counts are in `data["watch"]`."""
+    return run("watch", folder, **options)
 
 
 def quant(base: Location, quantized: Location, **options: Unpack[Options]) -> Report:

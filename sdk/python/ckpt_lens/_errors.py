@@ -18,7 +18,7 @@ class LensError(Exception):
 
 
 class CheckFailed(LensError):
-    """The verdict is "fail". Only `Report.raise_for_status` raises this."""
+    """The verdict is "fail". Only `Report.raise_for_status` and the callbacks raise this."""
 
 
 class CouldNotCheck(LensError):

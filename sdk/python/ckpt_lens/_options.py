@@ -24,6 +24,7 @@ class Options(TypedDict, total=False):
     include_optimizer: bool
     skip_optimizer: bool
     headers_only: bool
+    no_hashes: bool
     format: Optional[str]
     num_workers: Union[int, Literal["auto"], None]
     anon: bool
@@ -41,6 +42,17 @@ class AnalyzeOptions(Options, total=False):
     save_manifest: Optional[Location]
     verify_sha256: bool
     base: Optional[Location]
+    seal: bool
+    recursive: bool
+
+
+class WatchOptions(Options, total=False):
+    interval: Optional[float]
+    idle: Optional[float]
+    keep_going: bool
+    events: Optional[Location]
+    on_fail: Optional[Location]
+    seal: bool
 
 
 class TreeOptions(Options, total=False):

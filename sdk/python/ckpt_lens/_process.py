@@ -19,7 +19,7 @@ SECONDS_TO_CLEAN_UP = 1
 
 
 def report_of(arguments: list[str], report_file: str, timeout: float | None, env: Mapping[str, str]) -> Report:
-    code, output, notes = _execute(arguments, timeout, env)
+    code, output, notes = execute(arguments, timeout, env)
     if code < 0:
         cause = f"lens was ended by signal {-code} ({signal.strsignal(-code)}) before it reached a verdict."
         raise Killed(f"{cause}\n{notes}".strip(), code)
@@ -36,7 +36,7 @@ def report_of(arguments: list[str], report_file: str, timeout: float | None, env
     raise ERROR_BY_EXIT_CODE.get(code, CouldNotCheck)(cause, code, report)
 
 
-def _execute(arguments: list[str], timeout: float | None, env: Mapping[str, str]) -> tuple[int, bytes, str]:
+def execute(arguments: list[str], timeout: float | None, env: Mapping[str, str]) -> tuple[int, bytes, str]:
     program = executable()
     try:
         process = subprocess.Popen(
