@@ -26,6 +26,7 @@ LISTS = {
     "piped": f"sha256sum < {MODEL} > {MODEL}.sha256",
     "bare-by-stem": f"cd store/m; printf {UPPER} > model.sha256; touch model.png",
     "windows": f"cd store/m; printf '%s\\r\\n' {UPPER} | iconv -t UTF-16 > model.safetensors.sha256",
+    "cr": "cd store/m; sha256sum model.safetensors model.safetensors | tr '\\n' '\\r' > SHA256SUMS",
     "bom": "cd store/m; (printf '\\357\\273\\277'; sha256sum model.safetensors | sed 's/$/\\r/') > SHA256SUMS",
 }
 
