@@ -270,6 +270,16 @@ def test_asynchronous_dcp_saves(run, watch):
         assert watching.seen(3) == [(f"step-{step}", "pass") for step in (1, 2, 3)]
 
 
+def test_a_new_file_does_not_clear_a_divergence(run, watch):
+    folder_with(run / "checkpoint-1", STATE)
+    folder_with(run / "checkpoint-2", transformer(layers=3, width=64, seed=9))
+    with watch(run, "--keep-going", "--seal", "--idle", "2") as watching:
+        watching.seen(2)
+        (run / "checkpoint-2/README.md").write_text("notes")
+        assert watching.end() == 1 and watching.seen(2) == [("checkpoint-1", "pass"), ("checkpoint-2", "fail")]
+    assert not (run / "checkpoint-2/lens.manifest").exists()
+
+
 def test_drifts_rules_and_the_users_apply(tmp_path, run, watch):
     for step in range(1, 14):
         state = moved(STATE, min(step, 12)) | ({UP: STATE[UP]} if step > 9 else {})

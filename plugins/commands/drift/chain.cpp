@@ -231,7 +231,8 @@ Checked Chain::check(const WatchedSave& save, const RunFolder& folder) {
     try {
       if (check_against(history_, save, checked)) return checked;
     } catch (const Error& error) {
-      if (error.status() >= LENS_CANCELLED) throw;
+      // If it is this save that cannot be opened, the earlier one stays for the next.
+      if (error.status() >= LENS_CANCELLED || !checked.input) return unchecked(error);
     }
     checked = {};
     history_.input.reset();

@@ -41,7 +41,8 @@ struct WatchedSave {
   std::optional<Wait> wait = {};
   std::optional<std::uint32_t> verdict = {};
   Files judged_files = {};
-  std::string seal = {};  // that the watch wrote
+  bool is_beyond_repair = false;  // it has failed, and not for lack of a file
+  std::string seal = {};          // that the watch wrote
   unsigned fault_count = 0;
   Clock::time_point retry_at = {};
 };

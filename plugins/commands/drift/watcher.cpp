@@ -202,6 +202,11 @@ class Watcher {
   // Whether to go on. The save stays pending if its verdict cannot be trusted yet.
   bool judge(std::size_t position, bool is_last_turn) {
     WatchedSave& save = *folder_.saves()[position];
+    // Another check would lack the comparison that it may have failed.
+    if (save.verdict && save.is_beyond_repair) {
+      save.is_pending = false;
+      return true;
+    }
     // It has gained files since it was sealed here, and the others have not been written to.
     if (save.verdict) remove_seal(save);
     Chain& chain = chain_of(save);
@@ -269,6 +274,7 @@ class Watcher {
     }
     const Settled& settled = checked.settled;
     save.judged_files = save.files;
+    save.is_beyond_repair = settled.verdict == LENS_VERDICT_FAIL && checked.wait <= Wait::next_look;
     if (std::exchange(save.verdict, settled.verdict) == settled.verdict) return true;
     const bool is_first_of_its_kind = ++tally_.verdicts.at(settled.verdict) == 1;
     if (settled.verdict == LENS_VERDICT_PASS) {
