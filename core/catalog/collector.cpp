@@ -228,8 +228,7 @@ const lens_part* Collector::open_folder(std::string_view path) {
   if (!part.description) return &part.abi;
   // What its format has opened is accounted for, with the rest of any subfolder that holds it.
   const std::unordered_set<const FileSource*> known(before.begin(), before.end());
-  std::string start = context_.targets.transport().display(folder.address_of("x"));
-  start.pop_back();
+  const std::string start = folder.start_of_names();
   for (const FileSource* file : context_.targets.open_files()) {
     if (known.contains(file) || !file->name().starts_with(start)) continue;
     const std::string_view below = file->name().substr(start.size());

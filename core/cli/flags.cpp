@@ -26,9 +26,6 @@ Selection selection_from(const Arguments& arguments) {
   Selection selection;
   for (std::string& pattern : arguments.all("include")) selection.include.emplace_back(std::move(pattern));
   for (std::string& pattern : arguments.all("exclude")) selection.exclude.emplace_back(std::move(pattern));
-  if (arguments.has("include-optimizer") && arguments.has("skip-optimizer")) {
-    throw usage_error("--include-optimizer and --skip-optimizer contradict each other. Keep one.");
-  }
   if (arguments.has("include-optimizer")) selection.optimizer = OptimizerState::counted;
   if (arguments.has("skip-optimizer")) selection.optimizer = OptimizerState::skipped;
   return selection;
@@ -103,8 +100,10 @@ RuleOptions rule_options(const Arguments& arguments) {
 }
 
 RunOptions run_options(const Arguments& arguments) {
-  for (const auto& [flag, opposite] :
-       {std::pair{"no-hashes", "verify-sha256"}, {"quiet", "verbose"}, {"quiet", "tensors"}}) {
+  for (const auto& [flag, opposite] : {std::pair{"include-optimizer", "skip-optimizer"},
+                                       {"no-hashes", "verify-sha256"},
+                                       {"quiet", "verbose"},
+                                       {"quiet", "tensors"}}) {
     if (arguments.has(flag) && arguments.has(opposite))
       throw usage_error(fmt::format("--{} and --{} contradict each other. Keep one.", flag, opposite));
   }

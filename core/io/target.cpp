@@ -50,6 +50,12 @@ std::string Target::address_of(std::string_view path) const {
   return owner_.transport().join(address_, source_ == nullptr, joined(segments, "/"));
 }
 
+std::string Target::start_of_names() const {
+  std::string start = owner_.transport().display(address_of("x"));
+  start.pop_back();
+  return start;
+}
+
 const Target& Targets::root(const std::string& address) {
   Slot& opened = slot(address);
   root_is_doubtful_ = open_into(opened, address, false) == LENS_ENTRY_MAYBE_FOLDER;

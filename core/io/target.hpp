@@ -28,6 +28,9 @@ class Target {
   // The address of a path in this folder, or beside this file. A path that leaves the folder is damage.
   [[nodiscard]] std::string address_of(std::string_view path) const;
 
+  // What the printable names of the files in this folder, or beside this file, begin with.
+  [[nodiscard]] std::string start_of_names() const;
+
  private:
   Targets& owner_;
   std::string address_;

@@ -7,9 +7,10 @@
 
 #include "model/geometry.hpp"
 #include "support/address.hpp"
-#include "support/buffer.hpp"
+
 #include "support/monitor.hpp"
 #include "support/text.hpp"
+#include "verify/seen_bytes.hpp"
 
 namespace lens::core {
 namespace {
@@ -164,8 +165,7 @@ class SealSearch {
 
 std::map<std::string, FileSource*> files_by_path(const Checkpoint& checkpoint) {
   const Targets& targets = checkpoint.open->targets;
-  std::string start = targets.transport().display(targets.root().address_of("x"));
-  start.pop_back();
+  const std::string start = targets.root().start_of_names();
   std::map<std::string, FileSource*> files;
   for (FileSource* file : targets.open_files()) {
     if (file == targets.root().source()) {
@@ -178,16 +178,12 @@ std::map<std::string, FileSource*> files_by_path(const Checkpoint& checkpoint) {
 }
 
 std::string checksum_of(FileSource& file, const Ranges& ranges) {
-  constexpr std::uint64_t chunk_bytes = 1 << 20;
   std::uint64_t crc = 0;
   Buffer buffer;
   for (const auto& [offset, length] : ranges) {
-    for (std::uint64_t done = 0; done < length; done += chunk_bytes) {
-      throw_if_cancelled();
-      const std::size_t count = std::min(chunk_bytes, length - done);
-      file.read(offset + done, buffer.reserve(count), count);
-      crc = crc64_ecma_refl(crc, reinterpret_cast<const unsigned char*>(buffer.data()), count);
-    }
+    read_in_steps(file, offset, length, buffer, [&](const std::byte* bytes, std::size_t count) {
+      crc = crc64_ecma_refl(crc, reinterpret_cast<const unsigned char*>(bytes), count);
+    });
   }
   file.check_unchanged();
   return fmt::format("{:016x}", crc);

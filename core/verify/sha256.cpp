@@ -13,7 +13,6 @@
 namespace lens::core {
 namespace {
 
-constexpr std::size_t step_bytes = 256 << 10;
 // The Hub keeps larger files outside Git.
 constexpr std::uint64_t max_git_blob_bytes = 10 << 20;
 
@@ -39,12 +38,12 @@ std::string digest_after(std::string_view start, const Hashed& hashed, const Dig
   Digest digest(offer);
   digest.add(start);
   Buffer buffer;
-  for (std::uint64_t done = hashed.expected.offset; done < hashed.file->size(); done += step_bytes) {
-    throw_if_cancelled();
-    const std::size_t count = hashed.file->read_some(done, buffer.reserve(step_bytes), step_bytes);
-    digest.add({reinterpret_cast<const char*>(buffer.data()), count});
-    progress.advance(count);
-  }
+  const std::uint64_t offset = hashed.expected.offset;
+  read_in_steps(*hashed.file, offset, hashed.file->size() - offset, buffer,
+                [&](const std::byte* bytes, std::size_t count) {
+                  digest.add({reinterpret_cast<const char*>(bytes), count});
+                  progress.advance(count);
+                });
   return digest.finish();
 }
 

@@ -281,7 +281,8 @@ class Watcher {
       if (tally_.first_failed.empty() && save.kind != WatchedSave::Kind::companion) tally_.last_passed = name;
     } else {
       if (tally_.first_failed.empty()) tally_.first_failed = name;
-      if (++reported_ <= max_reported || is_first_of_its_kind) add_to_report(checked);
+      const std::uint64_t count = tally_.verdicts[LENS_VERDICT_FAIL] + tally_.verdicts[LENS_VERDICT_INCOMPLETE];
+      if (count <= max_reported || is_first_of_its_kind) add_to_report(checked);
     }
     alerts_.tell(name, checked, !seal.empty());
     return settled.exit_code == 0 || keeps_going_;
@@ -304,7 +305,6 @@ class Watcher {
   std::map<std::string, Chain> chains_;  // by family
   std::string main_family_;
   WatchTally tally_;
-  std::size_t reported_ = 0;
   std::string noted_;  // the save that the user was told is being waited for
   bool has_been_listed_ = false;
   bool is_faulty_ = false;

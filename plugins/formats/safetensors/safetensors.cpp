@@ -6,6 +6,7 @@
 #include <lens/text.hpp>
 #include <lens/vocabulary/metadata.hpp>
 
+#include "lib/hashes/hashes.hpp"
 #include "lib/json_walk/json_walk.hpp"
 #include "lib/safetensors/header.hpp"
 
@@ -59,12 +60,10 @@ void add_metadata(const safetensors::Header& header, lens::Catalog& catalog) {
 // and some of its versions hashed other tensors than they saved.
 void add_hash(const lens::Source& source, const safetensors::Header& header, lens::Catalog& catalog) {
   constexpr const char* key = "sshs_model_hash";
-  constexpr std::size_t sha256_digits = 64;
   const auto hash = header.metadata.find(key);
   if (hash == header.metadata.end() || header.metadata.contains("software")) return;
   const std::string hex = lens::lowered(hash->second);
-  if (hex.size() == sha256_digits && hex.find_first_not_of("0123456789abcdef") == hex.npos)
-    catalog.add_inner_sha256(source, header.data_offset, hex, key);
+  if (hashes::is_sha256(hex)) catalog.add_inner_sha256(source, header.data_offset, hex, key);
 }
 
 void add_tensors(const lens::Source& source, const safetensors::Header& header, lens::Catalog& catalog) {

@@ -7,6 +7,8 @@
 
 #include <lens/sdk/tensor.hpp>
 
+#include "lib/hashes/hashes.hpp"
+
 namespace file_names {
 namespace {
 
@@ -65,14 +67,12 @@ bool is_trainer_state(std::string_view name) {
 }
 
 bool promises_checkpoint(std::string_view name, lens::FileTypes types) {
-  constexpr std::size_t sha256_digits = 64;
   name = name.substr(0, name.find('?'));
   const std::string_view last = extension(name);
   if (consists_of(last, digits) || lens::has_word("incomplete part crdownload tmp", last)) {
     name.remove_suffix(last.size() + 1);
   }
-  return is_weights(name, types) || is_index(name, types) || types.is(name, LENS_TYPE_PIECE) ||
-         (name.size() == sha256_digits && consists_of(name, "0123456789abcdef"));
+  return is_weights(name, types) || is_index(name, types) || types.is(name, LENS_TYPE_PIECE) || hashes::is_sha256(name);
 }
 
 std::string ShardName::sibling(std::uint32_t other_number) const {

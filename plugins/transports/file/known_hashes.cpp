@@ -9,6 +9,7 @@
 #include <lens/text.hpp>
 
 #include "hash_list.hpp"
+#include "lib/hashes/hashes.hpp"
 
 namespace {
 
@@ -16,10 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr std::uintmax_t max_list_bytes = 64 << 20;
 constexpr std::size_t max_remembered_folders = 64;
-
-bool is_digest(std::string_view text) {
-  return text.size() == 64 && text.find_first_not_of("0123456789abcdef") == text.npos;
-}
 
 fs::file_time_type time_of(const fs::path& path) {
   std::error_code absent;
@@ -69,14 +66,14 @@ lens::FoundSha256 in_download_record(const fs::path& folder, const fs::path& pat
   const fs::path record = folder / ".cache/huggingface/download" / (path.string() + ".metadata");
   std::string commit, hash;
   std::istringstream(content_of(record)) >> commit >> hash;
-  return is_digest(hash) ? lens::FoundSha256{hash, record} : lens::FoundSha256();
+  return hashes::is_sha256(hash) ? lens::FoundSha256{hash, record} : lens::FoundSha256();
 }
 
 // The Hugging Face cache names each large file by its SHA-256, and its snapshots link to those names.
 lens::FoundSha256 in_blob_name(const fs::path& file) {
   std::error_code absent;
   const fs::path blob = fs::canonical(file, absent);
-  if (!is_digest(blob.filename().string()) || blob.parent_path().filename() != "blobs") return {};
+  if (!hashes::is_sha256(blob.filename().string()) || blob.parent_path().filename() != "blobs") return {};
   return {blob.filename(), ""};
 }
 

@@ -7,6 +7,7 @@
 
 #include "http/text.hpp"
 #include "hub.hpp"
+#include "lib/hashes/hashes.hpp"
 
 namespace lens::remote {
 namespace {
@@ -20,7 +21,7 @@ std::string sha256_of(const Response& response) {
   std::string tag = first_of({response.header("x-linked-etag"), response.succeeded() ? response.header("etag") : ""});
   if (tag.starts_with("W/")) tag.erase(0, 2);
   std::erase(tag, '"');
-  return tag.size() == 64 && tag.find_first_not_of("0123456789abcdef") == std::string::npos ? tag : "";
+  return hashes::is_sha256(tag) ? tag : "";
 }
 
 class HubStore final : public Store {
