@@ -68,13 +68,14 @@ std::vector<std::string> writer_flags() {
 void publish(Report& report, const Arguments& arguments, const Destinations& destinations) {
   if (const auto path = arguments.text("save-manifest")) save_manifest(*path, report);
   for (const std::string& note : report.notes) print_note(note);
+  const Detail detail{arguments.has("tensors"), arguments.has("verbose"), arguments.has("quiet")};
   // The table of a store has them.
-  if (!report.is_recursive || destinations.takes_standard_output())
+  if (!report.is_recursive || !is_summed_up(report, detail) || destinations.takes_standard_output())
     std::ranges::for_each(report.failure_messages(), print_note);
   if (!destinations.takes_standard_output()) {
     Output out(report.gives_answer || report.is_live ? Output::standard_error : "-");
     Screen screen = screen_on(out);
-    write_terminal(report, {arguments.has("tensors"), arguments.has("verbose"), arguments.has("quiet")}, screen);
+    write_terminal(report, detail, screen);
     out.commit();
   }
   for (const Writer& writer : writers) {

@@ -324,11 +324,15 @@ std::string outcome_of(const Report& report, const Checkpoint& checkpoint) {
          (checkpoint.written_seal.empty() ? "" : "; sealed");
 }
 
+bool is_summed_up(const Report& report, const Detail& detail) {
+  const bool is_many = report.is_recursive || report.checkpoints.size() + report.failures.size() > shown_checkpoints;
+  return is_many && !detail.verbose && !detail.tensors;
+}
+
 void write_terminal(const Report& report, const Detail& detail, Screen& screen) {
   if (report.command != analyze_command_id) return write_command(report, detail, screen);
   const std::size_t targets = report.checkpoints.size() + report.failures.size();
-  if ((report.is_recursive || targets > shown_checkpoints) && !detail.verbose && !detail.tensors)
-    return write_store(report, screen);
+  if (is_summed_up(report, detail)) return write_store(report, screen);
   if (targets > 1) {
     const auto passed = std::ranges::count_if(
         report.checkpoints, [&](const Checkpoint& checkpoint) { return report.status(checkpoint) == Status::pass; });

@@ -19,6 +19,7 @@ Span status_word(Status status);
 std::string outcome_of(const Report& report, const Checkpoint& checkpoint);
 // For too many checkpoints to show each: the findings of the first few, a table of all that have any, and the verdict.
 void write_store(const Report& report, Screen& screen);
+bool is_summed_up(const Report& report, const Detail& detail);
 
 // How much of a long list is shown.
 struct Folding {

@@ -124,6 +124,7 @@ def test_what_cannot_be_read_is_listed_and_the_rest_is_checked(tmp_path):
     lines = text("analyze", "-r", tmp_path).stdout.splitlines()
     assert [line.split()[0] for line in lines[-6:] if line] == ["INCOMPLETE"] * 3 + ["FAIL", "INCOMPLETE"]
     assert "truncated" in lines[-3] and "1 of 5 checkpoints pass" in lines[-1]
+    assert "pipe.pt is a pipe" in text("analyze", "-r", tmp_path, "--verbose").stderr
 
 
 def test_an_empty_store_does_not_pass(tmp_path):
