@@ -10,7 +10,7 @@ namespace lens::fuzz {
 
 std::span<const FuzzTarget> all_targets() {
   // The host recognises a format by its content, so the targets of formats differ in their corpus alone.
-  static constexpr std::array<FuzzTarget, 17> targets{{{"safetensors", fuzz_checkpoint},
+  static constexpr std::array<FuzzTarget, 20> targets{{{"safetensors", fuzz_checkpoint},
                                                        {"pth", fuzz_checkpoint},
                                                        {"dcp", fuzz_checkpoint},
                                                        {"numpy", fuzz_checkpoint},
@@ -18,6 +18,9 @@ std::span<const FuzzTarget> all_targets() {
                                                        {"gguf", fuzz_checkpoint},
                                                        {"orbax", fuzz_checkpoint},
                                                        {"hdf5", fuzz_hdf5},
+                                                       {"onnx", fuzz_checkpoint},
+                                                       {"flax", fuzz_checkpoint},
+                                                       {"archive", fuzz_checkpoint},
                                                        {"folder", fuzz_checkpoint},
                                                        {"ranks", fuzz_checkpoint},
                                                        {"quantization", fuzz_checkpoint},

@@ -17,10 +17,10 @@ inline constexpr auto unread_types = std::to_array<lens::FileType>({
     file_names::hdf5,
     file_names::joblib,
     file_names::numpy,
+    file_names::onnx,
     file_names::orbax_markers,
     file_names::orbax_support,
     // No bundled format reads these.
-    {.kind = LENS_TYPE_EXPORT, .names = "*.onnx"},
     {.kind = LENS_TYPE_EXPORT, .names = "*.msgpack", .description = "a Flax file"},
     {LENS_TYPE_RUNTIME, "*.tflite", "TFL3", 4, "a TensorFlow Lite model"},
     {.kind = LENS_TYPE_RUNTIME,
