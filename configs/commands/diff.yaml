@@ -55,13 +55,44 @@ rules:
   tensor-swapped:
     reported: true
     commands: [diff]
-    summary: A renamed tensor has the name that belongs to another
+    summary: A tensor holds the values that belong to another
     explanation: >-
-      Its content is there under a new name, but that name breaks the order of the layers, goes to another kind of
-      tensor in the other layers, or has the words of another tensor of its shape. Such a model loads, and is wrong.
+      It equals another tensor of the base. Or it was renamed, and its new name breaks the order of the layers, goes to
+      another kind of tensor in the other layers, or has the words of another tensor of its shape. Such a model loads,
+      and is wrong.
     false_alarms: Two libraries that number the same blocks in opposite directions.
     advice: "Check the converter's table of names. If it is right, map the names under `diff: rename:`."
     severity: error
+
+  tensor-permuted:
+    reported: true
+    commands: [diff]
+    summary: A tensor has the same rows or columns in another order
+    explanation: >-
+      Fused matrices, such as q, k, v or gate and up, are laid out part by part, or interleaved by rank or by head. In
+      the wrong order a model loads, and is wrong.
+    advice: If the code that will run the weights expects this order, pass --allow permuted.
+    severity: error
+
+  merge-mismatch:
+    reported: true
+    commands: [diff]
+    summary: With --adapter, the merged model is not the base plus the adapter, for a known reason
+    explanation: >-
+      lens replays the merge, and allows each element the rounding of its dtype. The adapter was never merged, merged
+      twice, with another scale or onto another base. Or the merge is right, but rounding left less than a fifth of the
+      update, so the model is almost the base.
+    false_alarms: A merge with a weight that --adapter-scale does not give, or of several adapters.
+    advice: Merge again, from the base and the adapter that belong together.
+    severity: error
+
+  empty-merge:
+    reported: true
+    commands: [diff]
+    summary: With --adapter, the update is zero, so a merged model cannot be told from its base
+    explanation: One half of each pair starts at zero. The adapter was saved before training, or was frozen during it.
+    advice: Check that the trained adapter is the one that was saved.
+    severity: warning
 
   tensor-cast:
     reported: true

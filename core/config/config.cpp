@@ -207,8 +207,9 @@ class Loader {
   [[nodiscard]] std::vector<std::string> command_ids(bool with_a_section) const {
     std::vector<std::string> ids;
     for (const CommandOffer* command : registry_.commands()) {
-      const bool has_section = command->table.configure != nullptr && command->table.section == nullptr;
-      if (!with_a_section || has_section) ids.emplace_back(command->table.id);
+      const lens_command& table = command->table;
+      const bool has_section = table.configure != nullptr && (table.section == nullptr || contains(split(table.section, ' '), std::string(table.id)));
+      if (!with_a_section || has_section) ids.emplace_back(table.id);
     }
     return ids;
   }

@@ -164,8 +164,15 @@ CommandInstance::CommandInstance(const CommandOffer& offer, const Config& config
     : offer_(offer), state_(offer.plugin->create(offer.table)) {
   const lens_command& table = offer.table;
   if (table.configure == nullptr) return;
-  configure_plugin(*offer.plugin, table.configure, state_.get(), table.section != nullptr ? table.section : table.id,
-                   config.sections);
+  const std::string_view keys = table.section != nullptr ? table.section : table.id;
+  if (keys.find(' ') == keys.npos) {
+    configure_plugin(*offer.plugin, table.configure, state_.get(), keys, config.sections);
+    return;
+  }
+  for (const Node& section : config.sections) {
+    if (contains(split(keys, ' '), section.key)) sections_.push_back({.kind = Node::Kind::map, .origin = section.origin, .children = {section}});
+  }
+  configure_plugin(*offer.plugin, table.configure, state_.get(), "", sections_);
 }
 
 std::string CommandInstance::verdict() const {

@@ -24,6 +24,7 @@ class CommandInstance final : public Body {
 
  private:
   const CommandOffer& offer_;
+  std::vector<Node> sections_;  // for a command that takes several
   Owned state_;
 };
 

@@ -2,7 +2,8 @@
 
 import pytest
 import torch
-from support import noise
+from builders import folder_with
+from support import lens, noise
 from test_diff import diff, pairs, rules
 
 DTYPES = [(torch.float32, torch.float32), (torch.float32, torch.bfloat16), (torch.float16, torch.float32)]
@@ -95,3 +96,60 @@ def test_a_cast_that_overflows_is_not_excused(tmp_path):
     other = {name: tensor.half() for name, tensor in (base | {"b.weight": base["b.weight"].T}).items()}
     run = diff(tmp_path, base, other, "--allow", "cast,transposed")
     assert (run.code, rules(run), run.flagged("non-finite")) == (1, ["non-finite"], {"a.weight", "b.weight"})
+
+
+def by_rank(weight, sizes, ranks):
+    return torch.cat([part.chunk(ranks)[rank] for rank in range(ranks) for part in weight.split(sizes)])
+
+
+def explained(tmp_path, base, other, *flags):
+    run = lens("diff", folder_with(tmp_path / "a", base), folder_with(tmp_path / "b", other), *flags)
+    tensors = run.report["comparison"]["tensors"]
+    return run.code, {t["name"]: (t["explanation"], (t["details"] or {}).get("text")) for t in tensors if t["status"] == "changed"}
+
+
+QKV, GATE_UP = "layers.0.attn.qkv_proj.weight", "layers.0.mlp.gate_up_proj.weight"
+ORDERS = {
+    "q, k, v of [128, 32, 32] rows are in rank order, for 4": (QKV, lambda w: by_rank(w, [128, 32, 32], 4)),
+    "q, k, v of [64, 64, 64] rows are in rank order, for 2": (QKV, lambda w: by_rank(w, 64, 2)),
+    "q, k, v of [64, 64, 64] rows lie one after another": (QKV, lambda w: w.view(8, 3, 8, -1).transpose(0, 1)),
+    "gate and up of [96, 96] rows are in rank order, for 3": (GATE_UP, lambda w: by_rank(w, 96, 3)),
+    "gate and up of [40, 40] columns are in rank order, for 4": (GATE_UP, lambda w: by_rank(w.T, 40, 4).T),
+    "two halves of the rows changed places": (GATE_UP, lambda w: w.roll(96, 0)),
+    "rows 0:64, 128:192, 64:128, in this order": (QKV, lambda w: w.view(3, 64, -1)[[0, 2, 1]]),
+    "192 rows are in other places": (QKV, lambda w: w.flip(0)),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("text", ORDERS)
+def test_an_order_of_rows_is_named(tmp_path, text, dtype):
+    name, reorder = ORDERS[text]
+    weight = noise(192, 80)
+    other = reorder(weight).reshape(weight.shape).to(dtype)
+    code, found = explained(tmp_path, {name: weight}, {name: other})
+    assert code == 1 and found[name][0] == "permuted" and text in found[name][1]
+    assert explained(tmp_path, {name: weight}, {name: other}, "--allow", "permuted")[0] == 0
+    other[100, 3] *= -1
+    assert explained(tmp_path, {name: weight}, {name: other}) == (1, {name: (None, None)})
+
+
+def test_the_order_of_a_large_matrix_a_bias_and_equal_rows(tmp_path):
+    base = {QKV: noise(3072, 700), QKV.replace("weight", "bias"): noise(3072)}
+    base[QKV][5:9] = 0
+    _, found = explained(tmp_path, base, {name: by_rank(tensor, 1024, 8) for name, tensor in base.items()})
+    assert [text for _, text in found.values()] == ["fused q, k, v of [1024, 1024, 1024] rows are in rank order, for 8 ranks or heads"] * 2
+
+
+def test_shuffled_elements_are_no_order_of_rows(tmp_path):
+    weight = noise(64, 48)
+    assert explained(tmp_path, {"w": weight}, {"w": weight.flip(0, 1)}) == (1, {"w": (None, None)})
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_tensor_that_holds_anothers_values(tmp_path, dtype):
+    base = {name: noise(32, 48, seed=i) for i, name in enumerate("abcdef")} | {"x": torch.zeros(9), "y": noise(9)}
+    moved = base | {"a": base["b"], "b": base["c"], "c": base["a"], "d": base["e"], "y": torch.zeros(9)}
+    code, found = explained(tmp_path, base, {name: tensor.to(dtype).clone() for name, tensor in moved.items()})
+    swapped = {name: text.split(",")[0][-1] for name, (cause, text) in found.items() if cause == "swapped"}
+    assert (code, swapped) == (1, {"a": "b", "b": "c", "c": "a", "d": "e"})

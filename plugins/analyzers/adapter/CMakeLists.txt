@@ -1,1 +1,1 @@
-lens_bundled_plugin(adapter LIBRARIES json_walk mapping fmt::fmt PkgConfig::re2)
+lens_bundled_plugin(adapter LIBRARIES adapters)

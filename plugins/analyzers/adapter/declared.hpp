@@ -1,9 +1,9 @@
 // An adapter against its own config.
 #pragma once
 
-#include "contents.hpp"
+#include "lib/adapters/contents.hpp"
 #include "report.hpp"
-#include "settings.hpp"
+#include "lib/adapters/settings.hpp"
 
 namespace lens::adapter {
 

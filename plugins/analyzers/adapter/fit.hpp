@@ -1,7 +1,7 @@
 // An adapter against the modules of its base.
 #pragma once
 
-#include "base.hpp"
+#include "lib/adapters/base.hpp"
 #include "declared.hpp"
 
 namespace lens::adapter {

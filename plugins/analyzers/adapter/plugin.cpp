@@ -4,6 +4,7 @@
 #include <lens/vocabulary/tags.hpp>
 
 #include "fit.hpp"
+#include "lib/adapters/lora.hpp"
 
 namespace lens::adapter {
 namespace {
@@ -11,13 +12,6 @@ namespace {
 using Group = std::vector<const Member*>;
 
 bool is_weight(const Member& member) { return !member.is_side() && member.bucket() != bucket::optimizer; }
-
-Json document_at(std::span<const Document> documents, std::string_view name, std::string_view prefix) {
-  for (const Document& document : documents) {
-    if (document.name == name && document.prefix == prefix) return Json::parse(document.json);
-  }
-  return {};
-}
 
 // All adapters of one checkpoint.
 class Checker {
@@ -150,15 +144,10 @@ class Adapters : public HeaderAnalyzer {
             .description = "LoRA adapters that do not fit their config or their base",
             .tags = {tag::packed},
             .flags = LENS_ANALYZER_TAKES_BASE,
-            .section = "module_renames"};
+            .section = renames_section};
   }
 
-  // The entries of a config come before those of the configs that it extends.
-  void configure(const ConfigNode& section) {
-    std::vector<Rename> added;
-    for (const ConfigNode& entry : section.items()) added.push_back(Rename::read(entry));
-    renames_.insert(renames_.begin(), added.begin(), added.end());
-  }
+  void configure(const ConfigNode& section) { read_renames(section, renames_); }
 
   void finish_checkpoint(Checkpoint& checkpoint) const { Checker(checkpoint, renames_).check(); }
 

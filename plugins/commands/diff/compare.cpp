@@ -4,29 +4,14 @@
 #include <lens/vocabulary/tags.hpp>
 
 #include "layouts.hpp"
+#include "merge.hpp"
 
 namespace lens::diff {
 namespace {
 
 std::optional<Operand> operand_of(const alignment::MappedSide& side, std::uint64_t index, const std::string& name) {
   if (index == unknown) return std::nullopt;
-  const Member tensor = side.input.member(index);
-  const Member stored = side.input.member(side.stored(index));
-  return Operand{.index = index,
-                 .name = name,
-                 .stored_name = std::string(stored.name()),
-                 .dtype_name = std::string(stored.dtype_name()),
-                 .dtype = tensor.dtype(),
-                 .shape = alignment::shape_of(tensor),
-                 .tie = index == stored.index() ? std::min(tensor.alias_of(), index) : index,
-                 .is_lost = stored.is_lost()};
-}
-
-// As far as the headers tell.
-Status status_of(const Entry& entry) {
-  if (!entry.base) return Status::added;
-  if (!entry.other) return Status::removed;
-  return entry.has_both() && entry.base->shape != entry.other->shape ? Status::reshaped : Status::not_compared;
+  return Operand::of(side.input.member(index), side.input.member(side.stored(index)), name);
 }
 
 std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
@@ -49,7 +34,7 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
     entry.may_be_infinite = tensor.has_tag(tag::mask) || tensor.has_tag(tag::sentinel);
     entry.may_be_nan = tensor.has_tag(tag::missing_values) || tensor.has_tag(tag::logged);
     entry.tolerance = settings.tolerance_of(inputs.session, match.name);
-    if (are_both_listed) entry.status = status_of(entry);
+    if (are_both_listed) entry.status = entry.status_by_headers();
   }
   return entries;
 }
@@ -67,11 +52,11 @@ void record(Entry& entry, const pair_stats::Result& result) {
   if (result.is_cast) entry.explanation = {.cause = Cause::cast, .overflows = has_lone_infinity(result)};
 }
 
-Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {
+Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries, bool are_replaced = false) {
   std::vector<Entry*> paired;
   std::vector<Pair> pairs;
   for (Entry& entry : entries) {
-    if (!entry.has_both() || entry.status == Status::reshaped) continue;
+    if (!entry.has_both() || entry.status == Status::reshaped || entry.is_replaced != are_replaced) continue;
     pair_stats::Request request = entry.tolerance.request();
     request.wants_hints = true;
     paired.push_back(&entry);
@@ -86,6 +71,7 @@ Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries) {
 
 // What could be a transposition is read when that is verified.
 bool stands_alone(const Entry& entry) {
+  if (!entry.is_plain()) return false;
   if (entry.status == Status::reshaped) return transpositions(entry.base->shape, entry.other->shape).empty();
   return entry.differs() && !entry.result;
 }
@@ -116,6 +102,32 @@ void read_singles(const Inputs& inputs, std::vector<Entry>& entries) {
   }
 }
 
+// Returns the comparison with the base as it is, which is the one that rules see.
+Comparison read_merge(const Inputs& inputs, const Settings& settings, Outcome& outcome) {
+  const Input adapter = inputs.session.open(*settings.adapter);
+  outcome.merge = {adapter.name()};
+  outcome.allowed.insert(Cause::cast);
+  // Its own findings say why.
+  if (adapter.error_count() > 0 || inputs.base.tensor_count() == 0 || inputs.other.tensor_count() == 0) {
+    for (Entry& entry : outcome.entries) entry.forget_values();
+    return inputs.compare({});
+  }
+  const MergePlan plan = plan_merge(inputs, adapter, settings, outcome);
+  const Comparison comparison = read_pairs(inputs, outcome.entries);
+  if (std::ranges::any_of(outcome.entries, &Entry::is_replaced))
+    read_pairs({inputs.session, adapter, inputs.other}, outcome.entries, true).judge();
+  if (!outcome.is_headers_only) check_merge(inputs, adapter, *settings.adapter, plan, outcome);
+  for (const auto& [position, why] : plan.misfits) {
+    outcome.entries[position].status = Status::changed;
+    outcome.entries[position].explanation = {.cause = Cause::other_base, .text = why};
+  }
+  for (Entry& entry : outcome.entries) {
+    if (entry.has_cause(Cause::cast)) entry.status = Status::close;
+    if (entry.status == Status::added && entry.bucket == bucket::adapter) entry.explanation = {Cause::not_merged};
+  }
+  return comparison;
+}
+
 }  // namespace
 
 Outcome compare(const Session& session, const Settings& settings) {
@@ -130,11 +142,12 @@ Outcome compare(const Session& session, const Settings& settings) {
   outcome.entries = line_up(inputs, settings);
   outcome.configs = compare_configs(inputs, settings.keys);
 
-  const Comparison comparison = read_pairs(inputs, outcome.entries);
+  const Comparison comparison = settings.adapter ? read_merge(inputs, settings, outcome) : read_pairs(inputs, outcome.entries);
   if (!outcome.is_headers_only) {
-    read_singles(inputs, outcome.entries);
+ read_singles(inputs, outcome.entries);
     join_renamed(outcome.entries);
     explain(inputs, outcome);
+    if (outcome.merge) blame_other_base(outcome);
   }
   for (const Finding& finding : findings_of(outcome)) comparison.add(finding);
   comparison.judge();

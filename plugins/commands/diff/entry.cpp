@@ -6,6 +6,40 @@
 
 namespace lens::diff {
 
+Operand Operand::of(const Member& tensor, const Member& stored, const std::string& name) {
+  const std::uint64_t index = tensor.index();
+  return {.index = index,
+          .name = name,
+          .stored_name = std::string(stored.name()),
+          .dtype_name = std::string(stored.dtype_name()),
+          .dtype = tensor.dtype(),
+          .shape = alignment::shape_of(tensor),
+          .tie = index == stored.index() ? std::min(tensor.alias_of(), index) : index,
+          .is_lost = stored.is_lost()};
+}
+
+Status Entry::status_by_headers() const {
+  if (!base) return Status::added;
+  if (!other) return Status::removed;
+  return has_both() && base->shape != other->shape ? Status::reshaped : Status::not_compared;
+}
+
+void Entry::forget_values() {
+  status = Status::not_compared;
+  result.reset();
+  explanation.reset();
+}
+
+std::optional<double> kept_share(const Group& group) {
+  double kept = 0, all = 0;
+  for (const Entry* entry : group) {
+    if (!entry->update || entry->update->is_empty || entry->status != Status::close) continue;
+    kept += entry->update->kept_change;
+    all += entry->update->change_squares;
+  }
+  return all > 0 ? std::optional(std::clamp(kept / all, 0.0, 1.0)) : std::nullopt;
+}
+
 void Total::add(const Entry& entry) {
   ++tensor_count;
   ++counts.at(static_cast<std::size_t>(entry.status));
@@ -44,7 +78,17 @@ std::string describe_cause(const Entry& entry) {
     case Cause::offset:
       return fmt::format("other = base {} {}", found.constant < 0 ? '-' : '+', std::abs(found.constant));
     case Cause::scaled: return fmt::format("other = base * {}", found.constant);
-    case Cause::swapped: return "its values are in " + entry.other->name;
+    case Cause::swapped:
+      return found.source.empty() ? "its values are in " + entry.other->name : "it holds the values of " + found.source;
+    case Cause::not_merged: return entry.base ? "it is the base's" : "it is the adapter's, and was not unloaded";
+    case Cause::merged_twice: return "it has the update twice";
+    case Cause::other_scale:
+      return fmt::format("merged with scale {}, where the adapter has {:.6g}", found.constant, entry.update->scale);
+    case Cause::no_magnitudes: return "it has the update, but not the magnitudes";
+    case Cause::update_transposed: return "it has the update transposed";
+    case Cause::other_adapter: return "it has another update";
+    case Cause::permuted:
+    case Cause::other_base: return found.text;
     case Cause::renamed: break;
   }
   return "renamed to " + entry.other->name;
@@ -54,7 +98,7 @@ std::string describe_cause(const Entry& entry) {
 
 std::string describe_explanation(const Entry& entry) {
   std::string text = describe_cause(entry);
-  if (!entry.has_cause(Cause::cast) && entry.changes_dtype()) {
+  if (!entry.has_cause(Cause::cast) && entry.explanation->cause < first_merge_cause && entry.changes_dtype()) {
     text += fmt::format(", and cast from {} to {}", entry.base->dtype_name, entry.other->dtype_name);
   }
   return entry.explanation->is_exact ? text : text + ", within the tolerance";

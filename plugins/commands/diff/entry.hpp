@@ -22,9 +22,10 @@ enum class Status { identical, close, changed, reshaped, added, removed, not_com
 inline constexpr std::array<std::string_view, 7> status_names{"identical", "close",   "changed",     "reshaped",
                                                               "added",     "removed", "not_compared"};
 
-enum class Cause { cast, transposed, rotary_order, offset, scaled, renamed, swapped };
-inline constexpr std::array<std::string_view, 7> cause_names{"cast",   "transposed", "rotary-order", "offset",
-                                                             "scaled", "renamed",    "swapped"};
+enum class Cause { cast, transposed, rotary_order, offset, scaled, renamed, swapped, permuted, not_merged, merged_twice, other_scale, no_magnitudes, update_transposed, other_adapter, other_base };
+inline constexpr auto cause_names = std::to_array<std::string_view>({"cast", "transposed", "rotary-order", "offset", "scaled", "renamed", "swapped", "permuted", "not-merged", "merged-twice", "other-scale", "no-magnitudes", "update-transposed", "other-adapter", "other-base"});
+// It and those after it say why a merge is wrong, and cannot be allowed.
+inline constexpr Cause first_merge_cause = Cause::not_merged;
 
 inline std::string_view name_of(Status status) { return status_names.at(static_cast<std::size_t>(status)); }
 inline std::string_view name_of(Cause cause) { return cause_names.at(static_cast<std::size_t>(cause)); }
@@ -34,9 +35,11 @@ struct Explanation {
   Cause cause;
   Shape axes = {};  // other = base.transpose(axes)
   pair_stats::Rotary rotary = {};
-  double constant = 0;     // other = base + constant, or base * constant
+  double constant = 0;     // other = base + constant, or base * constant; or the scale of a merge
   bool is_exact = true;    // or only within the tolerance
   bool overflows = false;  // a cast took a finite value to infinity
+  std::string text = {};  // where it needs no numbers of its own
+  std::string source = {};  // the base's tensor whose values the other holds
 };
 
 // A tensor of one side, as it is compared.
@@ -51,6 +54,17 @@ struct Operand {
   bool is_lost = false;
   std::uint64_t nan_count = 0;
   std::shared_ptr<const pair_stats::Result> alone = {};  // against itself, if it has no counterpart
+
+  // `tensor` is `stored`, or a view of it.
+  static Operand of(const Member& tensor, const Member& stored, const std::string& name);
+};
+
+// What an adapter adds to a tensor.
+struct Added {
+  double scale;
+  double change_squares;
+  bool is_empty;  // as before the first step of training
+  double kept_change = 0;  // the product of the exact change and the stored one
 };
 
 struct Entry {
@@ -65,6 +79,13 @@ struct Entry {
   Status status = Status::not_compared;
   std::optional<pair_stats::Result> result;
   std::optional<Explanation> explanation;
+  std::optional<Added> update;  // with it, `result` is of the base plus the update
+  bool is_replaced = false;  // `base` is a tensor of the adapter
+
+  [[nodiscard]] Status status_by_headers() const;
+  void forget_values();
+  // Compared with the base as it is stored.
+  [[nodiscard]] bool is_plain() const { return !update && !is_replaced; }
 
   [[nodiscard]] const std::string& name() const { return base ? base->name : other->name; }
   [[nodiscard]] bool has_cause(Cause cause) const { return explanation && explanation->cause == cause; }
@@ -104,7 +125,13 @@ struct ConfigDifference {
   std::vector<std::string> undecided = {};  // keys that one side leaves to a default which is not known
 };
 
+struct Merge {
+  std::string adapter_name;
+  std::vector<std::string> unloaded = {};  // of the base, which the merged class does not have
+};
+
 struct Outcome {
+  std::optional<Merge> merge;
   std::string base_name;
   std::string other_name;
   std::vector<Entry> entries;
@@ -142,6 +169,9 @@ struct Total {
 };
 
 Total total_of(const std::vector<Entry>& entries);
+
+// The share of the adapter's change that rounding left in the tensors that match. Undefined if there is none to keep.
+std::optional<double> kept_share(const Group& group);
 
 // Undefined if no pair of elements is finite.
 std::optional<double> max_abs_diff(const pair_stats::Result& result);

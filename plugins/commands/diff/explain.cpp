@@ -2,6 +2,7 @@
 
 #include "constants.hpp"
 #include "layouts.hpp"
+#include "row_order.hpp"
 
 namespace lens::diff {
 namespace {
@@ -39,44 +40,92 @@ bool looks_scaled(const Entry& entry) {
          leaves_only_rounding(entry, square(sums.product - sums.base_squares) / sums.base_squares);
 }
 
+// By which a cast can change the sum of squares, as a share of it. Its errors mostly cancel.
+Wide slack_of_squares(const Operand& base, const Operand& other, std::uint64_t count) {
+  const Wide unit = base.dtype != other.dtype ? Rounding(base.dtype, other.dtype).relative : 0;
+  return 1e-7 + unit * (unit + 16 / std::sqrt(static_cast<Wide>(count)));
+}
+
+bool is_open(const Entry& entry) { return entry.is_unexplained(Status::changed) && entry.is_plain(); }
+
 bool looks_rearranged(const Entry& entry) {
   const Sums& sums = entry.result->sums;
   if (sums.count == 0) return false;
-  // The errors of a cast mostly cancel in a sum.
-  const Wide unit = entry.changes_dtype() ? Rounding(entry.base->dtype, entry.other->dtype).relative : 0;
-  const Wide slack = 1e-7 + unit * (unit + 16 / std::sqrt(static_cast<Wide>(sums.count)));
+  const Wide slack = slack_of_squares(*entry.base, *entry.other, sums.count);
   const bool keeps_norm = std::abs(sums.other_squares - sums.base_squares) <= slack * sums.base_squares;
   return keeps_norm && sums.difference_squares > 1e4 * square(slack) * sums.base_squares;
 }
 
-struct Suspect {
-  Entry* entry;
-  std::vector<Explanation> guesses;  // the likeliest first
+struct Guess : Explanation {
+  std::uint64_t source_index = unknown;
 };
 
-std::vector<Explanation> guess_orders(const Entry& entry) {
-  std::vector<Explanation> guesses;
+struct Suspect {
+  Entry* entry;
+  std::vector<Guess> guesses;  // the likeliest first
+};
+
+std::vector<Guess> guess_orders(const Entry& entry) {
+  std::vector<Guess> guesses;
+  if (!entry.is_plain()) return guesses;
   if (entry.status == Status::reshaped) {
     for (const Shape& axes : transpositions(entry.base->shape, entry.other->shape))
-      guesses.push_back({Cause::transposed, axes});
+      guesses.push_back({{Cause::transposed, axes}});
   } else if (entry.is_unexplained(Status::changed)) {
     const Shape& shape = entry.base->shape;
     const pair_stats::Hints& hints = entry.result->hints;
-    if (hints.looks_transposed) guesses.push_back({Cause::transposed, last_two_swapped(shape.size())});
-    for (const pair_stats::Rotary& rotary : hints.rotary()) guesses.push_back({Cause::rotary_order, {}, rotary});
+    if (hints.looks_transposed) guesses.push_back({{Cause::transposed, last_two_swapped(shape.size())}});
+    for (const pair_stats::Rotary& rotary : hints.rotary()) guesses.push_back({{Cause::rotary_order, {}, rotary}});
     if (shape.size() > 2 && looks_rearranged(entry)) {
       for (const Shape& axes : transpositions(shape, shape)) {
-        if (axes != last_two_swapped(shape.size())) guesses.push_back({Cause::transposed, axes});
+        if (axes != last_two_swapped(shape.size())) guesses.push_back({{Cause::transposed, axes}});
       }
     }
   }
   return guesses;
 }
 
+// Finds the tensors of the base that have the shape and the norm of one of the other's.
+class Sources {
+ public:
+  explicit Sources(const std::vector<Entry>& entries) {
+    for (const Entry& entry : entries) {
+      if (entry.result && entry.is_plain()) by_shape_[entry.base->shape].emplace(entry.result->sums.base_squares, &entry);
+    }
+  }
+
+  [[nodiscard]] std::vector<Guess> guesses_for(const Entry& entry) const {
+    constexpr std::size_t max_guesses = 8;
+    if (!is_open(entry)) return {};
+    const Sums& sums = entry.result->sums;
+    // Any single number, and any tensor of zeros or ones, can equal another by chance.
+    if (sums.count < 2 || sums.other_squares == 0 || sums.other_squares == static_cast<Wide>(sums.count)) return {};
+    const Wide slack = slack_of_squares(*entry.base, *entry.other, sums.count) * sums.other_squares;
+    const auto& alike = by_shape_.at(entry.base->shape);
+    std::multimap<Wide, const Operand*> nearest;
+    auto at = alike.lower_bound(sums.other_squares);
+    for (std::size_t back = 0; back < max_guesses && at != alike.begin(); ++back) --at;
+    for (std::size_t seen = 0; seen < 2 * max_guesses && at != alike.end(); ++seen, ++at) {
+      const Wide distance = std::abs(at->first - sums.other_squares);
+      if (distance <= slack && at->second->base->tie != entry.base->tie) nearest.emplace(distance, &*at->second->base);
+    }
+    std::vector<Guess> guesses;
+    for (const auto& [distance, source] : nearest) {
+      if (guesses.size() < max_guesses) guesses.push_back({{.cause = Cause::swapped, .source = source->name}, source->index});
+    }
+    return guesses;
+  }
+
+ private:
+  std::map<Shape, std::multimap<Wide, const Entry*>> by_shape_;
+};
+
 // A pair that is equal if the guess is right.
-Pair undo(const Inputs& inputs, const Entry& entry, const Explanation& guess) {
+Pair undo(const Inputs& inputs, const Entry& entry, const Guess& guess) {
   Pair pair{entry.name(), entry.base->index, entry.other->index, pair_stats::encode(entry.tolerance.request())};
-  if (guess.cause == Cause::transposed) {
+  if (guess.cause == Cause::swapped) {
+    pair.base = guess.source_index;
+  } else if (guess.cause == Cause::transposed) {
     pair.base = inputs.base.add(permuted(whole(pair.base, entry.base->shape), guess.axes));
   } else {
     const auto [base, other] = rotary_views(pair.base, pair.other, entry.base->shape, guess.rotary);
@@ -87,7 +136,7 @@ Pair undo(const Inputs& inputs, const Entry& entry, const Explanation& guess) {
 }
 
 void accept_if_equal(Entry& entry, Explanation guess, const pair_stats::Result& undone) {
-  entry.base->nan_count = undone.base.nan_count;
+  if (guess.cause != Cause::swapped) entry.base->nan_count = undone.base.nan_count;
   entry.other->nan_count = undone.other.nan_count;
   // A loose tolerance matches small values in any order, which would prove nothing.
   constexpr double max_rel_l2 = 0.05;
@@ -101,8 +150,11 @@ void accept_if_equal(Entry& entry, Explanation guess, const pair_stats::Result& 
 // Each round tries one guess for every tensor that is still unexplained.
 void explain_orders(const Inputs& inputs, Outcome& outcome) {
   std::vector<Suspect> suspects;
+  const Sources sources(outcome.entries);
   for (Entry& entry : outcome.entries) {
-    if (auto guesses = guess_orders(entry); !guesses.empty()) suspects.push_back({&entry, std::move(guesses)});
+    std::vector<Guess> guesses = guess_orders(entry);
+    for (Guess& guess : sources.guesses_for(entry)) guesses.push_back(std::move(guess));
+    if (!guesses.empty()) suspects.push_back({&entry, std::move(guesses)});
   }
   for (std::size_t round = 0; !suspects.empty(); ++round) {
     std::vector<Pair> pairs;
@@ -126,7 +178,7 @@ void explain_constants(const Inputs& inputs, Outcome& outcome) {
   std::vector<Entry*> suspects;
   std::vector<Pair> pairs;
   for (Entry& entry : outcome.entries) {
-    if (!entry.is_unexplained(Status::changed) || !(looks_offset(entry) || looks_scaled(entry))) continue;
+    if (!is_open(entry) || !(looks_offset(entry) || looks_scaled(entry))) continue;
     suspects.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index});
   }
@@ -146,11 +198,30 @@ void explain_constants(const Inputs& inputs, Outcome& outcome) {
   }
 }
 
+void explain_lines(const Inputs& inputs, Outcome& outcome) {
+  std::vector<Entry*> suspects;
+  std::vector<Pair> pairs;
+  for (Entry& entry : outcome.entries) {
+    if (!is_open(entry) || entry.base->shape.empty() || !looks_rearranged(entry)) continue;
+    suspects.push_back(&entry);
+    pairs.push_back({entry.name(), entry.base->index, entry.other->index});
+  }
+  if (pairs.empty()) return;
+  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, OrderFinder::id, pairs);
+  outcome.reread_count += pairs.size();
+  for (std::size_t i = 0; i < suspects.size(); ++i) {
+    if (!comparison.was_compared(i) || comparison.detail(i).empty()) continue;
+    const auto order = pair_stats::detail::from_bytes<LineOrder>(comparison.detail(i));
+    suspects[i]->explanation = {.cause = Cause::permuted, .text = describe(order, suspects[i]->component)};
+  }
+}
+
 }  // namespace
 
 void explain(const Inputs& inputs, Outcome& outcome) {
   explain_orders(inputs, outcome);
   explain_constants(inputs, outcome);
+  explain_lines(inputs, outcome);
 }
 
 }  // namespace lens::diff

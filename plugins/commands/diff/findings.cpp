@@ -1,5 +1,7 @@
 #include "steps.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -14,6 +16,8 @@ struct Headline {
   const char* message;
 };
 
+constexpr const char* merge_rule = "merge-mismatch";
+
 // In the order of `Cause`.
 constexpr std::array<Headline, cause_names.size()> headlines{{
     {"tensor-cast", "the same values, rounded to another dtype by more than the tolerance"},
@@ -22,7 +26,15 @@ constexpr std::array<Headline, cause_names.size()> headlines{{
     {"tensor-offset", "a constant was added to every value"},
     {"tensor-scaled", "every value was multiplied by a constant"},
     {"tensor-renamed", "the same content under another name"},
-    {"tensor-swapped", "renamed, and its values are under the name that belongs to another tensor"},
+    {"tensor-swapped", "its values belong to another tensor"},
+    {"tensor-permuted", "the same rows or columns, in another order"},
+    {merge_rule, "never merged"},
+    {merge_rule, "merged twice"},
+    {merge_rule, "merged with another scale"},
+    {merge_rule, "merged as plain LoRA, without DoRA's magnitudes"},
+    {merge_rule, "merged with the update transposed"},
+    {merge_rule, "merged with another adapter, or made from another base"},
+    {merge_rule, "made from another base"},
 }};
 
 std::uint64_t nans_in(const std::optional<Operand>& operand) { return operand ? operand->nan_count : 0; }
@@ -63,6 +75,23 @@ Finding about(const ConfigDifference& config) {
   return finding;
 }
 
+void add_findings_of_merge(const Outcome& outcome, std::vector<Finding>& findings) {
+  // Rounding to BF16 keeps half of an update that is a thousandth of the weights, which is a usual merge.
+  constexpr double least_kept_share = 0.2;
+  const Group adapted = outcome.where([](const Entry& e) { return e.update && e.status == Status::close; });
+  const bool has_mismatch = !outcome.where([](const Entry& e) { return e.update && e.differs(); }).empty();
+  if (adapted.empty() || has_mismatch) return;
+  if (const auto share = kept_share(adapted); share && *share < least_kept_share) {
+    const std::string message = fmt::format("rounding to {} swallowed the update: {:.0f}% of it is there",
+                                            adapted.front()->other->dtype_name, 100 * *share);
+    findings.push_back(about(adapted, {.rule = merge_rule, .message = message,
+                                       .advice = "Merge and save in F32 or F16, or serve the base with the adapter unmerged.",
+                                       .key = "swallowed"}));
+  } else if (!share && std::ranges::all_of(adapted, [](const Entry* e) { return e->update->is_empty; })) {
+    findings.push_back(about(adapted, {"empty-merge", "the adapter's update is zero, so no merge can be seen"}));
+  }
+}
+
 }  // namespace
 
 std::vector<Finding> findings_of(const Outcome& outcome) {
@@ -87,7 +116,7 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   // No distance measures an infinity, so a baseline has to know it by its key.
   for (const bool is_infinite : {false, true}) {
     add({.rule = "tensor-changed",
-         .message = is_infinite ? "values are infinite on one side only" : "values differ by more than the tolerance",
+         .message = is_infinite ? "values are infinite on one side only" : outcome.merge ? "values differ from the base plus the adapter" : "values differ by more than the tolerance",
          .key = is_infinite ? "infinity" : ""},
         [&](const Entry& e) {
           return e.is_unexplained(Status::changed) && has_lone_infinity(*e.result) == is_infinite;
@@ -103,9 +132,14 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   for (std::size_t i = 0; i < headlines.size(); ++i) {
     const auto cause = static_cast<Cause>(i);
     if (outcome.allowed.contains(cause)) continue;
-    add({headlines[i].rule, headlines[i].message},
-        [cause](const Entry& entry) { return entry.has_cause(cause) && entry.status != Status::close; });
+    const Group group = outcome.where([cause](const Entry& e) { return e.has_cause(cause) && e.status != Status::close; });
+    if (group.empty()) continue;
+    Finding finding{headlines[i].rule, headlines[i].message};
+    if (cause >= first_merge_cause) finding.key = name_of(cause);
+    if (cause == Cause::other_scale) finding.message = describe_explanation(*group.front());
+    findings.push_back(about(group, std::move(finding)));
   }
+  if (outcome.merge) add_findings_of_merge(outcome, findings);
   if (outcome.is_headers_only && !outcome.allowed.contains(Cause::cast)) {
     add({"dtype-changed", "the dtype differs from the base's; no values were read"},
         [](const Entry& entry) { return entry.changes_dtype(); });

@@ -61,7 +61,8 @@ void write_details(const Entry& entry, Json& json) {
   json.key("exact").value(found.is_exact);
   if (found.cause == Cause::transposed) json.key("axes").value(found.axes);
   if (found.cause == Cause::offset) json.key("offset").value(found.constant);
-  if (found.cause == Cause::scaled) json.key("scale").value(found.constant);
+  if (!found.source.empty()) json.key("source").value(found.source);
+  if (found.cause == Cause::scaled || found.cause == Cause::other_scale) json.key("scale").value(found.constant);
   if (found.cause == Cause::rotary_order) {
     json.key("head_size").value(found.rotary.head_size);
     json.key("axis").value(found.rotary.is_last_axis ? entry.base->shape.size() - 1 : 0);
@@ -84,6 +85,12 @@ void write_entry(const Outcome& outcome, const Entry& entry, Json& json) {
   write_mismatch(entry, &pair_stats::Result::first, json.key("first_mismatch"));
   write_mismatch(entry, &pair_stats::Result::worst, json.key("worst_mismatch"));
   write_details(entry, json.key("details"));
+  if (entry.update) {
+    json.key("update").begin_object();
+    json.key("scale").value(entry.update->scale);
+    json.key("kept_share").value(kept_share({&entry}));
+    json.end();
+  }
   json.key("allowed").value(outcome.allows(entry));
   json.key("bucket").value(entry.bucket);
   json.key("component").value(entry.component);
@@ -144,6 +151,15 @@ void write_json(const Outcome& outcome, Json& json) {
   json.key("comparison").begin_object();
   json.key("base").value(outcome.base_name);
   json.key("other").value(outcome.other_name);
+  if (outcome.merge) {
+    json.key("merge").begin_object();
+    json.key("adapter").value(outcome.merge->adapter_name);
+    json.key("kept_share").value(kept_share(outcome.where([](const Entry&) { return true; })));
+    json.key("not_loaded").begin_array();
+    for (const std::string& name : outcome.merge->unloaded) json.value(name);
+    json.end();
+    json.end();
+  }
   json.key("atol").value(outcome.tolerance.atol);
   json.key("rtol").value(outcome.tolerance.rtol);
   const std::optional<RelativeLimit>& limit = outcome.tolerance.limit;

@@ -7,13 +7,15 @@
 namespace lens::diff {
 namespace {
 
+constexpr auto allowable = std::span(cause_names).first(static_cast<std::size_t>(first_merge_cause));
+
 std::optional<Cause> cause_named(std::string_view name) {
-  const auto* const found = std::ranges::find(cause_names, name);
-  return found != cause_names.end() ? std::optional(static_cast<Cause>(found - cause_names.begin())) : std::nullopt;
+  const auto found = std::ranges::find(allowable, name);
+  return found != allowable.end() ? std::optional(static_cast<Cause>(found - allowable.begin())) : std::nullopt;
 }
 
 std::string no_such_cause(std::string_view name) {
-  const std::vector<std::string> choices(cause_names.begin(), cause_names.end());
+  const std::vector<std::string> choices(allowable.begin(), allowable.end());
   return "'" + std::string(name) + "' is not an explanation. Choose from " + joined(choices);
 }
 
@@ -63,6 +65,11 @@ void Settings::read(const Options& flags) {
   if (flags.find("atol")) change.atol = flags.number("atol");
   if (flags.find("rtol")) change.rtol = flags.number("rtol");
   tolerance.apply(change);
+  adapter = flags.find("adapter");
+  if (flags.find("adapter-scale")) {
+    if (!adapter) throw unsupported("--adapter-scale needs --adapter");
+    adapter_scale = flags.number("adapter-scale");
+  }
   for (std::string_view list = flags.find("allow").value_or(""); !list.empty();) {
     const std::string_view name = list.substr(0, list.find(','));
     const auto cause = cause_named(name);

@@ -6,6 +6,7 @@
 
 #include "config_keys.hpp"
 #include "entry.hpp"
+#include "lib/adapters/base.hpp"
 #include "lib/alignment/mapping.hpp"
 
 namespace lens::diff {
@@ -22,6 +23,9 @@ struct Settings {
   std::set<Cause> allowed;
   alignment::Mapping mapping;
   ConfigKeys keys;
+  std::optional<std::string> adapter;  // an address
+  double adapter_scale = 1;
+  std::vector<adapter::Rename> module_renames;
 
   // Numbers replace those read before, and lists add to them.
   void read(const ConfigNode& section);

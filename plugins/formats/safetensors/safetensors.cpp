@@ -103,6 +103,8 @@ struct Safetensors {
     const safetensors::Header header = safetensors::read_header(source);
     for (const lens::Finding& finding : header.findings) catalog.add(finding);
     add_metadata(header, catalog);
+    if (const auto config = header.metadata.find(lens::document_name::lora_metadata); config != header.metadata.end())
+      catalog.add(lens::Document{.name = config->first, .prefix = {}, .file = source.name(), .json = config->second});
     add_hash(source, header, catalog);
     add_tensors(source, header, catalog);
   }

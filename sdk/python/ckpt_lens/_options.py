@@ -64,6 +64,8 @@ class DiffOptions(Options, total=False):
     atol: Optional[float]
     rtol: Optional[float]
     allow: Texts
+    adapter: Optional[Location]
+    adapter_scale: Optional[float]
 
 
 class LogitsOptions(Options, total=False):

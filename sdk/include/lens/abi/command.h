@@ -212,7 +212,9 @@ typedef struct lens_command {
    * report then goes to standard error. */
   lens_status (*write_answer)(void* command, const lens_sink* line, const lens_sink* error);
 
-  const char* section; /* Optional. An analyzer's section, which `configure` gets in place of the command's own. */
+  /* Optional. An analyzer's section, which `configure` gets in place of the command's own. Of several, separated by
+   * spaces and perhaps with its own among them, it gets each as the only key of a map. */
+  const char* section;
 } lens_command;
 
 #endif

@@ -34,6 +34,8 @@ inline constexpr const char* hf_quant_config = "hf_quant_config";  // ModelOpt's
 
 // A summary of the tokenizer's files: {"size": one more than its largest id, "last_token": the token with that id}.
 inline constexpr const char* tokenizer = "tokenizer";
+// The config that diffusers writes into the header of an adapter's file, under this key.
+inline constexpr const char* lora_metadata = "lora_adapter_metadata";
 // The keys of a GGUF header.
 inline constexpr const char* gguf = "gguf";
 

@@ -145,22 +145,22 @@ std::vector<std::string> Targets::parameters_in(std::string_view path) const {
   }
 }
 
-Ranks::Ranks(const Json& config) : default_(config["r"] ? rank_in(config["r"]) : 8) {
-  for (const Json& entry : config["rank_pattern"].members()) {
+Patterns::Patterns(const Json& object) {
+  for (const Json& entry : object.members()) {
     if (const auto plain = as_plain(entry.key())) {
-      plain_.emplace(*plain, values_.size());
+      plain_.emplace(*plain, count_);
     } else {
       const auto expression = compiled(fmt::format(R"((.*\.)?({})$)", entry.key()));
       is_complete_ = expression && expressions_.size() < max_expressions;
       if (!is_complete_) return;
-      expressions_.emplace_back(expression, values_.size());
+      expressions_.emplace_back(expression, count_);
     }
-    values_.push_back(rank_in(entry));
+    ++count_;
   }
 }
 
-std::optional<Ranks::Rank> Ranks::of(std::string_view path) const {
-  std::size_t first = values_.size();
+std::optional<std::size_t> Patterns::first_match(std::string_view path) const {
+  std::size_t first = count_;
   const auto look_up = [&](const std::string& key) {
     if (const auto found = plain_.find(key); found != plain_.end()) first = std::min(first, found->second);
   };
@@ -169,8 +169,17 @@ std::optional<Ranks::Rank> Ranks::of(std::string_view path) const {
   for (const auto& [expression, position] : expressions_) {
     if (position < first && RE2::FullMatch(piece(path), *expression)) first = position;
   }
-  if (first < values_.size()) return Rank{values_[first], "rank_pattern"};
-  return is_complete_ ? std::optional(Rank{default_, "r"}) : std::nullopt;
+  return first < count_ || is_complete_ ? std::optional(first) : std::nullopt;
+}
+
+Ranks::Ranks(const Json& config) : default_(config["r"] ? rank_in(config["r"]) : 8), patterns_(config["rank_pattern"]) {
+  for (const Json& entry : config["rank_pattern"].members()) values_.push_back(rank_in(entry));
+}
+
+std::optional<Ranks::Rank> Ranks::of(std::string_view path) const {
+  const auto position = patterns_.first_match(path);
+  if (!position) return std::nullopt;
+  return *position < values_.size() ? Rank{values_[*position], "rank_pattern"} : Rank{default_, "r"};
 }
 
 bool Settings::is_set(std::string_view key) const { return config[key].is_true(); }

@@ -21,6 +21,12 @@ void add_shape(Module& module, Shape shape) {
 
 }  // namespace
 
+void read_renames(const ConfigNode& section, std::vector<Rename>& renames) {
+  std::vector<Rename> added;
+  for (const ConfigNode& entry : section.items()) added.push_back(Rename::read(entry));
+  renames.insert(renames.begin(), added.begin(), added.end());
+}
+
 std::string PathIndex::key_of(std::string_view path, bool is_renamed) const {
   return is_renamed ? flattened(renamed(path, renames_)) : flattened(path);
 }

@@ -15,6 +15,11 @@ using Shape = std::vector<std::uint64_t>;
 
 using Rename = alignment::Rewrite;
 
+inline constexpr const char* renames_section = "module_renames";
+
+// The entries of a config come before those of the configs that it extends.
+void read_renames(const ConfigNode& section, std::vector<Rename>& renames);
+
 struct Module {
   std::string path;
   std::map<std::string_view, const Member*> tensors = {};  // by the last segment of their names

@@ -47,6 +47,13 @@ std::string without_segments(std::string_view path, std::string_view words) {
   return path_of(segments);
 }
 
+std::string with_component(std::string path) {
+  for (const auto& [prefix, component] : components) {
+    if (path.starts_with(prefix)) path.replace(0, prefix.size(), component);
+  }
+  return path;
+}
+
 class Sorter {
  public:
   Sorter(Contents& contents, bool is_custom) : contents_(contents), is_custom_(is_custom) {}
@@ -125,11 +132,8 @@ class Sorter {
     const auto [entry, is_new] =
         positions_.try_emplace(fmt::format("{} {}", module, adapter_name), contents_.pairs.size());
     if (!is_new) return contents_.pairs[entry->second];
-    Pair& pair = contents_.pairs.emplace_back(Pair{without_segments(module, "base_layer"), &member});
+    Pair& pair = contents_.pairs.emplace_back(Pair{with_component(without_segments(module, "base_layer")), &member});
     pair.is_nested = module.find(".base_layer") != module.npos;
-    for (const auto& [prefix, component] : components) {
-      if (pair.path.starts_with(prefix)) pair.path.replace(0, prefix.size(), component);
-    }
     return pair;
   }
 
@@ -137,7 +141,7 @@ class Sorter {
     const bool is_wrapped = name.find(".modules_to_save.") != name.npos;
     if (is_wrapped) blame("adapter-name", "keeps 'modules_to_save.'");
     const std::string path =
-        without_segments(name, is_wrapped ? "base_layer modules_to_save default" : "base_layer token_adapter");
+        with_component(without_segments(name, is_wrapped ? "base_layer modules_to_save default" : "base_layer token_adapter"));
     contents_.replacements.push_back({path, &member});
     // Trainers put tensors of their own into the file, which PEFT passes over.
     if (fault_.key == nullptr) {

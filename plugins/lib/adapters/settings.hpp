@@ -63,6 +63,22 @@ class Targets {
   std::multimap<std::string, std::string, std::less<>> parameters_;  // by the ending of their module
 };
 
+// The keys of `rank_pattern` or `alpha_pattern`.
+class Patterns {
+ public:
+  explicit Patterns(const Json& object);
+
+  // The position of the first key that matches, or their count. Absent if that depends on one that cannot be evaluated.
+  [[nodiscard]] std::optional<std::size_t> first_match(std::string_view path) const;
+
+ private:
+  std::size_t count_ = 0;  // up to the first that cannot be evaluated
+  bool is_complete_ = true;
+  // Some initializations write a key for every module, so keys that are plain paths are looked up.
+  std::map<std::string, std::size_t, std::less<>> plain_;
+  std::vector<std::pair<std::shared_ptr<re2::RE2>, std::size_t>> expressions_;
+};
+
 // `r` and `rank_pattern`.
 class Ranks {
  public:
@@ -78,11 +94,8 @@ class Ranks {
 
  private:
   std::uint64_t default_;
-  std::vector<std::uint64_t> values_;  // in file order, up to the first pattern that cannot be evaluated
-  bool is_complete_ = true;
-  // Some initializations write a key for every module, so keys that are plain paths are looked up.
-  std::map<std::string, std::size_t, std::less<>> plain_;
-  std::vector<std::pair<std::shared_ptr<re2::RE2>, std::size_t>> expressions_;
+  Patterns patterns_;
+  std::vector<std::uint64_t> values_;
 };
 
 struct Settings {

@@ -1,0 +1,276 @@
+#include "merge_plan.hpp"
+
+#include <fmt/core.h>
+
+#include <lens/text.hpp>
+#include <lens/vocabulary/metadata.hpp>
+
+#include "lib/adapters/base.hpp"
+#include "lib/adapters/lora.hpp"
+
+namespace lens::diff {
+namespace {
+
+using adapter::Module;
+
+bool is_model_weight(const Member& member) { return !member.is_side() && member.bucket() != bucket::optimizer; }
+
+// One checkpoint's tensors, by the paths of its modules.
+struct Model {
+  Model(const Input& input, const Settings& settings)
+      : members(input.weights()),
+        modules(pointers(), "", adapter::document_at(input.documents(), document_name::config, ""), settings.module_renames) {}
+
+  [[nodiscard]] std::vector<const Member*> pointers() const {
+    std::vector<const Member*> weights;
+    for (const Member& member : members) {
+      if (is_model_weight(member) && member.bucket() != bucket::adapter) weights.push_back(&member);
+    }
+    return weights;
+  }
+
+  const Member* find(std::string_view path, std::string_view leaf) {
+    const Module* module = modules.find(path);
+    if (module == nullptr) return nullptr;
+    const auto found = module->tensors.find(leaf);
+    return found != module->tensors.end() ? found->second : leaf == "weight" ? module->weight : nullptr;
+  }
+
+  [[nodiscard]] const Member* token_embedding() const {
+    return modules.embeddings.empty() ? nullptr : modules.embeddings.front()->weight;
+  }
+
+  std::vector<Member> members;
+  adapter::Base modules;
+};
+
+// By list of layers, whether its matrices are [in, out], as GPT-2's are. Biases show it where they are not square.
+std::map<std::string_view, std::set<bool>> orientations_of(const adapter::Base& base) {
+  std::map<std::string_view, std::set<bool>> found;
+  for (const auto& [path, module] : base.modules) {
+    const auto layer = adapter::layer_path(path);
+    const auto bias = module.tensors.find("bias");
+    if (!layer || module.weight == nullptr || module.weight->rank() != 2 || bias == module.tensors.end()) continue;
+    const bool fits_rows = bias->second->element_count() == module.weight->shape()[0];
+    if (fits_rows != (bias->second->element_count() == module.weight->shape()[1])) found[layer->stack].insert(!fits_rows);
+  }
+  return found;
+}
+
+class Planner {
+ public:
+  Planner(const alignment::Inputs& inputs, const Input& adapter, const Settings& settings, Outcome& outcome)
+      : inputs_(inputs),
+        lora_(adapter),
+        ratio_(settings.adapter_scale),
+        base_(inputs.base, settings),
+        merged_(inputs.other, settings),
+        orientations_(orientations_of(base_.modules)),
+        outcome_(outcome),
+        entries_(outcome.entries) {}
+
+  MergePlan plan() {
+    pass_over_unloaded();
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      if (entries_[i].base) by_base_.emplace(entries_[i].base->index, i);
+      if (entries_[i].other) by_merged_.emplace(entries_[i].other->index, i);
+      if (entries_[i].other) by_tie_.emplace(entries_[i].other->tie, i);
+    }
+    untie_head();
+    for (const adapter::Replacement& replacement : lora_.contents().replacements) add_replacement(replacement);
+    for (const adapter::Pair& pair : lora_.contents().pairs) {
+      if (!pair.first->is_excluded()) add_pair(pair);
+    }
+    for (const Member* rows : lora_.contents().token_rows) add_token_rows(*rows);
+    return std::move(plan_);
+  }
+
+ private:
+  // A published file holds masks and the heads of other tasks, which the class that was merged did not load.
+  void pass_over_unloaded() {
+    const auto class_of = [](const Model& model) {
+      const auto classes = model.modules.config["architectures"].items();
+      return classes.empty() ? std::string_view() : classes.front().text();
+    };
+    const bool is_other_class = !class_of(merged_).empty() && class_of(base_) != class_of(merged_);
+    const auto root_of = [](const Entry& entry) { return entry.name().substr(0, entry.name().find('.')); };
+    std::set<std::string> roots;
+    for (const Entry& entry : entries_) {
+      if (entry.base && entry.other) roots.insert(root_of(entry));
+    }
+    std::erase_if(entries_, [&](const Entry& entry) {
+      if (entry.status != Status::removed || roots.empty()) return false;
+      const bool is_computed = entry.may_be_infinite || (entry.bucket == bucket::buffer && entry.name().find("running_") == std::string::npos);
+      const bool is_head = entry.layer == unknown && entry.component == component::head;
+      const bool is_outside = entry.layer == unknown && (!roots.contains(root_of(entry)) || entry.name().find("pooler.") != std::string::npos) &&
+                              entry.bucket != bucket::embedding && roots.size() == 1;
+      if (!is_computed && !(is_other_class && (is_head || is_outside))) return false;
+      outcome_.merge->unloaded.push_back(entry.name());
+      inputs_.base.select(entry.base->index, false);
+      return true;
+    });
+  }
+
+  // A base stores a tied head once, as its embedding. Saving one of the two in an adapter parts them.
+  void untie_head() {
+    const Member* embedding = base_.token_embedding();
+    if (embedding == nullptr || !base_.modules.config["tie_word_embeddings"].flag().value_or(true)) return;
+    for (Entry& entry : entries_) {
+      if (entry.status != Status::added || entry.component != component::head ||
+          entry.other->shape != alignment::shape_of(*embedding))
+        continue;
+      set_base(entry, *embedding);
+    }
+  }
+
+  static void set_base(Entry& entry, const Member& tensor) {
+    const std::string name = entry.name();
+    entry.base = Operand::of(tensor, tensor, name);
+    entry.status = entry.status_by_headers();
+  }
+
+  // The entries that hold this tensor: several if it is tied, none if it is not selected.
+  std::vector<std::size_t> entries_of(std::string_view path, std::string_view leaf, bool is_table) {
+    const Member* tensor = merged_.find(path, leaf);
+    if (tensor == nullptr) {
+      if (const Member* own = base_.find(path, leaf)) {
+        const auto found = by_base_.find(own->index());
+        if (found != by_base_.end() && !entries_[found->second].other) return {};  // which is a finding
+        if (found != by_base_.end()) return tied_to(entries_[found->second].other->tie);
+      }
+      const bool may_be_tied = is_table && leaf == "weight" && !adapter::layer_path(path);
+      tensor = may_be_tied ? merged_.token_embedding() : nullptr;
+    }
+    if (tensor == nullptr) {
+      throw lora_.refusal(fmt::format("it changes {}.{}, and neither model has that. Name the base that it was trained on, "
+                                      "add the module's stored name to `module_renames`, or leave its tensors out with --exclude",
+                                      path, leaf));
+    }
+    std::vector<std::size_t> found = tied_to(std::min<std::uint64_t>(tensor->alias_of(), tensor->index()));
+    if (found.empty() && !by_merged_.contains(tensor->index()) && has_views())
+      throw lora_.refusal(fmt::format("it changes {}, which the config's `transforms` rearrange", tensor->name()));
+    return found;
+  }
+
+  [[nodiscard]] bool has_views() const {
+    return !by_merged_.empty() && by_merged_.rbegin()->first >= inputs_.other.tensor_count();
+  }
+
+  [[nodiscard]] std::vector<std::size_t> tied_to(std::uint64_t tie) const {
+    std::vector<std::size_t> found;
+    for (auto [at, end] = by_tie_.equal_range(tie); at != end; ++at) found.push_back(at->second);
+    return found;
+  }
+
+  void add_replacement(const adapter::Replacement& replacement) {
+    const Member& tensor = *replacement.tensor;
+    if (tensor.is_excluded() || lora_.is_alpha(tensor)) return;
+    const std::string_view path = adapter::parent_of(replacement.path);
+    const bool is_table = tensor.bucket() == bucket::embedding || leaf_of(path) == "lm_head";
+    for (const std::size_t i : entries_of(path, leaf_of(replacement.path), is_table)) {
+      if (!entries_[i].is_replaced && entries_[i].base) plan_.replaced.emplace(i, *entries_[i].base);
+      // Of two saved tensors that the merged model ties, only one can be there, so both are held against it.
+      Entry& entry = entries_[i].is_replaced ? repeat(i, replacement.path) : entries_[i];
+      set_base(entry, tensor);
+      entry.is_replaced = true;
+      if (&entry != &entries_[i]) return;
+    }
+  }
+
+  Entry& repeat(std::size_t position, const std::string& name) {
+    Entry again = entries_[position];
+    again.base->name = name;
+    by_tie_.emplace(again.other->tie, entries_.size());
+    return entries_.emplace_back(std::move(again));
+  }
+
+  // Whether the values of this entry can be replayed.
+  bool is_open(const Entry& entry) const {
+    if (!entry.has_both() || entry.status == Status::reshaped) return false;
+    const Member merged = inputs_.other.member(entry.other->index);
+    if (!merged.scheme().empty() || !merged.is_floating() || merged.has_tag(tag::packed)) {
+      throw lora_.refusal(fmt::format("{} is quantized in the merged model. Check the merge before it is quantized, "
+                                      "and then that step with `lens quant`", entry.name()));
+    }
+    return true;
+  }
+
+  void add_pair(const adapter::Pair& pair) {
+    const adapter::Lora::Scale scale = lora_.scale_of(pair);
+    const std::uint64_t rank = pair.down->shape()[0];
+    const std::uint64_t in = pair.down->element_count() / rank, out = pair.up->shape()[0];
+    Term term{pair.down->index(), pair.up->index(), scale.alpha != nullptr ? scale.alpha->index() : unknown, rank, scale.value * ratio_};
+    for (const std::size_t i : entries_of(pair.path, "weight", pair.is_embedding || leaf_of(pair.path) == "lm_head")) {
+      if (!is_open(entries_[i])) continue;
+      const Shape& shape = entries_[i].base->shape;
+      const Shape matrix = shape.size() < 2 || shape[0] == 0 ? shape : Shape{shape[0], alignment::element_count(shape) / shape[0]};
+      term.is_transposed = pair.is_embedding || (shape.size() == 2 && (in == out ? is_stored_transposed(entries_[i]) : shape[0] != out));
+      if (matrix != (term.is_transposed ? Shape{in, out} : Shape{out, in})) {
+        plan_.misfits.emplace(i, fmt::format("its pair maps {} to {} values, but it is {}", in, out, bracketed(shape)));
+        continue;
+      }
+      Recipe& recipe = plan_.recipes[i];
+      if (!recipe.terms.empty() && (pair.magnitude != nullptr || recipe.magnitudes != unknown))
+        throw lora_.refusal(fmt::format("DoRA changes {} twice, since it is tied", entries_[i].name()));
+      recipe.terms.push_back(term);
+      if (pair.magnitude != nullptr) recipe.magnitudes = pair.magnitude->index();
+    }
+    if (pair.bias == nullptr) return;
+    for (const std::size_t i : entries_of(pair.path, "bias", false)) {
+      if (!is_open(entries_[i]) || entries_[i].base->shape != Shape{out}) continue;
+      plan_.recipes[i].terms.push_back({pair.bias->index(), unknown, term.alpha, 1, term.scale});
+    }
+  }
+
+  // PEFT saves one flag, that of the last layer which it adapted.
+  [[nodiscard]] bool is_stored_transposed(const Entry& entry) const {
+    const auto layer = adapter::layer_path(entry.base->stored_name);
+    const auto found = layer ? orientations_.find(layer->stack) : orientations_.end();
+    if (found != orientations_.end() && found->second.size() == 1) return *found->second.begin();
+    return lora_.is_set("fan_in_fan_out") && (layer || orientations_.empty());
+  }
+
+  void add_token_rows(const Member& rows) {
+    const auto [path, tokens] = lora_.tokens_of(rows);
+    for (const std::size_t i : entries_of(path, "weight", true)) {
+      if (!is_open(entries_[i])) continue;
+      const Shape& shape = entries_[i].base->shape;
+      if (shape.size() != 2 || rows.shape()[1] != shape[1] || std::ranges::max(tokens) >= shape[0]) {
+        plan_.misfits.emplace(i, fmt::format("it is {}, and has no place for the adapter's tokens", bracketed(shape)));
+        continue;
+      }
+      plan_.recipes[i].token_rows = rows.index();
+      plan_.recipes[i].tokens = tokens;
+    }
+  }
+
+  const alignment::Inputs& inputs_;
+  adapter::Lora lora_;
+  double ratio_;
+  Model base_;
+  Model merged_;
+  std::map<std::string_view, std::set<bool>> orientations_;
+  Outcome& outcome_;
+  std::vector<Entry>& entries_;
+  std::map<std::uint64_t, std::size_t> by_base_, by_merged_;
+  std::multimap<std::uint64_t, std::size_t> by_tie_;
+  MergePlan plan_;
+};
+
+}  // namespace
+
+MergePlan plan_merge(const alignment::Inputs& inputs, const Input& adapter, const Settings& settings, Outcome& outcome) {
+  MergePlan plan = Planner(inputs, adapter, settings, outcome).plan();
+  for (auto& [position, recipe] : plan.recipes) {
+    std::set<std::uint64_t> tensors{recipe.magnitudes, recipe.token_rows};
+    for (const Term& term : recipe.terms) tensors.insert({term.down, term.up, term.alpha});
+    tensors.erase(unknown);
+    for (const std::uint64_t tensor : tensors) recipe.sizes[tensor] = adapter.member(tensor).element_count();
+  }
+  // Comparing a tensor selects it again.
+  for (const Member& tensor : adapter.weights()) adapter.select(tensor.index(), false);
+  for (const auto& [position, own] : plan.replaced) inputs.base.select(own.index, false);
+  return plan;
+}
+
+}  // namespace lens::diff

@@ -1,0 +1,55 @@
+// The one adapter of a checkpoint, if its merge is the base plus scaled products.
+#pragma once
+
+#include <lens/sdk/session.hpp>
+
+#include "contents.hpp"
+#include "settings.hpp"
+
+namespace lens::adapter {
+
+// Absent if there is none.
+Json document_at(std::span<const Document> documents, std::string_view name, std::string_view prefix);
+
+// All its functions throw a `refusal` rather than guess.
+class Lora {
+ public:
+  struct Scale {
+    double value;
+    const Member* alpha = nullptr;  // kohya's, by which the value is still to be multiplied
+  };
+
+  struct Tokens {
+    std::string path;  // of the embedding
+    std::vector<std::uint64_t> rows;
+  };
+
+  explicit Lora(const Input& input);
+  Lora(const Lora&) = delete;
+  Lora& operator=(const Lora&) = delete;
+
+  [[nodiscard]] const Contents& contents() const { return contents_; }
+  [[nodiscard]] bool is_set(std::string_view key) const { return config_[key].is_true(); }
+  [[nodiscard]] bool is_alpha(const Member& tensor) const;
+  // The pair's parts are then known to fit each other.
+  [[nodiscard]] Scale scale_of(const Pair& pair) const;
+  [[nodiscard]] Tokens tokens_of(const Member& rows) const;
+  [[nodiscard]] Error refusal(std::string_view why) const;
+
+ private:
+  std::vector<const Member*> choose_group();
+  void require_plain_lora() const;
+  void require_whole(const Pair& pair) const;
+
+  std::string name_;
+  std::vector<Member> members_;
+  std::string prefix_;
+  Contents contents_;
+  Json config_;
+  Json header_config_;  // of diffusers, whose keys start with a component
+  std::optional<Settings> settings_;
+  std::map<std::string, const Member*, std::less<>> alphas_;  // by module
+  mutable std::map<std::string, Patterns> alpha_patterns_;   // by component
+};
+
+}  // namespace lens::adapter
