@@ -17,6 +17,8 @@ from support import lens, noise, transformer
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 Q = "model.layers.1.self_attn.q_proj.weight"
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
+WHISPER = {"layers": 1, "attention_heads": 2, "ffn_dim": 48}
+EXPERTS = {"target_modules": [], "target_parameters": ["experts.gate_up_proj", "experts.down_proj"]}
 tied = partial(llama, tie_word_embeddings=True)
 
 
@@ -28,6 +30,21 @@ def gpt2(**changes):
 def resnet():
     torch.manual_seed(0)
     return hf.ResNetForImageClassification(hf.ResNetConfig(embedding_size=24, hidden_sizes=[32, 48], depths=[1, 1]))
+
+
+def mixtral():
+    return hf.MixtralForCausalLM(hf.MixtralConfig(**SIZES, num_key_value_heads=2, num_local_experts=3))
+
+
+def gpt_oss():
+    sizes = SIZES | {"intermediate_size": SIZES["hidden_size"], "num_key_value_heads": 2, "head_dim": 16}
+    return hf.GptOssForCausalLM(hf.GptOssConfig(**sizes, num_local_experts=3, num_experts_per_tok=2))
+
+
+def whisper():
+    sizes = {f"{side}_{key}": size for side in ("encoder", "decoder") for key, size in WHISPER.items()}
+    tokens = {f"{name}_token_id": 1 for name in ("pad", "bos", "eos", "decoder_start")}
+    return hf.WhisperForConditionalGeneration(hf.WhisperConfig(vocab_size=300, d_model=32, **sizes, **tokens))
 
 
 def biased():
@@ -89,6 +106,10 @@ KINDS = {
     "embedding-dora": (llama, {"target_modules": ["embed_tokens"], "use_dora": True}),
     "tied-embedding": (tied, {"target_modules": ["embed_tokens", "q_proj"]}),
     "tied-head": (tied, {"target_modules": ["lm_head"]}),
+    "tied-head-of-another-name": (whisper, {"target_modules": ["proj_out", "conv1"]}),
+    "single-experts": (mixtral, EXPERTS | {"rank_pattern": {"experts.down_proj": 2}}),
+    "experts-by-their-old-names": (mixtral, {"target_modules": ["w1", "w2", "w3", "gate"]}),
+    "stacked-experts": (gpt_oss, EXPERTS),
     "both-tied": (tied, {"target_modules": ["embed_tokens", "lm_head"]}),
     "saved-modules": (llama, {"modules_to_save": ["lm_head", "norm"]}),
     "saved-tied-head": (tied, {"modules_to_save": ["lm_head"]}),

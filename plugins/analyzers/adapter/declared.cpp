@@ -100,15 +100,6 @@ void check_tokens(const Contents& contents, const Json& indices, const Member& a
 
 }  // namespace
 
-std::vector<std::string> parameters_of(const Pair& pair, const Targets& targets) {
-  const bool is_fused = leaf_of(pair.path) == "experts";
-  if (!is_fused && targets.rejection(pair.path) == nullptr) return {};
-  std::vector<std::string> paths = targets.parameters_in(pair.path);
-  // PEFT turns targets that name single experts' matrices into these.
-  if (is_fused && paths.empty()) return {pair.path + ".gate_up_proj", pair.path + ".down_proj"};
-  return paths;
-}
-
 void check_declared(const Contents& contents, const Settings& settings, const Member& any, Report& report) {
   for (const auto& [tensor, key, fault] : contents.misnamed) {
     report.add({rule_id::unloadable_names, "names", "PEFT does not find such tensors.", save_again}, *tensor,

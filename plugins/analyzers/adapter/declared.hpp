@@ -1,7 +1,7 @@
 // An adapter against its own config.
 #pragma once
 
-#include "lib/adapters/contents.hpp"
+#include "lib/adapters/experts.hpp"
 #include "report.hpp"
 #include "lib/adapters/settings.hpp"
 
@@ -16,9 +16,6 @@ inline constexpr Cause wrong_rank{rule_id::config_mismatch, "rank", "PEFT stops 
 inline constexpr Cause not_targeted{rule_id::config_mismatch, "targets",
                                     "PEFT drops such pairs, and what it targets instead stays untrained.",
                                     use_the_runs_config};
-
-// For a pair that adapts a parameter, such as fused experts, the paths that this may have. Empty for any other pair.
-std::vector<std::string> parameters_of(const Pair& pair, const Targets& targets);
 
 void check_declared(const Contents& contents, const Settings& settings, const Member& any, Report& report);
 // For a file that has no config.

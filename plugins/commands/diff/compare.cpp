@@ -122,7 +122,10 @@ Comparison read_merge(const Inputs& inputs, const Settings& settings, Outcome& o
     outcome.entries[position].explanation = {.cause = Cause::other_base, .text = why};
   }
   for (Entry& entry : outcome.entries) {
-    if (entry.has_cause(Cause::cast)) entry.status = Status::close;
+    if (entry.has_cause(Cause::cast)) {
+      entry.status = Status::close;
+      entry.result->mismatch_count = entry.other->nan_count;
+    }
     if (entry.status == Status::added && entry.bucket == bucket::adapter) entry.explanation = {Cause::not_merged};
   }
   return comparison;
@@ -142,9 +145,10 @@ Outcome compare(const Session& session, const Settings& settings) {
   outcome.entries = line_up(inputs, settings);
   outcome.configs = compare_configs(inputs, settings.keys);
 
-  const Comparison comparison = settings.adapter ? read_merge(inputs, settings, outcome) : read_pairs(inputs, outcome.entries);
+  const Comparison comparison =
+      settings.adapter ? read_merge(inputs, settings, outcome) : read_pairs(inputs, outcome.entries);
   if (!outcome.is_headers_only) {
- read_singles(inputs, outcome.entries);
+    read_singles(inputs, outcome.entries);
     join_renamed(outcome.entries);
     explain(inputs, outcome);
     if (outcome.merge) blame_other_base(outcome);

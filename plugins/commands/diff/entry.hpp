@@ -22,8 +22,26 @@ enum class Status { identical, close, changed, reshaped, added, removed, not_com
 inline constexpr std::array<std::string_view, 7> status_names{"identical", "close",   "changed",     "reshaped",
                                                               "added",     "removed", "not_compared"};
 
-enum class Cause { cast, transposed, rotary_order, offset, scaled, renamed, swapped, permuted, not_merged, merged_twice, other_scale, no_magnitudes, update_transposed, other_adapter, other_base };
-inline constexpr auto cause_names = std::to_array<std::string_view>({"cast", "transposed", "rotary-order", "offset", "scaled", "renamed", "swapped", "permuted", "not-merged", "merged-twice", "other-scale", "no-magnitudes", "update-transposed", "other-adapter", "other-base"});
+enum class Cause {
+  cast,
+  transposed,
+  rotary_order,
+  offset,
+  scaled,
+  renamed,
+  swapped,
+  permuted,
+  not_merged,
+  merged_twice,
+  other_scale,
+  no_magnitudes,
+  update_transposed,
+  other_adapter,
+  other_base
+};
+inline constexpr auto cause_names = std::to_array<std::string_view>(
+    {"cast", "transposed", "rotary-order", "offset", "scaled", "renamed", "swapped", "permuted", "not-merged",
+     "merged-twice", "other-scale", "no-magnitudes", "update-transposed", "other-adapter", "other-base"});
 // It and those after it say why a merge is wrong, and cannot be allowed.
 inline constexpr Cause first_merge_cause = Cause::not_merged;
 
@@ -35,10 +53,10 @@ struct Explanation {
   Cause cause;
   Shape axes = {};  // other = base.transpose(axes)
   pair_stats::Rotary rotary = {};
-  double constant = 0;     // other = base + constant, or base * constant; or the scale of a merge
-  bool is_exact = true;    // or only within the tolerance
-  bool overflows = false;  // a cast took a finite value to infinity
-  std::string text = {};  // where it needs no numbers of its own
+  double constant = 0;      // other = base + constant, or base * constant; or the scale of a merge
+  bool is_exact = true;     // or only within the tolerance
+  bool overflows = false;   // a cast took a finite value to infinity
+  std::string text = {};    // where it needs no numbers of its own
   std::string source = {};  // the base's tensor whose values the other holds
 };
 
@@ -63,7 +81,7 @@ struct Operand {
 struct Added {
   double scale;
   double change_squares;
-  bool is_empty;  // as before the first step of training
+  bool is_empty;           // as before the first step of training
   double kept_change = 0;  // the product of the exact change and the stored one
 };
 
@@ -80,7 +98,7 @@ struct Entry {
   std::optional<pair_stats::Result> result;
   std::optional<Explanation> explanation;
   std::optional<Added> update;  // with it, `result` is of the base plus the update
-  bool is_replaced = false;  // `base` is a tensor of the adapter
+  bool is_replaced = false;     // `base` is a tensor of the adapter
 
   [[nodiscard]] Status status_by_headers() const;
   void forget_values();

@@ -90,7 +90,8 @@ class Sources {
  public:
   explicit Sources(const std::vector<Entry>& entries) {
     for (const Entry& entry : entries) {
-      if (entry.result && entry.is_plain()) by_shape_[entry.base->shape].emplace(entry.result->sums.base_squares, &entry);
+      if (entry.result && entry.is_plain())
+        by_shape_[entry.base->shape].emplace(entry.result->sums.base_squares, &entry);
     }
   }
 
@@ -111,7 +112,8 @@ class Sources {
     }
     std::vector<Guess> guesses;
     for (const auto& [distance, source] : nearest) {
-      if (guesses.size() < max_guesses) guesses.push_back({{.cause = Cause::swapped, .source = source->name}, source->index});
+      if (guesses.size() < max_guesses)
+        guesses.push_back({{.cause = Cause::swapped, .source = source->name}, source->index});
     }
     return guesses;
   }

@@ -84,9 +84,11 @@ void add_findings_of_merge(const Outcome& outcome, std::vector<Finding>& finding
   if (const auto share = kept_share(adapted); share && *share < least_kept_share) {
     const std::string message = fmt::format("rounding to {} swallowed the update: {:.0f}% of it is there",
                                             adapted.front()->other->dtype_name, 100 * *share);
-    findings.push_back(about(adapted, {.rule = merge_rule, .message = message,
-                                       .advice = "Merge and save in F32 or F16, or serve the base with the adapter unmerged.",
-                                       .key = "swallowed"}));
+    findings.push_back(
+        about(adapted, {.rule = merge_rule,
+                        .message = message,
+                        .advice = "Merge and save in F32 or F16, or serve the base with the adapter unmerged.",
+                        .key = "swallowed"}));
   } else if (!share && std::ranges::all_of(adapted, [](const Entry* e) { return e->update->is_empty; })) {
     findings.push_back(about(adapted, {"empty-merge", "the adapter's update is zero, so no merge can be seen"}));
   }
@@ -116,7 +118,9 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   // No distance measures an infinity, so a baseline has to know it by its key.
   for (const bool is_infinite : {false, true}) {
     add({.rule = "tensor-changed",
-         .message = is_infinite ? "values are infinite on one side only" : outcome.merge ? "values differ from the base plus the adapter" : "values differ by more than the tolerance",
+         .message = is_infinite     ? "values are infinite on one side only"
+                    : outcome.merge ? "values differ from the base plus the adapter"
+                                    : "values differ by more than the tolerance",
          .key = is_infinite ? "infinity" : ""},
         [&](const Entry& e) {
           return e.is_unexplained(Status::changed) && has_lone_infinity(*e.result) == is_infinite;
@@ -132,7 +136,8 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
   for (std::size_t i = 0; i < headlines.size(); ++i) {
     const auto cause = static_cast<Cause>(i);
     if (outcome.allowed.contains(cause)) continue;
-    const Group group = outcome.where([cause](const Entry& e) { return e.has_cause(cause) && e.status != Status::close; });
+    const Group group =
+        outcome.where([cause](const Entry& e) { return e.has_cause(cause) && e.status != Status::close; });
     if (group.empty()) continue;
     Finding finding{headlines[i].rule, headlines[i].message};
     if (cause >= first_merge_cause) finding.key = name_of(cause);

@@ -48,12 +48,14 @@ class Batch {
     fit_scales();
     // Last, since it allows the most.
     for_each_match(trials([](const Adapted& one) {
-      const double precision = least_precision(one);
-      return precision > Replay{}.precision ? std::optional(Replay{.precision = precision}) : std::nullopt;
-    }), [&](const Trial& trial, const Replayed& replayed) { accept(*trial.adapted->entry, replayed); });
+                     const double precision = least_precision(one);
+                     return precision > Replay{}.precision ? std::optional(Replay{.precision = precision})
+                                                           : std::nullopt;
+                   }),
+                   [&](const Trial& trial, const Replayed& replayed) { accept(*trial.adapted->entry, replayed); });
     explain(Cause::update_transposed, [](const Adapted& one) {
       const Replay transposed{.precision = precision_of_guesses(one), .is_transposed = true};
-      return one.update.rows == one.update.columns ? std::optional(transposed) : std::nullopt;
+      return one.update.rows == one.update.columns && one.update.experts == 1 ? std::optional(transposed) : std::nullopt;
     });
     for (const Adapted* adapted : open_) explain_by_fit(*adapted);
   }
@@ -98,7 +100,9 @@ class Batch {
       return has_norms(i) ? Replayer::ask_norms(all[i].adapted->update, all[i].replay) : "";
     });
     return ask(all, [&](std::size_t i) {
-      return has_norms(i) && !norms[i] ? "" : Replayer::ask_check(all[i].adapted->update, all[i].replay, norms[i].value_or(""));
+      return has_norms(i) && !norms[i]
+                 ? ""
+                 : Replayer::ask_check(all[i].adapted->update, all[i].replay, norms[i].value_or(""));
     });
   }
 
@@ -115,7 +119,8 @@ class Batch {
 
   template <class Choose>
   void explain(Cause cause, Choose choose) {
-    for_each_match(trials(choose), [cause](const Trial& trial, const Replayed&) { trial.adapted->entry->explanation = {cause}; });
+    for_each_match(trials(choose),
+                   [cause](const Trial& trial, const Replayed&) { trial.adapted->entry->explanation = {cause}; });
   }
 
   static void accept(Entry& entry, const Replayed& replayed) {
@@ -134,7 +139,8 @@ class Batch {
       entry.forget_values();
       if (!answers[i]) continue;
       const auto replayed = from_bytes<Replayed>(*answers[i]);
-      entry.update = {.scale = all[i].adapted->scale, .change_squares = replayed.change_squares,
+      entry.update = {.scale = all[i].adapted->scale,
+                      .change_squares = replayed.change_squares,
                       .is_empty = is_empty(all[i].adapted->update, replayed)};
       entry.status = Status::changed;
       entry.result = replayed.result;
@@ -159,7 +165,8 @@ class Batch {
 
   void fit_scales() {
     std::vector<Trial> all = trials([](const Adapted&) { return Replay{}; });
-    const auto answers = ask(all, [&](std::size_t i) { return Replayer::ask_factor(all[i].adapted->update, Replay{}); });
+    const auto answers =
+        ask(all, [&](std::size_t i) { return Replayer::ask_factor(all[i].adapted->update, Replay{}); });
     std::vector<Trial> scaled;
     for (std::size_t i = 0; i < all.size(); ++i) {
       const Adapted& adapted = *all[i].adapted;
@@ -174,14 +181,16 @@ class Batch {
       const bool is_twice = is_dora && std::abs(factor - 2) < 0.1;
       const Interval near{factor - width, factor + width};
       const double simple = is_twice ? 2 : near.holds(0) ? 0 : near.roundest();
-      scaled.push_back({all[i].adapted, {.factor = simple, .precision = is_twice ? 0.05 : precision, .rounds_twice = true}});
+      scaled.push_back(
+          {all[i].adapted, {.factor = simple, .precision = is_twice ? 0.05 : precision, .rounds_twice = true}});
     }
     for_each_match(scaled, [](const Trial& trial, const Replayed&) {
       const double factor = trial.replay.factor;
       const double scale = factor * trial.adapted->scale, width = trial.replay.precision * std::abs(scale);
-      trial.adapted->entry->explanation = {
-          .cause = factor == 0 ? Cause::not_merged : factor == 2 ? Cause::merged_twice : Cause::other_scale,
-          .constant = Interval{scale - width, scale + width}.roundest()};
+      trial.adapted->entry->explanation = {.cause = factor == 0   ? Cause::not_merged
+                                                    : factor == 2 ? Cause::merged_twice
+                                                                  : Cause::other_scale,
+                                           .constant = Interval{scale - width, scale + width}.roundest()};
     });
   }
 
@@ -191,7 +200,8 @@ class Batch {
     if (entry.result->mismatch_count < entry.result->element_count / 4) return;
     const double factor = fitted_.at(&adapted);
     if (std::abs(factor) < 0.3) entry.explanation = {Cause::other_adapter};
-    if (std::abs(factor - 1) < 0.3) entry.explanation = {.cause = Cause::other_base, .text = "the update is there, on other values"};
+    if (std::abs(factor - 1) < 0.3)
+      entry.explanation = {.cause = Cause::other_base, .text = "the update is there, on other values"};
   }
 
   const alignment::Inputs& inputs_;
@@ -207,9 +217,11 @@ std::set<std::uint64_t> sound_factors(const Session& session, const Input& adapt
     for (const auto& [tensor, count] : recipe.sizes) sound.insert(tensor);
   }
   std::vector<Pair> pairs;
-  for (const std::uint64_t tensor : sound) pairs.push_back({std::string(adapter.member(tensor).name()), tensor, unknown});
+  for (const std::uint64_t tensor : sound)
+    pairs.push_back({std::string(adapter.member(tensor).name()), tensor, unknown});
   const Comparison comparison = session.compare(adapter, adapter, pair_stats::analyzer_id, pairs);
-  Finding finding{.rule = rule_id::non_finite, .message = "NaN or infinity in the adapter, " + adapter.name(), .key = "adapter"};
+  Finding finding{
+      .rule = rule_id::non_finite, .message = "NaN or infinity in the adapter, " + adapter.name(), .key = "adapter"};
   for (std::size_t i = 0; i < pairs.size(); ++i) {
     const auto result = pair_stats::result_of(comparison, i);
     if (result && result->sums.count == result->element_count) continue;
@@ -267,7 +279,10 @@ void check_merge(const alignment::Inputs& inputs, const Input& adapter, const st
                                       with_commas(own), entry.name(), with_commas(max_recipe_elements)));
       }
       batch.push_back({&entry, &recipe});
-      if ((elements += own) >= batch_elements) flush();
+      // Single experts share their pair.
+      const bool is_share = !recipe.terms.empty() && !recipe.terms.front().is_stack;
+      elements += is_share ? own / recipe.terms.front().expert_count : own;
+      if (elements >= batch_elements) flush();
     }
     flush();
   }
@@ -286,9 +301,11 @@ void blame_other_base(Outcome& outcome) {
   if (different < 2 && different < untouched.size()) return;
   if (2 * different < untouched.size() || untouched.empty()) return;
   for (Entry& entry : outcome.entries) {
-    if (entry.is_replaced || !(entry.is_unexplained(Status::changed) || entry.has_cause(Cause::other_adapter))) continue;
+    if (entry.is_replaced || !(entry.is_unexplained(Status::changed) || entry.has_cause(Cause::other_adapter)))
+      continue;
     entry.explanation = {.cause = Cause::other_base,
-                         .text = entry.update ? "it is not the base's plus the update" : "it differs, and the adapter has nothing for it"};
+                         .text = entry.update ? "it is not the base's plus the update"
+                                              : "it differs, and the adapter has nothing for it"};
   }
 }
 

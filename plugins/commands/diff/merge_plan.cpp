@@ -6,6 +6,7 @@
 #include <lens/vocabulary/metadata.hpp>
 
 #include "lib/adapters/base.hpp"
+#include "lib/adapters/experts.hpp"
 #include "lib/adapters/lora.hpp"
 
 namespace lens::diff {
@@ -19,7 +20,8 @@ bool is_model_weight(const Member& member) { return !member.is_side() && member.
 struct Model {
   Model(const Input& input, const Settings& settings)
       : members(input.weights()),
-        modules(pointers(), "", adapter::document_at(input.documents(), document_name::config, ""), settings.module_renames) {}
+        modules(pointers(), "", adapter::document_at(input.documents(), document_name::config, ""),
+                settings.module_renames) {}
 
   [[nodiscard]] std::vector<const Member*> pointers() const {
     std::vector<const Member*> weights;
@@ -52,7 +54,8 @@ std::map<std::string_view, std::set<bool>> orientations_of(const adapter::Base& 
     const auto bias = module.tensors.find("bias");
     if (!layer || module.weight == nullptr || module.weight->rank() != 2 || bias == module.tensors.end()) continue;
     const bool fits_rows = bias->second->element_count() == module.weight->shape()[0];
-    if (fits_rows != (bias->second->element_count() == module.weight->shape()[1])) found[layer->stack].insert(!fits_rows);
+    if (fits_rows != (bias->second->element_count() == module.weight->shape()[1]))
+      found[layer->stack].insert(!fits_rows);
   }
   return found;
 }
@@ -100,9 +103,11 @@ class Planner {
     }
     std::erase_if(entries_, [&](const Entry& entry) {
       if (entry.status != Status::removed || roots.empty()) return false;
-      const bool is_computed = entry.may_be_infinite || (entry.bucket == bucket::buffer && entry.name().find("running_") == std::string::npos);
+      const bool is_computed = entry.may_be_infinite ||
+                               (entry.bucket == bucket::buffer && entry.name().find("running_") == std::string::npos);
       const bool is_head = entry.layer == unknown && entry.component == component::head;
-      const bool is_outside = entry.layer == unknown && (!roots.contains(root_of(entry)) || entry.name().find("pooler.") != std::string::npos) &&
+      const bool is_outside = entry.layer == unknown &&
+                              (!roots.contains(root_of(entry)) || entry.name().find("pooler.") != std::string::npos) &&
                               entry.bucket != bucket::embedding && roots.size() == 1;
       if (!is_computed && !(is_other_class && (is_head || is_outside))) return false;
       outcome_.merge->unloaded.push_back(entry.name());
@@ -142,14 +147,24 @@ class Planner {
       tensor = may_be_tied ? merged_.token_embedding() : nullptr;
     }
     if (tensor == nullptr) {
-      throw lora_.refusal(fmt::format("it changes {}.{}, and neither model has that. Name the base that it was trained on, "
-                                      "add the module's stored name to `module_renames`, or leave its tensors out with --exclude",
-                                      path, leaf));
+      throw lora_.refusal(
+          fmt::format("it changes {}.{}, and neither model has that. Name the base that it was trained on, "
+                      "add the module's stored name to `module_renames`, or leave its tensors out with --exclude",
+                      path, leaf));
     }
-    std::vector<std::size_t> found = tied_to(std::min<std::uint64_t>(tensor->alias_of(), tensor->index()));
-    if (found.empty() && !by_merged_.contains(tensor->index()) && has_views())
-      throw lora_.refusal(fmt::format("it changes {}, which the config's `transforms` rearrange", tensor->name()));
+    return entries_of(*tensor);
+  }
+
+  [[nodiscard]] std::vector<std::size_t> entries_of(const Member& merged) const {
+    std::vector<std::size_t> found = tied_to(std::min<std::uint64_t>(merged.alias_of(), merged.index()));
+    if (found.empty() && has_views())
+      throw lora_.refusal(fmt::format("it changes {}, which is stored in another layout", merged.name()));
     return found;
+  }
+
+  [[nodiscard]] bool is_head(std::string_view path, const Shape& shape) const {
+    const Member* embedding = merged_.token_embedding();
+    return leaf_of(path) == "lm_head" || (embedding != nullptr && alignment::shape_of(*embedding) == shape);
   }
 
   [[nodiscard]] bool has_views() const {
@@ -166,7 +181,7 @@ class Planner {
     const Member& tensor = *replacement.tensor;
     if (tensor.is_excluded() || lora_.is_alpha(tensor)) return;
     const std::string_view path = adapter::parent_of(replacement.path);
-    const bool is_table = tensor.bucket() == bucket::embedding || leaf_of(path) == "lm_head";
+    const bool is_table = tensor.bucket() == bucket::embedding || is_head(path, alignment::shape_of(tensor));
     for (const std::size_t i : entries_of(path, leaf_of(replacement.path), is_table)) {
       if (!entries_[i].is_replaced && entries_[i].base) plan_.replaced.emplace(i, *entries_[i].base);
       // Of two saved tensors that the merged model ties, only one can be there, so both are held against it.
@@ -189,37 +204,81 @@ class Planner {
     if (!entry.has_both() || entry.status == Status::reshaped) return false;
     const Member merged = inputs_.other.member(entry.other->index);
     if (!merged.scheme().empty() || !merged.is_floating() || merged.has_tag(tag::packed)) {
-      throw lora_.refusal(fmt::format("{} is quantized in the merged model. Check the merge before it is quantized, "
-                                      "and then that step with `lens quant`", entry.name()));
+      throw lora_.refusal(
+          fmt::format("{} is quantized in the merged model. Check the merge before it is quantized, "
+                      "and then that step with `lens quant`",
+                      entry.name()));
     }
     return true;
   }
 
   void add_pair(const adapter::Pair& pair) {
-    const adapter::Lora::Scale scale = lora_.scale_of(pair);
-    const std::uint64_t rank = pair.down->shape()[0];
-    const std::uint64_t in = pair.down->element_count() / rank, out = pair.up->shape()[0];
-    Term term{pair.down->index(), pair.up->index(), scale.alpha != nullptr ? scale.alpha->index() : unknown, rank, scale.value * ratio_};
-    for (const std::size_t i : entries_of(pair.path, "weight", pair.is_embedding || leaf_of(pair.path) == "lm_head")) {
+    lora_.require_whole(pair);
+    const Shape matrix = pair.matrix_shape();
+    const std::vector<std::string> parameters = lora_.parameters_of(pair);
+    for (const std::string& parameter : parameters) {
+      if (add_experts(pair, parameter)) return;
+      const Member* tensor = merged_.find(pair.path, leaf_of(parameter));
+      if (tensor == nullptr || alignment::shape_of(*tensor) != matrix) continue;
+      return add_matrix(pair, leaf_of(parameter), term_of(pair, parameter, 1));
+    }
+    if (!parameters.empty())
+      throw lora_.refusal(fmt::format("lens cannot tell which of the stored tensors the pair of {} is for", pair.path));
+    const Term term = term_of(pair, pair.path, 1);
+    add_matrix(pair, "weight", term);
+    if (pair.bias == nullptr) return;
+    for (const std::size_t i : entries_of(pair.path, "bias", false)) {
+      if (!is_open(entries_[i]) || entries_[i].base->shape != Shape{matrix[0]}) continue;
+      plan_.recipes[i].terms.push_back({pair.bias->index(), unknown, term.alpha, 1, term.scale});
+    }
+  }
+
+  [[nodiscard]] Term term_of(const adapter::Pair& pair, std::string_view path, std::uint64_t expert_count) const {
+    const std::uint64_t rank = pair.down->shape()[0] / expert_count;
+    const adapter::Lora::Scale scale = lora_.scale_of(path, rank);
+    return {.down = pair.down->index(), .up = pair.up->index(),
+            .alpha = scale.alpha != nullptr ? scale.alpha->index() : unknown,
+            .rank = rank, .scale = scale.value * ratio_, .expert_count = expert_count};
+  }
+
+  void add_matrix(const adapter::Pair& pair, std::string_view leaf, Term term) {
+    const Shape matrix = pair.matrix_shape();
+    const std::uint64_t out = matrix[0], in = matrix[1];
+    for (const std::size_t i : entries_of(pair.path, leaf, pair.is_embedding || is_head(pair.path, matrix))) {
       if (!is_open(entries_[i])) continue;
       const Shape& shape = entries_[i].base->shape;
-      const Shape matrix = shape.size() < 2 || shape[0] == 0 ? shape : Shape{shape[0], alignment::element_count(shape) / shape[0]};
+      const Shape flat = shape.size() < 2 || shape[0] == 0 ? shape : Shape{shape[0], alignment::element_count(shape) / shape[0]};
       term.is_transposed = pair.is_embedding || (shape.size() == 2 && (in == out ? is_stored_transposed(entries_[i]) : shape[0] != out));
-      if (matrix != (term.is_transposed ? Shape{in, out} : Shape{out, in})) {
+      if (flat != (term.is_transposed ? Shape{in, out} : matrix)) {
         plan_.misfits.emplace(i, fmt::format("its pair maps {} to {} values, but it is {}", in, out, bracketed(shape)));
         continue;
       }
-      Recipe& recipe = plan_.recipes[i];
-      if (!recipe.terms.empty() && (pair.magnitude != nullptr || recipe.magnitudes != unknown))
-        throw lora_.refusal(fmt::format("DoRA changes {} twice, since it is tied", entries_[i].name()));
-      recipe.terms.push_back(term);
-      if (pair.magnitude != nullptr) recipe.magnitudes = pair.magnitude->index();
+      add_term(i, term, pair.magnitude);
     }
-    if (pair.bias == nullptr) return;
-    for (const std::size_t i : entries_of(pair.path, "bias", false)) {
-      if (!is_open(entries_[i]) || entries_[i].base->shape != Shape{out}) continue;
-      plan_.recipes[i].terms.push_back({pair.bias->index(), unknown, term.alpha, 1, term.scale});
+  }
+
+  void add_term(std::size_t position, const Term& term, const Member* magnitude = nullptr) {
+    Recipe& recipe = plan_.recipes[position];
+    if (!recipe.terms.empty() && (magnitude != nullptr || recipe.magnitudes != unknown || term.is_stack || recipe.terms.front().is_stack))
+      throw lora_.refusal(fmt::format("it has two pairs for {}, which do not simply add up", entries_[position].name()));
+    recipe.terms.push_back(term);
+    if (magnitude != nullptr) recipe.magnitudes = magnitude->index();
+  }
+
+  // False unless the pair is for this parameter of fused experts.
+  bool add_experts(const adapter::Pair& pair, const std::string& parameter) {
+    const std::vector<adapter::ExpertTensor> found = adapter::expert_tensors(merged_.modules, pair, leaf_of(parameter));
+    for (const adapter::ExpertTensor& stored : found) {
+      Term term = term_of(pair, parameter, stored.expert_count);
+      term.is_transposed = stored.is_transposed;
+      term.is_stack = stored.expert == unknown;
+      term.expert = term.is_stack ? 0 : stored.expert;
+      term.first_row = stored.first_row;
+      for (const std::size_t i : entries_of(*stored.tensor)) {
+        if (is_open(entries_[i])) add_term(i, term);
+      }
     }
+    return !found.empty();
   }
 
   // PEFT saves one flag, that of the last layer which it adapted.
@@ -259,7 +318,8 @@ class Planner {
 
 }  // namespace
 
-MergePlan plan_merge(const alignment::Inputs& inputs, const Input& adapter, const Settings& settings, Outcome& outcome) {
+MergePlan plan_merge(const alignment::Inputs& inputs, const Input& adapter, const Settings& settings,
+                     Outcome& outcome) {
   MergePlan plan = Planner(inputs, adapter, settings, outcome).plan();
   for (auto& [position, recipe] : plan.recipes) {
     std::set<std::uint64_t> tensors{recipe.magnitudes, recipe.token_rows};

@@ -23,12 +23,13 @@ class Command {
             "  lens diff model.pth model-bf16.safetensors --allow cast\n"
             "  lens diff original/ converted/ --config lens:conversion\n"
             "  lens diff base/ merged/ --adapter adapter/\n",
-        .options = {{"atol", LENS_OPTION_NUMBER, "X", "Absolute tolerance (default 1e-8)"},
-                    {"rtol", LENS_OPTION_NUMBER, "X", "Tolerance relative to the other's value (default 1e-5)"},
-                    {"allow", LENS_OPTION_TEXT, "EXPLANATION,...",
-                     "Differences to accept: cast, transposed, rotary-order, offset, scaled, renamed, swapped, permuted"},
- {"adapter", LENS_OPTION_TEXT, "ADAPTER", "Compare OTHER with the base plus this LoRA adapter"},
- {"adapter-scale", LENS_OPTION_NUMBER, "X", "The weight that the adapter was merged with (default 1)"}},
+        .options =
+            {{"atol", LENS_OPTION_NUMBER, "X", "Absolute tolerance (default 1e-8)"},
+             {"rtol", LENS_OPTION_NUMBER, "X", "Tolerance relative to the other's value (default 1e-5)"},
+             {"allow", LENS_OPTION_TEXT, "EXPLANATION,...",
+              "Differences to accept: cast, transposed, rotary-order, offset, scaled, renamed, swapped, permuted"},
+             {"adapter", LENS_OPTION_TEXT, "ADAPTER", "Compare OTHER with the base plus this LoRA adapter"},
+             {"adapter-scale", LENS_OPTION_NUMBER, "X", "The weight that the adapter was merged with (default 1)"}},
         .rules_yaml = rules_yaml,
         .section = "diff module_renames",
     };
@@ -36,7 +37,8 @@ class Command {
 
   void configure(const ConfigNode& sections) {
     if (const auto own = sections.find("diff")) settings_.read(*own);
-    if (const auto renames = sections.find(adapter::renames_section)) adapter::read_renames(*renames, settings_.module_renames);
+    if (const auto renames = sections.find(adapter::renames_section))
+      adapter::read_renames(*renames, settings_.module_renames);
   }
 
   void run(const Session& session) {
@@ -60,4 +62,6 @@ class Command {
 }  // namespace lens::diff
 
 LENS_PLUGIN("diff", "Compares two checkpoints element by element, and explains the mistakes of a conversion",
-            lens::command<lens::diff::Command>(), lens::analyzer<lens::diff::ConstantFinder>(), lens::analyzer<lens::diff::OrderFinder>(), lens::analyzer<lens::diff::Replayer>(), lens::analyzer<lens::diff::ValueReader>())
+            lens::command<lens::diff::Command>(), lens::analyzer<lens::diff::ConstantFinder>(),
+            lens::analyzer<lens::diff::OrderFinder>(), lens::analyzer<lens::diff::Replayer>(),
+            lens::analyzer<lens::diff::ValueReader>())

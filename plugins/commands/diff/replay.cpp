@@ -13,7 +13,7 @@ enum class Task : std::uint32_t { norms, factor, check };
 
 // The start of an argument. Its arrays follow in the order of `Question`.
 struct Head {
-  std::uint64_t rows, columns, rank, new_row_count;
+  std::uint64_t rows, columns, rank, experts, new_row_count;
   Task task;
   Channels channels;
   float precision;
@@ -35,9 +35,9 @@ struct Question {
     take(new_rows, head.new_row_count);
     take(new_values, head.new_row_count * head.columns);
     take(left, head.rows * head.rank);
-    take(right, head.rank * head.columns);
+    take(right, head.experts * head.rank * head.columns);
     take(row_bounds, head.rows);
-    take(column_bounds, head.columns);
+    take(column_bounds, head.experts * head.columns);
     take(gains, 0);
   }
 
@@ -57,7 +57,7 @@ std::string question_of(Task task, const Update& update, const Replay& replay) {
   std::vector<float> right(update.right.size());
   // The product of a row's and a column's 4-norm bounds the 2-norm of their terms, by which rounding errors add up.
   std::vector<float> row_bounds(update.rows);
-  std::vector<float> column_bounds(update.columns);
+  std::vector<float> column_bounds(update.experts * update.columns);
   const auto fill = [rank](std::vector<float>& bounds, auto value_at) {
     for (std::uint64_t i = 0; i < bounds.size(); ++i) {
       double sum = 0;
@@ -74,16 +74,17 @@ std::string question_of(Task task, const Update& update, const Replay& replay) {
     return left[i * rank + k] = static_cast<float>(value * replay.factor);
   });
   const double typical_column = fill(column_bounds, [&](std::uint64_t j, std::uint64_t k) {
-    const std::uint64_t at = k * update.columns + j;
+    const std::uint64_t at = (j / update.columns * rank + k) * update.columns + j % update.columns;
     return right[at] = replay.is_transposed ? update.left[j * rank + k] : update.right[at];
   });
 
   std::string bytes = pair_stats::detail::to_bytes(
-      Head{update.rows, update.columns, rank, update.new_rows.size(), task,
+      Head{update.rows, update.columns, rank, update.experts, update.new_rows.size(), task,
            replay.keeps_magnitudes ? update.channels : Channels::none, static_cast<float>(replay.precision),
            static_cast<float>(typical_row * typical_column), replay.rounds_twice ? 1U : 0U});
   append(bytes, update.new_rows);
-  for (const auto* array : std::array<const std::vector<float>*, 5>{&update.new_values, &left, &right, &row_bounds, &column_bounds})
+  for (const auto* array :
+       std::array<const std::vector<float>*, 5>{&update.new_values, &left, &right, &row_bounds, &column_bounds})
     append(bytes, *array);
   return bytes;
 }
@@ -212,7 +213,8 @@ std::string Replayer::ask_factor(const Update& update, const Replay& replay) {
 std::string Replayer::ask_check(const Update& update, const Replay& replay, std::string_view norms) {
   std::vector<float> gains(norms.size() / sizeof(float));
   for (std::size_t i = 0; i < gains.size(); ++i)
-    gains[i] = update.magnitudes.at(i) / pair_stats::detail::from_bytes<float>(norms.substr(i * sizeof(float), sizeof(float)));
+    gains[i] =
+        update.magnitudes.at(i) / pair_stats::detail::from_bytes<float>(norms.substr(i * sizeof(float), sizeof(float)));
   std::string bytes = question_of(Task::check, update, replay);
   append(bytes, gains);
   return bytes;
@@ -222,7 +224,8 @@ void Replayer::update(State& state, const Block& base, const Block& other) {
   const Question question(base.tensor().argument());
   const Head& head = question.head;
   const Allowance allowance = allowance_of(head, base.dtype(), other.dtype());
-  if (head.task != Task::check) state.sums.resize(head.channel_count() * (head.task == Task::factor ? std::size_t{moment_count} : 1));
+  if (head.task != Task::check)
+    state.sums.resize(head.channel_count() * (head.task == Task::factor ? std::size_t{moment_count} : 1));
   const bool has_gains = head.task == Task::check;
   const std::span new_rows(question.new_rows, head.new_row_count);
 
@@ -230,18 +233,21 @@ void Replayer::update(State& state, const Block& base, const Block& other) {
     const std::uint64_t row = (base.first_element() + done) / head.columns;
     const std::uint64_t column = (base.first_element() + done) % head.columns;
     const std::size_t count = std::min<std::size_t>(head.columns - column, base.size() - done);
-    const std::size_t rows = column == 0 ? std::min<std::size_t>(4, (base.size() - done) / count) : 1;
-    multiply({question.left + row * head.rank, question.right + column, head.rank, head.columns, rows, count},
+    const std::uint64_t expert_rows = head.rows / head.experts, expert = row / expert_rows;
+    const std::size_t rows = column == 0 ? std::min<std::size_t>({4, (base.size() - done) / count, expert_rows - row % expert_rows}) : 1;
+    const float* const right = question.right + expert * head.rank * head.columns + column;
+    multiply({question.left + row * head.rank, right, head.rank, head.columns, rows, count},
              update_.data());
     for (std::size_t i = 0; i < rows; ++i, done += count) {
-      PlacedPiece piece{{&base.floats()[done], &other.floats()[done], &update_[i * count],
-                         has_gains && head.channels == Channels::columns ? question.gains + column : nullptr,
-                         question.column_bounds + column,
-                         has_gains && head.channels == Channels::rows ? question.gains[row + i] : 1,
-                         question.row_bounds[row + i], count},
-                        row + i,
-                        column};
-      if (const auto found = std::ranges::lower_bound(new_rows, piece.row); found != new_rows.end() && *found == piece.row)
+      PlacedPiece piece{
+          {&base.floats()[done], &other.floats()[done], &update_[i * count],
+           has_gains && head.channels == Channels::columns ? question.gains + column : nullptr,
+           question.column_bounds + expert * head.columns + column, has_gains && head.channels == Channels::rows ? question.gains[row + i] : 1,
+           question.row_bounds[row + i], count},
+          row + i,
+          column};
+      if (const auto found = std::ranges::lower_bound(new_rows, piece.row);
+          found != new_rows.end() && *found == piece.row)
         piece.base = question.new_values + static_cast<std::uint64_t>(found - new_rows.begin()) * head.columns + column;
       switch (head.task) {
         case Task::norms: add_norms(state.sums, piece, head.channels); break;

@@ -12,11 +12,13 @@ namespace lens::diff {
 // Along which DoRA gives each channel its own norm.
 enum class Channels : std::uint32_t { none, rows, columns };
 
-// What an adapter adds to one tensor, seen as a matrix: `left` [rows, rank] times `right` [rank, columns].
+// What an adapter adds to one tensor, seen as a matrix: `left` [rows, rank] times `right` [rank, columns]. In a stack of
+// experts, each one's rows have their own right matrix.
 struct Update {
   std::uint64_t rows = 0;
   std::uint64_t columns = 0;
   std::uint64_t rank = 0;
+  std::uint64_t experts = 1;
   std::vector<float> left = {};  // includes the scale
   std::vector<float> right = {};
   Channels channels = Channels::none;
@@ -27,10 +29,10 @@ struct Update {
 
 // One way in which the merge may have been computed.
 struct Replay {
-  double factor = 1;            // on the update
-  double precision = 0x1p-24;   // to which the two matrices and their product were rounded
-  bool rounds_twice = false;    // a sum was stored on the way
-  bool is_transposed = false;   // the update of a square matrix
+  double factor = 1;             // on the update
+  double precision = 0x1p-24;    // to which the two matrices and their product were rounded
+  bool rounds_twice = false;     // a sum was stored on the way
+  bool is_transposed = false;    // the update of a square matrix
   bool keeps_magnitudes = true;  // DoRA's
 };
 

@@ -21,13 +21,13 @@ void multiply(const Product& product, float* out);
 
 // What rounding may have done to an element, as factors of the sizes that the comments name.
 struct Allowance {
-  float step;                 // the result's power of two
-  float coarse_step;          // in place of `step`, for a result that has none of `fine_bits`
-  std::uint32_t fine_bits;    // of an F32, which the base's dtype lacks
-  float earlier_step;         // the power of two of the base's value or the result, whichever is larger
-  float of_update;            // the update
-  float of_factors;           // the two bounds of its row and column
-  float of_result;            // the result
+  float step;               // the result's power of two
+  float coarse_step;        // in place of `step`, for a result that has none of `fine_bits`
+  std::uint32_t fine_bits;  // of an F32, which the base's dtype lacks
+  float earlier_step;       // the power of two of the base's value or the result, whichever is larger
+  float of_update;          // the update
+  float of_factors;         // the two bounds of its row and column
+  float of_result;          // the result
   float absolute;
 };
 

@@ -58,7 +58,8 @@ std::optional<std::vector<Stretch>> stretches_of(Lines from, Lines to) {
   for (const std::uint64_t print : to) {
     std::uint64_t line = stretches.empty() ? 0 : stretches.back().start + stretches.back().size;
     if (stretches.empty() || line == from.size() || is_used[line] || from[line] != print) {
-      const auto first = static_cast<std::size_t>(std::ranges::lower_bound(sorted, print, {}, print_of) - sorted.begin());
+      const auto first =
+          static_cast<std::size_t>(std::ranges::lower_bound(sorted, print, {}, print_of) - sorted.begin());
       if (first == sorted.size()) return std::nullopt;
       std::size_t& skipped = used_equals[first];
       while (first + skipped < sorted.size() && is_used[sorted[first + skipped]]) ++skipped;
@@ -120,12 +121,17 @@ std::string describe(const LineOrder& order, std::string_view component) {
   const std::span sizes(order.sizes.data(), order.part_count);
   const bool is_gated = sizes.size() == 2 && sizes[0] == sizes[1] && component != component::attention;
   const bool is_qkv = sizes.size() == 3 && sizes[1] == sizes[2] && component != component::mlp;
-  const std::string parts = fmt::format("fused {} of {} {}", is_qkv ? "q, k, v" : is_gated ? "gate and up" : "parts",
+  const std::string parts = fmt::format("fused {} of {} {}",
+                                        is_qkv     ? "q, k, v"
+                                        : is_gated ? "gate and up"
+                                                   : "parts",
                                         bracketed(sizes), lines);
   switch (order.kind) {
-    case LineOrder::Kind::by_rank: return fmt::format("{} are in rank order, for {} ranks or heads", parts, order.groups);
+    case LineOrder::Kind::by_rank:
+      return fmt::format("{} are in rank order, for {} ranks or heads", parts, order.groups);
     case LineOrder::Kind::by_part:
-      return fmt::format("{} lie one after another, where the base has them in rank order, for {} ranks or heads", parts, order.groups);
+      return fmt::format("{} lie one after another, where the base has them in rank order, for {} ranks or heads",
+                         parts, order.groups);
     case LineOrder::Kind::unknown: return fmt::format("{} {} are in other places", with_commas(order.moved), lines);
     case LineOrder::Kind::blocks: break;
   }

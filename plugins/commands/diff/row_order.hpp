@@ -27,7 +27,8 @@ struct LineOrder {
   std::array<std::uint64_t, max_parts> starts = {};  // of the blocks in the base
 };
 
-// Nothing unless both have the same lines, in different orders. Equal parts fit several counts: `likely_parts` goes first.
+// Nothing unless both have the same lines, in different orders. Equal parts fit several counts: `likely_parts` goes
+// first.
 std::optional<LineOrder> order_of(std::span<const std::uint64_t> base, std::span<const std::uint64_t> other,
                                   std::size_t likely_parts);
 

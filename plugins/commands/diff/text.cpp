@@ -30,15 +30,20 @@ constexpr std::array<const char*, cause_names.size()> advice{
     "A factor such as sqrt(width), 1/sqrt(head size) or LoRA's alpha/rank is folded into one side only. Apply it "
     "either in the weights or in the code.",
     "A loader finds tensors by name, so it will miss these. If the names are intended, map them under `diff: rename:`.",
-    "Tensors of one shape can change places and still load. Fix the converter's table of names. If the order is intended, map the names under `diff: rename:`.",
-    "Each tensor-parallel rank holds a piece of every part of a fused matrix, so joining the ranks' files end to end leaves the parts interleaved. Split each rank's piece into its parts first, and join part by part.",
-    "Call merge_and_unload() and save the model that it returns. Check that the adapter was loaded: PEFT only warns of names that it does not find.",
+    "Tensors of one shape can change places and still load. Fix the converter's table of names. If the order is "
+    "intended, map the names under `diff: rename:`.",
+    "Each tensor-parallel rank holds a piece of every part of a fused matrix, so joining the ranks' files end to end "
+    "leaves the parts interleaved. Split each rank's piece into its parts first, and join part by part.",
+    "Call merge_and_unload() and save the model that it returns. Check that the adapter was loaded: PEFT only warns of "
+    "names that it does not find.",
     "The model that was loaded had this adapter merged already. Merge once, from the original base.",
-    "The scale is lora_alpha / r, or lora_alpha / sqrt(r) with use_rslora. Merge with the adapter's own config. If the merge had a weight on purpose, give it as --adapter-scale.",
+    "The scale is lora_alpha / r, or lora_alpha / sqrt(r) with use_rslora. Merge with the adapter's own config. If the "
+    "merge had a weight on purpose, give it as --adapter-scale.",
     "The tool that merged it does not know DoRA. Merge with PEFT.",
     "GPT-2's Conv1D stores [in, out], and Linear [out, in]. Check fan_in_fan_out in the tool that merged it.",
     "Check the adapter's step and the base's revision against those that the merge was made from.",
-    "Check the base's revision, and whether it was the instruction-tuned or a quantized one. If only tensors with a pair differ, the adapter may be from another step.",
+    "Check the base's revision, and whether it was the instruction-tuned or a quantized one. If only tensors with a "
+    "pair differ, the adapter may be from another step.",
 };
 
 std::string tensors(std::size_t count) { return counted(count, "tensor"); }
@@ -96,8 +101,9 @@ class Page {
                        number(total.sums.rel_l2()), number(total.max_abs_diff)));
       if (const auto share = kept_share(outcome_.where([](const Entry&) { return true; })))
         line("update", fmt::format("{:.0f}% of it is left after rounding", 100 * *share));
-      line("tolerance", fmt::format("{}atol {}, rtol {}{}{}", outcome_.merge ? "rounding where the adapter has a pair; elsewhere " : "", outcome_.tolerance.atol, outcome_.tolerance.rtol,
-                                    text_of_limit(outcome_.tolerance),
+      line("tolerance", fmt::format("{}atol {}, rtol {}{}{}",
+                                    outcome_.merge ? "rounding where the adapter has a pair; elsewhere " : "",
+                                    outcome_.tolerance.atol, outcome_.tolerance.rtol, text_of_limit(outcome_.tolerance),
                                     outcome_.has_own_tolerances ? ", and the config's own for some tensors" : ""));
     }
     if (outcome_.merge && !outcome_.merge->unloaded.empty()) {
@@ -285,7 +291,8 @@ std::string verdict_of_tensors(const Outcome& outcome) {
   if (outcome.merge) {
     const Group adapted = outcome.where([](const Entry& entry) { return !entry.is_plain(); });
     const double share = kept_share(adapted).value_or(1);
-    return fmt::format("{} equal the base plus the adapter, which changes {} of them{}", all, with_commas(adapted.size()),
+    return fmt::format("{} equal the base plus the adapter, which changes {} of them{}", all,
+                       with_commas(adapted.size()),
                        share < 0.9 ? fmt::format("; rounding kept {:.0f}% of the update", 100 * share) : "");
   }
   return all + (total.count(Status::close) > 0 ? " equal within the tolerance" : " identical");

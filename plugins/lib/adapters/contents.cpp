@@ -140,8 +140,8 @@ class Sorter {
   void add_replacement(const Member& member, std::string_view name) {
     const bool is_wrapped = name.find(".modules_to_save.") != name.npos;
     if (is_wrapped) blame("adapter-name", "keeps 'modules_to_save.'");
-    const std::string path =
-        with_component(without_segments(name, is_wrapped ? "base_layer modules_to_save default" : "base_layer token_adapter"));
+    const std::string path = with_component(
+        without_segments(name, is_wrapped ? "base_layer modules_to_save default" : "base_layer token_adapter"));
     contents_.replacements.push_back({path, &member});
     // Trainers put tensors of their own into the file, which PEFT passes over.
     if (fault_.key == nullptr) {

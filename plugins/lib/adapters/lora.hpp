@@ -32,14 +32,16 @@ class Lora {
   [[nodiscard]] bool is_set(std::string_view key) const { return config_[key].is_true(); }
   [[nodiscard]] bool is_alpha(const Member& tensor) const;
   // The pair's parts are then known to fit each other.
-  [[nodiscard]] Scale scale_of(const Pair& pair) const;
+  void require_whole(const Pair& pair) const;
+  // The paths of `target_parameters` that it may be for.
+  [[nodiscard]] std::vector<std::string> parameters_of(const Pair& pair) const;
+  [[nodiscard]] Scale scale_of(std::string_view path, std::uint64_t stored_rank) const;
   [[nodiscard]] Tokens tokens_of(const Member& rows) const;
   [[nodiscard]] Error refusal(std::string_view why) const;
 
  private:
   std::vector<const Member*> choose_group();
   void require_plain_lora() const;
-  void require_whole(const Pair& pair) const;
 
   std::string name_;
   std::vector<Member> members_;
@@ -49,7 +51,7 @@ class Lora {
   Json header_config_;  // of diffusers, whose keys start with a component
   std::optional<Settings> settings_;
   std::map<std::string, const Member*, std::less<>> alphas_;  // by module
-  mutable std::map<std::string, Patterns> alpha_patterns_;   // by component
+  mutable std::map<std::string, Patterns> alpha_patterns_;    // by component
 };
 
 }  // namespace lens::adapter
