@@ -316,20 +316,24 @@ rules:
     explanation: >-
       The variance is at least `threshold` times the median of its peers. Scales drift with depth, so it must also be
       that far above the trend of the nearest layers, and above the highest peer, unless it is `beyond_doubt` times
-      further off the trend. The first and last layer get `end_room` times more. A large matrix without peers is
-      reported if its variance is at least 1.1, and `threshold` times `lone_room` times that of the median matrix. A layer
-      that diverged in training looks like this, and so does one whose quantization scale was lost or applied twice.
+      further off the trend. The first and last layer get `end_room` times more. Convolutions, the steps of an
+      nn.Sequential and tensors of fewer than `small` values differ more, so `loose_room` and `loose_beyond_doubt` apply
+      to them instead. A large matrix without peers is reported if its variance is at least 1.1, and `threshold` times
+      `lone_room` times that of the median matrix. A layer that diverged in training looks like this, and so does one
+      whose quantization scale was lost or applied twice.
     false_alarms: The first or last layer of a stack sometimes has a scale of its own.
     advice: Look at the tensor in earlier checkpoints, or in the model that this one was converted from.
     severity: warning
     match: {bucket: [kernel, embedding, adapter]}
     except: [{tag: [mask, packed, codes]}]
-    params: {threshold: 10, beyond_doubt: 25, end_room: 4, lone_room: 0, least_elements: 16}
+    params: {threshold: 10, beyond_doubt: 25, end_room: 4, lone_room: 0, least_elements: 16,
+             loose_room: 20, loose_beyond_doubt: 100, small: 1024, is_conv: 0}
     let:
+      is_loose: is_conv || numel < small || !fallback(trend_rms, 0)
       is_odd_among_peers: >-
         variance >= threshold * peer_variance &&
-        (variance_lead >= threshold * (fallback(is_end_layer, 0) ? end_room : 1) ||
-         variance_off_trend >= threshold * beyond_doubt)
+        (variance_lead >= threshold * (is_loose ? loose_room : fallback(is_end_layer, 0) ? end_room : 1) ||
+         variance_off_trend >= threshold * (is_loose ? loose_beyond_doubt : beyond_doubt))
       # A matrix with few inputs rightly has large weights, and learned queries start as a standard normal draw.
       is_odd_alone: >-
         lone_room > 0 && min(rows, cols) >= 64 && variance >= max(1.1, threshold * lone_room * peer_variance)
@@ -343,6 +347,7 @@ rules:
       - {when: role_count(variance) == 0, text: "no other layer has this tensor, so its peers are all the matrices"}
     overrides:
       - {match: {bucket: kernel}, params: {lone_room: 50}}
+      - {match: {component: conv}, params: {is_conv: 1}}
       # An output layer is often drawn like an embedding, at a scale of its own.
       - {match: {component: head}, params: {lone_room: 200}}
       # Data has a unit of its own.
@@ -358,17 +363,21 @@ rules:
       the median of its peers. A tensor that is some factor too small counts as one that is that factor too large. Peers
       can be nearly identical, so it must also lie a factor `margin` beyond all of them and beyond the trend of the
       nearest layers, or `beyond_doubt` times that far from both the trend and the median. The first and last layer get
-      `end_room` times more. The layer has collapsed, or was scaled wrongly in a conversion or a merge.
+      `end_room` times more. To convolutions, the steps of an nn.Sequential and weights of fewer than `small` values,
+      `loose_room` and `loose_beyond_doubt` apply instead. The layer has collapsed, or was scaled wrongly in a conversion
+      or a merge.
     false_alarms: The first or last layer of a stack sometimes has a scale of its own.
     advice: Look at the tensor in earlier checkpoints, or in the model that this one was converted from.
     severity: warning
     match: {bucket: [kernel, embedding, adapter, norm_scale]}
     except: [{tag: [mask, packed, codes, centered-scale]}]
-    params: {threshold: 5, margin: 5, beyond_doubt: 4, end_room: 2, least_elements: 16}
+    params: {threshold: 5, margin: 5, beyond_doubt: 4, end_room: 2, least_elements: 16,
+             loose_room: 3, loose_beyond_doubt: 6, small: 1024, is_conv: 0}
     let:
-      is_beyond: "rms_lead >= margin * (fallback(is_end_layer, 0) ? end_room : 1)"
+      is_loose: is_conv || numel < small || !fallback(trend_rms, 0)
+      is_beyond: "rms_lead >= margin * (is_loose ? loose_room : fallback(is_end_layer, 0) ? end_room : 1)"
       # Among three or more peers, a second odd one must not hide this one.
-      is_far_off: role_count(rms) > 2 && rms_off_trend >= margin * beyond_doubt
+      is_far_off: "role_count(rms) > 2 && rms_off_trend >= margin * (is_loose ? loose_beyond_doubt : beyond_doubt)"
     when: >-
       is_float && numel >= least_elements && rms_lead > 0 && (is_beyond || is_far_off) &&
       (rms_factor - 1) * role_median(rms) >= threshold * role_iqr(rms)
@@ -376,5 +385,6 @@ rules:
     message: "the root mean square is {rms}, against {role_median(rms)} for the same tensor in other layers"
     overrides:
       # A norm's scale makes up for whatever its layer's input and weights have become.
-      - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5}}
+      - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5, small: 0}}
+      - {match: {component: conv}, params: {is_conv: 1}}
       - {match: {tag: [zero-start, lora-up]}, severity: info}

@@ -1,16 +1,19 @@
 // Hashes each tensor's logical content, for manifests and to find weights that are copies of each other.
 #include <algorithm>
+#include <cmath>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <map>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "duplicates.hpp"
 #include "hash.hpp"
 #include "lib/dotted/dotted.hpp"
 #include "lib/tally/bytes.hpp"
+#include "lib/weights/weights.hpp"
 #include "variety.hpp"
 
 namespace lens::content {
@@ -25,6 +28,35 @@ std::unordered_set<std::string_view> modules_with_zero_matrix(const Checkpoint& 
   return modules;
 }
 
+// A filter from a formula, such as Sobel's, a Gaussian or a wavelet, has a few magnitudes many times over.
+bool is_fixed_filter(const Checkpoint& checkpoint, const Tensor& tensor) {
+  constexpr double most_levels = 64;
+  constexpr double least_uses = 4;
+  if (tensor.rank() < 2 || tensor.shape().back() >= shortest_row_of_a_stack) return false;
+  if (!holds_values(tensor) || traits(tensor.dtype()).bytes == 1 || tensor.bucket() == bucket::adapter) return false;
+  const double levels = checkpoint.metric(tensor, "levels").value_or(INFINITY);
+  return levels <= most_levels && least_uses * levels <= static_cast<double>(tensor.element_count());
+}
+
+using RoleSizes = std::unordered_map<std::string_view, std::size_t>;
+
+RoleSizes role_sizes(std::span<const Tensor> tensors) {
+  RoleSizes sizes;
+  for (const Tensor& tensor : tensors) sizes[tensor.role()] += tensor.is_alias() ? 0 : 1;
+  return sizes;
+}
+
+// What is not named as a parameter, and is the same wherever it occurs, is a table that each module computes.
+bool is_constant_table(const EqualTensors& equal, const RoleSizes& in_checkpoint) {
+  const auto may_be_table = [&](const Tensor& tensor) {
+    const bool recurs = tensor.layer() != unknown || leaf_of(tensor.name()) == leaf_of(equal.front().name());
+    return recurs && tensor.has_tag(tag::unknown_kind) && tensor.component() != component::expert;
+  };
+  return std::ranges::all_of(equal, may_be_table) && std::ranges::all_of(role_sizes(equal), [&](const auto& entry) {
+           return entry.second == in_checkpoint.at(entry.first);
+         });
+}
+
 class Content {
  public:
   struct State {
@@ -35,8 +67,8 @@ class Content {
   static AnalyzerSpec spec() {
     return {.id = "content",
             .description = "A hash of each tensor's content, and weights that share one",
-            .uses = {"nan_count", "sparsity"},
-            .tags = {tag::mask},
+            .uses = {"nan_count", "sparsity", "levels"},
+            .tags = {tag::mask, tag::unknown_kind, tag::packed, tag::codes},
             .flags = LENS_ANALYZER_HASHES};
   }
 
@@ -91,8 +123,12 @@ class Content {
       EqualTensors equal;
       for (const Weight& weight : std::span(first, end)) equal.push_back(checkpoint.tensors()[weight.index]);
       // Weights that diverged are alike because they are NaN, which has a finding of its own.
-      if (checkpoint.metric(equal.front(), "nan_count").value_or(0) == 0) sets.push_back(std::move(equal));
+      if (checkpoint.metric(equal.front(), "nan_count").value_or(0) > 0) continue;
+      if (!is_fixed_filter(checkpoint, equal.front())) sets.push_back(std::move(equal));
     }
+    if (sets.empty()) return;
+    const RoleSizes roles = role_sizes(checkpoint.tensors());
+    std::erase_if(sets, [&](const EqualTensors& equal) { return is_constant_table(equal, roles); });
     for (const Finding& finding : find_duplicates(std::move(sets))) checkpoint.add(finding);
   }
 

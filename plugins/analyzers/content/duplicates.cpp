@@ -23,7 +23,7 @@ bool by_name(const Tensor& a, const Tensor& b) { return natural_less(a.name(), b
 bool is_named_as_a_copy(const Tensor& tensor) {
   for (std::string_view rest = tensor.name(); !rest.empty();) {
     const std::size_t end = std::min(rest.find_first_of("._/"), rest.size());
-    if (has_word("ema EMA swa shadow master averaged target", rest.substr(0, end))) return true;
+    if (has_word("ema EMA swa shadow master averaged target targ tgt old", rest.substr(0, end))) return true;
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   return false;
@@ -49,6 +49,17 @@ bool extends_one_of(const std::unordered_set<std::string_view>& names, const Ten
   return false;
 }
 
+// Whether one of the names is the tensor's own, less one inner module: a block and its part both hold the same layer.
+bool nests_one_of(const std::unordered_set<std::string_view>& names, const Tensor& tensor) {
+  const std::string_view name = tensor.name();
+  for (std::size_t dot = name.find('.'), next = 0; dot != std::string_view::npos; dot = next) {
+    next = name.find('.', dot + 1);
+    if (next == std::string_view::npos || numbering::number(name.substr(dot + 1, next - dot - 1))) continue;
+    if (names.contains(fmt::format("{}{}", name.substr(0, dot), name.substr(next)))) return true;
+  }
+  return false;
+}
+
 // Leaves one of each group that is the same weight, stored more than once on purpose.
 void drop_intended_copies(EqualTensors& equal) {
   if (!std::ranges::all_of(equal, is_named_as_a_copy)) std::erase_if(equal, is_named_as_a_copy);
@@ -67,7 +78,7 @@ void drop_intended_copies(EqualTensors& equal) {
   }
   std::unordered_set<std::string_view> names;
   for (const Tensor& tensor : equal) names.insert(tensor.name());
-  std::erase_if(equal, [&](const Tensor& tensor) { return extends_one_of(names, tensor); });
+  std::erase_if(equal, [&](const Tensor& tensor) { return extends_one_of(names, tensor) || nests_one_of(names, tensor); });
   std::ranges::sort(equal, by_name);
   std::unordered_set<std::string_view> seen;
   std::erase_if(equal, [&](const Tensor& tensor) { return !seen.insert(local_name(tensor)).second; });

@@ -19,6 +19,9 @@ bool is_judged(const Checkpoint& checkpoint, const Judged& one, double factor) {
   // Heads have scales of their own. So have inputs that are concatenated, and without peers nothing shows that.
   const bool may_have_parts = one.tensor.component() == component::attention || !one.has_peers;
   if (band.oddness() < (may_have_parts ? 2 * factor : factor)) return false;
+  // A width that no ranks would share out counts features of the data, and each of those has a unit of its own.
+  if (!one.has_peers && band.axis.length % 16 != 0 && band.axis.along != Along::experts && !is_token_table(one.tensor))
+    return false;
   // Ordinary lines stand this far from those that have decayed.
   if (band.oddness() > decay && band.axis.along != Along::experts && metric("rms") < 1.0) return false;
   // Where one half stands out, so does the other. The odd one leaves the tensor unlike its peers.

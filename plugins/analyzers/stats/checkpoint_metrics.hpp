@@ -5,6 +5,9 @@
 
 namespace lens::stats {
 
+// In standard deviations. A uniform draw ends at 1.73, and soon spreads once it is trained.
+inline constexpr double uniform_reach = 1.9;
+
 // Sets `vanished_factor`. It reads the `network_` metrics, and the tensors that it marks are no peers of others.
 void find_vanished(Checkpoint& checkpoint);
 // Sets `trend_rms` and `is_end_layer`.

@@ -22,6 +22,24 @@ bool is_garbled(const Checkpoint& checkpoint, const Tensor& tensor) {
   return checkpoint.metric(tensor, "p99_abs") > 1e3 && checkpoint.metric(tensor, "octaves") > 6.0;
 }
 
+bool is_uniform(const Checkpoint& checkpoint, const Tensor& tensor) {
+  return checkpoint.metric(tensor, "max_abs").value_or(0) < uniform_reach * checkpoint.metric(tensor, "rms").value_or(0);
+}
+
+// PyTorch draws a layer's weights evenly from within one over the root of its inputs. A wrong scale would move that end.
+bool is_as_drawn(const Checkpoint& checkpoint, const Tensor& tensor) {
+  if (tensor.bucket() != bucket::kernel || tensor.rank() < 2 || !is_uniform(checkpoint, tensor)) return false;
+  const double inputs = static_cast<double>(tensor.element_count()) / static_cast<double>(tensor.shape().front());
+  const double reach = checkpoint.metric(tensor, "max_abs").value_or(0) * std::sqrt(inputs);
+  return reach > 0.95 && reach < 1.005 && checkpoint.metric(tensor, "octaves") > 1.0;
+}
+
+// The layers of one role. One whose output is never used gets no gradient, and stays as it was drawn.
+struct Draws {
+  std::size_t all = 0;
+  std::size_t unchanged = 0;
+};
+
 // An undefined metric is NaN here, and makes what is computed from it undefined too.
 class Comparison {
  public:
@@ -67,7 +85,10 @@ class Comparison {
   // scale.
   void excuse_unless_large() {
     constexpr double largest_usual_rms = 1;
-    if (tensor_.bucket() == bucket::kernel && metric("rms") > largest_usual_rms) return;
+    if (tensor_.bucket() != bucket::kernel || !(metric("rms") > largest_usual_rms)) excuse();
+  }
+
+  void excuse() {
     set("variance_lead", 0);
     set("rms_lead", 0);
   }
@@ -99,7 +120,11 @@ class Comparison {
 
 void compare_with_peers(Checkpoint& checkpoint, Peers& peers) {
   std::set<std::string_view> unsettled_roles;
+  std::unordered_map<std::string_view, Draws> draws;
   for (const Tensor& tensor : checkpoint.tensors()) {
+    Draws& role = draws[tensor.role()];
+    ++role.all;
+    role.unchanged += is_as_drawn(checkpoint, tensor) ? 1 : 0;
     if (has_vanished(checkpoint, tensor) || is_garbled(checkpoint, tensor)) unsettled_roles.insert(tensor.role());
   }
   for (const Tensor& tensor : checkpoint.tensors()) {
@@ -109,6 +134,10 @@ void compare_with_peers(Checkpoint& checkpoint, Peers& peers) {
     comparison.compare_variance();
     comparison.compare_rms();
     if (unsettled_roles.contains(tensor.role())) comparison.excuse_unless_large();
+    const Draws& role = draws.at(tensor.role());
+    if (role.unchanged == 0) continue;
+    if (is_as_drawn(checkpoint, tensor)) comparison.excuse();
+    if (role.unchanged + 1 == role.all && !is_uniform(checkpoint, tensor)) comparison.excuse_unless_large();
   }
 }
 

@@ -31,6 +31,7 @@ void set_finite_metrics(const Distribution& values, Metrics& metrics) {
   metrics.set("max_abs", std::max(std::abs(values.min), std::abs(values.max)));
   metrics.set("p99_abs", magnitude_quantile(values, 0.99));
   if (values.zero_count() < moments.count) metrics.set("octaves", quartile_octaves(values));
+  metrics.set("levels", level_count(values));
   const Gap gap = widest_gap(values);
   metrics.set("gap_ratio", gap.ratio);
   metrics.set("gap_floor", gap.floor);
@@ -63,6 +64,7 @@ class Stats {
                 {"gap_floor", "Largest magnitude below that gap"},
                 {"gap_count", "Number of values above that gap", counted},
                 {"octaves", "log2 of the upper over the lower quartile of the magnitudes that are not zero"},
+                {"levels", "Number of different magnitudes besides zero, to 8 significant bits in wide dtypes", counted},
                 {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
                 {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
                 {"is_new_head", "Of a matrix of zeros: 1 if it is an output layer that was started so, else 0",

@@ -48,6 +48,17 @@ double quartile_octaves(const Distribution& distribution) {
   return upper - std::log2(bins.magnitude_at(nonzero - (nonzero + 3) / 4));
 }
 
+std::uint64_t level_count(const Distribution& distribution) {
+  LargestFirst bins(distribution);
+  std::uint64_t levels = 0;
+  for (double last = 0; bins.seen() < distribution.moments.count;) {
+    const double magnitude = bins.magnitude_at(bins.seen());
+    levels += magnitude != last && magnitude != 0 ? 1 : 0;
+    last = magnitude;
+  }
+  return levels;
+}
+
 Gap widest_gap(const Distribution& distribution) {
   constexpr std::uint64_t longest_burst = 256;
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();

@@ -20,9 +20,6 @@ struct Share {
   [[nodiscard]] bool is_most() const { return 2 * with_it > seen; }
 };
 
-// In standard deviations. A uniform draw ends at 1.73, and soon spreads once it is trained.
-constexpr double uniform_reach = 1.9;
-
 // The largest of n normal values lies near sqrt(2 ln n). Training grows heavier tails in some matrices.
 double normal_reach(double count) { return std::sqrt(2 * std::log(count)) + 1.5; }
 

@@ -14,9 +14,16 @@ bool is_quant_scale(const Subject& subject) {
   return subject.leaf_ending.any(scale) && subject.module->quantized;
 }
 
+// A Fourier transform is often one convolution, or a module with one for each of its real and imaginary parts.
+bool is_fixed_transform(const Subject& subject) {
+  const bool is_part = subject.owner.any(conv) && subject.parent_ending.any(transform) && !subject.in_sequence;
+  return (subject.owner_ending.any(transform) || is_part) && !subject.module->leaves.any(bias);
+}
+
 bool is_buffer(const Subject& subject) {
   if (subject.kind() == Kind::boolean || is_mask(subject) || is_statistic(subject) || is_sentinel(subject)) return true;
   if (subject.leaf.any(buffer) || is_absent_parameter(subject)) return true;
+  if (subject.leaf_ending.any(unlearned) || is_fixed_transform(subject)) return true;
   if (is_logged(subject) || is_limit(subject) || is_data_statistic(subject)) return true;
   // GGUF ends every name in `weight`, as in `rope_factors_long.weight`.
   const Senses owner = subject.path.size() == 2 ? subject.owner : subject.owner_ending;
@@ -40,7 +47,8 @@ bool in_norm(const Subject& subject) {
     return subject.owner_ending.any(norm) && !subject.owner.any(zero_start) && !subject.in_sequence;
   if (subject.owner.any(norm)) return true;
   if (subject.is_scalar() || subject.tensor.element_count() == 0) return false;
-  if (module.leaves.any(gain)) return module.leaves.any(bias, shift);
+  // A block that holds other modules scales its branches with `beta` and `gamma`.
+  if (module.leaves.any(gain)) return module.leaves.any(bias, shift) && !module.has_submodules;
   // Sharded training flattens the matrices too, so a vector under a projection's name is no norm.
   const bool named_otherwise =
       (subject.owner_ending.any(activation, projection, embedding) || subject.owner.any(router)) &&

@@ -41,7 +41,10 @@ std::size_t find_owner(Subject& subject, std::size_t leaf) {
     subject.owner = path[end - 1]->senses;
     subject.owner_ending = path[end - 1]->ending;
   }
-  if (end > 1) subject.parent = path[end - 2]->senses;
+  if (end > 1) {
+    subject.parent = path[end - 2]->senses;
+    subject.parent_ending = path[end - 2]->ending;
+  }
   return module_end;
 }
 
@@ -85,6 +88,12 @@ Evidence::Evidence(std::span<const Tensor> tensors) {
   for (const Tensor& tensor : tensors) add(tensor);
   name_keras_weights();
   compare_empty_tensors();
+  for (const auto& [name, module] : modules_) {
+    const std::size_t end = name.find_last_of("./");
+    if (module.weight_rank < 2 || end == std::string_view::npos) continue;
+    if (const auto parent = modules_.find(name.substr(0, end)); parent != modules_.end())
+      parent->second.has_submodules = true;
+  }
 
   for (Subject& subject : subjects_) {
     if (subject.tensor.rank() == 1 && is_named_as_logged(subject)) {

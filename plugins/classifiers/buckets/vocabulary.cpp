@@ -106,6 +106,10 @@ constexpr Entry entries[] = {
     {bound, "=min_val =max_val =min_vals =max_vals"},
     // fairseq's sinusoidal tables, and their ports, keep one uninitialized float to learn their device from.
     {never_set, "=float_tensor"},
+    // Modules whose weights are a formula or a table of reference values.
+    {transform, "stft istft dft idft atomref atom_ref"},
+    // The end of a tensor's own name: noise that is drawn anew, state between calls, and a profiler's counts.
+    {unlearned, "epsilon cache queue dummy dummy_input =hidden_state obs =total_ops =total_params"},
 
     {logbook,
      "history histories hist =log logs logbook train_log training_log metrics curve curves =records =losses =logger "

@@ -20,7 +20,8 @@ enum class Sense : std::uint8_t {
   // Quantization
   packed, blocks, quant_scale, cache_scale, scale, zero_point, quant_record,
   // Buffers
-  buffer, statistic, moment_of_batch, variance, mask, bookkeeping, best, best_list, bound, never_set,
+  buffer, statistic, moment_of_batch, variance, mask, bookkeeping, best, best_list, bound, never_set, transform,
+  unlearned,
   // Logs and data
   logbook, measure, series, data_split, summary, summaries, logarithm, limit,
   // Optimizers
