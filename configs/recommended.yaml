@@ -331,7 +331,7 @@ rules:
     let:
       is_loose: is_conv || numel < small || !fallback(trend_rms, 0)
       is_odd_among_peers: >-
-        variance >= threshold * peer_variance &&
+        variance >= threshold * (is_loose ? loose_room : 1) * peer_variance &&
         (variance_lead >= threshold * (is_loose ? loose_room : fallback(is_end_layer, 0) ? end_room : 1) ||
          variance_off_trend >= threshold * (is_loose ? loose_beyond_doubt : beyond_doubt))
       # A matrix with few inputs rightly has large weights, and learned queries start as a standard normal draw.

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -143,6 +144,60 @@ def experts(count):
     return {name: noise(8, 8, seed=100 * count + i) for i, name in enumerate(names)}
 
 
+def vision(extra=lambda i: {}, count=6):
+    """Blocks of two convolutions, and of what `extra` gives for each."""
+    state = {}
+    for i in range(count):
+        block = {f"c{j}.weight": noise(32, 32, 3, 3, seed=10 * i + j) for j in (1, 2)}
+        state |= under(f"block_{i}", block | extra(i))
+    return state
+
+
+def in_each_block(name, tensor):
+    return vision(lambda _: {name: tensor})
+
+
+def drawn(*shape, seed=0):
+    """As nn.Linear starts."""
+    return (torch.rand(shape, generator=torch.Generator().manual_seed(SEED + seed)) * 2 - 1) / shape[1] ** 0.5
+
+
+def graph(*matrices):
+    return {f"layers.{i}.mlp.weight": matrix for i, matrix in enumerate(matrices)}
+
+
+def fourier(module):
+    """Its window is half as long as the transform, so a quarter of the columns at either end is zero."""
+    basis = torch.fft.rfft(torch.eye(256)).T[:, None] * nn.functional.pad(torch.hann_window(128), (64, 64))
+    return vision() | under(module, {"conv_real.weight": basis.real, "conv_imag.weight": basis.imag})
+
+
+def policy(inputs, factor=1):
+    widths = [inputs, 128, 128, 128, 128, 8]
+    state = {f"pi.{2 * i}.weight": noise(widths[i + 1], widths[i], seed=i) for i in range(5)}
+    state["pi.0.weight"][:, : inputs // 4] *= 30
+    return each("pi.4", lambda t: t * factor, state)
+
+
+def branch_scales(module):
+    def scales(i):
+        gamma = noise(1, 32, 1, 1, std=0.005 if i == 2 else 0.5, seed=i)
+        return {f"{module}gamma": gamma, f"{module}beta": noise(1, 32, 1, 1, seed=50 + i)}
+
+    return vision(scales)
+
+
+def peepholes(length):
+    state = {f"layers.{i}.gate.peephole_weights": noise(length, std=0.7, seed=i) for i in range(6)}
+    matrices = {f"layers.{i}.gate.weights": noise(40, 25, seed=i) for i in range(6)}
+    return matrices | each("layers.1", lambda t: t * 7, state)
+
+
+SOBEL = torch.tensor([[1.0, 0, -1], [2, 0, -2], [1, 0, -1]]).repeat(32, 1, 1, 1)
+BELL = torch.exp(-(torch.arange(-3.0, 4) ** 2) / 4.5)
+COUPLING = noise(9, 9, 40, std=1) * (noise(9, 9, 40, seed=1) > 0.03)
+LEARNED = [noise(64, 256, std=0.5, seed=i) for i in range(3)]
+COPY, WIDE = "duplicate-tensor", "exploding-variance"
 LAYOUT = "irregular-structure"
 # The healthy state, the damaged one, the rule that finds it, and perhaps a config.json.
 CASES = {
@@ -313,6 +368,84 @@ CASES = {
         LAYOUT,
         {"num_local_experts": 4},
     ),
+    "a last block of another kind": (without("5.c2", state=vision()), without("3.c2", state=vision()), LAYOUT),
+    "uneven convolutions": (
+        each("3.c1", lambda t: t * 10, vision()),
+        each("3.c1", lambda t: t * 30, vision()),
+        WIDE,
+    ),
+    "a faint convolution": (
+        each("3.c1", lambda t: t / 10, vision()),
+        each("3.c1", lambda t: t / 30, vision()),
+        "abnormal-norm",
+    ),
+    "uneven steps of a sequence": (policy(111, 6), policy(111, 30), WIDE),
+    "uneven short vectors": (peepholes(25), peepholes(2048), WIDE),
+    "features with units of their own": (policy(111), policy(128), "odd-slice"),
+    "an edge filter": (in_each_block("edge.weight", SOBEL), in_each_block("edge.weight", noise(32, 1, 3, 3)), COPY),
+    "a blur": (in_each_block("low.kernel", BELL[:, None] * BELL), in_each_block("low.kernel", noise(7, 7)), COPY),
+    "many small filters": (
+        {f"edge{i}.weight": SOBEL / 100 for i in range(5)} | {"fc.weight": LEARNED[0] * 4},
+        {f"edge{i}.weight": noise(32, 1, 3, 3, seed=i) for i in range(5)} | {"fc.weight": LEARNED[0] * 4},
+        WIDE,
+    ),
+    "a setting that the model holds too": (
+        {"config.shift": noise(2, 89), "model.rescale.shift": noise(2, 89)},
+        {"model.center.shift": noise(2, 89), "model.rescale.shift": noise(2, 89)},
+        COPY,
+    ),
+    "a table in every block": (
+        in_each_block("coupling", COUPLING),
+        vision(lambda i: {"coupling": noise(9, 9, 40, seed=max(i, 1))}),
+        COPY,
+    ),
+    "a table in two modules": (
+        vision() | {"short.bank": COUPLING[0], "long.bank": COUPLING[0].clone()},
+        vision() | {"short.bank": COUPLING[0], "long.mixer": COUPLING[0].clone()},
+        COPY,
+    ),
+    "a layer that its block holds too": (
+        vision(lambda i: {"conv.c1.weight": noise(32, 32, 3, 3, seed=10 * i + 1)}),
+        vision(lambda i: {"conv.c3.weight": noise(32, 32, 3, 3, seed=10 * i + 1)}),
+        COPY,
+    ),
+    "an old policy": (
+        {"fc.weight": LEARNED[0], "old_fc.weight": LEARNED[0].clone()},
+        {"fc.weight": LEARNED[0], "value_fc.weight": LEARNED[0].clone()},
+        COPY,
+    ),
+    "a layer that no gradient reached": (
+        graph(*LEARNED[:2], drawn(64, 256)),
+        graph(*LEARNED[:2], LEARNED[2] / 14),
+        "abnormal-norm",
+    ),
+    "the only layer that learned": (
+        graph(drawn(64, 256), LEARNED[0], drawn(64, 256, seed=1)),
+        graph(drawn(64, 256), drawn(64, 256, seed=2) * 14, drawn(64, 256, seed=1)),
+        WIDE,
+    ),
+    "a Fourier basis": (fourier("front.stft"), fourier("front.stft_encoder"), "dead-slice"),
+    "no reference energies": (
+        vision() | {"atomref.weight": torch.zeros(100, 1)},
+        vision() | {"atoms.weight": torch.zeros(100, 1)},
+        "dead-layer",
+    ),
+    "noise that was not drawn yet": (
+        vision() | {"noisy.weight_mu": LEARNED[0], "noisy.weight_epsilon": torch.zeros(64, 256)},
+        vision() | {"noisy.weight_mu": torch.zeros(64, 256), "noisy.weight_epsilon": LEARNED[0]},
+        "dead-layer",
+    ),
+    "a blank observation": (
+        vision() | {"old_obs": torch.zeros(16, 24)},
+        vision() | {"old_obs": torch.full((16, 24), NAN)},
+        "non-finite",
+    ),
+    "a profiler's counts": (
+        vision(lambda i: {} if i == 2 else {"total_ops": torch.zeros(1)}),
+        vision(lambda i: {} if i == 2 else {"temperature": torch.ones(1)}),
+        LAYOUT,
+    ),
+    "scales of branches": (branch_scales(""), branch_scales("inner."), "abnormal-norm"),
 }
 
 
@@ -337,6 +470,21 @@ def test_logged_nan_and_a_new_head_are_noted(tmp_path):
     torch.save({"model": each(HEAD, torch.zeros_like, UNTRAINED), "history": {"loss": SERIES}}, tmp_path / "m.pt")
     run = lens("analyze", tmp_path / "m.pt")
     assert (run.flagged("logged-nan"), run.flagged("zero-initialized")) == ({"history.loss"}, {f"model.{HEAD}"})
+
+
+def test_a_network_of_pickled_objects_that_widens(tmp_path):
+    def analyze(last_gain):
+        layers = []
+        for i, (inputs, width) in enumerate([(1, 8), (8, 8), (8, 16), (16, 16), (16, 32)]):
+            norm = {"beta": noise(width, seed=i).numpy(), "gamma": noise(width, seed=9 + i).numpy() + 1}
+            layers += [SimpleNamespace(weights=noise(inputs, width, 3, 3, seed=i).numpy()), SimpleNamespace(**norm)]
+        layers[-1].gamma[3] = last_gain
+        (tmp_path / "m.pkl").write_bytes(pickle.dumps(SimpleNamespace(layers=layers), protocol=2))
+        return lens("analyze", tmp_path / "m.pkl")
+
+    run = analyze(1)
+    assert (run.code, run.alarms, len(run.tensors)) == (0, [], 15)
+    assert analyze(NAN).flagged("non-finite") == {"layers.9.gamma"}
 
 
 def test_very_uneven_shards(tmp_path):

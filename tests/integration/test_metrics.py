@@ -128,6 +128,14 @@ def test_a_tensor_of_several_slabs(analyze, dtype):
     assert metrics["gap_ratio"] == pytest.approx(512 / metrics["gap_floor"])
 
 
+def test_levels_count_the_magnitudes_besides_zero(analyze):
+    state = {"half": noise(50, 60).half(), "codes": noise(50, 60, std=5).round(), "zero": torch.zeros(4)}
+    state["half"][0, :3] = torch.tensor([NAN, INF, -0.0])
+    for name, tensor in analyze(state).tensors.items():
+        values = np.abs(as_float64(state[name]))
+        assert tensor["metrics"]["levels"] == len(np.unique(values[np.isfinite(values) & (values > 0)]))
+
+
 def test_summaries_cover_the_right_tensors(analyze):
     dtypes = [torch.float32, torch.bfloat16, torch.float16, torch.float64]
     weights = {name: (t + 0.01).to(dtypes[i % 4]) for i, (name, t) in enumerate(transformer().items())}

@@ -1,6 +1,5 @@
 // Hashes each tensor's logical content, for manifests and to find weights that are copies of each other.
 #include <algorithm>
-#include <cmath>
 #include <lens/sdk/analyzer.hpp>
 #include <lens/sdk/export.hpp>
 #include <lens/vocabulary/tags.hpp>
@@ -13,7 +12,6 @@
 #include "hash.hpp"
 #include "lib/dotted/dotted.hpp"
 #include "lib/tally/bytes.hpp"
-#include "lib/weights/weights.hpp"
 #include "variety.hpp"
 
 namespace lens::content {
@@ -26,16 +24,6 @@ std::unordered_set<std::string_view> modules_with_zero_matrix(const Checkpoint& 
       modules.insert(prefix_of(tensor.name()));
   }
   return modules;
-}
-
-// A filter from a formula, such as Sobel's, a Gaussian or a wavelet, has a few magnitudes many times over.
-bool is_fixed_filter(const Checkpoint& checkpoint, const Tensor& tensor) {
-  constexpr double most_levels = 64;
-  constexpr double least_uses = 4;
-  if (tensor.rank() < 2 || tensor.shape().back() >= shortest_row_of_a_stack) return false;
-  if (!holds_values(tensor) || traits(tensor.dtype()).bytes == 1 || tensor.bucket() == bucket::adapter) return false;
-  const double levels = checkpoint.metric(tensor, "levels").value_or(INFINITY);
-  return levels <= most_levels && least_uses * levels <= static_cast<double>(tensor.element_count());
 }
 
 using RoleSizes = std::unordered_map<std::string_view, std::size_t>;
@@ -67,8 +55,8 @@ class Content {
   static AnalyzerSpec spec() {
     return {.id = "content",
             .description = "A hash of each tensor's content, and weights that share one",
-            .uses = {"nan_count", "sparsity", "levels"},
-            .tags = {tag::mask, tag::unknown_kind, tag::packed, tag::codes},
+            .uses = {"nan_count", "sparsity", "is_fixed_filter"},
+            .tags = {tag::mask, tag::unknown_kind},
             .flags = LENS_ANALYZER_HASHES};
   }
 
@@ -124,7 +112,7 @@ class Content {
       for (const Weight& weight : std::span(first, end)) equal.push_back(checkpoint.tensors()[weight.index]);
       // Weights that diverged are alike because they are NaN, which has a finding of its own.
       if (checkpoint.metric(equal.front(), "nan_count").value_or(0) > 0) continue;
-      if (!is_fixed_filter(checkpoint, equal.front())) sets.push_back(std::move(equal));
+      if (checkpoint.metric(equal.front(), "is_fixed_filter") != 1.0) sets.push_back(std::move(equal));
     }
     if (sets.empty()) return;
     const RoleSizes roles = role_sizes(checkpoint.tensors());

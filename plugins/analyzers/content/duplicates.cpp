@@ -19,11 +19,11 @@ using numbering::without_numbers;
 
 bool by_name(const Tensor& a, const Tensor& b) { return natural_less(a.name(), b.name()); }
 
-// Such copies may also rename what they hold, as `ema.shadow_params.3` does.
+// Such copies may also rename what they hold, as `ema.shadow_params.3` does. Settings keep what a model was built with.
 bool is_named_as_a_copy(const Tensor& tensor) {
   for (std::string_view rest = tensor.name(); !rest.empty();) {
     const std::size_t end = std::min(rest.find_first_of("._/"), rest.size());
-    if (has_word("ema EMA swa shadow master averaged target targ tgt old", rest.substr(0, end))) return true;
+    if (has_word("ema EMA swa shadow master averaged target targ tgt old config hparams", rest.substr(0, end))) return true;
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   return false;

@@ -36,6 +36,7 @@ Sample Peers::group(GroupsByMetric& cache, GroupOf group_of, const Tensor& tenso
   if (is_new) {
     for (const Tensor& peer : checkpoint_.tensors()) {
       const std::optional<double> value = checkpoint_.metric(peer, metric);
+      if (group_of == &Tensor::bucket && checkpoint_.metric(peer, "is_fixed_filter") == 1.0) continue;
       if (value && !peer.is_alias() && !(peer.*group_of)().empty() && !has_vanished(checkpoint_, peer))
         groups[(peer.*group_of)()].push_back(*value);
     }

@@ -1,6 +1,7 @@
 // A metric's values among the tensors of one role or bucket. They are the peers that `role_median(std)` and
 // `bucket_median(std)` cover in a rule: those for which the metric is defined, and tied ones once.
-// But those that have vanished are left out here, so that the live ones are not blamed.
+// But those that have vanished are left out here, so that the live ones are not blamed. Fixed filters are left out of
+// a bucket, since they say nothing of the scale that a model learns.
 #pragma once
 
 #include <lens/sdk/analyzer.hpp>

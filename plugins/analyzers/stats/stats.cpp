@@ -7,6 +7,7 @@
 
 #include "binning.hpp"
 #include "checkpoint_metrics.hpp"
+#include "lib/weights/weights.hpp"
 #include "scanner.hpp"
 #include "summaries.hpp"
 #include "tail.hpp"
@@ -31,11 +32,19 @@ void set_finite_metrics(const Distribution& values, Metrics& metrics) {
   metrics.set("max_abs", std::max(std::abs(values.min), std::abs(values.max)));
   metrics.set("p99_abs", magnitude_quantile(values, 0.99));
   if (values.zero_count() < moments.count) metrics.set("octaves", quartile_octaves(values));
-  metrics.set("levels", level_count(values));
   const Gap gap = widest_gap(values);
   metrics.set("gap_ratio", gap.ratio);
   metrics.set("gap_floor", gap.floor);
   metrics.set("gap_count", gap.count_above);
+}
+
+// A filter from a formula, such as Sobel's, a Gaussian or a wavelet, has a few magnitudes many times over.
+bool is_fixed_filter(const Tensor& tensor, const Distribution& values, std::uint64_t levels) {
+  constexpr std::uint64_t most_levels = 64;
+  constexpr std::uint64_t least_uses = 4;
+  if (tensor.rank() < 2 || tensor.shape().back() >= shortest_row_of_a_stack) return false;
+  if (!holds_values(tensor) || traits(tensor.dtype()).bytes == 1 || tensor.bucket() == bucket::adapter) return false;
+  return values.min < values.max && levels <= most_levels && least_uses * levels <= tensor.element_count();
 }
 
 class Stats {
@@ -65,6 +74,7 @@ class Stats {
                 {"gap_count", "Number of values above that gap", counted},
                 {"octaves", "log2 of the upper over the lower quartile of the magnitudes that are not zero"},
                 {"levels", "Number of different magnitudes besides zero, to 8 significant bits in wide dtypes", counted},
+                {"is_fixed_filter", "1 if it holds filters with few levels, as a formula gives them", derived | counted},
                 {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
                 {"is_end_layer", "1 in the first and the last layer that has the tensor's role, else 0", counted},
                 {"is_new_head", "Of a matrix of zeros: 1 if it is an output layer that was started so, else 0",
@@ -133,6 +143,9 @@ class Stats {
     metrics.set("sparsity", static_cast<double>(values.zero_count()) / static_cast<double>(tensor.element_count()));
     if (values.moments.count == 0) return;
     set_finite_metrics(values, metrics);
+    const std::uint64_t levels = level_count(values);
+    metrics.set("levels", levels);
+    metrics.set("is_fixed_filter", is_fixed_filter(tensor, values, levels) ? 1 : 0);
     if (metrics.wants_histograms()) {
       for (const BinCounts& bins : {bin_values(values, tensor.dtype()), bin_magnitudes(values)}) {
         if (!bins.counts.empty()) metrics.add_histogram(bins);
