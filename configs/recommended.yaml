@@ -317,8 +317,9 @@ rules:
       The variance is at least `threshold` times the median of its peers. Scales drift with depth, so it must also be
       that far above the trend of the nearest layers, and above the highest peer, unless it is `beyond_doubt` times
       further off the trend. The first and last layer get `end_room` times more. Convolutions, the steps of an
-      nn.Sequential and tensors of fewer than `small` values differ more, so `loose_room` and `loose_beyond_doubt` apply
-      to them instead. A large matrix without peers is reported if its variance is at least 1.1, and `threshold` times
+      nn.Sequential and tensors of fewer than `small` values outside attention and MLPs differ more, so `loose_room` and
+      `loose_beyond_doubt` apply to them instead.
+      A large matrix without peers is reported if its variance is at least 1.1, and `threshold` times
       `lone_room` times that of the median matrix. A layer that diverged in training looks like this, and so does one
       whose quantization scale was lost or applied twice.
     false_alarms: The first or last layer of a stack sometimes has a scale of its own.
@@ -348,6 +349,7 @@ rules:
     overrides:
       - {match: {bucket: kernel}, params: {lone_room: 50}}
       - {match: {component: conv}, params: {is_conv: 1}}
+      - {match: {component: [attention, mlp, expert]}, params: {small: 0}}
       # An output layer is often drawn like an embedding, at a scale of its own.
       - {match: {component: head}, params: {lone_room: 200}}
       # Data has a unit of its own.
@@ -363,9 +365,9 @@ rules:
       the median of its peers. A tensor that is some factor too small counts as one that is that factor too large. Peers
       can be nearly identical, so it must also lie a factor `margin` beyond all of them and beyond the trend of the
       nearest layers, or `beyond_doubt` times that far from both the trend and the median. The first and last layer get
-      `end_room` times more. To convolutions, the steps of an nn.Sequential and weights of fewer than `small` values,
-      `loose_room` and `loose_beyond_doubt` apply instead. The layer has collapsed, or was scaled wrongly in a conversion
-      or a merge.
+      `end_room` times more. To convolutions, the steps of an nn.Sequential and weights of fewer than `small` values
+      outside attention and MLPs, `loose_room` and `loose_beyond_doubt` apply instead. The layer has collapsed, or was
+      scaled wrongly in a conversion or a merge.
     false_alarms: The first or last layer of a stack sometimes has a scale of its own.
     advice: Look at the tensor in earlier checkpoints, or in the model that this one was converted from.
     severity: warning
@@ -387,4 +389,5 @@ rules:
       # A norm's scale makes up for whatever its layer's input and weights have become.
       - {match: {bucket: norm_scale}, params: {margin: 20, end_room: 1.5, small: 0}}
       - {match: {component: conv}, params: {is_conv: 1}}
+      - {match: {component: [attention, mlp, expert]}, params: {small: 0}}
       - {match: {tag: [zero-start, lora-up]}, severity: info}

@@ -23,7 +23,8 @@ bool by_name(const Tensor& a, const Tensor& b) { return natural_less(a.name(), b
 bool is_named_as_a_copy(const Tensor& tensor) {
   for (std::string_view rest = tensor.name(); !rest.empty();) {
     const std::size_t end = std::min(rest.find_first_of("._/"), rest.size());
-    if (has_word("ema EMA swa shadow master averaged target targ tgt old config hparams", rest.substr(0, end))) return true;
+    if (has_word("ema EMA swa shadow master averaged target targ tgt old config hparams", rest.substr(0, end)))
+      return true;
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
   return false;
@@ -78,7 +79,8 @@ void drop_intended_copies(EqualTensors& equal) {
   }
   std::unordered_set<std::string_view> names;
   for (const Tensor& tensor : equal) names.insert(tensor.name());
-  std::erase_if(equal, [&](const Tensor& tensor) { return extends_one_of(names, tensor) || nests_one_of(names, tensor); });
+  std::erase_if(equal,
+                [&](const Tensor& tensor) { return extends_one_of(names, tensor) || nests_one_of(names, tensor); });
   std::ranges::sort(equal, by_name);
   std::unordered_set<std::string_view> seen;
   std::erase_if(equal, [&](const Tensor& tensor) { return !seen.insert(local_name(tensor)).second; });

@@ -23,10 +23,12 @@ bool is_garbled(const Checkpoint& checkpoint, const Tensor& tensor) {
 }
 
 bool is_uniform(const Checkpoint& checkpoint, const Tensor& tensor) {
-  return checkpoint.metric(tensor, "max_abs").value_or(0) < uniform_reach * checkpoint.metric(tensor, "rms").value_or(0);
+  return checkpoint.metric(tensor, "max_abs").value_or(0) <
+         uniform_reach * checkpoint.metric(tensor, "rms").value_or(0);
 }
 
-// PyTorch draws a layer's weights evenly from within one over the root of its inputs. A wrong scale would move that end.
+// PyTorch draws a layer's weights evenly from within one over the root of its inputs. A wrong scale would move that
+// end.
 bool is_as_drawn(const Checkpoint& checkpoint, const Tensor& tensor) {
   if (tensor.bucket() != bucket::kernel || tensor.rank() < 2 || !is_uniform(checkpoint, tensor)) return false;
   const double inputs = static_cast<double>(tensor.element_count()) / static_cast<double>(tensor.shape().front());

@@ -20,7 +20,7 @@ struct Module {
   bool quantized = false;       // it holds quantized values
   bool has_filled_weight = false;
   bool has_output_mask = false;
-  bool has_submodules = false;  // with matrices of their own
+  bool has_submodules = false;      // with matrices of their own
   std::uint64_t logged_length = 0;  // of a series of losses or metrics
   bool adapted = false;             // a low-rank adapter hangs under it
 };
@@ -35,7 +35,7 @@ struct Subject {
   Senses owner_ending = {};
   Senses parent = {};  // the segment before the owner
   Senses parent_ending = {};
-  Senses list = {};    // the last segment that is no number, which names the list that the tensor is an entry of
+  Senses list = {};  // the last segment that is no number, which names the list that the tensor is an entry of
   Senses list_ending = {};
   bool is_in_log = false;  // under a key such as `history`
   // Only of an empty tensor: whether one that differs only in its numbers has values, and whether any matrix has.
