@@ -208,7 +208,8 @@ class Loader {
     std::vector<std::string> ids;
     for (const CommandOffer* command : registry_.commands()) {
       const lens_command& table = command->table;
-      const bool has_section = table.configure != nullptr && (table.section == nullptr || contains(split(table.section, ' '), std::string(table.id)));
+      const bool has_section = table.configure != nullptr &&
+                               (table.section == nullptr || contains(split(table.section, ' '), std::string(table.id)));
       if (!with_a_section || has_section) ids.emplace_back(table.id);
     }
     return ids;

@@ -170,7 +170,8 @@ CommandInstance::CommandInstance(const CommandOffer& offer, const Config& config
     return;
   }
   for (const Node& section : config.sections) {
-    if (contains(split(keys, ' '), section.key)) sections_.push_back({.kind = Node::Kind::map, .origin = section.origin, .children = {section}});
+    if (contains(split(keys, ' '), section.key))
+      sections_.push_back({.kind = Node::Kind::map, .origin = section.origin, .children = {section}});
   }
   configure_plugin(*offer.plugin, table.configure, state_.get(), "", sections_);
 }

@@ -52,7 +52,9 @@ def formats(scratch: Path) -> bool:
     print_heading("Format", "Seconds", "Against safetensors", "Memory")
     usages = medians([["analyze", path] for path in paths], runs=21)
     for path, usage in zip(paths, usages, strict=True):
-        print_row(path.suffix[1:], f"{usage.seconds:.2f}", f"{usage.seconds / usages[0].seconds:.2f}", f"{usage.mib:.0f} MiB")
+        print_row(
+            path.suffix[1:], f"{usage.seconds:.2f}", f"{usage.seconds / usages[0].seconds:.2f}", f"{usage.mib:.0f} MiB"
+        )
         path.unlink()
     return all(usage.seconds <= MOST_TIME * usages[0].seconds and usage.mib <= MOST_MIB for usage in usages)
 

@@ -105,7 +105,9 @@ def by_rank(weight, sizes, ranks):
 def explained(tmp_path, base, other, *flags):
     run = lens("diff", folder_with(tmp_path / "a", base), folder_with(tmp_path / "b", other), *flags)
     tensors = run.report["comparison"]["tensors"]
-    return run.code, {t["name"]: (t["explanation"], (t["details"] or {}).get("text")) for t in tensors if t["status"] == "changed"}
+    return run.code, {
+        t["name"]: (t["explanation"], (t["details"] or {}).get("text")) for t in tensors if t["status"] == "changed"
+    }
 
 
 QKV, GATE_UP = "layers.0.attn.qkv_proj.weight", "layers.0.mlp.gate_up_proj.weight"
@@ -138,7 +140,9 @@ def test_the_order_of_a_large_matrix_a_bias_and_equal_rows(tmp_path):
     base = {QKV: noise(3072, 700), QKV.replace("weight", "bias"): noise(3072)}
     base[QKV][5:9] = 0
     _, found = explained(tmp_path, base, {name: by_rank(tensor, 1024, 8) for name, tensor in base.items()})
-    assert [text for _, text in found.values()] == ["fused q, k, v of [1024, 1024, 1024] rows are in rank order, for 8 ranks or heads"] * 2
+    assert [text for _, text in found.values()] == [
+        "fused q, k, v of [1024, 1024, 1024] rows are in rank order, for 8 ranks or heads"
+    ] * 2
 
 
 def test_shuffled_elements_are_no_order_of_rows(tmp_path):

@@ -129,7 +129,9 @@ def test_pefts_merge_passes_and_nothing_else(tmp_path, kind, dtype):
     files = Merge(tmp_path, build().to(dtype), **config)
     run = files.check()
     assert run.code == 0 and {finding["rule"] for finding in run.alarms} <= {"config-changed"}, run.report
-    changed = [t for t in run.report["comparison"]["tensors"] if "update" in t or "base_model" in t["base"]["stored_name"]]
+    changed = [
+        t for t in run.report["comparison"]["tensors"] if "update" in t or "base_model" in t["base"]["stored_name"]
+    ]
     assert changed and "not-merged" in reasons(lens("diff", files.base, files.base, "--adapter", files.adapter))
 
     def spoil(state):
@@ -269,7 +271,9 @@ def test_tensors_of_several_slabs_and_batches(tmp_path):
 def unet(tmp_path):
     torch.manual_seed(0)
     blocks = {"down_block_types": ["CrossAttnDownBlock2D"], "up_block_types": ["CrossAttnUpBlock2D"]}
-    model = diffusers.UNet2DConditionModel(block_out_channels=[32], cross_attention_dim=24, layers_per_block=1, **blocks)
+    model = diffusers.UNet2DConditionModel(
+        block_out_channels=[32], cross_attention_dim=24, layers_per_block=1, **blocks
+    )
     model.half().save_pretrained(tmp_path / "base")
     return model
 
@@ -280,7 +284,11 @@ def test_kohyas_names(tmp_path, unet):
         weight, stem = state[name], "lora_unet_" + name.removesuffix(".weight").replace(".", "_")
         down = noise(4, *weight.shape[1:], std=0.1).half()
         up = noise(len(weight), 4, *[1] * (weight.ndim - 2), std=0.1).half()
-        adapter |= {f"{stem}.lora_down.weight": down, f"{stem}.lora_up.weight": up, f"{stem}.alpha": torch.tensor(3.0).half()}
+        adapter |= {
+            f"{stem}.lora_down.weight": down,
+            f"{stem}.lora_up.weight": up,
+            f"{stem}.alpha": torch.tensor(3.0).half(),
+        }
         weight += (0.8 * 3 / 4 * up.float().flatten(1) @ down.float().flatten(1)).view(weight.shape)
     unet.save_pretrained(tmp_path / "merged")
     text = {f"lora_te_text_model_encoder_layers_0_mlp_fc1.lora_{half}.weight": noise(4, 4) for half in ("down", "up")}
@@ -362,9 +370,49 @@ def test_a_selection_and_headers_only(files):
     run = files.check("--include", "**.q_proj.weight")
     assert quiet(run) and all("update" in tensor for tensor in run.report["comparison"]["tensors"])
     assert quiet(files.check("--headers-only"))
+    assert files.check("--exclude", "**lora**").code == 2
 
 
 def test_a_module_that_the_loader_renames(tmp_path):
     small = {key: value for key, value in SIZES.items() if key != "vocab_size"}
     model = hf.ViTForImageClassification(hf.ViTConfig(**small, image_size=32, patch_size=8))
     assert quiet(Merge(tmp_path, model, target_modules="all-linear").check())
+
+
+def test_a_head_that_the_merge_lost(tmp_path):
+    files = Merge(tmp_path / "lm", llama())
+    files.edit(files.merged / "model.safetensors", lambda state: state.pop("lm_head.weight"))
+    for name in ("LLaMAForCausalLM", "MistralForCausalLM", None):
+        edit_json(files.base / "config.json", architectures=name and [name])
+        assert files.check().flagged("tensor-removed") == {"lm_head.weight"}
+
+    files = Merge(tmp_path / "adapted", llama(), target_modules=["lm_head"])
+    files.model.model.save_pretrained(files.merged)
+    assert [(f["rule"], f["tensors"]) for f in files.check().alarms] == [("tensor-removed", ["lm_head.weight"])]
+
+    llama().save_pretrained(tmp_path / "published")
+    model = hf.LlamaForSequenceClassification.from_pretrained(tmp_path / "published")
+    files = Merge(tmp_path / "classifier", model, task_type="SEQ_CLS")
+    files.base = tmp_path / "published"
+    assert files.check().code == 0
+    files.edit(files.merged / "model.safetensors", lambda state: state.pop("score.weight"))
+    assert files.check().flagged("merge-mismatch") == {"score.weight"}
+
+
+def test_a_merge_that_passed_through_a_third_dtype(tmp_path):
+    files = Merge(tmp_path, llama(), dtype=F16)
+    files.edit(files.merged / "model.safetensors", lambda state: state.update({k: v.float() for k, v in state.items()}))
+    assert reasons(files.check()) == {"rounded"}
+
+
+def test_the_adapters_files_beside_the_merge(files, shared_merge):
+    files.merged = shutil.copytree(files.merged, files.adapter, dirs_exist_ok=True)
+    run = lens("diff", files.base, files.merged, "--adapter", shared_merge.adapter)
+    assert [finding["rule"] for finding in run.alarms] == ["tensor-added"]
+
+
+def test_a_negative_weight(tmp_path):
+    files = Merge(tmp_path, llama())
+    files.merge_with(lora_alpha=-8)
+    assert mentions(files.check(), "scale -2,") and quiet(files.check("--adapter-scale=-1"))
+    assert files.check("--adapter-scale", "0,8").code == 2

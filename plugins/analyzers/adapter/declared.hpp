@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/adapters/experts.hpp"
-#include "report.hpp"
 #include "lib/adapters/settings.hpp"
+#include "report.hpp"
 
 namespace lens::adapter {
 

@@ -1,8 +1,8 @@
 // An adapter against the modules of its base.
 #pragma once
 
-#include "lib/adapters/base.hpp"
 #include "declared.hpp"
+#include "lib/adapters/base.hpp"
 
 namespace lens::adapter {
 

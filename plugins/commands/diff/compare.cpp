@@ -59,6 +59,7 @@ Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries, bool ar
     if (!entry.has_both() || entry.status == Status::reshaped || entry.is_replaced != are_replaced) continue;
     pair_stats::Request request = entry.tolerance.request();
     request.wants_hints = true;
+    
     paired.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index, pair_stats::encode(request)});
   }
@@ -126,7 +127,8 @@ Comparison read_merge(const Inputs& inputs, const Settings& settings, Outcome& o
       entry.status = Status::close;
       entry.result->mismatch_count = entry.other->nan_count;
     }
-    if (entry.status == Status::added && entry.bucket == bucket::adapter) entry.explanation = {Cause::not_merged};
+    // The adapter's own file beside the model says nothing of the model's weights.
+    if (entry.status == Status::added && entry.bucket == bucket::adapter && inputs.other.member(entry.other->index).prefix().empty()) entry.explanation = {Cause::not_merged};
   }
   return comparison;
 }
@@ -151,7 +153,7 @@ Outcome compare(const Session& session, const Settings& settings) {
     read_singles(inputs, outcome.entries);
     join_renamed(outcome.entries);
     explain(inputs, outcome);
-    if (outcome.merge) blame_other_base(outcome);
+    if (outcome.merge) explain_by_the_rest(inputs, outcome);
   }
   for (const Finding& finding : findings_of(outcome)) comparison.add(finding);
   comparison.judge();

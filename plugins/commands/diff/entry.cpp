@@ -80,7 +80,10 @@ std::string describe_cause(const Entry& entry) {
     case Cause::scaled: return fmt::format("other = base * {}", found.constant);
     case Cause::swapped:
       return found.source.empty() ? "its values are in " + entry.other->name : "it holds the values of " + found.source;
-    case Cause::not_merged: return entry.base ? "it is the base's" : "it is the adapter's, and was not unloaded";
+    case Cause::rounded: return "it has the precision of a 16-bit dtype that it passed through";
+    case Cause::not_merged:
+      if (!entry.other) return "the adapter saved it, and the merged model lacks it";
+      return entry.base ? "it is the base's" : "it is the adapter's, and was not unloaded";
     case Cause::merged_twice: return "it has the update twice";
     case Cause::other_scale:
       return fmt::format("merged with scale {}, where the adapter has {:.6g}", found.constant, entry.update->scale);

@@ -36,12 +36,10 @@ enum class Cause {
   other_scale,
   no_magnitudes,
   update_transposed,
-  other_adapter,
-  other_base
-};
+  other_adapter, other_base, rounded };
 inline constexpr auto cause_names = std::to_array<std::string_view>(
     {"cast", "transposed", "rotary-order", "offset", "scaled", "renamed", "swapped", "permuted", "not-merged",
-     "merged-twice", "other-scale", "no-magnitudes", "update-transposed", "other-adapter", "other-base"});
+     "merged-twice", "other-scale", "no-magnitudes", "update-transposed", "other-adapter", "other-base", "rounded"});
 // It and those after it say why a merge is wrong, and cannot be allowed.
 inline constexpr Cause first_merge_cause = Cause::not_merged;
 
@@ -86,18 +84,18 @@ struct Added {
 };
 
 struct Entry {
-  std::optional<Operand> base;
-  std::optional<Operand> other;
+  std::optional<Operand> base = {};
+  std::optional<Operand> other = {};
   std::string bucket;
   std::string component;
   std::uint64_t layer = unknown;
   bool may_be_infinite = false;  // as a mask may
   bool may_be_nan = false;
-  Tolerance tolerance;
+  Tolerance tolerance = {};
   Status status = Status::not_compared;
-  std::optional<pair_stats::Result> result;
-  std::optional<Explanation> explanation;
-  std::optional<Added> update;  // with it, `result` is of the base plus the update
+  std::optional<pair_stats::Result> result = {};
+  std::optional<Explanation> explanation = {};
+  std::optional<Added> update = {};  // with it, `result` is of the base plus the update
   bool is_replaced = false;     // `base` is a tensor of the adapter
 
   [[nodiscard]] Status status_by_headers() const;

@@ -19,9 +19,12 @@ void add_term(Update& update, std::uint64_t first, const Term& term, double scal
     // An expert has neighbouring rows of A, but every expert_count-th column of B.
     for (std::uint64_t k = 0; k < term.rank; ++k) {
       const auto of_down = [&](std::uint64_t i) { return down[(expert * term.rank + k) * in + i]; };
-      const auto of_up = [&](std::uint64_t i) { return up[((term.first_row + i) * term.rank + k) * term.expert_count + expert]; };
+      const auto of_up = [&](std::uint64_t i) {
+        return up[((term.first_row + i) * term.rank + k) * term.expert_count + expert];
+      };
       for (std::uint64_t i = 0; i < rows; ++i)
-        update.left[(group * rows + i) * update.rank + first + k] = static_cast<float>(scale * (term.is_transposed ? of_down(i) : of_up(i)));
+        update.left[(group * rows + i) * update.rank + first + k] =
+            static_cast<float>(scale * (term.is_transposed ? of_down(i) : of_up(i)));
       float* const right = &update.right[(group * update.rank + first + k) * update.columns];
       for (std::uint64_t j = 0; j < update.columns; ++j) right[j] = term.is_transposed ? of_up(j) : of_down(j);
     }
@@ -77,7 +80,8 @@ void load_updates(const Session& session, const std::string& adapter_address, st
   for (Adapted& adapted : batch) {
     fill_update(adapted, values);
     for (const Term& term : adapted.recipe->terms)
-      adapted.precision = std::max(adapted.precision, pair_stats::rounding_error(adapter.member(term.down).dtype()).relative);
+      adapted.precision =
+          std::max(adapted.precision, pair_stats::rounding_error(adapter.member(term.down).dtype()).relative);
   }
   session.release(adapter);
 }

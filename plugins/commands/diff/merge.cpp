@@ -55,7 +55,8 @@ class Batch {
                    [&](const Trial& trial, const Replayed& replayed) { accept(*trial.adapted->entry, replayed); });
     explain(Cause::update_transposed, [](const Adapted& one) {
       const Replay transposed{.precision = precision_of_guesses(one), .is_transposed = true};
-      return one.update.rows == one.update.columns && one.update.experts == 1 ? std::optional(transposed) : std::nullopt;
+      return one.update.rows == one.update.columns && one.update.experts == 1 ? std::optional(transposed)
+                                                                              : std::nullopt;
     });
     for (const Adapted* adapted : open_) explain_by_fit(*adapted);
   }
@@ -289,23 +290,35 @@ void check_merge(const alignment::Inputs& inputs, const Input& adapter, const st
   find_unreplaced(inputs, plan, outcome);
 }
 
-void blame_other_base(Outcome& outcome) {
-  const auto is_untouched = [](const Entry& entry) {
-    return entry.result && !entry.update && !entry.is_replaced && entry.base->shape.size() > 1;
-  };
-  const auto is_all_different = [](const Entry* entry) {
-    return entry->is_unexplained(Status::changed) && entry->result->mismatch_count >= entry->result->element_count / 4;
-  };
-  const Group untouched = outcome.where(is_untouched);
-  const auto different = static_cast<std::size_t>(std::ranges::count_if(untouched, is_all_different));
-  if (different < 2 && different < untouched.size()) return;
-  if (2 * different < untouched.size() || untouched.empty()) return;
+void explain_by_the_rest(const alignment::Inputs& inputs, Outcome& outcome) {
+  const Group untouched = outcome.where([](const Entry& e) { return e.result && e.is_plain() && e.base->shape.size() > 1; });
+  std::vector<Pair> changed;
+  std::size_t all_different = 0;
+  for (const Entry* entry : untouched) {
+    if (!entry->is_unexplained(Status::changed)) continue;
+    changed.push_back({entry->name(), entry->base->index, entry->other->index, pair_stats::encode(pair_stats::Request{.wants_rounding = true})});
+    all_different += entry->result->mismatch_count >= entry->result->element_count / 4 ? 1 : 0;
+  }
+  // One damaged tensor says nothing of the others.
+  if (changed.empty() || changed.size() < std::min<std::size_t>(2, untouched.size())) return;
+  const Comparison comparison = inputs.compare(changed);
+  outcome.reread_count += changed.size();
+  bool is_rounded = true;
+  for (std::size_t i = 0; i < changed.size(); ++i) {
+    const auto result = pair_stats::result_of(comparison, i);
+    is_rounded &= result && result->is_within_half_step;
+  }
+  if (!is_rounded && 2 * all_different < untouched.size()) return;
   for (Entry& entry : outcome.entries) {
-    if (entry.is_replaced || !(entry.is_unexplained(Status::changed) || entry.has_cause(Cause::other_adapter)))
-      continue;
-    entry.explanation = {.cause = Cause::other_base,
-                         .text = entry.update ? "it is not the base's plus the update"
-                                              : "it differs, and the adapter has nothing for it"};
+    const bool is_open = entry.is_unexplained(Status::changed) || entry.has_cause(Cause::other_adapter) ||
+                         (entry.update && entry.has_cause(Cause::other_base));
+    if (!is_open || entry.is_replaced) continue;
+    constexpr double most_rounding = 0x1p-8;
+    if (!is_rounded) {
+      entry.explanation = {.cause = Cause::other_base, .text = entry.update ? "it is not the base's plus the update" : "it differs, and the adapter has nothing for it"};
+    } else if (entry.result->sums.rel_l2() <= most_rounding) {
+      entry.explanation = {Cause::rounded};
+    }
   }
 }
 

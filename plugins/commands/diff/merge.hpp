@@ -10,7 +10,7 @@ namespace lens::diff {
 void check_merge(const alignment::Inputs& inputs, const Input& adapter, const std::string& adapter_address,
                  const MergePlan& plan, Outcome& outcome);
 
-// After all entries are judged: changes where the adapter has no tensor show another base.
-void blame_other_base(Outcome& outcome);
+// Comes last. Changes where the adapter has no tensor show another base, or rounding that all tensors went through.
+void explain_by_the_rest(const alignment::Inputs& inputs, Outcome& outcome);
 
 }  // namespace lens::diff

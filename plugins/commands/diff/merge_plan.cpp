@@ -8,6 +8,7 @@
 #include "lib/adapters/base.hpp"
 #include "lib/adapters/experts.hpp"
 #include "lib/adapters/lora.hpp"
+#include "unloaded.hpp"
 
 namespace lens::diff {
 namespace {
@@ -38,8 +39,10 @@ struct Model {
     return found != module->tensors.end() ? found->second : leaf == "weight" ? module->weight : nullptr;
   }
 
-  [[nodiscard]] const Member* token_embedding() const {
-    return modules.embeddings.empty() ? nullptr : modules.embeddings.front()->weight;
+  // The tokens' embedding, if the head may be tied to it.
+  [[nodiscard]] const Member* tied_embedding() const {
+    const bool may_be_tied = modules.config["tie_word_embeddings"].flag().value_or(true);
+    return may_be_tied && !modules.embeddings.empty() ? modules.embeddings.front()->weight : nullptr;
   }
 
   std::vector<Member> members;
@@ -85,31 +88,19 @@ class Planner {
       if (!pair.first->is_excluded()) add_pair(pair);
     }
     for (const Member* rows : lora_.contents().token_rows) add_token_rows(*rows);
+    if (!is_seen_) throw lora_.refusal("--include and --exclude leave nothing that it changes");
     return std::move(plan_);
   }
 
  private:
-  // A published file holds masks and the heads of other tasks, which the class that was merged did not load.
   void pass_over_unloaded() {
-    const auto class_of = [](const Model& model) {
-      const auto classes = model.modules.config["architectures"].items();
-      return classes.empty() ? std::string_view() : classes.front().text();
-    };
-    const bool is_other_class = !class_of(merged_).empty() && class_of(base_) != class_of(merged_);
-    const auto root_of = [](const Entry& entry) { return entry.name().substr(0, entry.name().find('.')); };
-    std::set<std::string> roots;
-    for (const Entry& entry : entries_) {
-      if (entry.base && entry.other) roots.insert(root_of(entry));
+    std::set<std::uint64_t> adapted;
+    for (const adapter::Pair& pair : lora_.contents().pairs) {
+      if (const Member* weight = base_.find(pair.path, "weight")) adapted.insert(weight->index());
     }
+    const Unloaded unloaded(base_.modules.config, merged_.modules.config, entries_);
     std::erase_if(entries_, [&](const Entry& entry) {
-      if (entry.status != Status::removed || roots.empty()) return false;
-      const bool is_computed = entry.may_be_infinite ||
-                               (entry.bucket == bucket::buffer && entry.name().find("running_") == std::string::npos);
-      const bool is_head = entry.layer == unknown && entry.component == component::head;
-      const bool is_outside = entry.layer == unknown &&
-                              (!roots.contains(root_of(entry)) || entry.name().find("pooler.") != std::string::npos) &&
-                              entry.bucket != bucket::embedding && roots.size() == 1;
-      if (!is_computed && !(is_other_class && (is_head || is_outside))) return false;
+      if (entry.status != Status::removed || adapted.contains(entry.base->index) || !unloaded.has(entry)) return false;
       outcome_.merge->unloaded.push_back(entry.name());
       inputs_.base.select(entry.base->index, false);
       return true;
@@ -118,8 +109,8 @@ class Planner {
 
   // A base stores a tied head once, as its embedding. Saving one of the two in an adapter parts them.
   void untie_head() {
-    const Member* embedding = base_.token_embedding();
-    if (embedding == nullptr || !base_.modules.config["tie_word_embeddings"].flag().value_or(true)) return;
+    const Member* embedding = base_.tied_embedding();
+    if (embedding == nullptr) return;
     for (Entry& entry : entries_) {
       if (entry.status != Status::added || entry.component != component::head ||
           entry.other->shape != alignment::shape_of(*embedding))
@@ -140,11 +131,12 @@ class Planner {
     if (tensor == nullptr) {
       if (const Member* own = base_.find(path, leaf)) {
         const auto found = by_base_.find(own->index());
-        if (found != by_base_.end() && !entries_[found->second].other) return {};  // which is a finding
-        if (found != by_base_.end()) return tied_to(entries_[found->second].other->tie);
+        if (found == by_base_.end()) return {};
+        is_seen_ = true;
+        return entries_[found->second].other ? tied_to(entries_[found->second].other->tie) : std::vector<std::size_t>();
       }
       const bool may_be_tied = is_table && leaf == "weight" && !adapter::layer_path(path);
-      tensor = may_be_tied ? merged_.token_embedding() : nullptr;
+      tensor = may_be_tied ? merged_.tied_embedding() : nullptr;
     }
     if (tensor == nullptr) {
       throw lora_.refusal(
@@ -155,15 +147,16 @@ class Planner {
     return entries_of(*tensor);
   }
 
-  [[nodiscard]] std::vector<std::size_t> entries_of(const Member& merged) const {
+  std::vector<std::size_t> entries_of(const Member& merged) {
     std::vector<std::size_t> found = tied_to(std::min<std::uint64_t>(merged.alias_of(), merged.index()));
+    is_seen_ |= !found.empty();
     if (found.empty() && has_views())
       throw lora_.refusal(fmt::format("it changes {}, which is stored in another layout", merged.name()));
     return found;
   }
 
   [[nodiscard]] bool is_head(std::string_view path, const Shape& shape) const {
-    const Member* embedding = merged_.token_embedding();
+    const Member* embedding = merged_.tied_embedding();
     return leaf_of(path) == "lm_head" || (embedding != nullptr && alignment::shape_of(*embedding) == shape);
   }
 
@@ -182,7 +175,16 @@ class Planner {
     if (tensor.is_excluded() || lora_.is_alpha(tensor)) return;
     const std::string_view path = adapter::parent_of(replacement.path);
     const bool is_table = tensor.bucket() == bucket::embedding || is_head(path, alignment::shape_of(tensor));
-    for (const std::size_t i : entries_of(path, leaf_of(replacement.path), is_table)) {
+    const std::string_view leaf = leaf_of(replacement.path);
+    // A head that was made for the training, and lost in the merge. Inside layers, the loader may have renamed it.
+    if (!is_table && !adapter::layer_path(path) && merged_.find(path, leaf) == nullptr && base_.find(path, leaf) == nullptr) {
+      entries_.push_back({.base = Operand::of(tensor, tensor, replacement.path), .bucket = std::string(tensor.bucket()),
+                          .component = std::string(tensor.component()), .status = Status::removed,
+                          .explanation = Explanation{Cause::not_merged}, .is_replaced = true});
+      is_seen_ = true;
+      return;
+    }
+    for (const std::size_t i : entries_of(path, leaf, is_table)) {
       if (!entries_[i].is_replaced && entries_[i].base) plan_.replaced.emplace(i, *entries_[i].base);
       // Of two saved tensors that the merged model ties, only one can be there, so both are held against it.
       Entry& entry = entries_[i].is_replaced ? repeat(i, replacement.path) : entries_[i];
@@ -236,9 +238,12 @@ class Planner {
   [[nodiscard]] Term term_of(const adapter::Pair& pair, std::string_view path, std::uint64_t expert_count) const {
     const std::uint64_t rank = pair.down->shape()[0] / expert_count;
     const adapter::Lora::Scale scale = lora_.scale_of(path, rank);
-    return {.down = pair.down->index(), .up = pair.up->index(),
+    return {.down = pair.down->index(),
+            .up = pair.up->index(),
             .alpha = scale.alpha != nullptr ? scale.alpha->index() : unknown,
-            .rank = rank, .scale = scale.value * ratio_, .expert_count = expert_count};
+            .rank = rank,
+            .scale = scale.value * ratio_,
+            .expert_count = expert_count};
   }
 
   void add_matrix(const adapter::Pair& pair, std::string_view leaf, Term term) {
@@ -247,8 +252,10 @@ class Planner {
     for (const std::size_t i : entries_of(pair.path, leaf, pair.is_embedding || is_head(pair.path, matrix))) {
       if (!is_open(entries_[i])) continue;
       const Shape& shape = entries_[i].base->shape;
-      const Shape flat = shape.size() < 2 || shape[0] == 0 ? shape : Shape{shape[0], alignment::element_count(shape) / shape[0]};
-      term.is_transposed = pair.is_embedding || (shape.size() == 2 && (in == out ? is_stored_transposed(entries_[i]) : shape[0] != out));
+      const Shape flat =
+          shape.size() < 2 || shape[0] == 0 ? shape : Shape{shape[0], alignment::element_count(shape) / shape[0]};
+      term.is_transposed =
+          pair.is_embedding || (shape.size() == 2 && (in == out ? is_stored_transposed(entries_[i]) : shape[0] != out));
       if (flat != (term.is_transposed ? Shape{in, out} : matrix)) {
         plan_.misfits.emplace(i, fmt::format("its pair maps {} to {} values, but it is {}", in, out, bracketed(shape)));
         continue;
@@ -259,8 +266,10 @@ class Planner {
 
   void add_term(std::size_t position, const Term& term, const Member* magnitude = nullptr) {
     Recipe& recipe = plan_.recipes[position];
-    if (!recipe.terms.empty() && (magnitude != nullptr || recipe.magnitudes != unknown || term.is_stack || recipe.terms.front().is_stack))
-      throw lora_.refusal(fmt::format("it has two pairs for {}, which do not simply add up", entries_[position].name()));
+    if (!recipe.terms.empty() &&
+        (magnitude != nullptr || recipe.magnitudes != unknown || term.is_stack || recipe.terms.front().is_stack))
+      throw lora_.refusal(
+          fmt::format("it has two pairs for {}, which do not simply add up", entries_[position].name()));
     recipe.terms.push_back(term);
     if (magnitude != nullptr) recipe.magnitudes = magnitude->index();
   }
@@ -314,6 +323,7 @@ class Planner {
   std::map<std::uint64_t, std::size_t> by_base_, by_merged_;
   std::multimap<std::uint64_t, std::size_t> by_tie_;
   MergePlan plan_;
+  bool is_seen_ = false;  // any tensor that the adapter changes
 };
 
 }  // namespace

@@ -29,7 +29,7 @@ class Command {
              {"allow", LENS_OPTION_TEXT, "EXPLANATION,...",
               "Differences to accept: cast, transposed, rotary-order, offset, scaled, renamed, swapped, permuted"},
              {"adapter", LENS_OPTION_TEXT, "ADAPTER", "Compare OTHER with the base plus this LoRA adapter"},
-             {"adapter-scale", LENS_OPTION_NUMBER, "X", "The weight that the adapter was merged with (default 1)"}},
+             {"adapter-scale", LENS_OPTION_TEXT, "X", "The weight that the adapter was merged with (default 1)"}},
         .rules_yaml = rules_yaml,
         .section = "diff module_renames",
     };

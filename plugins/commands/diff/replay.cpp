@@ -234,18 +234,18 @@ void Replayer::update(State& state, const Block& base, const Block& other) {
     const std::uint64_t column = (base.first_element() + done) % head.columns;
     const std::size_t count = std::min<std::size_t>(head.columns - column, base.size() - done);
     const std::uint64_t expert_rows = head.rows / head.experts, expert = row / expert_rows;
-    const std::size_t rows = column == 0 ? std::min<std::size_t>({4, (base.size() - done) / count, expert_rows - row % expert_rows}) : 1;
+    const std::size_t rows =
+        column == 0 ? std::min<std::size_t>({4, (base.size() - done) / count, expert_rows - row % expert_rows}) : 1;
     const float* const right = question.right + expert * head.rank * head.columns + column;
-    multiply({question.left + row * head.rank, right, head.rank, head.columns, rows, count},
-             update_.data());
+    multiply({question.left + row * head.rank, right, head.rank, head.columns, rows, count}, update_.data());
     for (std::size_t i = 0; i < rows; ++i, done += count) {
-      PlacedPiece piece{
-          {&base.floats()[done], &other.floats()[done], &update_[i * count],
-           has_gains && head.channels == Channels::columns ? question.gains + column : nullptr,
-           question.column_bounds + expert * head.columns + column, has_gains && head.channels == Channels::rows ? question.gains[row + i] : 1,
-           question.row_bounds[row + i], count},
-          row + i,
-          column};
+      PlacedPiece piece{{&base.floats()[done], &other.floats()[done], &update_[i * count],
+                         has_gains && head.channels == Channels::columns ? question.gains + column : nullptr,
+                         question.column_bounds + expert * head.columns + column,
+                         has_gains && head.channels == Channels::rows ? question.gains[row + i] : 1,
+                         question.row_bounds[row + i], count},
+                        row + i,
+                        column};
       if (const auto found = std::ranges::lower_bound(new_rows, piece.row);
           found != new_rows.end() && *found == piece.row)
         piece.base = question.new_values + static_cast<std::uint64_t>(found - new_rows.begin()) * head.columns + column;

@@ -12,8 +12,8 @@ namespace lens::diff {
 // Along which DoRA gives each channel its own norm.
 enum class Channels : std::uint32_t { none, rows, columns };
 
-// What an adapter adds to one tensor, seen as a matrix: `left` [rows, rank] times `right` [rank, columns]. In a stack of
-// experts, each one's rows have their own right matrix.
+// What an adapter adds to one tensor, seen as a matrix: `left` [rows, rank] times `right` [rank, columns]. In a stack
+// of experts, each one's rows have their own right matrix.
 struct Update {
   std::uint64_t rows = 0;
   std::uint64_t columns = 0;

@@ -66,9 +66,12 @@ void Settings::read(const Options& flags) {
   if (flags.find("rtol")) change.rtol = flags.number("rtol");
   tolerance.apply(change);
   adapter = flags.find("adapter");
-  if (flags.find("adapter-scale")) {
+  // As text, since a slider is merged with a negative weight.
+  if (const auto text = flags.find("adapter-scale")) {
     if (!adapter) throw unsupported("--adapter-scale needs --adapter");
-    adapter_scale = flags.number("adapter-scale");
+    const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), adapter_scale);
+    if (error != std::errc() || end != text->data() + text->size() || !std::isfinite(adapter_scale))
+      throw unsupported("--adapter-scale takes one number, such as 0.8 or -1");
   }
   for (std::string_view list = flags.find("allow").value_or(""); !list.empty();) {
     const std::string_view name = list.substr(0, list.find(','));

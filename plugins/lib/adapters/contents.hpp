@@ -24,7 +24,9 @@ struct Pair {
   // Both halves are there, with at least two axes each.
   [[nodiscard]] bool has_shapes() const;
   // Of their product, [out, in]. A has elements.
-  [[nodiscard]] std::vector<std::uint64_t> matrix_shape() const { return {up->shape()[0], down->element_count() / down->shape()[0]}; }
+  [[nodiscard]] std::vector<std::uint64_t> matrix_shape() const {
+    return {up->shape()[0], down->element_count() / down->shape()[0]};
+  }
 };
 
 // A tensor that replaces the base's.

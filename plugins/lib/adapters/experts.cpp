@@ -30,11 +30,13 @@ std::vector<ExpertTensor> as_stack(const Module& module, const Member& stack, co
 }
 
 // transformers fuses them on loading, the gate first.
-std::vector<ExpertTensor> one_by_one(const Base& model, const Module& module, std::string_view parameter, const Shape& matrix) {
+std::vector<ExpertTensor> one_by_one(const Base& model, const Module& module, std::string_view parameter,
+                                     const Shape& matrix) {
   using Names = std::array<const char*, 2>;
   constexpr Names gate{"gate_proj", "w1"}, up{"up_proj", "w3"}, down{"down_proj", "w2"};
   if (!has_word("gate_up_proj up_proj down_proj", parameter)) return {};
-  const std::vector<Names> parts = parameter == "gate_up_proj" ? std::vector{gate, up} : std::vector{parameter == "up_proj" ? up : down};
+  const std::vector<Names> parts =
+      parameter == "gate_up_proj" ? std::vector{gate, up} : std::vector{parameter == "up_proj" ? up : down};
   std::vector<ExpertTensor> found;
   for (std::uint64_t expert = 0;; ++expert) {
     std::uint64_t rows = 0;
@@ -68,8 +70,9 @@ std::vector<ExpertTensor> expert_tensors(Base& model, const Pair& pair, std::str
   const Module* module = model.find(pair.path);
   if (module == nullptr || pair.magnitude != nullptr || pair.bias != nullptr) return {};
   const auto stack = module->tensors.find(parameter);
-  std::vector<ExpertTensor> found = stack != module->tensors.end() ? as_stack(*module, *stack->second, pair.matrix_shape())
-                                                                   : one_by_one(model, *module, parameter, pair.matrix_shape());
+  std::vector<ExpertTensor> found = stack != module->tensors.end()
+                                        ? as_stack(*module, *stack->second, pair.matrix_shape())
+                                        : one_by_one(model, *module, parameter, pair.matrix_shape());
   const std::uint64_t count = found.empty() ? 0 : found.front().expert_count;
   if (count == 0 || pair.down->shape()[0] % count != 0) found.clear();
   return found;

@@ -98,7 +98,8 @@ void Lora::require_whole(const Pair& pair) const {
   const auto broken = [&](std::string_view how) {
     return refusal(fmt::format("the pair of {} {}. `lens analyze` on the adapter says more", pair.path, how));
   };
-  if (!pair.has_shapes() || pair.down->element_count() == 0 || pair.up->element_count() == 0) throw broken("lacks a half");
+  if (!pair.has_shapes() || pair.down->element_count() == 0 || pair.up->element_count() == 0)
+    throw broken("lacks a half");
   const std::uint64_t rank = pair.down->shape()[0], out = pair.up->shape()[0];
   if (pair.up->element_count() != out * rank)
     throw broken("has halves of different ranks, or is for a grouped convolution");
@@ -113,8 +114,10 @@ std::vector<std::string> Lora::parameters_of(const Pair& pair) const {
 }
 
 Lora::Scale Lora::scale_of(std::string_view path, std::uint64_t stored_rank) const {
-  if (const auto declared = settings_ ? settings_->ranks.of(path) : std::nullopt; declared && declared->value != stored_rank) {
-    throw refusal(fmt::format("the pair of {} has rank {}, but {} is {}. Use the config that was saved with it", path, stored_rank, declared->key, declared->value));
+  if (const auto declared = settings_ ? settings_->ranks.of(path) : std::nullopt;
+      declared && declared->value != stored_rank) {
+    throw refusal(fmt::format("the pair of {} has rank {}, but {} is {}. Use the config that was saved with it", path,
+                              stored_rank, declared->key, declared->value));
   }
   const auto rank = static_cast<double>(stored_rank);
   if (const auto alpha = alphas_.find(path); alpha != alphas_.end()) return {1 / rank, alpha->second};
@@ -124,8 +127,7 @@ Lora::Scale Lora::scale_of(std::string_view path, std::uint64_t stored_rank) con
   const Json& config = config_ ? config_ : header_config_;
   if (!config_ && !config[bare + "lora_alpha"]) return {1};
   const Json& patterns = config[bare + "alpha_pattern"];
-  const auto position = alpha_patterns_.try_emplace(bare, patterns)
-                            .first->second.first_match(path.substr(bare.size()));
+  const auto position = alpha_patterns_.try_emplace(bare, patterns).first->second.first_match(path.substr(bare.size()));
   if (!position) throw refusal("a key of its alpha_pattern is beyond RE2's syntax or lens's limits");
   const auto alpha = *position < patterns.members().size() ? patterns.members()[*position].number()
                                                            : config[bare + "lora_alpha"].number().value_or(8);
