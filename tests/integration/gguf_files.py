@@ -20,6 +20,10 @@ HALVES = {
     "Q6_K": [208],
     "IQ4_NL": [0],
     "IQ4_XS": [0],
+    **dict.fromkeys(["IQ1_S", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"], [0]),
+    "IQ1_M": [],
+    "TQ1_0": [52],
+    "TQ2_0": [64],
 }
 
 
@@ -32,6 +36,8 @@ def random_blocks(kind, rows, columns):
         high = blocks[:, at + 1]
         high[high & 0x7C == 0x7C] &= 0x83
         blocks[rng.random(len(blocks)) < 0.05, at : at + 2] &= np.array([0, 0x80], np.uint8)
+    if kind == "IQ1_M":  # whose last nibble is the top of its factor
+        blocks[blocks[:, 55] & 0x70 == 0x70, 53] &= 0xBF
     return blocks.reshape(rows, -1)
 
 

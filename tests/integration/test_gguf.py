@@ -37,7 +37,7 @@ def were_read(run):
     return [name for name, tensor in run.tensors.items() if tensor["metrics"]]
 
 
-@pytest.mark.parametrize("kind", [*HALVES, "MXFP4", "Q8_K"])
+@pytest.mark.parametrize("kind", [*HALVES, "MXFP4", "NVFP4", "Q8_K"])
 def test_a_decoder_gives_the_reference_bits(tmp_path, kind):
     rows = random_blocks(kind, 101, 768)
     if kind == "Q8_K":  # which the package cannot decode: an F32 scale, 256 codes and their sums
@@ -54,6 +54,45 @@ def test_a_decoder_gives_the_reference_bits(tmp_path, kind):
     assert (run.code, entry["mismatch_count"], entry["other"]["dtype"]) == (0, 0, kind)
     # Equal numbers can still differ in the sign of a zero, which the hash of the content tells.
     assert lens("analyze", tmp_path / "m.gguf").tensors["w"]["hash"] == reference_hash(torch.from_numpy(expected), kind)
+
+
+@pytest.mark.parametrize(("type_id", "values", "size"), [(9, 32, 36), (41, 128, 18), (42, 64, 18)])
+def test_types_that_the_package_cannot_decode(tmp_path, type_id, values, size):
+    """Q8_1, Q1_0 and Q2_0, by the rules in ggml's source."""
+    blocks = np.random.default_rng(SEED).integers(0, 256, (40, size), dtype=np.uint8)
+    blocks[:, :2] = noise(40, 1).half().numpy().view(np.uint8)
+    bits = np.unpackbits(blocks[:, 2:], axis=1, bitorder="little").astype("f4")
+    codes = {9: blocks[:, 4:].view(np.int8), 41: 2 * bits - 1, 42: bits[:, ::2] + 2 * bits[:, 1::2] - 1}[type_id]
+    (path,) = write(tmp_path / "m.gguf", {"w": blocks.view(np.int8)})
+    fields = entry_fields(path, "w")
+    overwrite(path, fields["shape"], struct.pack("<Q", values))
+    overwrite(path, fields["type"], struct.pack("<I", type_id))
+    save_file({"w": blocks[:, :2].view(np.float16).astype("f4") * codes}, tmp_path / "expected.safetensors")
+    run = lens("diff", tmp_path / "expected.safetensors", path, "--atol", 0, "--rtol", 0)
+    assert (run.code, run.report["comparison"]["tensors"][0]["mismatch_count"]) == (0, 0)
+
+
+@pytest.mark.parametrize(("kind", "noise_share"), [("IQ1_S", 0.5), ("IQ2_XS", 0.3), ("IQ3_S", 0.14)])
+def test_the_cost_of_a_codebook(tmp_path, kind, noise_share):
+    """The noise is about what ggml's own quantizer leaves."""
+    rows = random_blocks(kind, 64, 256)
+    rows[:, :2] = np.array([1e-4], np.float16).view(np.uint8)
+    decoded = gguf.quants.dequantize(rows, Type[kind])
+    base = decoded + noise(64, 256, std=noise_share * float(decoded.std())).numpy()
+    write(tmp_path / "m.gguf", {"a.weight": (rows, kind)})
+    run = lens("quant", *write(tmp_path / "base.gguf", {"a.weight": base}), tmp_path / "m.gguf")
+    (entry,) = run.report["quantization"]["tensors"]
+    assert run.code == 0 and 0 < entry["sqnr_db"] - entry["expected_sqnr_db"] < 3
+    assert lens("quant", *write(tmp_path / "base.gguf", {"a.weight": base / 2.2}), tmp_path / "m.gguf").code == 1
+
+
+def test_three_levels_cost_the_same_in_both_packings(tmp_path):
+    values = noise(64, 256).numpy()
+    write(tmp_path / "base.gguf", {"a.weight": values, "b.weight": values})
+    write(tmp_path / "m.gguf", {"a.weight": quantized(values, "TQ1_0"), "b.weight": quantized(values, "TQ2_0")})
+    run = lens("quant", tmp_path / "base.gguf", tmp_path / "m.gguf")
+    excess = [entry["expected_sqnr_db"] - entry["sqnr_db"] for entry in run.report["quantization"]["tensors"]]
+    assert run.code == 0 and excess[0] == excess[1] and abs(excess[0]) < 1
 
 
 def test_plain_types(tmp_path):
@@ -140,17 +179,18 @@ def test_metadata_is_compact(tmp_path):
     }
 
 
-def test_other_types_are_listed_and_unread_by_name(tmp_path):
-    decoded = {*HALVES, "MXFP4", "Q8_K"}
-    kinds = [kind.name for kind, (values, _) in gguf.GGML_QUANT_SIZES.items() if values > 1]
-    others = {kind: (random_blocks(kind, 32, 256), kind) for kind in kinds if kind not in decoded}
-    write(tmp_path / "m.gguf", others | WEIGHTS)
-    run = lens("analyze", tmp_path / "m.gguf")
+def test_types_that_ggml_has_dropped_are_listed_and_unread_by_name(tmp_path):
+    others = {"Q4_0_4_4": 31, "IQ4_NL_8_8": 38}
+    rows = random_blocks("Q4_0", 32, 256)
+    (path,) = write(tmp_path / "m.gguf", dict.fromkeys(others, (rows, "Q4_0")) | WEIGHTS)
+    for offset, type_id in [(entry_fields(path, kind)["type"], type_id) for kind, type_id in others.items()]:
+        overwrite(path, offset, struct.pack("<I", type_id))
+    run = lens("analyze", path)
     assert (run.code, were_read(run)) == (2, NAMES)
     assert alarms(run) == [("unread-tensor", [kind]) for kind in others]
     assert all(finding["tensors"][0] in finding["message"] for finding in run.alarms)
-    leaves = {node["name"]: node for node in lens("tree", tmp_path / "m.gguf").report["tree"]["children"]}
-    for kind, (rows, _) in others.items():
+    leaves = {node["name"]: node for node in lens("tree", path).report["tree"]["children"]}
+    for kind in others:
         assert [leaves[kind][key] for key in ("scheme", "shape", "bytes")] == [kind, [32, 256], rows.size]
     assert lens("analyze", tmp_path / "m.gguf", "--include", "blk.**").code == 0
 
@@ -170,7 +210,7 @@ def test_a_cut_in_the_data(model):
     assert (alarms(run), run.alarms[0]["offset"], were_read(run)) == ([("truncated", NAMES[4:])], size, NAMES[:4])
 
 
-def test_a_cut_in_an_unread_tensor(tmp_path):
+def test_a_cut_in_a_tensor_with_a_codebook(tmp_path):
     (path,) = write(tmp_path / "m.gguf", WEIGHTS | {"last": (random_blocks("IQ2_XS", 16, 256), "IQ2_XS")})
     path.write_bytes(path.read_bytes()[:-40])
     run = lens("analyze", path)

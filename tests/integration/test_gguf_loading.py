@@ -189,7 +189,7 @@ def test_an_absent_tensor(tmp_path, model, word):
     assert_fails(check(tmp_path, **model), "missing-tensor", word)
 
 
-def test_a_type_without_a_decoder_has_a_shape_too(tmp_path):
+def test_a_type_with_a_codebook_has_a_shape_too(tmp_path):
     blocks = np.zeros((100, gguf.GGML_QUANT_SIZES[Type.IQ2_XXS][1]), np.uint8)
     run = check(tmp_path, stored={"output.weight": (blocks, "IQ2_XXS")})
     assert run.flagged("config-mismatch") == {"output.weight"}

@@ -78,6 +78,7 @@ def test_configs_schemas_and_sdk_are_whole(installed):
         assert files and [name for name in files if not (installed.prefix / copy / name).is_file()] == []
     assert (installed.prefix / "lib/cmake/lens/lensConfig.cmake").is_file()
     assert (installed.prefix / "share/doc/ckpt-lens/copyright").read_text() == (ROOT / "LICENSE").read_text()
+    assert "MIT License" in (installed.prefix / "share/doc/ckpt-lens/copyright.ggml").read_text()
 
 
 @only("tarball", "wheel", "git")

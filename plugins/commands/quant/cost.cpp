@@ -1,6 +1,7 @@
 #include "cost.hpp"
 
 #include <algorithm>
+#include <numbers>
 
 namespace lens::quant {
 namespace {
@@ -27,6 +28,7 @@ Wide float_noise(int mantissa_bits) { return 0.045 * std::ldexp(1.0, -2 * mantis
 
 // The number in `int4`, `nvfp4` or `Q4_K`. A name without one is given a bit for its scales.
 double code_bits(const Operand& weight) {
+  if (weight.scheme.starts_with("TQ")) return 2;  // three levels, however they are packed
   const std::size_t digit = weight.scheme.find_first_of("123456789");
   const double bits = digit == std::string::npos ? weight.stored_bits - 1 : weight.scheme[digit] - '0';
   return std::floor(std::min(bits, weight.stored_bits));
@@ -43,6 +45,13 @@ std::optional<Wide> expected_noise(const Operand& other, const pair_stats::Resul
   if (other.scheme.starts_with("fp8")) {
     return float_noise(other.dtype_name.starts_with("F8_E4M3") ? 3 : 2) * sums.base_squares;
   }
+  // ggml's codebooks come within this much of the best that any code of their size can do for a normal distribution.
+  constexpr double codebook_loss_db = 4.5;
+  if (other.scheme.starts_with("IQ") && code_bits(other) < 4) {
+    return sums.base_squares * std::exp2(-2 * other.stored_bits) * std::pow(10, codebook_loss_db / 10);
+  }
+  // A sign times the mean magnitude.
+  if (other.scheme == "Q1_0") return sums.base_squares * (1 - 2 / std::numbers::pi);
   // Even steps from zero to the largest value under each scale, so outliers cost what they must. Other grids, such as
   // NF4 and E2M1, come within 3 dB of that.
   const double steps = std::exp2(code_bits(other) - 1) - 1;

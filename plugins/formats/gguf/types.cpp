@@ -1,33 +1,15 @@
-// Each type unpacks one block into groups of 16 codes. Its comment lists the block's fields, with their bytes.
 #include "types.hpp"
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <cstring>
-
-#include "kernels.hpp"
+#include "blocks.hpp"
+#include "codebooks.hpp"
 
 namespace lens::gguf {
 namespace {
 
-using Byte = std::uint8_t;
-using Codes = Byte __attribute__((vector_size(group_values)));
-using CodeWords = std::uint64_t __attribute__((vector_size(group_values)));
-
-// Adding it changes no value, not even the sign of a zero.
-constexpr float no_offset = -0.0F;
 constexpr Levels non_linear_levels{-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113};
 constexpr Levels doubled_e2m1_levels{0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-
-template <class Value>
-Value load(const Byte* at) {
-  Value value;
-  std::memcpy(&value, at, sizeof value);
-  return value;
-}
-
-float half_at(const Byte* at) { return f16_to_float(load<std::uint16_t>(at)); }
 
 // `Width` bits from each of 16 bytes.
 template <unsigned Width>
@@ -36,20 +18,7 @@ Codes field(const Byte* at, std::size_t first_bit) {
 }
 
 // 16 where a bit of these two bytes is set, and otherwise 0.
-Codes fifth_bits(const Byte* at) {
-  constexpr std::uint64_t each_byte = 0x0101010101010101;
-  constexpr std::uint64_t own_bit = 0x8040201008040201;
-  const CodeWords bits{at[0] * each_byte & own_bit, at[1] * each_byte & own_bit};
-  return std::bit_cast<Codes>(std::bit_cast<Codes>(bits) != 0) & 16;
-}
-
-void fill(Group& group, Codes codes, float scale, float offset = no_offset) {
-  std::memcpy(group.codes.data(), &codes, sizeof codes);
-  group.scale = scale;
-  group.offset = offset;
-}
-
-float times(float scale, int factor) { return scale * static_cast<float>(factor); }
+Codes fifth_bits(const Byte* at) { return mask_of(at[0], at[1]) & 16; }
 
 // scale 2, nibbles 16. The low nibbles are the first 16 values.
 void unpack_q4_0(const Byte* block, Group* out) {
@@ -81,11 +50,29 @@ void unpack_q5_1(const Byte* block, Group* out) {
   fill(out[1], field<4>(block + 8, 4) | fifth_bits(block + 6), scale, offset);
 }
 
-// scale 2, codes 32
-void unpack_q8_0(const Byte* block, Group* out) {
+// scale 2, in Q8_1 the sum of the values 2, codes 32
+template <std::size_t CodesAt>
+void unpack_q8(const Byte* block, Group* out) {
   const float scale = half_at(block);
-  fill(out[0], load<Codes>(block + 2), scale);
-  fill(out[1], load<Codes>(block + 18), scale);
+  fill(out[0], load<Codes>(block + CodesAt), scale);
+  fill(out[1], load<Codes>(block + CodesAt + group_values), scale);
+}
+
+// scale 2, bits 16, which are set where a value is positive
+void unpack_q1_0(const Byte* block, Group* out) {
+  const float scale = half_at(block);
+  for (std::size_t i = 0; i < 8; ++i) fill(out[i], (mask_of(block[2 + 2 * i], block[3 + 2 * i]) & 2) - 1, scale);
+}
+
+// scale 2, bit pairs in the order of the values 16
+void unpack_q2_0(const Byte* block, Group* out) {
+  using Quads = std::uint32_t __attribute__((vector_size(group_values)));
+  const float scale = half_at(block);
+  for (std::size_t i = 0; i < 4; ++i) {
+    const Byte* at = block + 2 + 4 * i;
+    const Quads bytes{at[0], at[1], at[2], at[3]};
+    fill(out[i], (std::bit_cast<Codes>(bytes | bytes << 6 | bytes << 12 | bytes << 18) & 3) - 1, scale);
+  }
 }
 
 // The K types interleave their codes in runs of 32 bytes, each of which holds a field of 8 / Width runs of values.
@@ -181,28 +168,52 @@ void unpack_mxfp4(const Byte* block, Group* out) {
   unpack_nibbles(block + 1, std::bit_cast<float>(exponent < 2 ? 1U << (21 + exponent) : (exponent - 1) << 23), out);
 }
 
-// Decodes to F32, with the bits that ggml gives.
-template <std::uint32_t Values, std::uint32_t Bytes, void (*Unpack)(const Byte*, Group*)>
-Encoding encoding_of(const Levels* levels = nullptr) {
-  return {Values, Bytes, [levels](const void* blocks, std::size_t count, std::uint64_t /*first*/, void* out) {
-            constexpr std::size_t groups_per_block = Values / group_values;
-            std::array<Group, 128> groups;
-            for (std::size_t done = 0; done < count;) {
-              const std::size_t batch = std::min(count - done, groups.size() / groups_per_block);
-              for (std::size_t i = 0; i < batch; ++i) {
-                Unpack(static_cast<const Byte*>(blocks) + (done + i) * Bytes, &groups[i * groups_per_block]);
-              }
-              if (levels != nullptr) look_up(*levels, groups.data(), batch * groups_per_block);
-              expand(groups.data(), batch * groups_per_block, static_cast<float*>(out) + done * Values);
-              done += batch;
-            }
-          }};
+// unsigned E4M3 scales 4, nibbles 4 x 8. The scales are halved, since the levels are doubled. ggml reads NaN as 0.
+void unpack_nvfp4(const Byte* block, Group* out) {
+  static const auto scales = [] {
+    std::array<float, 256> all{};
+    for (unsigned bits = 0; bits < all.size(); ++bits)
+      all[bits] = bits == 0x7F ? 0 : minifloat(bits & 0x7F, 4, 3, 7) / 2;
+    return all;
+  }();
+  for (std::size_t i = 0; i < 4; ++i) {
+    const auto nibbles = load<std::uint64_t>(block + 4 + 8 * i);
+    fill(out[i], std::bit_cast<Codes>(CodeWords{nibbles, nibbles >> 4}) & 15, scales[block[i]]);
+  }
+}
+
+// A byte is a fraction in base 3. This is the first digit of each, less one.
+Codes leading_trits(Codes fractions) {
+  return std::bit_cast<Codes>(fractions < 86) - std::bit_cast<Codes>(fractions > 170);
+}
+
+// runs of 32 and 16 bytes with five digits each, 4 bytes with four, scale 2. A run gives one digit of all its bytes at
+// a time.
+void unpack_tq1_0(const Byte* block, Group* out) {
+  const float scale = half_at(block + 52);
+  std::array runs{load<Codes>(block), load<Codes>(block + 16), load<Codes>(block + 32)};
+  for (std::size_t digit = 0; digit < 5; ++digit) {
+    fill(out[2 * digit], leading_trits(runs[0]), scale);
+    fill(out[2 * digit + 1], leading_trits(runs[1]), scale);
+    fill(out[10 + digit], leading_trits(runs[2]), scale);
+    for (Codes& run : runs) run *= 3;
+  }
+  const std::uint64_t twice = load<std::uint32_t>(block + 48) * std::uint64_t{0x100000001};
+  constexpr Codes powers{1, 1, 1, 1, 3, 3, 3, 3, 9, 9, 9, 9, 27, 27, 27, 27};
+  fill(out[15], leading_trits(std::bit_cast<Codes>(CodeWords{twice, twice}) * powers), scale);
+}
+
+// codes 64, scale 2
+void unpack_tq2_0(const Byte* block, Group* out) {
+  const float scale = half_at(block + 64);
+#pragma GCC unroll 16
+  for (std::size_t i = 0; i < 16; ++i) fill(out[i], k_field<2>(block, i) - 1, scale);
 }
 
 struct KnownType {
   std::uint32_t id;
   const char* name;
-  Encoding blocks = {};  // without a decoder if the type is not read
+  Encoding blocks = {};  // empty if ggml has dropped the type
 };
 
 const std::vector<KnownType> known_types{
@@ -212,37 +223,41 @@ const std::vector<KnownType> known_types{
     {3, "Q4_1", encoding_of<32, 20, unpack_q4_1>()},
     {6, "Q5_0", encoding_of<32, 22, unpack_q5_0>()},
     {7, "Q5_1", encoding_of<32, 24, unpack_q5_1>()},
-    {8, "Q8_0", encoding_of<32, 34, unpack_q8_0>()},
-    {9, "Q8_1"},  // for activations only; its blocks have 36 bytes in ggml, and 40 in the Python package
+    {8, "Q8_0", encoding_of<32, 34, unpack_q8<2>>()},
+    {9, "Q8_1", encoding_of<32, 36, unpack_q8<4>>()},  // as in ggml; the Python package says 40 bytes
     {10, "Q2_K", encoding_of<256, 84, unpack_q2_k>()},
     {11, "Q3_K", encoding_of<256, 110, unpack_q3_k>()},
     {12, "Q4_K", encoding_of<256, 144, unpack_q4_k>()},
     {13, "Q5_K", encoding_of<256, 176, unpack_q5_k>()},
     {14, "Q6_K", encoding_of<256, 210, unpack_q6_k>()},
     {15, "Q8_K", encoding_of<256, 292, unpack_q8_k>()},
-    {16, "IQ2_XXS", {256, 66, nullptr}},
-    {17, "IQ2_XS", {256, 74, nullptr}},
-    {18, "IQ3_XXS", {256, 98, nullptr}},
-    {19, "IQ1_S", {256, 50, nullptr}},
+    {16, "IQ2_XXS", iq2_xxs_blocks()},
+    {17, "IQ2_XS", iq2_xs_blocks()},
+    {18, "IQ3_XXS", iq3_xxs_blocks()},
+    {19, "IQ1_S", iq1_s_blocks()},
     {20, "IQ4_NL", encoding_of<32, 18, unpack_iq4_nl>(&non_linear_levels)},
-    {21, "IQ3_S", {256, 110, nullptr}},
-    {22, "IQ2_S", {256, 82, nullptr}},
+    {21, "IQ3_S", iq3_s_blocks()},
+    {22, "IQ2_S", iq2_s_blocks()},
     {23, "IQ4_XS", encoding_of<256, 136, unpack_iq4_xs>(&non_linear_levels)},
     {24, "I8"},
     {25, "I16"},
     {26, "I32"},
     {27, "I64"},
     {28, "F64"},
-    {29, "IQ1_M", {256, 56, nullptr}},
+    {29, "IQ1_M", iq1_m_blocks()},
     {30, "BF16"},
     {31, "Q4_0_4_4"},
     {32, "Q4_0_4_8"},
     {33, "Q4_0_8_8"},
-    {34, "TQ1_0", {256, 54, nullptr}},
-    {35, "TQ2_0", {256, 66, nullptr}},
+    {34, "TQ1_0", encoding_of<256, 54, unpack_tq1_0>()},
+    {35, "TQ2_0", encoding_of<256, 66, unpack_tq2_0>()},
+    {36, "IQ4_NL_4_4"},
+    {37, "IQ4_NL_4_8"},
+    {38, "IQ4_NL_8_8"},
     {39, "MXFP4", encoding_of<32, 17, unpack_mxfp4>(&doubled_e2m1_levels)},
-    {40, "NVFP4", {64, 36, nullptr}},
-    {41, "Q1_0", {128, 18, nullptr}},
+    {40, "NVFP4", encoding_of<64, 36, unpack_nvfp4>(&doubled_e2m1_levels)},
+    {41, "Q1_0", encoding_of<128, 18, unpack_q1_0>()},
+    {42, "Q2_0", encoding_of<64, 18, unpack_q2_0>()},
 };
 
 }  // namespace
@@ -257,12 +272,13 @@ Type type_of(std::uint32_t id) {
   if (const auto plain = dtype_named(name)) return {name, *plain, 1, static_cast<std::uint32_t>(traits(*plain).bytes)};
   const Encoding& blocks = known->blocks;
   if (blocks.decode) return {name, LENS_F32, blocks.values_per_block, blocks.bytes_per_block, blocks};
-  return {name,
-          LENS_F32,
-          blocks.values_per_block,
-          blocks.bytes_per_block,
-          std::nullopt,
-          "lens has no decoder for the GGUF type " + name};
+  if (blocks.values_per_block == 0)
+    return {.name = name, .why_unread = "lens has no decoder for the GGUF type " + name};
+  const std::string why = fmt::format(
+      "this lens was built without the codebook of the GGUF type {}; build it again where pip can fetch the package "
+      "gguf",
+      name);
+  return {name, LENS_F32, blocks.values_per_block, blocks.bytes_per_block, std::nullopt, why};
 }
 
 }  // namespace lens::gguf
