@@ -7,6 +7,7 @@
 #include "fit.hpp"
 #include "lib/numbering/numbering.hpp"
 #include "lib/quantization/parts.hpp"
+#include "mlx.hpp"
 
 namespace lens::quantization {
 namespace {
@@ -235,7 +236,7 @@ const Json& embedded_in(const Json& config) {
   return nested ? nested : config["compression_config"];
 }
 
-// Such as MLX's "quantization", or the "quantization_bit" that a model's own code reads.
+// Such as the "quantization_bit" that a model's own code reads.
 bool speaks_of_quantization(const Json& config, int depth = 0) {
   return std::ranges::any_of(config.members(), [&](const Json& setting) {
     if (!setting || setting.key().starts_with('_')) return false;
@@ -267,6 +268,11 @@ Judgement judge_declared(const Model& model, Checkpoint& checkpoint, Faults& fau
   const Document* modelopt = find(document_name::hf_quant_config);
   const Document* own_file = modelopt != nullptr ? modelopt : find(document_name::quantize_config);
   const Json config = main != nullptr ? Json::parse(main->json) : Json();
+  // MLX may keep the declaration of the model that it started from.
+  if (const mlx::Config declared(config); main != nullptr && (declared || std::ranges::any_of(model.weights, is_mlx))) {
+    const bool may_lack_key = config["model_type"].text().empty() || speaks_of_quantization(config);
+    if (declared || !may_lack_key) return judge_mlx(model, *main, declared, checkpoint, faults);
+  }
   const Json& embedded = embedded_in(config);
   const bool is_embedded =
       embedded["quant_method"] || embedded["quant_algo"] || embedded["load_in_4bit"] || embedded["load_in_8bit"];
@@ -286,9 +292,8 @@ Judgement judge_declared(const Model& model, Checkpoint& checkpoint, Faults& fau
                                                                 : own["quantization"] ? own["quantization"]
                                                                                       : own,
                                                                 !is_embedded);
-  // ModelOpt and MLX may keep the declaration of the model that they started from.
-  if (!declaration || (modelopt != nullptr && declaration->method != "modelopt") ||
-      (config["quantization"]["bits"] && source == main)) {
+  // ModelOpt may keep the declaration of the model that it started from.
+  if (!declaration || (modelopt != nullptr && declaration->method != "modelopt")) {
     checkpoint.add_coverage(*source, false,
                             "quantization: its method or settings are unknown, or two methods are declared");
     return {};

@@ -10,6 +10,7 @@ namespace lens::quantization {
 struct Model {
   std::vector<const Weight*> weights;
   std::map<std::string_view, Document> documents;  // the loaded ones, by name
+  std::vector<Document> subclasses;                // one for each file that has tensors of torchao
 };
 
 struct Judgement {

@@ -7,6 +7,8 @@
 
 #include "declared.hpp"
 #include "lib/file_names/file_names.hpp"
+#include "lib/subclasses/subclasses.hpp"
+#include "subclass_parts.hpp"
 
 namespace lens::quantization {
 namespace {
@@ -44,6 +46,7 @@ bool lacks_shards(const Checkpoint& checkpoint, const Model& model) {
 void check(const Model& model, Checkpoint& checkpoint) {
   Faults faults;
   const Judgement judgement = judge_declared(model, checkpoint, faults);
+  find_absent_subclass_parts(model, checkpoint, faults);
   find_missing_parts(model.weights, judgement.demands, faults);
   find_odd_parts(model.weights, faults);
   if (faults.causes.contains(cause::missing_part) && lacks_shards(checkpoint, model))
@@ -86,7 +89,9 @@ struct Quantization : HeaderAnalyzer {
     for (const Weight& weight : weights) models[weight.first->prefix()].weights.push_back(&weight);
     for (const Document& document : documents) {
       const auto model = models.find(document.prefix);
-      if (document.is_loaded && model != models.end()) model->second.documents.emplace(document.name, document);
+      if (model == models.end()) continue;
+      if (document.name == subclasses::document_name) model->second.subclasses.push_back(document);
+      if (document.is_loaded) model->second.documents.emplace(document.name, document);
     }
     for (const auto& [prefix, model] : models) check(model, checkpoint);
   }

@@ -19,7 +19,7 @@ constexpr std::array<PartNames, part_count> part_names{{
      "weight_scale weight_scale_inv scales scale scale_weight qscale_weight SCB weight.absmax _weight_scale "
      "weight._scale"},
     {"global scale", "weight_scale_2 weight_global_scale"},
-    {"zero points", "qzeros weight_zero_point weight_zeros biases zero"},
+    {"zero points", "qzeros weight_zero_point weight_zeros biases zero _weight_zero_point"},
     {"group index (g_idx)", "g_idx weight_g_idx"},
     {"weight_shape", "weight_shape"},
     {"quant_map", "weight.quant_map"},

@@ -76,6 +76,17 @@ void require_gguf_mapping(const Input& base, const Input& other, const std::vect
   throw unsupported(other.name() + " has other names than its base. For a Hugging Face base, add --config lens:gguf");
 }
 
+// The same for the experts that MLX has stacked.
+void require_mlx_mapping(const Input& other, const std::vector<Entry>& entries) {
+  const auto has = [&](Status status, std::string_view word) {
+    return std::ranges::any_of(entries, [&](const Entry& entry) {
+      return entry.status == status && entry.name().find(word) != std::string::npos;
+    });
+  };
+  if (has(Status::added, ".switch_mlp.") && has(Status::removed, ".experts."))
+    throw unsupported(other.name() + " has its experts stacked, unlike its base. Add --config lens:mlx");
+}
+
 // The training state beside a model is not the quantizer's business.
 alignment::MappedSide model_of(const Input& input) {
   alignment::MappedSide side(input);
@@ -140,6 +151,7 @@ class Command {
     alignment::MappedSide theirs = model_of(inputs.other);
     outcome_.entries = sort_tensors(ours, theirs, mapping_.align(ours, theirs));
     if (mapping_.is_empty()) require_gguf_mapping(inputs.base, inputs.other, outcome_.entries);
+    require_mlx_mapping(inputs.other, outcome_.entries);
     for (std::size_t status = 0; status < status_names.size(); ++status) {
       outcome_.patterns.at(status) = patterns_of(session, ours, outcome_.entries, static_cast<Status>(status));
     }

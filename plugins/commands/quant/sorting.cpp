@@ -4,10 +4,17 @@
 #include <lens/vocabulary/tags.hpp>
 #include <unordered_map>
 
+#include "lib/dotted/dotted.hpp"
 #include "lib/footprint/footprint.hpp"
 
 namespace lens::quant {
 namespace {
+
+// A block type has its scales inside.
+std::uint64_t values_per_scale(std::string_view type) {
+  if (type.starts_with("TQ")) return 256;
+  return type == "Q2_0" ? 64 : type == "NVFP4" ? 16 : 32;
+}
 
 class Side {
  public:
@@ -47,15 +54,15 @@ class Side {
     std::uint64_t scales = 1;
     for (const Member& part : parts) {
       bytes += part.stored_bytes();
-      if (part.has_tag(tag::block_scale) || part.name().ends_with(".absmax"))
+      if (part.has_tag(tag::block_scale) || has_word("absmax quantized_scalers", leaf_of(part.name())))
         scales = std::max(scales, part.element_count());
+      if (part.name().ends_with("scale_and_zero")) scales = std::max<std::uint64_t>(part.element_count() / 2, 1);
       operand.is_rotated |= part.has_tag(tag::rotated);
       operand.is_rescaled |= part.has_tag(tag::rescaled);
-      operand.scales_input |= part.name().ends_with("pre_quant_scale");
+      operand.scales_input |= part.name().ends_with("pre_quant_scale") || part.name().ends_with("act_pre_scale");
     }
-    // A block type has its scales inside, mostly one for this many values.
-    constexpr std::uint64_t block_size = 32;
-    operand.group_size = parts.empty() ? block_size : (weight.element_count() + scales - 1) / scales;
+    operand.group_size =
+        parts.empty() ? values_per_scale(weight.scheme()) : (weight.element_count() + scales - 1) / scales;
     operand.stored_bits = 8 * static_cast<double>(bytes) / static_cast<double>(weight.element_count());
   }
 

@@ -65,11 +65,14 @@ Candidate::Candidate(Survey& checkpoint, const Tensor& codes, std::string scheme
 
 std::string_view Candidate::prefix() const { return prefix_of(codes_.name()); }
 
+Taken Candidate::take(const Tensor& tensor, const char* tags) {
+  weight_.parts.push_back({tensor.index(), tags});
+  return {tensor, {weight_.parts.size() - 1, tensor.dtype()}};
+}
+
 std::optional<Taken> Candidate::take(std::string_view leaf, const char* tags) {
   const std::optional<Tensor> tensor = sibling(checkpoint_, prefix(), leaf);
-  if (!tensor) return std::nullopt;
-  weight_.parts.push_back({tensor->index(), tags});
-  return Taken{*tensor, {weight_.parts.size() - 1, tensor->dtype()}};
+  return tensor ? std::optional(take(*tensor, tags)) : std::nullopt;
 }
 
 std::optional<Taken> Candidate::take_scales(std::string_view leaf) {
@@ -93,15 +96,16 @@ void Candidate::add(const std::function<WeightSpec::Decode()>& make_decoder) {
   checkpoint_.add(weight_);
 }
 
+WeightSpec::Decode Candidate::decoder_of(const Layout& layout, const std::shared_ptr<BandCache>& cache) {
+  if (layout.columns > max_columns) {
+    throw Refusal(fmt::format("its rows have {} values, and the limit is {}", layout.columns, max_columns));
+  }
+  if (layout.are_scales_transposed) weight_.flags |= LENS_WEIGHT_SCATTERED;
+  return decoder(layout, weight_, cache);
+}
+
 void Candidate::add_layout(const std::function<Layout()>& find_layout, const std::shared_ptr<BandCache>& cache) {
-  add([&] {
-    const Layout layout = find_layout();
-    if (layout.columns > max_columns) {
-      throw Refusal(fmt::format("its rows have {} values, and the limit is {}", layout.columns, max_columns));
-    }
-    if (layout.are_scales_transposed) weight_.flags |= LENS_WEIGHT_SCATTERED;
-    return decoder(layout, weight_, cache);
-  });
+  add([&] { return decoder_of(find_layout(), cache); });
 }
 
 }  // namespace lens::integer

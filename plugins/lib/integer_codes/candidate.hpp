@@ -45,6 +45,7 @@ class Candidate {
   [[nodiscard]] std::string_view prefix() const;
   WeightSpec& weight() { return weight_; }
 
+  Taken take(const Tensor& tensor, const char* tags);
   std::optional<Taken> take(std::string_view leaf, const char* tags);
   // The same, with the tag that suits its size.
   std::optional<Taken> take_scales(std::string_view leaf);
@@ -55,6 +56,8 @@ class Candidate {
 
   // Adds the weight to the checkpoint: with what `make_decoder` returns, or with the reason for its Refusal.
   void add(const std::function<WeightSpec::Decode()>& make_decoder);
+  // Throws a Refusal if the layout is past a limit.
+  WeightSpec::Decode decoder_of(const Layout& layout, const std::shared_ptr<BandCache>& cache = nullptr);
   void add_layout(const std::function<Layout()>& find_layout, const std::shared_ptr<BandCache>& cache = nullptr);
 
  private:

@@ -30,13 +30,13 @@ FactorBand::FactorBand(const Layout& layout, const Parts& parts, Rows rows) : la
   rows_.first = rows.first / layout.rows_per_scale;
   rows_.count = divide_up(rows.end(), layout.rows_per_scale) - rows_.first;
   const std::vector<float> scales = read_grid(parts, layout.scales);
-  const auto middle = static_cast<float>(1U << (layout.bits - 1));
+  const float middle = layout.zero_points == ZeroPoints::none ? 0 : static_cast<float>(1U << (layout.bits - 1));
   factors_.resize(scales.size());
   for (std::size_t i = 0; i < scales.size(); ++i) factors_[i] = {scales[i] * layout.scale_factor, middle};
   if (layout.offsets) offsets_ = read_grid(parts, *layout.offsets);
   if (layout.zero_points == ZeroPoints::plain) {
     read_plain_zero_points(parts);
-  } else if (layout.zero_points != ZeroPoints::middle) {
+  } else if (layout.zero_points != ZeroPoints::middle && layout.zero_points != ZeroPoints::none) {
     read_packed_zero_points(parts);
   }
 }
@@ -56,9 +56,20 @@ std::vector<float> FactorBand::read_grid(const Parts& parts, Part part) const {
 }
 
 void FactorBand::read_plain_zero_points(const Parts& parts) {
-  std::vector<std::int8_t> stored(factors_.size());
-  parts.read(layout_.zero_points_part, rows_.first * layout_.groups, std::span(stored));
-  for (std::size_t i = 0; i < stored.size(); ++i) factors_[i].zero_point += static_cast<float>(stored[i]);
+  const auto add = [&](const auto& stored) {
+    for (std::size_t i = 0; i < stored.size(); ++i) factors_[i].zero_point += static_cast<float>(stored[i]);
+  };
+  const auto add_integers = [&](auto element) {
+    std::vector<decltype(element)> stored(factors_.size());
+    parts.read(layout_.zero_points_part, rows_.first * layout_.groups, std::span(stored));
+    add(stored);
+  };
+  switch (layout_.zero_points_dtype) {
+    case LENS_I8: return add_integers(std::int8_t{});
+    case LENS_I32: return add_integers(std::int32_t{});
+    case LENS_I64: return add_integers(std::int64_t{});
+    default: return add(read_grid(parts, {layout_.zero_points_part, layout_.zero_points_dtype}));
+  }
 }
 
 void FactorBand::read_packed_zero_points(const Parts& parts) {

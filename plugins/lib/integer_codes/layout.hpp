@@ -19,7 +19,8 @@ enum class Packing {
 
 enum class ZeroPoints {
   middle,   // none are stored: signed codes stand for themselves, and unsigned ones count from half their range
-  plain,    // I8, laid out as the scales
+  none,     // the same, but unsigned codes stand for themselves
+  plain,    // laid out as the scales
   columns,  // each group's are one stream, down a column of words
   gptq_v1,  // as gptq_v2, less one
   gptq_v2,  // each group's are one stream, along a row of words
@@ -51,6 +52,7 @@ struct Layout {
 
   ZeroPoints zero_points = ZeroPoints::middle;
   std::size_t zero_points_part = 0;
+  lens_dtype zero_points_dtype = LENS_I8;            // of plain ones: I8, I32, I64 or a float
   std::optional<std::size_t> group_index_part = {};  // I32, each column's group
   std::optional<Part> offsets = {};                  // laid out as the scales, and added after them
   std::uint64_t rotation = 0;                        // the size of a Hadamard transform to undo, a power of 4

@@ -23,6 +23,11 @@ const Json& Declarations::config(const Tensor& beside) {
 
 const Json& Declarations::quantize_config(const Tensor& beside) { return file(beside, "quantize_config.json"); }
 
+const mlx::Config& Declarations::mlx_config(const Tensor& beside) {
+  const Json& root = file(beside, "config.json");
+  return mlx_configs_.try_emplace(&root, root).first->second;
+}
+
 std::string_view Declarations::modelopt_algorithm(const Tensor& weight) {
   const Json* settings = &config(weight);
   if (!(*settings)["quant_algo"]) settings = &file(weight, "hf_quant_config.json")["quantization"];

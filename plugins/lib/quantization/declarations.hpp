@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "lib/json_walk/json.hpp"
+#include "mlx.hpp"
 
 namespace lens::quantization {
 
@@ -21,6 +22,8 @@ class Declarations {
   const Json& config(const Tensor& beside);
   // All of quantize_config.json, which GPTQ writes.
   const Json& quantize_config(const Tensor& beside);
+  // What that config.json says to MLX.
+  const mlx::Config& mlx_config(const Tensor& beside);
   // ModelOpt's `quant_algo` for the layer of this tensor, from config.json or hf_quant_config.json. May be empty.
   std::string_view modelopt_algorithm(const Tensor& weight);
   // ComfyUI's record for a layer, such as {"format": "nvfp4"}. `prefix` is the layer's name with its final dot.
@@ -39,6 +42,7 @@ class Declarations {
   const Survey* checkpoint_;
   std::map<const char*, Json> files_;  // by the address of their content
   std::map<const Json*, Layers> tables_;
+  std::map<const Json*, mlx::Config> mlx_configs_;
   std::map<std::string, Json, std::less<>> metadata_;  // by component
   std::optional<std::map<std::uint64_t, Json>> comfy_tensors_;
 };

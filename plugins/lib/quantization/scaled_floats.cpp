@@ -143,13 +143,13 @@ class Window {
   void load_codes(const Box& box) {
     first_code_ = box.row * layout_.columns + box.column;
     const std::uint64_t end = first_code_ + (box.rows - 1) * layout_.columns + box.columns;
-    if (layout_.packing != Packing::none) {
-      first_code_ -= first_code_ % 2;
-      bytes_.resize(divide_up(end - first_code_, 2));
-      parts_.read(codes_part, first_code_ / 2, std::span(bytes_));
-    } else if (has_byte_codes()) {
-      bytes_.resize(end - first_code_);
-      parts_.read(codes_part, first_code_, std::span(bytes_));
+    if (layout_.packing != Packing::none || has_byte_codes()) {
+      const std::uint64_t element_codes =
+          std::uint64_t{layout_.element_bytes} * (layout_.packing != Packing::none ? 2 : 1);
+      first_code_ -= first_code_ % element_codes;
+      const std::uint64_t elements = divide_up(end - first_code_, element_codes);
+      bytes_.resize(elements * layout_.element_bytes);
+      parts_.read(codes_part, first_code_ / element_codes, elements, bytes_.data());
     } else {
       floats_.resize(end - first_code_);
       read_floats(parts_, codes_part, layout_.code_dtype, first_code_, floats_);
@@ -189,6 +189,7 @@ class Window {
   void apply_global_scale(std::uint64_t matrix) {
     float global = 0;
     read_floats(parts_, global_part, layout_.global_dtype, layout_.has_global_per_matrix ? matrix : 0, {&global, 1});
+    global /= layout_.global_unit;
     if (layout_.global == GlobalScale::divides) {
       std::ranges::transform(scales_, scales_.begin(), [global](float scale) { return scale / global; });
     } else {

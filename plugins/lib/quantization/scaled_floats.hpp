@@ -33,6 +33,8 @@ struct ScaledFloats {
   bool has_global_per_matrix = false;
   bool is_swizzled = false;    // scales of one byte, in cuBLAS's tiles; one matrix, with blocks of one row
   bool is_transposed = false;  // each matrix is decoded as [columns, rows]
+  unsigned element_bytes = 1;  // of the dtype that codes of a byte or less are stored in
+  float global_unit = 1;       // divides the global scale
 
   // A `WeightSpec::Decode`.
   void operator()(const Parts& parts, std::uint64_t first_element, std::span<float> out) const;

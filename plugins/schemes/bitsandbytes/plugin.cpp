@@ -2,8 +2,8 @@
 
 #include <lens/sdk/export.hpp>
 
-#include "four_bit.hpp"
 #include "lib/integer_codes/candidate.hpp"
+#include "lib/integer_codes/four_bit.hpp"
 #include "lib/quantization/declarations.hpp"
 #include "lib/quantization/decoding.hpp"
 #include "lib/quantization/parts.hpp"
@@ -52,7 +52,7 @@ std::uint64_t read_shape(Candidate& candidate, const Json& state) {
 }
 
 // Takes all parts first, so that they belong to the weight even if it is refused.
-FourBit four_bit_decoder(Candidate& candidate, const Json& state) {
+integer::FourBit four_bit_decoder(Candidate& candidate, const Json& state) {
   const std::string leaf(leaf_of(candidate.codes().name()));
   const std::optional<Taken> nested_absmax = candidate.take(leaf + ".nested_absmax", tag::zero_start);
   const std::optional<Taken> nested_table = candidate.take(leaf + ".nested_quant_map", table_tags);
@@ -64,10 +64,10 @@ FourBit four_bit_decoder(Candidate& candidate, const Json& state) {
   const std::string& type = candidate.weight().scheme;
   if (!has_word("nf4 fp4", type)) throw Refusal(fmt::format("the bitsandbytes type '{}' is not decoded", type));
   const std::uint64_t count = read_shape(candidate, state);
-  FourBit layout{.element_bytes = traits(candidate.codes().dtype()).bytes,
-                 .block_size = block_size(state, "blocksize"),
-                 .absmax = {},
-                 .table = float_list(table, "quant_map", 16)};
+  integer::FourBit layout{.element_bytes = traits(candidate.codes().dtype()).bytes,
+                          .block_size = block_size(state, "blocksize"),
+                          .absmax = {},
+                          .table = float_list(table, "quant_map", 16)};
   const std::uint64_t blocks = divide_up(count, layout.block_size);
   if (!is_nested) {
     layout.absmax = float_list(absmax, "absmax", blocks);

@@ -9,9 +9,9 @@ namespace {
 
 using Names = std::initializer_list<std::string_view>;
 
-// What GPTQ and AWQ, compressed-tensors, ExLlama, HQQ and torchao call their codes.
-constexpr std::array<std::string_view, 7> code_leaves{"qweight", "weight_packed", "q_weight",     "trellis",
-                                                      "W_q",     "Qidxs",         "_weight_qdata"};
+// What GPTQ and AWQ, compressed-tensors, ExLlama and HQQ call their codes.
+constexpr std::array<std::string_view, 6> code_leaves{"qweight", "weight_packed", "q_weight",
+                                                      "trellis", "W_q",           "Qidxs"};
 
 bool may_hold_codes(const Tensor& tensor) {
   if (tensor.rank() < 2 || !is_dtype(tensor.dtype()) || tensor.dtype() == LENS_BOOL) return false;
@@ -35,8 +35,7 @@ Layer layer_of(const Survey& checkpoint, const Tensor& codes) {
   layer.global_scale = first_of(checkpoint, layer.name, {"_scale_2", "_global_scale", "_weight_scale_2"});
   if (layer.scale) return layer;
   if (leaf_of(layer.name) == "weight") {
-    layer.scale =
-        first_of(checkpoint, prefix, {"scales", "scale_weight", "qscale_weight", "SCB", "_weight_scale", "scale"});
+    layer.scale = first_of(checkpoint, prefix, {"scales", "scale_weight", "qscale_weight", "SCB", "scale"});
     // Beside a plain cast, a vector called "scale" is a parameter of the layer.
     if (layer.scale && leaf_of(layer.scale->name()) == "scale" && layer.scale->rank() < 2) layer.scale.reset();
   } else if (leaf.ends_with("blocks")) {

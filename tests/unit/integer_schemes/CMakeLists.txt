@@ -1,1 +1,1 @@
-lens_unit_test(integer_schemes SOURCES decoder_test.cpp LIBRARIES lens_bitsandbytes)
+lens_unit_test(integer_schemes SOURCES decoder_test.cpp LIBRARIES integer_codes)

@@ -6,8 +6,8 @@
 #include <random>
 
 #include "lib/integer_codes/decoder.hpp"
+#include "lib/integer_codes/four_bit.hpp"
 #include "lib/integer_codes/kernels.hpp"
-#include "schemes/bitsandbytes/four_bit.hpp"
 
 namespace {
 
@@ -161,6 +161,6 @@ TEST_CASE("bitsandbytes codes are high first, in blocks that may start within a 
   }
   MemoryParts parts;
   parts.add(stored);
-  check_ranges(parts, lens::bitsandbytes::FourBit{2, 21, {parts.add(absmax), LENS_F32}, {parts.add(table), LENS_F32}},
+  check_ranges(parts, lens::integer::FourBit{2, 21, {parts.add(absmax), LENS_F32}, {parts.add(table), LENS_F32}},
                expected);
 }

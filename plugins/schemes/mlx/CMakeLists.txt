@@ -1,0 +1,1 @@
+lens_bundled_plugin(mlx LIBRARIES integer_codes scaled_floats)
