@@ -36,9 +36,10 @@ class SchemeView {
               self.read_tensors({tensors, count}, contents);
             }),
             guarded([](SchemeView& self, const lens_weight* weight) { self.add_weight(widened(weight)); }),
-            guarded([](SchemeView& self, const lens_finding* finding) {
-              self.checkpoint_.findings.push_back(Finding::from(finding));
-            })};
+            guarded([](SchemeView& self, const lens_finding* finding) { self.add_finding(Finding::from(finding)); }),
+            [](const lens_survey* self, size_t index, lens_document* out) {
+              describe_document(from(self).checkpoint_, index, *out);
+            }};
   }
   SchemeView(const SchemeView&) = delete;
   SchemeView& operator=(const SchemeView&) = delete;
@@ -72,6 +73,17 @@ class SchemeView {
 
   [[nodiscard]] bool is_free(std::size_t index) const {
     return index < checkpoint_.tensors.size() && checkpoint_.tensors[index].part_of == no_tensor;
+  }
+
+  // The host words `unread-tensor` itself, for the tensors that are selected.
+  void add_finding(Finding finding) {
+    if (finding.rule != rule_id::unread_tensor) return checkpoint_.findings.push_back(std::move(finding));
+    for (const std::string& name : finding.tensors) {
+      const std::uint64_t index = find(name);
+      if (index == unknown || !checkpoint_.tensors[index].is_readable()) continue;
+      checkpoint_.tensors[index].state = TensorState::undecodable;
+      checkpoint_.tensors[index].note = finding.message;
+    }
   }
 
   std::string_view read_file(std::size_t beside, std::string_view name) {

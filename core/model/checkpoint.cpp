@@ -58,6 +58,8 @@ std::uint64_t Checkpoint::parameter_count() const {
     const Tensor& tensor = at(i);
     if (tensor.is_alias() || tensor.is_side || tensor.bucket == bucket::optimizer || tensor.part_of != no_tensor)
       continue;
+    // Quantized weights are tied if their codes are.
+    if (tensor.derivation && !tensor.is_view() && at(tensor.derivation->inputs.front()).is_alias()) continue;
     total += std::min(tensor.element_count, unknown - total);
   }
   return total;

@@ -9,6 +9,7 @@
 #include "lib/hashes/hashes.hpp"
 #include "lib/json_walk/json_walk.hpp"
 #include "lib/safetensors/header.hpp"
+#include "lib/safetensors/subclass_records.hpp"
 
 namespace {
 
@@ -48,7 +49,7 @@ void add_metadata(const safetensors::Header& header, lens::Catalog& catalog) {
     catalog.add_fact(lens::metadata_key::header_prefix + found->first, json_walk::quoted(found->second));
   }
   for (const auto& [key, value] : header.metadata) {
-    if (key == declaration) continue;
+    if (key == declaration || safetensors::is_subclass_record(value)) continue;
     if (key.size() > max_metadata_bytes || value.size() > max_metadata_bytes) continue;
     if (safetensors::may_hold_secret(key) || safetensors::may_hold_secret(value)) continue;
     if (++count > max_metadata_entries) return;
@@ -105,6 +106,7 @@ struct Safetensors {
     add_metadata(header, catalog);
     if (const auto config = header.metadata.find(lens::document_name::lora_metadata); config != header.metadata.end())
       catalog.add(lens::Document{.name = config->first, .prefix = {}, .file = source.name(), .json = config->second});
+    safetensors::add_subclass_records(source, header, catalog);
     add_hash(source, header, catalog);
     add_tensors(source, header, catalog);
   }

@@ -14,10 +14,12 @@
 #include "lib/pth/legacy.hpp"
 #include "lib/pth/payloads.hpp"
 #include "lib/pth/saves.hpp"
+#include "lib/subclasses/subclasses.hpp"
 #include "lib/torch/buffers.hpp"
 #include "lib/torch/numpy.hpp"
 #include "lib/torch/outline.hpp"
 #include "lib/torch/shards.hpp"
+#include "lib/torch/subclass_records.hpp"
 
 namespace pth {
 namespace {
@@ -286,6 +288,8 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
 std::vector<std::string> add_leaves(const Pickle& pickle, std::vector<torch::Leaf>& leaves, Storages& storages,
                                     lens::Catalog& catalog) {
   std::vector<std::string> lost = Describer(pickle, storages, catalog).run(leaves);
+  if (const std::string json = torch::subclass_records(pickle.document, leaves); !json.empty())
+    catalog.add(lens::Document{subclasses::document_name, "", pickle.source.name(), json});
   Payloads payloads(catalog);
   std::erase_if(leaves, [&](const torch::Leaf& leaf) { return !payloads.add_leaf(pickle, leaf); });
   list_unknown_calls(pickle.document, pickle.source, catalog);

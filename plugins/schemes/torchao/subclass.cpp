@@ -15,14 +15,13 @@ using Records = std::map<std::string, Json, std::less<>>;
 
 Records records_in(const Survey& checkpoint) {
   Records records;
-  for (std::size_t i = 0;; ++i) {
-    const std::string key = fmt::format("{}#{}", subclasses::document_name, i);
-    const std::optional<std::string_view> text = checkpoint.fact(key);
-    if (!text) return records;
-    const std::string prefix(checkpoint.fact(key + ".prefix").value_or(""));
-    const Json document = Json::parse(*text);
-    for (const Json& record : document.members()) records.try_emplace(prefix + std::string(record.key()), record);
+  for (const Document& document : checkpoint.documents()) {
+    if (document.name != subclasses::document_name) continue;
+    const Json listed = Json::parse(document.json);
+    for (const Json& record : listed.members())
+      records.try_emplace(fmt::format("{}{}", document.prefix, record.key()), record);
   }
+  return records;
 }
 
 // Moves a record into the subclass, with those of its parts. `path` is empty or ends with a dot.

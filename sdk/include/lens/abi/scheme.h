@@ -74,7 +74,10 @@ typedef struct lens_survey {
                               const lens_sink* error);
   /* `context` must stay valid until the scheme's `close`. */
   lens_status (*add_weight)(const struct lens_survey* self, const lens_weight* weight, const lens_sink* error);
+  /* One of the rule `unread-tensor` makes its tensors undecodable, so that the checkpoint cannot pass. */
   lens_status (*add_finding)(const struct lens_survey* self, const lens_finding* finding, const lens_sink* error);
+  /* Leaves `out` as it is past the last. */
+  void (*document)(const struct lens_survey* self, size_t index, lens_document* out);
 } lens_survey;
 
 /* Every function is mandatory. */

@@ -79,6 +79,8 @@ class Survey {
     return survey_->fact(survey_, to_c(key), &json) != 0 ? std::optional(view(json)) : std::nullopt;
   }
 
+  [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(survey_); }
+
   [[nodiscard]] std::string_view read_file(const Tensor& beside, std::string_view name) const {
     return view(detail::call_for<lens_str>(survey_->read_file, survey_, beside.index(), to_c(name)));
   }
