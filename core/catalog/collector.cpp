@@ -4,6 +4,7 @@
 
 #include "catalog/join.hpp"
 #include "catalog/limits.hpp"
+#include "catalog/member_checksums.hpp"
 #include "catalog/peek.hpp"
 #include "catalog/validate.hpp"
 #include "plugins/tensor_infos.hpp"
@@ -54,7 +55,7 @@ void check_tensor_count(std::size_t count, const Target& target) {
 
 Collector::Collector(const FormatOffer& format, const Target& target, const DescribeContext& context,
                      Description& description)
-    : format_(format), target_(target), context_(context), description_(description) {
+    : format_(format), target_(target), context_(context), is_named_(context.is_named), description_(description) {
   ++context_.depth;
   context_.is_named = false;
   abi_ = {
@@ -81,13 +82,9 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
       guarded([](Collector& self, const lens_part* part, lens_str prefix) { self.adopt(from(part), view(prefix)); }),
       guarded([](Collector& self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
                  void* job_context) { self.for_each(count, [&](std::size_t i) { call(job, job_context, i); }); }),
-      [](const lens_catalog* /*self*/, const lens_source* source, lens_str hex, const lens_sink* error) {
-        return guard(error, [&] {
-          auto* file = dynamic_cast<FileSource*>(&Source::from(source));
-          if (file == nullptr) throw plugin_error("a SHA-256 is given for something that is not a whole file");
-          file->expect_sha256({copied(hex)});
-        });
-      },
+      guarded([](Collector& self, const lens_source* source, lens_str hex) {
+        self.add_sha256(Source::from(source), copied(hex));
+      }),
       guarded([](Collector& self, lens_str message) {
         self.description_.content.add_failure(unsupported(copied(message)));
       }),
@@ -117,7 +114,16 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
         // A member of a container is no file, and goes without.
         if (auto* file = dynamic_cast<FileSource*>(&Source::from(source)))
           file->expect_sha256({copied(hex), copied(key), std::min(offset, file->size())});
-      })};
+      }),
+      guarded([](Collector& self, const lens_archive_member* const* members, size_t count, lens_str path,
+                 const lens_part** out) { *out = self.open_archive({members, count}, view(path)); })};
+}
+
+void Collector::add_sha256(Source& source, std::string hex) {
+  if (auto* file = dynamic_cast<FileSource*>(&source)) return file->expect_sha256({std::move(hex)});
+  if (dynamic_cast<MemberSource*>(&source) == nullptr)
+    throw plugin_error("a SHA-256 is given for something that is not a whole file");
+  description_.content.left_out.push_back({std::string(source.name()), "its SHA-256 is not verified in an archive"});
 }
 
 std::uint64_t Collector::add_storage(const lens_storage& storage) {
@@ -169,13 +175,12 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
   parts_.resize(first + count);
   const auto open = [&](std::size_t i) -> Part& {
     Part& part = parts_[first + i] = {};
-    const std::string address = target_.address_of(view(paths[i]));
-    part.name = context_.targets.transport().display(address);
+    part.name = target_.name_of(view(paths[i]));
     part.path = copied(paths[i]);
     part.folder = part.path.substr(0, part.path.find('/') == std::string::npos ? 0 : part.path.rfind('/'));
     const Target* target = nullptr;
     try {
-      target = &context_.targets.file(address);
+      target = &target_.file(part.path);
     } catch (const Error& error) {
       if (error.status() != LENS_NOT_FOUND) throw;
     }
@@ -210,30 +215,64 @@ const lens_part* Collector::open_nested(Source& source) {
   // --format names the container, not what is in it.
   DescribeContext inside = context_;
   inside.options.format = nullptr;
-  describe_part(part, &context_.targets.nested(target_, source), inside);
+  describe_part(part, &target_.nested(source), inside);
   return &part.abi;
 }
 
 const lens_part* Collector::open_folder(std::string_view path) {
   Part& part = parts_.emplace_back();
-  const Target& folder = path.empty() ? target_ : context_.targets.folder(target_.address_of(path));
+  const Target& folder = path.empty() ? target_ : target_.folder(path);
   part.name = folder.name();
   part.folder = path;
   DescribeContext inside = context_;
   inside.has_inventory = (format_.table.flags & LENS_FORMAT_INVENTORY) != 0;
-  inside.is_named = &folder == &target_ && context_.depth == 1;
+  inside.is_named = &folder == &target_ && is_named_;
   // The files of a subfolder are its format's, whoever opened them first. Those of the target may be another's.
-  const std::vector<FileSource*> before = path.empty() ? context_.targets.open_files() : std::vector<FileSource*>();
+  const auto before = path.empty() ? folder.opened_names() : std::vector<std::string_view>();
   describe_part(part, &folder, inside);
   if (!part.description) return &part.abi;
   // What its format has opened is accounted for, with the rest of any subfolder that holds it.
-  const std::unordered_set<const FileSource*> known(before.begin(), before.end());
+  const std::unordered_set<std::string_view> known(before.begin(), before.end());
   const std::string start = folder.start_of_names();
-  for (const FileSource* file : context_.targets.open_files()) {
-    if (known.contains(file) || !file->name().starts_with(start)) continue;
-    const std::string_view below = file->name().substr(start.size());
+  for (const std::string_view file : folder.opened_names()) {
+    if (known.contains(file) || !file.starts_with(start)) continue;
+    const std::string_view below = file.substr(start.size());
     part.description->content.inventory.add(std::string(below.substr(0, below.find('/'))), {});
   }
+  return &part.abi;
+}
+
+const lens_part* Collector::open_archive(std::span<const lens_archive_member* const> plain, std::string_view path) {
+  if (!is_named_) {
+    throw unsupported(target_.name() +
+                      " is an archive, where a loader expects a file of weights. Unpack it, or name it as a target.");
+  }
+  std::vector<lens_archive_member> declared;
+  Members& members = context_.targets.add_archive(target_);
+  for (const lens_archive_member* given : plain) {
+    const lens_archive_member& member = declared.emplace_back(widened(given));
+    Source* content = member.source != nullptr ? &Source::from(member.source) : nullptr;
+    if (content != nullptr && content->size() == unknown) throw plugin_error("an archive's member has no size");
+    members.add(view(member.path), content, view(member.reason));
+  }
+  std::vector<Finding>& findings = description_.content.findings;
+  if (context_.options.reads_weights) {
+    std::vector<Finding> damage = verify_members(declared, members, context_.options.workers);
+    move_all(damage, findings);
+  }
+  description_.is_archive = true;
+  Part& part = parts_.emplace_back();
+  part.name = members.address_of(path);
+  DescribeContext inside = context_;
+  inside.is_named = true;
+  try {
+    describe_part(part, &context_.targets.in_archive(members, part.name), inside);
+  } catch (const Error& error) {
+    // Damage explains why the rest makes no sense.
+    if (findings.empty() || !contains(std::array{LENS_DAMAGED, LENS_UNSUPPORTED, LENS_NOT_FOUND}, error.status())) throw;
+    describe_part(part, nullptr, inside);
+  }
+  part.abi.damaged |= !findings.empty();
   return &part.abi;
 }
 
@@ -243,7 +282,7 @@ void Collector::describe_part(Part& part, const Target* target, const DescribeCo
   if (target == nullptr) return;
   try {
     part.description = describe_target(*target, context);
-    if (!part.description && target->source() == nullptr) {
+    if (!part.description && (target->source() == nullptr || context.is_named)) {
       part.abi.exists = 0;
       return;
     }
@@ -315,7 +354,7 @@ void Collector::join(const lens_joined& declared) {
 }
 
 bool Collector::has_format(std::string_view path) const {
-  return is_recognised(context_.targets.file(target_.address_of(path)), context_.registry);
+  return is_recognised(target_.file(path), context_.registry);
 }
 
 void Collector::add_file(std::string_view path, std::uint32_t kind, std::string_view reason) {

@@ -13,6 +13,7 @@ struct Description {
   Checkpoint content;
   std::vector<Owned> readers;
   std::vector<std::unique_ptr<Storage>> storages;
+  bool is_archive = false;
 };
 
 // What the descriptions of a checkpoint's files share.
@@ -61,6 +62,8 @@ class Collector {
   void open_parts(const lens_str* paths, std::size_t count, const lens_part** out);
   const lens_part* open_nested(Source& source);
   const lens_part* open_folder(std::string_view path);
+  const lens_part* open_archive(std::span<const lens_archive_member* const> plain, std::string_view path);
+  void add_sha256(Source& source, std::string hex);
   static void describe_part(Part& part, const Target* target, const DescribeContext& context);
   static void show_tensor(const lens_part* part, std::size_t index, lens_tensor* out);
   static void show_document(const lens_part* part, std::size_t index, lens_document* out);
@@ -74,6 +77,7 @@ class Collector {
   const FormatOffer& format_;
   const Target& target_;
   DescribeContext context_;
+  bool is_named_;
   Description& description_;
   std::vector<Storage*> storages_;  // by the ids that this format was given
   std::deque<Part> parts_;

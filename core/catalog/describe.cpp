@@ -115,7 +115,7 @@ std::optional<Description> describe_target(const Target& target, const DescribeC
   if (context.depth > limits::nesting) {
     throw unsupported(
         fmt::format("{} lies more than {} files deep, which is the limit. Check whether an index names "
-                    "itself.",
+                    "itself, or unpack the archives around it.",
                     target.name(), limits::nesting));
   }
   const FormatOffer* format = recognise(target, context);
@@ -125,7 +125,7 @@ std::optional<Description> describe_target(const Target& target, const DescribeC
   Checkpoint& content = description.content;
   if (!is_auxiliary(*format)) content.format = format->table.id;
   if (target.source() != nullptr) {
-    if (const FileSource* file = target.source()->in_file(0, 0).file) content.file_sizes[target.name()] = file->size();
+    if (const FileSource* file = target.source()->in_file(0, 0).file) content.file_sizes.emplace(file->name(), file->size());
   }
   const Collector collector(*format, target, context, description);
   void* reader = nullptr;
@@ -175,11 +175,12 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
   if (checkpoint.format.empty()) checkpoint.format = "unknown";
   open->readers = std::move(description->readers);
   open->storages = std::move(description->storages);
+  open->is_archive = description->is_archive;
   checkpoint.open = std::move(open);
   add_file_sizes(checkpoint);
   for (const auto& [path, entry] : checkpoint.inventory.entries()) {
     // It may have been opened for a comparison, and must not be read whole for its hash.
-    if (entry.kind != FileKind::part) checkpoint.open->targets.disown(target.address_of(path));
+    if (entry.kind != FileKind::part && !description->is_archive) checkpoint.open->targets.disown(target.address_of(path));
     if (!entry.reason.empty()) checkpoint.left_out.push_back({path, entry.reason});
   }
   drop_repeated_keys(checkpoint.metadata);

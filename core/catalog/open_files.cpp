@@ -22,7 +22,7 @@ Place locate_element(const Tensor& tensor, std::uint64_t element) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       offset += (point.origin[axis] - box.origin[axis]) * strides[axis] * tensor.unit_bytes();
     }
-    const FileRange range = storage.source->in_file(offset, tensor.unit_bytes());
+    const NamedRange range = storage.source->in_named_file(offset, tensor.unit_bytes());
     return {storage.source->name(), range.is_verbatim ? range.offset : unknown};
   }
   return {};

@@ -13,6 +13,7 @@ struct OpenFiles {
   Targets targets;
   std::vector<Owned> readers;  // the formats' own states, which their callbacks use
   std::vector<std::unique_ptr<Storage>> storages;
+  bool is_archive = false;  // the inventory's paths lie inside the target, and not beside it
 };
 
 // The one with its first piece. Null for values that a format had to put together, such as a pickled list.

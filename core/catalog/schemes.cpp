@@ -86,23 +86,33 @@ class SchemeView {
     }
   }
 
+  static std::string content_of(Source& file) {
+    std::string content(file.size() <= max_file_bytes ? file.size() : 0, '\0');
+    file.read(0, reinterpret_cast<std::byte*>(content.data()), content.size());
+    return content;
+  }
+
   std::string_view read_file(std::size_t beside, std::string_view name) {
     const std::vector<Piece>& pieces = checkpoint_.tensors.at(beside).pieces;
     const FileSource* neighbour = pieces.empty() ? nullptr : pieces.front().storage->declared().in_file().file;
     if (neighbour == nullptr || name.find('/') != std::string_view::npos) return {};
+    if (const MemberSource* member = pieces.front().storage->declared().in_named_file().member) {
+      Source* file = member->beside(name);
+      if (file == nullptr) return {};
+      const auto [entry, is_new] = files_.try_emplace(std::string(file->name()));
+      if (is_new) entry->second = content_of(*file);
+      return entry->second;
+    }
     Targets& targets = checkpoint_.open->targets;
     const auto [address, is_new_neighbour] = address_of_.try_emplace(neighbour);
     if (is_new_neighbour) address->second = targets.address_of(*neighbour);
     const auto [entry, is_new] = files_.try_emplace(targets.transport().join(address->second, false, name));
     if (!is_new) return entry->second;
     try {
-      FileSource& file = targets.open(entry->first);
-      entry->second.resize(file.size() <= max_file_bytes ? file.size() : 0);
-      file.read(0, reinterpret_cast<std::byte*>(entry->second.data()), entry->second.size());
+      entry->second = content_of(targets.open(entry->first));
     } catch (const Error& error) {
       // An address signed for one file, or a bucket that cannot be listed, refuses what merely is not there.
       if (error.status() != LENS_NOT_FOUND && error.status() != LENS_DENIED) throw;
-      entry->second.clear();
     }
     return entry->second;
   }

@@ -22,6 +22,7 @@ struct Extent {
 
   [[nodiscard]] bool fits() const { return offset <= source->size() && length <= source->size() - offset; }
   [[nodiscard]] FileRange in_file() const { return source->in_file(offset, length); }
+  [[nodiscard]] NamedRange in_named_file() const { return source->in_named_file(offset, length); }
 };
 
 // A range of bytes that tensors view. Its exact place may be known only once its format has been asked to locate it.

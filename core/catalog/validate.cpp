@@ -287,10 +287,9 @@ void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& erro
         .rule = rule_id::malformed, .message = error.what(), .tensors = {tensor.name}, .file = file_of(tensor)};
     if (storage != nullptr) {
       finding.file = storage->declared().source->name();
-      if (const FileRange range = storage->declared().in_file(); range.file != nullptr) {
-        finding.offset = range.offset;
-        finding.length = range.length;
-      }
+      const NamedRange range = storage->declared().in_named_file();
+      finding.offset = range.offset;
+      finding.length = range.length;
     }
     findings.add(std::move(finding));
   } else if (error.status() == LENS_UNSUPPORTED) {

@@ -110,12 +110,6 @@ DecodedSource::DecodedSource(Source& compressed, const lens_codec& codec, std::u
 
 DecodedSource::~DecodedSource() = default;
 
-FileRange DecodedSource::in_file(std::uint64_t /*offset*/, std::uint64_t /*length*/) {
-  FileRange range = compressed_.in_file(0, compressed_.size());
-  range.is_verbatim = false;
-  return range;
-}
-
 void DecodedSource::hold() {
   const std::lock_guard lock(mutex_);
   ++holders_;

@@ -12,7 +12,10 @@ class DecodedSource final : public Source {
   DecodedSource(Source& compressed, const lens_codec& codec, std::uint64_t decoded_bytes);
   ~DecodedSource() override;
 
-  FileRange in_file(std::uint64_t offset, std::uint64_t length) override;
+  FileRange in_file(std::uint64_t offset, std::uint64_t /*length*/) override { return decoded(compressed_, offset); }
+  NamedRange in_named_file(std::uint64_t /*offset*/, std::uint64_t /*length*/) override {
+    return decoded_in_named_file(compressed_);
+  }
   Source* stream() override { return this; }
   void hold() override;
   void release() override;

@@ -29,6 +29,17 @@ void FileSource::expect_sha256(ExpectedSha256 hash) {
   if (hash.offset == 0 || expected_sha256_.hex.empty()) expected_sha256_ = std::move(hash);
 }
 
+void FileSource::count_expanded(std::uint64_t bytes) {
+  // Trained weights hardly compress. Frozen zeros and masks do, but not a whole large model.
+  constexpr std::uint64_t free_bytes = 1 << 30;
+  constexpr std::uint64_t max_ratio = 200;
+  const std::uint64_t total = expanded_bytes_ += bytes;
+  if (total <= free_bytes || (total - free_bytes) / max_ratio <= size()) return;
+  throw unsupported(fmt::format(
+      "{} unpacks to more than the limit of 1 GiB plus {} times its size. Unpack it yourself if you trust it.", name(),
+      max_ratio));
+}
+
 void FileSource::prefetch(std::uint64_t offset, std::size_t length) const {
   if (transport_.table.prefetch == nullptr || has_failed_ || offset >= size()) return;
   transport_.table.prefetch(handle_, offset, std::min<std::uint64_t>(length, size() - offset));

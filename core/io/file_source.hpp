@@ -33,6 +33,9 @@ class FileSource final : public Source {
   // One of the whole file comes before one of a part.
   void expect_sha256(ExpectedSha256 hash);
 
+  // Counts what the streams in it have decoded to, however nested. LENS_UNSUPPORTED past the limit.
+  void count_expanded(std::uint64_t bytes);
+
   // The rest concerns remote files only.
   [[nodiscard]] unsigned parallel_reads() const { return parallel_reads_; }
   void read_through(ReadAhead* read_ahead) { read_ahead_ = read_ahead; }
@@ -49,6 +52,7 @@ class FileSource final : public Source {
   void* handle_;
   unsigned parallel_reads_;
   ExpectedSha256 expected_sha256_;
+  std::atomic<std::uint64_t> expanded_bytes_ = 0;
   std::optional<HeaderCache> cache_;
   ReadAhead* read_ahead_ = nullptr;
   // A transport has done its retrying by the time it fails, so later reads fail at once with the same message.

@@ -1,6 +1,7 @@
 #include "io/source.hpp"
 
 #include "io/decoded_source.hpp"
+#include "io/indexed_source.hpp"
 #include "support/monitor.hpp"
 
 namespace lens::core {
@@ -13,6 +14,9 @@ class SliceSource final : public Source {
 
   FileRange in_file(std::uint64_t offset, std::uint64_t length) override {
     return parent_.in_file(start_ + offset, length);
+  }
+  NamedRange in_named_file(std::uint64_t offset, std::uint64_t length) override {
+    return parent_.in_named_file(start_ + offset, length);
   }
   Source* stream() override { return parent_.stream(); }
   void hold() override { parent_.hold(); }
@@ -81,6 +85,23 @@ void Source::read(std::uint64_t offset, std::byte* out, std::size_t length) {
   if (read_some(offset, out, length) != length) throw damaged("the data is shorter than its header declares");
 }
 
+NamedRange Source::in_named_file(std::uint64_t offset, std::uint64_t length) {
+  const FileRange range = in_file(offset, length);
+  return range.file != nullptr ? NamedRange{range.offset, range.length, range.is_verbatim} : NamedRange{};
+}
+
+FileRange Source::decoded(Source& compressed, std::uint64_t offset) {
+  FileRange range = compressed.in_file(0, compressed.size());
+  if (std::exchange(range.is_verbatim, false)) range.decoded_offset = offset;
+  return range;
+}
+
+NamedRange Source::decoded_in_named_file(Source& compressed) {
+  NamedRange range = compressed.in_named_file(0, compressed.size());
+  range.is_verbatim = false;
+  return range;
+}
+
 Source& Source::slice(std::uint64_t offset, std::uint64_t length) {
   if (checked_add(offset, length) > size()) {
     throw damaged(fmt::format("{} bytes at offset {} lie past the end of the data, at {}", length, offset, size()));
@@ -89,6 +110,7 @@ Source& Source::slice(std::uint64_t offset, std::uint64_t length) {
 }
 
 Source& Source::decode(const lens_codec& codec, std::uint64_t decoded_bytes) {
+  if (codec.copy != nullptr) return keep(std::make_unique<IndexedSource>(*this, codec, decoded_bytes));
   return keep(std::make_unique<DecodedSource>(*this, codec, decoded_bytes));
 }
 

@@ -10,12 +10,22 @@
 namespace lens::core {
 
 class FileSource;
+class MemberSource;
 
 struct FileRange {
   FileSource* file = nullptr;  // null for data in memory
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
   bool is_verbatim = true;  // false if these bytes are a compressed form of what was asked for
+  std::uint64_t decoded_offset = 0;  // then, where that lies in what they decode to
+};
+
+// The same in the file that a source is named after, which may be a member of an archive.
+struct NamedRange {
+  std::uint64_t offset = unknown;  // for data in memory
+  std::uint64_t length = unknown;
+  bool is_verbatim = false;
+  const MemberSource* member = nullptr;
 };
 
 // Safe on any thread. A source owns those that are derived from it.
@@ -41,6 +51,7 @@ class Source {
 
   // The bytes of the underlying file that a range needs.
   [[nodiscard]] virtual FileRange in_file(std::uint64_t offset, std::uint64_t length) = 0;
+  [[nodiscard]] virtual NamedRange in_named_file(std::uint64_t offset, std::uint64_t length);
 
   // The decompressed stream that this is, or is a slice of.
   [[nodiscard]] virtual Source* stream() { return nullptr; }
@@ -54,6 +65,10 @@ class Source {
   Source& from_memory(std::string_view bytes);
 
  protected:
+  // The two ranges for a source that decodes `compressed`.
+  static FileRange decoded(Source& compressed, std::uint64_t offset);
+  static NamedRange decoded_in_named_file(Source& compressed);
+
   // The range is not empty, and is within `size()` if that is known.
   virtual std::size_t read_within(std::uint64_t offset, std::byte* out, std::size_t length) = 0;
 

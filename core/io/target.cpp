@@ -14,8 +14,8 @@ bool is_refusal(const Error& error) { return error.status() == LENS_NOT_FOUND ||
 
 }  // namespace
 
-Target::Target(Targets& owner, std::string address, std::string name, Source* source)
-    : owner_(owner), address_(std::move(address)), name_(std::move(name)), source_(source) {
+Target::Target(Targets& owner, std::string address, std::string name, Source* source, const Members* archive)
+    : owner_(owner), archive_(archive), address_(std::move(address)), name_(std::move(name)), source_(source) {
   if (source_ != nullptr) {
     head_.resize(head_bytes);
     head_.resize(source_->read_some(0, reinterpret_cast<std::byte*>(head_.data()), head_.size()));
@@ -26,15 +26,16 @@ Target::Target(Targets& owner, std::string address, std::string name, Source* so
           source_ != nullptr ? source_->abi() : nullptr,
           to_c(head_),
           guarded([](Target& self, lens_str path, const lens_source** out) {
-            *out = self.owner_.open(self.address_of(view(path))).abi();
+            *out = self.open(view(path)).abi();
           }),
           guarded([](Target& self, lens_str path, const lens_entry_sink* entries) {
-            for (const Entry& entry : self.owner_.list(self.address_of(view(path)))) {
+            const std::string folder = self.address_of(view(path));
+            for (const Entry& entry : self.archive_ != nullptr ? self.archive_->list(folder) : self.owner_.list(folder)) {
               if (!is_seal(entry.name)) entries->add(entries->context, to_c(entry.name), entry.kind);
             }
           }),
           guarded([](Target& self, lens_str path, const lens_sink* text) {
-            write(text, self.owner_.transport().display(self.address_of(view(path))));
+            write(text, self.name_of(view(path)));
           }),
           owner.file_types().get().data(),
           owner.file_types().get().size()};
@@ -47,11 +48,47 @@ std::string Target::address_of(std::string_view path) const {
     throw damaged(fmt::format("the path '{}' leads out of the checkpoint's folder, and was not read", path));
   }
   std::erase(segments, ".");
-  return owner_.transport().join(address_, source_ == nullptr, joined(segments, "/"));
+  if (archive_ == nullptr) return owner_.transport().join(address_, source_ == nullptr, joined(segments, "/"));
+  std::erase(segments, "");
+  segments.insert(segments.begin(), address_.substr(0, source_ == nullptr ? address_.size() : address_.rfind('/')));
+  return joined(segments, "/");
+}
+
+std::string Target::name_of(std::string_view path) const {
+  return archive_ != nullptr ? address_of(path) : owner_.transport().display(address_of(path));
+}
+
+Source& Target::open(std::string_view path) const {
+  if (archive_ == nullptr) return owner_.open(address_of(path));
+  Source& member = archive_->open(address_of(path));
+  const std::lock_guard lock(owner_.mutex_);
+  owner_.opened_members_.insert(member.name());
+  return member;
+}
+
+const Target& Target::file(std::string_view path) const {
+  Source& opened = open(path);
+  return owner_.keep(std::make_unique<Target>(owner_, address_of(path), std::string(opened.name()), &opened, archive_));
+}
+
+const Target& Target::folder(std::string_view path) const {
+  return owner_.keep(std::make_unique<Target>(owner_, address_of(path), name_of(path), nullptr, archive_));
+}
+
+const Target& Target::nested(Source& member) const {
+  return owner_.keep(std::make_unique<Target>(owner_, address_, std::string(member.name()), &member, archive_));
+}
+
+std::vector<std::string_view> Target::opened_names() const {
+  std::vector<std::string_view> names;
+  for (const FileSource* opened : owner_.open_files()) names.push_back(opened->name());
+  const std::lock_guard lock(owner_.mutex_);
+  names.insert(names.end(), owner_.opened_members_.begin(), owner_.opened_members_.end());
+  return names;
 }
 
 std::string Target::start_of_names() const {
-  std::string start = owner_.transport().display(address_of("x"));
+  std::string start = name_of("x");
   start.pop_back();
   return start;
 }
@@ -72,8 +109,14 @@ const Target& Targets::folder(const std::string& address) {
   return keep(std::make_unique<Target>(*this, address, transport_.display(address), nullptr));
 }
 
-const Target& Targets::nested(const Target& container, Source& member) {
-  return keep(std::make_unique<Target>(*this, container.address(), std::string(member.name()), &member));
+Members& Targets::add_archive(const Target& file) {
+  const std::lock_guard lock(mutex_);
+  return archives_.emplace_back(file.name());
+}
+
+const Target& Targets::in_archive(const Members& archive, const std::string& address) {
+  Source* member = archive.has_file(address) ? &archive.open(address) : nullptr;
+  return keep(std::make_unique<Target>(*this, address, address, member, &archive));
 }
 
 FileSource& Targets::open(const std::string& address) {

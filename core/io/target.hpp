@@ -1,13 +1,16 @@
 // The files and folders of one checkpoint.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include <lens/sdk/file_type.hpp>
 
 #include "io/file_source.hpp"
+#include "io/members.hpp"
 
 namespace lens::core {
 
@@ -15,8 +18,8 @@ class Targets;
 
 class Target {
  public:
-  // `source` is null for a folder.
-  Target(Targets& owner, std::string address, std::string name, Source* source);
+  // `source` is null for a folder, and `archive` for what lies in none.
+  Target(Targets& owner, std::string address, std::string name, Source* source, const Members* archive = nullptr);
   Target(const Target&) = delete;
   Target& operator=(const Target&) = delete;
 
@@ -27,12 +30,24 @@ class Target {
 
   // The address of a path in this folder, or beside this file. A path that leaves the folder is damage.
   [[nodiscard]] std::string address_of(std::string_view path) const;
+  // These take such a path.
+  [[nodiscard]] std::string name_of(std::string_view path) const;
+  [[nodiscard]] const Target& file(std::string_view path) const;
+  [[nodiscard]] const Target& folder(std::string_view path) const;
+
+  // A source that this file holds, with the same files beside it.
+  [[nodiscard]] const Target& nested(Source& member) const;
+  // The files that this target and others of its checkpoint have opened, by name.
+  [[nodiscard]] std::vector<std::string_view> opened_names() const;
 
   // What the printable names of the files in this folder, or beside this file, begin with.
   [[nodiscard]] std::string start_of_names() const;
 
  private:
+  [[nodiscard]] Source& open(std::string_view path) const;
+
   Targets& owner_;
+  const Members* archive_;
   std::string address_;
   std::string name_;
   Source* source_;
@@ -57,7 +72,10 @@ class Targets {
 
   const Target& file(const std::string& address);
   const Target& folder(const std::string& address);
-  const Target& nested(const Target& container, Source& member);
+  // An empty archive, to be filled before any of it is opened.
+  Members& add_archive(const Target& file);
+  // A file or a folder.
+  const Target& in_archive(const Members& archive, const std::string& address);
   FileSource& open(const std::string& address);
   const std::vector<Entry>& list(const std::string& address);
 
@@ -72,6 +90,8 @@ class Targets {
   [[nodiscard]] unsigned useful_threads(unsigned workers) const;
 
  private:
+  friend class Target;
+
   struct Slot {
     std::mutex mutex;
     std::string name;
@@ -92,6 +112,8 @@ class Targets {
   std::atomic<unsigned> parallel_reads_ = 0;
   mutable std::mutex mutex_;
   std::map<std::string, Slot> slots_;
+  std::deque<Members> archives_;
+  std::set<std::string_view> opened_members_;
   std::vector<std::unique_ptr<Target>> targets_;
 };
 

@@ -46,7 +46,8 @@ struct CountedCodec {
                                   [](void* state) {
                                     --alive;
                                     codecs::deflate()->destroy(state);
-                                  }};
+                                  },
+                                  nullptr};
     return &codec;
   }
 };

@@ -174,6 +174,16 @@ enum {
   LENS_FILE_UNRELATED = 2
 };
 
+/* A file in an archive. */
+typedef struct lens_archive_member {
+  uint32_t struct_size;
+  lens_str path;             /* relative, without empty, "." or ".." segments */
+  const lens_source* source; /* of a known size, or NULL if it cannot be read */
+  lens_str reason;           /* why not, to follow its name: "is encrypted. Decrypt the archive first." */
+  uint32_t has_crc32;
+  uint32_t crc32;
+} lens_archive_member;
+
 /* Collects a format's description. Lives until `describe` returns. Functions are [exclusive] and copy their inputs;
  * `context` pointers must stay valid until the format's `close`. */
 typedef struct lens_catalog {
@@ -236,6 +246,12 @@ typedef struct lens_catalog {
   /* As `add_sha256`, for a hash that a file carries of its own bytes from `offset_bytes` on, under this key. */
   lens_status (*add_inner_sha256)(const struct lens_catalog* self, const lens_source* file, uint64_t offset_bytes,
                                   lens_str hex, lens_str key, const lens_sink* error);
+  /* Catalogs the file or folder at `path` among an archive's members, as if they were unpacked and the user had named
+   * it. The part does not exist if no format recognises it, and is damaged if the archive has a finding. In a run that
+   * reads weights, the members' checksums are verified first.
+   * LENS_UNSUPPORTED for a target that is one of a folder's files, since no loader would unpack it. */
+  lens_status (*open_archive)(const struct lens_catalog* self, const lens_archive_member* const* members, size_t count,
+                              lens_str path, const lens_part** part, const lens_sink* error);
 } lens_catalog;
 
 enum {

@@ -26,6 +26,9 @@ typedef struct lens_codec {
   lens_status (*step)(void* state, lens_codec_step* step, const lens_sink* error);
   /* [exclusive] */
   void (*destroy)(void* state);
+  /* [exclusive] Optional. A second decoder at the same place. The host then keeps copies along the stream, and need not
+   * start over to read backwards. For streams that hold whole files. */
+  lens_status (*copy)(void* state, void** copy, const lens_sink* error);
 } lens_codec;
 
 enum {

@@ -143,6 +143,14 @@ struct Joined {
   bool is_side = false;
 };
 
+// See `lens_archive_member`.
+struct ArchiveMember {
+  std::string path;
+  std::optional<Source> source;
+  std::string reason = {};
+  std::optional<std::uint32_t> crc32 = std::nullopt;
+};
+
 namespace detail {
 
 // Keeps what the host calls back into until the checkpoint is closed.
@@ -300,6 +308,19 @@ class Catalog {
 
   Part open_nested(const Source& source) {
     return Part(detail::call_for<const lens_part*>(catalog_->open_nested, catalog_, source.get()));
+  }
+
+  Part open_archive(const std::vector<ArchiveMember>& members, std::string_view path) {
+    std::vector<lens_archive_member> plain(members.size());
+    std::vector<const lens_archive_member*> pointers(members.size());
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      const auto& [own_path, source, reason, crc32] = members[i];
+      plain[i] = {sizeof(lens_archive_member), to_c(own_path),    source ? source->get() : nullptr,
+                  to_c(reason),        crc32.has_value(), crc32.value_or(0)};
+      pointers[i] = &plain[i];
+    }
+    return Part(detail::call_for<const lens_part*>(catalog_->open_archive, catalog_, pointers.data(), pointers.size(),
+                                                   to_c(path)));
   }
 
   void adopt(const Part& part, std::string_view prefix = {}) {
