@@ -1,21 +1,14 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "formats/orbax/json.hpp"
+#include "lib/jax_types/jax_types.hpp"
 
 namespace orbax {
 
-struct ElementType {
-  lens_dtype dtype = 0;  // 0 if lens cannot decode it
-  std::string name = {};
-  std::uint64_t stored_bytes = 0;
-  std::optional<lens::Encoding> encoding = std::nullopt;
-};
-
-// By its name in zarr 3, or in zarr 2 without the mark of its byte order.
-ElementType element_type(std::string_view name);
+using jax_types::element_type;
+using jax_types::ElementType;
 
 // Also if it is null.
 bool is_zero(const Json& value);

@@ -87,7 +87,7 @@ class Item {
       if (!holds_arrays(file) || tree_) return;
       reading_.catalog.add(lens::TensorSpec{.name = prefix_ + std::string(aggregate_file),
                                             .state = LENS_TENSOR_UNDECODABLE,
-                                            .note = "this msgpack file holds arrays, and lens does not read it"});
+                                            .note = "this msgpack file holds arrays. Name it as a target to check them"});
     });
   }
 

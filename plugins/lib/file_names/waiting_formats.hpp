@@ -6,6 +6,7 @@
 
 namespace file_names {
 
+inline constexpr lens::FileType flax{LENS_TYPE_EXPORT, "*.msgpack"};
 inline constexpr lens::FileType gguf{LENS_TYPE_WEIGHTS, "*.gguf", "GGUF", 0, "a GGUF file"};
 inline constexpr lens::FileType hdf5{LENS_TYPE_WEIGHTS, "*.h5 *.hdf5 *.keras", "\x89HDF\r\n\x1A\n", 0, "an HDF5 file"};
 inline constexpr lens::FileType joblib{LENS_TYPE_ARRAYS, "*.pkl *.joblib"};

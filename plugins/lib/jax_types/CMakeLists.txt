@@ -1,0 +1,1 @@
+lens_plugin_library(jax_types)

@@ -1,0 +1,1 @@
+lens_plugin_library(msgpack_reader LIBRARIES pickle fmt::fmt)
