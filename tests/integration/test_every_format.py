@@ -26,6 +26,9 @@ CHECKSUMMED = {
     "gzip.joblib",
     "bz2.joblib",
     "xz.joblib",
+    "m.tar.gz",
+    "m.zip",
+    "m.pt.gz",
 }
 
 

@@ -1,8 +1,7 @@
 """Files that are not checkpoints: a failed download is a finding, and a foreign format is only named."""
 
-import gzip
 import io
-import pickle
+import lzma
 import tarfile
 
 import pytest
@@ -75,9 +74,7 @@ FOREIGN = {
     "saved_model.pb": (b"\x08\x01\x12\xa0\x9c\x01\x0a", "TensorFlow"),
     "variables.data-00000-of-00001": (b"\x00\x00\x80\x3f" * 9, "TensorFlow"),
     "old.pth": (tar_of("sys_info"), "torch.load"),
-    "files.tar": (tar_of("model.pt"), "tar archive"),
-    "model.bin": (gzip.compress(b"weights"), "gzip"),
-    "w.pkl": (pickle.dumps({"w": [0.5]}, protocol=0), "protocol 0"),
+    "model.bin": (lzma.compress(b"weights"), "xz"),
 }
 
 

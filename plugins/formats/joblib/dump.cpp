@@ -5,6 +5,7 @@
 #include "formats/joblib/stream.hpp"
 #include "lib/ndarray/objects.hpp"
 #include "lib/pickle/opcodes.hpp"
+#include "lib/pickle/start.hpp"
 #include "lib/pth/payloads.hpp"
 #include "lib/pth/saves.hpp"
 #include "lib/torch/numpy.hpp"
@@ -64,7 +65,8 @@ class Dump {
     objects_.load(input, [this](const pickle::Node& object, pickle::Input& rest) { take_array(object, rest); });
     end_offset_ = input.position();
     try {
-      goes_on_ = !objects_.failure() && input.byte() == static_cast<std::uint8_t>(pickle::Op::PROTO);
+      const char next = objects_.failure() ? '\0' : static_cast<char>(input.byte());
+      goes_on_ = next == static_cast<char>(pickle::Op::PROTO) || pickle::is_first_opcode(next);
     } catch (const pickle::EndsEarly&) {
       goes_on_ = false;
     }

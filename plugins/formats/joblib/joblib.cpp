@@ -8,6 +8,7 @@
 #include "formats/joblib/stream.hpp"
 #include "lib/file_names/waiting_formats.hpp"
 #include "lib/ndarray/objects.hpp"
+#include "lib/pickle/start.hpp"
 #include "lib/pth/legacy.hpp"
 
 namespace joblib {
@@ -17,6 +18,7 @@ namespace {
 constexpr std::string_view old_signature = "ZF0x";
 
 bool begins_pickle(std::string_view head) {
+  if (pickle::begins_without_protocol(head)) return true;
   return head.size() >= 3 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5 && head[2] != '\0' &&
          !pth::has_legacy_magic(head);
 }
@@ -31,7 +33,7 @@ bool has_pickle_name(const lens::Target& target) {
 }
 
 std::uint32_t probe_compressed(const lens::Target& target, const Compression& compression) {
-  constexpr std::size_t wanted_bytes = 32;
+  constexpr std::size_t wanted_bytes = 256;
   Stream stream(target.source(), compression);
   try {
     const std::string start = stream.forwards().read_some(0, wanted_bytes);
@@ -88,9 +90,9 @@ struct Joblib {
                               " is in the compressed format of joblib before 0.10, which is not read. Load it if you "
                               "trust it, and dump it again.");
     }
-    if (find_compression(head) == nullptr && !head.starts_with('\x80')) {
+    if (find_compression(head) == nullptr && !head.starts_with('\x80') && !begins_pickle(head)) {
       throw lens::unsupported(target.name() +
-                              " begins with neither a pickle of protocol 2 or later nor a compressed stream. Check "
+                              " begins with neither a pickle nor a compressed stream. Check "
                               "where it came from, or name its format with --format.");
     }
     describe_dump(file, head, catalog);

@@ -1,1 +1,1 @@
-lens_bundled_plugin(not-a-checkpoint LIBRARIES encoding file_names fmt::fmt)
+lens_bundled_plugin(not-a-checkpoint LIBRARIES encoding file_names pickle fmt::fmt)

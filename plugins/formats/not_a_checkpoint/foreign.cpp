@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/file_names/archive_signatures.hpp"
 #include "lib/file_names/file_names.hpp"
 
 namespace not_a_checkpoint {
@@ -15,15 +16,11 @@ constexpr std::string_view leave = "If it is no part of the model, name the mode
 constexpr std::string_view unpack = "Unpack it, and check what it holds.";
 
 constexpr auto archives = std::to_array<lens::FileType>({
-    {.signature = "PK\x03\x04", .description = "a ZIP archive"},
-    {.signature = "PK\x05\x06", .description = "an empty ZIP archive"},
-    {.signature = "\x1F\x8B\x08", .description = "a gzip archive"},
     {.signature = "\x28\xB5\x2F\xFD", .description = "a Zstandard archive"},
     {.signature = "\xFD\x37zXZ\0"sv, .description = "an xz archive"},
     {.signature = "1AY&SY", .signature_offset_bytes = 4, .description = "a bzip2 archive"},
     {.signature = "7z\xBC\xAF\x27\x1C", .description = "a 7-Zip archive"},
     {.signature = "Rar!\x1A\x07", .description = "a RAR archive"},
-    {.signature = "ustar", .signature_offset_bytes = 257, .description = "a tar archive"},
 });
 
 // Protocol buffers have no signature. A model begins with its small version in field 1, and then a later field.
@@ -39,13 +36,9 @@ bool is_torch_name(std::string_view file_name) {
 
 }  // namespace
 
-bool is_text_pickle(std::string_view head) {
-  constexpr std::array starts{"(dp", "(lp", "ccopy_reg\n", "ccollections\n", "cnumpy", "L119547037146038801333356"};
-  return std::ranges::any_of(starts, [&](const char* start) { return head.starts_with(start); });
-}
-
 std::optional<Foreign> identify_foreign(const lens::Target& target) {
   const std::string_view head = target.head();
+  if (file_names::begins_like_zip(head) || file_names::begins_like_gzip(head)) return std::nullopt;
   const std::string file_name = target.file_name();
   const auto described = [&](auto matches) {
     return target.file_types().find(
@@ -55,11 +48,8 @@ std::optional<Foreign> identify_foreign(const lens::Target& target) {
     return Foreign{known->description, convert};
   }
   for (const lens::FileType& archive : archives) {
-    if (!archive.has_signature_in(head)) continue;
-    if (head.starts_with("PK") && head.find(".npy") != head.npos) return Foreign{"a NumPy archive", convert};
-    return Foreign{archive.description, unpack};
+    if (archive.has_signature_in(head)) return Foreign{archive.description, unpack};
   }
-  if (is_text_pickle(head)) return Foreign{"a pickle of protocol 0", convert};
   if (const auto named =
           described([&](const auto& type) { return type.signature.empty() && type.has_name(file_name); })) {
     return Foreign{std::string(named->description) + ", by its name", convert};

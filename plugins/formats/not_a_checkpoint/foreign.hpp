@@ -13,6 +13,7 @@ namespace not_a_checkpoint {
 
 inline constexpr auto unread_types = std::to_array<lens::FileType>({
     // Their formats are not loaded yet.
+    file_names::flax,
     file_names::gguf,
     file_names::hdf5,
     file_names::joblib,
@@ -21,7 +22,6 @@ inline constexpr auto unread_types = std::to_array<lens::FileType>({
     file_names::orbax_markers,
     file_names::orbax_support,
     // No bundled format reads these.
-    {.kind = LENS_TYPE_EXPORT, .names = "*.msgpack", .description = "a Flax file"},
     {LENS_TYPE_RUNTIME, "*.tflite", "TFL3", 4, "a TensorFlow Lite model"},
     {.kind = LENS_TYPE_RUNTIME,
      .names =
@@ -35,9 +35,6 @@ struct Foreign {
   std::string what;
   std::string_view remedy;
 };
-
-// Protocol 0, the default of Python 2, is printable and yet may hold weights.
-bool is_text_pickle(std::string_view head);
 
 std::optional<Foreign> identify_foreign(const lens::Target& target);
 

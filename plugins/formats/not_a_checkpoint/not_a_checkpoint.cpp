@@ -6,6 +6,7 @@
 
 #include "foreign.hpp"
 #include "lib/file_names/file_names.hpp"
+#include "lib/pickle/start.hpp"
 #include "text.hpp"
 
 namespace not_a_checkpoint {
@@ -34,7 +35,10 @@ std::optional<std::string> describe_zeros(const lens::Source& source) {
 }
 
 std::optional<Text> text_of(const lens::Target& target) {
-  if (is_text_pickle(target.head())) return std::nullopt;
+  // Protocol 0, the default of Python 2, is printable and yet may hold weights.
+  if (pickle::begins_without_protocol(target.head())) return std::nullopt;
+  // No text begins as a msgpack map does, but such a map can begin with much text.
+  if (!target.head().empty() && (target.head().front() & 0xF0) == 0x80) return std::nullopt;
   const std::optional<Text> text = identify_text(target.head());
   if (!text || text->kind != Text::Kind::web_page) return text;
   // A page's title can follow a long script.

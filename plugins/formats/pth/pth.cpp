@@ -6,6 +6,7 @@
 #include "formats/pth/archive.hpp"
 #include "formats/pth/members.hpp"
 #include "lib/codecs/memory_source.hpp"
+#include "lib/pickle/start.hpp"
 #include "lib/pth/legacy.hpp"
 
 namespace pth {
@@ -24,6 +25,7 @@ bool is_old_tar(std::string_view head) {
 }
 
 bool is_pickle(std::string_view head) {
+  if (pickle::begins_without_protocol(head)) return true;
   if (head.size() < 3 || head[0] != '\x80' || head[1] < 2 || head[1] > 5) return false;
   // Safetensors begins with a length of 8 bytes, whose upper ones are zero. No opcode is.
   return head[2] != '\0' && !(head.size() > 8 && head.substr(4).starts_with(std::string_view("\0\0\0\0{", 5)));

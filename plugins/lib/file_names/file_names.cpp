@@ -61,6 +61,9 @@ bool is_trainer_state(std::string_view name) {
   constexpr std::array<std::string_view, 13> stems{
       "optimizer",     "scheduler", "lr_scheduler",  "scaler",      "training_args",     "trainer_state", "rng_state",
       "random_states", "sampler",   "dl_state_dict", "extra_state", "custom_checkpoint", "optim"};
+  // Stable-Baselines3 saves these beside policy.pth.
+  if (name.ends_with(".optimizer.pth") || name == "ent_coef_optimizer.pth" || name == "pytorch_variables.pth")
+    return true;
   return std::ranges::any_of(stems, [&](std::string_view stem) {
     return name.starts_with(stem) && (name.size() == stem.size() || consists_of(name.substr(stem.size(), 1), "._-"));
   });

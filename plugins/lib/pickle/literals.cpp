@@ -120,6 +120,27 @@ void append_utf8(std::string& text, std::uint32_t code) {
   encoding::Utf8::encode(code, std::back_inserter(text));
 }
 
+// "('storage', <class 'torch.FloatStorage'>, '94476743500304', 'cpu', 4, None)"
+Node* printed_id(std::string_view text, Arena& arena) {
+  if (!text.starts_with("('storage', ") || !text.ends_with(')') || text.size() > max_loaded_bytes)
+    return arena.string(Kind::text, text, lens::unknown);
+  std::vector<Node*> items;
+  for (std::string_view rest = text.substr(1, text.size() - 2); !rest.empty();) {
+    const std::string_view item = rest.substr(0, rest.find(", "));
+    rest.remove_prefix(std::min(rest.size(), item.size() + 2));
+    constexpr std::string_view class_start = "<class '";
+    if (const std::size_t dot = item.rfind('.'); item.starts_with(class_start) && item.ends_with("'>") && dot != item.npos) {
+      const std::string_view module = item.substr(0, dot).substr(class_start.size());
+      items.push_back(arena.global(module, item.substr(dot + 1, item.size() - dot - 3)));
+    } else if (item.ends_with('\'')) {
+      items.push_back(arena.string(Kind::text, unquoted(item.substr(item.starts_with('u')), arena), lens::unknown));
+    } else {
+      items.push_back(item == "None" ? arena.none() : decimal_integer(item, arena));
+    }
+  }
+  return arena.container(Kind::tuple, items);
+}
+
 Node* read_literal(Op op, Input& input, Arena& arena) {
   switch (op) {
     case Op::NONE: return arena.none();

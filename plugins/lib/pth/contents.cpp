@@ -273,6 +273,18 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
   std::vector<torch::Leaf> leaves = torch::find_tensors(pickle.document, pickle.root, prefix);
   std::vector<std::string> lost = add_leaves(pickle, leaves, storages, catalog);
   if (!prefix.empty()) return lost;
+  // Only protocol 0 writes them with escapes.
+  const auto is_printed = [](const Node* id) {
+    return torch::is_storage(*id) && id->persistent_id()[0].offset_bytes() == lens::unknown;
+  };
+  if (std::ranges::any_of(pickle.document.persistent_ids(), is_printed)) {
+    catalog.add(lens::Finding{
+        .rule = lens::rule_id::malformed,
+        .message = "it was saved with pickle_protocol=0, which turns the storages' ids into text, so torch.load refuses it",
+        .advice = "Save it again with the default protocol.",
+        .file = pickle.source.name(),
+        .key = "protocol"});
+  }
   if (lost.empty()) judge_save(pickle, leaves, catalog);
   const auto add_document = [&](const char* name, const std::string& members) {
     if (!members.empty()) catalog.add(lens::Document{name, "", pickle.source.name(), '{' + members + '}'});

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "lib/pickle/start.hpp"
 #include "lib/pth/contents.hpp"
 #include "lib/pth/imports.hpp"
 #include "lib/pth/payloads.hpp"
@@ -37,7 +38,9 @@ bool load_whole(const pickle::Document& document, const lens::Source& source, le
 // Python stops at the end of the first object, but its caller can go on.
 void check_rest(const lens::Source& source, std::uint64_t offset, lens::Catalog& catalog) {
   if (offset >= source.size()) return;
-  if (source.read_some(offset, 1) != "\x80") return Payloads(catalog).add_rest(source, offset);
+  const std::string rest = source.read_some(offset, 256);
+  if (!rest.starts_with('\x80') && !has_legacy_magic(rest) && !pickle::begins_without_protocol(rest))
+    return Payloads(catalog).add_rest(source, offset);
   throw lens::unsupported(
       fmt::format("{} holds several saved objects in a row, the second at byte {}. Save each to a file of its own.",
                   source.name(), offset));

@@ -14,6 +14,8 @@ constexpr std::size_t locator_bytes = 20;
 constexpr std::size_t end64_bytes = 56;
 constexpr std::size_t entry_bytes = 46;
 constexpr std::size_t max_comment_bytes = 0xFFFF;
+constexpr char made_on_unix = 3;
+constexpr unsigned link_mode = 0xA;
 // Enough for as many tensors as the host takes, with names of 100 bytes.
 constexpr std::uint64_t max_directory_bytes = 320 << 20;
 constexpr std::uint64_t max_members = 2'100'000;
@@ -66,7 +68,8 @@ Member take_entry(std::string_view& entries, std::uint64_t offset) {
                 .size_bytes = u32(entries, 24),
                 .crc = u32(entries, 16),
                 .method = u16(entries, 10),
-                .flags = u16(entries, 8)};
+                .flags = u16(entries, 8),
+                .is_link = entries[5] == made_on_unix && u16(entries, 40) >> 12 == link_mode};
   widen(entries.substr(entry_bytes + name_bytes, extra_bytes),
         {&member.size_bytes, &member.stored_bytes, &member.header_offset});
   if (member.method == stored && !member.is_encrypted() && member.stored_bytes != member.size_bytes) throw broken();

@@ -30,6 +30,7 @@ struct Member {
   std::uint32_t crc = 0;
   std::uint16_t method = stored;
   std::uint16_t flags = 0;
+  bool is_link = false;  // a symbolic one, whose content is its target. Only the directory tells
 
   [[nodiscard]] bool is_encrypted() const { return (flags & 1) != 0; }
   [[nodiscard]] bool has_descriptor() const { return (flags & 8) != 0; }

@@ -1,0 +1,1 @@
+lens_bundled_plugin(archive FORMAT LIBRARIES file_names zip fmt::fmt ZLIB::ZLIB)
