@@ -116,7 +116,9 @@ Collector::Collector(const FormatOffer& format, const Target& target, const Desc
           file->expect_sha256({copied(hex), copied(key), std::min(offset, file->size())});
       }),
       guarded([](Collector& self, const lens_archive_member* const* members, size_t count, lens_str path,
-                 const lens_part** out) { *out = self.open_archive({members, count}, view(path)); })};
+                 const lens_part** out) {
+        *out = self.open_archive({members, count}, view(path));
+      })};
 }
 
 void Collector::add_sha256(Source& source, std::string hex) {
@@ -265,11 +267,13 @@ const lens_part* Collector::open_archive(std::span<const lens_archive_member* co
   part.name = members.address_of(path);
   DescribeContext inside = context_;
   inside.is_named = true;
+  if (inside.options.format == &format_) inside.options.format = nullptr;
   try {
     describe_part(part, &context_.targets.in_archive(members, part.name), inside);
   } catch (const Error& error) {
     // Damage explains why the rest makes no sense.
-    if (findings.empty() || !contains(std::array{LENS_DAMAGED, LENS_UNSUPPORTED, LENS_NOT_FOUND}, error.status())) throw;
+    if (findings.empty() || !contains(std::array{LENS_DAMAGED, LENS_UNSUPPORTED, LENS_NOT_FOUND}, error.status()))
+      throw;
     describe_part(part, nullptr, inside);
   }
   part.abi.damaged |= !findings.empty();
@@ -353,9 +357,7 @@ void Collector::join(const lens_joined& declared) {
   tensor.is_side = declared.is_side != 0;
 }
 
-bool Collector::has_format(std::string_view path) const {
-  return is_recognised(target_.file(path), context_.registry);
-}
+bool Collector::has_format(std::string_view path) const { return is_recognised(target_.file(path), context_.registry); }
 
 void Collector::add_file(std::string_view path, std::uint32_t kind, std::string_view reason) {
   if (kind > LENS_FILE_UNRELATED) throw plugin_error(fmt::format("the file '{}' is of no known kind", path));

@@ -125,7 +125,8 @@ std::optional<Description> describe_target(const Target& target, const DescribeC
   Checkpoint& content = description.content;
   if (!is_auxiliary(*format)) content.format = format->table.id;
   if (target.source() != nullptr) {
-    if (const FileSource* file = target.source()->in_file(0, 0).file) content.file_sizes.emplace(file->name(), file->size());
+    if (const FileSource* file = target.source()->in_file(0, 0).file)
+      content.file_sizes.emplace(file->name(), file->size());
   }
   const Collector collector(*format, target, context, description);
   void* reader = nullptr;
@@ -180,7 +181,8 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
   add_file_sizes(checkpoint);
   for (const auto& [path, entry] : checkpoint.inventory.entries()) {
     // It may have been opened for a comparison, and must not be read whole for its hash.
-    if (entry.kind != FileKind::part && !description->is_archive) checkpoint.open->targets.disown(target.address_of(path));
+    if (entry.kind != FileKind::part && !description->is_archive)
+      checkpoint.open->targets.disown(target.address_of(path));
     if (!entry.reason.empty()) checkpoint.left_out.push_back({path, entry.reason});
   }
   drop_repeated_keys(checkpoint.metadata);

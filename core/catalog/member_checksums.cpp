@@ -2,7 +2,6 @@
 
 #include <isa-l/crc.h>
 
-#include "support/buffer.hpp"
 #include "support/parallel.hpp"
 
 namespace lens::core {
@@ -15,11 +14,11 @@ std::optional<Finding> verify_member(Source& file, std::uint32_t expected) {
                   .message = "the file does not have the CRC-32 that the archive records, so it changed after packing",
                   .file = std::string(file.name())};
   std::uint32_t crc = 0;
-  Buffer buffer;
+  std::vector<std::byte> buffer(std::min(step_bytes, file.size()));
   try {
     for (std::uint64_t done = 0; done < file.size(); done += step_bytes) {
       const std::size_t count = std::min(step_bytes, file.size() - done);
-      file.read(done, buffer.reserve(count), count);
+      file.read(done, buffer.data(), count);
       crc = crc32_gzip_refl(crc, reinterpret_cast<const unsigned char*>(buffer.data()), count);
     }
   } catch (const Error& error) {
@@ -32,7 +31,8 @@ std::optional<Finding> verify_member(Source& file, std::uint32_t expected) {
 
 }  // namespace
 
-std::vector<Finding> verify_members(std::span<const lens_archive_member> declared, const Members& members, unsigned threads) {
+std::vector<Finding> verify_members(std::span<const lens_archive_member> declared, const Members& members,
+                                    unsigned threads) {
   std::map<std::size_t, Finding> by_index;
   std::mutex mutex;
   parallel_for(declared.size(), threads, [&](std::size_t i) {

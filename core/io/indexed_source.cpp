@@ -5,7 +5,6 @@
 #include "io/file_source.hpp"
 #include "io/spool.hpp"
 #include "plugins/blame.hpp"
-#include "support/buffer.hpp"
 #include "support/monitor.hpp"
 
 namespace lens::core {
@@ -36,17 +35,18 @@ struct IndexedSource::Position {
   bool is_complete = false;
 };
 
+// Page-aligned buffers would fragment the heap, since thousands of members each make and free their own.
 struct IndexedSource::Block {
   std::uint64_t offset = unknown;
   std::size_t size = 0;
-  Buffer bytes;
+  std::vector<std::byte> bytes = std::vector<std::byte>(block_bytes);
 };
 
 struct IndexedSource::Buffers {
   Position cursor;  // without a state once the stream has ended or failed
   std::list<Position> parked;
   std::list<Block> blocks;  // the last used first
-  Buffer input;
+  std::vector<std::byte> input = std::vector<std::byte>(block_bytes);
   std::uint64_t input_offset = 0;
   std::size_t input_size = 0;
   std::uint64_t repeated_bytes = 0;
@@ -99,8 +99,8 @@ void IndexedSource::wake() {
   const std::lock_guard lock(awake_mutex);
   for (auto other = awake_streams.begin(); other != awake_streams.end() && awake_streams.size() >= max_awake_streams;) {
     IndexedSource& stream = **other;
-    // One that this thread is reading through, as a stream inside another is, counts as held.
-    const bool is_idle = stream.holders_ == 0 && stream.mutex_.try_lock();
+    // The stream around this one is needed next. One inside it, whose lock this thread has, counts as held.
+    const bool is_idle = &stream != compressed_.stream() && stream.holders_ == 0 && stream.mutex_.try_lock();
     other = is_idle ? awake_streams.erase(other) : std::next(other);
     if (!is_idle) continue;
     stream.buffers_.reset();
@@ -165,7 +165,7 @@ void IndexedSource::decode_next(Block& block) {
   Position& cursor = held.cursor;
   block.offset = unknown;
   block.size = 0;
-  std::byte* bytes = block.bytes.reserve(block_bytes);
+  std::byte* bytes = block.bytes.data();
   const std::size_t wanted = std::min<std::uint64_t>(block_bytes, size() - cursor.decoded);
   try {
     while (block.size < wanted && cursor.state) block.size += step(bytes + block.size, wanted - block.size);
@@ -196,7 +196,7 @@ std::size_t IndexedSource::step(std::byte* out, std::size_t length) {
   if (cursor.consumed < held.input_offset || cursor.consumed >= held.input_offset + held.input_size) {
     held.input_offset = cursor.consumed;
     held.input_size = 0;
-    held.input_size = compressed_.read_some(cursor.consumed, held.input.reserve(block_bytes), block_bytes);
+    held.input_size = compressed_.read_some(cursor.consumed, held.input.data(), block_bytes);
   }
   const std::size_t used = cursor.consumed - held.input_offset;
   lens_codec_step step{sizeof step, held.input.data() + used, held.input_size - used, out, length, 0, 0, 0};

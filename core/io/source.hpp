@@ -16,7 +16,7 @@ struct FileRange {
   FileSource* file = nullptr;  // null for data in memory
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
-  bool is_verbatim = true;  // false if these bytes are a compressed form of what was asked for
+  bool is_verbatim = true;           // false if these bytes are a compressed form of what was asked for
   std::uint64_t decoded_offset = 0;  // then, where that lies in what they decode to
 };
 

@@ -20,25 +20,22 @@ Target::Target(Targets& owner, std::string address, std::string name, Source* so
     head_.resize(head_bytes);
     head_.resize(source_->read_some(0, reinterpret_cast<std::byte*>(head_.data()), head_.size()));
   }
-  abi_ = {sizeof(lens_target),
-          this,
-          to_c(name_),
-          source_ != nullptr ? source_->abi() : nullptr,
-          to_c(head_),
-          guarded([](Target& self, lens_str path, const lens_source** out) {
-            *out = self.open(view(path)).abi();
-          }),
-          guarded([](Target& self, lens_str path, const lens_entry_sink* entries) {
-            const std::string folder = self.address_of(view(path));
-            for (const Entry& entry : self.archive_ != nullptr ? self.archive_->list(folder) : self.owner_.list(folder)) {
-              if (!is_seal(entry.name)) entries->add(entries->context, to_c(entry.name), entry.kind);
-            }
-          }),
-          guarded([](Target& self, lens_str path, const lens_sink* text) {
-            write(text, self.name_of(view(path)));
-          }),
-          owner.file_types().get().data(),
-          owner.file_types().get().size()};
+  abi_ = {
+      sizeof(lens_target),
+      this,
+      to_c(name_),
+      source_ != nullptr ? source_->abi() : nullptr,
+      to_c(head_),
+      guarded([](Target& self, lens_str path, const lens_source** out) { *out = self.open(view(path)).abi(); }),
+      guarded([](Target& self, lens_str path, const lens_entry_sink* entries) {
+        const std::string folder = self.address_of(view(path));
+        for (const Entry& entry : self.archive_ != nullptr ? self.archive_->list(folder) : self.owner_.list(folder)) {
+          if (!is_seal(entry.name)) entries->add(entries->context, to_c(entry.name), entry.kind);
+        }
+      }),
+      guarded([](Target& self, lens_str path, const lens_sink* text) { write(text, self.name_of(view(path))); }),
+      owner.file_types().get().data(),
+      owner.file_types().get().size()};
 }
 
 std::string Target::address_of(std::string_view path) const {

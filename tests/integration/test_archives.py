@@ -9,9 +9,11 @@ import subprocess
 import tarfile
 import zipfile
 
+import numpy as np
 import pytest
 import torch
 from arrays import analyze_bytes, flipped, left_out, rules
+from builders import as_gptq, folder_with
 from safetensors.torch import save, save_file
 from servers import files_in
 from support import assert_reads, lens, noise, safetensors_layout, save_sharded, transformer
@@ -65,7 +67,8 @@ def pth(value):
 
 def verdict(run, root):
     findings = [
-        (f["rule"], f["tensors"], (f["file"] or "").removeprefix(str(root)), f["offset"]) for f in run.report["findings"]
+        (f["rule"], f["tensors"], (f["file"] or "").removeprefix(str(root)), f["offset"])
+        for f in run.report["findings"]
     ]
     return run.code, findings, {name: tensor.get("hash") for name, tensor in run.tensors.items()}
 
@@ -134,6 +137,37 @@ def test_the_tar_program(tmp_path, folder, options):
     assert_reads(run, STATE)
 
 
+@pytest.mark.parametrize(
+    ("top", "writers"),
+    [
+        ("", {"mean.npy": lambda arrays, path: np.save(path, arrays["weight"][0]), "model.pt": WRITERS["m.pth"]}),
+        ("", {"model.weights.h5": WRITERS["m.h5"], "z.pkl": lambda _, path: WRITERS["m.pkl"]({}, path)}),
+        ("top/", {"data.pkl": lambda _, path: WRITERS["m.pkl"]({}, path), "model.pt": WRITERS["m.pth"]}),
+    ],
+    ids=["npz", "keras", "torch"],
+)
+def test_a_zipped_folder_that_resembles_another_format(tmp_path, top, writers):
+    (folder := tmp_path / "in").mkdir()
+    for name, write in writers.items():
+        write({"weight": SMALL["weight"].numpy()}, folder / name)
+    run = analyze_bytes(tmp_path / "m.zip", packed("deflated", files_of(folder, top)))
+    assert run.code == 0 and verdict(run, tmp_path / "m.zip" / top) == verdict(lens("analyze", folder), folder)
+
+
+@pytest.mark.parametrize("top", [".", "m", "GGUF", "PK", "(dp0", "BZh"])
+def test_a_first_name_that_reads_as_a_signature(tmp_path, top):
+    entries = entry(top, type=tarfile.DIRTYPE), entry(f"{top}/model.safetensors", save(SMALL))
+    assert_reads(analyze_bytes(tmp_path / "m.tar", tar_of(*entries, format=tarfile.GNU_FORMAT)), SMALL)
+
+
+@pytest.mark.parametrize(("layout", "is_decoded"), [("gptq", True), ("other", False)])
+def test_a_scheme_reads_the_config_beside_its_weights(tmp_path, layout, is_decoded):
+    settings = {"quant_method": "gptq", "bits": 4, "group_size": 128, "checkpoint_format": layout}
+    folder = folder_with(tmp_path / "in", as_gptq(transformer(layers=1)), {"quantization_config": settings})
+    run = analyze_bytes(tmp_path / "m.tar", packed("tar", files_of(folder, "top/")))
+    assert bool(run.findings("undecoded-scheme")) != is_decoded
+
+
 def test_stable_baselines3(tmp_path):
     policy = torch.nn.Linear(30, 40)
     optimizer = torch.optim.Adam(policy.parameters())
@@ -156,6 +190,7 @@ def test_one_gzipped_file_of_several_streams(tmp_path):
     run = analyze_bytes(tmp_path / "model.pt.gz", gzip.compress(data[:1000]) + gzip.compress(data[1000:], 1) + bytes(9))
     assert run.code == 0
     assert_reads(run, STATE)
+    assert lens("analyze", tmp_path / "model.pt.gz", "--format", "archive").code == 0
 
 
 @pytest.mark.parametrize("name", ["model.tar", "model.zip", "model.tar.gz"])
@@ -177,7 +212,9 @@ def test_a_tar_that_ends_or_has_a_hole_between_two_members(tmp_path):
     data = packed("gnu", {"model.safetensors": save(SMALL), "head.safetensors": save(SMALL)})
     second = data.index(b"head.safetensors")
     assert rules(analyze_bytes(tmp_path / "m.tar", data[:second])) == ["truncated"]
-    assert rules(analyze_bytes(tmp_path / "m.tar", data[:second] + bytes(1024) + data[second + 1024 :])) == ["malformed"]
+    assert rules(analyze_bytes(tmp_path / "m.tar", data[:second] + bytes(1024) + data[second + 1024 :])) == [
+        "malformed"
+    ]
     run = analyze_bytes(tmp_path / "m.tar", flipped(data, second + 1))
     assert [(f["rule"], f["offset"]) for f in run.alarms] == [("malformed", second)]
     assert_reads(run, SMALL)

@@ -38,7 +38,9 @@ def test_a_train_state(tmp_path):
     run = analyze_bytes(tmp_path / "checkpoint_1", data)
     assert (run.code, run.alarms, run.checkpoint["parameter_count"]) == (0, [], 41 * 30)
     assert run.checkpoint["metadata"]["step"] == 1
-    assert_holds(run, {name: leaf for name, leaf in flatten_dict(msgpack_restore(data), sep=".").items() if name != "step"})
+    assert_holds(
+        run, {name: leaf for name, leaf in flatten_dict(msgpack_restore(data), sep=".").items() if name != "step"}
+    )
 
 
 @pytest.mark.parametrize("shape", [(1000,), (37, 29), (3, 5, 7, 11), (2, 900)])
@@ -81,7 +83,12 @@ def test_what_flax_refuses_is_malformed(tmp_path):
     data = msgpack_serialize(STATE)
     second = 1 + (len(data) - 1) // 3
     shape = data.index(b"\x92\x28\x1e", second)
-    for broken in [data + b"\0", flipped(data, shape + 1), flipped(data, second, 0xA0), flipped(data, second + 1, 0x80)]:
+    for broken in [
+        data + b"\0",
+        flipped(data, shape + 1),
+        flipped(data, second, 0xA0),
+        flipped(data, second + 1, 0x80),
+    ]:
         with pytest.raises((ValueError, TypeError)):
             msgpack_restore(broken)
         assert rules(analyze_bytes(tmp_path / "flax_model.msgpack", broken)) == ["malformed"]

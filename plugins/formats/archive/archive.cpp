@@ -9,8 +9,8 @@
 #include "formats/archive/inflate.hpp"
 #include "formats/archive/tar.hpp"
 #include "formats/archive/zip_members.hpp"
-#include "lib/file_names/file_names.hpp"
 #include "lib/file_names/archive_signatures.hpp"
+#include "lib/file_names/file_names.hpp"
 
 namespace archive {
 namespace {
@@ -74,7 +74,7 @@ struct Archive {
   // Many formats are a ZIP archive or a gzip stream themselves, and come first.
   static std::uint32_t probe(const lens::Target& target) {
     const std::string_view head = target.head();
-    if (file_names::begins_like_tar(head)) return LENS_MATCH_LIKELY;
+    if (file_names::begins_like_tar(head)) return LENS_MATCH_CERTAIN;
     const bool is_packed = file_names::begins_like_zip(head) || file_names::begins_like_gzip(head);
     return is_packed ? LENS_MATCH_LAST_RESORT : LENS_MATCH_NONE;
   }

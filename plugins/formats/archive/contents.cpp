@@ -63,7 +63,8 @@ void Contents::add_unreadable(std::string_view name, std::string reason, bool ma
 void Contents::add_symbolic_link(std::string_view name, std::string_view target) {
   target = target.substr(0, max_path_bytes);
   std::string reason = fmt::format(
-      "is a link to '{}', which is not in the archive. Pack the files themselves, as `tar --dereference` does.", target);
+      "is a link to '{}', which is not in the archive. Pack the files themselves, as `tar --dereference` does.",
+      target);
   add(name, {{"", std::nullopt, std::move(reason)}, std::string(target)});
 }
 
@@ -71,7 +72,8 @@ void Contents::add_symbolic_link(std::string_view name, std::string_view target)
 void Contents::add_hard_link(std::string_view name, std::string_view target) {
   target = target.substr(0, max_path_bytes);
   if (const auto found = files_.find(normal(target)); found != files_.end()) return add(name, found->second);
-  add_unreadable(name, fmt::format("is a hard link to '{}', which is not in the archive. Pack it again.", target), true);
+  add_unreadable(name, fmt::format("is a hard link to '{}', which is not in the archive. Pack it again.", target),
+                 true);
 }
 
 void Contents::report(lens::Finding finding) {

@@ -119,7 +119,8 @@ class TarWalk {
       case '2': return contents_.add_symbolic_link(last_name_, link);
       case '3':
       case '4':
-      case '6': return contents_.add_unreadable(last_name_, "is a device or a pipe, and no file. Pack the file.", false);
+      case '6':
+        return contents_.add_unreadable(last_name_, "is a device or a pipe, and no file. Pack the file.", false);
       case '5': return;
       default: break;
     }

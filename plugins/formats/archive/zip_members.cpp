@@ -28,7 +28,8 @@ void add_zip_member(const lens::Source& file, const zip::Member& member, Content
   try {
     if (member.size_bytes == lens::unknown) throw lens::damaged(fmt::format("'{}' has no valid size", name));
     const lens::Source data = file.slice(zip::locate(file, member), member.stored_bytes);
-    const lens::Source content = member.method == zip::stored ? data : data.decode(seekable_deflate(), member.size_bytes);
+    const lens::Source content =
+        member.method == zip::stored ? data : data.decode(seekable_deflate(), member.size_bytes);
     if (!member.is_link) return contents.add_file(name, content, member.crc);
     const std::string target = content.read_some(0, max_link_bytes);
     contents.count_entry(target.size());
@@ -54,11 +55,11 @@ void list_zip_remains(const lens::Source& file, Contents& contents) {
 }  // namespace
 
 void list_zip(const lens::Source& file, Contents& contents) {
-  lens::Finding fault{
-      .rule = lens::rule_id::truncated,
-      .message = fmt::format("the archive ends after {} bytes, without its ZIP directory", lens::with_commas(file.size())),
-      .offset_bytes = file.size(),
-      .key = "zip"};
+  lens::Finding fault{.rule = lens::rule_id::truncated,
+                      .message = fmt::format("the archive ends after {} bytes, without its ZIP directory",
+                                             lens::with_commas(file.size())),
+                      .offset_bytes = file.size(),
+                      .key = "zip"};
   std::optional<std::vector<zip::Member>> members;
   try {
     // In a cut archive, the last end record may be that of a torch file in it.

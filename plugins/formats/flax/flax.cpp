@@ -52,7 +52,8 @@ struct Flax {
     const lens::Source file = target.source();
     if (file.size() == lens::unknown)
       throw lens::unsupported("it is in a stream of unknown size. Decompress it first.");
-    if (const msgpack::Value root = msgpack::Reader(file).next(); root.type != msgpack::Type::map && !begins_tree(root)) {
+    if (const msgpack::Value root = msgpack::Reader(file).next();
+        root.type != msgpack::Type::map && !begins_tree(root)) {
       throw lens::unsupported(target.name() +
                               " does not begin with a msgpack map, so Flax did not write it. Check where it came "
                               "from, or name its format with --format.");

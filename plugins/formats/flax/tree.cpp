@@ -43,8 +43,9 @@ class Tree {
       finding.offset_bytes = reader_.position();
     } catch (const msgpack::EndsEarly&) {
       finding.rule = lens::rule_id::truncated;
-      finding.message = fmt::format("the file ends after {} bytes, inside its tree. Any later arrays are lost with their names",
-                                    lens::with_commas(file_.size()));
+      finding.message =
+          fmt::format("the file ends after {} bytes, inside its tree. Any later arrays are lost with their names",
+                      lens::with_commas(file_.size()));
       finding.offset_bytes = file_.size();
     } catch (const lens::Error& error) {
       if (error.status() != LENS_DAMAGED) throw;
@@ -97,7 +98,8 @@ class Tree {
     if (key.number > max_name_bytes) throw long_name();
     std::string text(reader_.take(key.number));
     for (auto at = text.begin(); key.type == Type::text && at != text.end();) {
-      if (!boost::nowide::utf::is_valid_codepoint(encoding::Utf8::decode(at, text.end()))) throw lens::damaged("a key is not UTF-8");
+      if (!boost::nowide::utf::is_valid_codepoint(encoding::Utf8::decode(at, text.end())))
+        throw lens::damaged("a key is not UTF-8");
     }
     return text;
   }

@@ -117,7 +117,9 @@ bool is_keras_archive(const lens::Target& target) {
   if (!head.starts_with(zip::local_signature) && !target.file_name().ends_with(".keras")) return false;
   if (target.source().size() == lens::unknown) return false;
   const auto members = zip::directory_of(target.source());
-  return members && std::ranges::find(*members, weights_member, &zip::Member::name) != members->end();
+  const auto has = [&](std::string_view name) { return std::ranges::count(*members, name, &zip::Member::name) > 0; };
+  // A zipped folder may hold weights of that name too.
+  return members && has(weights_member) && (target.file_name().ends_with(".keras") || has("metadata.json"));
 }
 
 void describe_archive(const lens::Target& target, lens::Catalog& catalog) {

@@ -26,6 +26,15 @@ bool directory_lists_arrays(const lens::Source& file) {
   return end && std::ranges::any_of(zip::read_directory(file, *end), is_array);
 }
 
+// A model's folder may begin with statistics.
+bool is_zipped_folder(const lens::Target& target) {
+  if (target.file_name().ends_with(".npz") || target.source().size() == lens::unknown) return false;
+  const auto members = zip::directory_of(target.source());
+  return members && std::ranges::any_of(*members, [&](const zip::Member& member) {
+           return target.file_types().is(member.name.substr(member.name.rfind('/') + 1), LENS_TYPE_WEIGHTS);
+         });
+}
+
 struct Numpy {
   static constexpr const char* id = "numpy";
   static constexpr const char* description = "NumPy's .npy and .npz files";
@@ -36,7 +45,7 @@ struct Numpy {
     const std::string_view head = target.head();
     if (head.starts_with(magic)) return LENS_MATCH_CERTAIN;
     const auto first = zip::read_local_header(codecs::MemorySource(std::string(head)).source(), 0);
-    if (first && is_array(*first)) return LENS_MATCH_LIKELY;
+    if (first && is_array(*first)) return is_zipped_folder(target) ? LENS_MATCH_NONE : LENS_MATCH_LIKELY;
     const std::string name = target.file_name();
     if (name.ends_with(".npy")) return begins_with(head, magic) ? LENS_MATCH_POSSIBLE : LENS_MATCH_BY_NAME;
     if (!name.ends_with(".npz")) return LENS_MATCH_NONE;

@@ -85,9 +85,10 @@ class Item {
     return reading_.check(folder_, aggregate_file, [&](const lens::Source& file) {
       // A tree says itself which arrays lie there.
       if (!holds_arrays(file) || tree_) return;
-      reading_.catalog.add(lens::TensorSpec{.name = prefix_ + std::string(aggregate_file),
-                                            .state = LENS_TENSOR_UNDECODABLE,
-                                            .note = "this msgpack file holds arrays. Name it as a target to check them"});
+      reading_.catalog.add(
+          lens::TensorSpec{.name = prefix_ + std::string(aggregate_file),
+                           .state = LENS_TENSOR_UNDECODABLE,
+                           .note = "this msgpack file holds arrays. Name it as a target to check them"});
     });
   }
 

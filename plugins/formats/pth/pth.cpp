@@ -1,5 +1,7 @@
 // Files written by torch.save and torch.jit.save. docs/formats/pytorch.md says what is read.
 
+#include <algorithm>
+
 #include <lens/sdk/export.hpp>
 #include <lens/sdk/format.hpp>
 
@@ -37,8 +39,20 @@ bool directory_names_torch(const lens::Source& source) {
   return members && find_top_folder(*members);
 }
 
+// A model's folder may have a data.pkl too. Torch's own archives have a version.
+bool is_zipped_folder(const lens::Target& target) {
+  if (!target.file_name().ends_with(".zip") || target.source().size() == lens::unknown) return false;
+  const auto members = zip::directory_of(target.source());
+  const auto is_weights = [&](const zip::Member& member) {
+    return target.file_types().is(member.name, LENS_TYPE_WEIGHTS);
+  };
+  return members && std::ranges::any_of(*members, is_weights) &&
+         std::ranges::none_of(*members, [](const zip::Member& member) { return member.name.ends_with("/version"); });
+}
+
 // Never certain, since the data files of a distributed checkpoint begin alike.
 std::uint32_t probe_archive(const lens::Target& target) {
+  if (is_zipped_folder(target)) return LENS_MATCH_NONE;
   const auto first = zip::read_local_header(codecs::MemorySource(std::string(target.head())).source(), 0);
   if ((first && find_top_folder({*first})) || directory_names_torch(target.source())) return LENS_MATCH_LIKELY;
   // TorchScript begins with its storages, and they are all that a cut file may show.

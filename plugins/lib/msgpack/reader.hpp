@@ -22,7 +22,9 @@ struct Value {
   double real = 0;
   std::uint8_t extension = 0;
 
-  [[nodiscard]] bool has_payload() const { return type == Type::text || type == Type::bytes || type == Type::extension; }
+  [[nodiscard]] bool has_payload() const {
+    return type == Type::text || type == Type::bytes || type == Type::extension;
+  }
   // The values that follow and belong to it.
   [[nodiscard]] std::uint64_t member_count() const {
     return type == Type::map ? 2 * number : type == Type::list ? number : 0;
@@ -32,7 +34,8 @@ struct Value {
 // The source ended before a value did.
 class EndsEarly : public lens::Error {
  public:
-  explicit EndsEarly(std::uint64_t needed) : lens::Error(LENS_DAMAGED, "the file ends inside a value"), needed_bytes(needed) {}
+  explicit EndsEarly(std::uint64_t needed)
+      : lens::Error(LENS_DAMAGED, "the file ends inside a value"), needed_bytes(needed) {}
 
   std::uint64_t needed_bytes;
 };

@@ -129,7 +129,8 @@ Node* printed_id(std::string_view text, Arena& arena) {
     const std::string_view item = rest.substr(0, rest.find(", "));
     rest.remove_prefix(std::min(rest.size(), item.size() + 2));
     constexpr std::string_view class_start = "<class '";
-    if (const std::size_t dot = item.rfind('.'); item.starts_with(class_start) && item.ends_with("'>") && dot != item.npos) {
+    if (const std::size_t dot = item.rfind('.');
+        item.starts_with(class_start) && item.ends_with("'>") && dot != item.npos) {
       const std::string_view module = item.substr(0, dot).substr(class_start.size());
       items.push_back(arena.global(module, item.substr(dot + 1, item.size() - dot - 3)));
     } else if (item.ends_with('\'')) {

@@ -280,7 +280,8 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
   if (std::ranges::any_of(pickle.document.persistent_ids(), is_printed)) {
     catalog.add(lens::Finding{
         .rule = lens::rule_id::malformed,
-        .message = "it was saved with pickle_protocol=0, which turns the storages' ids into text, so torch.load refuses it",
+        .message =
+            "it was saved with pickle_protocol=0, which turns the storages' ids into text, so torch.load refuses it",
         .advice = "Save it again with the default protocol.",
         .file = pickle.source.name(),
         .key = "protocol"});

@@ -315,8 +315,8 @@ class Catalog {
     std::vector<const lens_archive_member*> pointers(members.size());
     for (std::size_t i = 0; i < members.size(); ++i) {
       const auto& [own_path, source, reason, crc32] = members[i];
-      plain[i] = {sizeof(lens_archive_member), to_c(own_path),    source ? source->get() : nullptr,
-                  to_c(reason),        crc32.has_value(), crc32.value_or(0)};
+      plain[i] = {sizeof(lens_archive_member), to_c(own_path),   source ? source->get() : nullptr, to_c(reason),
+                  crc32.has_value(),           crc32.value_or(0)};
       pointers[i] = &plain[i];
     }
     return Part(detail::call_for<const lens_part*>(catalog_->open_archive, catalog_, pointers.data(), pointers.size(),

@@ -75,8 +75,7 @@ const lens_codec* codec() {
       sizeof(lens_codec),
       [](void** state, const lens_sink* error) { return guard(error, [&] { *state = new Decoder(); }); },
       detail::guarded([](Decoder& self, lens_codec_step* step) { self.step(*step); }),
-      [](void* state) { delete static_cast<Decoder*>(state); },
-      nullptr};
+      [](void* state) { delete static_cast<Decoder*>(state); }, nullptr};
   return &table;
 }
 
