@@ -112,6 +112,7 @@ void Store::add_parts(const Checkpoint& checkpoint) {
     parts_.insert(identity_of(std::string(file->name())));
     if (path.find('/') != path.npos) parts_.insert(identity(path.substr(0, path.rfind('/'))));
   }
+  if (checkpoint.open->is_archive) return;
   for (const auto& [path, entry] : checkpoint.inventory.entries()) {
     if (entry.kind == FileKind::part) parts_.insert(identity(path));
     if (entry.kind == FileKind::alternative)

@@ -105,7 +105,7 @@ void Outcome::add_checksum(std::size_t position, const StorageScan& scan) {
     checksums.push_back({position, result.verdict, scan.storage().exact().length});
   } else if (result.verdict == Verdict::mismatch) {
     const Extent& extent = scan.storage().exact();
-    const FileRange range = extent.in_file();
+    const NamedRange range = extent.in_named_file();
     checksums.push_back(
         {.storage = position,
          .verdict = result.verdict,
@@ -114,8 +114,8 @@ void Outcome::add_checksum(std::size_t position, const StorageScan& scan) {
                          byte_size(extent.length), extent.checksum_kind == LENS_CHECKSUM_CRC32 ? "CRC-32" : "CRC-32C",
                          result.computed, result.stored),
          .file = std::string(extent.source->name()),
-         .offset = range.file != nullptr ? range.offset : unknown,
-         .length = range.file != nullptr ? range.length : unknown,
+         .offset = range.offset,
+         .length = range.length,
          .key = fmt::format("crc:{:08x}", result.computed)});
   }
 }

@@ -10,7 +10,11 @@ FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor) {
   const std::vector<Piece>& pieces = checkpoint.tensors[checkpoint.roots_of(tensor).front()].pieces;
   if (pieces.empty()) return {};
   const Extent& storage = pieces.front().storage->declared();
-  return {storage.source->name(), storage.in_file().offset, storage.offset + pieces.front().layout.offset};
+  const std::uint64_t start = storage.offset + pieces.front().layout.offset;
+  const FileRange range = storage.source->in_file(start, 0);
+  // The members of an archive have names of their own, and are read in the archive's order.
+  const std::string_view file = range.file != nullptr ? range.file->name() : storage.source->name();
+  return {file, storage.in_file().offset, range.decoded_offset, start};
 }
 
 Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor) {

@@ -12,7 +12,7 @@ namespace lens::core {
 inline constexpr std::uint64_t fetch_budget_bytes = 160 << 20;
 
 // Orders tensors as their bytes lie: files by name, and within a file by offset.
-using FilePlace = std::tuple<std::string_view, std::uint64_t, std::uint64_t>;
+using FilePlace = std::tuple<std::string_view, std::uint64_t, std::uint64_t, std::uint64_t>;
 FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor);
 
 // The compressed stream that holds all of a tensor, if that is known before it is read. For a view of a tensor in

@@ -79,7 +79,10 @@ class IndexReader final : public json_walk::Visitor {
     while (shard.starts_with("./")) shard.remove_prefix(2);
     const auto known = index.shard_names.find(shard);
     shard = known != index.shard_names.end() ? *known : *index.shard_names.emplace(shard).first;
-    const IndexEntry& entry = index.entries.emplace_back(IndexEntry{std::string(value.key), shard});
+    std::string tensor(value.key);
+    // Flax's index joins the keys of its tree with slashes.
+    if (shard.ends_with(".msgpack")) std::ranges::replace(tensor, '/', '.');
+    const IndexEntry& entry = index.entries.emplace_back(IndexEntry{std::move(tensor), shard});
     const auto [position, is_new] = index.positions.try_emplace(entry.tensor, index.entries.size() - 1);
     if (is_new) return;
     index.entries.pop_back();

@@ -161,9 +161,12 @@ class WeightFiles {
   void add_runtime_file(const std::string& file) {
     if (summary_.model) return folder_.enter(file, LENS_FILE_ALTERNATIVE, "an export for another runtime");
     folder_.enter(file, LENS_FILE_PART, "no plugin reads it");
-    folder_.catalog().add_unchecked(fmt::format(
-        "{} holds weights in a format that lens does not read. Export them as safetensors, or name the other files.",
-        folder_.name_of(file)));
+    folder_.catalog().add_unchecked(
+        folder_.name_of(file) +
+        (file.ends_with(".nemo")
+             ? " is an archive, and a checkpoint of its own. Name it as a target, or use --recursive."
+             : " holds weights in a format that lens does not read. Export them as safetensors, or name the other "
+               "files."));
     summary_.model = true;
   }
 

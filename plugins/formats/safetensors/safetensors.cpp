@@ -6,6 +6,7 @@
 #include <lens/text.hpp>
 #include <lens/vocabulary/metadata.hpp>
 
+#include "lib/file_names/archive_signatures.hpp"
 #include "lib/hashes/hashes.hpp"
 #include "lib/json_walk/json_walk.hpp"
 #include "lib/safetensors/header.hpp"
@@ -93,7 +94,8 @@ struct Safetensors {
   static constexpr std::array file_types{lens::FileType{LENS_TYPE_WEIGHTS, "*.safetensors *.sft"}};
 
   static std::uint32_t probe(const lens::Target& target) {
-    if (target.is_folder()) return LENS_MATCH_NONE;
+    // A short name and the zeros after it read as the length of a header.
+    if (target.is_folder() || file_names::begins_like_tar(target.head())) return LENS_MATCH_NONE;
     const std::uint32_t match = match_by_content(target.head());
     if (match == LENS_MATCH_NONE && target.file_name().ends_with(".safetensors")) return LENS_MATCH_BY_NAME;
     return match;
