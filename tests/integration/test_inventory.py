@@ -217,10 +217,10 @@ def test_training_arguments_that_run_a_program(written, tmp_path):
     assert run.code == 1 and run.findings("unsafe-pickle")[0]["file"].endswith("training_args.bin")
 
 
-@pytest.mark.parametrize("file", ["vocoder.onnx", "2_Dense/model.onnx", "head/model.tflite", "voices.bin"])
+@pytest.mark.parametrize("file", ["2_Dense/model.ot", "head/model.tflite", "voices.bin"])
 def test_a_part_without_a_reader_is_neither_passed_nor_failed(tmp_path, file):
     (folder_with(tmp_path, STATE) / file).parent.mkdir(exist_ok=True)
-    (tmp_path / file).write_bytes(b"\x08\x08\x12\x07pytorch" if file.endswith("onnx") else bytes(range(3, 200)))
+    (tmp_path / file).write_bytes(bytes(range(3, 200)))
     run = lens("analyze", tmp_path)
     assert (run.code, run.alarms, run.checkpoint["coverage"]["tensors_read"]) == (2, [], len(STATE))
     assert file in run.stderr

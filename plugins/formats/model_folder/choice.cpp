@@ -37,6 +37,20 @@ std::size_t loaders_rank(const Candidate& candidate) {
 
 bool has_loaders_name(const Candidate& candidate) { return loaders_rank(candidate) < loaders_names.size(); }
 
+// Quantizers and optimizers add to an ONNX file's stem: "model_fp16", "model_qint8_avx512", "encoder.int8".
+void split_onnx_variant(Candidate& candidate) {
+  const std::string stem = candidate.stem;
+  for (std::size_t at = stem.find_first_of("_-.", 1); at != stem.npos; at = stem.find_first_of("_-.", at + 1)) {
+    const std::string word = lens::lowered(stem.substr(at + 1, stem.find_first_of("_-.", at + 1) - at - 1));
+    if (!lens::has_word(
+            "fp32 fp16 bf16 quantized quant int8 uint8 qint8 quint8 int4 q8 q4 q4f16 bnb4 optimized o1 o2 o3 o4", word))
+      continue;
+    candidate.variant.insert(0, stem.substr(at + 1));
+    candidate.stem.resize(at);
+    return;
+  }
+}
+
 // Takes stem, variant and extension from the dot-separated parts of a name, which tools order differently.
 Candidate candidate_named(Kind kind, std::string_view name, lens::FileTypes types) {
   Candidate candidate{kind, {}};
@@ -57,6 +71,7 @@ Candidate candidate_named(Kind kind, std::string_view name, lens::FileTypes type
     name.remove_suffix(part.size() + 1);
   }
   candidate.stem = name;
+  if (candidate.is_onnx()) split_onnx_variant(candidate);
   candidate.is_foreign |= name.starts_with("openvino_");
   return candidate;
 }
@@ -172,6 +187,7 @@ bool is_torch_or_safetensors(const Candidate& candidate) {
 
 bool is_export_of(const Candidate& model, const Copies& other) {
   const Candidate& candidate = other.candidates.front();
+  if (model.is_onnx() && candidate.is_onnx()) return false;
   // Exporters make "decoder_model_merged.onnx" and "net-int8.onnx" of a model. "vocoder.onnx" is something else.
   if (candidate.is_foreign) {
     return candidate.stem.find("model") != std::string::npos ||

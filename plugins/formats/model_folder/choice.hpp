@@ -18,9 +18,10 @@ struct Candidate {
   std::string variant = {};        // "fp16"
   std::string extension = {};      // "bin"
   bool holds_arrays = false;
-  bool is_foreign = false;  // no format reads it
+  bool is_foreign = false;  // an export, before which any other copy comes
 
   [[nodiscard]] const std::string& file() const { return files.front(); }
+  [[nodiscard]] bool is_onnx() const { return extension == "onnx"; }
 };
 
 // The order in which files count as the folder's model.

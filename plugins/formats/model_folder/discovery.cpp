@@ -53,6 +53,8 @@ Names checkpoints_in(const lens::Folder& folder) {
     if (is_keras_map(file) || (file_names::is_index(file, types) && !lacks_all_shards(file, files, types)))
       found.push_back(file);
   }
+  std::stable_partition(files.begin(), files.end(),
+                        [&](const std::string& file) { return types.is(file, LENS_TYPE_EXPORT); });
   for (const std::string& file : files) {
     if (file_names::is_weights(file, types) || types.is(file, LENS_TYPE_RUNTIME)) found.push_back(file);
   }

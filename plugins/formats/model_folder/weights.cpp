@@ -13,6 +13,16 @@
 namespace model_folder {
 namespace {
 
+bool has_format(const Folder& folder, const std::string& file) {
+  try {
+    return folder.catalog().has_format(folder.path_of(file));
+  } catch (const lens::Error& error) {
+    // A pipe or a link to nowhere is no sign of weights.
+    if (error.status() == LENS_UNSUPPORTED || error.status() == LENS_NOT_FOUND) return false;
+    throw;
+  }
+}
+
 class WeightFiles {
  public:
   WeightFiles(Folder& folder, const WeightsPlan& plan) : folder_(folder), plan_(plan), types_(folder.file_types()) {
@@ -21,10 +31,13 @@ class WeightFiles {
   }
 
   Summary add() {
-    std::vector<Copies> all = sort_into_copies(folder_.files_left(), types_);
+    Names files = folder_.files_left();
+    const Names raw = take_raw_data(files);
+    std::vector<Copies> all = sort_into_copies(files, types_);
     if (!plan_.declared_file.empty() && !plan_.has_model) put_declared_first(all);
     if (!plan_.has_model && !all.empty() && may_be_the_model(all.front())) add_model(all);
     for (Copies& copies : all) add_beside(copies);
+    for (Copies& copies : sort_into_copies(raw, types_)) add_beside(copies);
     for (const std::string& file : folder_.files_left()) {
       if (types_.is(file, LENS_TYPE_RUNTIME)) add_runtime_file(file);
     }
@@ -32,6 +45,19 @@ class WeightFiles {
   }
 
  private:
+  // An ONNX model may keep its values in a "weights.bin", so such files wait until it has claimed them.
+  Names take_raw_data(Names& files) const {
+    Names raw;
+    const auto is_onnx = [](const std::string& file) { return file.ends_with(".onnx"); };
+    if (std::ranges::none_of(files, is_onnx) || has_model_for_a_loader(files, types_)) return raw;
+    std::erase_if(files, [&](const std::string& file) {
+      if (!file.ends_with(".bin") || has_format(folder_, file)) return false;
+      raw.push_back(file);
+      return true;
+    });
+    return raw;
+  }
+
   // What is left of a PyTorch trainer's save that has lost its model must not stand in for it.
   [[nodiscard]] bool may_be_the_model(const Copies& copies) const {
     if (copies.priority < Priority::attachment) return true;
@@ -84,7 +110,8 @@ class WeightFiles {
     }
     if (models.size() > 1 && all.front().priority != Priority::loaders_name) {
       summary_.model = true;
-      if (!plan_.is_target) return;
+      // A model is exported in pieces, such as an encoder and a decoder.
+      if (!plan_.is_target || best.is_onnx()) return;
       throw lens::unsupported(fmt::format("{} holds several checkpoints: {}. Name the ones to check, each as a target.",
                                           folder_.name(), listed(models)));
     }
@@ -213,16 +240,6 @@ Names odd_names(const Folder& folder) {
   std::erase_if(
       files, [&](const std::string& file) { return is_text_or_data(file) || is_put_aside(file, folder.file_types()); });
   return files;
-}
-
-bool has_format(const Folder& folder, const std::string& file) {
-  try {
-    return folder.catalog().has_format(folder.path_of(file));
-  } catch (const lens::Error& error) {
-    // A pipe or a link to nowhere is no sign of weights.
-    if (error.status() == LENS_UNSUPPORTED || error.status() == LENS_NOT_FOUND) return false;
-    throw;
-  }
 }
 
 }  // namespace
