@@ -14,6 +14,7 @@ struct Match {
   std::string other_name;  // empty if the other has none
   std::uint64_t base = unknown;
   std::uint64_t other = unknown;
+  std::string obstacle = {};  // why they cannot be compared, although neither side is at fault
 
   [[nodiscard]] bool has_both() const { return base != unknown && other != unknown; }
 };

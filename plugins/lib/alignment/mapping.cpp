@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <lens/sdk/export.hpp>
+#include <map>
+
+#include "exports.hpp"
 
 namespace lens::alignment {
 namespace {
@@ -30,42 +33,44 @@ void Mapping::read(const ConfigNode& section) {
   }
 }
 
-std::vector<Match> Mapping::align(MappedSide& base, MappedSide& other) const {
+std::vector<Match> Mapping::align(MappedSide& base, MappedSide& other, const Session* session) const {
   for (const Transform& transform : transforms_) transform.apply(base, other);
+  std::map<const MappedSide*, std::vector<const Rename*>> rules;
+  for (const Rename& rule : renames_) {
+    for (const MappedSide* side : rule.scope.pick(base, other)) rules[side].push_back(&rule);
+  }
   std::set<const Rename*> used;
-  for (MappedSide* side : {&base, &other}) rename(*side, base, other, used);
+  const Renamer rename = [&](MappedSide& side, const std::string& key) { return renamed(key, rules[&side], used); };
+  for (MappedSide* side : {&base, &other}) {
+    for (Item& item : side->items) item.key = rename(*side, item.key);
+  }
+  auto of_export = session != nullptr ? match_export(*session, base, other, rename) : std::nullopt;
   for (const Rename& rule : renames_) {
     // A step with a condition is written for many models, and need not fit each.
     if (!used.contains(&rule) && !rule.scope.is_conditional())
       note(rule.node.error("this rename changes no name").what());
   }
-  std::vector<Match> matches = match(base.items, other.items);
+  std::vector<Match> matches = of_export ? std::move(*of_export) : match(base.items, other.items);
   select(base.input, matches, &Match::base);
   select(other.input, matches, &Match::other);
   return matches;
 }
 
-void Mapping::rename(MappedSide& side, MappedSide& base, MappedSide& other, std::set<const Rename*>& used) const {
-  std::vector<const Rename*> rules;
-  for (const Rename& rule : renames_) {
-    if (std::ranges::count(rule.scope.pick(base, other), &side) > 0) rules.push_back(&rule);
-  }
-  if (rules.empty()) return;
-  for (Item& item : side.items) {
-    // A rule that is anchored at the start also holds behind a wrapper or a container.
-    const std::string unwrapped = without_wrappers(item.key);
-    for (const std::string_view form : {std::string_view(item.key), {unwrapped}, without_containers(unwrapped)}) {
-      std::string renamed(form);
-      for (const Rename* rule : rules) {
-        std::string next = rule->from.replace(renamed, rule->to);
-        if (next != renamed) used.insert(rule);
-        renamed = std::move(next);
-      }
-      if (renamed == form) continue;
-      item.key = std::move(renamed);
-      break;
+std::string Mapping::renamed(const std::string& key, const std::vector<const Rename*>& rules,
+                             std::set<const Rename*>& used) {
+  if (rules.empty()) return key;
+  // A rule that is anchored at the start also holds behind a wrapper or a container.
+  const std::string unwrapped = without_wrappers(key);
+  for (const std::string_view form : {std::string_view(key), {unwrapped}, without_containers(unwrapped)}) {
+    std::string name(form);
+    for (const Rename* rule : rules) {
+      std::string next = rule->from.replace(name, rule->to);
+      if (next != name) used.insert(rule);
+      name = std::move(next);
     }
+    if (name != form) return name;
   }
+  return key;
 }
 
 // A stacked or fused tensor says little about its parts, so a side that is compared as it is stored goes first.

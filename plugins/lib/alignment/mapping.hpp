@@ -15,7 +15,8 @@ class Mapping {
   [[nodiscard]] bool is_empty() const { return transforms_.empty() && renames_.empty(); }
 
   // As `match`, and selects exactly the tensors of these matches. Indexes may be those of views.
-  std::vector<Match> align(MappedSide& base, MappedSide& other) const;
+  // With a session, an export is paired as by `match_export`, and a match may have an obstacle.
+  std::vector<Match> align(MappedSide& base, MappedSide& other, const Session* session = nullptr) const;
 
  private:
   struct Rename {
@@ -26,7 +27,8 @@ class Mapping {
   };
 
   // Adds the rules that changed a name to `used`.
-  void rename(MappedSide& side, MappedSide& base, MappedSide& other, std::set<const Rename*>& used) const;
+  static std::string renamed(const std::string& key, const std::vector<const Rename*>& rules,
+                             std::set<const Rename*>& used);
 
   std::vector<Transform> transforms_;
   std::vector<Rename> renames_;
