@@ -16,5 +16,6 @@ dependencies:
       - gcsfs==2026.12.0
       - gguf==0.19.0  # conda-forge's has no MXFP4
       - google-auth==2.63.7
+      - onnxscript==0.7.2  # for torch's newer ONNX exporter
       - playwright==1.66.1
       - s3fs==0.4.2  # later ones need aiobotocore, which would replace the botocore of conda-forge

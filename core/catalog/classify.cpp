@@ -1,5 +1,9 @@
 #include "catalog/classify.hpp"
 
+#include <lens/vocabulary/metadata.hpp>
+#include <nlohmann/json.hpp>
+#include <unordered_map>
+
 #include "plugins/tensor_infos.hpp"
 
 namespace lens::core {
@@ -28,6 +32,66 @@ void set_class(void* context, std::size_t index, const lens_class* reported) {
     tensor.role = results.checkpoint.intern(view(result.role));
     tensor.tags = results.checkpoint.intern(view(result.tags));
     tensor.layer = result.layer;
+  }
+}
+
+// What a format knows of a tensor whose name says little. See `document_name::classes`.
+struct DeclaredClass {
+  Tensor* tensor;
+  std::string like;
+  std::string bucket;
+  std::string component;
+  std::string tags;
+};
+
+std::vector<DeclaredClass> declared_classes(Checkpoint& checkpoint) {
+  std::vector<DeclaredClass> classes;
+  std::unordered_map<std::string_view, Tensor*> tensors;
+  for (const DocumentEntry& document : checkpoint.documents) {
+    if (document.name != document_name::classes) continue;
+    if (tensors.empty()) {
+      for (Tensor& tensor : checkpoint.tensors) tensors.emplace(tensor.name, &tensor);
+    }
+    const nlohmann::json entries = nlohmann::json::parse(document.json, nullptr, false);
+    if (!entries.is_object()) continue;
+    for (auto entry = entries.begin(); entry != entries.end(); ++entry) {
+      const auto text = [&](const char* key) {
+        const auto value = entry->find(key);
+        return value != entry->end() && value->is_string() ? value->get<std::string>() : std::string();
+      };
+      const auto found = tensors.find(document.prefix + entry.key());
+      if (found == tensors.end() || found->second->part_of != no_tensor) continue;
+      const std::string like = text("like");
+      classes.push_back(
+          {found->second, like.empty() ? "" : document.prefix + like, text("bucket"), text("component"), text("tags")});
+    }
+  }
+  return classes;
+}
+
+// Classifiers see such a tensor under the name that it stands for. A second call undoes the first.
+void exchange_names(std::vector<DeclaredClass>& classes) {
+  for (DeclaredClass& declared : classes) {
+    if (!declared.like.empty()) std::swap(declared.like, declared.tensor->name);
+  }
+}
+
+// The numbers in a made-up name count no layers, so the tensor has no peers.
+void apply_classes(Checkpoint& checkpoint, const std::vector<DeclaredClass>& classes) {
+  for (const DeclaredClass& declared : classes) {
+    const auto* bucket = std::ranges::find(bucket_names, declared.bucket);
+    const auto* component = std::ranges::find(component_names, declared.component);
+    Tensor& tensor = *declared.tensor;
+    if (bucket == bucket_names.end() || component == component_names.end()) {
+      tensor.tags =
+          checkpoint.intern(fmt::format("{}{}{}", tensor.tags, tensor.tags.empty() ? "" : " ", declared.tags));
+      continue;
+    }
+    tensor.bucket = *bucket;
+    tensor.component = *component;
+    tensor.tags = checkpoint.intern(declared.tags);
+    tensor.role = checkpoint.intern(tensor.name);
+    tensor.layer = unknown;
   }
 }
 
@@ -104,6 +168,8 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
   for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
     if (checkpoint.at(i).part_of == no_tensor) indexes.push_back(i);
   }
+  std::vector<DeclaredClass> declared = declared_classes(checkpoint);
+  exchange_names(declared);
   const TensorInfos infos(checkpoint, indexes);
   Results results{checkpoint, indexes, std::vector<bool>(indexes.size())};
   const lens_class_sink sink{&results, set_class};
@@ -111,6 +177,8 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
     classifier->plugin->call(classifier->table.classify, infos.pointers().data(), infos.pointers().size(), &sink);
     if (!results.complaint.empty()) throw classifier->plugin->fault(results.complaint);
   }
+  exchange_names(declared);
+  apply_classes(checkpoint, declared);
   classify_parts(checkpoint);
   apply_overrides(checkpoint, overrides);
   for (Tensor& weight : checkpoint.derived)

@@ -28,7 +28,7 @@ void check_tags(const Config& config, const Registry& registry) {
     declared += fmt::format(" {}", scheme->table.tags);
   }
   for (const BucketOverride& entry : config.buckets) declared += ' ' + entry.tags.value_or("");
-  std::vector<std::string> known{tag::decoded};
+  std::vector<std::string> known{tag::decoded, tag::unnamed};
   for (std::string& tag : split(declared, ' ')) {
     if (!contains(known, tag)) known.push_back(std::move(tag));
   }

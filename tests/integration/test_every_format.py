@@ -66,9 +66,9 @@ def test_the_same_weights_are_identical(tmp_path, reference, name):
 def test_a_folder_of_one_file_is_that_file(tmp_path, name):
     WRITERS[name](ARRAYS, tmp_path / name)
     assert_reads(lens("analyze", tmp_path), as_tensors(ARRAYS))
-    # Arrays beside an ONNX model are more likely its statistics than its weights.
+    # Arrays beside an ONNX model, here a cut one, are more likely its statistics than its weights.
     (tmp_path / name).with_suffix(".onnx").write_bytes(b"\x08\x08\x12\x07pytorch")
-    assert lens("analyze", tmp_path).code == (0 if name in ["m.h5", "m.gguf"] else 2)
+    assert lens("analyze", tmp_path).code == (0 if name in ["m.h5", "m.gguf"] else 1)
 
 
 def test_statistics_beside_an_orbax_checkpoint_are_not_taken_for_it(tmp_path):

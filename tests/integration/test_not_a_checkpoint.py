@@ -65,11 +65,10 @@ def tar_of(member):
     return written_by(write)
 
 
-# The ONNX, TensorFlow and torch tar cases are only the first bytes of such files, built from their specifications.
+# The TensorFlow and torch tar cases are only the first bytes of such files, built from their specifications.
 FOREIGN = {
     "config.json": (b'{"hidden_size": 8}', "JSON"),
     "README.md": (b"# A model\n", "plain text"),
-    "model.onnx": (b"\x08\x08\x12\x07pytorch\x1a\x032.1", "ONNX"),
     "model.safetensors": (b"\x1c\0\0\0TFL3" + bytes(16), "TensorFlow Lite"),
     "saved_model.pb": (b"\x08\x01\x12\xa0\x9c\x01\x0a", "TensorFlow"),
     "variables.data-00000-of-00001": (b"\x00\x00\x80\x3f" * 9, "TensorFlow"),

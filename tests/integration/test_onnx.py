@@ -200,6 +200,17 @@ def test_external_data_stays_inside(tmp_path, location):
     assert run.code == 1 and "not inside" in run.findings("malformed")[0]["message"]
 
 
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_link_stays_inside_too(tmp_path, scheme):
+    path = layer(tmp_path / "model/m.onnx", data="data")
+    (tmp_path / "blobs").mkdir()
+    (data := path.with_name("data")).symlink_to(data.rename(tmp_path / "blobs/1"))
+    run = lens("analyze", f"{scheme}{path}")
+    assert run.code == 2 and "leads out of the model's folder" in str(run.report["errors"])
+    path.symlink_to(path.rename(tmp_path / "blobs/2"))
+    assert lens("analyze", f"{scheme}{path}").code == 0
+
+
 def test_a_folder_of_pieces_and_precisions(tmp_path):
     damaged = np.full((128, 96), np.nan, np.float32)
     for i, name in enumerate(["encoder_model", "decoder_model"]):

@@ -161,7 +161,7 @@ def test_what_was_folded_is_not_comparable(exports, tmp_path):
     folded = {name for name in torch.load(source) if not name.startswith("first") and "num_batches" not in name}
     for other in (exported, without_names(exported, tmp_path / "m.onnx")):
         run = lens("diff", source, other)
-        assert (run.code, run.alarms, statuses(run)) == (2, [], dict.fromkeys(folded, "not_compared"))
+        assert (run.code, run.alarms, statuses(run)) == (2, [], dict.fromkeys(folded))
         reasons = {t["name"]: t.get("reason") for t in run.report["comparison"]["tensors"]}
         assert "batch norm" in reasons["conv.weight"] and "batch norm" in reasons["bn.running_var"]
         run = lens("diff", nudged(source, tmp_path / "m.pt", "first.weight"), other)

@@ -206,7 +206,8 @@ Finding finding_for(const std::vector<const Copy*>& copies) {
 }  // namespace
 
 bool should_be_unique(const Tensor& tensor) {
-  return !tensor.is_alias() && !tensor.has_tag(tag::mask) && bucket::holds_parameters(tensor.bucket());
+  return !tensor.is_alias() && !tensor.has_tag(tag::mask) && !tensor.has_tag(tag::unnamed) &&
+         bucket::holds_parameters(tensor.bucket());
 }
 
 std::vector<Finding> find_duplicates(std::vector<EqualTensors> sets) {

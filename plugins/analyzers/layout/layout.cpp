@@ -86,9 +86,9 @@ struct Layout : HeaderAnalyzer {
       return has_document(documents, document_name::adapter_config, prefix);
     };
     std::erase_if(lists, [&](const List& list) { return is_adapter(list.prefix); });
-    // A lost shard explains whatever a GGUF lacks.
+    // A lost shard explains whatever a GGUF lacks. An exporter renames, shares and folds the tensors of some layers.
     for (const Document& document : documents) {
-      if (document.name == document_name::gguf && !document.is_loaded)
+      if ((document.name == document_name::gguf && !document.is_loaded) || document.name == document_name::origins)
         std::erase_if(lists, [&](const List& list) { return list.prefix == document.prefix; });
     }
     Models models;

@@ -1,6 +1,9 @@
 #include "steps.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 
 #include "layouts.hpp"
@@ -17,7 +20,7 @@ std::optional<Operand> operand_of(const alignment::MappedSide& side, std::uint64
 std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
   alignment::MappedSide base(inputs.base);
   alignment::MappedSide other(inputs.other);
-  const std::vector<alignment::Match> matches = settings.mapping.align(base, other);
+  const std::vector<alignment::Match> matches = settings.mapping.align(base, other, &inputs.session);
   settings.report_dead_globs(inputs.session, base);
 
   // A file that could not be listed has a finding of its own, and nobody knows which tensors it lacks.
@@ -34,7 +37,8 @@ std::vector<Entry> line_up(const Inputs& inputs, const Settings& settings) {
     entry.may_be_infinite = tensor.has_tag(tag::mask) || tensor.has_tag(tag::sentinel);
     entry.may_be_nan = tensor.has_tag(tag::missing_values) || tensor.has_tag(tag::logged);
     entry.tolerance = settings.tolerance_of(inputs.session, match.name);
-    if (are_both_listed) entry.status = entry.status_by_headers();
+    entry.obstacle = match.obstacle;
+    if (are_both_listed && entry.obstacle.empty()) entry.status = entry.status_by_headers();
   }
   return entries;
 }
@@ -57,9 +61,9 @@ Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries, bool ar
   std::vector<Pair> pairs;
   for (Entry& entry : entries) {
     if (!entry.has_both() || entry.status == Status::reshaped || entry.is_replaced != are_replaced) continue;
+    if (!entry.obstacle.empty()) continue;
     pair_stats::Request request = entry.tolerance.request();
     request.wants_hints = true;
-    
     paired.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index, pair_stats::encode(request)});
   }
@@ -74,7 +78,7 @@ Comparison read_pairs(const Inputs& inputs, std::vector<Entry>& entries, bool ar
 bool stands_alone(const Entry& entry) {
   if (!entry.is_plain()) return false;
   if (entry.status == Status::reshaped) return transpositions(entry.base->shape, entry.other->shape).empty();
-  return entry.differs() && !entry.result;
+  return (entry.differs() || !entry.obstacle.empty()) && !entry.result;
 }
 
 // For NaN and for equal content. No rule sees these pairs, in which a tensor would seem to equal its counterpart.
@@ -158,7 +162,13 @@ Outcome compare(const Session& session, const Settings& settings) {
   for (const Finding& finding : findings_of(outcome)) comparison.add(finding);
   comparison.judge();
   const auto is_unjudged = [](const Entry& entry) { return !(entry.base && entry.other) && !entry.differs(); };
-  if (std::ranges::all_of(outcome.entries, is_unjudged)) {
+  if (const Group blocked = outcome.where([](const Entry& e) { return !e.obstacle.empty(); }); !blocked.empty()) {
+    if (!outcome.is_headers_only)
+      inputs.prevent_pass(
+          fmt::format("{} could not be compared, such as {}: {}. Compare the outputs with `lens logits`, or leave them "
+                      "out with --exclude.",
+                      counted(blocked.size(), "tensor"), blocked.front()->name(), blocked.front()->obstacle));
+  } else if (std::ranges::all_of(outcome.entries, is_unjudged)) {
     const std::string& empty = inputs.base.tensor_count() == 0 ? outcome.base_name : outcome.other_name;
     inputs.prevent_pass(empty + " has no tensors, so nothing was compared.");
   }

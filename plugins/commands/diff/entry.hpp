@@ -93,6 +93,7 @@ struct Entry {
   bool may_be_nan = false;
   Tolerance tolerance = {};
   Status status = Status::not_compared;
+  std::string obstacle = {};  // why it is not comparable, such as that an exporter folded it
   std::optional<pair_stats::Result> result = {};
   std::optional<Explanation> explanation = {};
   std::optional<Added> update = {};  // with it, `result` is of the base plus the update

@@ -78,6 +78,7 @@ void write_entry(const Outcome& outcome, const Entry& entry, Json& json) {
   json.key("other_name").value(fields.other_name);
   json.key("status").value(fields.status);
   json.key("explanation").value(fields.explanation);
+  if (!entry.obstacle.empty()) json.key("reason").value(entry.obstacle);
   json.key("max_abs_diff").value(fields.max_abs_diff);
   json.key("rel_l2").value(fields.rel_l2);
   json.key("cosine").value(fields.cosine);

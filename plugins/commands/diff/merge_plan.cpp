@@ -203,6 +203,7 @@ class Planner {
 
   // Whether the values of this entry can be replayed.
   bool is_open(const Entry& entry) const {
+    if (!entry.obstacle.empty()) return false;
     if (!entry.has_both() || entry.status == Status::reshaped) return false;
     const Member merged = inputs_.other.member(entry.other->index);
     if (!merged.scheme().empty() || !merged.is_floating() || merged.has_tag(tag::packed)) {

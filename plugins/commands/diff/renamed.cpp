@@ -21,7 +21,7 @@ struct SameContent {
 std::map<Content, SameContent> by_content(std::vector<Entry>& entries) {
   std::map<Content, SameContent> found;
   for (Entry& entry : entries) {
-    if (entry.base && entry.other) continue;
+    if ((entry.base && entry.other) || !entry.obstacle.empty()) continue;
     const Operand& only = entry.base ? *entry.base : *entry.other;
     if (!only.alone) continue;
     SameContent& equal = found[{only.dtype_name, only.shape, only.alone->base.hash}];

@@ -208,7 +208,7 @@ class Page {
       write_section("In another dtype", outcome_.where([](const Entry& e) { return e.changes_dtype(); }),
                     [](const Entry& e) { return e.base->dtype_name + " became " + e.other->dtype_name; });
     } else {
-      write_section("Not compared", those(Status::not_compared), [](const Entry&) { return std::string(); });
+      write_section("Not compared", those(Status::not_compared), [](const Entry& e) { return e.obstacle; });
     }
   }
 

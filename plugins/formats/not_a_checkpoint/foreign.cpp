@@ -23,12 +23,6 @@ constexpr auto archives = std::to_array<lens::FileType>({
     {.signature = "Rar!\x1A\x07", .description = "a RAR archive"},
 });
 
-// Protocol buffers have no signature. A model begins with its small version in field 1, and then a later field.
-bool is_onnx(std::string_view head, std::string_view file_name) {
-  if (head.size() < 3 || head[0] != '\x08') return false;
-  return file_name.ends_with(".onnx") || (head[1] >= 3 && head[1] < 0x20 && (head[2] == '\x12' || head[2] == '\x3A'));
-}
-
 bool is_torch_name(std::string_view file_name) {
   return file_name.find("pytorch_model") != file_name.npos || file_name.starts_with("adapter_model") ||
          file_names::is_trainer_state(file_name) || file_names::as_shard(file_name);
@@ -54,7 +48,6 @@ std::optional<Foreign> identify_foreign(const lens::Target& target) {
           described([&](const auto& type) { return type.signature.empty() && type.has_name(file_name); })) {
     return Foreign{std::string(named->description) + ", by its name", convert};
   }
-  if (is_onnx(head, file_name)) return Foreign{"an ONNX model", convert};
   // Token streams and runtimes' blobs are called that too.
   if (file_name.ends_with(".bin") && !is_torch_name(file_name)) return Foreign{"raw data of no known format", leave};
   return std::nullopt;

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <charconv>
+#include <filesystem>
+#include <set>
 #include <lens/text.hpp>
 #include <map>
 
@@ -13,12 +15,27 @@ namespace {
 
 constexpr std::size_t max_quoted_bytes = 200;
 
-// Links are not resolved: a Hub snapshot consists of them.
 bool stays_inside(std::string_view location) {
   std::string framed = fmt::format("/{}/", location);
   std::ranges::replace(framed, '\\', '/');
   return !framed.starts_with("//") && !framed.ends_with("//") && !framed.ends_with("/./") &&
          framed.find(":/") == framed.npos && framed.find("/../") == framed.npos && framed.find('\0') == framed.npos;
+}
+
+std::filesystem::path as_path(std::string_view address) {
+  constexpr std::string_view scheme = "file://";
+  return address.substr(lowered(address).starts_with(scheme) ? scheme.size() : 0);
+}
+
+// Any bytes pass for external data, so a link would show any file of the machine. In a Hub snapshot, the links of the
+// model and of its data lead to one folder. What is no local path has no links.
+bool is_linked_outside(const std::filesystem::path& model, const std::filesystem::path& data) {
+  std::error_code error;
+  const std::string real = std::filesystem::canonical(data, error).string();
+  if (error) return false;
+  const auto lies_in = [&](const std::filesystem::path& folder) { return !error && real.starts_with((folder / "").string()); };
+  return !lies_in(std::filesystem::canonical(std::filesystem::absolute(model).parent_path(), error)) &&
+         !lies_in(std::filesystem::canonical(model, error).parent_path());
 }
 
 std::uint64_t decimal(const std::string& text, std::uint64_t otherwise) {
@@ -91,6 +108,9 @@ class Tensors {
       throw damaged(fmt::format("its data file '{}' is not inside the model's folder, and was not read", quoted));
     std::string_view path = tensor.location;
     while (path.starts_with("./")) path.remove_prefix(2);
+    if (checked_links_.emplace(path).second && is_linked_outside(as_path(target_.name()), as_path(target_.name_of(path)))) {
+      throw unsupported(fmt::format("{} is a link that leads out of the model's folder, and was not read. Put the file itself there.", target_.name_of(path)));
+    }
     const std::optional<Source> file = target_.open(path);
     if (!file) {
       return lose(spec, {.rule = rule_id::missing_shard,
@@ -129,6 +149,7 @@ class Tensors {
   const Target& target_;
   Catalog& catalog_;
   std::map<std::string, Finding> findings_;
+  std::set<std::string> checked_links_;
 };
 
 }  // namespace

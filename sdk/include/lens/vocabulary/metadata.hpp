@@ -48,6 +48,11 @@ inline constexpr const char* sizes = "sizes";
 // the origin are left out where the file does not say them. With 0 ranks, every rank holds the same.
 // A last item `true` says that ranks without a part need not list the tensor.
 inline constexpr const char* shards = "shards";
+// What a format knows of tensors whose names say little: {NAME: {"bucket": ..., "component": ..., "tags": ...}} in
+// place of a classifier's answer, or {NAME: {"like": the name to classify it by, "tags": further ones}}.
+inline constexpr const char* classes = "classes";
+// What an export's tensors were before, so that `diff` can pair them. See plugins/lib/alignment/origins.hpp.
+inline constexpr const char* origins = "origins";
 // What an analyzer has made of a save: {"trainer": "Lightning", "step": 30, "updates": 30, "has_state": true}.
 inline constexpr const char* training = "training";
 

@@ -72,6 +72,9 @@ inline constexpr const char* codes = "codes";
 // The bytes are not numbers of the stated dtype.
 inline constexpr const char* packed = "packed";
 
+// A format gives it where an exporter made up the name. Exporters store a shared weight once for each use.
+inline constexpr const char* unnamed = "unnamed";
+
 // The host gives it to a quantized weight, which is measured as its decoded values.
 inline constexpr const char* decoded = "decoded";
 
