@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import pickle
 import random
 import shutil
 import subprocess
@@ -330,6 +331,22 @@ def test_archives_in_a_folder_are_not_opened(tmp_path):
     run = lens("analyze", tmp_path)
     assert (run.code, run.alarms) == (0, [])
     assert_reads(run, SMALL)
+
+
+@pytest.mark.parametrize(
+    ("name", "beside"),
+    [("agent.zip", "vecnormalize.pkl"), ("encoder.pt.gz", "model.pth"), ("model.tar.gz", "README.md")],
+)
+def test_packed_weights_in_a_folder_do_not_pass_unread(tmp_path, name, beside):
+    broken = pth({"weight": SMALL["weight"] / 0})
+    content = packed("stored" if name.endswith("zip") else "gzip", {"policy.pth": broken})
+    (tmp_path / name).write_bytes(gzip.compress(broken) if ".pt." in name else content)
+    (tmp_path / beside).write_bytes(pickle.dumps({"mean": np.ones(9)}) if beside.endswith("pkl") else pth(SMALL))
+    (tmp_path / "logs.zip").write_bytes(packed("stored", {"train.log": b"loss 1"}))
+    run = lens("analyze", tmp_path)
+    assert run.code == 2 and name in run.stderr and "logs.zip" not in run.stderr
+    found = lens("analyze", tmp_path, "--recursive").findings("non-finite")
+    assert [finding["checkpoint"] for finding in found] == [str(tmp_path / name)]
 
 
 def test_no_loader_unpacks_its_weights(tmp_path):

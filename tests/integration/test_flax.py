@@ -117,3 +117,15 @@ def test_other_msgpack_beside_a_model_is_unrelated(tmp_path):
 def test_a_tree_that_is_too_deep(tmp_path):
     run = analyze_bytes(tmp_path / "m.msgpack", b"\x81\xa1a" * 100_000)
     assert run.code == 2 and "limit" in run.stderr
+
+
+def test_nnx_numbers_its_layers(tmp_path):
+    kernel = noise(9, 8).numpy()
+    (tmp_path / "state").write_bytes(msgpack_serialize({"layers": {0: {"kernel": kernel}}}))
+    assert_holds(lens("analyze", tmp_path / "state"), {"layers.0.kernel": kernel})
+
+
+@pytest.mark.parametrize(("params", "code"), [({}, 1), ({"head": {"kernel": [[0.5, float("nan")]]}}, 2)])
+def test_a_state_without_arrays_for_parameters(tmp_path, params, code):
+    (tmp_path / "state").write_bytes(msgpack_serialize({"params": params, "rng": np.arange(2, dtype="u4")}))
+    assert lens("analyze", tmp_path / "state").code == code

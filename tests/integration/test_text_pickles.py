@@ -104,3 +104,13 @@ def test_torch_save(tmp_path, as_zip, protocol, found):
 def test_text_is_no_pickle(tmp_path, text):
     run = analyze_bytes(tmp_path / "words", text)
     assert run.code == 2 and "text" in run.stderr
+
+
+@pytest.mark.parametrize("value", [STATE, STATE["a"]], ids=["dict", "array"])
+def test_windows_line_ends_are_named(tmp_path, value):
+    content = pickle.dumps(value, 0).replace(b"\n", b"\r\n")
+    with pytest.raises((pickle.UnpicklingError, ImportError, ValueError)):
+        pickle.loads(content)
+    (tmp_path / "m.pkl").write_bytes(content)
+    run = lens("analyze", tmp_path / "m.pkl")
+    assert run.code == 1 and "CR LF" in run.findings("malformed")[0]["message"]

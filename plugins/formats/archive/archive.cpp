@@ -85,14 +85,18 @@ struct Archive {
     Contents contents(target.name(), catalog);
     const char* kind = list(target, contents);
     const std::vector<lens::ArchiveMember> members = contents.finish();
+    const std::string top = top_of(members, target.file_types());
     try {
-      const lens::Part part = catalog.open_archive(members, top_of(members, target.file_types()));
+      const lens::Part part = catalog.open_archive(members, top);
       if (part.exists() || part.is_damaged()) return catalog.adopt(part);
     } catch (const lens::Error& error) {
+      const bool is_folder = std::ranges::count(members, top, &lens::ArchiveMember::path) == 0;
+      if (error.status() == LENS_UNSUPPORTED && is_folder)
+        throw lens::unsupported(fmt::format("{} To name a file in {}, unpack it first.", error.what(), target.name()));
       if (error.status() != LENS_NOT_FOUND) throw;
     }
     throw lens::unsupported(fmt::format(
-        "{} is {} that holds no checkpoint in a format that lens reads. Check that the model was packed into it.",
+        "{} is {} that holds no checkpoint in a format that lens reads. Check that the model was packed into it. If it has an unusual name, unpack the archive and name the file.",
         target.name(), kind));
   }
 };

@@ -80,6 +80,9 @@ class Tree {
 
   void visit_members(const Value& container, std::size_t depth) {
     const std::size_t own_bytes = path_.size();
+    if (container.number == 0 && path_ == "params") {
+      catalog_.add(lens::Finding{.rule = lens::rule_id::no_tensors, .message = "its 'params' are empty, so it holds no model", .file = file_.name()});
+    }
     for (std::uint64_t i = 0; i < container.number; ++i) {
       const std::string key = container.type == Type::map ? read_key() : std::to_string(i);
       if (i == 0 && key == chunked_mark) return add_chunked(container.number);
@@ -92,6 +95,7 @@ class Tree {
 
   std::string read_key() {
     const Value key = next();
+    if (key.type == Type::integer) return std::to_string(key.number);  // NNX numbers the layers of a list so
     if (key.type != Type::text && key.type != Type::bytes) throw lens::damaged("a key is not text");
     // Only a key that is all there can be too long.
     if (key.number > max_name_bytes) reader_.skip(key.number);
@@ -153,6 +157,8 @@ class Tree {
 
   void add_real(double value) {
     add_progress(std::isfinite(value) ? fmt::format("{}", value) : fmt::format("\"{}\"", value));
+    const bool is_in_kernel = path_.starts_with("kernel.") || path_.find(".kernel.") != std::string::npos;
+    if (is_in_kernel && !std::exchange(has_loose_kernel_, true)) add_unread("a kernel is stored as lists of floats. Save it as an array");
     if (++loose_floats_ == max_loose_floats)
       add_unread("the file holds many floats outside of arrays, which could be weights. Save them as arrays");
   }
@@ -209,6 +215,7 @@ class Tree {
   std::uint64_t name_bytes_ = 0;
   std::uint64_t loose_floats_ = 0;
   std::uint64_t loose_bytes_ = 0;
+  bool has_loose_kernel_ = false;
 };
 
 }  // namespace

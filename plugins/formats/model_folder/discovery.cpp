@@ -4,6 +4,7 @@
 #include "documents.hpp"
 #include "lib/file_names/file_names.hpp"
 #include "lib/ranks/ranks.hpp"
+#include "packed.hpp"
 #include "subfolders.hpp"
 
 namespace model_folder {
@@ -56,7 +57,7 @@ Names checkpoints_in(const lens::Folder& folder) {
   std::stable_partition(files.begin(), files.end(),
                         [&](const std::string& file) { return types.is(file, LENS_TYPE_EXPORT); });
   for (const std::string& file : files) {
-    if (file_names::is_weights(file, types) || types.is(file, LENS_TYPE_RUNTIME)) found.push_back(file);
+    if (file_names::is_weights(file, types) || types.is(file, LENS_TYPE_RUNTIME) || is_packed_checkpoint(folder, file)) found.push_back(file);
   }
   return found;
 }

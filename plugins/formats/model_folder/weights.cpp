@@ -9,6 +9,7 @@
 
 #include "alternatives.hpp"
 #include "lib/file_names/file_names.hpp"
+#include "packed.hpp"
 
 namespace model_folder {
 namespace {
@@ -38,6 +39,11 @@ class WeightFiles {
     if (!plan_.has_model && !all.empty() && may_be_the_model(all.front())) add_model(all);
     for (Copies& copies : all) add_beside(copies);
     for (Copies& copies : sort_into_copies(raw, types_)) add_beside(copies);
+    // Statistics in a pickle are no model, of which an archive could be a copy.
+    const bool has_weights = summary_.model && !(model_ && model_->holds_arrays);
+    for (const std::string& file : folder_.files_left()) {
+      if (is_packed_checkpoint(folder_, file)) add_packed(file, has_weights);
+    }
     for (const std::string& file : folder_.files_left()) {
       if (types_.is(file, LENS_TYPE_RUNTIME)) add_runtime_file(file);
     }
@@ -188,12 +194,19 @@ class WeightFiles {
   void add_runtime_file(const std::string& file) {
     if (summary_.model) return folder_.enter(file, LENS_FILE_ALTERNATIVE, "an export for another runtime");
     folder_.enter(file, LENS_FILE_PART, "no plugin reads it");
-    folder_.catalog().add_unchecked(
-        folder_.name_of(file) +
-        (file.ends_with(".nemo")
-             ? " is an archive, and a checkpoint of its own. Name it as a target, or use --recursive."
-             : " holds weights in a format that lens does not read. Export them as safetensors, or name the other "
-               "files."));
+    folder_.catalog().add_unchecked(fmt::format(
+        "{} holds weights in a format that lens does not read. Export them as safetensors, or name the other files.",
+        folder_.name_of(file)));
+    summary_.model = true;
+  }
+
+  void add_packed(const std::string& file, bool has_weights) {
+    const std::string inner(unpacked_weights(file, types_));
+    const bool is_further_part = !inner.empty() && !folder_.has_file(inner) && !(model_ && candidate_of(inner, types_).stem == model_->stem);
+    if (has_weights && !is_further_part) return folder_.enter(file, LENS_FILE_ALTERNATIVE, "an archive, which no loader unpacks");
+    folder_.enter(file, LENS_FILE_PART, "an archive");
+    folder_.catalog().add_unchecked(folder_.name_of(file) + " is an archive, and a checkpoint of its own. Name it as a target, or use "
+       "--recursive. If it lies in another archive, unpack that first.");
     summary_.model = true;
   }
 

@@ -46,6 +46,13 @@ std::optional<Text> text_of(const lens::Target& target) {
   return longer ? longer : text;
 }
 
+bool is_pickle_with_crlf(std::string_view head) {
+  if (head.find("\r\n") == head.npos || pickle::begins_without_protocol(head)) return false;
+  std::string converted(head);
+  std::erase(converted, '\r');
+  return pickle::begins_without_protocol(converted);
+}
+
 bool stands_for_a_checkpoint(const Text& text, const lens::Target& target) {
   if (text.kind == Text::Kind::lfs_pointer) return true;
   // An index is text itself, and its own reader can say better what is wrong with it.
@@ -68,6 +75,10 @@ std::optional<lens::Finding> diagnose(const lens::Target& target) {
     if (!message) return std::nullopt;
     return finding(lens::rule_id::not_a_checkpoint, *message,
                    "Its space was reserved but never filled. Download or save it again.");
+  }
+  if (is_pickle_with_crlf(target.head())) {
+    return finding(lens::rule_id::malformed, "The file is a text pickle whose line ends became CR LF, which Python 3 refuses.",
+                   "Git or a text-mode copy changed it. Convert them back to LF, and mark *.pkl as binary in .gitattributes.");
   }
   const std::optional<Text> text = text_of(target);
   if (!text || !stands_for_a_checkpoint(*text, target)) return std::nullopt;
