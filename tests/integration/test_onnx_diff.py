@@ -11,6 +11,7 @@ from huggingface_hub import hf_hub_download
 from onnx import numpy_helper
 from support import lens
 from torch import nn
+from torch.nn.utils import prune
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -149,7 +150,7 @@ def test_an_export_without_names(exports, tmp_path):
     source, exported = exports[Plain]
     numbered = without_names(exported, tmp_path / "m.onnx")
     run = lens("diff", source, numbered)
-    assert run.code == 2 and {name.partition(".")[0] for name in statuses(run)} == {"lstm", "gru"}
+    assert run.code == 2 and {name.partition(".")[0] for name in statuses(run)} == {"lstm", "gru", "raw"}
     for name in ("blocks.1.0.weight", "blocks.2.0.weight", "out.0.bias"):
         run = lens("diff", nudged(source, tmp_path / "m.pt", name), numbered)
         assert run.code == 1 and run.flagged("tensor-changed") == {name}
@@ -167,6 +168,32 @@ def test_what_was_folded_is_not_comparable(exports, tmp_path):
         run = lens("diff", nudged(source, tmp_path / "m.pt", "first.weight"), other)
         assert run.code == 1 and run.flagged("tensor-changed") == {"first.weight"}
     assert lens("diff", source, exported, "--include", "first.*").code == 0
+
+
+class Odd(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cross = nn.MultiheadAttention(16, 2, batch_first=True)
+        self.pruned = prune.l1_unstructured(nn.Linear(16, 16), "weight", 0.3)
+        self.bare = nn.Parameter(torch.randn(16, 16))
+        self.register_buffer("order", torch.randperm(16))
+
+    def forward(self, x):
+        memory = x.tanh()
+        x = self.pruned(self.cross(x, memory, memory)[0]).relu()
+        return torch.cat([nn.functional.linear(x[..., self.order], self.bare), torch.zeros(2, 6, 64)], -1)
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_slices_masks_and_indexes(tmp_path, dynamo):
+    torch.manual_seed(0)
+    torch.save((model := Odd().eval()).state_dict(), source := tmp_path / "m.pt")
+    torch.onnx.export(model, (torch.randn(2, 6, 16),), exported := tmp_path / "m.onnx", dynamo=dynamo, verbose=False)
+    assert lens("analyze", exported).alarms == []
+    run = lens("diff", source, exported)
+    assert (run.code, run.alarms) == (2, []) and {"bare", "order"}.isdisjoint(statuses(run))
+    wrong = edited(source, tmp_path / "wrong.pt", lambda s: s.update(bare=s["bare"].T.contiguous(), order=s["order"].flip(0)))
+    assert {"bare", "order"} <= set(statuses(lens("diff", wrong, exported)))
 
 
 def test_a_published_export(tmp_path):

@@ -24,7 +24,7 @@ bool leads_to_an_array(const lens::Source& file) {
   for (std::size_t i = 0; i < max_probed_values && !open.empty(); ++i) {
     const msgpack::Value value = reader.next();
     const bool is_key = open.back().is_map && open.back().owed % 2 == 0;
-    const bool may_be_key = value.type == msgpack::Type::text || (value.type == msgpack::Type::integer && open.size() > 2);
+    const bool may_be_key = value.type == msgpack::Type::text || (value.type == msgpack::Type::integer && i > 1);
     if (is_key ? !may_be_key : i == 0 && !begins_tree(value)) return false;
     if (is_array(value)) return reader.next().member_count() == 3 && reader.next().type == msgpack::Type::list;
     if (value.has_payload()) reader.skip(value.number);

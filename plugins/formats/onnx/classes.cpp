@@ -50,7 +50,9 @@ std::string class_of(const Stored& tensor, const std::vector<Use>& uses) {
   const Job job = job_of(tensor, uses);
   const bool is_plain = job > Job::zero_point && !tensor.is_sparse && !tensor.is_attribute;
   const bool is_unnamed = is_generated(tensor.name);
-  if (is_plain && (is_torch_parameter(tensor.name) || (job == Job::operand && !is_unnamed))) return {};
+  // What an exporter has computed is named after its operator, such as "where" or "zeros".
+  const bool has_a_path = !is_unnamed && tensor.name.find('.') != std::string::npos;
+  if (is_plain && (is_torch_parameter(tensor.name) || (job == Job::operand && has_a_path))) return {};
   if (is_plain && job == Job::kernel && is_unnamed && uses.front().node->op == "MatMul" && uses.front().is_transposed) {
     const std::vector<std::string> names = names_by_use(uses.front(), true);
     // Without a bias or a place in a stack it may as well be a table, such as a bank of filters.

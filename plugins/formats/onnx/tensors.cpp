@@ -8,6 +8,7 @@
 #include <lens/text.hpp>
 #include <map>
 
+#include "lib/file_names/local_path.hpp"
 #include "numbers.hpp"
 
 namespace lens::onnx {
@@ -20,11 +21,6 @@ bool stays_inside(std::string_view location) {
   std::ranges::replace(framed, '\\', '/');
   return !framed.starts_with("//") && !framed.ends_with("//") && !framed.ends_with("/./") &&
          framed.find(":/") == framed.npos && framed.find("/../") == framed.npos && framed.find('\0') == framed.npos;
-}
-
-std::filesystem::path as_path(std::string_view address) {
-  constexpr std::string_view scheme = "file://";
-  return address.substr(lowered(address).starts_with(scheme) ? scheme.size() : 0);
 }
 
 // Any bytes pass for external data, so a link would show any file of the machine. In a Hub snapshot, the links of the
@@ -108,7 +104,7 @@ class Tensors {
       throw damaged(fmt::format("its data file '{}' is not inside the model's folder, and was not read", quoted));
     std::string_view path = tensor.location;
     while (path.starts_with("./")) path.remove_prefix(2);
-    if (checked_links_.emplace(path).second && is_linked_outside(as_path(target_.name()), as_path(target_.name_of(path)))) {
+    if (checked_links_.emplace(path).second && is_linked_outside(file_names::path_of(target_.name()), file_names::path_of(target_.name_of(path)))) {
       throw unsupported(fmt::format("{} is a link that leads out of the model's folder, and was not read. Put the file itself there.", target_.name_of(path)));
     }
     const std::optional<Source> file = target_.open(path);

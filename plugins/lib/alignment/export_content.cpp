@@ -20,6 +20,7 @@ class ContentLinker {
     const std::size_t first = pairing_.links.size();
     for (const std::size_t position : open_) link_equal(position);
     doubt_disorder(first);
+    doubt_layouts(first);
     link_biases();
   }
 
@@ -130,6 +131,21 @@ class ContentLinker {
         if (by_name[i] != in_graph[i])
           by_name[i]->obstacle = "the export has its values without a name, and runs its layers in another order";
       }
+    }
+  }
+
+  // A square matrix that equals a parameter as it is stored may be `x @ w`, or a layer in the wrong layout.
+  void doubt_layouts(std::size_t first) {
+    const auto is_as_stored = [&](const Link& link, bool is_square) {
+      const Slot& slot = pairing_.exported[link.exported];
+      return slot.origin.is_generated && slot.origin.is_transposed && !link.is_transposed && slot.shape.size() == 2 &&
+             (slot.shape[0] == slot.shape[1]) == is_square;
+    };
+    // Any other matrix shows that the source keeps its layers as [in, out], as Keras does.
+    const auto shows_layout = [&](const Link& link) { return is_as_stored(link, false); };
+    if (pairing_.are_both_exports || std::ranges::any_of(pairing_.links, shows_layout)) return;
+    for (Link& link : std::span(pairing_.links).subspan(first)) {
+      if (is_as_stored(link, true)) link.obstacle = "the export has its values without a name, and perhaps in the wrong layout";
     }
   }
 

@@ -29,9 +29,10 @@ class Folding {
 
   void explain() {
     fold_norms();
-    doubt_computed();
+    doubt_links([](const Link& link) { return link.may_be_computed; }, differs_throughout);
     drop_needless();
     link_last_of_shape();
+    doubt_masked();
     fold_the_rest();
   }
 
@@ -129,20 +130,49 @@ class Folding {
     }
   }
 
-  void doubt_computed() {
+  template <class IsSuspect, class Differs>
+  void doubt_links(IsSuspect is_suspect, Differs differs) {
     std::vector<Link*> doubted;
     std::vector<Link> pairs;
     for (Link& link : pairing_.links) {
-      if (!link.may_be_computed || !link.obstacle.empty() || !link.bands.empty()) continue;
+      if (!link.obstacle.empty() || !link.bands.empty() || !is_suspect(link)) continue;
       doubted.push_back(&link);
       pairs.push_back(link);
     }
     const auto results = pairing_.measure(pairs);
     for (std::size_t i = 0; i < doubted.size(); ++i) {
-      if (!results[i] || !differs_throughout(results[i])) continue;
+      if (!results[i] || !differs(*results[i])) continue;
       doubted[i]->obstacle = folded_constant;
       absorbers_.insert(doubted[i]->exported);
     }
+  }
+
+  // Pruning keeps a weight and its mask, and the exporter their product.
+  void doubt_masked() {
+    std::set<Shape> masks;
+    for (const Slot& source : pairing_.sources) {
+      if (leaf_of(source.item.key).ends_with("mask")) masks.insert(source.shape);
+    }
+    doubt_links([&](const Link& link) {
+      const Slot& source = pairing_.sources[link.source];
+      return masks.contains(source.shape) && leaf_of(pairing_.exported[link.exported].item.key) != leaf_of(source.item.key);
+    }, [](const pair_stats::Result& result) { return result.changed_count > 0; });
+  }
+
+  // Indexes that the export has under another name, and perhaps with another axis of 1, must not differ unseen.
+  void doubt_indexes(std::size_t source) {
+    constexpr std::uint64_t fewest_indexes = 8;  // shapes and axes are shorter
+    constexpr std::size_t max_tries = 64;
+    if (pairing_.sources[source].member.element_count() < fewest_indexes) return;
+    std::vector<Link> pairs;
+    for (std::size_t j = 0; j < pairing_.exported.size() && pairs.size() < max_tries; ++j) {
+      const Member& tensor = pairing_.exported[j].member;
+      if (tensor.dtype() == pairing_.sources[source].member.dtype() && pairing_.fits({source, j}))
+        pairs.push_back({source, j});
+    }
+    const auto is_equal = [](const auto& result) { return result && result->changed_count == 0; };
+    if (!pairs.empty() && std::ranges::none_of(pairing_.measure(pairs), is_equal))
+      block(source, "the export has other indexes of its shape, which may be computed from it");
   }
 
   // An export has no use for a trainer's state, counters, masks and indexes, and leaves out a bias of zeros.
@@ -156,6 +186,8 @@ class Folding {
                                   (!tensor.is_floating() || tensor.has_tag(tag::mask) || tensor.has_tag(tag::sentinel));
       source.is_placed = source.item.is_optimizer || source.item.is_side || is_bookkeeping ||
                          source.origin.kind == Origin::Kind::setting;
+      if (is_bookkeeping && !tensor.is_floating() && !tensor.has_tag(tag::mask) && !source.item.is_side)
+        doubt_indexes(i);
       const std::size_t weight = pairing_.find_source(in_module(module_of(source.item.key), "weight"));
       if (!source.is_placed && leaf_of(source.item.key) == "bias" && weight != nowhere &&
           pairing_.sources[weight].is_placed)

@@ -184,7 +184,9 @@ class Namer {
     if (!link.is_transposed || !parameter.bands.empty()) return false;
     const std::uint64_t ours = element_count(pairing_.sources[link.source].shape);
     const std::uint64_t theirs = element_count(pairing_.exported[link.exported].shape);
-    return ours == theirs || (ours > 0 && theirs > 0 && ours % theirs != 0 && theirs % ours != 0);
+    // Cross-attention takes k and v, which are two thirds of the fused matrix.
+    const bool is_slice = 3 * theirs == 2 * ours;
+    return ours == theirs || (ours > 0 && theirs > 0 && ours % theirs != 0 && theirs % ours != 0 && !is_slice);
   }
 
   ExportPairing& pairing_;

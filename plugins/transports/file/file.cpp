@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <charconv>
 #include <filesystem>
 #include <system_error>
 
@@ -14,11 +13,12 @@
 #include <lens/sdk/transport.hpp>
 
 #include "known_hashes.hpp"
+#include "lib/file_names/local_path.hpp"
 #include "page_cache.hpp"
 
 namespace {
 
-constexpr std::string_view url_prefix = "file://";
+using file_names::path_of;
 
 lens::Error failure(const std::string& path, int code) {
   if (code == ENOENT || code == ENOTDIR || code == ENAMETOOLONG) {
@@ -28,30 +28,6 @@ lens::Error failure(const std::string& path, int code) {
   if (code == EACCES) remedy = "Check its permissions.";
   if (code == EMFILE) remedy = "Raise the hard limit on open files (ulimit -Hn).";
   return lens::unavailable("cannot read " + path + ": " + std::generic_category().message(code) + ". " + remedy);
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    unsigned byte = 0;
-    const char* digits = text.data() + i + 1;
-    if (text[i] == '%' && i + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) {
-      decoded += static_cast<char>(byte);
-      i += 2;
-    } else {
-      decoded += text[i];
-    }
-  }
-  return decoded;
-}
-
-std::string path_of(std::string_view address) {
-  if (!address.starts_with(url_prefix)) return std::string(address);
-  address.remove_prefix(url_prefix.size());
-  if (address.starts_with("localhost/")) address.remove_prefix(address.find('/'));
-  // Libraries escape such addresses, and people paste a path after the prefix as it is.
-  std::error_code ignored;
-  return std::filesystem::exists(address, ignored) ? std::string(address) : percent_decoded(address);
 }
 
 class LocalFile final : public lens::File {
