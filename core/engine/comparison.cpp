@@ -84,7 +84,7 @@ void Comparison::gather_metrics(const AnalyzerSet& analyzers) {
     // A tensor that stands on both sides equals itself, which is nothing for a rule to judge.
     row.selected = scan.tensors[0] != no_tensor && scan.tensors[1] != no_tensor;
     scan.results.metrics = std::vector<double>();
-    scan.argument = std::string();
+    std::string().swap(scan.argument);  // assigning would keep its memory
   }
 }
 

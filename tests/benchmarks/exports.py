@@ -46,7 +46,8 @@ def formats(scratch: Path) -> bool:
     nodes = [onnx.helper.make_node("MatMul", [f"x{i}", name], [f"x{i + 1}"]) for i, name in enumerate(state)]
     ends = [[onnx.helper.make_tensor_value_info(f"x{i}", onnx.TensorProto.FLOAT, [1, 2048])] for i in (0, len(state))]
     onnx.save(onnx.helper.make_model(onnx.helper.make_graph(nodes, "model", *ends, weights)), paths[1])
-    with tarfile.open(paths[2], "w") as archive:
+    # Small writes leave small pages in the cache, which any program reads more slowly.
+    with tarfile.open(paths[2], "w", copybufsize=1 << 26) as archive:
         archive.add(paths[0], paths[0].name)
 
     print_heading("Format", "Seconds", "Against safetensors", "Memory")
