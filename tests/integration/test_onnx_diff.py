@@ -192,7 +192,9 @@ def test_slices_masks_and_indexes(tmp_path, dynamo):
     assert lens("analyze", exported).alarms == []
     run = lens("diff", source, exported)
     assert (run.code, run.alarms) == (2, []) and {"bare", "order"}.isdisjoint(statuses(run))
-    wrong = edited(source, tmp_path / "wrong.pt", lambda s: s.update(bare=s["bare"].T.contiguous(), order=s["order"].flip(0)))
+    wrong = edited(
+        source, tmp_path / "wrong.pt", lambda s: s.update(bare=s["bare"].T.contiguous(), order=s["order"].flip(0))
+    )
     assert {"bare", "order"} <= set(statuses(lens("diff", wrong, exported)))
 
 

@@ -132,7 +132,9 @@ Comparison read_merge(const Inputs& inputs, const Settings& settings, Outcome& o
       entry.result->mismatch_count = entry.other->nan_count;
     }
     // The adapter's own file beside the model says nothing of the model's weights.
-    if (entry.status == Status::added && entry.bucket == bucket::adapter && inputs.other.member(entry.other->index).prefix().empty()) entry.explanation = {Cause::not_merged};
+    if (entry.status == Status::added && entry.bucket == bucket::adapter &&
+        inputs.other.member(entry.other->index).prefix().empty())
+      entry.explanation = {Cause::not_merged};
   }
   return comparison;
 }

@@ -36,7 +36,10 @@ enum class Cause {
   other_scale,
   no_magnitudes,
   update_transposed,
-  other_adapter, other_base, rounded };
+  other_adapter,
+  other_base,
+  rounded
+};
 inline constexpr auto cause_names = std::to_array<std::string_view>(
     {"cast", "transposed", "rotary-order", "offset", "scaled", "renamed", "swapped", "permuted", "not-merged",
      "merged-twice", "other-scale", "no-magnitudes", "update-transposed", "other-adapter", "other-base", "rounded"});
@@ -97,7 +100,7 @@ struct Entry {
   std::optional<pair_stats::Result> result = {};
   std::optional<Explanation> explanation = {};
   std::optional<Added> update = {};  // with it, `result` is of the base plus the update
-  bool is_replaced = false;     // `base` is a tensor of the adapter
+  bool is_replaced = false;          // `base` is a tensor of the adapter
 
   [[nodiscard]] Status status_by_headers() const;
   void forget_values();

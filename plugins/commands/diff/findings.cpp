@@ -35,7 +35,7 @@ constexpr std::array<Headline, cause_names.size()> headlines{{
     {merge_rule, "merged with the update transposed"},
     {merge_rule, "merged with another adapter, or made from another base"},
     {merge_rule, "made from another base"},
-{merge_rule, "rounded to 16 bits on the way, which its own dtype does not explain"},
+    {merge_rule, "rounded to 16 bits on the way, which its own dtype does not explain"},
 }};
 
 std::uint64_t nans_in(const std::optional<Operand>& operand) { return operand ? operand->nan_count : 0; }
@@ -122,8 +122,10 @@ std::vector<Finding> findings_of(const Outcome& outcome) {
          .message = is_infinite     ? "values are infinite on one side only"
                     : outcome.merge ? "values differ from the base plus the adapter"
                                     : "values differ by more than the tolerance",
-.advice = outcome.merge ? "Start with the largest change. If only a few values differ, suspect damage, and merge again." : "",
-.key = is_infinite ? "infinity" : ""},
+         .advice = outcome.merge
+                       ? "Start with the largest change. If only a few values differ, suspect damage, and merge again."
+                       : "",
+         .key = is_infinite ? "infinity" : ""},
         [&](const Entry& e) {
           return e.is_unexplained(Status::changed) && has_lone_infinity(*e.result) == is_infinite;
         });

@@ -291,12 +291,14 @@ void check_merge(const alignment::Inputs& inputs, const Input& adapter, const st
 }
 
 void explain_by_the_rest(const alignment::Inputs& inputs, Outcome& outcome) {
-  const Group untouched = outcome.where([](const Entry& e) { return e.result && e.is_plain() && e.base->shape.size() > 1; });
+  const Group untouched =
+      outcome.where([](const Entry& e) { return e.result && e.is_plain() && e.base->shape.size() > 1; });
   std::vector<Pair> changed;
   std::size_t all_different = 0;
   for (const Entry* entry : untouched) {
     if (!entry->is_unexplained(Status::changed)) continue;
-    changed.push_back({entry->name(), entry->base->index, entry->other->index, pair_stats::encode(pair_stats::Request{.wants_rounding = true})});
+    changed.push_back({entry->name(), entry->base->index, entry->other->index,
+                       pair_stats::encode(pair_stats::Request{.wants_rounding = true})});
     all_different += entry->result->mismatch_count >= entry->result->element_count / 4 ? 1 : 0;
   }
   // One damaged tensor says nothing of the others.
@@ -315,7 +317,9 @@ void explain_by_the_rest(const alignment::Inputs& inputs, Outcome& outcome) {
     if (!is_open || entry.is_replaced) continue;
     constexpr double most_rounding = 0x1p-8;
     if (!is_rounded) {
-      entry.explanation = {.cause = Cause::other_base, .text = entry.update ? "it is not the base's plus the update" : "it differs, and the adapter has nothing for it"};
+      entry.explanation = {.cause = Cause::other_base,
+                           .text = entry.update ? "it is not the base's plus the update"
+                                                : "it differs, and the adapter has nothing for it"};
     } else if (entry.result->sums.rel_l2() <= most_rounding) {
       entry.explanation = {Cause::rounded};
     }

@@ -177,10 +177,14 @@ class Planner {
     const bool is_table = tensor.bucket() == bucket::embedding || is_head(path, alignment::shape_of(tensor));
     const std::string_view leaf = leaf_of(replacement.path);
     // A head that was made for the training, and lost in the merge. Inside layers, the loader may have renamed it.
-    if (!is_table && !adapter::layer_path(path) && merged_.find(path, leaf) == nullptr && base_.find(path, leaf) == nullptr) {
-      entries_.push_back({.base = Operand::of(tensor, tensor, replacement.path), .bucket = std::string(tensor.bucket()),
-                          .component = std::string(tensor.component()), .status = Status::removed,
-                          .explanation = Explanation{Cause::not_merged}, .is_replaced = true});
+    if (!is_table && !adapter::layer_path(path) && merged_.find(path, leaf) == nullptr &&
+        base_.find(path, leaf) == nullptr) {
+      entries_.push_back({.base = Operand::of(tensor, tensor, replacement.path),
+                          .bucket = std::string(tensor.bucket()),
+                          .component = std::string(tensor.component()),
+                          .status = Status::removed,
+                          .explanation = Explanation{Cause::not_merged},
+                          .is_replaced = true});
       is_seen_ = true;
       return;
     }

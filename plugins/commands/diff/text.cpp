@@ -44,7 +44,7 @@ constexpr std::array<const char*, cause_names.size()> advice{
     "Check the adapter's step and the base's revision against those that the merge was made from.",
     "Check the base's revision, and whether it was the instruction-tuned or a quantized one. If only tensors with a "
     "pair differ, the adapter may be from another step.",
-"Load the base in the dtype that it is stored in, or in the one that the merge is saved in.",
+    "Load the base in the dtype that it is stored in, or in the one that the merge is saved in.",
 };
 
 std::string tensors(std::size_t count) { return counted(count, "tensor"); }
@@ -293,9 +293,10 @@ std::string verdict_of_tensors(const Outcome& outcome) {
     const Group adapted = outcome.where([](const Entry& entry) { return !entry.is_plain(); });
     const double share = kept_share(adapted).value_or(1);
     const std::size_t unloaded = outcome.merge->unloaded.size();
-    return fmt::format("{} equal the base plus the adapter, which changes {} of them{}{}", all, with_commas(adapted.size()),
-    unloaded > 0 ? fmt::format("; its class does not load {} of the base's", with_commas(unloaded)) : "",
-                       share < 0.9 ? fmt::format("; rounding kept {:.0f}% of the update", 100 * share) : "");
+    return fmt::format(
+        "{} equal the base plus the adapter, which changes {} of them{}{}", all, with_commas(adapted.size()),
+        unloaded > 0 ? fmt::format("; its class does not load {} of the base's", with_commas(unloaded)) : "",
+        share < 0.9 ? fmt::format("; rounding kept {:.0f}% of the update", 100 * share) : "");
   }
   return all + (total.count(Status::close) > 0 ? " equal within the tolerance" : " identical");
 }

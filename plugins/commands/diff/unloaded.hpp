@@ -10,7 +10,8 @@ namespace lens::diff {
 
 class Unloaded {
  public:
-  Unloaded(const json_walk::Json& base_config, const json_walk::Json& merged_config, const std::vector<Entry>& entries) {
+  Unloaded(const json_walk::Json& base_config, const json_walk::Json& merged_config,
+           const std::vector<Entry>& entries) {
     const std::string base = class_in(base_config), merged = class_in(merged_config);
     is_other_class_ = !base.empty() && !merged.empty() && base != merged;
     predicts_tokens_ = merged.ends_with("lm") || merged.ends_with("lmheadmodel") || merged.ends_with("generation");
@@ -26,7 +27,8 @@ class Unloaded {
     if (entry.may_be_infinite || (entry.bucket == bucket::buffer && !names("running_"))) return true;
     if (!is_other_class_ || entry.layer != unknown) return false;
     if (names("pooler.") || names("seq_relationship.")) return true;
-    const bool is_outside_the_body = roots_.size() == 1 && !roots_.contains(root_of(entry)) && entry.bucket != bucket::embedding;
+    const bool is_outside_the_body =
+        roots_.size() == 1 && !roots_.contains(root_of(entry)) && entry.bucket != bucket::embedding;
     return !predicts_tokens_ && (entry.component == component::head || is_outside_the_body);
   }
 

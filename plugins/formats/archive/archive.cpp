@@ -95,9 +95,10 @@ struct Archive {
         throw lens::unsupported(fmt::format("{} To name a file in {}, unpack it first.", error.what(), target.name()));
       if (error.status() != LENS_NOT_FOUND) throw;
     }
-    throw lens::unsupported(fmt::format(
-        "{} is {} that holds no checkpoint in a format that lens reads. Check that the model was packed into it. If it has an unusual name, unpack the archive and name the file.",
-        target.name(), kind));
+    throw lens::unsupported(
+        fmt::format("{} is {} that holds no checkpoint in a format that lens reads. Check that the model was packed "
+                    "into it. If it has an unusual name, unpack the archive and name the file.",
+                    target.name(), kind));
   }
 };
 

@@ -1,15 +1,14 @@
 #include "formats/archive/inflate.hpp"
 
-#define ZLIB_CONST
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <algorithm>
-#include <climits>
 #include <new>
 
 #include <lens/sdk/export.hpp>
 #include <lens/text.hpp>
+
+#include "lib/codecs/inflate_step.hpp"
 
 namespace archive {
 namespace {
@@ -49,19 +48,10 @@ class Inflater {
 
  private:
   void decode(lens_codec_step& step) {
-    const auto in_bytes = static_cast<uInt>(std::min<std::size_t>(step.in_bytes, UINT_MAX));
-    const auto out_bytes = static_cast<uInt>(std::min<std::size_t>(step.out_bytes, UINT_MAX));
-    stream_.next_in = static_cast<const Bytef*>(step.in);
-    stream_.avail_in = in_bytes;
-    stream_.next_out = static_cast<Bytef*>(step.out);
-    stream_.avail_out = out_bytes;
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    const int status = codecs::inflate_step(stream_, step);
     has_ended_ = status == Z_STREAM_END;
     if (!has_ended_ && status != Z_OK && status != Z_BUF_ERROR)
       fault_ = stream_.msg != nullptr ? stream_.msg : zError(status);
-    step.consumed_bytes = in_bytes - stream_.avail_in;
-    step.produced_bytes = out_bytes - stream_.avail_out;
   }
 
   z_stream stream_{};

@@ -81,7 +81,9 @@ class Tree {
   void visit_members(const Value& container, std::size_t depth) {
     const std::size_t own_bytes = path_.size();
     if (container.number == 0 && path_ == "params") {
-      catalog_.add(lens::Finding{.rule = lens::rule_id::no_tensors, .message = "its 'params' are empty, so it holds no model", .file = file_.name()});
+      catalog_.add(lens::Finding{.rule = lens::rule_id::no_tensors,
+                                 .message = "its 'params' are empty, so it holds no model",
+                                 .file = file_.name()});
     }
     for (std::uint64_t i = 0; i < container.number; ++i) {
       const std::string key = container.type == Type::map ? read_key() : std::to_string(i);
@@ -158,7 +160,8 @@ class Tree {
   void add_real(double value) {
     add_progress(std::isfinite(value) ? fmt::format("{}", value) : fmt::format("\"{}\"", value));
     const bool is_in_kernel = path_.starts_with("kernel.") || path_.find(".kernel.") != std::string::npos;
-    if (is_in_kernel && !std::exchange(has_loose_kernel_, true)) add_unread("a kernel is stored as lists of floats. Save it as an array");
+    if (is_in_kernel && !std::exchange(has_loose_kernel_, true))
+      add_unread("a kernel is stored as lists of floats. Save it as an array");
     if (++loose_floats_ == max_loose_floats)
       add_unread("the file holds many floats outside of arrays, which could be weights. Save them as arrays");
   }

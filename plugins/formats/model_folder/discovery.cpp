@@ -57,7 +57,8 @@ Names checkpoints_in(const lens::Folder& folder) {
   std::stable_partition(files.begin(), files.end(),
                         [&](const std::string& file) { return types.is(file, LENS_TYPE_EXPORT); });
   for (const std::string& file : files) {
-    if (file_names::is_weights(file, types) || types.is(file, LENS_TYPE_RUNTIME) || is_packed_checkpoint(folder, file)) found.push_back(file);
+    if (file_names::is_weights(file, types) || types.is(file, LENS_TYPE_RUNTIME) || is_packed_checkpoint(folder, file))
+      found.push_back(file);
   }
   return found;
 }

@@ -202,11 +202,14 @@ class WeightFiles {
 
   void add_packed(const std::string& file, bool has_weights) {
     const std::string inner(unpacked_weights(file, types_));
-    const bool is_further_part = !inner.empty() && !folder_.has_file(inner) && !(model_ && candidate_of(inner, types_).stem == model_->stem);
-    if (has_weights && !is_further_part) return folder_.enter(file, LENS_FILE_ALTERNATIVE, "an archive, which no loader unpacks");
+    const bool is_further_part =
+        !inner.empty() && !folder_.has_file(inner) && !(model_ && candidate_of(inner, types_).stem == model_->stem);
+    if (has_weights && !is_further_part)
+      return folder_.enter(file, LENS_FILE_ALTERNATIVE, "an archive, which no loader unpacks");
     folder_.enter(file, LENS_FILE_PART, "an archive");
-    folder_.catalog().add_unchecked(folder_.name_of(file) + " is an archive, and a checkpoint of its own. Name it as a target, or use "
-       "--recursive. If it lies in another archive, unpack that first.");
+    folder_.catalog().add_unchecked(folder_.name_of(file) +
+                                    " is an archive, and a checkpoint of its own. Name it as a target, or use "
+                                    "--recursive. If it lies in another archive, unpack that first.");
     summary_.model = true;
   }
 

@@ -77,8 +77,9 @@ std::optional<lens::Finding> diagnose(const lens::Target& target) {
                    "Its space was reserved but never filled. Download or save it again.");
   }
   if (is_pickle_with_crlf(target.head())) {
-    return finding(lens::rule_id::malformed, "The file is a text pickle whose line ends became CR LF, which Python 3 refuses.",
-                   "Git or a text-mode copy changed it. Convert them back to LF, and mark *.pkl as binary in .gitattributes.");
+    return finding(
+        lens::rule_id::malformed, "The file is a text pickle whose line ends became CR LF, which Python 3 refuses.",
+        "Git or a text-mode copy changed it. Convert them back to LF, and mark *.pkl as binary in .gitattributes.");
   }
   const std::optional<Text> text = text_of(target);
   if (!text || !stands_for_a_checkpoint(*text, target)) return std::nullopt;

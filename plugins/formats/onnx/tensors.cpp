@@ -4,9 +4,9 @@
 
 #include <charconv>
 #include <filesystem>
-#include <set>
 #include <lens/text.hpp>
 #include <map>
+#include <set>
 
 #include "lib/file_names/local_path.hpp"
 #include "numbers.hpp"
@@ -29,7 +29,9 @@ bool is_linked_outside(const std::filesystem::path& model, const std::filesystem
   std::error_code error;
   const std::string real = std::filesystem::canonical(data, error).string();
   if (error) return false;
-  const auto lies_in = [&](const std::filesystem::path& folder) { return !error && real.starts_with((folder / "").string()); };
+  const auto lies_in = [&](const std::filesystem::path& folder) {
+    return !error && real.starts_with((folder / "").string());
+  };
   return !lies_in(std::filesystem::canonical(std::filesystem::absolute(model).parent_path(), error)) &&
          !lies_in(std::filesystem::canonical(model, error).parent_path());
 }
@@ -104,8 +106,11 @@ class Tensors {
       throw damaged(fmt::format("its data file '{}' is not inside the model's folder, and was not read", quoted));
     std::string_view path = tensor.location;
     while (path.starts_with("./")) path.remove_prefix(2);
-    if (checked_links_.emplace(path).second && is_linked_outside(file_names::path_of(target_.name()), file_names::path_of(target_.name_of(path)))) {
-      throw unsupported(fmt::format("{} is a link that leads out of the model's folder, and was not read. Put the file itself there.", target_.name_of(path)));
+    if (checked_links_.emplace(path).second &&
+        is_linked_outside(file_names::path_of(target_.name()), file_names::path_of(target_.name_of(path)))) {
+      throw unsupported(
+          fmt::format("{} is a link that leads out of the model's folder, and was not read. Put the file itself there.",
+                      target_.name_of(path)));
     }
     const std::optional<Source> file = target_.open(path);
     if (!file) {

@@ -145,7 +145,8 @@ class ContentLinker {
     const auto shows_layout = [&](const Link& link) { return is_as_stored(link, false); };
     if (pairing_.are_both_exports || std::ranges::any_of(pairing_.links, shows_layout)) return;
     for (Link& link : std::span(pairing_.links).subspan(first)) {
-      if (is_as_stored(link, true)) link.obstacle = "the export has its values without a name, and perhaps in the wrong layout";
+      if (is_as_stored(link, true))
+        link.obstacle = "the export has its values without a name, and perhaps in the wrong layout";
     }
   }
 

@@ -153,10 +153,13 @@ class Folding {
     for (const Slot& source : pairing_.sources) {
       if (leaf_of(source.item.key).ends_with("mask")) masks.insert(source.shape);
     }
-    doubt_links([&](const Link& link) {
-      const Slot& source = pairing_.sources[link.source];
-      return masks.contains(source.shape) && leaf_of(pairing_.exported[link.exported].item.key) != leaf_of(source.item.key);
-    }, [](const pair_stats::Result& result) { return result.changed_count > 0; });
+    doubt_links(
+        [&](const Link& link) {
+          const Slot& source = pairing_.sources[link.source];
+          return masks.contains(source.shape) &&
+                 leaf_of(pairing_.exported[link.exported].item.key) != leaf_of(source.item.key);
+        },
+        [](const pair_stats::Result& result) { return result.changed_count > 0; });
   }
 
   // Indexes that the export has under another name, and perhaps with another axis of 1, must not differ unseen.

@@ -1,13 +1,10 @@
 #include "lib/codecs/codecs.hpp"
 
-#define ZLIB_CONST
-#include <zlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #include <algorithm>
 #include <array>
-#include <climits>
 #include <memory>
 #include <new>
 #include <span>
@@ -16,6 +13,8 @@
 #include <lens/sdk/source.hpp>
 
 #include "lib/encoding/encoding.hpp"
+
+#include "lib/codecs/inflate_step.hpp"
 
 namespace codecs {
 namespace {
@@ -30,20 +29,11 @@ class Inflater {
   ~Inflater() { inflateEnd(&stream_); }
 
   void step(lens_codec_step& step) {
-    const auto in_bytes = static_cast<uInt>(std::min<std::size_t>(step.in_bytes, UINT_MAX));
-    const auto out_bytes = static_cast<uInt>(std::min<std::size_t>(step.out_bytes, UINT_MAX));
-    stream_.next_in = static_cast<const Bytef*>(step.in);
-    stream_.avail_in = in_bytes;
-    stream_.next_out = static_cast<Bytef*>(step.out);
-    stream_.avail_out = out_bytes;
-    const int status = inflate(&stream_, Z_NO_FLUSH);
-    if (status == Z_MEM_ERROR) throw std::bad_alloc();
+    const int status = inflate_step(stream_, step);
     if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
       throw lens::damaged(std::string("the deflate stream is damaged: ") +
                           (stream_.msg != nullptr ? stream_.msg : zError(status)));
     }
-    step.consumed_bytes = in_bytes - stream_.avail_in;
-    step.produced_bytes = out_bytes - stream_.avail_out;
     step.complete = status == Z_STREAM_END ? 1 : 0;
   }
 

@@ -22,7 +22,8 @@ TEST_CASE("a piece of a product is right for any size") {
       multiply({left.data(), right.data(), rank, stride, rows, columns}, out.data());
       for (std::size_t i = 0; i < out.size(); ++i) {
         double sum = 0;
-        for (std::size_t k = 0; k < rank; ++k) sum += double{left[i / columns * rank + k]} * right[k * stride + i % columns];
+        for (std::size_t k = 0; k < rank; ++k)
+          sum += double{left[i / columns * rank + k]} * right[k * stride + i % columns];
         REQUIRE(std::abs(out[i] - sum) < 1e-5);
       }
     }
@@ -40,7 +41,9 @@ TEST_CASE("a merged value may be half a step off, and NaN or a lone infinity nev
                {1.5F + 0x1p-8F, 0}, {1.5F - 0x1p-7F, 0x1p-7F}, {NAN, infinity}, {-infinity, infinity}}) {
         std::vector<float> merged(count, 1.5), expected(count), misses(count);
         merged[at] = value;
-        const PieceSums sums = check_piece({base.data(), merged.data(), update.data(), nullptr, bounds.data(), 1, 0, count}, bf16, expected.data(), misses.data());
+        const PieceSums sums =
+            check_piece({base.data(), merged.data(), update.data(), nullptr, bounds.data(), 1, 0, count}, bf16,
+                        expected.data(), misses.data());
         CHECK(misses[at] == miss);
         CHECK(sums.largest_miss == miss);
         CHECK(sums.mismatch_count == (miss > 0 ? 1 : 0));
