@@ -48,6 +48,13 @@ Wide slack_of_squares(const Operand& base, const Operand& other, std::uint64_t c
 
 bool is_open(const Entry& entry) { return entry.is_unexplained(Status::changed) && entry.is_plain(); }
 
+// As training leaves a matrix. Its norm may equal another's by chance, which is not worth a second reading.
+bool has_moved_a_little(const Entry& entry) {
+  const pair_stats::Result& result = *entry.result;
+  return entry.base->shape.size() > 1 && 2 * result.changed_count > result.element_count &&
+         result.sums.rel_l2().value_or(1) < 0.3;
+}
+
 bool looks_rearranged(const Entry& entry) {
   const Sums& sums = entry.result->sums;
   if (sums.count == 0) return false;
@@ -97,7 +104,7 @@ class Sources {
 
   [[nodiscard]] std::vector<Guess> guesses_for(const Entry& entry) const {
     constexpr std::size_t max_guesses = 8;
-    if (!is_open(entry)) return {};
+    if (!is_open(entry) || has_moved_a_little(entry)) return {};
     const Sums& sums = entry.result->sums;
     // Any single number, and any tensor of zeros or ones, can equal another by chance.
     if (sums.count < 2 || sums.other_squares == 0 || sums.other_squares == static_cast<Wide>(sums.count)) return {};
@@ -204,7 +211,7 @@ void explain_lines(const Inputs& inputs, Outcome& outcome) {
   std::vector<Entry*> suspects;
   std::vector<Pair> pairs;
   for (Entry& entry : outcome.entries) {
-    if (!is_open(entry) || entry.base->shape.empty() || !looks_rearranged(entry)) continue;
+    if (!is_open(entry) || entry.base->shape.empty() || has_moved_a_little(entry) || !looks_rearranged(entry)) continue;
     suspects.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index});
   }

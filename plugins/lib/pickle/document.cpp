@@ -138,7 +138,7 @@ class Document::Machine {
       case Op::INST: return instantiate_named();
       case Op::OBJ: return instantiate_marked();
       case Op::BUILD: return build();
-      case Op::PERSID: return persist(printed_id(input_.line(), arena_));
+      case Op::PERSID: document_.has_printed_ids_ = true; return persist(printed_id(input_.line(), arena_));
       case Op::BINPERSID: return persist(pop());
 
       case Op::NEXT_BUFFER: throw lens::unsupported("the pickle's buffers are kept outside it. Save it with them.");

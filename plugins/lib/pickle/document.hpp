@@ -40,6 +40,8 @@ class Document {
   [[nodiscard]] const std::vector<const Node*>& globals() const { return globals_; }
   [[nodiscard]] const std::vector<const Node*>& objects() const { return objects_; }
   [[nodiscard]] const std::vector<const Node*>& persistent_ids() const { return persistent_ids_; }
+  // As protocol 0 writes them.
+  [[nodiscard]] bool has_printed_ids() const { return has_printed_ids_; }
 
   [[nodiscard]] std::size_t node_count() const { return arena_.node_count(); }
   [[nodiscard]] std::uint64_t opcode_count() const { return opcode_count_; }
@@ -56,6 +58,7 @@ class Document {
   std::vector<const Node*> globals_;
   std::vector<const Node*> objects_;
   std::vector<const Node*> persistent_ids_;
+  bool has_printed_ids_ = false;
 };
 
 // Estimates the memory of the pickle at `input`, as far as it can be read. TooLarge if that and `used_bytes` pass

@@ -273,11 +273,8 @@ std::vector<std::string> add_tensors(const Pickle& pickle, Storages& storages, l
   std::vector<torch::Leaf> leaves = torch::find_tensors(pickle.document, pickle.root, prefix);
   std::vector<std::string> lost = add_leaves(pickle, leaves, storages, catalog);
   if (!prefix.empty()) return lost;
-  // Only protocol 0 writes them with escapes.
-  const auto is_printed = [](const Node* id) {
-    return torch::is_storage(*id) && id->persistent_id()[0].offset_bytes() == lens::unknown;
-  };
-  if (std::ranges::any_of(pickle.document.persistent_ids(), is_printed)) {
+  const auto is_storage = [](const Node* id) { return torch::is_storage(*id); };
+  if (pickle.document.has_printed_ids() && std::ranges::any_of(pickle.document.persistent_ids(), is_storage)) {
     catalog.add(lens::Finding{
         .rule = lens::rule_id::malformed,
         .message =
