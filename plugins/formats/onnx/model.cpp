@@ -1,6 +1,7 @@
 #include "model.hpp"
 
 #include <fmt/core.h>
+#include <boost/nowide/utf/convert.hpp>
 
 #include <lens/text.hpp>
 #include <unordered_set>
@@ -50,7 +51,9 @@ class Parser {
 
   std::string text(const Field& field) {
     if (field.value.end <= source_.size()) spend(field.value.size() + sizeof(std::string));
-    return cursor_.text(field.value);
+    // Names go into JSON documents, so bytes that are not UTF-8 are replaced.
+    const std::string bytes = cursor_.text(field.value);
+    return boost::nowide::utf::convert_string<char>(bytes.data(), bytes.data() + bytes.size());
   }
 
   // Calls `use` for the fields that hold text or a message.
