@@ -128,12 +128,13 @@ def test_a_tensor_of_several_slabs(analyze, dtype):
     assert metrics["gap_ratio"] == pytest.approx(512 / metrics["gap_floor"])
 
 
-def test_levels_count_the_magnitudes_besides_zero(analyze):
-    state = {"half": noise(50, 60).half(), "codes": noise(50, 60, std=5).round(), "zero": torch.zeros(4)}
-    state["half"][0, :3] = torch.tensor([NAN, INF, -0.0])
-    for name, tensor in analyze(state).tensors.items():
-        values = np.abs(as_float64(state[name]))
-        assert tensor["metrics"]["levels"] == len(np.unique(values[np.isfinite(values) & (values > 0)]))
+def test_a_fixed_filter_has_few_magnitudes(analyze):
+    def with_levels(count):
+        return ((torch.arange(900) % (count + 1)) * (-1.0) ** torch.arange(900)).view(10, 10, 3, 3)
+
+    state = {"few": with_levels(64), "more": with_levels(65), "long": with_levels(8).view(10, 90)}
+    found = {name: tensor["metrics"]["is_fixed_filter"] for name, tensor in analyze(state).tensors.items()}
+    assert found == {"few": 1, "more": 0, "long": 0}
 
 
 def test_summaries_cover_the_right_tensors(analyze):

@@ -39,11 +39,12 @@ void set_finite_metrics(const Distribution& values, Metrics& metrics) {
 }
 
 // A filter from a formula, such as Sobel's, a Gaussian or a wavelet, has a few magnitudes many times over.
-bool is_fixed_filter(const Tensor& tensor, const Distribution& values, std::uint64_t levels) {
+bool is_fixed_filter(const Tensor& tensor, const Distribution& values) {
   constexpr std::uint64_t most_levels = 64;
   constexpr std::uint64_t least_uses = 4;
   if (tensor.rank() < 2 || tensor.shape().back() >= shortest_row_of_a_stack) return false;
   if (!holds_values(tensor) || traits(tensor.dtype()).bytes == 1 || tensor.bucket() == bucket::adapter) return false;
+  const std::uint64_t levels = level_count(values);
   return values.min < values.max && levels <= most_levels && least_uses * levels <= tensor.element_count();
 }
 
@@ -73,8 +74,6 @@ class Stats {
                 {"gap_floor", "Largest magnitude below that gap"},
                 {"gap_count", "Number of values above that gap", counted},
                 {"octaves", "log2 of the upper over the lower quartile of the magnitudes that are not zero"},
-                {"levels", "Number of different magnitudes besides zero, to 8 significant bits in wide dtypes",
-                 counted},
                 {"is_fixed_filter", "1 if it holds filters with few levels, as a formula gives them",
                  derived | counted},
                 {"trend_rms", "The rms that the same role in the nearest other layers leads one to expect"},
@@ -145,9 +144,7 @@ class Stats {
     metrics.set("sparsity", static_cast<double>(values.zero_count()) / static_cast<double>(tensor.element_count()));
     if (values.moments.count == 0) return;
     set_finite_metrics(values, metrics);
-    const std::uint64_t levels = level_count(values);
-    metrics.set("levels", levels);
-    metrics.set("is_fixed_filter", is_fixed_filter(tensor, values, levels) ? 1 : 0);
+    metrics.set("is_fixed_filter", is_fixed_filter(tensor, values) ? 1 : 0);
     if (metrics.wants_histograms()) {
       for (const BinCounts& bins : {bin_values(values, tensor.dtype()), bin_magnitudes(values)}) {
         if (!bins.counts.empty()) metrics.add_histogram(bins);
