@@ -364,6 +364,9 @@ def test_a_damaged_adapter(files):
     cut(files.adapter / WEIGHTS)
     run = files.check()
     assert run.code == 1 and {finding["rule"] for finding in run.alarms} == {"truncated"}
+    (rules := files.adapter.parent / "rules.yaml").write_text("version: 1\nignore: [{rule: truncated}]")
+    run = files.check("--config", rules)
+    assert run.code == 2 and "could not be checked" in run.stderr
 
 
 def test_a_selection_and_headers_only(files):

@@ -108,8 +108,7 @@ void read_singles(const Inputs& inputs, std::vector<Entry>& entries) {
 }
 
 // Returns the comparison with the base as it is, which is the one that rules see.
-Comparison read_merge(const Inputs& inputs, const Settings& settings, Outcome& outcome) {
-  const Input adapter = inputs.session.open(*settings.adapter);
+Comparison read_merge(const Inputs& inputs, const Input& adapter, const Settings& settings, Outcome& outcome) {
   outcome.merge = {adapter.name()};
   outcome.allowed.insert(Cause::cast);
   // Its own findings say why.
@@ -153,8 +152,9 @@ Outcome compare(const Session& session, const Settings& settings) {
   outcome.entries = line_up(inputs, settings);
   outcome.configs = compare_configs(inputs, settings.keys);
 
+  const auto adapter = settings.adapter ? std::optional(session.open(*settings.adapter)) : std::nullopt;
   const Comparison comparison =
-      settings.adapter ? read_merge(inputs, settings, outcome) : read_pairs(inputs, outcome.entries);
+      adapter ? read_merge(inputs, *adapter, settings, outcome) : read_pairs(inputs, outcome.entries);
   if (!outcome.is_headers_only) {
     read_singles(inputs, outcome.entries);
     join_renamed(outcome.entries);
@@ -163,6 +163,11 @@ Outcome compare(const Session& session, const Settings& settings) {
   }
   for (const Finding& finding : findings_of(outcome)) comparison.add(finding);
   comparison.judge();
+  if (adapter && !outcome.is_headers_only && total_of(outcome.entries).count(Status::not_compared) > 0) {
+    // The finding that says why may be one that the config ignores.
+    adapter->conclude();
+    if (adapter->error_count() == 0) inputs.prevent_pass("some tensors of the merge could not be checked.");
+  }
   const auto is_unjudged = [](const Entry& entry) { return !(entry.base && entry.other) && !entry.differs(); };
   if (const Group blocked = outcome.where([](const Entry& e) { return !e.obstacle.empty(); }); !blocked.empty()) {
     if (!outcome.is_headers_only)
