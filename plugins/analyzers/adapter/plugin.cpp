@@ -11,22 +11,20 @@ namespace {
 
 using Group = std::vector<const Member*>;
 
-bool is_weight(const Member& member) { return !member.is_side() && member.bucket() != bucket::optimizer; }
-
 // All adapters of one checkpoint.
 class Checker {
  public:
   Checker(Checkpoint& checkpoint, std::span<const Rename> renames)
       : checkpoint_(checkpoint), renames_(renames), documents_(checkpoint.documents()), members_(checkpoint.members()) {
     for (const Member& member : members_) {
-      if (is_weight(member) && member.part_of() == unknown) groups_[member.prefix()].push_back(&member);
+      if (is_model_tensor(member) && member.part_of() == unknown) groups_[member.prefix()].push_back(&member);
     }
     const std::optional<Checkpoint> given = checkpoint.base();
     if (!given) return;
     base_members_ = given->members();
     Group weights;
     for (const Member& member : base_members_) {
-      if (is_weight(member) && member.bucket() != bucket::adapter && !member.prefix().ends_with(beside_prefix))
+      if (is_model_tensor(member) && member.bucket() != bucket::adapter && !member.prefix().ends_with(beside_prefix))
         weights.push_back(&member);
     }
     const std::vector<Document> documents = given->documents();

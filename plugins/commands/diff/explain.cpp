@@ -96,6 +96,7 @@ std::vector<Guess> guess_orders(const Entry& entry) {
 class Sources {
  public:
   explicit Sources(const std::vector<Entry>& entries) {
+    if (std::ranges::none_of(entries, is_open)) return;
     for (const Entry& entry : entries) {
       if (entry.result && entry.is_plain())
         by_shape_[entry.base->shape].emplace(entry.result->sums.base_squares, &entry);
@@ -183,46 +184,45 @@ void explain_orders(const Inputs& inputs, Outcome& outcome) {
   }
 }
 
-void explain_constants(const Inputs& inputs, Outcome& outcome) {
+// Reads the open entries that `is_suspect` picks through an analyzer, and hands `use` each with its detail.
+template <class IsSuspect, class Use>
+void reread(const Inputs& inputs, Outcome& outcome, const char* analyzer, IsSuspect is_suspect, Use use) {
   std::vector<Entry*> suspects;
   std::vector<Pair> pairs;
   for (Entry& entry : outcome.entries) {
-    if (!is_open(entry) || !(looks_offset(entry) || looks_scaled(entry))) continue;
+    if (!is_open(entry) || !is_suspect(entry)) continue;
     suspects.push_back(&entry);
     pairs.push_back({entry.name(), entry.base->index, entry.other->index});
   }
   if (pairs.empty()) return;
-  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, ConstantFinder::id, pairs);
+  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, analyzer, pairs);
   outcome.reread_count += pairs.size();
-
   for (std::size_t i = 0; i < suspects.size(); ++i) {
-    if (!comparison.was_compared(i)) continue;
-    Entry& entry = *suspects[i];
-    const Constants constants = ConstantFinder::decode(comparison.detail(i));
+    if (comparison.was_compared(i)) use(*suspects[i], comparison.detail(i));
+  }
+}
+
+void explain_constants(const Inputs& inputs, Outcome& outcome) {
+  const auto is_suspect = [](const Entry& entry) { return looks_offset(entry) || looks_scaled(entry); };
+  reread(inputs, outcome, ConstantFinder::id, is_suspect, [](Entry& entry, std::string_view detail) {
+    const Constants constants = ConstantFinder::decode(detail);
     if (const auto offset = constants.offset(); offset && looks_offset(entry)) {
       entry.explanation = {.cause = Cause::offset, .constant = *offset};
     } else if (const auto scale = constants.scale(); scale && looks_scaled(entry)) {
       entry.explanation = {.cause = Cause::scaled, .constant = *scale};
     }
-  }
+  });
 }
 
 void explain_lines(const Inputs& inputs, Outcome& outcome) {
-  std::vector<Entry*> suspects;
-  std::vector<Pair> pairs;
-  for (Entry& entry : outcome.entries) {
-    if (!is_open(entry) || entry.base->shape.empty() || has_moved_a_little(entry) || !looks_rearranged(entry)) continue;
-    suspects.push_back(&entry);
-    pairs.push_back({entry.name(), entry.base->index, entry.other->index});
-  }
-  if (pairs.empty()) return;
-  const Comparison comparison = inputs.session.compare(inputs.base, inputs.other, OrderFinder::id, pairs);
-  outcome.reread_count += pairs.size();
-  for (std::size_t i = 0; i < suspects.size(); ++i) {
-    if (!comparison.was_compared(i) || comparison.detail(i).empty()) continue;
-    const auto order = pair_stats::detail::from_bytes<LineOrder>(comparison.detail(i));
-    suspects[i]->explanation = {.cause = Cause::permuted, .text = describe(order, suspects[i]->component)};
-  }
+  const auto is_suspect = [](const Entry& entry) {
+    return !entry.base->shape.empty() && !has_moved_a_little(entry) && looks_rearranged(entry);
+  };
+  reread(inputs, outcome, OrderFinder::id, is_suspect, [](Entry& entry, std::string_view detail) {
+    if (detail.empty()) return;
+    const auto order = pair_stats::detail::from_bytes<LineOrder>(detail);
+    entry.explanation = {.cause = Cause::permuted, .text = describe(order, entry.component)};
+  });
 }
 
 }  // namespace

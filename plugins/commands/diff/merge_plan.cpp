@@ -15,8 +15,6 @@ namespace {
 
 using adapter::Module;
 
-bool is_model_weight(const Member& member) { return !member.is_side() && member.bucket() != bucket::optimizer; }
-
 // One checkpoint's tensors, by the paths of its modules.
 struct Model {
   Model(const Input& input, const Settings& settings)
@@ -27,7 +25,7 @@ struct Model {
   [[nodiscard]] std::vector<const Member*> pointers() const {
     std::vector<const Member*> weights;
     for (const Member& member : members) {
-      if (is_model_weight(member) && member.bucket() != bucket::adapter) weights.push_back(&member);
+      if (adapter::is_model_tensor(member) && member.bucket() != bucket::adapter) weights.push_back(&member);
     }
     return weights;
   }

@@ -63,8 +63,7 @@ std::vector<const Member*> Lora::choose_group() {
   prefix_ = *prefixes.begin();
   std::vector<const Member*> group;
   for (const Member& member : members_) {
-    if (member.prefix() == prefix_ && !member.is_side() && member.bucket() != bucket::optimizer)
-      group.push_back(&member);
+    if (member.prefix() == prefix_ && is_model_tensor(member)) group.push_back(&member);
   }
   return group;
 }

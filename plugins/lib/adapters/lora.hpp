@@ -8,6 +8,9 @@
 
 namespace lens::adapter {
 
+// Neither a trainer's state nor a tensor of a side file.
+inline bool is_model_tensor(const Member& member) { return !member.is_side() && member.bucket() != bucket::optimizer; }
+
 // Absent if there is none.
 Json document_at(std::span<const Document> documents, std::string_view name, std::string_view prefix);
 

@@ -7,8 +7,6 @@ std::string_view module_of(std::string_view name) {
   return name.substr(0, dot == name.npos ? 0 : dot);
 }
 
-std::string_view leaf_of(std::string_view name) { return name.substr(name.rfind('.') + 1); }
-
 std::string in_module(std::string_view module, std::string_view leaf) {
   return std::string(module).append(module.empty() ? "" : ".").append(leaf);
 }

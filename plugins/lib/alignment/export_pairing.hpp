@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exports.hpp"
+#include "lib/dotted/dotted.hpp"
 #include "lib/pair_stats/pair_stats.hpp"
 #include "origins.hpp"
 
@@ -50,9 +51,8 @@ struct ExportPairing {
   [[nodiscard]] std::vector<std::optional<pair_stats::Result>> measure(const std::vector<Link>& pairs) const;
 };
 
-// "layers.0.q" and "weight"
+// "layers.0.q", of "layers.0.q.weight"
 std::string_view module_of(std::string_view name);
-std::string_view leaf_of(std::string_view name);
 std::string in_module(std::string_view module, std::string_view leaf);
 Shape without_ones(Shape shape);
 
