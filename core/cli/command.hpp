@@ -20,6 +20,7 @@ struct Command {
   std::string examples;
   std::vector<FlagGroup> flags;  // besides --help and --plugin-dir
   std::function<ExitCode(const Arguments&, Registry&, const Context&)> run;
+  bool is_listed = true;
 };
 
 Command analyze_command();

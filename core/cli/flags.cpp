@@ -22,6 +22,11 @@ unsigned worker_count(const Arguments& arguments) {
   return static_cast<unsigned>(count);
 }
 
+std::uint64_t tensor_memory_bytes(const Arguments& arguments) {
+  const std::optional<double> gibibytes = arguments.number("tensor-memory");
+  return gibibytes ? static_cast<std::uint64_t>(std::clamp(*gibibytes * 0x1p30, 1.0, 0x1p62)) : 0;
+}
+
 Selection selection_from(const Arguments& arguments) {
   Selection selection;
   for (std::string& pattern : arguments.all("include")) selection.include.emplace_back(std::move(pattern));
@@ -38,6 +43,7 @@ FlagGroup rule_flags() {
       "Rules",
       {{"config,c", Kind::once, "FILE",
         "the rule config, or a bundled one such as lens:weightlens (default lens:recommended)"},
+       {"detector", Kind::repeated, "FILE", "run the detectors in this Python file; the config's rules judge their metrics"},
        {"fail-on", Kind::once, "LEVEL", "the severity that makes the exit code 1: error (default), warning or never"},
        {"baseline", Kind::once, "FILE",
         "accept the findings in this baseline or JSON report, and fail only on new ones"}}};
@@ -58,6 +64,7 @@ FlagGroup reading_flags() {
        {"no-hashes", Kind::toggle, "", "skip the SHA-256s that lie beside local files, which take a second reading"},
        {"format", Kind::once, "ID", "override recognition by content; `lens plugins` lists the formats"},
        {"num-workers", Kind::once, "N", "threads, or auto (default) for the CPUs that this process may use"},
+       {"tensor-memory", Kind::once, "GIB", "what a detector may hold of whole tensors (default: half of the memory)"},
        {"mpi", Kind::toggle, "", "share the reading among the ranks of mpirun or srun"},
        {"anon", Kind::toggle, "", "send no credentials"},
        {"requester-pays", Kind::toggle, "", "accept the charges of a requester-pays bucket"}}};
@@ -85,6 +92,7 @@ SettingValues toggles_among(std::initializer_list<const char*> flags, const Argu
 
 RuleOptions rule_options(const Arguments& arguments) {
   RuleOptions options{arguments.text("config"), arguments.text("baseline")};
+  options.detectors = arguments.all("detector");
   if (options.baseline && arguments.has("save-baseline"))
     throw usage_error("--save-baseline would leave out what --baseline accepts. Keep one.");
   if (const auto level = arguments.choice("fail-on", {"warning", "error", "never"})) options.fail_on = FailOn(*level);
@@ -116,6 +124,7 @@ RunOptions run_options(const Arguments& arguments) {
           .selection = selection_from(arguments),
           .format = arguments.text("format").value_or("auto"),
           .workers = worker_count(arguments),
+          .tensor_memory_bytes = tensor_memory_bytes(arguments),
           .headers_only = arguments.has("headers-only"),
           .keeps_histograms = arguments.has("html"),
           .sha256 = arguments.has("verify-sha256") ? Sha256::required

@@ -96,6 +96,11 @@ ExitCode dispatch(const std::vector<std::string>& words, const Context& context)
   std::vector<Command> commands{analyze_command(), rules_command(), plugins_command()};
   for (const CommandOffer* offer : registry.commands()) commands.insert(commands.end() - 2, plugin_command(*offer));
   for (Command& command : commands) command.flags.push_back(general_flags());
+  for (const Command& command : commands) {
+    if (!words.empty() && command.name == words.front())
+      return run_command(command, std::span(words).subspan(1), registry, context);
+  }
+  std::erase_if(commands, [](const Command& command) { return !command.is_listed; });
   if (words.empty()) {
     std::fputs(overview(commands).c_str(), stderr);
     return ExitCode::could_not_check;
@@ -105,9 +110,6 @@ ExitCode dispatch(const std::vector<std::string>& words, const Context& context)
   if (first == "--generate" || first.starts_with("--generate=")) return generate(words, commands, registry);
   if (first == "help" && words.size() == 2) return dispatch({words[1], "--help"}, context);
   if (first == "--help" || first == "-h" || first == "help") return print(overview(commands));
-  for (const Command& command : commands) {
-    if (command.name == first) return run_command(command, std::span(words).subspan(1), registry, context);
-  }
   registry.require_plugins();
   if (first.find_first_of("/.") != std::string::npos || first.starts_with('-')) {
     throw usage_error("the command comes first, as in `lens analyze model.safetensors`. See `lens --help`.");

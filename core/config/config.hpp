@@ -6,7 +6,7 @@
 #include "config/baseline.hpp"
 #include "config/yaml.hpp"
 #include "model/finding.hpp"
-#include "plugins/registry.hpp"
+#include "plugins/detectors.hpp"
 #include "support/glob.hpp"
 #include "support/settings.hpp"
 
@@ -100,6 +100,7 @@ struct Config {
   std::vector<std::string> files;  // that it was read from
   std::vector<std::string> inputs;
   FailOn fail_on = FailOn::error;
+  std::shared_ptr<const Detectors> detectors;  // which some of `analyzers` point to
   std::vector<AnalyzerChoice> analyzers;
   std::vector<AnalyzerChoice> pair_analyzers;
   std::vector<BucketOverride> buckets;

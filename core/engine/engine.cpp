@@ -20,9 +20,14 @@ const CommandOffer* plugin_command_named(const std::string& id, Registry& regist
 }  // namespace
 
 Config configure(const RuleOptions& options, Registry& registry) {
-  // A config may name any command's rules, metrics and section.
-  if (options.config) registry.load_commands();
+  // A config may name any command's rules, metrics and section. Loaders wait beside the commands.
+  if (options.config || !options.detectors.empty()) registry.load_commands();
   Config config = load_config(options.config.value_or(std::string(default_config)), registry);
+  if (!options.detectors.empty()) {
+    config.detectors = std::make_shared<const Detectors>(options.detectors, registry);
+    for (const AnalyzerOffer& offer : config.detectors->offers()) enable_analyzer(config, offer, registry);
+    config.files.insert(config.files.end(), options.detectors.begin(), options.detectors.end());
+  }
   // A mistake in any section shows now, whichever command is running.
   for (const CommandOffer* command : registry.commands()) const CommandInstance checked(*command, config);
   AnalyzerSet(config.analyzers, config.sections).check_sections();

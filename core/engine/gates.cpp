@@ -8,6 +8,10 @@ using Scope = std::span<Checkpoint>;
 
 bool has_error(const Checkpoint& checkpoint) { return count_findings(checkpoint, Severity::error) > 0; }
 
+bool has_failed_detector(const Checkpoint& checkpoint) {
+  return contains(checkpoint.detector_coverage, true, &DetectorCoverage::has_failed);
+}
+
 // Then the names that a glob was meant for may be gone, which the finding explains better.
 bool lacks_names(const Checkpoint& checkpoint) {
   const auto is_loss = [](const Finding& finding) { return finding.severity == Severity::error && finding.means_loss; };
@@ -40,7 +44,7 @@ std::string why_idle(const Rule& rule, Scope scope, bool headers_only, bool may_
   if (!total.lacking.empty())
     return "its metadata has no number " + total.lacking + ". Correct the name, use fallback()";
   if (headers_only) return "it needs values, which this run did not read. Read the weights";
-  if (std::ranges::any_of(scope, has_error)) return "";
+  if (std::ranges::any_of(scope, has_error) || std::ranges::any_of(scope, has_failed_detector)) return "";
   return "its condition was undefined on every tensor that it matches. Check its metrics or use fallback()";
 }
 
@@ -69,6 +73,21 @@ void check_scope(Scope scope, bool headers_only, const Judge& judge, const Selec
   }
 }
 
+// Whoever runs a detector takes a pass for its verdict.
+void note_idle_detectors(Report& report, const Judge& judge) {
+  std::map<std::string, std::size_t> matched;
+  for (const Checkpoint& checkpoint : report.checkpoints) {
+    for (const DetectorCoverage& coverage : checkpoint.detector_coverage) matched[coverage.id] += coverage.matched;
+  }
+  for (const auto& [detector, count] : matched) {
+    if (count == 0) {
+      report.notes.push_back(fmt::format("the detector '{}' matches no tensor. `lens tree` shows the names; in a glob, * stops at a dot and ** does not.", detector));
+    } else if (!judge.uses(detector)) {
+      report.notes.push_back(fmt::format("no rule reads a metric of the detector '{}', so it decides nothing. Write one, and give it with --config.", detector));
+    }
+  }
+}
+
 }  // namespace
 
 void check_own_gates(Checkpoint& checkpoint, bool headers_only, const Judge& judge, const Selection& selection) {
@@ -90,6 +109,7 @@ void check_gates(Report& report, const Judge& judge, const Selection& selection)
   }
   if (!report.failures.empty() || std::ranges::any_of(all, lacks_names)) return;
   report.notes = judge.dead_globs();
+  note_idle_detectors(report, judge);
   for (const Glob& glob : selection.exclude) {
     if (is_dead(glob, all))
       report.notes.push_back(fmt::format("--exclude '{}' matches no tensor, so it has no effect.", glob.pattern()));

@@ -54,7 +54,9 @@ Input::Input(Checkpoint checkpoint, Run& run)
             self.open_checkpoint().findings.push_back(Finding::from(finding));
           }),
           guarded([](Input& self, lens_verdict* out) { self.settle(*out); }),
-          guarded([](Input& self, const lens_sink* path) { write(path, self.seal()); })};
+          guarded([](Input& self, const lens_sink* path) { write(path, self.seal()); }),
+          guarded([](Input& self, const lens_tensors** out) { *out = self.whole_tensors(); }),
+          guarded([](Input& self, const lens_sink* reasons) { self.write_losses(reasons); })};
 }
 
 Input& Input::from(const lens_input* abi) {
@@ -151,6 +153,20 @@ void Input::analyze_headers() {
   if (!std::exchange(has_scanned_headers_, true)) scan_headers(open_checkpoint(), run_.analyzers, run_.workers());
 }
 
+const lens_tensors* Input::whole_tensors() {
+  if (!whole_reader_) whole_reader_.emplace(open_checkpoint(), run_.workers());
+  return whole_reader_->abi();
+}
+
+void Input::write_losses(const lens_sink* reasons) {
+  for (const Error& failure : open_checkpoint().failures) write(reasons, failure.what());
+  for (const Finding& finding : checkpoint_.findings) {
+    const Rule* rule = run_.config.find_rule(finding.rule);
+    if (checkpoint_.tensors.empty() || (rule != nullptr && rule->means_loss))
+      write(reasons, fmt::format("{}: {}: {}", finding.file.empty() ? name_ : finding.file, finding.rule, finding.message));
+  }
+}
+
 bool Input::describe_finding(std::size_t index, lens_str& rule, lens_str& message, lens_str& file, int& fails) const {
   if (checkpoint_.open || index >= checkpoint_.findings.size()) return false;
   const Finding& finding = checkpoint_.findings[index];
@@ -172,6 +188,7 @@ void Input::refuse_placeholders() {
 
 void Input::conclude() {
   if (!checkpoint_.open) return;
+  whole_reader_.reset();
   if (run_.headers_only && !has_scanned_headers_) scan_headers(checkpoint_, run_.analyzers, run_.workers());
   if (!is_dropped()) proof()->verify(checkpoint_, is_read_);
   if (checkpoint_.global.empty()) add_empty_summaries(checkpoint_, run_.analyzers);

@@ -2,6 +2,7 @@
 
 #include "engine/proof.hpp"
 #include "scan/scan.hpp"
+#include "scan/whole_reader.hpp"
 
 namespace lens::core {
 
@@ -47,6 +48,8 @@ class Input {
   void settle(lens_verdict& out);
   std::string seal();
   void analyze_headers();
+  const lens_tensors* whole_tensors();
+  void write_losses(const lens_sink* reasons);
   bool describe_finding(std::size_t index, lens_str& rule, lens_str& message, lens_str& file, int& fails) const;
   void refuse_placeholders();
   [[nodiscard]] std::size_t error_count() const;
@@ -69,6 +72,7 @@ class Input {
   std::vector<std::string> needed_placeholders_;
   std::vector<std::string> other_names_;
   std::optional<Proof> proof_;
+  std::optional<WholeReader> whole_reader_;
   std::string summary_;  // these two are for `lens_verdict`
   std::string findings_json_;
   bool is_settled_ = false;

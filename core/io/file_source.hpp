@@ -38,7 +38,8 @@ class FileSource final : public Source {
 
   // The rest concerns remote files only.
   [[nodiscard]] unsigned parallel_reads() const { return parallel_reads_; }
-  void read_through(ReadAhead* read_ahead) { read_ahead_ = read_ahead; }
+  // Returns the one that it was read through until now.
+  ReadAhead* read_through(ReadAhead* read_ahead) { return std::exchange(read_ahead_, read_ahead); }
   void read_once(std::uint64_t offset, std::byte* out, std::size_t length) {
     cache_->read_through(offset, out, length);
   }

@@ -28,7 +28,8 @@ ReadAhead::ReadAhead(std::vector<Need> needs, std::uint64_t budget_bytes, unsign
     const std::size_t shares = chunk.shares.size();
     slots_.push_back({std::move(chunk), shares});
   }
-  for (const auto& [file, slots] : slot_by_end_) file->read_through(this);
+  for (const auto& [file, slots] : slot_by_end_) outer_.emplace_back(file, nullptr);
+  for (auto& [file, outer] : outer_) outer = file->read_through(this);
   // Readers fetch what these do not get to.
   threads_ = start_threads(std::min(thread_count, slots_.size()), [this] { fetch_in_order(); });
 }
@@ -40,7 +41,7 @@ ReadAhead::~ReadAhead() {
   }
   room_.notify_all();
   threads_.clear();
-  for (const auto& [file, slots] : slot_by_end_) file->read_through(nullptr);
+  for (const auto& [file, outer] : outer_) file->read_through(outer);
 }
 
 void ReadAhead::fetch_in_order() {

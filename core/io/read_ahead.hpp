@@ -47,6 +47,7 @@ class ReadAhead {
   std::uint64_t ceiling_bytes_;
   std::vector<Slot> slots_;  // in the order of fetching
   std::map<FileSource*, std::map<std::uint64_t, std::size_t>> slot_by_end_;
+  std::vector<std::pair<FileSource*, ReadAhead*>> outer_;  // which go on fetching, and take over again afterwards
   std::unordered_map<const void*, std::vector<std::size_t>> slots_by_owner_;
 
   std::mutex mutex_;

@@ -38,6 +38,14 @@ struct DocumentCoverage {
   std::string what;
 };
 
+// What a whole-tensor analyzer did.
+struct DetectorCoverage {
+  std::string id;
+  std::size_t matched = 0;
+  std::size_t measured = 0;  // those that it gave a metric
+  bool has_failed = false;
+};
+
 struct LeftOut {
   std::string path;
   std::string reason;
@@ -82,6 +90,7 @@ struct Checkpoint {
   std::map<std::string, Summary, std::less<>> components;
   std::vector<RuleCoverage> rule_coverage;
   std::vector<DocumentCoverage> document_coverage;
+  std::vector<DetectorCoverage> detector_coverage;
   std::size_t findings_ignored = 0;
 
   std::unique_ptr<OpenFiles, std::function<void(OpenFiles*)>> open;  // null once it is closed

@@ -12,6 +12,7 @@ struct Metric {
   std::string description;
   std::uint32_t flags;
   std::string analyzer;
+  bool is_of_whole_tensors = false;
 
   [[nodiscard]] bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
 };

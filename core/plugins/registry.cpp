@@ -68,6 +68,21 @@ Error Plugin::reported(const Error& error) const {
 
 Error Plugin::fault(const Error& error) const { return blamed(fmt::format("'{}' ({})", id, path), error); }
 
+lens_analyzer checked_analyzer(const Plugin& plugin, std::string_view extension, const lens_analyzer* declared) {
+  const lens_analyzer t = widened(declared);
+  require(plugin, extension, t.id, t.description);
+  if (extension == LENS_EXT_WHOLE) {
+    require(plugin, extension, t.measure, t.match_count > 0 ? t.match : nullptr);
+    for (const char* glob : std::span(t.match, t.match_count)) require(plugin, extension, glob);
+    if (t.instance == nullptr) require(plugin, extension, t.create, t.destroy);
+  } else {
+    require(plugin, extension, t.create, t.destroy, t.begin_slab, t.update, t.merge, t.finish_tensor, t.destroy_state);
+  }
+  if (t.export_tally != nullptr) require(plugin, extension, t.import_tally);
+  check_declarations(plugin, t);
+  return t;
+}
+
 bool declares_metric(const AnalyzerOffer& offer, std::string_view name) {
   return std::ranges::any_of(std::span(offer.table.metrics, offer.table.metric_count),
                              [&](const lens_metric_info* metric) {
@@ -199,7 +214,7 @@ void Registry::add(const lens_plugin* declared, const std::string& path) {
     for (std::size_t i = 0; i < info.extension_count; ++i) add_extension(plugin, info.extensions[i]);
   } catch (...) {
     // Otherwise the next run would take it for loaded, and use what came before the fault.
-    withdraw(plugin, transports_, formats_, classifiers_, analyzers_, commands_, schemes_, digests_, clusters_);
+    withdraw(plugin, transports_, formats_, classifiers_, analyzers_, commands_, loaders_, schemes_, digests_, clusters_);
     plugins_.pop_back();
     throw;
   }
@@ -224,14 +239,15 @@ void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
     require(plugin, name, t.classify);
     classifiers_.push_back({&plugin, t});
     plugin.offers.emplace_back("classifier");
-  } else if (name == LENS_EXT_ANALYZER || name == LENS_EXT_PAIR) {
-    const auto t = widened(static_cast<const lens_analyzer*>(extension.table));
-    require(plugin, name, t.id, t.description, t.create, t.destroy, t.begin_slab, t.update, t.merge, t.finish_tensor,
-            t.destroy_state);
-    if (t.export_tally != nullptr) require(plugin, name, t.import_tally);
-    check_declarations(plugin, t);
-    add_with_id(analyzers_, plugin, name == LENS_EXT_PAIR ? "two-input analyzer" : "analyzer", t);
+  } else if (name == LENS_EXT_ANALYZER || name == LENS_EXT_PAIR || name == LENS_EXT_WHOLE) {
+    add_with_id(analyzers_, plugin,
+                name == LENS_EXT_PAIR ? "two-input analyzer" : name == LENS_EXT_WHOLE ? "whole-tensor analyzer" : "analyzer",
+                checked_analyzer(plugin, name, static_cast<const lens_analyzer*>(extension.table)));
     analyzers_.back().extension = name;
+  } else if (name == LENS_EXT_LOADER) {
+    const auto t = widened(static_cast<const lens_loader*>(extension.table));
+    require(plugin, name, t.id, t.load, t.analyzer, t.close);
+    add_with_id(loaders_, plugin, "loader", t);
   } else if (name == LENS_EXT_SCHEME) {
     const auto t = widened(static_cast<const lens_scheme*>(extension.table));
     require(plugin, name, t.id, t.description, t.recognise, t.close);

@@ -71,8 +71,12 @@ using SchemeOffer = Offer<lens_scheme>;
 using DigestOffer = Offer<lens_digest>;
 using ClusterOffer = Offer<lens_cluster>;
 using CommandOffer = Offer<lens_command>;
+using LoaderOffer = Offer<lens_loader>;
 
 inline bool takes_pairs(const AnalyzerOffer& offer) { return offer.extension == LENS_EXT_PAIR; }
+inline bool takes_whole_tensors(const AnalyzerOffer& offer) { return offer.extension == LENS_EXT_WHOLE; }
+// Throws unless it has all that this extension needs.
+lens_analyzer checked_analyzer(const Plugin& plugin, std::string_view extension, const lens_analyzer* declared);
 // Among those of single tensors or pairs.
 bool declares_metric(const AnalyzerOffer& offer, std::string_view name);
 // Those of a field such as `lens_analyzer.needs`.
@@ -124,6 +128,7 @@ class Registry {
   [[nodiscard]] std::vector<const ClassifierOffer*> classifiers() const { return pointers(classifiers_); }
   [[nodiscard]] std::vector<const AnalyzerOffer*> analyzers() const { return pointers(analyzers_); }
   [[nodiscard]] std::vector<const CommandOffer*> commands() const { return pointers(commands_); }
+  [[nodiscard]] std::vector<const LoaderOffer*> loaders() const { return pointers(loaders_); }
   [[nodiscard]] std::vector<const ClusterOffer*> clusters() const { return pointers(clusters_); }
   [[nodiscard]] std::vector<const SchemeOffer*> schemes() const { return pointers(schemes_); }
 
@@ -177,6 +182,7 @@ class Registry {
   std::deque<ClassifierOffer> classifiers_;
   std::deque<AnalyzerOffer> analyzers_;
   std::deque<CommandOffer> commands_;
+  std::deque<LoaderOffer> loaders_;
   std::deque<SchemeOffer> schemes_;
   std::deque<DigestOffer> digests_;
   std::deque<ClusterOffer> clusters_;

@@ -1,5 +1,7 @@
 #include "plugins/tensor_infos.hpp"
 
+#include <numeric>
+
 namespace lens::core {
 
 lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
@@ -59,6 +61,12 @@ void describe_document(const Checkpoint& checkpoint, std::size_t index, lens_doc
   const auto& [flags, name, prefix, file, json] = checkpoint.documents[index];
   const lens_document document{out.struct_size, flags, to_c(name), to_c(prefix), to_c(file), to_c(json)};
   std::memcpy(&out, &document, std::min<std::size_t>(out.struct_size, sizeof document));
+}
+
+TensorInfos TensorInfos::of_members(const Checkpoint& checkpoint) {
+  std::vector<std::size_t> members(checkpoint.member_count());
+  std::iota(members.begin(), members.end(), 0);
+  return {checkpoint, members};
 }
 
 TensorInfos::TensorInfos(const std::vector<Tensor>& tensors) {

@@ -15,6 +15,8 @@ class TensorInfos {
  public:
   explicit TensorInfos(const std::vector<Tensor>& tensors);
   TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes);
+  // The stored tensors and the quantized weights.
+  static TensorInfos of_members(const Checkpoint& checkpoint);
 
   [[nodiscard]] const std::vector<const lens_tensor_info*>& pointers() const { return pointers_; }
 

@@ -99,6 +99,14 @@ void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& ch
     json.end();
   }
   json.end();
+  json.key("detectors").begin_object();
+  for (const DetectorCoverage& detector : checkpoint.detector_coverage) {
+    json.key(detector.id).begin_object(compact);
+    json.key("matched").integer(detector.matched);
+    json.key("measured").integer(detector.measured);
+    json.end();
+  }
+  json.end();
   json.key("files").begin_array();
   for (const auto& [path, entry] : checkpoint.inventory.entries()) {
     json.begin_object(compact);

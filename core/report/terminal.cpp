@@ -117,6 +117,30 @@ void write_document_coverage(const Checkpoint& checkpoint, Screen& screen) {
   }
 }
 
+// Such as "weak_heads 0 to 3".
+std::string range_of(const Checkpoint& checkpoint, const std::vector<Metric>& metrics, std::size_t metric) {
+  double low = NAN, high = NAN;
+  for (const Tensor& tensor : checkpoint.tensors) {
+    if (tensor.metrics.empty()) continue;
+    low = std::fmin(low, tensor.metrics[metric]);
+    high = std::fmax(high, tensor.metrics[metric]);
+  }
+  if (std::isnan(low)) return metrics[metric].name + " undefined";
+  return fmt::format("{} {}{}", metrics[metric].name, cell(low), low < high ? " to " + cell(high) : "");
+}
+
+void write_detector_coverage(const Report& report, const Checkpoint& checkpoint, Screen& screen) {
+  for (const auto& [detector, matched, measured, has_failed] : checkpoint.detector_coverage) {
+    std::vector<std::string> ranges;
+    for (std::size_t i = 0; i < report.tensor_metrics.size() && measured > 0; ++i) {
+      if (report.tensor_metrics[i].analyzer == detector) ranges.push_back(range_of(checkpoint, report.tensor_metrics, i));
+    }
+    screen.paragraph(fmt::format("{} measured {} of {}{}{}{}", detector, with_commas(measured),
+                                 counted(matched, "matching tensor"), has_failed ? ", and then failed" : "",
+                                 ranges.empty() ? "" : ": ", joined(ranges, ", ")), 2);
+  }
+}
+
 void write_schemes(const Checkpoint& checkpoint, Screen& screen) {
   std::map<std::string_view, std::size_t> counts;
   std::set<std::string_view> not_decoded;
@@ -155,6 +179,7 @@ void write_coverage(const Report& report, const Checkpoint& checkpoint, bool ver
   if (!checkpoint.seals.empty()) screen.paragraph("held against " + listed(checkpoint.seals), 2);
   write_document_coverage(checkpoint, screen);
   write_schemes(checkpoint, screen);
+  write_detector_coverage(report, checkpoint, screen);
   write_rule_coverage(report, checkpoint, screen);
   const std::size_t shown = verbose ? checkpoint.left_out.size() : std::min(shown_left_out, checkpoint.left_out.size());
   for (std::size_t i = 0; i < shown; ++i) {

@@ -50,6 +50,10 @@ double finite_size(double size) { return std::clamp(size, -DBL_MAX, DBL_MAX); }
 
 }  // namespace
 
+bool is_reserved_name(std::string_view name) {
+  return contains(properties, name, &Property::name) || PeerStatistic::named(name) || has_word("true false and or not", name);
+}
+
 Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const Registry& registry)
     : rule_(rule), metrics_(metrics), registry_(registry) {
   for (const Param& param : rule.params) variables_.push_back({param.name});
@@ -171,7 +175,7 @@ std::size_t Condition::metric_named(const std::string& name, const Origin& origi
   for (const Metric& metric : metrics_) others.push_back(metric.name);
   std::string remedy = suggestion(name, others);
   if (!nearest(name, others))
-    remedy.insert(0, " Metadata has a dot in its name, as in config.hidden_size or metadata.iteration.");
+    remedy.insert(0, " If a Python detector measures it, add --detector FILE. Metadata has a dot in its name, as in config.hidden_size or metadata.iteration.");
   if (origin.is_users() && !rule_.origin.is_users())
     remedy += fmt::format(" Or define it under 'let': `lens rules {}` shows the names that the rule has.", rule_.id);
   throw origin.error(fmt::format("unknown metric '{}'.{}", name, remedy));

@@ -5,7 +5,7 @@
 
 #include "config/config.hpp"
 #include "rules/expression.hpp"
-#include "rules/metadata.hpp"
+#include "catalog/metadata.hpp"
 #include "rules/peers.hpp"
 
 namespace lens::core {
@@ -26,6 +26,9 @@ struct Evaluation {
   Sizes sizes = {};
   bool needs_metadata = false;  // it would have been evaluated, if no metadata were undefined
 };
+
+// Whether an expression reads this word as something other than a metric.
+bool is_reserved_name(std::string_view name);
 
 class Condition {
  public:

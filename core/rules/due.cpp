@@ -27,6 +27,13 @@ std::vector<const Rule*> Judge::due_rules() const {
   return rules;
 }
 
+bool Judge::uses(std::string_view analyzer) const {
+  const auto reads_it = [&](const std::unique_ptr<Condition>& condition) {
+    return contains(condition->used_metrics(), analyzer, [&](std::size_t i) { return metrics_[i].analyzer; });
+  };
+  return std::ranges::any_of(conditions_, reads_it) || std::ranges::any_of(pair_conditions_, reads_it);
+}
+
 void Judge::watch_globs() {
   const auto watch = [&](const std::vector<Glob>& globs, const Origin& origin, const Rule* rule) {
     if (!origin.is_users()) return;

@@ -8,6 +8,7 @@
 #include "rules/excuses.hpp"
 #include "rules/locate.hpp"
 #include "rules/required.hpp"
+#include "scan/whole_pass.hpp"
 #include "support/monitor.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -140,9 +141,17 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
   return {std::move(coverage), std::move(findings)};
 }
 
+// Rules would read one thing by this name where their authors meant the other.
+Error name_is_taken(const Metric& metric, std::string_view owner) {
+  return plugin_error(fmt::format("the detector '{}' declares the metric '{}', and that name belongs to {}. Rename it.",
+                                  metric.analyzer, metric.name, owner));
+}
+
 void add_new(std::vector<Metric> metrics, std::vector<Metric>& known) {
   for (Metric& metric : metrics) {
-    if (!contains(known, metric.name, &Metric::name)) known.push_back(std::move(metric));
+    const std::optional<std::size_t> same = position_of(known, metric.name);
+    if (same && known[*same].is_of_whole_tensors) throw name_is_taken(known[*same], fmt::format("'{}'", metric.analyzer));
+    if (!same) known.push_back(std::move(metric));
   }
 }
 
@@ -176,6 +185,9 @@ void note_silenced_losses(Checkpoint& checkpoint, bool lacks_a_file) {
 Judge::Judge(const Config& config, std::vector<Metric> metrics, const Registry& registry, std::string_view command,
              unsigned workers)
     : config_(config), workers_(workers), metrics_(std::move(metrics)), single_metric_count_(metrics_.size()) {
+  for (const Metric& metric : metrics_) {
+    if (metric.is_of_whole_tensors && is_reserved_name(metric.name)) throw name_is_taken(metric, "the rule language");
+  }
   for (const AnalyzerOffer* offer : registry.analyzers()) {
     if (takes_pairs(*offer)) add_new(metrics_of(offer->table), metrics_);
   }
@@ -210,6 +222,7 @@ void Judge::judge(Checkpoint& checkpoint, bool is_subject, std::span<const std::
     report_required(config_, other_names, checkpoint);
   apply_all(conditions_, checkpoint, nullptr);
   note_silenced_losses(checkpoint, lacks_a_file);
+  show_whole_metrics_on_codes(checkpoint, metrics_);
 }
 
 // A plugin gives one size for all tensors of a finding. Its rule's `size` gives each tensor its own.

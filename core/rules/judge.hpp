@@ -37,6 +37,8 @@ class Judge {
   [[nodiscard]] std::span<const Requirement> requirements() const { return requirements_; }
   // What is to be said of the user's globs that matched no name in all that was judged.
   [[nodiscard]] std::vector<std::string> dead_globs() const;
+  // Whether a rule reads one of this analyzer's metrics.
+  [[nodiscard]] bool uses(std::string_view analyzer) const;
 
  private:
   using Conditions = std::vector<std::unique_ptr<Condition>>;

@@ -31,7 +31,12 @@ void collect_histogram(const lens_metric_sink* sink, const lens_histogram* given
 
 }  // namespace
 
+Analyzer::Analyzer(const AnalyzerOffer& from, SettingValues options) : offer(from), settings(std::move(options)) {
+  for (const char* glob : std::span(offer.table.match, offer.table.match_count)) match.emplace_back(glob);
+}
+
 Owned Analyzer::create() const {
+  if (offer.table.instance != nullptr) return {offer.table.instance, [](void* /*borrowed*/) {}};
   void* instance = nullptr;
   call(offer.table.create, settings.abi(), &instance);
   return {instance, offer.table.destroy};
@@ -51,6 +56,9 @@ AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<c
   for (const AnalyzerChoice& choice : choices) {
     Analyzer& analyzer = analyzers_.emplace_back(*choice.offer, choice.options);
     for (Metric& metric : metrics_of(choice.offer->table)) {
+      // It may depend on the tensor's name and neighbours, and so differ between tied tensors.
+      metric.is_of_whole_tensors = takes_whole_tensors(*choice.offer);
+      if (metric.is_of_whole_tensors) metric.flags |= LENS_METRIC_DERIVED;
       const bool is_summary = metric.has(LENS_METRIC_SUMMARY);
       std::vector<Metric>& known = is_summary ? summary_metrics_ : tensor_metrics_;
       for (const Metric& other : known) {
@@ -119,7 +127,7 @@ States Instances::begin_slab(const lens_tensor_info* tensor) {
   states.reserve(instances_.size());
   for (const Analyzer& analyzer : set_.analyzers()) {
     void* state = nullptr;
-    if ((tensor->flags & LENS_INFO_DECODED) == 0 || analyzer.takes_decoded())
+    if (!takes_whole_tensors(analyzer.offer) && ((tensor->flags & LENS_INFO_DECODED) == 0 || analyzer.takes_decoded()))
       analyzer.call(analyzer.offer.table.begin_slab, instance(states.size()), tensor, &state);
     states.emplace_back(state, analyzer.offer.table.destroy_state);
   }

@@ -11,7 +11,7 @@
 namespace lens::core {
 
 struct Analyzer {
-  Analyzer(const AnalyzerOffer& from, SettingValues options) : offer(from), settings(std::move(options)) {}
+  Analyzer(const AnalyzerOffer& from, SettingValues options);
 
   // As Plugin::call, except that every failure is the plugin's fault: an analyzer does no I/O.
   template <class Function, class... Arguments>
@@ -36,6 +36,7 @@ struct Analyzer {
 
   const AnalyzerOffer& offer;
   Settings settings;
+  std::vector<Glob> match;  // of a whole-tensor analyzer
   std::vector<Slot> slots;  // by the order of its declarations
 };
 

@@ -50,6 +50,7 @@ class Cluster {
 struct Workers {
   unsigned threads;
   Cluster& cluster;
+  std::uint64_t tensor_memory_bytes = 0;  // see `RunOptions`
 };
 
 // The rank for each item, so that the ranks' weights are about equal and neighbours mostly stay together.

@@ -24,10 +24,10 @@ Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor) {
 }
 
 Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers,
-                 std::uint64_t budget_bytes)
+                 std::uint64_t budget_bytes, Checksums checksums)
     : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()) {
   const std::vector<Tensor>& tensors = checkpoint.tensors;
-  storages_.reserve(checkpoint.open->storages.size());
+  storages_.reserve(order.size());
   find_shared(order);
   std::vector<std::size_t> roots;
   for (const std::size_t tensor : order) {
@@ -40,6 +40,23 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
         storages_.try_emplace(storage, *storage).first->second.add_view(true);
     }
   }
+  leave_out_unread_views(checksums, roots);
+  if (std::vector<Need> needs = remote_needs(tensors, roots, storages_); !needs.empty()) {
+    read_ahead_.emplace(std::move(needs), budget_bytes, workers);
+  }
+}
+
+void Reading::leave_out_unread_views(Checksums checksums, const std::vector<std::size_t>& roots) {
+  const std::vector<Tensor>& tensors = checkpoint_.tensors;
+  if (checksums == Checksums::if_cheap) {
+    constexpr std::uint64_t cheap_bytes = 1 << 20;
+    for (const std::size_t root : roots) {
+      for (const Storage* storage : tensors[root].storages()) {
+        if (storage->declared().length / 2 > cheap_bytes + tensors[root].stored_bytes()) storages_.at(storage).add_view(false);
+      }
+    }
+    return;
+  }
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     // A checksum needs all of its storage. Only --include on a remote one goes without, to fetch no more than it names.
     if (is_read_[i] || tensors[i].included || tensors[i].state != TensorState::stored || tensors[i].is_alias())
@@ -48,9 +65,6 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
       const auto shared = storages_.find(storage);
       if (shared != storages_.end() && storage->declared().source->is_remote()) shared->second.add_view(false);
     }
-  }
-  if (std::vector<Need> needs = remote_needs(tensors, roots, storages_); !needs.empty()) {
-    read_ahead_.emplace(std::move(needs), budget_bytes, workers);
   }
 }
 
@@ -131,6 +145,19 @@ void Reading::finish(std::size_t tensor, ReadSpace& space) {
     for (const Storage* storage : checkpoint_.tensors[root].storages()) {
       if (storages_.at(storage).finish_view(space.scratch) && read_ahead_) read_ahead_->finish(storage);
     }
+  }
+}
+
+void Reading::throw_if_damaged(std::size_t tensor) const {
+  for (const std::size_t root : checkpoint_.roots_of(tensor)) {
+    for (const Storage* storage : checkpoint_.tensors[root].storages()) {
+      const ChecksumResult& result = storages_.at(storage).result();
+      if (result.failure) throw *result.failure;
+      if (result.verdict == ChecksumResult::Verdict::mismatch)
+        throw damaged("its bytes do not match the checksum that was saved with them. Restore it from a good copy.");
+    }
+    if (const auto first = differences_.lower_bound({root, 0}); first != differences_.end() && first->first.first == root)
+      throw damaged("its copies in the ranks' files differ. `lens analyze` says which.");
   }
 }
 

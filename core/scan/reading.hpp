@@ -21,14 +21,20 @@ Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor);
 
 class Reading {
  public:
+  // Verifying a checksum takes all of its storage, of which a tensor may be a small part.
+  enum class Checksums { all, if_cheap };
+
   // `order` lists readable tensors, each as often as it will be opened. Remote ones start to be fetched at once.
-  Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers, std::uint64_t budget_bytes);
+  Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers, std::uint64_t budget_bytes, Checksums checksums = Checksums::all);
 
   // These three are safe on any thread. Every entry of `order` must be finished once, whether or not it opened.
   [[nodiscard]] std::shared_ptr<const Reader> open(std::size_t tensor);
   // Rethrows an error that concerns more than this tensor. Of several, that of the lowest slab is kept.
   void fail(std::size_t tensor, std::uint64_t slab, const Error& error);
   void finish(std::size_t tensor, ReadSpace& space);
+
+  // Once a tensor is finished, in place of `conclude`: throws if a checksum or a copy contradicts what was read.
+  void throw_if_damaged(std::size_t tensor) const;
 
   // After all workers have stopped.
   [[nodiscard]] Outcome conclude();
@@ -48,6 +54,7 @@ class Reading {
     std::exception_ptr failure;
   };
 
+  void leave_out_unread_views(Checksums checksums, const std::vector<std::size_t>& roots);
   void find_shared(const std::vector<std::size_t>& order);
   std::shared_ptr<const Reader> open_stored(std::size_t root);
 

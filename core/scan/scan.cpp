@@ -3,6 +3,7 @@
 #include "catalog/validate.hpp"
 #include "scan/shares.hpp"
 #include "scan/summarize.hpp"
+#include "scan/whole_pass.hpp"
 #include "support/parallel.hpp"
 
 namespace lens::core {
@@ -169,8 +170,10 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
   record_outcome(base.checkpoint, outcomes[0]);
   if (checkpoints[0] != checkpoints[1]) record_outcome(other.checkpoint, outcomes[1]);
   for (const std::size_t side : {0, 1}) {
-    if (std::optional<Instances>& instances = overall[side]; instances && !analyzers[side]->only_hashes())
-      summarize(*checkpoints[side], *analyzers[side], *instances);
+    std::optional<Instances>& instances = overall[side];
+    if (!instances || analyzers[side]->only_hashes()) continue;
+    measure_whole_tensors(*checkpoints[side], *analyzers[side], workers);
+    summarize(*checkpoints[side], *analyzers[side], *instances);
   }
 }
 

@@ -4,7 +4,6 @@
 #include "plugins/tensor_infos.hpp"
 
 #include <cmath>
-#include <numeric>
 #include <unordered_map>
 
 namespace lens::core {
@@ -18,7 +17,7 @@ class View {
   View(Checkpoint& viewed, const AnalyzerSet& all, const View* base)
       : checkpoint(viewed),
         analyzers(all),
-        infos(viewed, members_of(viewed)),
+        infos(TensorInfos::of_members(viewed)),
         abi{sizeof abi,
             this,
             infos.pointers().data(),
@@ -50,13 +49,6 @@ class View {
 
  private:
   std::unordered_map<std::string_view, std::size_t> positions_;  // of the metrics
-
-  // The quantized weights too.
-  static std::vector<std::size_t> members_of(const Checkpoint& checkpoint) {
-    std::vector<std::size_t> members(checkpoint.member_count());
-    std::iota(members.begin(), members.end(), 0);
-    return members;
-  }
 
   static View& from(const lens_checkpoint* abi) { return *static_cast<View*>(abi->host_data); }
 

@@ -4,12 +4,14 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <new>
 
 namespace lens::core {
@@ -87,6 +89,14 @@ Error out_of_memory() {
   if (std::get_new_handler() == on_refusal) is_refused = true;
   release_reserve();
   return {LENS_UNAVAILABLE, lack_of_memory};
+}
+
+std::uint64_t usable_memory_bytes() {
+  auto bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<std::uint64_t>(sysconf(_SC_PAGESIZE));
+  for (const char* path : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    if (std::uint64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
+  }
+  return bytes;
 }
 
 bool has_room_for(std::size_t bytes) {

@@ -17,6 +17,9 @@ bool was_memory_refused();
 // The error for a refusal, which this remembers too. It is for those that operator new did not see, as in a C library.
 Error out_of_memory();
 
+// That of the machine, or of the container if that is less.
+std::uint64_t usable_memory_bytes();
+
 // Whether the system would grant this much more.
 bool has_room_for(std::size_t bytes);
 

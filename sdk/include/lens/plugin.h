@@ -25,6 +25,7 @@
 #include "abi/config.h"
 #include "abi/digest.h"
 #include "abi/format.h"
+#include "abi/loader.h"
 #include "abi/scheme.h"
 #include "abi/transport.h"
 

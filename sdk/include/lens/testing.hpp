@@ -4,7 +4,8 @@
 //   const auto results = harness.run({lens::testing::tensor("w", {2, 2}, {1, 2, 3, 4})});
 //   LENS_EXPECT(results.metric("w", "above") == 1);
 //
-// It calls the plugin's C table as the host does. Rules are the host's work, so test those with `lens analyze`.
+// It calls the plugin's C table as the host does. Rules and globs are the host's work, so test those with `lens analyze`.
+// A whole-tensor analyzer measures each tensor here, whatever its `match`.
 #pragma once
 
 #include <algorithm>
@@ -55,7 +56,7 @@ class Harness {
     }
   }
 
-  // Metadata for `finish_checkpoint`: keys, with values in JSON.
+  // Metadata for `finish_checkpoint` and `measure`: keys, with values in JSON.
   Facts facts;
   // Results of different cuts agree if |a - b| <= absolute_tolerance + relative_tolerance * |b|.
   double relative_tolerance = 1e-9;
@@ -101,7 +102,7 @@ class Harness {
     }
     for (const lens_extension& extension : std::span(plugin->extensions, plugin->extension_count)) {
       takes_pairs_ = std::string_view(extension.name) == LENS_EXT_PAIR;
-      if (!takes_pairs_ && std::string_view(extension.name) != LENS_EXT_ANALYZER) continue;
+      if (!takes_pairs_ && !has_word(LENS_EXT_ANALYZER " " LENS_EXT_WHOLE, extension.name)) continue;
       const auto* offered = static_cast<const lens_analyzer*>(extension.table);
       if (offered->id != id) continue;
       std::memcpy(&table_, offered, std::min<std::size_t>(offered->struct_size, sizeof table_));

@@ -9,10 +9,20 @@ Location = Union[str, os.PathLike[str]]
 Texts = Union[str, Sequence[str], None]
 
 
-class Options(TypedDict, total=False):
-    timeout: Optional[float]  # seconds; not a flag
+class OpenOptions(TypedDict, total=False):
     env: Optional[Mapping[str, str]]  # variables on top of this process's; not a flag
+    format: Optional[str]
+    num_workers: Union[int, Literal["auto"], None]
+    tensor_memory: Optional[float]
+    anon: bool
+    requester_pays: bool
+    plugin_dir: Union[Location, Sequence[Location], None]
+
+
+class Options(OpenOptions, total=False):
+    timeout: Optional[float]  # seconds; not a flag
     config: Optional[Location]
+    detector: Union[Location, Sequence[Location], None]
     fail_on: Optional[Literal["error", "warning", "never"]]
     baseline: Optional[Location]
     variance_threshold: Optional[float]
@@ -25,11 +35,6 @@ class Options(TypedDict, total=False):
     skip_optimizer: bool
     headers_only: bool
     no_hashes: bool
-    format: Optional[str]
-    num_workers: Union[int, Literal["auto"], None]
-    anon: bool
-    requester_pays: bool
-    plugin_dir: Union[Location, Sequence[Location], None]
     json: Optional[Location]
     csv: Optional[Location]
     html: Optional[Location]

@@ -14,6 +14,7 @@
 
 #include "base.h"
 #include "config.h"
+#include "tensors.h"
 #include "transport.h"
 
 #define LENS_EXT_ANALYZER "lens.analyzer/1"
@@ -21,6 +22,9 @@
  * aligned counterparts, whatever the formats, dtypes and sharding. It has no tally and no `finish_checkpoint`. It runs
  * when a command asks for it, and beside that one if a config lists it under `analyzers:`. */
 #define LENS_EXT_PAIR "lens.pair/1"
+/* A whole-tensor analyzer has the same table too, with `measure` in place of the functions for slabs and tallies. It
+ * runs after the pass and before any `finish_checkpoint`, and what it asks for is read a second time. */
+#define LENS_EXT_WHOLE "lens.whole/1"
 
 #define LENS_MAX_BLOCK_ELEMENTS 65536u
 #define LENS_MAX_SLAB_ELEMENTS 2097152u
@@ -90,7 +94,7 @@ typedef struct lens_histogram {
   uint64_t above;   /* and after the last */
 } lens_histogram;
 
-/* Receives one tensor's metrics. Valid only during `finish_tensor`. */
+/* Receives one tensor's metrics. Valid only during `finish_tensor` or `measure`. */
 typedef struct lens_metric_sink {
   uint32_t struct_size;
   void* host_data;
@@ -102,7 +106,7 @@ typedef struct lens_metric_sink {
    * it and manifests compare it, so a method never changes. The first analyzer to set one wins. */
   void (*set_hash)(const struct lens_metric_sink* self, lens_str text);
   /* Copies a histogram for the tensor's place on the HTML page. NULL when no output would show it, and for a two-input
-   * analyzer. */
+   * or a whole-tensor analyzer. */
   void (*add_histogram)(const struct lens_metric_sink* self, const lens_histogram* histogram);
 } lens_metric_sink;
 
@@ -200,6 +204,16 @@ typedef struct lens_analyzer {
   const char* section;
   lens_status (*configure)(void* instance, const lens_config_reader* reader, const lens_node* section,
                            const lens_sink* error);
+
+  /* For LENS_EXT_WHOLE alone. `measure` is called once for each selected tensor whose name fits one of the globs, in the
+   * order of the files, on one instance for each checkpoint and rank. A quantized weight stands for its parts, unless
+   * only a part fits. Its failure makes this checkpoint incomplete, and so does a failed `read`, whatever it returns
+   * then, unless the cause is damage that has a finding already. */
+  const char* const* match;
+  size_t match_count;
+  lens_status (*measure)(void* instance, const lens_tensors* checkpoint, size_t tensor, const lens_metric_sink* metrics,
+                         const lens_sink* error);
+  void* instance; /* if it is not NULL, it is the only one, and `create` and `destroy` are not used */
 } lens_analyzer;
 
 #endif

@@ -123,6 +123,12 @@ typedef struct lens_input {
   /* After `settle`, under the flag "seal": writes its seal if it has passed, and gives the path if it did. If that
    * fails, the checkpoint becomes incomplete. */
   lens_status (*seal)(const struct lens_input* self, const lens_sink* path, const lens_sink* error);
+
+  /* These two before it is concluded. What `*out` reads is held against the format's checksums, where those cover
+   * little else, and is no part of the report. */
+  lens_status (*tensors)(const struct lens_input* self, const lens_tensors** out, const lens_sink* error);
+  /* Writes each reason for which tensors may be lost or not listed, with one call for each. */
+  lens_status (*losses)(const struct lens_input* self, const lens_sink* reasons, const lens_sink* error);
 } lens_input;
 
 /* Lives until the command is destroyed. */
@@ -172,7 +178,8 @@ enum {
   /* It goes on until it is stopped, and owns standard output: the text report goes to standard error. If `run`
    * succeeds after a cancellation, that was its regular end. It does not run under MPI. */
   LENS_COMMAND_LIVE = 1u << 1,
-  LENS_COMMAND_SEALS = 1u << 2 /* it has the host's flag --seal, and calls `lens_input.seal` */
+  LENS_COMMAND_SEALS = 1u << 2, /* it has the host's flag --seal, and calls `lens_input.seal` */
+  LENS_COMMAND_UNLISTED = 1u << 3 /* it is for programs, so help and completion leave it out */
 };
 
 /* Functions are mandatory unless marked. A mistake of the user's is LENS_UNSUPPORTED. */

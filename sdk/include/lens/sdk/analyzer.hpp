@@ -16,6 +16,10 @@
 //   void configure(const lens::ConfigNode&);                          // for the `section` of its spec
 //
 // A two-input analyzer differs only in `void update(State&, const lens::Block& base, const lens::Block& other)`.
+//
+// A whole-tensor analyzer has `match` in its spec, and this in place of the state and its functions:
+//
+//   void measure(const lens::Tensor&, const lens::WholeTensors& checkpoint, lens::Metrics&);
 #pragma once
 
 #include <cmath>
@@ -30,7 +34,7 @@
 #include "config.hpp"
 #include "finding.hpp"
 #include "options.hpp"
-#include "tensor.hpp"
+#include "tensors.hpp"
 #include "transport.hpp"
 
 namespace lens {
@@ -60,6 +64,7 @@ struct AnalyzerSpec {
   std::vector<std::string_view> tags = {};
   std::uint32_t flags = 0;  // LENS_ANALYZER_...
   const char* section = nullptr;
+  std::vector<const char*> match = {};
 };
 
 // A view of `lens_block`, valid only during `update`.
@@ -272,16 +277,29 @@ concept takes_pairs = requires(Analyzer a, typename Analyzer::State s, Block b) 
 };
 
 template <class Analyzer>
-struct AnalyzerAdapter {
-  using State = typename Analyzer::State;
+concept takes_whole_tensors = requires(Analyzer a, Tensor t, WholeTensors all, Metrics m) {
+  a.measure(t, all, m);
+};
 
+template <class Analyzer>
+struct AnalyzerAdapter {
   static const AnalyzerSpec& spec() {
     static const AnalyzerSpec declared = Analyzer::spec();
     return declared;
   }
-  static State& own(void* state) { return *static_cast<State*>(state); }
+  static auto& own(void* state) { return *static_cast<typename Analyzer::State*>(state); }
+
+  static void add_measure(lens_analyzer& table) {
+    table.match = spec().match.data();
+    table.match_count = spec().match.size();
+    table.measure = guarded([](Analyzer& self, const lens_tensors* all, size_t tensor, const lens_metric_sink* sink) {
+      Metrics metrics(sink, spec());
+      self.measure(member_of(all, tensor), WholeTensors(all), metrics);
+    });
+  }
 
   static void add_slab_functions(lens_analyzer& table) {
+    using State = typename Analyzer::State;
     table.begin_slab =
         guarded([]([[maybe_unused]] Analyzer& self, [[maybe_unused]] const lens_tensor_info* tensor, void** state) {
           if constexpr (requires(Analyzer a, Tensor t) { a.wants(t); }) {
@@ -354,7 +372,11 @@ struct AnalyzerAdapter {
       });
     };
     table.destroy = [](void* instance) { delete static_cast<Analyzer*>(instance); };
-    add_slab_functions(table);
+    if constexpr (takes_whole_tensors<Analyzer>) {
+      add_measure(table);
+    } else {
+      add_slab_functions(table);
+    }
     add_checkpoint_functions(table);
     return table;
   }
@@ -365,6 +387,7 @@ struct AnalyzerAdapter {
 template <class Analyzer>
 lens_extension analyzer() {
   static const lens_analyzer table = detail::AnalyzerAdapter<Analyzer>::table();
+  if (detail::takes_whole_tensors<Analyzer>) return {LENS_EXT_WHOLE, &table};
   return {detail::takes_pairs<Analyzer> ? LENS_EXT_PAIR : LENS_EXT_ANALYZER, &table};
 }
 

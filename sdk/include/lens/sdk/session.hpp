@@ -10,7 +10,7 @@
 #include "finding.hpp"
 #include "options.hpp"
 #include "render.hpp"
-#include "tensor.hpp"
+#include "tensors.hpp"
 #include "transport.hpp"
 
 namespace lens {
@@ -53,13 +53,7 @@ class Input {
   [[nodiscard]] bool is_fully_checked() const { return input_->is_fully_checked(input_) != 0; }
 
   // A tensor, or a view.
-  [[nodiscard]] Member member(std::size_t index) const {
-    lens_member member{};
-    member.struct_size = sizeof member;
-    input_->member(input_, index, &member);
-    if (member.info == nullptr) throw Error(LENS_FAILED, "there is no such tensor, or its checkpoint is concluded");
-    return Member(member);
-  }
+  [[nodiscard]] Member member(std::size_t index) const { return detail::member_of(input_, index); }
 
   // The tensors as a model sees them: quantized weights instead of their parts.
   [[nodiscard]] std::vector<Member> weights() const {
@@ -72,6 +66,16 @@ class Input {
 
   [[nodiscard]] Facts facts() const { return detail::facts_of(input_); }
   [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(input_); }
+
+  [[nodiscard]] WholeTensors tensors() const { return WholeTensors(detail::call_for<const lens_tensors*>(input_->tensors, input_)); }
+
+  [[nodiscard]] std::vector<std::string> losses() const {
+    using Texts = std::vector<std::string>;
+    Texts all;
+    const lens_sink sink{&all, [](void* to, lens_str text) { static_cast<Texts*>(to)->emplace_back(view(text)); }};
+    call(input_->losses, input_, &sink);
+    return all;
+  }
 
   [[nodiscard]] std::vector<JudgedFinding> findings() const {
     std::vector<JudgedFinding> all;

@@ -115,6 +115,15 @@ std::vector<Document> documents_of(const Owner* owner) {
 }
 
 template <class Owner>
+Member member_of(const Owner* owner, std::size_t index) {
+  lens_member member{};
+  member.struct_size = sizeof member;
+  owner->member(owner, index, &member);
+  if (member.info == nullptr) throw Error(LENS_FAILED, "there is no such tensor, or its checkpoint is concluded");
+  return Member(member);
+}
+
+template <class Owner>
 Facts facts_of(const Owner* owner) {
   Facts all;
   for (lens_str key{}, json{}; owner->fact(owner, all.size(), &key, &json) != 0;)

@@ -1,6 +1,8 @@
 // One run of an analyzer, in the order that <lens/abi/analyzer.h> promises.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <deque>
 #include <utility>
 
@@ -28,7 +30,7 @@ class Scan {
     do {
       instances_.push_back(create());
     } while (instances_.size() < cuts.instances);
-    for (current_ = 0; current_ < inputs_.size(); ++current_) scan_tensor(cuts);
+    for (current_ = 0; current_ < inputs_.size(); ++current_) table_.measure != nullptr ? measure() : scan_tensor(cuts);
 
     const Owned last = create();
     for (const Owned& instance : instances_) {
@@ -83,6 +85,34 @@ class Scan {
     }
     const lens_metric_sink sink{sizeof sink, this, set, set_detail, set_hash, nullptr};
     if (state) call(table_.finish_tensor, next_instance(), state.get(), infos_[current_], &sink);
+  }
+
+  void measure() {
+    const lens_tensors tensors{sizeof tensors, this, {}, serial_, unknown, infos_.size(), member, fact, document,
+        lens::detail::guarded([](Scan& self, lens_str name, uint64_t* tensor) {
+          const auto found = std::ranges::find(self.inputs_, view(name), &Input::name);
+          *tensor = found != self.inputs_.end() ? found - self.inputs_.begin() : unknown;
+        }),
+        lens::detail::guarded([](Scan& self, size_t /*tensor*/, lens_str name, double* value) {
+          const auto found = std::ranges::find(self.facts_, view(name), &Facts::value_type::first);
+          *value = found != self.facts_.end() ? std::stod(found->second) : NAN;
+        }),
+        lens::detail::guarded([](Scan& self, size_t tensor, lens_dtype dtype, uint64_t /*held*/, const lens_memory* to) {
+          self.read(tensor, dtype, *to);
+        })};
+    const lens_metric_sink sink{sizeof sink, this, set, set_detail, set_hash, nullptr};
+    call(table_.measure, instances_.front().get(), &tensors, current_, &sink);
+  }
+
+  void read(std::size_t tensor, lens_dtype dtype, const lens_memory& memory) const {
+    const Input& input = inputs_.at(tensor);
+    const MemoryBlock whole(input, infos_[tensor], 0, infos_[tensor]->element_count);
+    const lens_block* block = whole.abi();
+    const void* values = block->data;
+    if (dtype != input.dtype) values = dtype == LENS_F32 ? static_cast<const void*>(block->as_f32(block)) : block->as_f64(block);
+    const std::size_t bytes = block->count * traits(dtype).bytes;
+    std::copy_n(static_cast<const char*>(values), bytes,
+                static_cast<char*>(lens::detail::call_for<void*>(memory.allocate, memory.context, bytes)));
   }
 
   [[nodiscard]] Values undefined(bool summary) const {
@@ -149,25 +179,31 @@ class Scan {
                                             finding->element});
   }
   static int locate(const lens_checkpoint*, size_t, uint64_t, lens_str*, uint64_t*) { return 0; }
-  static int fact(const lens_checkpoint* self, size_t index, lens_str* key, lens_str* json) {
+  template <class Abi>
+  static int fact(const Abi* self, size_t index, lens_str* key, lens_str* json) {
     if (index >= from(self).facts_.size()) return 0;
     *key = lens::to_c(from(self).facts_[index].first);
     *json = lens::to_c(from(self).facts_[index].second);
     return 1;
   }
-  static void member(const lens_checkpoint* self, size_t tensor, lens_member* out) {
+  template <class Abi>
+  static void member(const Abi* self, size_t tensor, lens_member* out) {
     if (tensor >= self->tensor_count) return;
     out->flags = LENS_MEMBER_READABLE | LENS_MEMBER_INCLUDED;
-    out->info = self->tensors[tensor];
+    out->info = from(self).infos_[tensor];
     out->stored_bytes = from(self).inputs_[tensor].bytes.size();
     out->alias_of = out->part_of = unknown;
   }
-  static void document(const lens_checkpoint*, size_t, lens_document*) {}
+  template <class Abi>
+  static void document(const Abi*, size_t, lens_document*) {}
   static void files(const lens_checkpoint*, const lens_entry_sink*) {}
   static void add_document(const lens_checkpoint*, const lens_document*) {}
   static void add_coverage(const lens_checkpoint*, lens_str, int, lens_str) {}
   static void add_unchecked(const lens_checkpoint*, lens_str) {}
 
+  inline static std::atomic<std::uint64_t> last_serial = 0;
+
+  const std::uint64_t serial_ = ++last_serial;
   const lens_analyzer& table_;
   const Settings& options_;
   const lens_options options_abi_{sizeof(lens_options), &options_, option};

@@ -1,4 +1,4 @@
-#include "rules/metadata.hpp"
+#include "catalog/metadata.hpp"
 
 #include <charconv>
 #include <cmath>

@@ -1,0 +1,102 @@
+#include "child.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <thread>
+
+#include <lens/sdk/export.hpp>
+
+namespace lens::python {
+namespace {
+
+namespace fs = std::filesystem;
+
+// This plugin is lib/lens/plugins/commands/python.so in it.
+fs::path installation() {
+  Dl_info library{};
+  dladdr(reinterpret_cast<const void*>(&installation), &library);
+  return (fs::path(library.dli_fname) / "../../../../..").lexically_normal();
+}
+
+// Such as "python3.11", if pip has put the module into this installation.
+std::string installed_version(const fs::path& prefix) {
+  std::error_code absent;
+  std::string version;
+  for (const char* libraries : {"lib", "lib64"}) {
+    for (const fs::directory_entry& folder : fs::directory_iterator(prefix / libraries, absent)) {
+      const auto has = [&](const char* packages) { return fs::exists(folder.path() / packages / "ckpt_lens", absent); };
+      if (has("site-packages") || has("dist-packages")) version = std::max(version, folder.path().filename().string());
+    }
+  }
+  return version;
+}
+
+std::string chosen_interpreter() {
+  if (const char* named = std::getenv("LENS_PYTHON"); named != nullptr && *named != '\0') return named;
+  const fs::path prefix = installation();
+  const std::string version = installed_version(prefix);
+  if (version.empty()) return "python3";
+  // After `pip install --user`, the interpreter is elsewhere.
+  std::error_code absent;
+  return fs::exists(prefix / "bin" / version, absent) ? (prefix / "bin" / version).string() : version;
+}
+
+}  // namespace
+
+Child::Child(const std::vector<std::string>& files) : interpreter_(chosen_interpreter()) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
+    throw unavailable("cannot make a socket for Python: " + system_cause() + ". Raise the limit on open files.");
+  channel_ = Channel(Descriptor(ends[0]));
+  const Descriptor theirs(ends[1]);
+  // -B leaves no __pycache__ beside a detector, and -u loses nothing that it printed before a crash.
+  std::vector<std::string> words{interpreter_, "-Bu", installation() / "lib/lens/python"};
+  words.insert(words.end(), files.begin(), files.end());
+  std::vector<char*> pointers;
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  posix_spawn_file_actions_t streams;
+  posix_spawn_file_actions_init(&streams);
+  posix_spawn_file_actions_adddup2(&streams, theirs.get(), STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&streams, STDERR_FILENO, STDOUT_FILENO);
+  errno = posix_spawnp(&id_, pointers[0], &streams, nullptr, pointers.data(), environ);
+  const std::string cause = errno != 0 ? system_cause() : "";
+  posix_spawn_file_actions_destroy(&streams);
+  if (cause.empty()) return;
+  throw Error(LENS_FAILED, fmt::format("cannot start {} for --detector: {}. Set LENS_PYTHON to a Python that has NumPy.",
+                                       interpreter_, cause));
+}
+
+std::optional<std::string> Child::receive() {
+  return channel_.receive([this] { return has_ended(); });
+}
+
+bool Child::has_ended() {
+  if (id_ != 0 && waitpid(id_, &status_, WNOHANG) != 0) id_ = 0;
+  return id_ == 0;
+}
+
+std::string Child::stop() {
+  using namespace std::chrono_literals;
+  channel_ = Channel();
+  // A detector may have files of its own to close.
+  const auto deadline = std::chrono::steady_clock::now() + 5s;
+  while (!has_ended()) {
+    if (is_cancelled() || std::chrono::steady_clock::now() > deadline) kill(id_, SIGKILL);
+    std::this_thread::sleep_for(1ms);
+  }
+  if (!WIFSIGNALED(status_)) return fmt::format("exited with {}", WEXITSTATUS(status_));
+  return fmt::format("was ended by signal {} ({}){}", WTERMSIG(status_), strsignal(WTERMSIG(status_)),
+                     WTERMSIG(status_) == SIGKILL ? ", as happens when memory runs out" : "");
+}
+
+}  // namespace lens::python
