@@ -104,7 +104,8 @@ Command plugin_command(const CommandOffer& offer) {
     }
     return check(std::move(options), arguments, registry, context);
   };
-  return {table.id, table.operands, table.summary, table.examples, groups, run, (table.flags & LENS_COMMAND_UNLISTED) == 0};
+  return {
+      table.id, table.operands, table.summary, table.examples, groups, run, (table.flags & LENS_COMMAND_UNLISTED) == 0};
 }
 
 }  // namespace lens::core

@@ -43,7 +43,8 @@ FlagGroup rule_flags() {
       "Rules",
       {{"config,c", Kind::once, "FILE",
         "the rule config, or a bundled one such as lens:weightlens (default lens:recommended)"},
-       {"detector", Kind::repeated, "FILE", "run the detectors in this Python file; the config's rules judge their metrics"},
+       {"detector", Kind::repeated, "FILE",
+        "run the detectors in this Python file; the config's rules judge their metrics"},
        {"fail-on", Kind::once, "LEVEL", "the severity that makes the exit code 1: error (default), warning or never"},
        {"baseline", Kind::once, "FILE",
         "accept the findings in this baseline or JSON report, and fail only on new ones"}}};

@@ -16,7 +16,7 @@ struct RuleOptions {
   std::optional<std::string> baseline = {};
   std::optional<FailOn> fail_on = {};
   std::map<std::string, double> thresholds = {};  // by rule
-  std::vector<std::string> detectors = {};  // files of code, for loaders
+  std::vector<std::string> detectors = {};        // files of code, for loaders
 };
 
 // Ends the whole run, where another error would only fail one target.
@@ -32,7 +32,7 @@ struct RunOptions {
   Selection selection = {};
   std::string format = "auto";  // or one of `format_ids`, to override recognition by content
   unsigned workers = 1;
-  Cluster* cluster = nullptr;  // all of its ranks make the same call, and get the same report
+  Cluster* cluster = nullptr;             // all of its ranks make the same call, and get the same report
   std::uint64_t tensor_memory_bytes = 0;  // see `lens_tensors.budget_bytes`; 0 for half of the memory
   bool headers_only = false;
   bool keeps_histograms = false;

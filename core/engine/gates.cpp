@@ -81,9 +81,14 @@ void note_idle_detectors(Report& report, const Judge& judge) {
   }
   for (const auto& [detector, count] : matched) {
     if (count == 0) {
-      report.notes.push_back(fmt::format("the detector '{}' matches no tensor. `lens tree` shows the names; in a glob, * stops at a dot and ** does not.", detector));
+      report.notes.push_back(
+          fmt::format("the detector '{}' matches no tensor. `lens tree` shows the names; in a glob, * stops at a dot "
+                      "and ** does not.",
+                      detector));
     } else if (!judge.uses(detector)) {
-      report.notes.push_back(fmt::format("no rule reads a metric of the detector '{}', so it decides nothing. Write one, and give it with --config.", detector));
+      report.notes.push_back(fmt::format(
+          "no rule reads a metric of the detector '{}', so it decides nothing. Write one, and give it with --config.",
+          detector));
     }
   }
 }

@@ -163,7 +163,8 @@ void Input::write_losses(const lens_sink* reasons) {
   for (const Finding& finding : checkpoint_.findings) {
     const Rule* rule = run_.config.find_rule(finding.rule);
     if (checkpoint_.tensors.empty() || (rule != nullptr && rule->means_loss))
-      write(reasons, fmt::format("{}: {}: {}", finding.file.empty() ? name_ : finding.file, finding.rule, finding.message));
+      write(reasons,
+            fmt::format("{}: {}: {}", finding.file.empty() ? name_ : finding.file, finding.rule, finding.message));
   }
 }
 

@@ -16,7 +16,9 @@ class Run {
   [[nodiscard]] const std::vector<std::string>& targets() const {
     return options.targets.empty() ? config.inputs : options.targets;
   }
-  [[nodiscard]] Workers workers() { return {options.workers, options.cluster != nullptr ? *options.cluster : alone_, options.tensor_memory_bytes}; }
+  [[nodiscard]] Workers workers() {
+    return {options.workers, options.cluster != nullptr ? *options.cluster : alone_, options.tensor_memory_bytes};
+  }
   [[nodiscard]] Report empty_report() const;
 
   // No weight of a base is read, and --format and the selection are not meant for it.

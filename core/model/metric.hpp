@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "support/basics.hpp"
+#include "support/glob.hpp"
 
 namespace lens::core {
 
@@ -12,8 +12,9 @@ struct Metric {
   std::string description;
   std::uint32_t flags;
   std::string analyzer;
-  bool is_of_whole_tensors = false;
+  std::vector<Glob> match = {};  // of a whole-tensor analyzer
 
+  [[nodiscard]] bool is_of_whole_tensors() const { return !match.empty(); }
   [[nodiscard]] bool has(std::uint32_t flag) const { return (flags & flag) != 0; }
 };
 

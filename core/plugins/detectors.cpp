@@ -11,10 +11,10 @@ Detectors::Detectors(const std::vector<std::string>& paths, Registry& registry) 
     const auto takes = [&](const LoaderOffer* loader) { return path.ends_with(loader->table.id); };
     const auto loader = std::ranges::find_if(loaders, takes);
     if (loader == loaders.end()) {
-      throw plugin_error(
-          fmt::format("no plugin loads --detector {}. Name a file that ends in {}; a compiled plugin is loaded with "
-                      "--plugin-dir.",
-                      path, joined(texts_of(loaders, [](const LoaderOffer* other) { return other->table.id; }), " or ")));
+      throw plugin_error(fmt::format(
+          "no plugin loads --detector {}. Name a file that ends in {}; a compiled plugin is loaded with "
+          "--plugin-dir.",
+          path, joined(texts_of(loaders, [](const LoaderOffer* other) { return other->table.id; }), " or ")));
     }
     files[loader - loaders.begin()].push_back(to_c(path));
   }

@@ -214,7 +214,8 @@ void Registry::add(const lens_plugin* declared, const std::string& path) {
     for (std::size_t i = 0; i < info.extension_count; ++i) add_extension(plugin, info.extensions[i]);
   } catch (...) {
     // Otherwise the next run would take it for loaded, and use what came before the fault.
-    withdraw(plugin, transports_, formats_, classifiers_, analyzers_, commands_, loaders_, schemes_, digests_, clusters_);
+    withdraw(plugin, transports_, formats_, classifiers_, analyzers_, commands_, loaders_, schemes_, digests_,
+             clusters_);
     plugins_.pop_back();
     throw;
   }
@@ -241,7 +242,9 @@ void Registry::add_extension(Plugin& plugin, const lens_extension& extension) {
     plugin.offers.emplace_back("classifier");
   } else if (name == LENS_EXT_ANALYZER || name == LENS_EXT_PAIR || name == LENS_EXT_WHOLE) {
     add_with_id(analyzers_, plugin,
-                name == LENS_EXT_PAIR ? "two-input analyzer" : name == LENS_EXT_WHOLE ? "whole-tensor analyzer" : "analyzer",
+                name == LENS_EXT_PAIR    ? "two-input analyzer"
+                : name == LENS_EXT_WHOLE ? "whole-tensor analyzer"
+                                         : "analyzer",
                 checked_analyzer(plugin, name, static_cast<const lens_analyzer*>(extension.table)));
     analyzers_.back().extension = name;
   } else if (name == LENS_EXT_LOADER) {

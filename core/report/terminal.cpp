@@ -133,11 +133,13 @@ void write_detector_coverage(const Report& report, const Checkpoint& checkpoint,
   for (const auto& [detector, matched, measured, has_failed] : checkpoint.detector_coverage) {
     std::vector<std::string> ranges;
     for (std::size_t i = 0; i < report.tensor_metrics.size() && measured > 0; ++i) {
-      if (report.tensor_metrics[i].analyzer == detector) ranges.push_back(range_of(checkpoint, report.tensor_metrics, i));
+      if (report.tensor_metrics[i].analyzer == detector)
+        ranges.push_back(range_of(checkpoint, report.tensor_metrics, i));
     }
-    screen.paragraph(fmt::format("{} measured {} of {}{}{}{}", detector, with_commas(measured),
-                                 counted(matched, "matching tensor"), has_failed ? ", and then failed" : "",
-                                 ranges.empty() ? "" : ": ", joined(ranges, ", ")), 2);
+    screen.paragraph(
+        fmt::format("{} measured {} of {}{}{}{}", detector, with_commas(measured), counted(matched, "matching tensor"),
+                    has_failed ? ", and then failed" : "", ranges.empty() ? "" : ": ", joined(ranges, ", ")),
+        2);
   }
 }
 

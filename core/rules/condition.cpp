@@ -51,7 +51,8 @@ double finite_size(double size) { return std::clamp(size, -DBL_MAX, DBL_MAX); }
 }  // namespace
 
 bool is_reserved_name(std::string_view name) {
-  return contains(properties, name, &Property::name) || PeerStatistic::named(name) || has_word("true false and or not", name);
+  return contains(properties, name, &Property::name) || PeerStatistic::named(name) ||
+         has_word("true false and or not", name);
 }
 
 Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const Registry& registry)
@@ -161,7 +162,9 @@ bool Condition::names_metadata(const std::string& name) const {
 
 std::size_t Condition::metric_named(const std::string& name, const Origin& origin, std::vector<std::string> others) {
   for (std::size_t i = 0; i < metrics_.size(); ++i) {
-    if (metrics_[i].name == name) return used_metrics_.emplace_back(i);
+    if (metrics_[i].name != name) continue;
+    if (metrics_[i].is_of_whole_tensors()) whole_metrics_.push_back(&metrics_[i]);
+    return used_metrics_.emplace_back(i);
   }
   for (const AnalyzerOffer* offer : registry_.analyzers()) {
     for (const Metric& metric : metrics_of(offer->table)) {
@@ -175,7 +178,8 @@ std::size_t Condition::metric_named(const std::string& name, const Origin& origi
   for (const Metric& metric : metrics_) others.push_back(metric.name);
   std::string remedy = suggestion(name, others);
   if (!nearest(name, others))
-    remedy.insert(0, " If a Python detector measures it, add --detector FILE. Metadata has a dot in its name, as in config.hidden_size or metadata.iteration.");
+    remedy.insert(0, " Metadata has a dot in its name, as in config.hidden_size or metadata.iteration.");
+  if (rule_.origin.is_users()) remedy += " If a Python detector measures it, add --detector FILE.";
   if (origin.is_users() && !rule_.origin.is_users())
     remedy += fmt::format(" Or define it under 'let': `lens rules {}` shows the names that the rule has.", rule_.id);
   throw origin.error(fmt::format("unknown metric '{}'.{}", name, remedy));

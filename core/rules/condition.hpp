@@ -3,9 +3,9 @@
 
 #include <deque>
 
+#include "catalog/metadata.hpp"
 #include "config/config.hpp"
 #include "rules/expression.hpp"
-#include "catalog/metadata.hpp"
 #include "rules/peers.hpp"
 
 namespace lens::core {
@@ -40,6 +40,8 @@ class Condition {
   [[nodiscard]] const Rule& rule() const { return rule_; }
   // Positions among `metrics`.
   [[nodiscard]] const std::vector<std::size_t>& used_metrics() const { return used_metrics_; }
+  // Those of them that come from whole-tensor analyzers.
+  [[nodiscard]] const std::vector<const Metric*>& whole_metrics() const { return whole_metrics_; }
   [[nodiscard]] bool uses_metadata() const { return contains(variables_, true, &Variable::is_metadata); }
   Evaluation evaluate(const Tensor& tensor, Surroundings& around);
   // The metadata that `when` reads, and that the tensor which was evaluated last did not have.
@@ -90,6 +92,7 @@ class Condition {
   const Rule& rule_;
   const std::vector<Metric>& metrics_;
   std::vector<std::size_t> used_metrics_;
+  std::vector<const Metric*> whole_metrics_;
   const Registry& registry_;
   std::deque<Variable> variables_;  // the parameters come first
   std::vector<std::pair<Variable*, Expression>> definitions_;

@@ -91,6 +91,12 @@ bool is_judged(const Condition& condition, const Tensor& tensor, const std::set<
   return !tensor.metrics.empty() && !condition.used_metrics().empty() && !faulty_weights.contains(index);
 }
 
+// A rule about a detector's metrics takes its `match` from the detector.
+bool is_beyond_its_detectors(const Condition& condition, const Tensor& tensor, const Checkpoint& checkpoint) {
+  const auto asks = [&](const Metric* metric) { return asks_for(metric->match, tensor, checkpoint); };
+  return !condition.whole_metrics().empty() && std::ranges::none_of(condition.whole_metrics(), asks);
+}
+
 // Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
 // lend the others neither their message nor their severity.
 Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint, const Metadata& metadata) {
@@ -108,8 +114,10 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
       if (tensor.is_alias() != aliases || !is_judged(condition, tensor, faulty_weights, i)) continue;
       Evaluation evaluation = condition.evaluate(tensor, around);
       if (evaluation.result == Evaluation::Result::not_matched) continue;
+      if (evaluation.result != Evaluation::Result::fired && is_beyond_its_detectors(condition, tensor, checkpoint))
+        continue;
       // Not every analyzer measures decoded values.
-      if (tensor.is_decoded() && condition.lacked_all_metrics()) continue;
+      if (tensor.is_decoded() && condition.whole_metrics().empty() && condition.lacked_all_metrics()) continue;
       ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
       if (rule.is_users && tensor.state != TensorState::lost) lack.add(condition, evaluation);
       if (evaluation.result != Evaluation::Result::not_evaluated && !has_had_a_metric)
@@ -150,7 +158,8 @@ Error name_is_taken(const Metric& metric, std::string_view owner) {
 void add_new(std::vector<Metric> metrics, std::vector<Metric>& known) {
   for (Metric& metric : metrics) {
     const std::optional<std::size_t> same = position_of(known, metric.name);
-    if (same && known[*same].is_of_whole_tensors) throw name_is_taken(known[*same], fmt::format("'{}'", metric.analyzer));
+    if (same && known[*same].is_of_whole_tensors())
+      throw name_is_taken(known[*same], fmt::format("'{}'", metric.analyzer));
     if (!same) known.push_back(std::move(metric));
   }
 }
@@ -186,7 +195,7 @@ Judge::Judge(const Config& config, std::vector<Metric> metrics, const Registry& 
              unsigned workers)
     : config_(config), workers_(workers), metrics_(std::move(metrics)), single_metric_count_(metrics_.size()) {
   for (const Metric& metric : metrics_) {
-    if (metric.is_of_whole_tensors && is_reserved_name(metric.name)) throw name_is_taken(metric, "the rule language");
+    if (metric.is_of_whole_tensors() && is_reserved_name(metric.name)) throw name_is_taken(metric, "the rule language");
   }
   for (const AnalyzerOffer* offer : registry.analyzers()) {
     if (takes_pairs(*offer)) add_new(metrics_of(offer->table), metrics_);

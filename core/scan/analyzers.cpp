@@ -56,9 +56,9 @@ AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<c
   for (const AnalyzerChoice& choice : choices) {
     Analyzer& analyzer = analyzers_.emplace_back(*choice.offer, choice.options);
     for (Metric& metric : metrics_of(choice.offer->table)) {
+      metric.match = analyzer.match;
       // It may depend on the tensor's name and neighbours, and so differ between tied tensors.
-      metric.is_of_whole_tensors = takes_whole_tensors(*choice.offer);
-      if (metric.is_of_whole_tensors) metric.flags |= LENS_METRIC_DERIVED;
+      if (metric.is_of_whole_tensors()) metric.flags |= LENS_METRIC_DERIVED;
       const bool is_summary = metric.has(LENS_METRIC_SUMMARY);
       std::vector<Metric>& known = is_summary ? summary_metrics_ : tensor_metrics_;
       for (const Metric& other : known) {

@@ -52,7 +52,8 @@ void Reading::leave_out_unread_views(Checksums checksums, const std::vector<std:
     constexpr std::uint64_t cheap_bytes = 1 << 20;
     for (const std::size_t root : roots) {
       for (const Storage* storage : tensors[root].storages()) {
-        if (storage->declared().length / 2 > cheap_bytes + tensors[root].stored_bytes()) storages_.at(storage).add_view(false);
+        if (storage->declared().length / 2 > cheap_bytes + tensors[root].stored_bytes())
+          storages_.at(storage).add_view(false);
       }
     }
     return;
@@ -156,7 +157,8 @@ void Reading::throw_if_damaged(std::size_t tensor) const {
       if (result.verdict == ChecksumResult::Verdict::mismatch)
         throw damaged("its bytes do not match the checksum that was saved with them. Restore it from a good copy.");
     }
-    if (const auto first = differences_.lower_bound({root, 0}); first != differences_.end() && first->first.first == root)
+    if (const auto first = differences_.lower_bound({root, 0});
+        first != differences_.end() && first->first.first == root)
       throw damaged("its copies in the ranks' files differ. `lens analyze` says which.");
   }
 }

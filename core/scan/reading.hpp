@@ -25,7 +25,8 @@ class Reading {
   enum class Checksums { all, if_cheap };
 
   // `order` lists readable tensors, each as often as it will be opened. Remote ones start to be fetched at once.
-  Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers, std::uint64_t budget_bytes, Checksums checksums = Checksums::all);
+  Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers, std::uint64_t budget_bytes,
+          Checksums checksums = Checksums::all);
 
   // These three are safe on any thread. Every entry of `order` must be finished once, whether or not it opened.
   [[nodiscard]] std::shared_ptr<const Reader> open(std::size_t tensor);

@@ -74,9 +74,7 @@ class WholePass {
       const Tensor& tensor = checkpoint_.at(index);
       Visit visit{index, {}};
       for (std::size_t i = 0; i < analyzers_.size(); ++i) {
-        const std::vector<Glob>& match = analyzers_[i]->match;
-        if (!any_matches(match, tensor.name)) continue;
-        if (tensor.part_of != no_tensor && any_matches(match, checkpoint_.at(tensor.part_of).name)) continue;
+        if (!asks_for(analyzers_[i]->match, tensor, checkpoint_)) continue;
         ++checkpoint_.detector_coverage[i].matched;
         if (was_scanned(tensor)) visit.analyzers.push_back(i);
       }
@@ -181,6 +179,11 @@ class WholePass {
 
 }  // namespace
 
+bool asks_for(const std::vector<Glob>& match, const Tensor& tensor, const Checkpoint& checkpoint) {
+  return any_matches(match, tensor.name) &&
+         (tensor.part_of == no_tensor || !any_matches(match, checkpoint.at(tensor.part_of).name));
+}
+
 void measure_whole_tensors(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Workers& workers) {
   WholePass(checkpoint, analyzers, workers).run();
 }
@@ -191,7 +194,7 @@ void show_whole_metrics_on_codes(Checkpoint& checkpoint, const std::vector<Metri
     if (!weight.is_decoded()) continue;
     std::vector<double>& shown = checkpoint.at(weight.derivation->inputs.front()).metrics;
     for (std::size_t i = 0; i < std::min(shown.size(), weight.metrics.size()); ++i) {
-      if (metrics[i].is_of_whole_tensors && !std::isnan(weight.metrics[i])) shown[i] = weight.metrics[i];
+      if (metrics[i].is_of_whole_tensors() && !std::isnan(weight.metrics[i])) shown[i] = weight.metrics[i];
     }
   }
 }

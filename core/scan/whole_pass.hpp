@@ -7,6 +7,9 @@
 
 namespace lens::core {
 
+// Whether an analyzer with these globs is for this tensor. A quantized weight that fits stands for its parts.
+bool asks_for(const std::vector<Glob>& match, const Tensor& tensor, const Checkpoint& checkpoint);
+
 // Sets their metrics, and adds their coverage. One that fails stops there, and makes the checkpoint incomplete.
 void measure_whole_tensors(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Workers& workers);
 

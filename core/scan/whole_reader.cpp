@@ -123,9 +123,9 @@ void WholeReader::fill(std::size_t index, lens_dtype dtype, std::byte* out) {
   std::optional<Reading> alone;
   const bool is_due = index == due_ && ahead_;
   if (is_due) due_ = no_tensor;
-  Reading& reading =
-      is_due ? *ahead_
-             : alone.emplace(checkpoint_, std::vector{index}, threads_, fetch_budget_bytes, Reading::Checksums::if_cheap);
+  Reading& reading = is_due ? *ahead_
+                            : alone.emplace(checkpoint_, std::vector{index}, threads_, fetch_budget_bytes,
+                                            Reading::Checksums::if_cheap);
   hold(stream_of(checkpoint_, index));
   std::exception_ptr failure;
   try {
@@ -158,7 +158,8 @@ void WholeReader::copy_slabs(const Reader& reader, const lens_tensor_info& info,
       first = range.end();
     }
   };
-  const auto threads = static_cast<unsigned>(reader.is_sequential() ? 1 : std::min<std::uint64_t>(threads_, slabs.count()));
+  const auto threads =
+      static_cast<unsigned>(reader.is_sequential() ? 1 : std::min<std::uint64_t>(threads_, slabs.count()));
   while (spaces_.size() < threads) spaces_.emplace_back();
   std::atomic<std::uint64_t> next = 0;
   parallel_for(threads, threads, [&](std::size_t thread) {

@@ -1,8 +1,7 @@
 """Holds each layer's queries against its keys. Attention logits that grow without bound are a common way to diverge."""
 
-import numpy as np
-
 import ckpt_lens
+import numpy as np
 
 
 @ckpt_lens.detector(

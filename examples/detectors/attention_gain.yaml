@@ -2,7 +2,6 @@ version: 1
 rules:
   attention-gain:
     summary: One layer's attention logits are far larger than those of the other layers
-    match: {name: "**.q_proj.weight"}
     params: {times: 10}
     when: logit_gain > times * role_median(logit_gain)
     message: "its logits have a gain of {logit_gain}, where other layers have {role_median(logit_gain)}"

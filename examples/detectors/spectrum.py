@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 import ckpt_lens
+import numpy as np
 
 CHUNK_ROWS = 4096
 

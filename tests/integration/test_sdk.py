@@ -12,6 +12,8 @@ import pytest
 import servers
 import support
 import torch
+from builders import as_fp8, folder_with
+from detecting import detect, measured
 from safetensors.torch import save_file
 from support import assert_reads, lens, noise, transformer
 from test_recipes import script_of
@@ -69,6 +71,29 @@ def test_the_detector(tmp_path):
     assert result.code == 1 and result.flagged("dead-neurons") == {name}
     assert "171 of its 512 output units" in result.findings("dead-neurons")[0]["message"]
     assert result.tensors["wide.weight"]["metrics"]["dead_neurons"] == 2
+
+
+def test_the_detector_of_whole_tensors_agrees_with_its_python_twin(tmp_path, prefix):
+    options = build_example("weak-heads", tmp_path)
+    run("ctest", "--no-tests=error", "--output-on-failure", cwd=tmp_path / "weak-heads/build")
+    twin = prefix / "share/lens/detectors/weak_heads"
+    state, name = transformer(layers=2), "model.layers.1.self_attn.q_proj.weight"
+    for factor, flagged in (0.3, set()), (0.1, {name}):
+        state[name][32:64] *= factor
+        for store in dict, as_fp8:
+            folder = folder_with(tmp_path / "m", store(state), {"num_attention_heads": 4})
+            native = lens("analyze", folder, *options)
+            python = detect(folder, twin.with_suffix(".py"), "--config", twin.with_suffix(".yaml"))
+            assert native.flagged("weak-heads") == python.flagged("weak-heads") == flagged
+            assert len(measured(native, "weakest_head")) == 2
+            assert measured(native, "weakest_head") == pytest.approx(measured(python, "weakest_head"), rel=1e-12)
+
+    refused = lens("analyze", folder, *options, "--tensor-memory", 1e-5)
+    assert refused.code == 2 and "64.0 KiB as F32" in refused.stderr
+    # Each tensor gives its share of the budget back.
+    assert lens("analyze", folder, *options, "--tensor-memory", 1e-4).code == 1
+    failed = lens("analyze", folder / "model.safetensors", *options)
+    assert failed.code == 3 and "'weak-heads' failed on model.layers.0.self_attn.q_proj.weight" in failed.stderr
 
 
 def test_the_plugin_in_c(tmp_path):
@@ -183,12 +208,14 @@ def test_an_outside_format_of_folders_is_found_by_its_marker(tmp_path, prefix, b
     )
 
 
-def test_the_guide_runs_as_written(tmp_path):
+def test_the_guide_runs_as_written(tmp_path, prefix, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(prefix / "lib/lens/python"))
+    monkeypatch.setenv("LENS_EXECUTABLE", str(prefix / "bin/lens"))
     page = (ROOT / "docs/plugins.md").read_text()
     blocks = re.findall(r"([^\n]*)\n\n```(\w*)\n(.*?)```", page, flags=re.S)
-    assert len(blocks) == page.count("```") / 2
+    assert len(blocks) == page.count("```") / 2 and blocks[0][1] == "python"
     for sentence, language, block in blocks:
-        if language == "python":
+        if language == "python" and not sentence.endswith(".py`:"):
             run(sys.executable, "-c", block, cwd=tmp_path)
         elif language == "sh":
             output = run("bash", "-c", script_of(block), cwd=tmp_path)

@@ -72,8 +72,9 @@ Child::Child(const std::vector<std::string>& files) : interpreter_(chosen_interp
   const std::string cause = errno != 0 ? system_cause() : "";
   posix_spawn_file_actions_destroy(&streams);
   if (cause.empty()) return;
-  throw Error(LENS_FAILED, fmt::format("cannot start {} for --detector: {}. Set LENS_PYTHON to a Python that has NumPy.",
-                                       interpreter_, cause));
+  throw Error(LENS_FAILED,
+              fmt::format("cannot start {} for --detector: {}. Set LENS_PYTHON to a Python that has NumPy.",
+                          interpreter_, cause));
 }
 
 std::optional<std::string> Child::receive() {

@@ -44,8 +44,7 @@ std::string description_of(const WholeTensors& checkpoint, const std::vector<std
     return fmt::format("[{},{}]", quoted(fmt::format("{}{}", entry.prefix, entry.name)), quoted(entry.json));
   };
   return fmt::format(R"({{"target":{},"budget":{},"losses":{},"metadata":{},"documents":{},"tensors":[{}]}})",
-                     quoted(checkpoint.name()), checkpoint.get()->budget_bytes,
-                     array_of(losses, quoted),
+                     quoted(checkpoint.name()), checkpoint.get()->budget_bytes, array_of(losses, quoted),
                      array_of(checkpoint.facts(), fact), array_of(checkpoint.documents(), document), entries);
 }
 
@@ -63,8 +62,9 @@ void* TensorServer::provide(std::size_t bytes) {
   if (file.get() >= 0 && ftruncate(file.get(), static_cast<off_t>(bytes)) == 0)
     pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (pages == MAP_FAILED) {
-    throw unavailable(fmt::format("{} bytes of shared memory were refused: {}. Raise the limits that `ulimit -a` shows.",
-                                  with_commas(bytes), system_cause()));
+    throw unavailable(
+        fmt::format("{} bytes of shared memory were refused: {}. Raise the limits that `ulimit -a` shows.",
+                    with_commas(bytes), system_cause()));
   }
   fresh_ = std::move(file);
   return buffers_.try_emplace(wanted_, pages, Unmap{bytes}).first->second.get();
@@ -74,9 +74,8 @@ void TensorServer::answer(const json_walk::Json& request, const WholeTensors& ch
   const auto number = [](const json_walk::Json& value) { return value.integer().value_or(-1); };
   for (const json_walk::Json& buffer : request["drop"].items()) buffers_.erase(number(buffer));
   wanted_ = number(request["buffer"]);
-  const lens_memory memory{this, detail::guarded([](TensorServer& self, size_t bytes, void** out) {
-                             *out = self.provide(bytes);
-                           })};
+  const lens_memory memory{
+      this, detail::guarded([](TensorServer& self, size_t bytes, void** out) { *out = self.provide(bytes); })};
   std::string failure;
   const lens_sink error = sink_into(failure);
   const lens_status status =

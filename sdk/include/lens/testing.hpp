@@ -4,8 +4,8 @@
 //   const auto results = harness.run({lens::testing::tensor("w", {2, 2}, {1, 2, 3, 4})});
 //   LENS_EXPECT(results.metric("w", "above") == 1);
 //
-// It calls the plugin's C table as the host does. Rules and globs are the host's work, so test those with `lens analyze`.
-// A whole-tensor analyzer measures each tensor here, whatever its `match`.
+// It calls the plugin's C table as the host does. Rules and globs are the host's work, so test those with `lens
+// analyze`. A whole-tensor analyzer measures each tensor here, whatever its `match`.
 #pragma once
 
 #include <algorithm>

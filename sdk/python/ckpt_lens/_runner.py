@@ -40,9 +40,13 @@ def main(files: list[str]) -> None:
             try:
                 load(Path(path), detectors)
             except BaseException as error:
-                remedy = f". This Python is {sys.executable}; LENS_PYTHON names another." * isinstance(error, ImportError)
+                remedy = f". This Python is {sys.executable}; LENS_PYTHON names another." * isinstance(
+                    error, ImportError
+                )
                 return channel.send(failure(error, f"cannot load --detector {file}: ", remedy))
-        channel.send({"detectors": [{"id": name, "match": d.match, "metrics": d.metrics} for name, d in detectors.items()]})
+        channel.send(
+            {"detectors": [{"id": name, "match": d.match, "metrics": d.metrics} for name, d in detectors.items()]}
+        )
         serve(channel, list(detectors.values()))
 
 
@@ -118,8 +122,7 @@ def failure(error: BaseException, before: str = "", after: str = "") -> dict[str
     own = (str(Path(__file__).parent), "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(own)]
     is_users = bool(report.stack) or isinstance(error, SyntaxError)
-    kind = "KeyError" if isinstance(error, KeyError) else type(error).__name__
-    cause = ": ".join(filter(None, [kind * is_users, str(report)[:MESSAGE_LETTERS]]))
+    cause = ": ".join(filter(None, [type(error).__name__ if is_users else "", str(report)[:MESSAGE_LETTERS]]))
     if report.stack:
         place = [frame for frame in report.stack if frame.filename == report.stack[0].filename][-1]
         cause += f" ({Path(place.filename).name}, line {place.lineno})"

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from ._arrays import DTYPES, Arrays
 from ._errors import CouldNotCheck
+from ._report import printable
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -33,18 +34,18 @@ class Entry(NamedTuple):
     prefix: str
 
 
-class Missing(KeyError):
-    """KeyError would quote the sentence."""
+class Sentence(str):
+    """For a KeyError, which would put a plain string in quotes."""
 
-    def __str__(self) -> str:
-        return str(self.args[0])
+    def __repr__(self) -> str:
+        return printable(self)
 
 
 class Config(dict[str, Any]):
     def __missing__(self, key: str) -> NoReturn:
-        if not self:
-            raise Missing(f"there is no config to give {key!r}. config.json is read only if the target is its folder.")
-        raise Missing(f"the config has no {key!r}. It has {', '.join(map(repr, self))}.")
+        cause = f"the config has no {key!r}. It has {', '.join(map(repr, self))}."
+        absent = f"there is no config.json to give {key!r}. One is read only if the target is the folder that holds it."
+        raise KeyError(Sentence(cause if self else absent))
 
 
 class OpenTensor:
@@ -73,9 +74,10 @@ class OpenTensor:
         return self._checkpoint._config_of(self._checkpoint._entries[self._index].prefix)
 
     @property
-    def parts(self) -> list[OpenTensor]:
-        """The stored codes and scales of a quantized weight."""
-        return [OpenTensor(self._checkpoint, index) for index in self._checkpoint._parts.get(self._index, ())]
+    def parts(self) -> dict[str, OpenTensor]:
+        """The stored codes and scales of a quantized weight, by name."""
+        parts = (OpenTensor(self._checkpoint, index) for index in self._checkpoint._parts.get(self._index, ()))
+        return {part.name: part for part in parts}
 
     def __repr__(self) -> str:
         return f"<OpenTensor {self.name!r} {self.scheme or self.dtype} {list(self.shape)}>"
@@ -112,7 +114,7 @@ class OpenCheckpoint(Mapping[str, OpenTensor]):
             return OpenTensor(self, self._index_by_name[name])
         near = get_close_matches(str(name), self._names[:NAMES_SEARCHED], 1)
         hints = [f"Did you mean {near[0]!r}?"] if near else []
-        raise Missing(" ".join([f"{self.target} has no tensor {name!r}.", *hints, *self.losses[:1]]))
+        raise KeyError(Sentence(" ".join([f"{self.target} has no tensor {name!r}.", *hints, *self.losses[:1]])))
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self._index_by_name else default

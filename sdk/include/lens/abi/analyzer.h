@@ -205,10 +205,10 @@ typedef struct lens_analyzer {
   lens_status (*configure)(void* instance, const lens_config_reader* reader, const lens_node* section,
                            const lens_sink* error);
 
-  /* For LENS_EXT_WHOLE alone. `measure` is called once for each selected tensor whose name fits one of the globs, in the
-   * order of the files, on one instance for each checkpoint and rank. A quantized weight stands for its parts, unless
-   * only a part fits. Its failure makes this checkpoint incomplete, and so does a failed `read`, whatever it returns
-   * then, unless the cause is damage that has a finding already. */
+  /* For LENS_EXT_WHOLE alone. `measure` is called once for each selected tensor whose name fits one of the globs, in
+   * the order of the files, on one instance for each checkpoint and rank. A quantized weight stands for its parts,
+   * unless only a part fits. Its failure makes this checkpoint incomplete, and so does a failed `read`, whatever it
+   * returns then, unless the cause is damage that has a finding already. */
   const char* const* match;
   size_t match_count;
   lens_status (*measure)(void* instance, const lens_tensors* checkpoint, size_t tensor, const lens_metric_sink* metrics,

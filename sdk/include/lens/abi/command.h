@@ -178,7 +178,7 @@ enum {
   /* It goes on until it is stopped, and owns standard output: the text report goes to standard error. If `run`
    * succeeds after a cancellation, that was its regular end. It does not run under MPI. */
   LENS_COMMAND_LIVE = 1u << 1,
-  LENS_COMMAND_SEALS = 1u << 2, /* it has the host's flag --seal, and calls `lens_input.seal` */
+  LENS_COMMAND_SEALS = 1u << 2,   /* it has the host's flag --seal, and calls `lens_input.seal` */
   LENS_COMMAND_UNLISTED = 1u << 3 /* it is for programs, so help and completion leave it out */
 };
 

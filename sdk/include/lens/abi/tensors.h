@@ -30,9 +30,9 @@ typedef struct lens_tensors {
   lens_status (*number)(const struct lens_tensors* self, size_t tensor, lens_str name, double* value,
                         const lens_sink* error);
 
-  /* Reads all values in row-major order. `dtype` is the tensor's own, or LENS_F32 or LENS_F64, in which a complex number
-   * gives its modulus. `held_bytes` is what the plugin still holds from earlier calls. If the two together pass the
-   * budget, nothing is allocated, and the status is LENS_UNSUPPORTED. */
+  /* Reads all values in row-major order. `dtype` is the tensor's own, or LENS_F32 or LENS_F64, in which a complex
+   * number gives its modulus. `held_bytes` is what the plugin still holds from earlier calls. If the two together pass
+   * the budget, nothing is allocated, and the status is LENS_UNSUPPORTED. */
   lens_status (*read)(const struct lens_tensors* self, size_t tensor, lens_dtype dtype, uint64_t held_bytes,
                       const lens_memory* memory, const lens_sink* error);
 } lens_tensors;

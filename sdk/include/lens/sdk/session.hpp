@@ -67,7 +67,9 @@ class Input {
   [[nodiscard]] Facts facts() const { return detail::facts_of(input_); }
   [[nodiscard]] std::vector<Document> documents() const { return detail::documents_of(input_); }
 
-  [[nodiscard]] WholeTensors tensors() const { return WholeTensors(detail::call_for<const lens_tensors*>(input_->tensors, input_)); }
+  [[nodiscard]] WholeTensors tensors() const {
+    return WholeTensors(detail::call_for<const lens_tensors*>(input_->tensors, input_));
+  }
 
   [[nodiscard]] std::vector<std::string> losses() const {
     using Texts = std::vector<std::string>;

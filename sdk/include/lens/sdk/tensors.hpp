@@ -69,7 +69,9 @@ class WholeTensors {
 
   // Each call reads the tensor. A complex number gives its modulus.
   [[nodiscard]] TensorValues<float> floats(const Tensor& tensor) const { return {tensors_, tensor.index(), LENS_F32}; }
-  [[nodiscard]] TensorValues<double> doubles(const Tensor& tensor) const { return {tensors_, tensor.index(), LENS_F64}; }
+  [[nodiscard]] TensorValues<double> doubles(const Tensor& tensor) const {
+    return {tensors_, tensor.index(), LENS_F64};
+  }
 
   // The elements of its own dtype, seen as a type whose size divides theirs.
   template <class Word>

@@ -88,18 +88,26 @@ class Scan {
   }
 
   void measure() {
-    const lens_tensors tensors{sizeof tensors, this, {}, serial_, unknown, infos_.size(), member, fact, document,
-        lens::detail::guarded([](Scan& self, lens_str name, uint64_t* tensor) {
-          const auto found = std::ranges::find(self.inputs_, view(name), &Input::name);
-          *tensor = found != self.inputs_.end() ? found - self.inputs_.begin() : unknown;
-        }),
-        lens::detail::guarded([](Scan& self, size_t /*tensor*/, lens_str name, double* value) {
-          const auto found = std::ranges::find(self.facts_, view(name), &Facts::value_type::first);
-          *value = found != self.facts_.end() ? std::stod(found->second) : NAN;
-        }),
-        lens::detail::guarded([](Scan& self, size_t tensor, lens_dtype dtype, uint64_t /*held*/, const lens_memory* to) {
-          self.read(tensor, dtype, *to);
-        })};
+    const lens_tensors tensors{sizeof tensors,
+                               this,
+                               {},
+                               serial_,
+                               unknown,
+                               infos_.size(),
+                               member,
+                               fact,
+                               document,
+                               lens::detail::guarded([](Scan& self, lens_str name, uint64_t* tensor) {
+                                 const auto found = std::ranges::find(self.inputs_, view(name), &Input::name);
+                                 *tensor = found != self.inputs_.end() ? found - self.inputs_.begin() : unknown;
+                               }),
+                               lens::detail::guarded([](Scan& self, size_t /*tensor*/, lens_str name, double* value) {
+                                 const auto found =
+                                     std::ranges::find(self.facts_, view(name), &Facts::value_type::first);
+                                 *value = found != self.facts_.end() ? std::stod(found->second) : NAN;
+                               }),
+                               lens::detail::guarded([](Scan& self, size_t tensor, lens_dtype dtype, uint64_t /*held*/,
+                                                        const lens_memory* to) { self.read(tensor, dtype, *to); })};
     const lens_metric_sink sink{sizeof sink, this, set, set_detail, set_hash, nullptr};
     call(table_.measure, instances_.front().get(), &tensors, current_, &sink);
   }
@@ -109,7 +117,8 @@ class Scan {
     const MemoryBlock whole(input, infos_[tensor], 0, infos_[tensor]->element_count);
     const lens_block* block = whole.abi();
     const void* values = block->data;
-    if (dtype != input.dtype) values = dtype == LENS_F32 ? static_cast<const void*>(block->as_f32(block)) : block->as_f64(block);
+    if (dtype != input.dtype)
+      values = dtype == LENS_F32 ? static_cast<const void*>(block->as_f32(block)) : block->as_f64(block);
     const std::size_t bytes = block->count * traits(dtype).bytes;
     std::copy_n(static_cast<const char*>(values), bytes,
                 static_cast<char*>(lens::detail::call_for<void*>(memory.allocate, memory.context, bytes)));
