@@ -2,7 +2,7 @@
 
 #include "config/rules.hpp"
 #include "engine/command_instance.hpp"
-
+#include "engine/gates.hpp"
 #include "engine/run.hpp"
 
 namespace lens::core {
@@ -42,8 +42,11 @@ Report run_engine(const RunOptions& options, Registry& registry, const Monitor& 
   const CommandOffer* command = plugin_command_named(options.command, registry);
   const auto run = std::make_shared<Run>(options, registry);
   Report report = run->empty_report();
+  const bool is_live = command != nullptr && (command->table.flags & LENS_COMMAND_LIVE) != 0;
+  if (is_live) std::ranges::for_each(idle_detectors(run->config, run->judge, nullptr), log_note);
   command != nullptr ? run_plugin_command(*command, run, report) : analyze(*run, report);
   throw_if_cancelled();
+  if (!is_live) std::ranges::move(idle_detectors(run->config, run->judge, &report), std::back_inserter(report.notes));
 
   run->workers().cluster.together(
       "when the run is complete", [] {}, [] { return std::string(); });

@@ -37,14 +37,18 @@ std::string why_idle(const Rule& rule, Scope scope, bool headers_only, bool may_
       total.not_evaluated += coverage.not_evaluated;
     }
   }
-  if (total.evaluated > 0 || std::ranges::any_of(scope, lacks_names)) return "";
+  if (total.evaluated > 0 || std::ranges::any_of(scope, lacks_names) || std::ranges::any_of(scope, has_failed_detector))
+    return "";
   if (!was_applied && may_lack_pairs) return "";
   if (!was_applied) return "it needs metrics of a pair of tensors, and none were compared. Check its 'commands'";
+  if (total.not_evaluated == 0 && rule.match.empty() && rule.except.empty() && !scope.back().detector_coverage.empty())
+    return "its detector was given no tensor. Check the detector's 'match', and that those tensors are selected and "
+           "can be decoded";
   if (total.not_evaluated == 0) return "it matches none of the selected tensors. Check its 'match' against `lens tree`";
   if (!total.lacking.empty())
     return "its metadata has no number " + total.lacking + ". Correct the name, use fallback()";
   if (headers_only) return "it needs values, which this run did not read. Read the weights";
-  if (std::ranges::any_of(scope, has_error) || std::ranges::any_of(scope, has_failed_detector)) return "";
+  if (std::ranges::any_of(scope, has_error)) return "";
   return "its condition was undefined on every tensor that it matches. Check its metrics or use fallback()";
 }
 
@@ -73,27 +77,36 @@ void check_scope(Scope scope, bool headers_only, const Judge& judge, const Selec
   }
 }
 
-// Whoever runs a detector takes a pass for its verdict.
-void note_idle_detectors(Report& report, const Judge& judge) {
+void note_unmatched_detectors(Report& report) {
   std::map<std::string, std::size_t> matched;
   for (const Checkpoint& checkpoint : report.checkpoints) {
     for (const DetectorCoverage& coverage : checkpoint.detector_coverage) matched[coverage.id] += coverage.matched;
   }
   for (const auto& [detector, count] : matched) {
-    if (count == 0) {
-      report.notes.push_back(
-          fmt::format("the detector '{}' matches no tensor. `lens tree` shows the names; in a glob, * stops at a dot "
-                      "and ** does not.",
-                      detector));
-    } else if (!judge.uses(detector)) {
-      report.notes.push_back(fmt::format(
-          "no rule reads a metric of the detector '{}', so it decides nothing. Write one, and give it with --config.",
-          detector));
-    }
+    if (count > 0) continue;
+    report.notes.push_back(
+        fmt::format("the detector '{}' matches no tensor. `lens tree` shows the names; in a glob, * stops at a dot and "
+                    "** does not.",
+                    detector));
   }
 }
 
 }  // namespace
+
+std::vector<std::string> idle_detectors(const Config& config, const Judge& judge, const Report* report) {
+  std::vector<std::string> notes;
+  if (!config.detectors || (report != nullptr && report->status() == Status::incomplete)) return notes;
+  const auto was_given_to_them = [](const Checkpoint& checkpoint) { return !checkpoint.detector_coverage.empty(); };
+  if (report != nullptr && std::ranges::none_of(report->checkpoints, was_given_to_them))
+    return {"--detector had no effect, since this run analyzed no tensor. `lens analyze` does."};
+  for (const AnalyzerOffer& detector : config.detectors->offers()) {
+    if (judge.uses(detector.table.id)) continue;
+    notes.push_back(fmt::format(
+        "no rule reads a metric of the detector '{}', so it decides nothing. Write one, and give it with --config.",
+        detector.table.id));
+  }
+  return notes;
+}
 
 void check_own_gates(Checkpoint& checkpoint, bool headers_only, const Judge& judge, const Selection& selection) {
   if (!checkpoint.is_side) check_scope({&checkpoint, 1}, headers_only, judge, selection, true);
@@ -114,7 +127,7 @@ void check_gates(Report& report, const Judge& judge, const Selection& selection)
   }
   if (!report.failures.empty() || std::ranges::any_of(all, lacks_names)) return;
   report.notes = judge.dead_globs();
-  note_idle_detectors(report, judge);
+  note_unmatched_detectors(report);
   for (const Glob& glob : selection.exclude) {
     if (is_dead(glob, all))
       report.notes.push_back(fmt::format("--exclude '{}' matches no tensor, so it has no effect.", glob.pattern()));

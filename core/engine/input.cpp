@@ -150,6 +150,8 @@ void Input::analyze() {
 
 void Input::analyze_headers() {
   use_as_subject();
+  // Then it is the user who keeps the rules from the values, and not the command.
+  if (run_.options.headers_only) run_.judge.expect_analysis();
   if (!std::exchange(has_scanned_headers_, true)) scan_headers(open_checkpoint(), run_.analyzers, run_.workers());
 }
 
@@ -241,7 +243,7 @@ void Input::take_in_verdicts() {
 void Input::settle(lens_verdict& out) {
   conclude();
   take_in_verdicts();
-  if (!std::exchange(is_settled_, true) && is_read_)
+  if (!std::exchange(is_settled_, true) && (is_read_ || run_.options.headers_only))
     check_own_gates(checkpoint_, run_.headers_only, run_.judge, run_.options.selection);
   const Report alone = run_.empty_report();
   const std::vector<Error>& failures = checkpoint_.failures;

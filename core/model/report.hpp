@@ -13,7 +13,7 @@ enum class ExitCode { pass = 0, finding = 1, could_not_check = 2, plugin = 3, cr
 inline constexpr std::array<std::string_view, 5> exit_code_meanings{
     "everything selected was checked, and nothing reached --fail-on", "a finding reached --fail-on",
     "could not check: usage, config, no such target, an unknown format, the disk or the network",
-    "a plugin is missing, incompatible or failed", "credentials are missing or were refused"};
+    "a plugin or a detector is missing, incompatible or failed", "credentials are missing or were refused"};
 
 ExitCode exit_code_of(const Error& error);
 

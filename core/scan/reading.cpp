@@ -6,6 +6,12 @@
 
 namespace lens::core {
 
+namespace {
+
+bool dwarfs(std::uint64_t bytes, std::uint64_t wanted_bytes) { return bytes / 2 > (1 << 20) + wanted_bytes; }
+
+}  // namespace
+
 FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor) {
   const std::vector<Piece>& pieces = checkpoint.tensors[checkpoint.roots_of(tensor).front()].pieces;
   if (pieces.empty()) return {};
@@ -41,19 +47,22 @@ Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, 
     }
   }
   leave_out_unread_views(checksums, roots);
-  if (std::vector<Need> needs = remote_needs(tensors, roots, storages_); !needs.empty()) {
-    read_ahead_.emplace(std::move(needs), budget_bytes, workers);
+  std::vector<Need> needs = remote_needs(tensors, roots, storages_);
+  if (checksums == Checksums::if_cheap && order.size() == 1) {
+    // A place in a compressed stream is planned as all of the stream, which would be fetched again for each tensor.
+    std::erase_if(needs, [bytes = checkpoint.stored_bytes(order.front())](const Need& need) {
+      return dwarfs(need.range.length, bytes);
+    });
   }
+  if (!needs.empty()) read_ahead_.emplace(std::move(needs), budget_bytes, workers);
 }
 
 void Reading::leave_out_unread_views(Checksums checksums, const std::vector<std::size_t>& roots) {
   const std::vector<Tensor>& tensors = checkpoint_.tensors;
   if (checksums == Checksums::if_cheap) {
-    constexpr std::uint64_t cheap_bytes = 1 << 20;
     for (const std::size_t root : roots) {
       for (const Storage* storage : tensors[root].storages()) {
-        if (storage->declared().length / 2 > cheap_bytes + tensors[root].stored_bytes())
-          storages_.at(storage).add_view(false);
+        if (dwarfs(storage->declared().length, tensors[root].stored_bytes())) storages_.at(storage).add_view(false);
       }
     }
     return;

@@ -64,8 +64,11 @@ class WholePass {
   [[nodiscard]] bool was_scanned(const Tensor& tensor) const {
     if (!tensor.selected) return false;
     if (!tensor.derivation) return tensor.state == TensorState::read;
-    return std::ranges::all_of(tensor.derivation->inputs,
-                               [&](std::size_t part) { return was_scanned(checkpoint_.at(part)); });
+    // Leaving out a weight's scales does not leave out the weight.
+    const std::vector<std::size_t>& parts = tensor.derivation->inputs;
+    return checkpoint_.at(parts.front()).selected && std::ranges::all_of(parts, [&](std::size_t part) {
+             return !checkpoint_.at(part).selected || was_scanned(checkpoint_.at(part));
+           });
   }
 
   std::vector<Visit> plan() {
@@ -159,10 +162,9 @@ class WholePass {
     for (std::size_t i = 0; i < results.size(); ++i) {
       DetectorCoverage& coverage = checkpoint_.detector_coverage.at(i);
       for (const auto& [index, values] : results[i].rows) {
-        if (std::ranges::none_of(values, [](double value) { return std::isfinite(value); })) continue;
-        ++coverage.measured;
+        coverage.measured += std::ranges::any_of(values, [](double value) { return std::isfinite(value); }) ? 1 : 0;
         Tensor& tensor = checkpoint_.at(index);
-        tensor.state = TensorState::read;
+        if (checkpoint_.is_readable(index)) tensor.state = TensorState::read;
         tensor.metrics.resize(metric_count_, NAN);
         for (std::size_t m = 0; m < values.size(); ++m) analyzers_[i]->store(m, false, values[m], tensor.metrics);
       }

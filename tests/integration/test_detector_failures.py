@@ -28,7 +28,7 @@ def model(tmp_path):
         ("os._exit(0)", ["Python exited with 0"]),
         ("os.abort()", ["signal 6", 'team.py", line 5 in probe']),
         ("__import__('ctypes').string_at(0)", ["signal 11", 'team.py", line 5 in probe']),
-        ("os.fork() and os.abort() or __import__('time').sleep(3) or os._exit(0)", ["signal 6"]),
+        ("os.abort() if os.fork() else __import__('time').sleep(300)", ["signal 6"]),
         ("input()", ["EOFError"]),
         ("tensor.values[0] = 0", ["read-only"]),
         ("checkpoint['model.layers.1.self_attn.k_proj']", ["Did you mean 'model.layers.1.self_attn.k_proj.weight'?"]),
@@ -120,7 +120,11 @@ def is_running(process):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_detector_that_hangs_ends_with_lens(tmp_path, model, number):
-    detector = detector_file(tmp_path, "print(os.getpid())\nwhile True: __import__('time').sleep(0.01)")
+    detector = detector_file(
+        tmp_path,
+        "child = Popen(['sleep', '300'])\nprint(child.pid)\nchild.wait()",
+        before="from subprocess import Popen",
+    )
     command = [LENS, "analyze", model, "--detector", detector]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=os.environ | PYTHON) as process:
         child = int(process.stderr.readline())

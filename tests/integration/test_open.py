@@ -124,7 +124,7 @@ def test_what_cannot_be_opened(tmp_path, box):
     for target, words in ("absent", "absent"), ("page.safetensors", "not-a-checkpoint"):
         with pytest.raises(ckpt_lens.CouldNotCheck, match=words):
             ckpt_lens.open(tmp_path / target)
-    with pytest.raises(ckpt_lens.CouldNotCheck, match="no-such-option"):
+    with pytest.raises(TypeError, match="no_such_option"):
         ckpt_lens.open(tmp_path, no_such_option=1)
     with pytest.raises(ckpt_lens.CredentialsError) as refused:
         open_sandboxed(box, f"{box.serve(lambda request: Reply(403)).url}/m.safetensors?token={SECRET}")
@@ -221,6 +221,24 @@ def test_a_forked_process_is_refused(tmp_path):
         worker.join()
         assert worker.exitcode == 0
         assert_same(checkpoint[Q].values, state[Q].numpy())
+
+
+def test_an_array_does_not_change_under_a_forked_process(tmp_path):
+    context = multiprocessing.get_context("fork")
+    has_read_all, means = context.Event(), context.SimpleQueue()
+
+    def work(values):
+        has_read_all.wait(30)
+        means.put(values.mean())
+
+    state = {f"w{i}": torch.full((512, 512), float(i)) for i in range(4)}
+    with ckpt_lens.open(folder_with(tmp_path, state)) as checkpoint:
+        for tensor in checkpoint.values():
+            context.Process(target=work, args=[np.asarray(tensor)]).start()
+        has_read_all.set()
+    assert sorted(means.get() for _ in state) == [0, 1, 2, 3]
+    for worker in context.active_children():
+        worker.join()
 
 
 def test_it_needs_no_torch_and_stays_out_of_the_help():

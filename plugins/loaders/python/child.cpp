@@ -68,8 +68,13 @@ Child::Child(const std::vector<std::string>& files) : interpreter_(chosen_interp
   posix_spawn_file_actions_init(&streams);
   posix_spawn_file_actions_adddup2(&streams, theirs.get(), STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&streams, STDERR_FILENO, STDOUT_FILENO);
-  errno = posix_spawnp(&id_, pointers[0], &streams, nullptr, pointers.data(), environ);
+  // In a group of its own, it is not interrupted by Ctrl-C, and what it starts can be ended with it.
+  posix_spawnattr_t group;
+  posix_spawnattr_init(&group);
+  posix_spawnattr_setflags(&group, POSIX_SPAWN_SETPGROUP);
+  errno = posix_spawnp(&id_, pointers[0], &streams, &group, pointers.data(), environ);
   const std::string cause = errno != 0 ? system_cause() : "";
+  posix_spawnattr_destroy(&group);
   posix_spawn_file_actions_destroy(&streams);
   if (cause.empty()) return;
   throw Error(LENS_FAILED,
@@ -81,23 +86,26 @@ std::optional<std::string> Child::receive() {
   return channel_.receive([this] { return has_ended(); });
 }
 
-bool Child::has_ended() {
-  if (id_ != 0 && waitpid(id_, &status_, WNOHANG) != 0) id_ = 0;
-  return id_ == 0;
+// It is left to be collected, so that its number stays that of its group.
+bool Child::has_ended() const {
+  siginfo_t end{};
+  return waitid(P_PID, static_cast<id_t>(id_), &end, WEXITED | WNOHANG | WNOWAIT) != 0 || end.si_pid != 0;
 }
 
 std::string Child::stop() {
   using namespace std::chrono_literals;
+  if (id_ == 0) return "";
   channel_ = Channel();
   // A detector may have files of its own to close.
   const auto deadline = std::chrono::steady_clock::now() + 5s;
-  while (!has_ended()) {
-    if (is_cancelled() || std::chrono::steady_clock::now() > deadline) kill(id_, SIGKILL);
+  while (!has_ended() && !is_cancelled() && std::chrono::steady_clock::now() < deadline)
     std::this_thread::sleep_for(1ms);
-  }
-  if (!WIFSIGNALED(status_)) return fmt::format("exited with {}", WEXITSTATUS(status_));
-  return fmt::format("was ended by signal {} ({}){}", WTERMSIG(status_), strsignal(WTERMSIG(status_)),
-                     WTERMSIG(status_) == SIGKILL ? ", as happens when memory runs out" : "");
+  kill(-id_, SIGKILL);
+  int status = 0;
+  waitpid(std::exchange(id_, 0), &status, 0);
+  if (!WIFSIGNALED(status)) return fmt::format("exited with {}", WEXITSTATUS(status));
+  return fmt::format("was ended by signal {} ({}){}", WTERMSIG(status), strsignal(WTERMSIG(status)),
+                     WTERMSIG(status) == SIGKILL ? ", as happens when memory runs out" : "");
 }
 
 }  // namespace lens::python

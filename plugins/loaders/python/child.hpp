@@ -20,16 +20,15 @@ class Child {
   Channel& channel() { return channel_; }
   std::optional<std::string> receive();
 
-  // Returns how it ended, such as "exited with 1".
+  // Also ends what it has started. Returns how it ended, such as "exited with 1".
   std::string stop();
 
  private:
-  bool has_ended();
+  [[nodiscard]] bool has_ended() const;
 
   std::string interpreter_;
   Channel channel_;
-  pid_t id_ = 0;  // 0 once it has ended
-  int status_ = 0;
+  pid_t id_ = 0;  // 0 once it is stopped
 };
 
 }  // namespace lens::python

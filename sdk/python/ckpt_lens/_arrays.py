@@ -34,11 +34,23 @@ SMALL_BYTES = 1 << 19
 MOST_SHARED = 64
 
 
+forks = 0
+
+
+def count_fork() -> None:
+    global forks
+    forks += 1
+
+
+os.register_at_fork(before=count_fork)
+
+
 @dataclass(eq=False)
 class Buffer:
     number: int
     memory: mmap.mmap
     array: weakref.ref[Any] | None = None
+    forks: int = 0  # when it was filled
 
     @property
     def is_free(self) -> bool:
@@ -107,6 +119,7 @@ class Arrays:
             if memory is None:
                 raise CouldNotCheck("shared memory from lens did not arrive. Raise the limit on open files.")
             buffer = Buffer(number, memory)
+        buffer.array, buffer.forks = None, forks
         self._dropped = []
         self._buffers.append(buffer)
         self._largest_bytes = max(self._largest_bytes, len(buffer.memory))
@@ -115,6 +128,10 @@ class Arrays:
     def _take_free(self, size: int) -> Buffer | None:
         """A small array must not keep a large buffer. If none fits, this makes room for a new one."""
         free = [buffer for buffer in self._buffers if buffer.is_free]
+        # A process that was forked since may still view it.
+        for buffer in [buffer for buffer in free if buffer.array and buffer.forks != forks]:
+            free.remove(buffer)
+            self._drop(buffer)
         fitting = [buffer for buffer in free if size <= len(buffer.memory) <= 2 * max(size, SMALL_BYTES)]
         if fitting:
             best = min(fitting, key=lambda buffer: len(buffer.memory))
@@ -122,6 +139,9 @@ class Arrays:
             return best
         room = 2 * max(self._largest_bytes, size) - size
         while free and (len(self._buffers) > MOST_SHARED or sum(len(buffer.memory) for buffer in free) > room):
-            self._buffers.remove(free[0])
-            self._dropped.append(free.pop(0).number)
+            self._drop(free.pop(0))
         return None
+
+    def _drop(self, buffer: Buffer) -> None:
+        self._buffers.remove(buffer)
+        self._dropped.append(buffer.number)

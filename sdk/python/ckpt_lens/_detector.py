@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Optional, TypeVar
 
 from ._tensors import OpenCheckpoint, OpenTensor
@@ -35,14 +34,14 @@ class Detector:
 
 def number_of(name: str, value: Any) -> float | None:
     if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
-        value = value.item()
+        value = None if getattr(value, "mask", False) else value.item()
     if value is None:
         return None
-    if not isinstance(value, Real):
+    if not isinstance(value, (int, float)):
         kind = f"{type(value).__name__} {list(getattr(value, 'shape', ())) or ''}".strip()
         raise TypeError(f"it returned {kind} for the metric {name!r}. Return one real number, or None.")
     # lens takes an infinity for undefined, and `ratio > 10` must still fire on one.
-    return None if value != value else float(max(-sys.float_info.max, min(value, sys.float_info.max)))  # type: ignore[type-var]
+    return None if value != value else float(max(-sys.float_info.max, min(value, sys.float_info.max)))
 
 
 # In the order of their definitions, wherever they were imported from.

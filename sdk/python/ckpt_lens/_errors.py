@@ -26,7 +26,7 @@ class CouldNotCheck(LensError):
 
 
 class PluginError(CouldNotCheck):
-    """Exit code 3: a plugin is missing, incompatible or failed."""
+    """Exit code 3: a plugin or a detector is missing, incompatible or failed."""
 
 
 class CredentialsError(CouldNotCheck):

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 def open(target: Location, **options: Unpack[OpenOptions]) -> OpenCheckpoint:
     """Reads the headers of any checkpoint, and each tensor when its `values` are first used. It judges nothing."""
+    for name in options.keys() - OpenOptions.__annotations__.keys():
+        raise TypeError(f"open() has no option {name!r}. It has {', '.join(OpenOptions.__annotations__)}.")
     env = options.pop("env", None) or {}
     arguments = ["python-open", *flags(options), "--", os.fsdecode(target)]
     ours, theirs = socket.socketpair()

@@ -48,7 +48,7 @@ def error_of(code: int, notes: str, report: Report | None = None) -> CouldNotChe
 def start(arguments: list[str], env: Mapping[str, str], **streams: Any) -> subprocess.Popen[bytes]:
     program = executable()
     env = {**os.environ, **env}
-    # Detectors can import what their caller can.
+    # Detectors run in their caller's environment.
     env["LENS_PYTHON"] = env.get("LENS_PYTHON") or sys.executable or ""
     try:
         return subprocess.Popen([program, *arguments], env=env, **streams)

@@ -27,8 +27,6 @@ SECONDS_TO_EXIT = 5
 
 
 def main(files: list[str]) -> None:
-    # lens gets the same Ctrl-C, and ends this process.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     faulthandler.enable()
     channel = Channel(socket.socket(fileno=os.dup(0)))
     with open(os.devnull) as nothing:
@@ -56,7 +54,7 @@ def end_with_lens(channel: Channel) -> None:
     watcher.register(channel.connection, select.POLLHUP)
     watcher.poll()
     time.sleep(SECONDS_TO_EXIT)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)  # lens made this group
 
 
 def load(path: Path, detectors: dict[str, Detector]) -> None:
@@ -103,6 +101,7 @@ def serve(channel: Channel, detectors: list[Detector]) -> None:
         if tensor is None or tensor._index != message["measure"]:
             tensor = OpenTensor(checkpoint, message["measure"])
             checkpoint._prefix = checkpoint._entries[tensor._index].prefix
+        checkpoint._configs.clear()  # which the last detector may have changed
         answer = measure(detectors[message["detector"]], tensor, checkpoint, arrays)
 
 

@@ -34,18 +34,30 @@ class Entry(NamedTuple):
     prefix: str
 
 
-class Sentence(str):
-    """For a KeyError, which would put a plain string in quotes."""
+class Key(str):
+    """A missing key, which a KeyError shows as a sentence. That is worded only if it is shown."""
+
+    explain: Callable[[], str]
 
     def __repr__(self) -> str:
-        return printable(self)
+        return printable(self.explain())
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+def missing(name: object, explain: Callable[[], str]) -> KeyError:
+    key = Key(name)
+    key.explain = explain
+    return KeyError(key)
 
 
 class Config(dict[str, Any]):
     def __missing__(self, key: str) -> NoReturn:
-        cause = f"the config has no {key!r}. It has {', '.join(map(repr, self))}."
-        absent = f"there is no config.json to give {key!r}. One is read only if the target is the folder that holds it."
-        raise KeyError(Sentence(cause if self else absent))
+        if self:
+            raise missing(key, lambda: f"the config has no {key!r}. It has {', '.join(map(repr, self))}.")
+        remedy = "One is read only if it lies beside the weights, and the target is that folder."
+        raise missing(key, lambda: f"there is no config.json to give {key!r}. {remedy}")
 
 
 class OpenTensor:
@@ -78,6 +90,9 @@ class OpenTensor:
         """The stored codes and scales of a quantized weight, by name."""
         parts = (OpenTensor(self._checkpoint, index) for index in self._checkpoint._parts.get(self._index, ()))
         return {part.name: part for part in parts}
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return self.values.astype(dtype or self.values.dtype, copy=bool(copy))
 
     def __repr__(self) -> str:
         return f"<OpenTensor {self.name!r} {self.scheme or self.dtype} {list(self.shape)}>"
@@ -112,12 +127,7 @@ class OpenCheckpoint(Mapping[str, OpenTensor]):
     def __getitem__(self, name: str) -> OpenTensor:
         if name in self._index_by_name:
             return OpenTensor(self, self._index_by_name[name])
-        near = get_close_matches(str(name), self._names[:NAMES_SEARCHED], 1)
-        hints = [f"Did you mean {near[0]!r}?"] if near else []
-        raise KeyError(Sentence(" ".join([f"{self.target} has no tensor {name!r}.", *hints, *self.losses[:1]])))
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self._index_by_name else default
+        raise missing(name, lambda: self._explain_absence(name))
 
     def __contains__(self, name: object) -> bool:
         return name in self._index_by_name
@@ -165,6 +175,11 @@ class OpenCheckpoint(Mapping[str, OpenTensor]):
             if entry.part_of is not None:
                 parts.setdefault(entry.part_of, []).append(index)
         return parts
+
+    def _explain_absence(self, name: str) -> str:
+        near = get_close_matches(str(name), self._names[:NAMES_SEARCHED], 1)
+        hints = [f"Did you mean {near[0]!r}?"] if near else []
+        return " ".join([f"{self.target} has no tensor {name!r}.", *hints, *self.losses[:1]])
 
     def _config_of(self, prefix: str) -> Config:
         name = prefix + "config" if prefix + "config" in self._documents else "config"

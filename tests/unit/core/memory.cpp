@@ -79,12 +79,26 @@ struct Fingerprint {
   static void finish(const State& state, const lens::Tensor&, lens::Metrics& metrics) { metrics.set("crc", state.crc); }
 };
 
+// The first reading is fetched ahead, and the second is made as that of a sibling is.
+struct WholeFingerprint {
+  static lens::AnalyzerSpec spec() {
+    return {.id = "whole", .description = "", .metrics = {{"first", ""}, {"second", ""}}, .match = {"**"}};
+  }
+
+  static void measure(const lens::Tensor& tensor, const lens::WholeTensors& checkpoint, lens::Metrics& metrics) {
+    for (const char* name : {"first", "second"}) {
+      const auto bytes = checkpoint.raw<char>(checkpoint.find(tensor.name()).value());
+      metrics.set(name, fingerprint({bytes.data(), bytes.size()}));
+    }
+  }
+};
+
 }  // namespace
 
 Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned workers, Distance distance,
                        const Hooks* hooks) {
   static const std::array extensions{lens::transport<MemoryTransport>(), lens::format<DescribedFormat>(),
-                                     lens::analyzer<Fingerprint>()};
+                                     lens::analyzer<Fingerprint>(), lens::analyzer<WholeFingerprint>()};
   const lens_plugin plugin{LENS_ABI_VERSION, sizeof plugin, "memory", "1", "", extensions.data(), extensions.size()};
   current_file = file;
   current_distance = distance;
@@ -93,7 +107,9 @@ Checkpoint scan_memory(std::string_view file, const Describe& describe, unsigned
   Registry registry;
   registry.add(&plugin, "linked in");
   Transports transports(registry, {});
-  const AnalyzerSet analyzers(std::vector{AnalyzerChoice{registry.find_analyzer("fingerprint"), {}}});
+  std::vector<AnalyzerChoice> choices{{registry.find_analyzer("fingerprint"), {}}};
+  if (current_hooks.reads_whole) choices.push_back({registry.find_analyzer("whole"), {}});
+  const AnalyzerSet analyzers(choices);
   Checkpoint checkpoint = open_checkpoint("memory://file", registry, transports, {nullptr, workers});
   Cluster alone;
   scan(checkpoint, analyzers, {workers, alone});

@@ -17,6 +17,7 @@ struct Hooks {
   std::function<void()> before_merge = [] {};  // of a slab into those before it
   std::function<void(std::uint64_t offset, std::size_t length)> before_read = [](auto...) {};
   std::function<void(std::uint64_t offset, std::size_t length)> prefetch = [](auto...) {};
+  bool reads_whole = false;  // adds two metrics: the fingerprints of a first and a second whole reading
 };
 
 // Every tensor that is read has the `fingerprint` of its bytes as its only metric.

@@ -75,9 +75,10 @@ class RandomTensor {
       catalog.add(tensor);
     };
     for (const Distance distance : {Distance::local, Distance::remote}) {
-      const Checkpoint checkpoint = scan_memory(file_, describe_all, workers, distance);
+      const Hooks hooks{.reads_whole = true};
+      const Checkpoint checkpoint = scan_memory(file_, describe_all, workers, distance, &hooks);
       REQUIRE(checkpoint.findings.empty());
-      REQUIRE(checkpoint.tensors.at(0).metrics.at(0) == fingerprint(expected_));
+      REQUIRE(checkpoint.tensors.at(0).metrics == std::vector<double>(3, fingerprint(expected_)));
       CHECK(checkpoint.bytes_checksummed == viewed_bytes_);
     }
   }

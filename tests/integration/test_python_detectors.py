@@ -71,6 +71,28 @@ def test_a_quantized_weight_is_judged_once_and_shown_on_its_codes(tmp_path, stor
     assert [finding["tensors"] for finding in run.findings("mine")] == [[Q]]
 
 
+def test_leaving_out_a_part_does_not_hide_its_weight(tmp_path):
+    folder = folder_with(tmp_path / "m", as_gptq(transformer(layers=2)), GPTQ)
+    options = [detector_file(tmp_path, "return {'x': tensor.layer + 0 * tensor.values.sum()}", "**.q_proj.weight")]
+    options += ["--config", rule_file(tmp_path, "x == 1"), "--exclude"]
+    assert detect(folder, *options, "**.layers.1.**.g_idx").flagged("mine") == {Q}
+    assert quiet(detect(folder, *options, "**.layers.1.**"))
+
+
+def test_siblings_in_a_remote_stream_do_not_fetch_it_again_and_again(tmp_path, box):
+    state = transformer(layers=24, width=128)
+    WRITERS["m.tar.gz"]({name: tensor.numpy() for name, tensor in state.items()}, tmp_path / "m.tar.gz")
+    server = box.serve(files_in(tmp_path))
+    detector = detector_file(tmp_path, "tensor.values\n" + SIBLING, "**.q_proj.weight")
+    assert measured(box.analyze(f"{server.url}/m.tar.gz", "--detector", detector, **PYTHON)) == sums_of_keys(state)
+    assert server.sent < 5 * (tmp_path / "m.tar.gz").stat().st_size
+
+
+def test_a_detector_does_not_see_what_another_did_to_the_config(tmp_path, model):
+    detector = detector_file(tmp_path, "return {'x': checkpoint.config.pop('num_attention_heads')}", "**.q_proj.weight")
+    assert list(measured(detect(model, detector)).values()) == [4, 4]
+
+
 def test_a_part_is_measured_if_only_it_matches(tmp_path):
     stored = as_fp8(transformer(layers=1))
     run = detect(
@@ -163,7 +185,7 @@ def test_a_glob_that_matches_nothing_is_no_pass(tmp_path, model, when):
 
 def test_a_gate_that_measured_nothing_is_no_pass(tmp_path, model):
     rules = ["--config", rule_file(tmp_path, "x > 0")]
-    for body in "pass", "return {'x': np.nan}", "return {}":
+    for body in "pass", "return {'x': np.nan}", "return {}", "return {'x': np.ma.masked_all(3).min()}":
         assert detect(model, detector_file(tmp_path, body, Q), *rules).code == 2
     assert detect(model, detector_file(tmp_path, "return {'x': 0}", Q), *rules, "--headers-only").code == 2
     forgotten = lens("analyze", model, *rules)
@@ -223,6 +245,11 @@ def test_the_commands_of_a_run_give_each_save_its_turn(tmp_path):
     assert drift.code == 1 and drift.report["drift"]["last_healthy"].endswith("step_2")
     detect(*options, "--idle", 0.3, "--interval", 0.05, "--events", tmp_path / "events", command="watch")
     assert [json.loads(line)["status"] for line in (tmp_path / "events").open()] == ["pass", "pass", "fail"]
+    briefly = ["--idle", 0.3, "--interval", 0.05]
+    assert detect(*options, *briefly, "--headers-only", command="watch").code == 2
+    assert "decides nothing" in detect(*options[:2], *briefly, command="watch").stderr
+    compared = detect(tmp_path / "run/step_1", *options[1:], tmp_path / "run/step_1", command="diff")
+    assert compared.code == 0 and "--detector had no effect" in compared.stderr
     every = detect(*options, "--recursive")
     assert [entry["status"] for entry in every.report["checkpoints"]] == ["pass", "pass", "fail"]
 
@@ -237,11 +264,12 @@ def test_resume_passes_over_a_save_that_a_detector_rejects_but_not_one_that_it_f
         save = {"model": network.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
         torch.save(save, tmp_path / f"run/step_{step}.pt")
 
-    def resume(value):
+    def resume(value, *options):
         detector = detector_file(tmp_path, f"step = checkpoint.metadata['step']\nreturn {{'x': {value}}}", "**.weight")
-        return detect(tmp_path / "run", detector, "--config", rule_file(tmp_path, "x == 3"), command="resume")
+        return detect(tmp_path / "run", detector, "--config", rule_file(tmp_path, "x == 3"), *options, command="resume")
 
     assert resume("step").report["resume"]["checkpoint"].endswith("step_2.pt")
+    assert resume("step", "--headers-only").code == 2
     failed = resume("1 / (step - 3)")
     assert (failed.code, failed.report["resume"]["checkpoint"]) == (3, None)
 
