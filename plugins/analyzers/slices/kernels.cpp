@@ -26,10 +26,11 @@ class Adder {
     if constexpr (HWY_TARGET == HWY_SCALAR && is_paired) {
       add_tails(data_, 0, row_count, rows);
     } else {
+      const auto zero = hn::Zero(Floats());
       std::size_t row = 0;
       // Several rows at a time share the load and the store of the columns' sums.
-      for (; row + 4 <= row_count; row += 4) add_rows<4>(data_ + row * length_, rows + row, top);
-      for (; row < row_count; ++row) add_rows<1>(data_ + row * length_, rows + row, top);
+      for (; row + 4 <= row_count; row += 4) add_rows(data_ + row * length_, rows + row, top, zero, zero, zero, zero);
+      for (; row < row_count; ++row) add_rows(data_ + row * length_, rows + row, top, zero);
     }
     if constexpr (is_paired) top = hn::Max(hn::ShiftRight<16>(top), hn::And(top, hn::Set(Words(), 0xFFFF)));
     return HWY_MAX(top_of_tails_, hn::GetLane(hn::MaxOfLanes(Words(), top)));
@@ -64,39 +65,40 @@ class Adder {
     return hn::BitCast(Words(), hn::Max(hn::BitCast(patterns, a), hn::BitCast(patterns, b)));
   }
 
-  template <std::size_t Rows>
-  HWY_INLINE void add_rows(const Word* data, float* HWY_RESTRICT rows, hn::Vec<Words>& top) {
+  static HWY_INLINE void add_words(hn::Vec<Words> words, bool is_first_row, hn::Vec<Floats>& row_sum,
+                                   hn::Vec<Floats>& first_sum, hn::Vec<Floats>& second_sum, hn::Vec<Words>& largest) {
+    largest = is_first_row ? words : larger(largest, words);
+    auto both = first_of(words);
+    first_sum = hn::Add(first_sum, both);
+    if constexpr (is_paired) {
+      second_sum = hn::Add(second_sum, second_of(words));
+      both = hn::Add(both, second_of(words));
+    }
+    row_sum = hn::Add(row_sum, both);
+  }
+
+  // Adds one row for each of `sums`. They are no array, since SVE's vectors cannot be in one.
+  template <class... Sums>
+  HWY_INLINE void add_rows(const Word* data, float* HWY_RESTRICT rows, hn::Vec<Words>& top, Sums... sums) {
     const Floats floats;
     constexpr std::size_t per_lane = is_paired ? 2 : 1;
     const std::size_t length = length_;
     float* HWY_RESTRICT firsts = columns_.first;
     float* HWY_RESTRICT seconds = columns_.second;
-    hn::Vec<Floats> sums[Rows];
-    for (auto& sum : sums) sum = hn::Zero(floats);
     std::size_t i = 0;
     for (; i + per_lane * hn::Lanes(floats) <= length; i += per_lane * hn::Lanes(floats)) {
       auto first_sum = hn::LoadU(floats, firsts + i / per_lane);
       auto second_sum = is_paired ? hn::LoadU(floats, seconds + i / per_lane) : first_sum;
       auto largest = hn::Zero(Words());
-#pragma GCC unroll 4
-      for (std::size_t row = 0; row < Rows; ++row) {
-        const auto words = load(data + row * length + i);
-        largest = row == 0 ? words : larger(largest, words);
-        auto both = first_of(words);
-        first_sum = hn::Add(first_sum, both);
-        if constexpr (is_paired) {
-          second_sum = hn::Add(second_sum, second_of(words));
-          both = hn::Add(both, second_of(words));
-        }
-        sums[row] = hn::Add(sums[row], both);
-      }
+      std::size_t row = 0;
+      ((add_words(load(data + row * length + i), row == 0, sums, first_sum, second_sum, largest), ++row), ...);
       top = larger(top, largest);
       hn::StoreU(first_sum, floats, firsts + i / per_lane);
       if constexpr (is_paired) hn::StoreU(second_sum, floats, seconds + i / per_lane);
     }
-#pragma GCC unroll 4
-    for (std::size_t row = 0; row < Rows; ++row) rows[row] += hn::GetLane(hn::SumOfLanes(floats, sums[row]));
-    if (i < length) add_tails(data, i, Rows, rows);
+    std::size_t row = 0;
+    ((rows[row++] += hn::GetLane(hn::SumOfLanes(floats, sums))), ...);
+    if (i < length) add_tails(data, i, sizeof...(sums), rows);
   }
 
   void add_tails(const Word* data, std::size_t first, std::size_t row_count, float* rows) {
