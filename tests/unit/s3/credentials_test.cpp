@@ -68,6 +68,7 @@ TEST_CASE("programs") {
   CHECK(run_program({"echo", "$HOME", "a  b"}).value() == "$HOME a  b\n");
   CHECK(run_program({"cat"}).value().empty());
   CHECK_FALSE(run_program({"lens-no-such-program"}));
+  CHECK_FALSE(run_program({"sh", "-c", "exit 127"}));
   CHECK_THROWS_AS(run_program({"yes"}), lens::Error);
   CHECK_THROWS_WITH(
       run_program({"sh", "-c", "echo secret; exit 3"}),

@@ -103,6 +103,8 @@ std::optional<std::string> run_program(const std::vector<std::string>& argv) {
     if (std::chrono::steady_clock::now() > deadline) throw failure(fmt::format("took over {} s", time_limit.count()));
     if (!status) status = child.exit_status();
   }
+  // POSIX also lets posix_spawn() report a missing program in this way, as it does under qemu.
+  if (*status == 127 && output.empty()) return std::nullopt;
   if (*status != 0) throw failure(fmt::format("failed with status {}", *status));
   return output;
 }
