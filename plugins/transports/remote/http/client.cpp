@@ -110,6 +110,9 @@ HeaderList header_list(const Request& request) {
 void configure(CURL* handle, const Request& request, const Tuning& tuning) {
   curl_easy_setopt(handle, CURLOPT_URL, request.url.text().c_str());
   curl_easy_setopt(handle, CURLOPT_PATH_AS_IS, 1L);
+  // Even so, newer versions capitalize the escapes of a path. A proxy for plain HTTP needs the whole address instead.
+  const bool is_tls = request.url.scheme == "https";
+  curl_easy_setopt(handle, CURLOPT_REQUEST_TARGET, is_tls ? request.url.target().c_str() : nullptr);
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "lens/" LENS_VERSION);
   // Servers limit the rate of each connection, so many of them beat streams that share one.
@@ -170,8 +173,9 @@ NetworkError network_error(CURLcode code, const Request& request, const Tuning& 
                           "comes from a private authority, name that one's file in SSL_CERT_FILE",
                           server)};
     case CURLE_SSL_CACERT_BADFILE:
-      return {Kind::lasting,
-              fmt::format("the CA bundle {} cannot be read. Check the variable that names it", ca_bundle(request))};
+      return {Kind::lasting, fmt::format("the CA bundle {} cannot be read. Name a file of certificates in "
+                                         "SSL_CERT_FILE, or check the variable that names this one",
+                                         ca_bundle(request))};
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL:
       return {Kind::lasting,

@@ -9,7 +9,7 @@
 
 namespace lens::remote {
 
-// The file of authorities that the request or a variable names. Empty for the system's.
+// The file of authorities that the request or a variable names, or else the system's.
 std::string ca_bundle(const Request& request);
 
 // libcurl would parse the whole bundle for each handle, so it is parsed here, once for all of them.

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <cctype>
 #include <lens/sdk/error.hpp>
 #include <memory>
@@ -21,10 +22,22 @@ Error without_host() {
       "%3F and # as %23; after the host, write @ as %40.");
 }
 
+// Newer versions of libcurl capitalize the escapes of a redirect, which spoils a signature. So their % is hidden from
+// it as a character that no encoded address has.
+constexpr char hidden_percent = '<';
+
+std::string with_escapes_hidden(std::string address) {
+  static const RE2 small_escape("%([a-f][[:xdigit:]]|[[:xdigit:]][a-f])");
+  RE2::GlobalReplace(&address, small_escape, hidden_percent + std::string(R"(\1)"));
+  return address;
+}
+
 std::string part_of(CURLU* url, CURLUPart which, const std::string& before = "") {
   char* text = nullptr;
   if (curl_url_get(url, which, &text, CURLU_NO_DEFAULT_PORT) == CURLUE_OUT_OF_MEMORY) throw std::bad_alloc();
-  return text == nullptr ? "" : before + CurlText(text, curl_free).get();
+  std::string part = text == nullptr ? "" : before + CurlText(text, curl_free).get();
+  std::ranges::replace(part, hidden_percent, '%');
+  return part;
 }
 
 // `address` may be relative, unless `base` is empty.
@@ -33,6 +46,7 @@ Url resolved(const std::string& base, std::string_view address) {
   // Browsers and Python end a password at its last @, and libcurl at the first.
   static const RE2 inner_at("^([^/]*//[^/?#@]*)@([^/?#]*@)");
   while (RE2::Replace(&text, inner_at, R"(\1%40\2)")) continue;
+  if (!base.empty()) text = with_escapes_hidden(text);
   const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> handle(curl_url(), curl_url_cleanup);
   CURLU* url = handle.get();
   CURLUcode code = base.empty() ? CURLUE_OK : curl_url_set(url, CURLUPART_URL, base.c_str(), CURLU_PATH_AS_IS);
@@ -63,7 +77,7 @@ Url Url::parse_endpoint(std::string_view text) {
   return parse(text);
 }
 
-Url Url::follow(std::string_view location) const { return resolved(text(), location); }
+Url Url::follow(std::string_view location) const { return resolved(with_escapes_hidden(text()), location); }
 
 std::string Url::basic_authorization() const {
   if (userinfo.empty()) return "";

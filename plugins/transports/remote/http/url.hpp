@@ -27,8 +27,9 @@ struct Url {
   [[nodiscard]] std::string host() const;
   // The value of the Authorization header for its userinfo, if it has any.
   [[nodiscard]] std::string basic_authorization() const;
+  [[nodiscard]] std::string target() const { return path + (query.empty() ? "" : "?" + query); }
   // Without the userinfo, as it is requested.
-  [[nodiscard]] std::string text() const { return origin() + path + (query.empty() ? "" : "?" + query); }
+  [[nodiscard]] std::string text() const { return origin() + target(); }
   // Without any secret.
   [[nodiscard]] std::string display() const { return origin() + path; }
 };
