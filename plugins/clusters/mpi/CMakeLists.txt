@@ -1,7 +1,1 @@
-pkg_check_modules(open_mpi QUIET IMPORTED_TARGET ompi-c)
-if(NOT open_mpi_FOUND)
-  message(STATUS "Open MPI was not found, so this build has no --mpi")
-  return()
-endif()
-lens_bundled_plugin(mpi CLUSTER SYSTEM_LIBRARIES SOURCES mpi.cpp LIBRARIES PkgConfig::open_mpi)
-target_compile_definitions(mpi PRIVATE OMPI_SKIP_MPICXX)
+lens_bundled_plugin(mpi CLUSTER LIBRARIES ${CMAKE_DL_LIBS})

@@ -1,6 +1,4 @@
 // Carries the ranks' results over MPI. MPI's default error handler stays: it ends every rank when one is lost.
-#include <mpi.h>
-
 #include <algorithm>
 #include <chrono>
 #include <numeric>
@@ -9,7 +7,11 @@
 
 #include <lens/sdk/export.hpp>
 
+#include "open_mpi.hpp"
+
 namespace {
+
+using lens::mpi::OpenMpi;
 
 // MPI counts in int, and a rank should not hold the results of all others at once.
 constexpr std::uint64_t round_bytes = 64 << 20;
@@ -17,14 +19,19 @@ constexpr std::uint64_t round_bytes = 64 << 20;
 int own_rank = 0;
 int rank_count = 1;
 
+const OpenMpi& mpi() {
+  static const OpenMpi library;
+  return library;
+}
+
 lens_status join(std::uint32_t* rank, std::uint32_t* count, const lens_sink* error) {
   return lens::guard(error, [&] {
-    int provided = MPI_THREAD_SINGLE;
-    if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided) != MPI_SUCCESS) {
+    int provided = 0;
+    if (mpi().init_thread(nullptr, nullptr, OpenMpi::thread_serialized, &provided) != OpenMpi::success) {
       throw lens::unavailable("MPI could not start. Run lens under mpirun or srun, or leave out --mpi.");
     }
-    MPI_Comm_rank(MPI_COMM_WORLD, &own_rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &rank_count);
+    mpi().comm_rank(mpi().world, &own_rank);
+    mpi().comm_size(mpi().world, &rank_count);
     *rank = own_rank;
     *count = rank_count;
   });
@@ -35,10 +42,10 @@ std::vector<std::uint64_t> gather_sizes(std::uint64_t size) {
   // MPI may still write to them after an interrupt has ended the wait.
   static std::uint64_t mine = 0;
   static std::vector<std::uint64_t> sizes(rank_count);
-  static MPI_Request request = MPI_REQUEST_NULL;
+  static OpenMpi::Handle request = nullptr;
   mine = size;
-  MPI_Iallgather(&mine, 1, MPI_UINT64_T, sizes.data(), 1, MPI_UINT64_T, MPI_COMM_WORLD, &request);
-  for (int is_done = 0; MPI_Test(&request, &is_done, MPI_STATUS_IGNORE) == MPI_SUCCESS && is_done == 0;) {
+  mpi().iallgather(&mine, 1, mpi().uint64, sizes.data(), 1, mpi().uint64, mpi().world, &request);
+  for (int is_done = 0; mpi().test(&request, &is_done, nullptr) == OpenMpi::success && is_done == 0;) {
     lens::throw_if_cancelled();
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
@@ -50,8 +57,8 @@ void exchange_small(lens_str mine, const std::vector<std::uint64_t>& sizes, cons
   std::vector<int> starts(counts.size());
   std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
   std::string all(starts.back() + counts.back(), '\0');
-  MPI_Allgatherv(mine.data, counts[own_rank], MPI_BYTE, all.data(), counts.data(), starts.data(), MPI_BYTE,
-                 MPI_COMM_WORLD);
+  mpi().allgatherv(mine.data, counts[own_rank], mpi().byte, all.data(), counts.data(), starts.data(), mpi().byte,
+                   mpi().world);
   for (int rank = 0; rank < rank_count; ++rank)
     lens::write(received, std::string_view(all).substr(starts[rank], counts[rank]));
 }
@@ -60,8 +67,8 @@ void exchange_in_turns(lens_str mine, const std::vector<std::uint64_t>& sizes, c
   for (int rank = 0; rank < rank_count; ++rank) {
     std::string bytes = rank == own_rank ? std::string(lens::view(mine)) : std::string(sizes[rank], '\0');
     for (std::uint64_t done = 0; done < bytes.size(); done += round_bytes) {
-      MPI_Bcast(bytes.data() + done, static_cast<int>(std::min(round_bytes, bytes.size() - done)), MPI_BYTE, rank,
-                MPI_COMM_WORLD);
+      mpi().bcast(bytes.data() + done, static_cast<int>(std::min(round_bytes, bytes.size() - done)), mpi().byte, rank,
+                  mpi().world);
     }
     lens::write(received, bytes);
   }
@@ -76,7 +83,7 @@ lens_status exchange(lens_str mine, const lens_sink* received, const lens_sink* 
   });
 }
 
-const lens_cluster table{sizeof table, "mpi", join, exchange, [] { MPI_Finalize(); }};
+const lens_cluster table{sizeof table, "mpi", join, exchange, [] { mpi().finalize(); }};
 
 }  // namespace
 
