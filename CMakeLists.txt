@@ -25,6 +25,10 @@ if(CMAKE_UNITY_BUILD)
   # g++ takes the sources that a unity file includes for headers.
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endif()
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # Compute as x86-64 does, where `char` is signed and plain code has no fused multiply-add.
+  add_compile_options(-fsigned-char -ffp-contract=off)
+endif()
 add_link_options(LINKER:--as-needed)
 
 # A conda environment on PATH has copies of some libraries, which do not link with the system's others.
@@ -33,7 +37,10 @@ include(core/dependencies.cmake)
 
 # The build tree has the layout of an installation, so the host finds its plugins the same way in both.
 set(LENS_PLUGIN_SUBDIR lib/lens/plugins)
-include(packaging/install.cmake)
+# Libraries outside the system's folders are found where they were linked. CMake would otherwise reserve room for the
+# installed search path with empty entries, which stand for the working folder.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 add_subdirectory(sdk)
 add_subdirectory(core)

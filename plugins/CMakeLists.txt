@@ -28,9 +28,8 @@ endfunction()
 # format id, and it gives way to a user's plugin that has either.
 # FOR_COMMANDS is for one that plain `lens analyze` does not need.
 # CLUSTER is for one that only a run on several ranks loads.
-# SYSTEM_LIBRARIES is for one whose libraries must be the machine's own: no package carries or requires them.
 function(lens_bundled_plugin name)
-  cmake_parse_arguments(PARSE_ARGV 1 bundled "FORMAT;CLUSTER;ON_DEMAND;FOR_COMMANDS;SYSTEM_LIBRARIES" "" "")
+  cmake_parse_arguments(PARSE_ARGV 1 bundled "FORMAT;CLUSTER;ON_DEMAND;FOR_COMMANDS" "" "")
   if(NOT "SOURCES" IN_LIST ARGN)
     file(GLOB sources CONFIGURE_DEPENDS *.cpp)
     list(APPEND bundled_UNPARSED_ARGUMENTS SOURCES ${sources})
@@ -50,7 +49,7 @@ function(lens_bundled_plugin name)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/plugins")
   lens_compile_kernels_alone(${bundled_UNPARSED_ARGUMENTS})
   add_dependencies(plugins ${name})
-  lens_install_binary(${name} "${folder}" SYSTEM_LIBRARIES ${bundled_SYSTEM_LIBRARIES})
+  install(TARGETS ${name} DESTINATION "${folder}")
 endfunction()
 
 # Gives a plugin the header "rules_yaml.hpp", whose `rules_yaml` is the text of configs/commands/NAME.yaml.

@@ -55,11 +55,15 @@ install_packages() {
     die "could not install the missing packages. Run as root: apt-get install ${missing[*]}"
 }
 
-# require_packages GROUP... installs groups of scripts/packages.txt.
+# packages_of GROUP... prints groups of scripts/packages.txt.
+packages_of() {
+  awk -v groups=" $* " 'index(groups, " " $1 " ") {for (i = 2; i <= NF; i++) print $i}' scripts/packages.txt | sort -u
+}
+
+# require_packages GROUP...
 require_packages() {
   local packages
-  mapfile -t packages < <(awk -v groups=" $* " 'index(groups, " " $1 " ") {for (i = 2; i <= NF; i++) print $i}' \
-    scripts/packages.txt | sort -u)
+  mapfile -t packages < <(packages_of "$@")
   if has apt-get; then
     install_packages "${packages[@]}"
   else
@@ -85,8 +89,12 @@ build_folder() {
 
 # configure PRESET FOLDER [CMAKE_OPTION...]
 configure() {
-  local preset=$1 folder=$2 launcher=
+  local preset=$1 folder=$2 launcher='' root=''
   shift 2
+  case $preset in
+    aarch64) require_packages aarch64 && root=$(scripts/aarch64-sysroot) ;;
+    portable) root=$(scripts/portable-environment) ;;
+  esac
   has cmake || die "cmake 3.22 or newer is needed"
   choose_compiler
   if has ccache; then launcher=ccache; fi
@@ -95,18 +103,19 @@ configure() {
     ! grep -qsxF "CMAKE_HOME_DIRECTORY:INTERNAL=$PWD" "$folder/CMakeCache.txt"; then
     rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles"
   fi
-  cmake --preset "$preset" -B "$folder" --log-level=WARNING \
+  cmake --preset "$preset" -B "$folder" --log-level=WARNING ${root:+"-DLENS_ROOT=$root"} \
     -DCMAKE_C_COMPILER_LAUNCHER="$launcher" -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" "$@" >/dev/null
 }
 
-# build PRESET [CMAKE_OPTION...]
+# [targets="TARGET..."] build PRESET [CMAKE_OPTION...]
 build() {
-  local preset=$1 folder
+  local preset=$1 folder chosen
+  read -ra chosen <<<"${targets:-all}"
   shift
   folder=$(build_folder "$preset")
   say "Building in $folder/"
   configure "$preset" "$folder" "$@"
-  cmake --build "$folder" --parallel "$(job_count)"
+  cmake --build "$folder" --parallel "$(job_count)" --target "${chosen[@]}"
 }
 
 # pip_as_built FOLDER PIP ARGUMENT... runs pip so that it compiles lens just as FOLDER was, and finds all in ccache.
@@ -135,4 +144,27 @@ python_tools() {
       touch "$venv/complete" || return
   fi
   echo "$venv/bin"
+}
+
+# install_with_conda MANAGER PREFIX SPEC...
+install_with_conda() {
+  local arguments=(--yes --quiet --prefix "$2" --override-channels --channel conda-forge "${@:3}")
+  if [[ -d $2/conda-meta ]]; then
+    # Installed packages change only if a new one cannot be added otherwise.
+    "$1" install --freeze-installed "${arguments[@]}" || "$1" install "${arguments[@]}"
+  else
+    "$1" create "${arguments[@]}"
+  fi
+}
+
+# install_specs PREFIX SPEC... installs packages of conda-forge.
+install_specs() {
+  local manager tools
+  manager=$(type -P micromamba mamba conda | head -1) || true
+  if [[ $manager ]]; then
+    install_with_conda "$manager" "$@" >&2
+  else
+    tools=$(python_tools) && "$tools/python" scripts/conda_install.py "$@" >&2
+  fi || die "could not install into $1 from conda-forge. Check the network and the free space;" \
+    "if none of micromamba, mamba and conda is on PATH, install one and try again"
 }

@@ -2,7 +2,8 @@
 function(lens_generate kind destination name)
   set(file "${CMAKE_CURRENT_BINARY_DIR}/lens.${kind}")
   add_custom_command(OUTPUT "${file}"
-    COMMAND "${CMAKE_COMMAND}" -E env --unset=LENS_PLUGIN_PATH "$<TARGET_FILE:lens>" --generate ${kind} > "${file}"
+    COMMAND "${CMAKE_COMMAND}" -E env --unset=LENS_PLUGIN_PATH
+      ${CMAKE_CROSSCOMPILING_EMULATOR} "$<TARGET_FILE:lens>" --generate ${kind} > "${file}"
     DEPENDS lens ${bundled_plugins} VERBATIM)
   add_custom_target(lens_${kind} ALL DEPENDS "${file}")
   install(FILES "${file}" DESTINATION "${destination}" RENAME "${name}")

@@ -1,45 +1,20 @@
 """Each package works where it was installed, with nothing from the build."""
 
+import os
 import re
 import shutil
-import ssl
 import subprocess
-import threading
-from contextlib import contextmanager
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
-import pytest
+from installation import ROOT, only, rules, serving, tls_context
 
-ROOT = Path(__file__).parent.parent.parent
 VERSION = re.search(r"project\(lens VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
-PLATFORM = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s))\.so")
 GENERATED = {
     "man": "share/man/man1/lens.1",
     "bash": "share/bash-completion/completions/lens",
     "zsh": "share/zsh/vendor-completions/_lens",
 }
-
-
-def only(*kinds):
-    return pytest.mark.parametrize("installed", kinds, indirect=True)
-
-
-@contextmanager
-def serving(folder, context=None):
-    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        if context:
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"{'https' if context else 'http'}://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
-def rules(report):
-    return [finding["rule"] for finding in report["findings"] if finding["severity"] == "error"]
 
 
 def test_the_demo(installed):
@@ -91,13 +66,9 @@ def test_http_and_https(installed, tmp_path):
     with serving(installed.demo("")) as url:
         assert rules(installed.report("analyze", f"{url}/corrupted_spike.pth", code=1)) == ["extreme-spike"]
 
-    request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=test -keyout key.pem"
-    names = "-addext subjectAltName=IP:127.0.0.1 -out certificate.pem"
-    subprocess.run([*request.split(), *names.split()], cwd=tmp_path, check=True, capture_output=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "certificate.pem", tmp_path / "key.pem")
-    with serving(installed.demo(""), context) as url:
+    with serving(installed.demo(""), tls_context(tmp_path)) as url:
         assert installed.report("analyze", f"{url}/clean.pth", SSL_CERT_FILE="certificate.pem")["status"] == "pass"
+        assert installed.report("analyze", f"{url}/clean%2epth", SSL_CERT_FILE="certificate.pem")["status"] == "pass"
         assert "certificate" in installed.run("lens", "analyze", f"{url}/clean.pth", code=2).stderr
 
 
@@ -113,19 +84,32 @@ def test_moved_to_an_awkward_place(installed, tmp_path):
     assert plugins and all(Path(plugin["path"]).is_relative_to(moved) for plugin in plugins)
 
 
-@only("tarball", "wheel", "git")
-def test_no_library_is_the_systems(installed, tmp_path):
-    bundled = set((installed.prefix / "lib/lens/libraries").iterdir())
-    assert not [path for path in bundled if PLATFORM.match(path.name)]
-    for path in bundled:
-        (tmp_path / path.name).write_text("a conda environment's copy")
-    # Open MPI alone is the machine's own, by design. Here the machine has none that loads.
-    (tmp_path / "libmpi.so.40").write_text("absent")
-    trace = installed.run("lens", "plugins", LD_DEBUG="libs", LD_LIBRARY_PATH=tmp_path).stderr
-    loaded = [Path(path) for path in re.findall(r"calling init: (.+)", trace)]
-    libraries = {path.parent.resolve() / path.name for path in loaded if not PLATFORM.match(path.name)}
-    assert "libcurl.so.4" in {path.name for path in libraries}
-    assert libraries - set((installed.prefix / "lib/lens/plugins").rglob("*.so")) == bundled
+def test_hdf5(installed, tmp_path):
+    # A fuzzer's input has the file after a line with its name.
+    seed = ROOT / "tests/fuzz/corpus/hdf5/valid-m.h5"
+    (tmp_path / "model.h5").write_bytes(seed.read_bytes().split(b" <==\n", 1)[1])
+    [checkpoint] = installed.report("analyze", "model.h5", "--fail-on", "never")["checkpoints"]
+    assert checkpoint["format"] == "hdf5" and checkpoint["coverage"]["tensors_read"] > 0
+
+
+def test_ranks_of_the_machines_mpi(installed):
+    # The ranks talk through shared memory, and mpirun through loopback.
+    mpirun = "/usr/bin/mpirun --allow-run-as-root --oversubscribe -n 2 --mca pml ob1 --mca btl self,vader"
+    mpirun += " --mca oob_tcp_if_include lo"
+    command = [installed.prefix / "bin/lens", "analyze", installed.demo("clean.pth"), "--json", "-"]
+    assert installed.run(*mpirun.split(), *command, "--mpi", PATH="/usr/bin").stdout == installed.run(*command).stdout
+
+
+@only("wheel")
+def test_a_plugin_from_the_systems_compiler(installed, tmp_path):
+    example = ROOT / "examples/plugins/dead-neurons"
+    tools = {"PATH": os.environ["PATH"]}
+    installed.run("cmake", "-G", "Ninja", "-S", example, "-B", ".", f"-DCMAKE_PREFIX_PATH={installed.prefix}", **tools)
+    installed.run("ninja", "dead-neurons", **tools)
+    command = ("analyze", "--plugin-dir", ".", "--config")
+    (tmp_path / "rules.yaml").write_text((example / "rules.yaml").read_text().replace("1e-8", "10"))
+    assert "dead-neurons" in rules(installed.report(*command, "rules.yaml", installed.demo("clean.pth"), code=1))
+    assert installed.report(*command, example / "rules.yaml", installed.demo("clean.pth"))["status"] == "pass"
 
 
 @only("deb")
@@ -133,15 +117,6 @@ def test_no_library_comes_from_the_working_folder(installed, tmp_path):
     for name in ("libc.so.6", "libcurl.so.4"):
         (tmp_path / name).write_text("came with a checkpoint")
     assert installed.report("plugins")["plugins"]
-
-
-@only("tarball", "wheel")
-def test_every_library_has_its_notice(installed):
-    notices = installed.prefix / "share/doc/ckpt-lens/libraries"
-    listed = dict(re.findall(r"^(\S+)  (\S+\.txt)  \S+=\S+$", (notices / "README.txt").read_text(), re.M))
-    assert set(listed) == {path.name for path in (installed.prefix / "lib/lens/libraries").iterdir()}
-    assert all("copyright" in (notices / name).read_text().lower() for name in listed.values())
-    assert (notices / "common-licenses/Apache-2.0").is_file()
 
 
 @only("wheel", "git")
@@ -155,13 +130,16 @@ def test_python(installed):
     script = "import ckpt_lens, sys; print(ckpt_lens.analyze(sys.argv[1]).findings[0].rule)"
     assert python("-c", script, spike).stdout == "extreme-spike\n"
     assert list(installed.prefix.glob("lib/*/site-packages/ckpt_lens/py.typed"))
+    python("-c", "import numpy")
 
 
 @only("git")
 def test_wheel_in_a_folder_of_its_own(installed, packages, tmp_path):
     """It never runs the other lens, that of the environment."""
-    [wheel] = packages.glob(f"ckpt_lens-{VERSION}-py3-none-linux_*.whl")
-    install = partial(installed.run, "pip", "install", "--no-index", "--no-compile", "--ignore-installed", wheel)
+    [wheel] = packages.glob(f"ckpt_lens-{VERSION}-py3-none-manylinux_*.whl")
+    install = partial(
+        installed.run, "pip", "install", "--no-index", "--no-deps", "--no-compile", "--ignore-installed", wheel
+    )
     locate = partial(installed.run, "python", "-m", "ckpt_lens", "--prefix")
     install("--prefix", "prefix")
     [module] = (tmp_path / "prefix").glob("**/*-packages/ckpt_lens")

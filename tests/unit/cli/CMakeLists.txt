@@ -1,6 +1,8 @@
 lens_unit_test(cli SOURCES cli_test.cpp)
 add_dependencies(test_cli lens plugins)
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR "' '" emulator)
 target_compile_definitions(test_cli PRIVATE LENS_BINARY="$<TARGET_FILE:lens>"
+  LENS_EMULATOR="$<$<BOOL:${emulator}>:'${emulator}' >"
   LENS_DEMO="${PROJECT_SOURCE_DIR}/examples/demo" LENS_TEST_PLUGINS="${CMAKE_CURRENT_BINARY_DIR}/plugins")
 
 # Each lies in a folder of its own. Further arguments are compiler options.

@@ -19,7 +19,7 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
-const std::string lens = shell_word(LENS_BINARY);
+const std::string lens = LENS_EMULATOR + shell_word(LENS_BINARY);
 
 std::string demo(const std::string& name) { return shell_word(LENS_DEMO "/" + name); }
 std::string plugin(const std::string& name) { return shell_word(LENS_TEST_PLUGINS "/" + name); }
@@ -81,8 +81,8 @@ TEST_CASE_FIXTURE(Workspace, "the program explains itself") {
 }
 
 TEST_CASE_FIXTURE(Workspace, "without plugins the host can read nothing, and says so") {
-  expect("mkdir -p bin lib/lens/plugins && cp " + lens + " bin/lens", 0);
-  expect("bin/lens analyze m.safetensors", 3, {"no plugins", "lib/lens/plugins"});
+  expect("mkdir -p bin lib/lens/plugins && cp " + shell_word(LENS_BINARY) + " bin/lens", 0);
+  expect(LENS_EMULATOR "bin/lens analyze m.safetensors", 3, {"no plugins", "lib/lens/plugins"});
 }
 
 TEST_CASE_FIXTURE(Workspace, "a plugin that cannot be used is exit 3, with its name") {
