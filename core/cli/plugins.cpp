@@ -63,12 +63,7 @@ ExitCode list_plugins(const Arguments& arguments, Registry& registry, const Cont
   if (arguments.operands().size() > 1) throw usage_error("`lens plugins` takes at most one id. Ask for one at a time.");
   const Destinations checked(arguments, {"json"}, registry.file_types());
   registry.load_on_demand();
-  try {
-    registry.load_clusters();
-  } catch (const Error&) {
-    // Most machines have no MPI, and nothing is wrong with them.
-    if (!arguments.operands().empty() && registry.has_cluster_library(arguments.operands().front())) throw;
-  }
+  registry.load_clusters();
   std::vector<const Plugin*> plugins = registry.plugins();
   for (const std::string& id : arguments.operands()) {
     const std::vector<std::string> ids = texts_of(plugins, &Plugin::id);

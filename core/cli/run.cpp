@@ -66,14 +66,9 @@ ExitCode generate(std::span<const std::string> words, const std::vector<Command>
 }
 
 const ClusterOffer& first_cluster(Registry& registry) {
-  try {
-    registry.load_clusters();
-  } catch (const Error& error) {
-    throw plugin_error(
-        fmt::format("--mpi needs Open MPI on this machine. Install it, or load its module. ({})", error.what()));
-  }
+  registry.load_clusters();
   if (!registry.clusters().empty()) return *registry.clusters().front();
-  throw plugin_error("this lens was built without MPI. Install libopenmpi-dev and build it again, or leave out --mpi.");
+  throw plugin_error("no plugin serves --mpi. Reinstall lens; `lens plugins` shows what it has.");
 }
 
 ExitCode run_command(const Command& command, std::span<const std::string> words, Registry& registry,

@@ -1,7 +1,6 @@
 #include "plugins/registry.hpp"
 
 #include <cstdlib>
-#include <filesystem>
 
 #include <lens/sdk/tensor.hpp>
 
@@ -158,13 +157,6 @@ void Registry::load_commands() {
 void Registry::load_clusters() {
   const std::lock_guard lock(mutex_);
   for (const std::string& folder : folders_) load_folder(folder + "/clusters", true);
-}
-
-bool Registry::has_cluster_library(std::string_view id) const {
-  return std::ranges::any_of(folders_, [&](const std::string& folder) {
-    std::error_code absent;
-    return std::filesystem::exists(fmt::format("{}/clusters/{}.so", folder, id), absent);
-  });
 }
 
 void Registry::load_folder(const std::string& folder, bool gives_way, std::size_t round) {

@@ -114,10 +114,8 @@ class Registry {
   std::vector<const FormatOffer*> formats_of_round(std::size_t round);
   // Those in "commands" subfolders wait too, since plain `lens analyze` has no use for them.
   void load_commands();
-  // Those in "clusters" subfolders need libraries that a machine may lack, so nothing else loads them.
+  // And so do those in "clusters" subfolders, which only a run on several ranks needs.
   void load_clusters();
-  // Whether one of those is named after this id.
-  [[nodiscard]] bool has_cluster_library(std::string_view id) const;
 
   // For plugins that are linked in, as in tests. One that is refused leaves nothing behind.
   void add(const lens_plugin* declared, const std::string& path);

@@ -7,6 +7,7 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
+import pytest
 from installation import ROOT, only, rules, serving, tls_context
 
 VERSION = re.search(r"project\(lens VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
@@ -130,7 +131,25 @@ def test_python(installed):
     script = "import ckpt_lens, sys; print(ckpt_lens.analyze(sys.argv[1]).findings[0].rule)"
     assert python("-c", script, spike).stdout == "extreme-spike\n"
     assert list(installed.prefix.glob("lib/*/site-packages/ckpt_lens/py.typed"))
-    python("-c", "import numpy")
+    script = "import ckpt_lens, sys; print(max(t.values.max() for t in ckpt_lens.open(sys.argv[1]).values()))"
+    assert float(python("-c", script, spike).stdout) == 1e6
+
+
+def test_a_python_detector(installed, packages):
+    """pip's installations find their own Python. The others bring the module to one that has only NumPy."""
+    detector = installed.prefix / "share/lens/detectors/spectrum"
+    env = {"PATH": ""}
+    if installed.prefix.name not in ("wheel", "git"):
+        (installed.home / "numpy").mkdir()
+        for folder in packages.glob("wheel/lib/*/site-packages/numpy*"):
+            (installed.home / "numpy" / folder.name).symlink_to(folder)
+        env |= {"LENS_PYTHON": (packages / "wheel/bin/python").resolve(), "PYTHONPATH": installed.home / "numpy"}
+    options = ["--detector", detector.with_suffix(".py"), "--config", detector.with_suffix(".yaml")]
+    report = installed.report(
+        "analyze", installed.demo("corrupted_spike.pth"), *options, program=installed.prefix / "bin/lens", code=1, **env
+    )
+    norms = [tensor["metrics"]["spectral_norm"] or 0 for tensor in report["checkpoints"][0]["tensors"]]
+    assert max(norms) == pytest.approx(1e6) and report["errors"] == []
 
 
 @only("git")

@@ -7,10 +7,27 @@
 #include <cerrno>
 #include <cstring>
 #include <system_error>
+#include <thread>
 
 #include <lens/sdk/export.hpp>
 
 namespace lens::python {
+
+namespace {
+
+// Waking a core takes longer than a small tensor does, so this stays awake for a moment before it waits.
+bool becomes_readable(int socket) {
+  using namespace std::chrono_literals;
+  constexpr int wait_milliseconds = 100;
+  pollfd wanted{socket, POLLIN, 0};
+  for (const auto end = std::chrono::steady_clock::now() + 200us; std::chrono::steady_clock::now() < end;) {
+    if (poll(&wanted, 1, 0) > 0) return true;
+    std::this_thread::yield();
+  }
+  return poll(&wanted, 1, wait_milliseconds) > 0;
+}
+
+}  // namespace
 
 std::string system_cause() { return std::generic_category().message(errno); }
 
@@ -40,11 +57,10 @@ void Channel::send(const std::string& json, const Descriptor& attached) {
 }
 
 std::optional<std::string> Channel::receive(const std::function<bool()>& has_ended) {
-  constexpr int poll_milliseconds = 100;
   std::size_t end = received_.find('\0');
   while (end == std::string::npos) {
     throw_if_cancelled();
-    if (pollfd wanted{socket_.get(), POLLIN, 0}; poll(&wanted, 1, poll_milliseconds) <= 0) {
+    if (!becomes_readable(socket_.get())) {
       if (has_ended()) return std::nullopt;
       continue;
     }

@@ -33,7 +33,6 @@ ERROR_BY_STATUS = {5: CredentialsError, 7: PluginError}
 SMALL_BYTES = 1 << 19
 MOST_SHARED = 64
 
-
 forks = 0
 
 
@@ -110,7 +109,7 @@ class Arrays:
         request["drop"], self._dropped = self._dropped, [number]
         self._channel.send(request)
         while (answer := self._channel.receive())["id"] != identity:
-            self._channel.attached = None
+            pass  # that of a read which was interrupted
         memory, self._channel.attached = self._channel.attached, None
         if answer["status"] != 0:
             self.failure = ERROR_BY_STATUS.get(answer["status"], CouldNotCheck)(answer["error"])

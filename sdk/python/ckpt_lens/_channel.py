@@ -5,9 +5,14 @@ from __future__ import annotations
 import json
 import mmap
 import os
+import select
 import socket
 import threading
+import time
 from typing import Any
+
+# Waking a core takes longer than a small tensor does, so each side stays awake for a moment before it waits.
+SECONDS_AWAKE = 2e-4
 
 
 class Channel:
@@ -18,6 +23,8 @@ class Channel:
         self.lock = threading.RLock()
         self.attached: mmap.mmap | None = None  # the shared memory that came last
         self._received = bytearray()
+        self._readable = select.poll()
+        self._readable.register(connection, select.POLLIN)
 
     def send(self, message: dict[str, Any]) -> None:
         try:
@@ -37,15 +44,20 @@ class Channel:
         return message
 
     def _receive_more(self) -> None:
+        end = time.monotonic() + SECONDS_AWAKE
+        while not self._readable.poll(0) and time.monotonic() < end:
+            os.sched_yield()
         try:
-            data, descriptors, _, _ = socket.recv_fds(self.connection, 1 << 16, 1)
+            data, descriptors, flags, _ = socket.recv_fds(self.connection, 1 << 16, 1)
         except ConnectionError:
             raise EOFError from None
         if not data:
             raise EOFError
         self._received += data
-        for descriptor in descriptors:
+        # A descriptor that could not be taken must not be mistaken for the one before.
+        if descriptors or flags & socket.MSG_CTRUNC:
             self.attached = None
+        for descriptor in descriptors:
             try:
                 # Writable, so that a library which ignores an array's flags does not crash the process.
                 self.attached = mmap.mmap(descriptor, 0)

@@ -38,10 +38,9 @@ def main(files: list[str]) -> None:
             try:
                 load(Path(path), detectors)
             except BaseException as error:
-                remedy = f". This Python is {sys.executable}; LENS_PYTHON names another." * isinstance(
-                    error, ImportError
-                )
-                return channel.send(failure(error, f"cannot load --detector {file}: ", remedy))
+                remedy = f". This Python is {sys.executable}; LENS_PYTHON names another."
+                before = f"cannot load --detector {file}: "
+                return channel.send(failure(error, before, remedy if isinstance(error, ImportError) else ""))
         channel.send(
             {"detectors": [{"id": name, "match": d.match, "metrics": d.metrics} for name, d in detectors.items()]}
         )
