@@ -131,6 +131,8 @@ struct Tensor {
   [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
   [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }
 
+  [[nodiscard]] std::string why_undecodable() const { return note.empty() ? "no plugin decodes " + dtype_name : note; }
+
   // A copy as a tensor of its own.
   [[nodiscard]] Tensor stored_in(const Copy& copy) const {
     return {.name = name,

@@ -20,8 +20,7 @@ void report_undecodable(Checkpoint& checkpoint) {
   FindingGroups findings(checkpoint.findings);
   for (const Tensor& tensor : checkpoint.tensors) {
     if (!tensor.selected || tensor.state != TensorState::undecodable) continue;
-    const std::string cause = tensor.note.empty() ? "no plugin decodes " + tensor.dtype_name : tensor.note;
-    findings.add({.rule = rule_id::unread_tensor, .message = cause, .tensors = {tensor.name}});
+    findings.add({.rule = rule_id::unread_tensor, .message = tensor.why_undecodable(), .tensors = {tensor.name}});
   }
   for (const Tensor& weight : checkpoint.derived) {
     const Tensor& codes = checkpoint.at(weight.derivation->inputs.front());

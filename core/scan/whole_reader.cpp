@@ -103,8 +103,7 @@ void WholeReader::check_readable(std::size_t index) const {
       case TensorState::lost: throw damaged("its data is damaged or missing. `lens analyze` says where.");
       case TensorState::placeholder: throw unsupported("it was saved without data.");
       case TensorState::unavailable: throw unavailable("its file could not be read.");
-      case TensorState::undecodable:
-        throw unsupported(stored.note.empty() ? "no plugin decodes " + stored.dtype_name : stored.note);
+      case TensorState::undecodable: throw unsupported(stored.why_undecodable());
     }
   }
 }

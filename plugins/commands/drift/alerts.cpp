@@ -1,7 +1,6 @@
 #include "alerts.hpp"
 
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include <thread>
 
 #include "lib/json_walk/json.hpp"
+#include "lib/programs/spawn.hpp"
 #include "lib/saves/names.hpp"
 #include "steps.hpp"
 
@@ -108,14 +108,9 @@ void Alerts::tell(const std::string& name, const Checked& checked, bool is_seale
 }
 
 void Alerts::run_program(const std::string& name) const {
-  std::string program = program_, argument = name.starts_with('-') ? "./" + name : name;
-  const std::array<char*, 3> words{program.data(), argument.data(), nullptr};
-  posix_spawn_file_actions_t files;
-  posix_spawn_file_actions_init(&files);
-  posix_spawn_file_actions_adddup2(&files, STDERR_FILENO, STDOUT_FILENO);
   pid_t child = 0;
-  const int failure = posix_spawnp(&child, words[0], &files, nullptr, words.data(), environ);
-  posix_spawn_file_actions_destroy(&files);
+  const int failure =
+      programs::spawn(child, {program_, name.starts_with('-') ? "./" + name : name}, {.output = STDERR_FILENO});
   if (failure != 0)
     return note(fmt::format("{} could not be started: {}", program_, std::generic_category().message(failure)));
   int status = 0;

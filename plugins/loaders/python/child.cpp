@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
-#include <spawn.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -14,6 +13,8 @@
 #include <thread>
 
 #include <lens/sdk/export.hpp>
+
+#include "lib/programs/spawn.hpp"
 
 namespace lens::python {
 namespace {
@@ -61,25 +62,13 @@ Child::Child(const std::vector<std::string>& files) : interpreter_(chosen_interp
   // -B leaves no __pycache__ beside a detector, and -u loses nothing that it printed before a crash.
   std::vector<std::string> words{interpreter_, "-Bu", installation() / "lib/lens/python"};
   words.insert(words.end(), files.begin(), files.end());
-  std::vector<char*> pointers;
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  posix_spawn_file_actions_t streams;
-  posix_spawn_file_actions_init(&streams);
-  posix_spawn_file_actions_adddup2(&streams, theirs.get(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&streams, STDERR_FILENO, STDOUT_FILENO);
   // In a group of its own, it is not interrupted by Ctrl-C, and what it starts can be ended with it.
-  posix_spawnattr_t group;
-  posix_spawnattr_init(&group);
-  posix_spawnattr_setflags(&group, POSIX_SPAWN_SETPGROUP);
-  errno = posix_spawnp(&id_, pointers[0], &streams, &group, pointers.data(), environ);
-  const std::string cause = errno != 0 ? system_cause() : "";
-  posix_spawnattr_destroy(&group);
-  posix_spawn_file_actions_destroy(&streams);
-  if (cause.empty()) return;
+  errno =
+      programs::spawn(id_, std::move(words), {.input = theirs.get(), .output = STDERR_FILENO, .has_own_group = true});
+  if (errno == 0) return;
   throw Error(LENS_FAILED,
               fmt::format("cannot start {} for --detector: {}. Set LENS_PYTHON to a Python that has NumPy.",
-                          interpreter_, cause));
+                          interpreter_, system_cause()));
 }
 
 std::optional<std::string> Child::receive() {

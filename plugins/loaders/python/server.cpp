@@ -35,17 +35,17 @@ std::string entry_of(const Member& tensor) {
 }  // namespace
 
 std::string description_of(const WholeTensors& checkpoint, const std::vector<std::string>& losses) {
-  std::string entries;
-  for (std::size_t i = 0; i < checkpoint.size(); ++i)
-    entries.append(i > 0 ? "," : "").append(entry_of(checkpoint.member(i)));
+  std::vector<Member> members;
+  while (members.size() < checkpoint.size()) members.push_back(checkpoint.member(members.size()));
   // JSON goes as text, so that Python parses only what is used.
   const auto fact = [](const auto& entry) { return fmt::format("[{},{}]", quoted(entry.first), quoted(entry.second)); };
   const auto document = [](const Document& entry) {
     return fmt::format("[{},{}]", quoted(fmt::format("{}{}", entry.prefix, entry.name)), quoted(entry.json));
   };
-  return fmt::format(R"({{"target":{},"budget":{},"losses":{},"metadata":{},"documents":{},"tensors":[{}]}})",
+  return fmt::format(R"({{"target":{},"budget":{},"losses":{},"metadata":{},"documents":{},"tensors":{}}})",
                      quoted(checkpoint.name()), checkpoint.get()->budget_bytes, array_of(losses, quoted),
-                     array_of(checkpoint.facts(), fact), array_of(checkpoint.documents(), document), entries);
+                     array_of(checkpoint.facts(), fact), array_of(checkpoint.documents(), document),
+                     array_of(members, entry_of));
 }
 
 void TensorServer::Unmap::operator()(void* pages) const { munmap(pages, bytes); }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +12,8 @@
 #include <lens/sdk/export.hpp>
 #include <system_error>
 #include <utility>
+
+#include "lib/programs/spawn.hpp"
 
 namespace lens::remote {
 namespace {
@@ -41,17 +42,8 @@ class Child {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return errno;
     output_ = ends[0];
-    std::vector<char*> words;
-    for (std::string& word : argv) words.push_back(word.data());
-    words.push_back(nullptr);
-
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, ends[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    const int error = posix_spawnp(&id_, words[0], &files, nullptr, words.data(), environ);
-    posix_spawn_file_actions_destroy(&files);
+    const int error =
+        lens::programs::spawn(id_, std::move(argv), {lens::programs::nothing, ends[1], lens::programs::nothing});
     close(ends[1]);
     if (error != 0) id_ = 0;
     return error;
