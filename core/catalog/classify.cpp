@@ -27,8 +27,8 @@ void set_class(void* context, std::size_t index, const lens_class* reported) {
   } else if (!results.is_set[index]) {
     results.is_set[index] = true;
     Tensor& tensor = results.checkpoint.at(results.indexes[index]);
-    tensor.bucket = *bucket;
-    tensor.component = *component;
+    tensor.bucket = Label(bucket);
+    tensor.component = Label(component);
     tensor.role = results.checkpoint.intern(view(result.role));
     tensor.tags = results.checkpoint.intern(view(result.tags));
     tensor.layer = result.layer;
@@ -87,8 +87,8 @@ void apply_classes(Checkpoint& checkpoint, const std::vector<DeclaredClass>& cla
           checkpoint.intern(fmt::format("{}{}{}", tensor.tags, tensor.tags.empty() ? "" : " ", declared.tags));
       continue;
     }
-    tensor.bucket = *bucket;
-    tensor.component = *component;
+    tensor.bucket = Label(bucket);
+    tensor.component = Label(component);
     tensor.tags = checkpoint.intern(declared.tags);
     tensor.role = checkpoint.intern(tensor.name);
     tensor.layer = unknown;
@@ -101,7 +101,7 @@ void classify_parts(Checkpoint& checkpoint) {
     for (const std::size_t index : weight.derivation->inputs) {
       Tensor& part = checkpoint.tensors[index];
       const bool holds_codes = index == weight.derivation->inputs.front();
-      part.bucket = holds_codes ? weight.bucket : bucket::quant_scale;
+      part.bucket = holds_codes ? weight.bucket : checkpoint.intern(bucket::quant_scale);
       if (holds_codes) part.tags = checkpoint.intern(fmt::format("{} {}", part.tags, weight.tags));
       part.component = weight.component;
       part.layer = weight.layer;
@@ -159,7 +159,7 @@ void promote_selected_aliases(std::vector<Tensor>& tensors) {
 
 }  // namespace
 
-void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides) {
+void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides, unsigned workers) {
   const std::vector<const ClassifierOffer*> classifiers = registry.classifiers();
   // Rules match on buckets, so they would all pass without having looked.
   if (classifiers.empty())
@@ -170,7 +170,7 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
   }
   std::vector<DeclaredClass> declared = declared_classes(checkpoint);
   exchange_names(declared);
-  const TensorInfos infos(checkpoint, indexes);
+  const TensorInfos infos(checkpoint, indexes, workers);
   Results results{checkpoint, indexes, std::vector<bool>(indexes.size())};
   const lens_class_sink sink{&results, set_class};
   for (const ClassifierOffer* classifier : classifiers) {

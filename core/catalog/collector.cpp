@@ -8,6 +8,7 @@
 #include "catalog/peek.hpp"
 #include "catalog/validate.hpp"
 #include "plugins/tensor_infos.hpp"
+#include "support/memory.hpp"
 #include "support/monitor.hpp"
 #include "support/parallel.hpp"
 #include "support/text.hpp"
@@ -19,6 +20,14 @@ template <class Items>
 void move_all(Items& from, Items& to) {
   to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
   from = Items();
+}
+
+void move_tensors(std::vector<Tensor>& from, std::vector<Tensor>& to) {
+  if (to.empty() && to.capacity() <= from.size()) return to.swap(from);
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
+  from.clear();
+  discard_pages(from.data(), from.capacity() * sizeof(Tensor));
+  from = std::vector<Tensor>();
 }
 
 // By LENS_TENSOR_...
@@ -142,7 +151,7 @@ void Collector::add_tensor(const lens_tensor& declared) {
                 .state = state_from(declared.state),
                 .shape = Shape(declared.shape, declared.shape + declared.rank),
                 .note = copied(declared.note)};
-  tensor.format = format_.table.id;
+  tensor.format = Label(&format_.id);
   if (tensor.dtype_name.empty()) tensor.dtype_name = tensor.dtype != 0 ? traits(tensor.dtype).name : "unknown";
   if (tensor.state == TensorState::stored && tensor.dtype == 0) {
     throw plugin_error(fmt::format("the tensor '{}' has no valid dtype", tensor.name));
@@ -166,8 +175,8 @@ Piece Collector::piece_from(const lens_piece& declared, std::size_t rank) const 
   if (declared.storage >= storages_.size()) throw plugin_error("a piece names a storage that was never added");
   Piece piece{storages_[declared.storage], layout_from(declared.layout)};
   if (declared.origin != nullptr && declared.extent != nullptr) {
-    piece.origin.assign(declared.origin, declared.origin + rank);
-    piece.extent.assign(declared.extent, declared.extent + rank);
+    piece.origin = Shape(declared.origin, declared.origin + rank);
+    piece.extent = Shape(declared.extent, declared.extent + rank);
   }
   return piece;
 }
@@ -208,7 +217,9 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
   }
   // Most parts are adopted, and a vector that grows moves all of its tensors each time.
   std::vector<Tensor>& tensors = description_.content.tensors;
-  if (total > 2 * tensors.capacity()) tensors.reserve(total);
+  if (total <= 2 * tensors.capacity()) return;
+  tensors.reserve(total);
+  prefer_huge_pages(tensors.data(), total * sizeof(Tensor));
 }
 
 const lens_part* Collector::open_nested(Source& source) {
@@ -305,11 +316,14 @@ void Collector::describe_part(Part& part, const Target* target, const DescribeCo
   Checkpoint& content = part.description->content;
   // Whether there is a model is a question for the whole checkpoint.
   if (content.is_side) std::erase_if(content.findings, [](const Finding& f) { return f.rule == rule_id::no_tensors; });
-  for (const Tensor& tensor : content.tensors) part.tensor_names.push_back(tensor.name);
-  for (const std::string& name : part.tensor_names) part.tensor_name_views.push_back(to_c(name));
+  for (const Tensor& tensor : content.tensors) part.tensor_names += tensor.name;
+  part.tensor_names.shrink_to_fit();
+  part.tensor_name_views.reserve(content.tensors.size());
+  for (const char* at = part.tensor_names.data(); const Tensor& tensor : content.tensors)
+    part.tensor_name_views.push_back({std::exchange(at, at + tensor.name.size()), tensor.name.size()});
   part.abi.damaged = is_damaged(content);
   part.abi.tensor_names = part.tensor_name_views.data();
-  part.abi.tensor_count = part.tensor_names.size();
+  part.abi.tensor_count = content.tensors.size();
   part.abi.is_side = content.is_side;
 }
 
@@ -378,7 +392,7 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   leave_out(std::exchange(part.joined, {}), theirs);
   check_tensor_count(ours.tensors.size() + theirs.tensors.size(), target_);
   for (Tensor& tensor : theirs.tensors) {
-    tensor.name.insert(0, prefix);
+    if (!prefix.empty()) tensor.name.insert(0, prefix);
     tensor.prefix_bytes += static_cast<std::uint32_t>(prefix.size());
     tensor.is_side |= theirs.is_side;
   }
@@ -395,7 +409,7 @@ void Collector::adopt(Part& part, std::string_view prefix) {
   if (!part.path.empty()) ours.inventory.add(part.path, {});
   ours.inventory.adopt(theirs.inventory, part.folder);
   ours.file_sizes.merge(theirs.file_sizes);
-  move_all(theirs.tensors, ours.tensors);
+  move_tensors(theirs.tensors, ours.tensors);
   move_all(theirs.findings, ours.findings);
   move_all(theirs.failures, ours.failures);
   move_all(theirs.metadata, ours.metadata);

@@ -47,7 +47,7 @@ class Collector {
     std::string path;    // of a file, for the inventory
     std::string folder;  // that the paths in its own inventory count from
     std::optional<Description> description;
-    std::vector<std::string> tensor_names;  // copies, since adopting a part moves its tensors
+    std::string tensor_names;  // one after another, since adopting a part moves its tensors
     std::vector<lens_str> tensor_name_views;
     std::vector<bool> joined;  // for each tensor, once any is
     lens_part abi{};

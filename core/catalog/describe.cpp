@@ -3,6 +3,7 @@
 #include "catalog/collector.hpp"
 #include "catalog/limits.hpp"
 #include "catalog/validate.hpp"
+#include "support/memory.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -176,6 +177,7 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
   if (checkpoint.format.empty()) checkpoint.format = "unknown";
   open->readers = std::move(description->readers);
   open->storages = std::move(description->storages);
+  for (std::size_t i = 0; i < open->storages.size(); ++i) open->storages[i]->set_position(i);
   open->is_archive = description->is_archive;
   checkpoint.open = std::move(open);
   add_file_sizes(checkpoint);
@@ -187,6 +189,7 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
   }
   drop_repeated_keys(checkpoint.metadata);
   validate(checkpoint);
+  trim_memory(checkpoint.tensors.size());
   return checkpoint;
 }
 

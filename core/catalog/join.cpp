@@ -78,7 +78,7 @@ Tensor joined_tensor(std::string name, Shape shape, std::span<const Slice> slice
     // A copy that has no data, or cannot be decoded, must not pass for checked. One that is lost has a finding.
     if (source.state == TensorState::stored || (!is_value(slice) && source.state == TensorState::lost)) continue;
     tensor.state = source.state;
-    tensor.note = source.state == TensorState::lost ? std::string(slice.file) : source.note;
+    tensor.note = source.state == TensorState::lost ? std::string(slice.file) : *source.note;
     tensor.pieces.clear();
     return tensor;
   }
@@ -93,7 +93,7 @@ Tensor joined_tensor(std::string name, Shape shape, std::span<const Slice> slice
       add_slice(slice, tensor.shape, copies.try_emplace(slice.place.copy, Copy{slice.source->dtype, {}}).first->second);
     }
     tensor.pieces = std::move(copies.extract(0).mapped().pieces);
-    for (auto& [number, copy] : copies) tensor.copies.push_back(std::move(copy));
+    for (auto& [number, copy] : copies) tensor.copies.edit().push_back(std::move(copy));
   } catch (const Error& error) {
     tensor.pieces.clear();
     tensor.state = error.status() == LENS_DAMAGED ? TensorState::lost : TensorState::undecodable;

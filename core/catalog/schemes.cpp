@@ -14,7 +14,7 @@ constexpr std::uint64_t max_file_bytes = 64 << 20;
 class SchemeView {
  public:
   SchemeView(Checkpoint& checkpoint, unsigned workers, ReadWhole read_whole)
-      : checkpoint_(checkpoint), infos_(checkpoint.tensors), workers_(workers), read_whole_(read_whole) {
+      : checkpoint_(checkpoint), infos_(TensorInfos::of_members(checkpoint, workers)), workers_(workers), read_whole_(read_whole) {
     abi_ = {sizeof abi_,
             this,
             infos_.pointers().data(),
@@ -153,7 +153,7 @@ class SchemeView {
     // A shape may come from the file, and no scheme stores a value in less than a bit.
     if (weight.state == TensorState::stored && weight.element_count / 8 > stored_bytes) {
       weight.state = TensorState::undecodable;
-      weight.note = "its declared shape has more values than its stored bytes can hold";
+      weight.note = std::string("its declared shape has more values than its stored bytes can hold");
     }
     weight.dtype_name = checkpoint_.tensors[derivation.inputs.front()].dtype_name;
     weight.derivation = std::make_shared<Derivation>(std::move(derivation));

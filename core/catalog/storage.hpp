@@ -41,6 +41,14 @@ class Storage {
   // Once it has been verified, so that a second pass neither repeats the work nor the finding.
   void forget_checksum();
 
+  // Most have one piece that views them, and need none of the checks for tensors that share data.
+  void count_view() { views_ = std::min(views_ + 1, 2); }
+  [[nodiscard]] bool is_shared() const { return views_ > 1; }
+
+  // For tables. Once a checkpoint is open it is the storage's position, so that neighbours share a table's cache lines.
+  [[nodiscard]] std::uint32_t hash() const { return hash_; }
+  void set_position(std::size_t position) { hash_ = static_cast<std::uint32_t>(position); }
+
  private:
   struct Deferred {
     const Plugin* format;
@@ -57,6 +65,8 @@ class Storage {
 
   Extent declared_;
   std::unique_ptr<Deferred> deferred_;
+  int views_ = 0;
+  std::uint32_t hash_ = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(this) / sizeof(Extent));
 };
 
 }  // namespace lens::core

@@ -76,7 +76,7 @@ void check_tensor(Tensor& tensor, FindingGroups& findings) {
 // Where a file is lost, a copy may lack a piece. That has a finding, and the values are still there.
 void check_copies(Tensor& tensor, bool has_losses) {
   std::vector<Copy> whole;
-  for (const Copy& copy : tensor.copies) {
+  for (const Copy& copy : *tensor.copies) {
     Tensor stored = tensor.stored_in(copy);
     if (check_boxes(stored) < tensor.element_count) {
       if (has_losses) continue;
@@ -102,6 +102,7 @@ void check_tensors(Checkpoint& checkpoint) {
     } catch (const Error& error) {
       if (tensor.state == TensorState::stored) record_unreadable(checkpoint, tensor, error, nullptr, findings);
     }
+    for (const Piece& piece : tensor.pieces) piece.storage->count_view();
   }
 }
 
@@ -155,7 +156,7 @@ void find_truncated_files(Checkpoint& checkpoint) {
 void list_lost_tensors(Checkpoint& checkpoint) {
   std::map<std::string, std::vector<std::string>> lost_by_file;
   for (const Tensor& tensor : checkpoint.tensors) {
-    if (tensor.state == TensorState::lost && !tensor.note.empty()) lost_by_file[tensor.note].push_back(tensor.name);
+    if (tensor.state == TensorState::lost && !tensor.note->empty()) lost_by_file[*tensor.note].push_back(tensor.name);
   }
   for (Finding& finding : checkpoint.findings) {
     if (auto lost = lost_by_file.extract(finding.file)) add_unlisted(finding, std::move(lost.mapped()));
@@ -168,25 +169,19 @@ void find_aliases(std::vector<Tensor>& tensors) {
     return std::tie(t.pieces, t.shape, t.dtype, t.dtype_name, t.callbacks);
   };
   // Only tensors that share a storage need the dearer comparison.
-  std::vector<std::pair<const Storage*, std::size_t>> views;
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].state == TensorState::stored && !tensors[i].pieces.empty())
-      views.emplace_back(tensors[i].pieces.front().storage, i);
-  }
-  std::ranges::sort(views);
   std::vector<std::size_t> order;
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    const auto is_shared_with = [&](std::size_t j) { return j < views.size() && views[j].first == views[i].first; };
-    if (is_shared_with(i - 1) || is_shared_with(i + 1)) order.push_back(views[i].second);
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const std::vector<Piece>& pieces = tensors[i].pieces;
+    if (tensors[i].state == TensorState::stored && !pieces.empty() && pieces.front().storage->is_shared()) order.push_back(i);
   }
   std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return view_of(a) < view_of(b); });
   for (std::size_t i = 1, first = 0; i < order.size(); ++i) {
     if (view_of(order[i]) == view_of(order[first])) {
       tensors[order[i]].alias_of = order[first];
       // Only the first is read, and the two need not be tied on every rank.
-      std::vector<Copy>& copies = tensors[order[first]].copies;
-      for (const Copy& copy : tensors[order[i]].copies) {
-        if (!contains(copies, copy.pieces, &Copy::pieces)) copies.push_back(copy);
+      Rare<std::vector<Copy>>& copies = tensors[order[first]].copies;
+      for (const Copy& copy : *tensors[order[i]].copies) {
+        if (!contains(*copies, copy.pieces, &Copy::pieces)) copies.edit().push_back(copy);
       }
     } else {
       first = i;
@@ -210,7 +205,7 @@ double reading_cost(const Tensor& tensor) {
     }
     strided += std::min(runs * call_bytes, span * static_cast<double>(tensor.unit_bytes()));
   }
-  return std::max(strided, static_cast<double>(tensor.stored_bytes())) * static_cast<double>(1 + tensor.copies.size());
+  return std::max(strided, static_cast<double>(tensor.stored_bytes())) * static_cast<double>(1 + tensor.copies->size());
 }
 
 double expansion_allowance(const Checkpoint& checkpoint) {
@@ -223,7 +218,7 @@ void limit_expansion(Checkpoint& checkpoint) {
   double spare_cost = expansion_allowance(checkpoint);
   std::uint64_t allowance = limits::repeated_bytes + limits::repeats_per_stored_byte * checkpoint.size_bytes();
   std::unordered_map<const Storage*, std::uint64_t> unviewed_bytes;
-  unviewed_bytes.reserve(checkpoint.open->storages.size());
+  
   for (Tensor& tensor : checkpoint.tensors) {
     if (tensor.is_alias()) {
       tensor.state = checkpoint.tensors[tensor.alias_of].state;
@@ -235,8 +230,8 @@ void limit_expansion(Checkpoint& checkpoint) {
       const std::uint64_t bytes = piece_bytes(tensor, piece);
       // An envelope may be compressed, so it cannot bound the first dense view of its content.
       const bool is_unbounded = piece.storage->is_deferred() && piece.layout.strides.empty();
-      const std::uint64_t length = std::max(piece.storage->declared().length, is_unbounded ? bytes : 0);
-      std::uint64_t& unviewed = unviewed_bytes.try_emplace(piece.storage, length).first->second;
+      std::uint64_t length = std::max(piece.storage->declared().length, is_unbounded ? bytes : 0);
+      std::uint64_t& unviewed = piece.storage->is_shared() ? unviewed_bytes.try_emplace(piece.storage, length).first->second : length;
       repeated += bytes - std::min(bytes, unviewed);
       unviewed -= std::min(bytes, unviewed);
     }
@@ -294,7 +289,7 @@ void record_unreadable(Checkpoint& checkpoint, Tensor& tensor, const Error& erro
     findings.add(std::move(finding));
   } else if (error.status() == LENS_UNSUPPORTED) {
     tensor.state = TensorState::undecodable;
-    tensor.note = error.what();
+    tensor.note = std::string(error.what());
   } else if (error.status() == LENS_UNAVAILABLE || error.status() == LENS_NOT_FOUND) {
     tensor.state = TensorState::unavailable;
     checkpoint.add_failure(error);

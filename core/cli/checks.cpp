@@ -38,6 +38,7 @@ ExitCode check(RunOptions options, const Arguments& arguments, Registry& registr
   const Destinations destinations(arguments, is_first ? writer_flags() : std::vector<std::string>(),
                                   registry.file_types());
   options.cluster = &context.cluster;
+  options.reports_hashes = std::ranges::any_of(writer_flags(), [&](const std::string& flag) { return arguments.has(flag); });
   options.check_input = [&](const std::string& path) { destinations.protect(path); };
   options.print = [&](const Row& line) {
     Output out(destinations.takes_standard_output() ? Output::standard_error : "-");
@@ -49,7 +50,11 @@ ExitCode check(RunOptions options, const Arguments& arguments, Registry& registr
   // The first rank decides the exit code of all.
   if (!is_first) return ExitCode::pass;
   publish(report, arguments, destinations);
-  return report.exit_code();
+  const ExitCode code = report.exit_code();
+  // The process is about to end, which frees them much faster than their destructors would.
+  static auto& reported = *new decltype(report.checkpoints);
+  reported.swap(report.checkpoints);
+  return code;
 }
 
 ExitCode run_analyze(const Arguments& arguments, Registry& registry, const Context& context) {

@@ -108,7 +108,7 @@ void read_plugin_rules(const Plugin& plugin, const char* yaml, Config& config, c
     root.allow_keys(keys);
     if (const Node* rules = root.find("rules")) read_rules(*rules, config);
     if (command == nullptr) return;
-    if (const Node* section = root.find(command)) config.sections.push_back(*section);
+    if (const Node* section = root.find(command)) config.sections.push_back(std::make_shared<Node>(*section));
     if (const Node* applies = root.find("require"); applies != nullptr && !applies->boolean())
       config.commands_without_models.emplace_back(command);
   } catch (const Error& error) {
@@ -200,7 +200,9 @@ class Loader {
     if (const Node* ignore = root.find("ignore")) prepend(*ignore, read_ignore, config_.ignore);
     if (const Node* required = root.find("require")) read_required(*required, config_.required);
     for (const Node& entry : root.entries()) {
-      if (contains(sections, entry.key)) config_.sections.push_back(entry);
+      if (!contains(sections, entry.key)) continue;
+      // A bundled document is never freed.
+      config_.sections.push_back(root.origin.is_bundled() ? Section(Section(), &entry) : std::make_shared<Node>(entry));
     }
   }
 

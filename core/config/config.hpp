@@ -109,7 +109,7 @@ struct Config {
   std::vector<Requirement> required;
   std::vector<std::string> commands_without_models;  // whose inputs `require` is not about
   Baseline baseline;
-  std::vector<Node> sections;  // that belong to plugins, those of extended configs first
+  std::vector<Section> sections;  // those of extended configs first
 
   [[nodiscard]] const Rule* find_rule(std::string_view id) const;
   [[nodiscard]] Rule* find_rule(std::string_view id);

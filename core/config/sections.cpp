@@ -38,9 +38,9 @@ const lens_config_reader config_reader{
 }  // namespace
 
 void configure_plugin(const Plugin& plugin, decltype(lens_command::configure) configure, void* instance,
-                      std::string_view key, std::span<const Node> sections) {
-  for (const Node& section : sections) {
-    if (section.key == key) plugin.call(configure, instance, &config_reader, handle_of(&section));
+                      std::string_view key, std::span<const Section> sections) {
+  for (const Section& section : sections) {
+    if (section->key == key) plugin.call(configure, instance, &config_reader, handle_of(section.get()));
   }
 }
 

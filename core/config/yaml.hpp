@@ -1,6 +1,7 @@
 // Strict YAML with typed readers. Only yaml.cpp touches yaml-cpp.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -41,6 +42,9 @@ struct Node {
   // Makes errors in this subtree name the rule.
   void set_rule(const std::string& id);
 };
+
+// The top-level entries that belong to plugins. Those of bundled configs are large, and are not copied.
+using Section = std::shared_ptr<const Node>;
 
 Node parse_yaml(std::string_view text, const std::string& file);
 

@@ -86,6 +86,7 @@ class Analysis {
     checkpoint.base = base_ ? &*base_ : nullptr;
     settle_selection(checkpoint, options.selection);
     Proof proof(checkpoint, run_);
+    checkpoint.keeps_hashes = options.reports_hashes || manifest_ || options.seals || proof.is_sealed();
     (options.headers_only ? scan_headers : scan)(checkpoint, run_.analyzers, run_.workers());
     if (manifest_) manifest_->verify(checkpoint, options.selection);
     proof.verify(checkpoint, !options.headers_only);

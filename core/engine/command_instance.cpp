@@ -169,9 +169,9 @@ CommandInstance::CommandInstance(const CommandOffer& offer, const Config& config
     configure_plugin(*offer.plugin, table.configure, state_.get(), keys, config.sections);
     return;
   }
-  for (const Node& section : config.sections) {
-    if (contains(split(keys, ' '), section.key))
-      sections_.push_back({.kind = Node::Kind::map, .origin = section.origin, .children = {section}});
+  for (const Section& section : config.sections) {
+    if (contains(split(keys, ' '), section->key))
+      sections_.push_back(std::make_shared<Node>(Node{.kind = Node::Kind::map, .origin = section->origin, .children = {*section}}));
   }
   configure_plugin(*offer.plugin, table.configure, state_.get(), "", sections_);
 }

@@ -24,7 +24,7 @@ class CommandInstance final : public Body {
 
  private:
   const CommandOffer& offer_;
-  std::vector<Node> sections_;  // for a command that takes several
+  std::vector<Section> sections_;  // for a command that takes several
   Owned state_;
 };
 

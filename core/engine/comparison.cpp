@@ -74,12 +74,13 @@ void Comparison::gather_metrics(const AnalyzerSet& analyzers) {
   std::vector<std::size_t> positions;
   for (const Metric& metric : analyzers.tensor_metrics())
     positions.push_back(position_of(run_.judge.metrics(), metric.name).value());
+  rows_.metrics.reserve(scans_.size(), run_.judge.metrics().size());
   for (std::size_t i = 0; i < scans_.size(); ++i) {
     PairScan& scan = scans_[i];
     Tensor& row = rows_.tensors[i];
-    if (scan.tensors[1] != no_tensor) row.metrics = other_.tensor(scan.tensors[1]).metrics;
-    row.metrics.resize(run_.judge.metrics().size(), NAN);
-    for (std::size_t m = 0; m < scan.results.metrics.size(); ++m) row.metrics[positions[m]] = scan.results.metrics[m];
+    rows_.add_metrics(i);
+    if (scan.tensors[1] != no_tensor) rows_.add_metrics(i, other_.tensor(scan.tensors[1]).metrics.values());
+    for (std::size_t m = 0; m < scan.results.metrics.size(); ++m) rows_.metrics.set(i, positions[m], scan.results.metrics[m]);
     if (scan.was_compared) row.state = TensorState::read;
     // A tensor that stands on both sides equals itself, which is nothing for a rule to judge.
     row.selected = scan.tensors[0] != no_tensor && scan.tensors[1] != no_tensor;
@@ -91,7 +92,8 @@ void Comparison::gather_metrics(const AnalyzerSet& analyzers) {
 void Comparison::set_metric(std::size_t pair, std::string_view name, double value) {
   const std::optional<std::size_t> position = position_of(run_.judge.metrics(), name);
   if (!position) throw plugin_error(fmt::format("the metric '{}' is set but not declared", name));
-  rows_.tensors.at(pair).metrics[*position] = std::isfinite(value) ? value : NAN;
+  if (pair >= scans_.size()) throw plugin_error("a pair's index is out of range");
+  rows_.metrics.set(pair, *position, value);
 }
 
 void Comparison::judge() {

@@ -36,6 +36,7 @@ struct RunOptions {
   std::uint64_t tensor_memory_bytes = 0;  // see `lens_tensors.budget_bytes`; 0 for half of the memory
   bool headers_only = false;
   bool keeps_histograms = false;
+  bool reports_hashes = true;  // Without, `analyze` keeps those of the tensors only where it verifies or seals.
   Sha256 sha256 = Sha256::if_local;
   bool seals = false;                     // each checkpoint that passes
   SettingValues transport_settings = {};  // see `lens_transport.create`

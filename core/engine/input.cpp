@@ -86,13 +86,13 @@ std::uint64_t Input::add_view(const lens_view& view) {
   const Tensor& parent = tensor(view.parent);
   Tensor seen = parent;
   seen.pieces.clear();
-  seen.copies.clear();
-  seen.metrics.clear();
+  seen.copies = {};
+  seen.metrics = {};
   seen.callbacks.reset();
   seen.alias_of = no_tensor;
-  seen.shape.assign(view.shape, view.shape + view.rank);
+  seen.shape = Shape(view.shape, view.shape + view.rank);
   Layout layout{view.offset_elements};
-  if (view.stride_elements != nullptr) layout.strides.assign(view.stride_elements, view.stride_elements + view.rank);
+  if (view.stride_elements != nullptr) layout.strides = Shape(view.stride_elements, view.stride_elements + view.rank);
   bool fits = false;
   try {
     seen.element_count = element_count(seen.shape);

@@ -103,7 +103,7 @@ Checkpoint Run::open_here(const std::string& address, Purpose purpose) {
   checkpoint.keeps_histograms = options.keeps_histograms;
   recognise_schemes(checkpoint, registry, options.workers, read_whole);
   checkpoint.open->targets.confirm_refusals();
-  classify(checkpoint, registry, config.buckets);
+  classify(checkpoint, registry, config.buckets, options.workers);
   if (is_target) select(checkpoint, options.selection);
   return checkpoint;
 }

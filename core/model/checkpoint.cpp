@@ -11,9 +11,9 @@ std::size_t Checkpoint::member_count() const {
   return tensors.size() + (std::ranges::partition_point(derived, &Tensor::is_decoded) - derived.begin());
 }
 
-std::vector<std::size_t> Checkpoint::roots_of(std::size_t index) const {
+Few<std::size_t> Checkpoint::roots_of(std::size_t index) const {
   if (!at(index).derivation) return {untied(index)};
-  std::vector<std::size_t> roots;
+  Few<std::size_t> roots;
   for (const std::size_t input : at(index).derivation->inputs) {
     for (const std::size_t root : roots_of(input)) roots.push_back(root);
   }
@@ -38,7 +38,7 @@ void Checkpoint::prove(Tensor& tensor) {
 void Checkpoint::close() {
   for (Tensor& tensor : tensors) {
     tensor.pieces = std::vector<Piece>();
-    tensor.copies = std::vector<Copy>();
+    tensor.copies = {};
   }
   while (!derived.empty() && derived.back().is_view()) derived.pop_back();
   documents.clear();

@@ -69,6 +69,7 @@ struct Checkpoint {
   std::map<std::string, std::uint64_t> file_sizes;
   std::vector<Tensor> tensors;
   std::deque<Tensor> derived;  // quantized weights and then views, numbered after the stored tensors
+  MetricTable metrics;         // by the tensors' numbers
   std::vector<MetadataEntry> metadata;
   std::deque<DocumentEntry> documents;  // until it is closed. Adding one moves no other
   Checkpoint* base = nullptr;           // that --base names, until it is closed
@@ -80,6 +81,7 @@ struct Checkpoint {
   bool is_set_aside = false;    // see LENS_INPUT_SET_ASIDE
   bool is_unopened = false;     // it was found, and has only a failure to show
   bool keeps_histograms = false;
+  bool keeps_hashes = true;
 
   std::uint64_t bytes_checksummed = 0;
   std::vector<std::string> proven_files;  // by their SHA-256
@@ -94,7 +96,7 @@ struct Checkpoint {
   std::size_t findings_ignored = 0;
 
   std::unique_ptr<OpenFiles, std::function<void(OpenFiles*)>> open;  // null once it is closed
-  std::unordered_set<std::string> texts;
+  Labels labels;
 
   [[nodiscard]] Tensor& at(std::size_t index) {
     return index < tensors.size() ? tensors[index] : derived.at(index - tensors.size());
@@ -106,10 +108,12 @@ struct Checkpoint {
   // The stored tensors and the quantized weights, which come before any view.
   [[nodiscard]] std::size_t member_count() const;
   // The stored tensors that reading this one reads.
-  [[nodiscard]] std::vector<std::size_t> roots_of(std::size_t index) const;
+  [[nodiscard]] Few<std::size_t> roots_of(std::size_t index) const;
   [[nodiscard]] bool is_readable(std::size_t index) const;
 
-  std::string_view intern(std::string_view text) { return *texts.emplace(text).first; }
+  Label intern(std::string_view text) { return labels.intern(text); }
+  // As `MetricTable::add_row`, and shows the row in the tensor.
+  void add_metrics(std::size_t index, std::span<const double> values = {}) { at(index).metrics = metrics.add_row(index, values); }
   void add_failure(const Error& error);
   // Counts its bytes in `bytes_checksummed`, once.
   void prove(Tensor& tensor);

@@ -44,8 +44,8 @@ std::size_t count_findings(const Checkpoint& checkpoint, Severity severity) {
   return static_cast<std::size_t>(std::ranges::count(checkpoint.findings, severity, &Finding::severity));
 }
 
-std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor::*field, std::string_view value) {
-  return static_cast<std::size_t>(std::ranges::count(checkpoint.tensors, value, field));
+std::size_t count_tensors(const Checkpoint& checkpoint, Label Tensor::*field, std::string_view value) {
+  return static_cast<std::size_t>(std::ranges::count_if(checkpoint.tensors, [&](const Tensor& tensor) { return tensor.*field == value; }));
 }
 
 ExitCode Report::exit_code(const Checkpoint& checkpoint) const {

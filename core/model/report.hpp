@@ -34,7 +34,7 @@ struct Coverage {
 };
 
 std::size_t count_findings(const Checkpoint& checkpoint, Severity severity);
-std::size_t count_tensors(const Checkpoint& checkpoint, std::string_view Tensor::*field, std::string_view value);
+std::size_t count_tensors(const Checkpoint& checkpoint, Label Tensor::*field, std::string_view value);
 
 class JsonWriter;
 class Output;

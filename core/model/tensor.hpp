@@ -7,7 +7,10 @@
 #include <lens/sdk/dtype.hpp>
 #include <lens/vocabulary/tags.hpp>
 
+#include "model/label.hpp"
+#include "model/metric_table.hpp"
 #include "support/basics.hpp"
+#include "support/rare.hpp"
 
 namespace lens::core {
 
@@ -87,6 +90,7 @@ enum class TensorState {
   unavailable,  // reading failed, which says nothing about the checkpoint
 };
 
+// A checkpoint may have two million, so its size counts.
 struct Tensor {
   std::string name;
   std::string dtype_name = {};
@@ -95,23 +99,23 @@ struct Tensor {
   Shape shape = {};
   std::uint64_t element_count = 0;
   std::vector<Piece> pieces = {};
-  std::vector<Copy> copies = {};
+  Rare<std::vector<Copy>> copies = {};
   std::shared_ptr<const Callbacks> callbacks = {};
   std::shared_ptr<const Derivation> derivation = {};
-  std::string note = {};  // why it is undecodable, or the file that it was lost with
+  Rare<std::string> note = {};  // why it is undecodable, or the file that it was lost with
   std::size_t alias_of = no_tensor;
 
   std::size_t part_of = no_tensor;  // a quantized weight
 
   // The texts belong to the checkpoint.
-  std::string_view scheme = {};
-  std::string_view bucket = lens::bucket::other;
-  std::string_view component = lens::component::other;
-  std::string_view role = {};
-  std::string_view tags = {};
+  Label scheme = {};
+  Label bucket = Label(&bucket_names.back());
+  Label component = Label(&component_names.back());
+  Label role = {};
+  Label tags = {};
   std::uint64_t layer = unknown;
 
-  std::string_view format = {};    // of the file that holds it
+  Label format = {};    // of the file that holds it
   std::uint32_t prefix_bytes = 0;  // see `lens_member.prefix`
   bool is_side = false;            // see LENS_MEMBER_SIDE
   bool included = true;
@@ -119,9 +123,9 @@ struct Tensor {
   bool selected = true;
   bool in_global = false;
   bool is_proven = false;            // unchanged, by a checksum or a hash
-  std::vector<double> metrics = {};  // empty unless it was read; NaN where undefined
+  MetricTable::Row metrics = {};  // empty unless it was read. They are set through the checkpoint
   std::string hash = {};             // of its content, if an analyzer gave one
-  std::vector<Histogram> histograms = {};
+  Rare<std::vector<Histogram>> histograms = {};
 
   [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
   [[nodiscard]] bool is_view() const { return derivation && derivation->scheme == nullptr; }
@@ -131,7 +135,7 @@ struct Tensor {
   [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
   [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }
 
-  [[nodiscard]] std::string why_undecodable() const { return note.empty() ? "no plugin decodes " + dtype_name : note; }
+  [[nodiscard]] std::string why_undecodable() const { return note->empty() ? "no plugin decodes " + dtype_name : *note; }
 
   // A copy as a tensor of its own.
   [[nodiscard]] Tensor stored_in(const Copy& copy) const {
@@ -144,16 +148,16 @@ struct Tensor {
   }
 
   // Of all that reading it reads, which includes its copies.
-  [[nodiscard]] std::vector<Storage*> storages() const {
-    std::vector<Storage*> all;
+  [[nodiscard]] Few<Storage*> storages() const {
+    Few<Storage*> all;
     for (const Piece& piece : pieces) all.push_back(piece.storage);
-    for (const Copy& copy : copies) {
+    for (const Copy& copy : *copies) {
       for (const Piece& piece : copy.pieces) all.push_back(piece.storage);
     }
     return all;
   }
 
-  [[nodiscard]] std::string_view scheme_or_packed_type() const { return values_per_unit() > 1 ? dtype_name : scheme; }
+  [[nodiscard]] std::string_view scheme_or_packed_type() const { return values_per_unit() > 1 ? std::string_view(dtype_name) : scheme; }
 
   // A unit is what strides count: an element, or a block of an encoding.
   [[nodiscard]] std::uint64_t values_per_unit() const {

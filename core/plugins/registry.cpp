@@ -26,7 +26,7 @@ void add_with_id(std::deque<Offer<Table>>& offers, Plugin& plugin, std::string_v
                                      kind, table.id, other.plugin->path, plugin.path));
     }
   }
-  offers.push_back({&plugin, table});
+  offers.push_back({&plugin, table, table.id});
   plugin.offers.push_back(fmt::format("{} {}", kind, table.id));
 }
 

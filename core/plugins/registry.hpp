@@ -60,6 +60,7 @@ template <class Table>
 struct Offer {
   const Plugin* plugin;
   Table table;
+  std::string_view id = {};  // of the table, if it has one
   std::string_view extension = {};
 };
 

@@ -2,6 +2,9 @@
 
 #include <numeric>
 
+#include "support/memory.hpp"
+#include "support/parallel.hpp"
+
 namespace lens::core {
 
 lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
@@ -31,7 +34,7 @@ lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
 void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out) {
   const std::size_t index = info.index;
   const Tensor& tensor = checkpoint.at(index);
-  const Tensor& stored = checkpoint.at(checkpoint.roots_of(index).front());
+  const Tensor& stored = checkpoint.at(tensor.derivation ? checkpoint.roots_of(index).front() : checkpoint.untied(index));
   lens_member member{out.struct_size,
                      0,
                      &info,
@@ -39,7 +42,7 @@ void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info,
                      tensor.alias_of,
                      to_c(tensor.scheme_or_packed_type()),
                      tensor.part_of,
-                     to_c(tensor.note),
+                     to_c(*tensor.note),
                      to_c(std::string_view(stored.name).substr(0, stored.prefix_bytes))};
   if (checkpoint.is_readable(index)) member.flags |= LENS_MEMBER_READABLE;
   if (tensor.included) member.flags |= LENS_MEMBER_INCLUDED;
@@ -63,21 +66,18 @@ void describe_document(const Checkpoint& checkpoint, std::size_t index, lens_doc
   std::memcpy(&out, &document, std::min<std::size_t>(out.struct_size, sizeof document));
 }
 
-TensorInfos TensorInfos::of_members(const Checkpoint& checkpoint) {
+TensorInfos TensorInfos::of_members(const Checkpoint& checkpoint, unsigned workers) {
   std::vector<std::size_t> members(checkpoint.member_count());
   std::iota(members.begin(), members.end(), 0);
-  return {checkpoint, members};
+  return {checkpoint, members, workers};
 }
 
-TensorInfos::TensorInfos(const std::vector<Tensor>& tensors) {
-  infos_.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) pointers_.push_back(&infos_.emplace_back(info_of(tensor, infos_.size())));
-}
-
-TensorInfos::TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes) {
-  infos_.reserve(indexes.size());
-  for (const std::size_t index : indexes)
-    pointers_.push_back(&infos_.emplace_back(info_of(checkpoint.at(index), infos_.size())));
+TensorInfos::TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes, unsigned workers)
+    : infos_(std::make_unique_for_overwrite<lens_tensor_info[]>(indexes.size())), pointers_(indexes.size()) {
+  prefer_huge_pages(infos_.get(), indexes.size() * sizeof(lens_tensor_info));
+  parallel_ranges(indexes.size(), workers, [&](std::size_t first, std::size_t end) {
+    for (std::size_t i = first; i < end; ++i) pointers_[i] = &(infos_[i] = info_of(checkpoint.at(indexes[i]), i));
+  });
 }
 
 }  // namespace lens::core

@@ -13,15 +13,14 @@ void describe_document(const Checkpoint& checkpoint, std::size_t index, lens_doc
 // The C view of a checkpoint's tensors, as they are now.
 class TensorInfos {
  public:
-  explicit TensorInfos(const std::vector<Tensor>& tensors);
-  TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes);
+  TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes, unsigned workers);
   // The stored tensors and the quantized weights.
-  static TensorInfos of_members(const Checkpoint& checkpoint);
+  static TensorInfos of_members(const Checkpoint& checkpoint, unsigned workers);
 
   [[nodiscard]] const std::vector<const lens_tensor_info*>& pointers() const { return pointers_; }
 
  private:
-  std::vector<lens_tensor_info> infos_;
+  std::unique_ptr<lens_tensor_info[]> infos_;
   std::vector<const lens_tensor_info*> pointers_;
 };
 

@@ -88,7 +88,7 @@ void write_tensor_supplement(JsonWriter& json, const Report& report, const Tenso
   json.key("unread").text_or_null(why_unread(report, tensor));
   if (is_in_full) {
     json.key("histograms").begin_array();
-    for (const Histogram& histogram : tensor.histograms) write_histogram(json, histogram);
+    for (const Histogram& histogram : *tensor.histograms) write_histogram(json, histogram);
     json.end();
   }
   json.end();

@@ -13,7 +13,7 @@ using InFull = const std::unordered_set<const Tensor*>*;
 
 bool is_brief(const Tensor& tensor, InFull in_full) { return in_full != nullptr && !in_full->contains(&tensor); }
 
-void write_metrics(JsonWriter& json, const std::vector<Metric>& declared, const std::vector<double>& values,
+void write_metrics(JsonWriter& json, const std::vector<Metric>& declared, const auto& values,
                    bool only_headlines = false) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (only_headlines && !declared[i].has(LENS_METRIC_HEADLINE)) continue;
@@ -127,7 +127,7 @@ void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& ch
 }
 
 void write_groups(JsonWriter& json, const Report& report, const Checkpoint& checkpoint,
-                  const decltype(Checkpoint::buckets)& groups, std::string_view Tensor::*field) {
+                  const decltype(Checkpoint::buckets)& groups, Label Tensor::*field) {
   json.begin_object();
   for (const auto& [name, summary] : groups) {
     json.key(name).begin_object(compact);

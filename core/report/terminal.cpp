@@ -148,7 +148,7 @@ void write_schemes(const Checkpoint& checkpoint, Screen& screen) {
   std::set<std::string_view> not_decoded;
   for (const Tensor& weight : checkpoint.derived) {
     ++counts[weight.scheme];
-    if (weight.state == TensorState::undecodable) not_decoded.insert(weight.note);
+    if (weight.state == TensorState::undecodable) not_decoded.insert(*weight.note);
   }
   if (counts.empty()) return;
   std::vector<std::string> parts;
@@ -255,8 +255,8 @@ void write_tensors(const Report& report, const Checkpoint& checkpoint, Screen& s
   std::vector<Row> rows{header({"name", "dtype", "shape", "bucket"}, metrics)};
   for (const Tensor& tensor : checkpoint.tensors) {
     if (!tensor.selected) continue;
-    rows.push_back(with_headlines({tensor.name, tensor.dtype_name, bracketed(tensor.shape), tensor.bucket}, metrics,
-                                  tensor.metrics));
+    rows.push_back(with_headlines({tensor.name, tensor.dtype_name, bracketed(tensor.shape), std::string_view(tensor.bucket)}, metrics,
+                                  tensor.metrics.values()));
   }
   screen.heading("Tensors");
   screen.table(rows, "llllr");

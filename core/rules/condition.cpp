@@ -1,6 +1,7 @@
 #include "rules/condition.hpp"
 
 #include <array>
+#include <bit>
 #include <cfloat>
 #include <cmath>
 
@@ -29,21 +30,6 @@ constexpr std::array<Property, 8> properties{{
     {"is_float", [](const Tensor& t) { return t.is_floating() ? 1.0 : 0.0; }},
     {"is_placeholder", [](const Tensor& t) { return t.state == TensorState::placeholder ? 1.0 : 0.0; }},
 }};
-
-bool fits(const Match& match, const Tensor& tensor) {
-  const auto allows = [](const std::vector<std::string>& values, std::string_view value) {
-    return values.empty() || contains(values, value);
-  };
-  const auto is_tag = [&](const std::string& tag) { return has_word(tensor.tags, tag); };
-  return allows(match.buckets, tensor.bucket) && allows(match.components, tensor.component) &&
-         allows(match.dtypes, tensor.is_decoded() ? tensor.scheme : tensor.dtype_name) &&
-         (match.tags.empty() || std::any_of(match.tags.begin(), match.tags.end(), is_tag)) &&
-         (match.names.empty() || any_matches(match.names, tensor.name));
-}
-
-bool any_fits(const std::vector<Match>& matches, const Tensor& tensor) {
-  return std::any_of(matches.begin(), matches.end(), [&](const Match& match) { return fits(match, tensor); });
-}
 
 // JSON has no infinity.
 double finite_size(double size) { return std::clamp(size, -DBL_MAX, DBL_MAX); }
@@ -142,7 +128,7 @@ Condition::Variable& Condition::resolve(const std::string& name, const std::stri
     }
     for (const Property& other : properties) others.emplace_back(other.name);
     variable.load = [metric = metric_named(name, origin, others)](const Tensor& tensor, Surroundings&) {
-      return metric < tensor.metrics.size() ? tensor.metrics[metric] : NAN;
+      return tensor.metrics[metric];
     };
   }
   variable.is_metric = property == properties.end() && !variable.is_metadata;
@@ -222,38 +208,25 @@ void Condition::add_default_message() {
   message_.push_back({text});
 }
 
-bool Condition::apply_overrides(const Tensor& tensor, Severity& severity) {
-  for (std::size_t i = 0; i < rule_.params.size(); ++i) variables_[i].value = rule_.params[i].value;
-  bool enabled = true;
-  for (const Override& override : rule_.overrides) {
-    if (!any_fits(override.match, tensor)) continue;
-    for (const Param& param : override.params) find(param.name)->value = param.value;
-    severity = override.severity.value_or(severity);
-    enabled = override.enabled.value_or(enabled);
-  }
-  return enabled;
-}
-
-Evaluation Condition::evaluate(const Tensor& tensor, Surroundings& around) {
+Evaluation Condition::evaluate(const Tensor& tensor, const Terms& terms, Surroundings& around) {
   using Result = Evaluation::Result;
-  Severity severity = rule_.severity;
-  if ((!rule_.match.empty() && !any_fits(rule_.match, tensor)) || any_fits(rule_.except, tensor) ||
-      !apply_overrides(tensor, severity)) {
-    return {Result::not_matched};
-  }
   // Not even the shape of a lost tensor need be known.
   if (tensor.state == TensorState::lost) return {Result::not_evaluated};
-  load(tensor, around);
-  const double fires = verdict();
+  // Many rules read the same values of most tensors, such as no NaNs.
+  const bool has_changed = load_inputs(tensor, terms, around);
+  const double fires = was_quiet_ && !has_changed ? 0 : verdict();
+  was_quiet_ = fires == 0;
   // What was not measured has not passed, whatever fallback() puts in its place. A comparison reads without measuring.
   const bool is_measured = tensor.state == TensorState::read && !tensor.metrics.empty();
   const bool lacks_metrics = !is_measured && std::ranges::any_of(inputs_, &Variable::is_metric);
   if (std::isnan(fires)) return {.result = Result::not_evaluated, .needs_metadata = is_decided_by_metadata()};
   if (fires == 0 && lacks_metrics) return {Result::not_evaluated};
   if (fires == 0) return {Result::passed};
+  load(tensor, around);
+  verdict();  // for the definitions that only the message reads
   const double element = at_ ? at_->evaluate() : NAN;
   const bool is_located = element >= 0 && element < static_cast<double>(tensor.element_count);
-  Evaluation fired{Result::fired, severity, message(), is_located ? static_cast<std::uint64_t>(element) : unknown,
+  Evaluation fired{Result::fired, terms.severity, message(), is_located ? static_cast<std::uint64_t>(element) : unknown,
                    stated_size()};
   if (fired.sizes.empty()) fired.sizes = sizes_of_inputs();
   return fired;
@@ -292,6 +265,17 @@ void Condition::load(const Tensor& tensor, Surroundings& around) {
   for (Variable& variable : variables_) {
     if (variable.load) variable.value = variable.load(tensor, around);
   }
+}
+
+bool Condition::load_inputs(const Tensor& tensor, const Terms& terms, Surroundings& around) {
+  std::uint64_t changes = 0;
+  const auto set = [&](Variable& variable, double value) {
+    changes |= std::bit_cast<std::uint64_t>(std::exchange(variable.value, value)) ^ std::bit_cast<std::uint64_t>(value);
+  };
+  auto variable = variables_.begin();
+  for (const double param : terms.params) set(*variable++, param);
+  for (Variable* input : inputs_) set(*input, input->load(tensor, around));
+  return changes != 0;
 }
 
 double Condition::verdict() {

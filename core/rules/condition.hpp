@@ -6,6 +6,7 @@
 #include "catalog/metadata.hpp"
 #include "config/config.hpp"
 #include "rules/expression.hpp"
+#include "rules/match.hpp"
 #include "rules/peers.hpp"
 
 namespace lens::core {
@@ -17,7 +18,7 @@ struct Surroundings {
 };
 
 struct Evaluation {
-  enum class Result { not_matched, not_evaluated, passed, fired };
+  enum class Result { not_evaluated, passed, fired };
 
   Result result;
   Severity severity = Severity::error;
@@ -43,7 +44,8 @@ class Condition {
   // Those of them that come from whole-tensor analyzers.
   [[nodiscard]] const std::vector<const Metric*>& whole_metrics() const { return whole_metrics_; }
   [[nodiscard]] bool uses_metadata() const { return contains(variables_, true, &Variable::is_metadata); }
-  Evaluation evaluate(const Tensor& tensor, Surroundings& around);
+  // For a tensor that the rule applies to.
+  Evaluation evaluate(const Tensor& tensor, const Terms& terms, Surroundings& around);
   // The metadata that `when` reads, and that the tensor which was evaluated last did not have.
   [[nodiscard]] std::vector<std::string> undefined_metadata() const;
   // Whether `when` reads metrics, and the tensor that was evaluated last had none of them.
@@ -77,10 +79,11 @@ class Condition {
   Message compile_message(const Text& source);
   void add_default_message();
   void refuse_unused_definitions();
-  // Returns whether the rule is enabled for the tensor.
-  bool apply_overrides(const Tensor& tensor, Severity& severity);
+  
   void add_inputs(const Expression& expression);
   void load(const Tensor& tensor, Surroundings& around);
+  // The same for what `when` reads. Returns whether any of that has changed.
+  bool load_inputs(const Tensor& tensor, const Terms& terms, Surroundings& around);
   double verdict();
   bool is_decided_by_metadata();
   // The sign of a change to the input that makes the finding worse, or 0 if either may.
@@ -98,6 +101,7 @@ class Condition {
   std::vector<std::pair<Variable*, Expression>> definitions_;
   std::optional<Expression> when_;
   std::vector<Variable*> inputs_;  // what `when` reads of a tensor, also through `let`
+  bool was_quiet_ = false;         // with the values that they and the parameters have now
   std::optional<Expression> at_;
   std::optional<Expression> size_;
   Message message_;

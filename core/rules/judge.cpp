@@ -25,7 +25,7 @@ void report_undecodable(Checkpoint& checkpoint) {
   for (const Tensor& weight : checkpoint.derived) {
     const Tensor& codes = checkpoint.at(weight.derivation->inputs.front());
     if (weight.is_view() || weight.state != TensorState::undecodable || codes.metrics.empty()) continue;
-    findings.add({.rule = rule_id::undecoded_scheme, .message = weight.note, .tensors = {codes.name}});
+    findings.add({.rule = rule_id::undecoded_scheme, .message = *weight.note, .tensors = {codes.name}});
   }
 }
 
@@ -98,7 +98,7 @@ bool is_beyond_its_detectors(const Condition& condition, const Tensor& tensor, c
 
 // Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
 // lend the others neither their message nor their severity.
-Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint, const Metadata& metadata) {
+Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint, const TensorKinds& kinds, const Metadata& metadata) {
   const Rule& rule = condition.rule();
   Surroundings around{Peers(checkpoint), metadata};
   Lack lack;
@@ -107,12 +107,13 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
   std::map<std::pair<std::size_t, bool>, std::size_t> finding_of;
   std::set<std::size_t> faulty_weights;
   bool has_had_a_metric = false;
-  for (const bool aliases : {false, true}) {
-    for (std::size_t i = 0, count = checkpoint.member_count(); i < count; ++i) {
-      const Tensor& tensor = checkpoint.at(i);
-      if (tensor.is_alias() != aliases || !is_judged(condition, tensor, faulty_weights, i)) continue;
-      Evaluation evaluation = condition.evaluate(tensor, around);
-      if (evaluation.result == Evaluation::Result::not_matched) continue;
+  std::vector<std::optional<Terms>> terms_by_kind(kinds.count);
+  for (const std::size_t i : kinds.tied_last) {
+    const Tensor& tensor = checkpoint.at(i);
+    std::optional<Terms>& terms = terms_by_kind[kinds.of_members[i]];
+    if (!terms || terms->depend_on_name) terms = terms_of(rule, tensor);
+    if (!terms->applies || !is_judged(condition, tensor, faulty_weights, i)) continue;
+    Evaluation evaluation = condition.evaluate(tensor, *terms, around);
       if (evaluation.result != Evaluation::Result::fired && is_beyond_its_detectors(condition, tensor, checkpoint))
         continue;
       // Not every analyzer measures decoded values.
@@ -122,7 +123,7 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
       if (evaluation.result != Evaluation::Result::not_evaluated && !has_had_a_metric)
         has_had_a_metric = !condition.lacked_all_metrics();
       if (evaluation.result != Evaluation::Result::fired) continue;
-      const std::size_t cause = rule.group ? no_tensor : aliases ? tensor.alias_of : i;
+      const std::size_t cause = rule.group ? no_tensor : checkpoint.untied(i);
       Finding finding{.rule = rule.id,
                       .message = std::move(evaluation.message),
                       .element = evaluation.element,
@@ -138,7 +139,6 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
       shared.tensors.push_back(tensor.name);
       set_sizes(shared, tensor.name, std::move(evaluation.sizes));
       shared.severity = std::max(shared.severity, evaluation.severity);
-    }
   }
   if (findings.empty()) coverage.lacking = lack.described(metadata);
   // `is_float && x > 1` is false of integers, which hides that x was never defined.
@@ -270,13 +270,11 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const Chec
   std::erase_if(unmatched_globs_,
                 [&](const WatchedGlob& watched) { return matches_a_tensor(*watched.glob, checkpoint); });
 
-  constexpr std::size_t tensors_per_thread = 1000;
+  const TensorKinds kinds(checkpoint);
   std::vector<Verdicts> by_rule(conditions.size());
-  const auto threads =
-      static_cast<unsigned>(std::min<std::size_t>(workers_, checkpoint.tensors.size() / tensors_per_thread));
-  parallel_for(conditions.size(), threads, [&](std::size_t i) {
+  parallel_for(conditions.size(), threads_for(checkpoint.tensors.size(), workers_), [&](std::size_t i) {
     throw_if_cancelled();
-    by_rule[i] = apply(config_, *conditions[i], checkpoint, metadata);
+    by_rule[i] = apply(config_, *conditions[i], checkpoint, kinds, metadata);
   });
   for (Verdicts& verdicts : by_rule) {
     checkpoint.rule_coverage.push_back(std::move(verdicts.coverage));

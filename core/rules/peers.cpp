@@ -1,6 +1,7 @@
 #include "rules/peers.hpp"
 
 #include <array>
+#include <boost/sort/pdqsort/pdqsort.hpp>
 #include <cmath>
 #include <span>
 
@@ -13,21 +14,21 @@ constexpr std::array<std::string_view, 3> scope_names{"role", "bucket", "model"}
 constexpr std::array<std::string_view, 5> kind_names{"median", "iqr", "min", "max", "count"};
 
 std::string_view group_of(Scope scope, const Tensor& tensor) {
-  return scope == Scope::role ? tensor.role : scope == Scope::bucket ? tensor.bucket : "model";
+  return scope == Scope::role ? tensor.role : scope == Scope::bucket ? tensor.bucket : std::string_view("model");
 }
 
 bool is_member(Scope scope, std::size_t metric, const Tensor& tensor) {
-  return !tensor.is_alias() && metric < tensor.metrics.size() && !std::isnan(tensor.metrics[metric]) &&
+  return !tensor.is_alias() &&  !std::isnan(tensor.metrics[metric]) &&
          !group_of(scope, tensor).empty() && (scope != Scope::model || tensor.in_global);
 }
 
 // Sorted values, with at most one of them left out.
 struct Sample {
   std::span<const double> values;
-  std::size_t left_out;
+  double left_out;  // one of them, or NaN
 
-  [[nodiscard]] std::size_t size() const { return values.size() - (left_out < values.size() ? 1 : 0); }
-  [[nodiscard]] double at(std::size_t rank) const { return values[rank < left_out ? rank : rank + 1]; }
+  [[nodiscard]] std::size_t size() const { return values.size() - (std::isnan(left_out) ? 0 : 1); }
+  [[nodiscard]] double at(std::size_t rank) const { return values[values[rank] >= left_out ? rank + 1 : rank]; }
 
   // Interpolated linearly, as NumPy does by default.
   [[nodiscard]] double quantile(double share) const {
@@ -56,14 +57,11 @@ std::optional<PeerStatistic> PeerStatistic::named(std::string_view name) {
 
 double Peers::value(PeerStatistic statistic, std::size_t metric, const Tensor& tensor) {
   const SortedByGroup& sorted = groups(statistic.scope, metric);
-  Sample sample{{}, SIZE_MAX};
+  Sample sample{{}, NAN};
   if (const auto group = sorted.find(group_of(statistic.scope, tensor)); group != sorted.end())
     sample.values = group->second;
   const Tensor& own = tensor.is_alias() ? checkpoint_.at(tensor.alias_of) : tensor;
-  if (statistic.scope == Scope::role && own.role == tensor.role && is_member(statistic.scope, metric, own)) {
-    sample.left_out =
-        std::lower_bound(sample.values.begin(), sample.values.end(), own.metrics[metric]) - sample.values.begin();
-  }
+  if (statistic.scope == Scope::role && own.role == tensor.role && is_member(statistic.scope, metric, own)) sample.left_out = own.metrics[metric];
   if (statistic.kind == PeerStatistic::Kind::count) return static_cast<double>(sample.size());
   if (sample.size() == 0) return NAN;
   switch (statistic.kind) {
@@ -81,7 +79,7 @@ const Peers::SortedByGroup& Peers::groups(Scope scope, std::size_t metric) {
       const Tensor& tensor = checkpoint_.at(i);
       if (is_member(scope, metric, tensor)) entry->second[group_of(scope, tensor)].push_back(tensor.metrics[metric]);
     }
-    for (auto& [group, values] : entry->second) std::sort(values.begin(), values.end());
+    for (auto& [group, values] : entry->second) boost::sort::pdqsort_branchless(values.begin(), values.end());
   }
   return entry->second;
 }

@@ -51,7 +51,11 @@ void Analyzer::store(std::size_t declared, bool is_summary, double value, std::v
   values[slots[declared].position] = std::isfinite(value) ? value : NAN;
 }
 
-AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<const Node> sections)
+void Analyzer::store(std::size_t declared, double value, MetricTable& table, std::size_t tensor) const {
+  if (declared < slots.size() && !slots[declared].is_summary) table.set(tensor, slots[declared].position, value);
+}
+
+AnalyzerSet::AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<const Section> sections)
     : sections_(sections) {
   for (const AnalyzerChoice& choice : choices) {
     Analyzer& analyzer = analyzers_.emplace_back(*choice.offer, choice.options);
@@ -81,6 +85,7 @@ AnalyzerSet AnalyzerSet::for_hashes(const AnalyzerOffer& hasher) {
 }
 
 void AnalyzerSet::check_sections() const {
+  if (std::ranges::all_of(sections_, [](const Section& section) { return section->origin.is_bundled(); })) return;
   for (const Analyzer& analyzer : analyzers_) {
     if (analyzer.offer.table.section != nullptr) configure(analyzer, analyzer.create().get());
   }

@@ -28,6 +28,7 @@ struct Analyzer {
   [[nodiscard]] bool takes_decoded() const;
   // Stores the value if `declared` is one of its metrics, of the right scope.
   void store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const;
+  void store(std::size_t declared, double value, MetricTable& table, std::size_t tensor) const;
 
   struct Slot {
     bool is_summary;
@@ -42,7 +43,7 @@ struct Analyzer {
 
 class AnalyzerSet {
  public:
-  explicit AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<const Node> sections = {});
+  explicit AnalyzerSet(const std::vector<AnalyzerChoice>& choices, std::span<const Section> sections = {});
 
   // A set that gives each tensor that lacks one its hash, and changes nothing else of a checkpoint.
   static AnalyzerSet for_hashes(const AnalyzerOffer& hasher);
@@ -62,7 +63,7 @@ class AnalyzerSet {
   void add_to_order(std::size_t position, std::vector<std::size_t> waiting);
 
   std::deque<Analyzer> analyzers_;
-  std::span<const Node> sections_;
+  std::span<const Section> sections_;
   std::vector<std::size_t> finishing_order_;
   std::vector<Metric> tensor_metrics_;
   std::vector<Metric> summary_metrics_;

@@ -47,7 +47,7 @@ class ComparingReader final : public Reader {
   ComparingReader(const Tensor& tensor, StorageScans& storages, ReportDifference report)
       : dtype_(tensor.dtype), values_(tensor, storages), report_(std::move(report)) {
     take_traits_of(values_);
-    for (const Copy& copy : tensor.copies)
+    for (const Copy& copy : *tensor.copies)
       take_traits_of(readers_.emplace_back(copies_.emplace_back(tensor.stored_in(copy)), storages));
   }
 

@@ -1,5 +1,7 @@
 #include "scan/needs.hpp"
 
+#include <unordered_map>
+
 #include "io/file_source.hpp"
 #include "scan/tensor_reader.hpp"
 
@@ -103,7 +105,7 @@ std::vector<Need> remote_needs(const std::vector<Tensor>& tensors, const std::ve
   for (const std::size_t index : order) {
     const Tensor& tensor = tensors[index];
     add(tensor, 1);
-    for (const Copy& copy : tensor.copies)
+    for (const Copy& copy : *tensor.copies)
       add(tensor.stored_in(copy), static_cast<double>(tensor.unit_bytes()) / traits(copy.dtype).bytes);
     now += static_cast<double>(tensor.stored_bytes());
   }

@@ -39,7 +39,7 @@ void merge_neighbours(std::vector<Finding>& findings, std::size_t first) {
 using Complaints = std::unordered_map<const Storage*, const Outcome::Checksum*>;
 
 void report_checksums(Checkpoint& checkpoint, Tensor& tensor, const Complaints& complaints, FindingGroups& findings) {
-  for (const Storage* storage : complaints.empty() ? std::vector<Storage*>() : tensor.storages()) {
+  for (const Storage* storage : complaints.empty() ? Few<Storage*>() : tensor.storages()) {
     const auto found = complaints.find(storage);
     if (found == complaints.end()) continue;
     const Outcome::Checksum& checksum = *found->second;
@@ -65,7 +65,7 @@ void report_differences(Checkpoint& checkpoint, const Outcome& outcome, const Co
     const auto is_damaged = [&](const Storage* storage) { return complaints.contains(storage); };
     if (tensor.state != TensorState::read || std::ranges::any_of(tensor.storages(), is_damaged)) continue;
     rivals[locate_element(tensor, element).file][index].emplace(
-        locate_element(tensor.stored_in(tensor.copies.at(copy)), element).file);
+        locate_element(tensor.stored_in(tensor.copies->at(copy)), element).file);
   }
   for (const auto& [file, by_tensor] : rivals) {
     Finding finding{.rule = rule_id::state_mismatch, .message = "", .file = std::string(file), .key = "copies"};
@@ -74,7 +74,7 @@ void report_differences(Checkpoint& checkpoint, const Outcome& outcome, const Co
     for (const auto& [index, files] : by_tensor) {
       finding.tensors.push_back(checkpoint.tensors[index].name);
       others.insert(files.begin(), files.end());
-      is_outvoted = is_outvoted || 2 * files.size() <= checkpoint.tensors[index].copies.size();
+      is_outvoted = is_outvoted || 2 * files.size() <= checkpoint.tensors[index].copies->size();
     }
     if (is_outvoted) finding.file = *others.begin();
     const auto short_name = [&](std::string_view name) {
@@ -167,7 +167,7 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
   merge_neighbours(checkpoint.findings, earlier_findings);
   report_differences(checkpoint, outcome, complaints);
   // A second pass would repeat the work and the finding.
-  for (const std::size_t tensor : outcome.tensors) checkpoint.tensors[tensor].copies.clear();
+  for (const std::size_t tensor : outcome.tensors) checkpoint.tensors[tensor].copies = {};
 }
 
 }  // namespace lens::core

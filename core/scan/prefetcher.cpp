@@ -76,7 +76,7 @@ void Prefetcher::plan_more() {
   std::vector<Need> needs;
   for (const double end = planned_time_ + stride_bytes; planned_time_ < end && next_work_ < pass_.work.size();) {
     const Work& work = pass_.work[next_work_++];
-    const auto duration = static_cast<double>(bytes_of(pass_.checkpoints, work));
+    const auto duration = static_cast<double>(work.bytes);
     add_work_needs(pass_, work, std::exchange(planned_time_, planned_time_ + duration), duration, needs);
   }
   std::ranges::move(plan_chunks(std::move(needs), lead_bytes / 3.0, run_bytes), std::back_inserter(planned_));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "io/preloaded.hpp"
 #include "scan/slabs.hpp"
 #include "scan/storage_scan.hpp"
 
@@ -20,6 +21,7 @@ struct ReadSpace {
   Buffer stored;
   Buffer decoded;
   Buffer scratch;
+  Preloaded preloaded;
   CrcFollower crc;
   std::vector<std::unique_ptr<ReadSpace>> inputs;
 

@@ -31,22 +31,26 @@ Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor) {
 
 Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers,
                  std::uint64_t budget_bytes, Checksums checksums)
-    : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()) {
+    : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()), storages_(order.size()) {
   const std::vector<Tensor>& tensors = checkpoint.tensors;
-  storages_.reserve(order.size());
+  
   find_shared(order);
   std::vector<std::size_t> roots;
+  bool is_any_remote = false;
   for (const std::size_t tensor : order) {
     for (const std::size_t root : checkpoint.roots_of(tensor)) {
       if (const auto shared = shared_.find(root); shared != shared_.end() && shared->second.pending_uses++ > 0)
         continue;
       roots.push_back(root);
       is_read_[root] = true;
-      for (Storage* storage : tensors[root].storages())
-        storages_.try_emplace(storage, *storage).first->second.add_view(true);
+      for (Storage* storage : tensors[root].storages()) {
+        storages_.add(*storage).add_view(true);
+        is_any_remote |= storage->declared().source->is_remote();
+      }
     }
   }
   leave_out_unread_views(checksums, roots);
+  if (!is_any_remote) return;
   std::vector<Need> needs = remote_needs(tensors, roots, storages_);
   if (checksums == Checksums::if_cheap && order.size() == 1) {
     // A place in a compressed stream is planned as all of the stream, which would be fetched again for each tensor.
@@ -72,8 +76,8 @@ void Reading::leave_out_unread_views(Checksums checksums, const std::vector<std:
     if (is_read_[i] || tensors[i].included || tensors[i].state != TensorState::stored || tensors[i].is_alias())
       continue;
     for (const Storage* storage : tensors[i].storages()) {
-      const auto shared = storages_.find(storage);
-      if (shared != storages_.end() && storage->declared().source->is_remote()) shared->second.add_view(false);
+      StorageScan* shared = storages_.find(storage);
+      if (shared != nullptr && storage->declared().source->is_remote()) shared->add_view(false);
     }
   }
 }
@@ -84,11 +88,17 @@ void Reading::find_shared(const std::vector<std::size_t>& order) {
     std::size_t views = 0;
     std::size_t others = 0;
   };
-  std::map<std::size_t, Uses> uses;
+  std::vector<std::pair<std::size_t, bool>> roots;  // and whether a view reads it
   for (const std::size_t tensor : order) {
-    for (const std::size_t root : checkpoint_.roots_of(tensor))
-      ++(checkpoint_.at(tensor).is_view() ? uses[root].views : uses[root].others);
+    for (const std::size_t root : checkpoint_.roots_of(tensor)) {
+      const auto is_slow = [](const Piece& piece) {
+        return piece.storage->declared().source->is_sequential() || piece.storage->declared().source->is_remote();
+      };
+      if (std::ranges::any_of(checkpoint_.tensors[root].pieces, is_slow)) roots.emplace_back(root, checkpoint_.at(tensor).is_view());
+    }
   }
+  std::map<std::size_t, Uses> uses;
+  for (const auto& [root, is_view] : roots) ++(is_view ? uses[root].views : uses[root].others);
   for (const auto& [root, count] : uses) {
     const Tensor& tensor = checkpoint_.tensors[root];
     // Views read their own shares, but a part of a weight is read whole: as it is stored, and to be decoded.
@@ -103,7 +113,7 @@ void Reading::find_shared(const std::vector<std::size_t>& order) {
 
 std::shared_ptr<const Reader> Reading::open_stored(std::size_t root) {
   const Tensor& tensor = checkpoint_.tensors[root];
-  if (!tensor.copies.empty()) {
+  if (!tensor.copies->empty()) {
     return comparing_reader(tensor, storages_, [this, root](std::size_t copy, std::uint64_t element) {
       const std::lock_guard lock(mutex_);
       std::uint64_t& first = differences_.try_emplace({root, copy}, element).first->second;
@@ -137,7 +147,7 @@ void Reading::fail(std::size_t tensor, std::uint64_t slab, const Error& error) {
   if (error.status() > LENS_UNAVAILABLE) throw error;
   const auto* located = dynamic_cast<const StorageError*>(&error);
   const Failure failure{slab, located != nullptr ? *located : StorageError(error, nullptr)};
-  const std::vector<std::size_t> roots = checkpoint_.roots_of(tensor);
+  const Few<std::size_t> roots = checkpoint_.roots_of(tensor);
   const auto culprit = std::ranges::find_if(
       roots, [&](std::size_t root) { return contains(checkpoint_.tensors[root].storages(), failure.error.storage()); });
   const std::lock_guard lock(mutex_);
@@ -175,7 +185,7 @@ void Reading::throw_if_damaged(std::size_t tensor) const {
 Outcome Reading::conclude() {
   read_ahead_.reset();
   Outcome outcome;
-  outcome.checksums.reserve(storages_.size());
+  
   for (std::size_t i = 0; i < is_read_.size(); ++i) {
     if (is_read_[i]) outcome.tensors.push_back(i);
   }
@@ -183,7 +193,7 @@ Outcome Reading::conclude() {
   for (const auto& [tensor, failure] : failures_) positions.emplace(failure.error.storage(), SIZE_MAX);
   for (std::size_t i = 0; i < checkpoint_.open->storages.size(); ++i) {
     const Storage* storage = checkpoint_.open->storages[i].get();
-    if (const auto scan = storages_.find(storage); scan != storages_.end()) outcome.add_checksum(i, scan->second);
+    if (const StorageScan* scan = storages_.find(storage)) outcome.add_checksum(i, *scan);
     if (const auto blamed = positions.find(storage); blamed != positions.end()) blamed->second = i;
   }
   for (const auto& [tensor, failure] : failures_) {

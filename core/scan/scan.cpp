@@ -47,27 +47,21 @@ class Planner {
     is_new ? add(work) : void(repeats_.emplace_back(&pair, first->second));
   }
 
-  std::vector<Work> in_file_order() {
+  std::vector<Work> in_file_order(unsigned workers) {
+    work_.reserve(work_.size() + std::ranges::count(awaits_analysis_[0], true) + std::ranges::count(awaits_analysis_[1], true));
     for (const std::size_t side : {0, 1}) {
       for (std::size_t i = 0; i < awaits_analysis_[side].size(); ++i) {
         if (awaits_analysis_[side][i]) add(Work{{side == 0 ? i : no_tensor, side == 1 ? i : no_tensor}});
       }
     }
-    std::vector<std::pair<FilePlace, std::size_t>> places;
-    for (Work& work : work_) {
-      const auto stream_on = [&](std::size_t side) {
-        return work.tensors[side] != no_tensor ? stream_of(sides_[side]->checkpoint, work.tensors[side]) : nullptr;
-      };
-      // A stream can be read in its own order only, so that side leads.
-      const std::size_t side = work.tensors[0] == no_tensor || (stream_on(0) == nullptr && stream_on(1) != nullptr);
-      work.stream = stream_on(side);
-      // The parts of a quantized weight are read along with it, so that each is fetched once and soon let go.
-      const Checkpoint& checkpoint = sides_[side]->checkpoint;
-      const std::size_t weight = work.pair == nullptr ? checkpoint.at(work.tensors[side]).part_of : no_tensor;
-      places.emplace_back(file_place(checkpoint, weight != no_tensor ? weight : work.tensors[side]), places.size());
-    }
+    std::vector<std::pair<FilePlace, std::size_t>> places(work_.size());
+    parallel_ranges(work_.size(), workers, [&](std::size_t first, std::size_t end) {
+      for (std::size_t i = first; i < end; ++i) places[i] = {locate(work_[i]), i};
+    });
+    if (std::ranges::is_sorted(places)) return std::move(work_);
     std::ranges::sort(places);
     std::vector<Work> sorted;
+    sorted.reserve(places.size());
     for (const auto& place : places) sorted.push_back(work_[place.second]);
     return sorted;
   }
@@ -81,6 +75,24 @@ class Planner {
   }
 
  private:
+  // Also notes in the work what it reads.
+  FilePlace locate(Work& work) const {
+    const Checkpoints checkpoints{&sides_[0]->checkpoint, &sides_[1]->checkpoint};
+    std::array<Source*, 2> streams{};
+    for (const std::size_t side : {0, 1}) {
+      if (work.tensors[side] == no_tensor) continue;
+      streams[side] = stream_of(*checkpoints[side], work.tensors[side]);
+      work.is_remote |= !checkpoints[side]->open->targets.transport().is_local();
+    }
+    // A stream can be read in its own order only, so that side leads.
+    const std::size_t side = work.tensors[0] == no_tensor || (streams[0] == nullptr && streams[1] != nullptr);
+    work.stream = streams[side];
+    work.bytes = bytes_of(checkpoints, work);
+    // The parts of a quantized weight are read along with it, so that each is fetched once and soon let go.
+    const std::size_t weight = work.pair == nullptr ? checkpoints[side]->at(work.tensors[side]).part_of : no_tensor;
+    return file_place(*checkpoints[side], weight != no_tensor ? weight : work.tensors[side]);
+  }
+
   void add(Work work) {
     for (const std::size_t side : {0, 1}) {
       if (work.tensors[side] >= awaits_analysis_[side].size()) continue;
@@ -152,7 +164,9 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
   std::array<Outcome, 2> outcomes;
   std::array<std::optional<Instances>, 2> overall;
   for (const std::size_t side : {0, 1}) {
-    if (analyzers[side] != nullptr) overall[side].emplace(*analyzers[side]);
+    if (analyzers[side] == nullptr) continue;
+    overall[side].emplace(*analyzers[side]);
+    checkpoints[side]->metrics.reserve(checkpoints[side]->member_count(), analyzers[side]->tensor_metrics().size());
   }
   const auto take = [&](RankResults results) {
     for (const std::size_t side : {0, 1}) {
@@ -162,18 +176,19 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
     }
   };
   if (workers.cluster.size() == 1) {
-    take(read_all(checkpoints, analyzers, planner.in_file_order(), workers.threads));
+    take(read_all(checkpoints, analyzers, planner.in_file_order(workers.threads), workers.threads));
   } else {
-    read_in_shares(checkpoints, analyzers, planner.in_file_order(), workers, take);
+    read_in_shares(checkpoints, analyzers, planner.in_file_order(workers.threads), workers, take);
   }
   planner.copy_to_repeats();
+  trim_memory(base.checkpoint.tensors.size());
   record_outcome(base.checkpoint, outcomes[0]);
   if (checkpoints[0] != checkpoints[1]) record_outcome(other.checkpoint, outcomes[1]);
   for (const std::size_t side : {0, 1}) {
     std::optional<Instances>& instances = overall[side];
     if (!instances || analyzers[side]->only_hashes()) continue;
     measure_whole_tensors(*checkpoints[side], *analyzers[side], workers);
-    summarize(*checkpoints[side], *analyzers[side], *instances);
+    summarize(*checkpoints[side], *analyzers[side], *instances, workers.threads);
   }
 }
 
@@ -207,7 +222,7 @@ void scan_headers(Checkpoint& checkpoint, const AnalyzerSet& analyzers, const Wo
   }
   check_files_unchanged(checkpoint);
   Instances overall(analyzers);
-  summarize(checkpoint, analyzers, overall);
+  summarize(checkpoint, analyzers, overall, workers.threads);
 }
 
 }  // namespace lens::core

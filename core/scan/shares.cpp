@@ -45,7 +45,11 @@ void transfer(Wire& wire, const Checkpoints& checkpoints, const Work& work) {
   for (const std::size_t side : {0, 1}) {
     if (!work.is_analyzed[side]) continue;
     Tensor& tensor = checkpoints[side]->at(work.tensors[side]);
-    wire(tensor.metrics, tensor.hash, tensor.histograms);
+    std::vector<double> metrics = tensor.metrics.values();
+    std::vector<Histogram> histograms = *tensor.histograms;
+    wire(metrics, tensor.hash, histograms);
+    tensor.histograms = std::move(histograms);
+    if (std::is_same_v<Wire, WireReader> && !metrics.empty()) checkpoints[side]->add_metrics(work.tensors[side], metrics);
   }
   if (PairScan* pair = work.pair) wire(pair->was_compared, pair->results.metrics, pair->results.detail);
 }
@@ -64,7 +68,7 @@ std::vector<std::size_t> share_of(const Checkpoints& checkpoints, const std::vec
   }
   std::vector<std::uint64_t> weights(work.size());
   for (std::size_t i = 0; i < work.size(); ++i)
-    weights[bundles.leader_of(i)] += overhead_bytes + bytes_of(checkpoints, work[i]);
+    weights[bundles.leader_of(i)] += overhead_bytes + work[i].bytes;
   const std::vector<unsigned> owners = assign_to_ranks(weights, cluster.size());
   std::vector<std::size_t> share;
   for (std::size_t i = 0; i < work.size(); ++i) {

@@ -49,10 +49,11 @@ const Extent& StorageScan::open() {
 
 void StorageScan::add(const CrcSegment& segment) {
   const std::lock_guard lock(mutex_);
-  auto next = segments_.lower_bound(segment.begin);
-  CrcSegment* previous = next != segments_.begin() ? &std::prev(next)->second : nullptr;
+  auto& segments = segments_.edit();
+  auto next = segments.lower_bound(segment.begin);
+  CrcSegment* previous = next != segments.begin() ? &std::prev(next)->second : nullptr;
   // Overlapping views read some bytes twice. Whatever this leaves out is read at the end.
-  if ((previous != nullptr && previous->end > segment.begin) || (next != segments_.end() && next->first < segment.end))
+  if ((previous != nullptr && previous->end > segment.begin) || (next != segments.end() && next->first < segment.end))
     return;
   const auto append = [&](CrcSegment& to, const CrcSegment& more) {
     to = {to.begin, more.end, crc_join(extent_->checksum_kind, to.crc, more.crc, more.end - more.begin)};
@@ -60,11 +61,11 @@ void StorageScan::add(const CrcSegment& segment) {
   if (previous != nullptr && previous->end == segment.begin) {
     append(*previous, segment);
   } else {
-    previous = &segments_.emplace(segment.begin, segment).first->second;
+    previous = &segments.emplace(segment.begin, segment).first->second;
   }
-  if (next != segments_.end() && next->first == segment.end) {
+  if (next != segments.end() && next->first == segment.end) {
     append(*previous, next->second);
-    segments_.erase(next);
+    segments.erase(next);
   }
 }
 
@@ -100,13 +101,13 @@ void StorageScan::settle(Buffer& scratch) {
   } catch (const Error& error) {
     result_.failure = std::make_unique<Error>(error);
   }
-  segments_.clear();
+  segments_ = {};
   extent_->source->release();
 }
 
 void StorageScan::verify(Buffer& scratch) {
   CrcSegment whole;
-  for (const auto& [begin, segment] : segments_) {
+  for (const auto& [begin, segment] : *segments_) {
     extend(whole, begin, *extent_, scratch);
     whole.crc =
         whole.end == 0 ? segment.crc : crc_join(extent_->checksum_kind, whole.crc, segment.crc, segment.end - begin);
@@ -117,6 +118,23 @@ void StorageScan::verify(Buffer& scratch) {
   if (const std::optional<std::uint32_t> stored = stored_checksum(*extent_)) {
     result_ = {*stored == crc ? ChecksumResult::Verdict::proven : ChecksumResult::Verdict::mismatch, *stored, crc};
   }
+}
+
+StorageScan& StorageScans::add(Storage& storage) {
+  if (StorageScan* known = find(&storage)) return *known;
+  scans_.emplace_back(storage);
+  positions_.add(storage.hash(), scans_.size() - 1, [](std::size_t /*other*/) { return false; });
+  return scans_.back();
+}
+
+StorageScan* StorageScans::find(const Storage* storage) const {
+  const auto found = positions_.find(storage->hash(), [&](std::size_t i) { return &scans_[i].storage() == storage; });
+  return found ? &scans_[*found] : nullptr;
+}
+
+StorageScan& StorageScans::at(const Storage* storage) const {
+  if (StorageScan* scan = find(storage)) return *scan;
+  throw std::logic_error("a storage is read that was not planned");
 }
 
 void CrcFollower::observe(StorageScan& storage, const Extent& extent, std::uint64_t offset, const std::byte* data,

@@ -2,6 +2,8 @@
 // order the workers made them; only what no tensor viewed is read for the checksum alone.
 #pragma once
 
+#include <deque>
+#include <lens/positions.hpp>
 #include <map>
 
 #include "catalog/storage.hpp"
@@ -54,12 +56,28 @@ class StorageScan {
   Storage& storage_;
   std::mutex mutex_;
   const Extent* extent_ = nullptr;
-  std::size_t pending_views_ = 0;
+  std::uint32_t pending_views_ = 0;
   bool has_unread_view_ = false;
   bool is_settled_ = false;
-  std::map<std::uint64_t, CrcSegment> segments_;  // by `begin`; they neither overlap nor touch
+  Rare<std::map<std::uint64_t, CrcSegment>> segments_;  // by `begin`; they neither overlap nor touch
   std::uint64_t reached_ = 0;                     // the end of the furthest read of a stream
   ChecksumResult result_;
+};
+
+// The storages of one pass. Once all are added, it is safe on any thread.
+class StorageScans {
+ public:
+  explicit StorageScans(std::size_t expected = 0) : positions_(expected) {}
+
+  // Unless it is there.
+  StorageScan& add(Storage& storage);
+  // Null if it is not there.
+  [[nodiscard]] StorageScan* find(const Storage* storage) const;
+  [[nodiscard]] StorageScan& at(const Storage* storage) const;
+
+ private:
+  mutable std::deque<StorageScan> scans_;
+  Positions positions_;
 };
 
 // Follows one worker's reads, so that a run of them costs the storage one lock.

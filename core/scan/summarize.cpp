@@ -2,9 +2,10 @@
 
 #include "catalog/open_files.hpp"
 #include "plugins/tensor_infos.hpp"
+#include "support/parallel.hpp"
 
 #include <cmath>
-#include <unordered_map>
+
 
 namespace lens::core {
 namespace {
@@ -14,10 +15,10 @@ constexpr std::size_t most_regions = 64;
 // The host's side of `lens_checkpoint`.
 class View {
  public:
-  View(Checkpoint& viewed, const AnalyzerSet& all, const View* base)
+  View(Checkpoint& viewed, const AnalyzerSet& all, const View* base, unsigned workers)
       : checkpoint(viewed),
         analyzers(all),
-        infos(TensorInfos::of_members(viewed)),
+        infos(TensorInfos::of_members(viewed, workers)),
         abi{sizeof abi,
             this,
             infos.pointers().data(),
@@ -35,8 +36,13 @@ class View {
             base != nullptr ? &base->abi : nullptr,
             to_c(viewed.target),
             files,
-            add_document} {
-    for (const Metric& declared : all.tensor_metrics()) positions_.emplace(declared.name, positions_.size());
+            add_document,
+            for_each},
+        threads_(threads_for(viewed.tensors.size(), workers)) {
+    const std::vector<Metric>& metrics = all.tensor_metrics();
+    viewed.metrics.reserve(viewed.member_count(), metrics.size());
+    for (std::size_t i = 0; i < metrics.size(); ++i)
+      positions_.add(quick_hash(metrics[i].name), i, [](std::size_t /*other*/) { return false; });
   }
   View(const View&) = delete;
   View& operator=(const View&) = delete;
@@ -48,7 +54,8 @@ class View {
   lens_checkpoint abi;
 
  private:
-  std::unordered_map<std::string_view, std::size_t> positions_;  // of the metrics
+  unsigned threads_;
+  Positions positions_;  // of the metrics
 
   static View& from(const lens_checkpoint* abi) { return *static_cast<View*>(abi->host_data); }
 
@@ -57,16 +64,16 @@ class View {
   }
 
   static double metric(const lens_checkpoint* self, size_t index, lens_str name) {
-    const Tensor* tensor = from(self).tensor(index);
-    if (tensor == nullptr || tensor->metrics.empty()) return NAN;
-    const auto position = from(self).positions_.find(view(name));
-    return position != from(self).positions_.end() ? tensor->metrics[position->second] : NAN;
+    const View& host = from(self);
+    const auto is_it = [&](std::size_t i) { return same_text(host.analyzers.tensor_metrics()[i].name, view(name)); };
+    const std::optional<std::size_t> position = host.positions_.find(quick_hash(view(name)), is_it);
+    return position ? host.checkpoint.metrics.at(index, *position) : NAN;
   }
 
   static void set_metric(const lens_checkpoint* self, size_t index, size_t metric, double value) {
-    Tensor* tensor = from(self).tensor(index);
-    if (tensor != nullptr && from(self).analyzer != nullptr)
-      from(self).analyzer->store(metric, false, value, tensor->metrics);
+    const View& host = from(self);
+    if (index < host.infos.pointers().size() && host.analyzer != nullptr)
+      host.analyzer->store(metric, value, host.checkpoint.metrics, index);
   }
 
   static void set_summary(const lens_checkpoint* self, uint32_t scope, lens_str group, size_t metric, double value) {
@@ -133,22 +140,38 @@ class View {
   static void add_unchecked(const lens_checkpoint* self, lens_str message) {
     from(self).checkpoint.add_failure(unsupported(copied(message)));
   }
+
+  static lens_status for_each(const lens_checkpoint* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
+                              void* context, const lens_sink* error) {
+    return guard(error, [&] { parallel_for(count, from(self).threads_, [&](std::size_t i) { call(job, context, i); }); });
+  }
 };
 
-void settle_metrics(Checkpoint& checkpoint, const std::vector<Metric>& metrics) {
+// Takes back what was measured of tensors that then turned out unreadable. Returns the tied ones that were read.
+std::vector<std::size_t> settle_metrics(Checkpoint& checkpoint) {
+  std::vector<std::size_t> tied;
   for (std::size_t index = 0, count = checkpoint.member_count(); index < count; ++index) {
     Tensor& tensor = checkpoint.at(index);
-    if (tensor.state != TensorState::read) {
-      tensor.metrics.clear();
-      tensor.hash.clear();
-      tensor.histograms.clear();
-    } else if (tensor.is_alias()) {
-      const Tensor& original = checkpoint.tensors[tensor.alias_of];
-      tensor.metrics.resize(original.metrics.size(), NAN);
-      for (std::size_t i = 0; i < original.metrics.size(); ++i) {
-        if (!metrics[i].has(LENS_METRIC_DERIVED)) tensor.metrics[i] = original.metrics[i];
-      }
-      tensor.hash = original.hash;
+    if (tensor.state == TensorState::read && !tensor.is_alias()) continue;
+    const Tensor& original = checkpoint.at(checkpoint.untied(index));
+    const bool is_read = tensor.state == TensorState::read && original.state == TensorState::read;
+    tensor.hash = is_read ? original.hash : std::string();
+    if (is_read && !original.metrics.empty()) {
+      checkpoint.add_metrics(index);
+      tied.push_back(index);
+    } else {
+      if (!std::exchange(tensor.metrics, {}).empty()) checkpoint.metrics.remove_row(index);
+      tensor.histograms = {};
+    }
+  }
+  return tied;
+}
+
+void copy_to_tied(Checkpoint& checkpoint, const std::vector<std::size_t>& tied, const std::vector<Metric>& metrics) {
+  for (const std::size_t index : tied) {
+    const Tensor& original = checkpoint.at(checkpoint.untied(index));
+    for (std::size_t i = 0; i < metrics.size(); ++i) {
+      if (!metrics[i].has(LENS_METRIC_DERIVED)) checkpoint.metrics.set(index, i, original.metrics[i]);
     }
   }
 }
@@ -158,18 +181,21 @@ void settle_metrics(Checkpoint& checkpoint, const std::vector<Metric>& metrics) 
 void add_empty_summaries(Checkpoint& checkpoint, const AnalyzerSet& analyzers) {
   const Summary undefined(analyzers.summary_metrics().size(), NAN);
   checkpoint.global = undefined;
+  const Tensor* last = nullptr;
   for (const Tensor& tensor : checkpoint.tensors) {
-    if (!checkpoint.buckets.contains(tensor.bucket)) checkpoint.buckets.emplace(tensor.bucket, undefined);
-    if (!checkpoint.components.contains(tensor.component)) checkpoint.components.emplace(tensor.component, undefined);
+    if (last == nullptr || last->bucket != tensor.bucket) checkpoint.buckets.try_emplace(std::string(tensor.bucket), undefined);
+    if (last == nullptr || last->component != tensor.component) checkpoint.components.try_emplace(std::string(tensor.component), undefined);
+    last = &tensor;
   }
 }
 
-void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& instances) {
+void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& instances, unsigned workers) {
   std::optional<View> base;
-  if (checkpoint.base != nullptr) base.emplace(*checkpoint.base, analyzers, nullptr);
-  View host(checkpoint, analyzers, base ? &*base : nullptr);
+  if (checkpoint.base != nullptr) base.emplace(*checkpoint.base, analyzers, nullptr, workers);
+  View host(checkpoint, analyzers, base ? &*base : nullptr, workers);
   add_empty_summaries(checkpoint, analyzers);
-  settle_metrics(checkpoint, analyzers.tensor_metrics());
+  const std::vector<std::size_t> tied = settle_metrics(checkpoint);
+  copy_to_tied(checkpoint, tied, analyzers.tensor_metrics());
   for (const std::size_t i : analyzers.finishing_order()) {
     const Analyzer& analyzer = analyzers.analyzers()[i];
     if (analyzer.offer.table.finish_checkpoint == nullptr) continue;
@@ -177,7 +203,7 @@ void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& 
     host.abi.tensor_count = analyzer.takes_decoded() ? checkpoint.member_count() : checkpoint.tensors.size();
     analyzers.configure(analyzer, instances.instance(i));
     analyzer.call(analyzer.offer.table.finish_checkpoint, instances.instance(i), &host.abi);
-    settle_metrics(checkpoint, analyzers.tensor_metrics());
+    copy_to_tied(checkpoint, tied, analyzers.tensor_metrics());
   }
 }
 

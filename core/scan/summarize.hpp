@@ -10,6 +10,6 @@ void add_empty_summaries(Checkpoint& checkpoint, const AnalyzerSet& analyzers);
 
 // Shows each analyzer the whole checkpoint, on instances that have imported every tally. Gives tied tensors their
 // metrics.
-void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& instances);
+void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& instances, unsigned workers);
 
 }  // namespace lens::core

@@ -197,7 +197,7 @@ void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte*
     offset += view.layout->offset;
     try {
       view.storage->catch_up(offset, length);
-      view.extent->source->read(view.extent->offset + offset, out, length);
+      space.preloaded.read(*view.extent->source, view.extent->offset + offset, out, length);
     } catch (const Error& error) {
       throw StorageError(error, &view.storage->storage());
     }
@@ -209,7 +209,7 @@ void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte*
 std::string read_whole(const Tensor& tensor) {
   StorageScans storages;
   for (const Piece& piece : tensor.pieces) {
-    StorageScan& storage = storages.try_emplace(piece.storage, *piece.storage).first->second;
+    StorageScan& storage = storages.add(*piece.storage);
     storage.add_view(true);
     storage.add_view(false);  // so that no checksum is worked out now
   }

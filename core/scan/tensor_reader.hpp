@@ -1,7 +1,7 @@
 // Reads a stored tensor, however it is sharded, strided, compressed or encoded.
 #pragma once
 
-#include <unordered_map>
+
 
 #include "io/spool.hpp"
 #include "model/geometry.hpp"
@@ -10,7 +10,7 @@
 
 namespace lens::core {
 
-using StorageScans = std::unordered_map<const Storage*, StorageScan>;
+
 
 // Whether a row crosses so many compressed pieces that a decoder for each would take too much memory. Each is then
 // decoded whole when it is first needed, and kept until it has been read.

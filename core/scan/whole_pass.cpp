@@ -33,7 +33,7 @@ struct Visit {
 class WholePass {
  public:
   WholePass(Checkpoint& checkpoint, const AnalyzerSet& all, const Workers& workers)
-      : checkpoint_(checkpoint), metric_count_(all.tensor_metrics().size()), workers_(workers) {
+      : checkpoint_(checkpoint), workers_(workers) {
     for (const Analyzer& analyzer : all.analyzers()) {
       if (takes_whole_tensors(analyzer.offer)) analyzers_.push_back(&analyzer);
     }
@@ -165,8 +165,8 @@ class WholePass {
         coverage.measured += std::ranges::any_of(values, [](double value) { return std::isfinite(value); }) ? 1 : 0;
         Tensor& tensor = checkpoint_.at(index);
         if (checkpoint_.is_readable(index)) tensor.state = TensorState::read;
-        tensor.metrics.resize(metric_count_, NAN);
-        for (std::size_t m = 0; m < values.size(); ++m) analyzers_[i]->store(m, false, values[m], tensor.metrics);
+        checkpoint_.add_metrics(index);
+        for (std::size_t m = 0; m < values.size(); ++m) analyzers_[i]->store(m, values[m], checkpoint_.metrics, index);
       }
       if (results[i].status != LENS_OK && !std::exchange(coverage.has_failed, true))
         checkpoint_.add_failure(Error(results[i].status, results[i].failure));
@@ -174,7 +174,7 @@ class WholePass {
   }
 
   Checkpoint& checkpoint_;
-  std::size_t metric_count_;
+  
   const Workers& workers_;
   std::vector<const Analyzer*> analyzers_;
 };
@@ -194,9 +194,9 @@ void show_whole_metrics_on_codes(Checkpoint& checkpoint, const std::vector<Metri
   if (checkpoint.detector_coverage.empty()) return;
   for (const Tensor& weight : checkpoint.derived) {
     if (!weight.is_decoded()) continue;
-    std::vector<double>& shown = checkpoint.at(weight.derivation->inputs.front()).metrics;
-    for (std::size_t i = 0; i < std::min(shown.size(), weight.metrics.size()); ++i) {
-      if (metrics[i].is_of_whole_tensors() && !std::isnan(weight.metrics[i])) shown[i] = weight.metrics[i];
+    for (std::size_t i = 0; i < weight.metrics.size(); ++i) {
+      if (metrics[i].is_of_whole_tensors() && !std::isnan(weight.metrics[i]))
+        checkpoint.metrics.set(weight.derivation->inputs.front(), i, weight.metrics[i]);
     }
   }
 }

@@ -22,7 +22,7 @@ const void* values_as(lens_dtype dtype, const lens_block* block) {
 WholeReader::WholeReader(Checkpoint& checkpoint, const Workers& workers, const std::vector<std::size_t>& order)
     : checkpoint_(checkpoint),
       threads_(workers.threads),
-      infos_(TensorInfos::of_members(checkpoint)),
+      infos_(TensorInfos::of_members(checkpoint, 1)),
       abi_{sizeof abi_,
            this,
            to_c(checkpoint.target),
@@ -93,7 +93,7 @@ void WholeReader::read(std::size_t index, lens_dtype dtype, std::uint64_t held_b
 }
 
 void WholeReader::check_readable(std::size_t index) const {
-  std::vector<std::size_t> needed = checkpoint_.roots_of(index);
+  Few<std::size_t> needed = checkpoint_.roots_of(index);
   needed.push_back(checkpoint_.untied(index));
   for (const std::size_t part : needed) {
     const Tensor& stored = checkpoint_.at(part);

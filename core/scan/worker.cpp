@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "plugins/tensor_infos.hpp"
+#include "scan/batches.hpp"
 #include "scan/block.hpp"
 #include "scan/prefetcher.hpp"
 #include "scan/work_queue.hpp"
@@ -44,19 +45,6 @@ struct Job {
   PerStream<States> merged;
 };
 
-// What one worker opens at a time: a piece of work, or all that lie in one stream.
-using Batch = std::span<const Work>;
-
-std::vector<Batch> batches_of(const std::vector<Work>& work) {
-  std::vector<Batch> batches;
-  for (auto first = work.begin(), end = first; first != work.end(); first = end) {
-    end = std::find_if(first + 1, work.end(),
-                       [&](const Work& next) { return next.stream == nullptr || next.stream != first->stream; });
-    batches.emplace_back(first, end);
-  }
-  return batches;
-}
-
 class Worker {
  public:
   Worker(const Pass& pass, const std::vector<Batch>& batches, WorkQueue<Job>& queue, Progress& progress,
@@ -72,6 +60,7 @@ class Worker {
     for (auto task = queue_.next(); task.kind != Kind::stop; task = queue_.next()) {
       throw_if_cancelled();
       task.kind == Kind::open ? run_batch(batches_[task.index]) : run_slab(*task.job, task.index);
+      report_progress();
     }
   }
 
@@ -86,13 +75,24 @@ class Worker {
       return run_first_slabs(*job, own_slabs);
     }
     queue_.opened(nullptr, 0, 0);
-    // Between two tensors the decoder would be freed, and would start over.
-    batch.front().stream->hold();
+    if (Source* stream = batch.front().stream) {
+      // Between two tensors the decoder would be freed, and would start over.
+      stream->hold();
+      run_alone(batch);
+      return stream->release();
+    }
+    for (Batch some; !batch.empty(); batch = batch.subspan(some.size())) {
+      some = next_to_preload(batch);
+      for (const std::size_t side : sides) preload(*pass_.checkpoints[side], some, side, spaces_[side]);
+      run_alone(some);
+    }
+  }
+
+  void run_alone(Batch batch) {
     for (const Work& work : batch) {
       const std::shared_ptr<Job> job = open(work);
       run_first_slabs(*job, job->slabs.count());
     }
-    batch.front().stream->release();
   }
 
   std::shared_ptr<Job> open(const Work& work) {
@@ -115,7 +115,7 @@ class Worker {
 
   void run_first_slabs(Job& job, std::uint64_t count) {
     if (!job.readers[0] && !job.readers[1]) {
-      advance(bytes_of(pass_.checkpoints, job.work));
+      advance(job.work.bytes);
       return finish(job);
     }
     for (std::uint64_t slab = 0; slab < count; ++slab) {
@@ -124,9 +124,17 @@ class Worker {
     }
   }
 
+  // The counters are shared, so small tensors are counted together.
   void advance(std::uint64_t bytes) {
-    progress_.advance(bytes);
-    prefetcher_.advance(bytes);
+    constexpr std::uint64_t most_unreported_bytes = 256 << 10;
+    unreported_bytes_ += bytes;
+    if (unreported_bytes_ > most_unreported_bytes) report_progress();
+  }
+
+  void report_progress() {
+    if (unreported_bytes_ == 0) return;
+    progress_.advance(unreported_bytes_);
+    prefetcher_.advance(std::exchange(unreported_bytes_, 0));
   }
 
   template <class Action>
@@ -186,6 +194,10 @@ class Worker {
   // goes on reading, unless slabs pile up.
   bool merge(Job& job, std::uint64_t index, PerStream<States> states) {
     constexpr std::size_t most_waiting = 256;
+    if (job.slabs.count() == 1) {
+      job.merged = std::move(states);
+      return true;
+    }
     std::unique_lock lock(job.mutex);
     job.waiting.emplace(index, std::move(states));
     std::unique_lock turn(job.merging, std::try_to_lock);
@@ -230,9 +242,9 @@ class Worker {
       if (job.feeds_to_the_end(side)) {
         Tensor& tensor = pass_.checkpoints[side]->at(job.work.tensors[side]);
         TensorResults own = results(side);
-        if (!own.hash.empty()) tensor.hash = std::move(own.hash);
+        if (!own.hash.empty() && pass_.checkpoints[side]->keeps_hashes) tensor.hash = std::move(own.hash);
         if (!pass_.analyzers[side]->only_hashes()) {
-          tensor.metrics = std::move(own.metrics);
+          pass_.checkpoints[side]->add_metrics(job.work.tensors[side], own.metrics);
           tensor.histograms = std::move(own.histograms);
         }
       }
@@ -248,6 +260,7 @@ class Worker {
   PerStream<std::optional<Instances>> instances_;
   std::array<ReadSpace, 2> spaces_;
   std::array<Block, 2> blocks_;
+  std::uint64_t unreported_bytes_ = 0;
 };
 
 }  // namespace
@@ -264,7 +277,7 @@ std::uint64_t bytes_of(const std::array<Checkpoint*, 2>& checkpoints, const Work
 
 Tallies run_pass(const Pass& pass, unsigned workers) {
   std::uint64_t total_bytes = 0;
-  for (const Work& work : pass.work) total_bytes += bytes_of(pass.checkpoints, work);
+  for (const Work& work : pass.work) total_bytes += work.bytes;
   // A worker costs more to start than a little data takes to scan.
   workers =
       static_cast<unsigned>(std::min<std::uint64_t>(workers, 1 + total_bytes / (1 << 20) + pass.work.size() / 64));

@@ -18,8 +18,10 @@ using PerStream = std::array<Item, 3>;
 struct Work {
   std::array<std::size_t, 2> tensors{no_tensor, no_tensor};
   std::array<bool, 2> is_analyzed{};
+  bool is_remote = false;
   PairScan* pair = nullptr;
   Source* stream = nullptr;  // the compressed stream that it lies in, with whatever work is next to it in the list
+  std::uint64_t bytes = 0;   // by `bytes_of`
 };
 
 struct Pass {

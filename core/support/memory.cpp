@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <new>
 
 namespace lens::core {
@@ -30,6 +31,13 @@ std::atomic<void*> reserve = nullptr;
 void* map_untouched(std::size_t bytes) {
   void* pages = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   return pages == MAP_FAILED ? nullptr : pages;
+}
+
+// Of the whole pages within. It is only advice, so a refusal does no harm.
+void advise(void* data, std::size_t bytes, int advice) {
+  constexpr std::size_t fewest_bytes = 256 << 10;
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  if (bytes >= fewest_bytes && std::align(page, page, data, bytes) != nullptr) ::madvise(data, bytes / page * page, advice);
 }
 
 bool release_reserve() {
@@ -97,6 +105,17 @@ std::uint64_t usable_memory_bytes() {
     if (std::uint64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
   }
   return bytes;
+}
+
+void prefer_huge_pages(void* data, std::size_t bytes) { advise(data, bytes, MADV_HUGEPAGE); }
+
+void discard_pages(void* data, std::size_t bytes) { advise(data, bytes, MADV_DONTNEED); }
+
+void trim_memory([[maybe_unused]] std::size_t tensor_count) {
+#ifdef __GLIBC__
+  constexpr std::size_t many_tensors = 10'000;
+  if (tensor_count >= many_tensors) malloc_trim(0);
+#endif
 }
 
 bool has_room_for(std::size_t bytes) {

@@ -26,4 +26,11 @@ bool has_room_for(std::size_t bytes);
 // For a handler of std::terminate. It returns unless lack of memory is the cause, and allocates nothing.
 void exit_if_out_of_memory();
 
+// For a large array that is about to be filled, which would otherwise take a page fault for every 4 KiB.
+void prefer_huge_pages(void* data, std::size_t bytes);
+// For one that is about to be freed. The allocator would keep its pages, while its content takes new ones elsewhere.
+void discard_pages(void* data, std::size_t bytes);
+// Gives the pages of freed memory back to the system, after a step that took much for so many tensors.
+void trim_memory(std::size_t tensor_count);
+
 }  // namespace lens::core

@@ -17,4 +17,10 @@ std::vector<std::jthread> start_threads(std::size_t count, const std::function<v
 // and the failure of the lowest index is thrown, so that the message does not depend on timing.
 void parallel_for(std::size_t count, unsigned threads, const std::function<void(std::size_t)>& job);
 
+// How many of the workers are worth starting for a pass that does a little for each of so many tensors.
+unsigned threads_for(std::size_t tensor_count, unsigned workers);
+
+// Such a pass, as `job(first, end)` on consecutive ranges.
+void parallel_ranges(std::size_t count, unsigned workers, const std::function<void(std::size_t, std::size_t)>& job);
+
 }  // namespace lens::core

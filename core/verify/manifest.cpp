@@ -20,7 +20,7 @@ void write_manifest(const Report& report, Output& out) {
   std::ranges::stable_sort(sorted, {}, &Tensor::name);
   ManifestFile content;
   for (const Tensor* tensor : sorted)
-    content.entries.emplace_back(ManifestFile::entry_of(*tensor, checkpoint.tensors)).metrics = tensor->metrics;
+    content.entries.emplace_back(ManifestFile::entry_of(*tensor, checkpoint.tensors)).metrics = tensor->metrics.values();
   content.write(out, report.tensor_metrics);
 }
 

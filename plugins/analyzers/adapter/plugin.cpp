@@ -147,7 +147,13 @@ class Adapters : public HeaderAnalyzer {
 
   void configure(const ConfigNode& section) { read_renames(section, renames_); }
 
-  void finish_checkpoint(Checkpoint& checkpoint) const { Checker(checkpoint, renames_).check(); }
+  void finish_checkpoint(Checkpoint& checkpoint) const {
+    const auto is_adapter = [](const Tensor& tensor) { return tensor.bucket() == bucket::adapter; };
+    const auto is_config = [](const Document& document) { return document.name == document_name::adapter_config; };
+    if (checkpoint.base() || std::ranges::any_of(checkpoint.documents(), is_config) ||
+        std::ranges::any_of(checkpoint.tensors(), is_adapter))
+      Checker(checkpoint, renames_).check();
+  }
 
  private:
   std::vector<Rename> renames_;

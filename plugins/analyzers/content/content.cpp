@@ -91,11 +91,11 @@ class Content {
   }
 
   void finish_checkpoint(Checkpoint& checkpoint) {
+    if (!has_equal_hashes()) return;
     // The parts of a quantized weight are judged in its place.
     std::erase_if(weights_, [&](const Weight& weight) { return weight.index >= checkpoint.tensors().size(); });
     // What is kept beside a model may repeat it.
-    const std::vector<Member> members = checkpoint.members();
-    std::erase_if(weights_, [&](const Weight& weight) { return members[weight.index].is_side(); });
+    std::erase_if(weights_, [&](const Weight& weight) { return checkpoint.member(weight.index).is_side(); });
     // While its matrix is still zero, a bias holds what a formula gave it, which is the same in every layer.
     const std::unordered_set<std::string_view> idle = modules_with_zero_matrix(checkpoint);
     std::erase_if(weights_, [&](const Weight& weight) {
@@ -127,6 +127,15 @@ class Content {
 
     std::strong_ordering operator<=>(const Weight&) const = default;
   };
+
+  [[nodiscard]] bool has_equal_hashes() const {
+    Positions seen(weights_.size());
+    for (std::size_t i = 0; i < weights_.size(); ++i) {
+      const auto is_equal = [&](std::size_t other) { return weights_[other].hash == weights_[i].hash; };
+      if (seen.add(static_cast<std::uint32_t>(weights_[i].hash.low), i, is_equal) != i) return true;
+    }
+    return false;
+  }
 
   // A mixture that was just made from a dense model has one expert in each layer, many times over.
   void set_cloned_experts_aside(Checkpoint& checkpoint) {

@@ -95,10 +95,10 @@ struct Corruption {
   }
 
   static void finish_checkpoint(Checkpoint& checkpoint) {
-    for (const Tensor& tensor : checkpoint.tensors()) {
+    checkpoint.for_each_tensor([&](const Tensor& tensor) {
       describe_outliers(checkpoint, tensor);
       describe_infinities(checkpoint, tensor);
-    }
+    });
   }
 };
 

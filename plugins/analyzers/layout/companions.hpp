@@ -11,8 +11,7 @@
 namespace lens::layout {
 namespace companions {
 
-// By the rest of their names, such as ".mlp.up_proj.weight".
-using Weights = std::map<std::string, const Member*>;
+
 
 // `name` is that of a module, or of a weight.
 inline const Member* find(const Weights& weights, const std::string& name) {
@@ -23,15 +22,17 @@ inline const Member* find(const Weights& weights, const std::string& name) {
 }
 
 // Those that have no role, and that no row names.
-inline Weights unlisted(const Table& table, const Stack& stack, Weights weights) {
+inline Weights unlisted(const Table& table, const Stack& stack, const Weights& weights) {
   std::unordered_set<const Member*> listed;
   for (const Use& use : stack.uses) listed.insert(use.tensor);
-  std::erase_if(weights, [&](const auto& entry) {
-    const auto is_it = [&](const std::string& name) { return (entry.first + '.').starts_with('.' + name + '.'); };
+  Weights others;
+  for (const auto& entry : weights) {
+    const std::string path = std::string(entry.first) + '.';
+    const auto is_it = [&](const std::string& name) { return path.starts_with('.' + name + '.'); };
     const auto names_it = [&](const Companions& row) { return std::ranges::any_of(row.names, is_it); };
-    return listed.contains(entry.second) || std::ranges::any_of(table.companions, names_it);
-  });
-  return weights;
+    if (!listed.contains(entry.second) && std::ranges::none_of(table.companions, names_it)) others.insert(others.end(), entry);
+  }
+  return others;
 }
 
 // A weight in the same parent may be the module under another name.
@@ -48,9 +49,10 @@ inline bool has_neighbour(const Weights& weights, const std::string& name) {
 inline void find_lost_companions(const Table& table, const Model& model, const Stack& stack, Report& report) {
   const auto is_in_layers = [&](const std::string& name) { return name.starts_with(stack.list->stem); };
   if (!stack.has_layers() || std::ranges::any_of(report.tensors, is_in_layers)) return;
-  companions::Weights all;
-  for (const auto& [number, item] : stack.list->items) all.insert(item.weights.begin(), item.weights.end());
-  const companions::Weights unlisted = companions::unlisted(table, stack, all);
+  std::map<std::string_view, const Member*> of_any_layer;
+  for (const auto& [number, item] : stack.list->items) of_any_layer.insert(item.weights.begin(), item.weights.end());
+  const Weights all(boost::container::ordered_unique_range, of_any_layer.begin(), of_any_layer.end());
+  const Weights unlisted = companions::unlisted(table, stack, all);
   std::set<std::string_view> reported;
   for (const Companions& row : table.companions) {
     Keys keys;

@@ -183,7 +183,7 @@ inline void name_tensors(const List& list, const Run& run, std::vector<std::stri
   for (std::uint64_t number = run.first; number < run.end && names.size() < max_names; ++number) {
     const auto next = list.items.lower_bound(number);
     for (const auto& [name, weight] : (next == list.items.end() ? std::prev(next) : next)->second.weights) {
-      if (names.size() < max_names) names.push_back(list.name(number) + name);
+      if (names.size() < max_names) names.push_back(list.name(number).append(name));
     }
   }
 }

@@ -80,7 +80,7 @@ struct Layout : HeaderAnalyzer {
     const std::vector<Document> documents = checkpoint.documents();
     if (documents.empty() && is_a_lone_shard(checkpoint)) return;
     const std::vector<Member> members = checkpoint.members();
-    std::vector<List> lists = lists_of(members);
+    std::vector<List> lists = lists_of(checkpoint, members);
     // An adapter saves only some modules.
     const auto is_adapter = [&](std::string_view prefix) {
       return has_document(documents, document_name::adapter_config, prefix);

@@ -1,7 +1,9 @@
 #include "lists.hpp"
 
+#include <boost/container/static_vector.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "lib/alignment/names.hpp"
 #include "lib/numbering/numbering.hpp"
@@ -31,15 +33,17 @@ struct Position {
   bool is_expert;
 };
 
+using Positions = boost::container::static_vector<Position, max_nesting>;
+
 // The numbers that count copies. The classifier has put `*` in their place in the role.
-std::vector<Position> positions_in(std::string_view name, std::string_view role) {
-  std::vector<Position> positions;
+Positions positions_in(std::string_view name, std::string_view role) {
+  Positions positions;
   for (std::size_t at = 0, i = 0; at < name.size() && i < role.size(); ++i) {
     if (role[i] == name[at]) {
       ++at;
       continue;
     }
-    const std::size_t end = std::min(name.find_first_not_of("0123456789", at), name.size());
+    const std::size_t end = std::find_if_not(name.begin() + at, name.end(), numbering::is_digit) - name.begin();
     const auto number = numbering::number(name.substr(at, end - at));
     if (role[i] != '*' || !number || *number > max_number || positions.size() == max_nesting) return {};
     positions.push_back({at, end, *number, mentions(label_of(name.substr(0, at)), {"expert", "Expert"})});
@@ -48,53 +52,122 @@ std::vector<Position> positions_in(std::string_view name, std::string_view role)
   return positions;
 }
 
+struct PlainRole {
+  std::string name;
+  bool is_unchanged;  // Then so is the name of each tensor that has this role, since they differ only in numbers.
+};
+
+struct Entry {
+  std::uint64_t number;
+  std::string_view rest;
+  const Member* member;
+};
+
+// A list whose items are not yet sorted.
+struct Draft {
+  List list;
+  std::vector<Entry> entries;
+};
+
+// Of entries with one name, the first counts.
+List finished(Draft draft) {
+  std::ranges::stable_sort(draft.entries, {}, [](const Entry& entry) { return std::pair(entry.number, entry.rest); });
+  std::map<std::uint64_t, Item>& items = draft.list.items;
+  for (const auto& [number, rest, member] : draft.entries) {
+    Item& item = items.try_emplace(items.end(), number)->second;
+    const bool is_new = item.weights.empty() || item.weights.rbegin()->first != rest;
+    if (is_new) item.weights.emplace_hint(item.weights.end(), rest, member);
+    item.has_lost_tensor |= member->is_lost() || (is_new && member->bucket() == bucket::quant_scale);
+  }
+  return std::move(draft.list);
+}
+
 class Collector {
  public:
   // A scale that is given with its `weight` stands in for it.
   void add(const Member& member, std::string_view weight = {}) {
-    std::string name = plain_name(member.name());
-    const auto [role, is_new] = plain_roles_.try_emplace(member.role());
-    if (is_new) role->second = plain_name(member.role().substr(0, member.role().find(' ')));
-    std::vector<Position> positions = positions_in(name, role->second);
-    if (!weight.empty()) name = plain_name(weight);
-    if (!positions.empty() && positions.back().end > name.size()) return;
-    std::string name_in_layer = name;
-    if (!positions.empty() && positions.back().is_expert) {
-      const Position expert = positions.back();
+    const PlainRole& role = plain_role(member);
+    std::string_view name = role.is_unchanged ? member.name() : keep(plain_name(member.name())).first;
+    Positions positions = positions_in(name, role.name);
+    if (!weight.empty()) name = keep(plain_name(weight)).first;
+    if (positions.empty() || positions.back().end > name.size()) return;
+    bool is_new = true;
+    if (const Position expert = positions.back(); expert.is_expert) {
       positions.pop_back();
-      place(member, name, expert).holds_experts = true;
-      name_in_layer.replace(expert.begin, expert.end - expert.begin, "*");
+      place(member, name, expert, true).holds_experts = true;
+      if (positions.empty() || member.layer() == unknown) return;
+      starred_.assign(name).replace(expert.begin, expert.end - expert.begin, "*");
+      std::tie(name, is_new) = keep(starred_);
     }
-    if (positions.empty() || member.layer() == unknown) return;
-    place(member, name_in_layer, positions.back());
+    if (member.layer() == unknown) return;
+    place(member, name, positions.back(), is_new);
     positions.pop_back();
-    for (const Position& stage : positions) lists_[name.substr(0, stage.begin)].holds_stages = true;
+    for (const Position& stage : positions) draft_at(name.substr(0, stage.begin)).list.holds_stages = true;
   }
 
-  std::vector<List> take() {
-    std::vector<List> lists;
-    for (auto& [stem, list] : lists_) {
-      list.stem = stem;
-      if (list.is_selected && !list.holds_stages) lists.push_back(std::move(list));
+  // As if its members had been added here, after these. It must live as long as the lists.
+  void append(Collector& later) {
+    lists_.merge(later.lists_);
+    for (auto& [stem, more] : later.lists_) {
+      auto& [list, entries] = lists_.at(stem);
+      if (!more.entries.empty()) list.prefix = more.list.prefix;
+      list.holds_experts |= more.list.holds_experts;
+      list.holds_stages |= more.list.holds_stages;
+      list.is_selected |= more.list.is_selected;
+      entries.insert(entries.end(), more.entries.begin(), more.entries.end());
     }
+    later.lists_.clear();
+    later.recent_ = {};
+  }
+
+  std::vector<List> take(const Checkpoint& checkpoint) {
+    std::vector<Draft*> drafts;
+    for (auto& [stem, draft] : lists_) {
+      draft.list.stem = stem;
+      if (draft.list.is_selected && !draft.list.holds_stages) drafts.push_back(&draft);
+    }
+    std::vector<List> lists(drafts.size());
+    checkpoint.for_each(drafts.size(), [&](std::size_t i) { lists[i] = finished(std::move(*drafts[i])); });
     return lists;
   }
 
  private:
-  List& place(const Member& member, const std::string& name, const Position& position) {
-    const std::string_view stem = std::string_view(name).substr(0, position.begin);
-    const auto known = lists_.find(stem);
-    List& list = known != lists_.end() ? known->second : lists_[std::string(stem)];
+  const PlainRole& plain_role(const Member& member) {
+    const auto [entry, is_new] = plain_roles_.try_emplace(member.role());
+    if (is_new) {
+      const std::string_view pattern = member.role().substr(0, member.role().find(' '));
+      entry->second.name = plain_name(pattern);
+      entry->second.is_unchanged = entry->second.name == pattern && plain_name(member.name()) == member.name();
+    }
+    return entry->second;
+  }
+
+  // Also returns whether it is new.
+  std::pair<std::string_view, bool> keep(const std::string& name) {
+    const auto [entry, is_new] = names_.insert(name);
+    return {*entry, is_new};
+  }
+
+  Draft& draft_at(std::string_view stem) {
+    // An expert's tensor is in two lists, and its neighbours are in the same two.
+    std::swap(recent_[0], recent_[1]);
+    if (recent_[0] == nullptr || recent_[0]->first != stem) recent_[0] = &*lists_.try_emplace(std::string(stem)).first;
+    return recent_[0]->second;
+  }
+
+  List& place(const Member& member, std::string_view name, const Position& position, bool may_be_new) {
+    auto& [list, entries] = draft_at(name.substr(0, position.begin));
     list.prefix = member.prefix();
     list.is_selected |= member.is_selected();
-    Item& item = list.items[position.number];
-    const bool is_new = item.weights.try_emplace(name.substr(position.end), &member).second;
-    item.has_lost_tensor |= member.is_lost() || (is_new && !is_architecture(member));
+    if (may_be_new || member.is_lost()) entries.push_back({position.number, name.substr(position.end), &member});
     return list;
   }
 
-  std::map<std::string, List, std::less<>> lists_;
-  std::unordered_map<std::string_view, std::string> plain_roles_;
+  std::map<std::string, Draft> lists_;
+  std::array<std::pair<const std::string, Draft>*, 2> recent_{};
+  std::unordered_map<std::string_view, PlainRole> plain_roles_;
+  std::unordered_set<std::string> names_;
+  std::string starred_;
 };
 
 }  // namespace
@@ -122,11 +195,17 @@ bool List::is_called_layers() const {
   return label() == "h" || mentions(label(), {"layer", "Layer", "block", "Block", "blk"});
 }
 
-std::vector<List> lists_of(const std::vector<Member>& members) {
-  Collector collector;
-  for (const Member& member : members) {
-    if (is_architecture(member)) collector.add(member);
-  }
+std::vector<List> lists_of(const Checkpoint& checkpoint, const std::vector<Member>& members) {
+  constexpr std::size_t step = 4096;
+  const auto all = std::make_shared<std::vector<Collector>>(members.size() / step + 1);
+  std::vector<Collector>& shares = *all;
+  checkpoint.for_each(shares.size(), [&](std::size_t i) {
+    for (const Member& member : std::span(members).subspan(i * step, std::min(step, members.size() - i * step))) {
+      if (is_architecture(member)) shares[i].add(member);
+    }
+  });
+  Collector& collector = shares.front();
+  for (Collector& later : std::span(shares).subspan(1)) collector.append(later);
   // Codes that are gone from beside their scales are the finding of the analyzer `quantization`.
   for (const Member& member : members) {
     if (member.bucket() != bucket::quant_scale || member.part_of() != unknown || member.is_side()) continue;
@@ -137,7 +216,9 @@ std::vector<List> lists_of(const std::vector<Member>& members) {
       collector.add(member, end == "_scales" ? module : module + ".weight");
     }
   }
-  return collector.take();
+  std::vector<List> lists = collector.take(checkpoint);
+  for (List& list : lists) list.names = all;
+  return lists;
 }
 
 }  // namespace lens::layout

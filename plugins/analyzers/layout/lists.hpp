@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <boost/container/flat_map.hpp>
 #include <cstdint>
 #include <initializer_list>
-#include <lens/sdk/tensor.hpp>
+#include <lens/sdk/analyzer.hpp>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -23,10 +25,13 @@ bool is_matrix(const Member& weight);
 // Whether its shape is known, is that of its values, and follows from the model's widths.
 bool has_width(const Member& weight);
 
+// By the rest of their names, such as ".mlp.weight".
+using Weights = boost::container::flat_map<std::string_view, const Member*>;
+
 // A layer or an expert.
 struct Item {
-  // By the rest of their names, such as ".mlp.weight". In a layer, one expert stands for all, as ".experts.*.weight".
-  std::map<std::string, const Member*> weights;
+  // In a layer, one expert stands for all, as ".experts.*.weight".
+  Weights weights;
   bool has_lost_tensor = false;
 };
 
@@ -37,6 +42,7 @@ struct List {
   bool holds_stages = false;  // which hold layers, and differ by design
   bool is_selected = false;   // by --include and --exclude, at least in part, and not skipped by the table
   std::map<std::uint64_t, Item> items;
+  std::shared_ptr<const void> names;  // owns the keys of its weights that are no part of a tensor's name
 
   [[nodiscard]] std::uint64_t first() const { return items.begin()->first; }
   [[nodiscard]] std::uint64_t last() const { return items.rbegin()->first; }
@@ -51,6 +57,6 @@ struct List {
 };
 
 // The lists that can be judged, in the order of their stems. They point into `members`.
-std::vector<List> lists_of(const std::vector<Member>& members);
+std::vector<List> lists_of(const Checkpoint& checkpoint, const std::vector<Member>& members);
 
 }  // namespace lens::layout

@@ -21,33 +21,47 @@ struct Kind {
 };
 
 // A layer's experts are compared with each other, and tables have sizes of their own.
-inline bool is_measured(const std::string& name, const Member& weight) {
+inline bool is_measured(std::string_view name, const Member& weight) {
   return has_width(weight) && weight.bucket() != bucket::embedding && weight.bucket() != bucket::other &&
-         !mentions(name, {"*"});
+         name.find('*') == name.npos;
+}
+
+inline bool are_of_one_kind(const Item& a, const Item& b) {
+  return std::ranges::equal(a.weights, b.weights, [](const auto& x, const auto& y) {
+    if (x.first != y.first) return false;
+    const bool has_shape = is_measured(x.first, *x.second);
+    return has_shape == is_measured(y.first, *y.second) && (!has_shape || std::ranges::equal(x.second->shape(), y.second->shape()));
+  });
 }
 
 // The most common first.
 inline std::vector<Kind> kinds_in(const List& list) {
   std::vector<Kind> kinds;
   std::map<std::string, std::size_t> places;
+  std::size_t last = 0;
   for (const auto& [number, item] : list.items) {
     if (item.has_lost_tensor) continue;
-    std::string signature;
-    for (const auto& [name, weight] : item.weights)
-      signature += name + (is_measured(name, *weight) ? bracketed(weight->shape()) : " ");
-    const auto [place, is_new] = places.try_emplace(std::move(signature), kinds.size());
-    if (is_new) kinds.push_back({&item, {}});
-    kinds[place->second].numbers.push_back(number);
+    if (kinds.empty() || !are_of_one_kind(item, *kinds[last].example)) {
+      std::string signature;
+      for (const auto& [name, weight] : item.weights)
+        signature.append(name).append(is_measured(name, *weight) ? bracketed(weight->shape()) : " ");
+      last = places.try_emplace(std::move(signature), kinds.size()).first->second;
+      if (last == kinds.size()) kinds.push_back({&item, {}});
+    }
+    kinds[last].numbers.push_back(number);
   }
   std::ranges::stable_sort(kinds, std::greater(), [](const Kind& kind) { return kind.numbers.size(); });
   return kinds;
 }
 
+// Of names, as the keys of `Weights`.
+using Rests = std::vector<std::string_view>;
+
 struct Deviation {
   const Kind* usual;
-  std::vector<std::string> lacking = {};
-  std::vector<std::string> added = {};
-  std::vector<std::string> resized = {};
+  Rests lacking = {};
+  Rests added = {};
+  Rests resized = {};
 
   [[nodiscard]] std::size_t size() const { return lacking.size() + added.size() + resized.size(); }
 };
@@ -83,8 +97,8 @@ inline std::optional<Deviation> least_deviation(const std::vector<Kind>& kinds, 
   return least;
 }
 
-inline std::ptrdiff_t matrices_among(const Item& item, const std::vector<std::string>& names) {
-  return std::ranges::count_if(names, [&](const std::string& name) { return is_matrix(*item.weights.at(name)); });
+inline std::ptrdiff_t matrices_among(const Item& item, const Rests& names) {
+  return std::ranges::count_if(names, [&](std::string_view name) { return is_matrix(*item.weights.at(name)); });
 }
 
 // Damage strikes anywhere, and seldom many layers alike. A design picks the first few, the last few, or every nth.
@@ -109,12 +123,12 @@ inline bool is_an_end(const List& list, std::uint64_t number) {
 inline bool does_without_modules(const Item& usual, const Item& item, const Deviation& deviation, bool is_last) {
   const auto attends = [](const auto& entry) { return entry.second->component() == component::attention; };
   const bool is_transformer = std::ranges::any_of(usual.weights, attends);
-  const auto is_key = [](const std::string& name) { return mentions(name, {".k_", ".key", "_k."}); };
-  const auto is_value = [](const std::string& name) { return mentions(name, {".v_", ".value", "_v."}); };
+  const auto is_key = [](std::string_view name) { return mentions(name, {".k_", ".key", "_k."}); };
+  const auto is_value = [](std::string_view name) { return mentions(name, {".v_", ".value", "_v."}); };
   const bool shares =
       is_last && std::ranges::any_of(deviation.lacking, is_key) && std::ranges::any_of(deviation.lacking, is_value);
-  return std::ranges::all_of(deviation.lacking, [&](const std::string& name) {
-    const std::string module = name.substr(0, name.rfind('.') + 1);
+  return std::ranges::all_of(deviation.lacking, [&](std::string_view name) {
+    const std::string_view module = name.substr(0, name.rfind('.') + 1);
     const auto rest = item.weights.lower_bound(module);
     if (rest != item.weights.end() && rest->first.starts_with(module)) return false;
     return !is_transformer || (shares && (is_key(name) || is_value(name)));
@@ -126,7 +140,7 @@ inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Deviati
   const Item& usual = *deviation.usual->example;
   const bool lacks_matrix = matrices_among(usual, deviation.lacking) > 0;
   // What it has instead makes it another kind of layer. A table of its own, such as T5's relative bias, does not.
-  const auto is_table = [&](const std::string& name) {
+  const auto is_table = [&](std::string_view name) {
     return odd.example->weights.at(name)->bucket() == bucket::embedding;
   };
   if (!std::ranges::all_of(deviation.added, is_table)) return false;
@@ -134,11 +148,11 @@ inline bool lacks_for_no_reason(const List& list, const Kind& odd, const Deviati
   if (does_without_modules(usual, *odd.example, deviation, odd.numbers.front() == list.last())) return false;
   // The first layer's input may come normalized, and the last layer has no successor to resample for.
   if (odd.numbers.front() == list.first()) {
-    return list.first() <= 1 && (lacks_matrix || std::ranges::any_of(deviation.lacking, [&](const std::string& name) {
+    return list.first() <= 1 && (lacks_matrix || std::ranges::any_of(deviation.lacking, [&](std::string_view name) {
                                    return usual.weights.at(name)->bucket() == bucket::bias;
                                  }));
   }
-  return list.first() <= 1 && !std::ranges::all_of(deviation.lacking, [](const std::string& name) {
+  return list.first() <= 1 && !std::ranges::all_of(deviation.lacking, [](std::string_view name) {
            return mentions(name, {"sampl", "merg", "pool"});
          });
 }
@@ -166,7 +180,7 @@ inline bool differs_for_no_reason(const List& list, const Kind& odd, const Devia
   if (matrices == 0) return matrices_among(*odd.example, deviation.added) == 0;
   // The middle one of three layers may be every second one.
   if (matrices > 1 || is_run || !deviation.added.empty() || deviation.usual->numbers.size() < 3) return false;
-  const auto is_filter = [&](const std::string& name) { return weights.at(name)->rank() > 2; };
+  const auto is_filter = [&](std::string_view name) { return weights.at(name)->rank() > 2; };
   if (std::ranges::any_of(deviation.resized, is_filter)) return false;
   // The partner of a lone matrix lies in the next layer, and at either end it may lie outside the list.
   const auto linear = std::ranges::count_if(
@@ -177,9 +191,9 @@ inline bool differs_for_no_reason(const List& list, const Kind& odd, const Devia
 // No design leaves out of one layer a bias alone, or a module that the table knows every layer to have.
 inline bool lacks_for_certain(const Stack& stack, const Kind& odd, const Deviation& deviation) {
   const auto& weights = odd.example->weights;
-  const auto is_certain = [&](const std::string& name) {
+  const auto is_certain = [&](std::string_view name) {
     const Use* use = stack.use_of(*deviation.usual->example->weights.at(name));
-    if (name.ends_with(".bias") && weights.contains(name.substr(0, name.rfind('.')) + ".weight")) return true;
+    if (name.ends_with(".bias") && weights.contains(std::string(name.substr(0, name.rfind('.'))) + ".weight")) return true;
     return use != nullptr && use->leaf != Use::Leaf::other && std::ranges::none_of(use->roles, &Role::is_optional);
   };
   return odd.numbers.size() == 1 && !deviation.lacking.empty() && deviation.added.empty() &&
@@ -188,9 +202,9 @@ inline bool lacks_for_certain(const Stack& stack, const Kind& odd, const Deviati
 
 inline void add_lacking(Report& report, const List& list, std::uint64_t number, const Deviation& deviation) {
   std::vector<std::string> names;
-  for (const std::string& name : deviation.lacking) {
-    report.tensors.push_back(list.name(number) + name);
-    names.push_back(name.substr(name.starts_with('.') ? 1 : 0));
+  for (const std::string_view name : deviation.lacking) {
+    report.tensors.push_back(list.name(number).append(name));
+    names.emplace_back(name.substr(name.starts_with('.') ? 1 : 0));
   }
   report.faults.push_back(fmt::format("{} lacks {}, which {} other {}s have", list.name(number), listed(names),
                                       deviation.usual->numbers.size(), list.noun()));
@@ -198,7 +212,7 @@ inline void add_lacking(Report& report, const List& list, std::uint64_t number, 
 
 inline void add_resized(Report& report, const List& list, std::uint64_t number, const Deviation& deviation,
                         const std::set<std::string, std::less<>>& reported) {
-  for (const std::string& name : deviation.resized) {
+  for (const std::string_view name : deviation.resized) {
     const Member& weight = *list.items.at(number).weights.at(name);
     if (reported.contains(weight.name())) continue;
     report.tensors.emplace_back(weight.name());

@@ -185,7 +185,7 @@ class Slices {
     std::erase_if(bands_, is_unsound);
     std::erase_if(bursts_, is_unsound);
     keep_codes_of_live_weights(checkpoint);
-    for (const Tensor& tensor : checkpoint.tensors()) set_derived(checkpoint, tensor);
+    checkpoint.for_each_tensor([&](const Tensor& tensor) { set_derived(checkpoint, tensor); });
     for (const auto& [index, bursts] : bursts_) checkpoint.add(finding_of(checkpoint.tensors()[index], bursts));
     if (bands_.empty()) return;
     const std::vector<Judged> judged = judge_bands(checkpoint, bands_, factor_);

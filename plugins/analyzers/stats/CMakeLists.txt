@@ -1,5 +1,5 @@
 lens_plugin_library(lens_stats
-  SOURCES avx512_counter.cpp distribution.cpp kernels.cpp pattern_counter.cpp rounded_counter.cpp scanner.cpp tail.cpp
+  SOURCES avx512_counter.cpp histogram.cpp kernels.cpp pattern_counter.cpp scanner.cpp tail.cpp
     tally.cpp
   LIBRARIES PkgConfig::hwy)
 lens_bundled_plugin(stats

@@ -15,7 +15,7 @@ namespace lens::stats {
 class Avx512Counter {
  public:
   static constexpr std::size_t lanes = 64;       // every length is a multiple of this
-  static constexpr std::size_t longest = 32768;  // and at most this
+  static constexpr std::size_t longest = 65536;  // and at most this, of which not all are equal
   static constexpr std::size_t shortest = 8192;  // that is worth the fixed cost
   static constexpr std::uint16_t window_patterns = 512;
 

@@ -8,9 +8,9 @@
 namespace lens::stats {
 
 // Equal bins over the bulk of the values. Outliers are counted below and above, so that they do not flatten it.
-BinCounts bin_values(const Distribution& values, lens_dtype dtype);
+BinCounts bin_values(const Distribution& values, const Bins& occupied, lens_dtype dtype);
 
 // A bin for each power of two, from the smallest magnitude that is not zero to the largest.
-BinCounts bin_magnitudes(const Distribution& values);
+BinCounts bin_magnitudes(const Distribution& values, const Bins& occupied);
 
 }  // namespace lens::stats

@@ -11,7 +11,7 @@ inline constexpr double uniform_reach = 1.9;
 // Sets `vanished_factor`. It reads the `network_` metrics, and the tensors that it marks are no peers of others.
 void find_vanished(Checkpoint& checkpoint);
 // Sets `trend_rms` and `is_end_layer`.
-void set_trends(Checkpoint& checkpoint);
+void set_trends(Checkpoint& checkpoint, const Peers& peers);
 // Sets the metrics under "Among its peers" in docs/metrics.md. It reads `trend_rms`, so that must be set first.
 void compare_with_peers(Checkpoint& checkpoint, Peers& peers);
 // Sets the `network_` metrics of every floating tensor.

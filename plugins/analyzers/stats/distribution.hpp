@@ -1,27 +1,10 @@
 // All that is kept of a run of values.
 #pragma once
 
-#include <cstdint>
-#include <limits>
-#include <vector>
-
+#include "histogram.hpp"
 #include "moments.hpp"
 
 namespace lens::stats {
-
-struct Bin {
-  double value;
-  std::uint64_t count;
-};
-
-// Occupied bins of finite values, in ascending order. Neighbours may be equal, as -0 and 0 are.
-using Histogram = std::vector<Bin>;
-
-// Ranks count from 0. The histogram must not be empty.
-double value_at_rank(const Histogram& histogram, std::uint64_t rank);
-
-// Interpolates between ranks, as NumPy's `quantile` does by default. The histogram must not be empty.
-double quantile(const Histogram& histogram, double share);
 
 struct Distribution {
   std::uint64_t nan_count = 0;
@@ -32,13 +15,23 @@ struct Distribution {
   double max = -std::numeric_limits<double>::infinity();
   Histogram histogram;  // exact for dtypes of up to 16 bits, else rounded to 8 significant bits
 
-  void add(const Moments& more, double lowest, double highest);
-  void add_bins(const Histogram& more);
-  void merge(const Distribution& next);
+  void add(const Moments& more, double lowest, double highest) {
+    moments.merge(more);
+    // Adding 0 turns -0 into 0, so that it does not matter which of them came first.
+    min = std::min(min, lowest + 0.0);
+    max = std::max(max, highest + 0.0);
+  }
 
-  [[nodiscard]] std::uint64_t zero_count() const;
+  void merge(const Distribution& next) {
+    nan_count += next.nan_count;
+    inf_count += next.inf_count;
+    add(next.moments, next.min, next.max);
+    histogram.add(next.histogram);
+  }
+
+  [[nodiscard]] std::uint64_t zero_count() const { return histogram.zero_count(); }
   // Brings a bin's value, which rounding may have carried past the data, back into their range.
-  [[nodiscard]] double clamp(double value) const { return value < min ? min : value > max ? max : value; }
+  [[nodiscard]] double clamp(double value) const { return std::min(std::max(value, min), max); }
 };
 
 }  // namespace lens::stats

@@ -13,10 +13,11 @@ namespace lens::stats::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <class Doubles, class Vector>
-HWY_INLINE void accumulate(Doubles doubles, const float* values, double shift, Vector& sum, Vector& squares) {
+HWY_INLINE void accumulate(Doubles doubles, const float* values, double shift, double one, Vector& sum, Vector& squares) {
   const auto value = hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, Doubles>(), values));
   const auto deviation = hn::Sub(value, hn::Set(doubles, shift));
-  sum = hn::Add(sum, deviation);
+  // The same as an addition, on the units that the conversions and subtractions leave idle.
+  sum = hn::MulAdd(deviation, hn::Set(doubles, one), sum);
   squares = hn::MulAdd(deviation, deviation, squares);
 }
 
@@ -33,6 +34,7 @@ F32Chunk measure_with(const float* HWY_RESTRICT values, std::size_t count, std::
   const std::size_t lanes = hn::Lanes(doubles);
   const std::size_t step = 4 * lanes;
   const double shift = values[0];
+  const auto one = static_cast<double>(count > 0);  // which the compiler cannot fold
 
   auto min = hn::Set(floats, values[0]);
   auto max = min;
@@ -55,10 +57,10 @@ F32Chunk measure_with(const float* HWY_RESTRICT values, std::size_t count, std::
       const auto pairs = hn::OrAnd(low, rounded(i + j + hn::Lanes(floats)), hn::Set(words, 0xFFFF0000U));
       hn::StoreU(pairs, words, reinterpret_cast<std::uint32_t*>(patterns + i + j));
     }
-    accumulate(doubles, values + i, shift, sum0, squares0);
-    accumulate(doubles, values + i + lanes, shift, sum1, squares1);
-    accumulate(doubles, values + i + 2 * lanes, shift, sum2, squares2);
-    accumulate(doubles, values + i + 3 * lanes, shift, sum3, squares3);
+    accumulate(doubles, values + i, shift, one, sum0, squares0);
+    accumulate(doubles, values + i + lanes, shift, one, sum1, squares1);
+    accumulate(doubles, values + i + 2 * lanes, shift, one, sum2, squares2);
+    accumulate(doubles, values + i + 3 * lanes, shift, one, sum3, squares3);
     if constexpr (Ratio > 0) {
 #pragma GCC unroll 32
       for (std::size_t j = 0; j + 2 <= step / Ratio; j += 2) count_pair(earlier + i / Ratio + j, counters);
@@ -90,20 +92,54 @@ F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patt
   return (job.counters != nullptr ? with_job : measure_with<0>)(values, count, patterns, job.patterns, job.counters);
 }
 
-void mark_occupied(const std::uint32_t* counters, std::size_t word_count, std::uint64_t* words) {
-  const hn::CappedTag<std::uint32_t, 64> tag;
-  const std::size_t lanes = hn::Lanes(tag);
-  for (std::size_t word = 0; word < word_count; ++word, counters += 64) {
-    auto any = hn::Zero(tag);
-    for (std::size_t i = 0; i < 64; i += lanes) any = hn::Or(any, hn::LoadU(tag, counters + i));
-    if (hn::AllTrue(tag, hn::Eq(any, hn::Zero(tag)))) continue;
-    for (std::size_t i = 0; i < 64; i += lanes) {
-      std::uint64_t bits = 0;
-      const auto occupied = hn::Ne(hn::LoadU(tag, counters + i), hn::Zero(tag));
-      hn::StoreMaskBits(tag, occupied, reinterpret_cast<std::uint8_t*>(&bits));
-      words[word] |= bits << i;
-    }
+// The loops below have a fixed length, and the compiler makes vector code of them for each target.
+
+MagnitudeRange widen_range(MagnitudeRange range, std::span<const std::uint16_t> patterns) {
+  constexpr std::size_t step = 512;
+  // Less a page, the first one wraps out of the way.
+  auto lowest = static_cast<std::uint16_t>(range.lowest - page_bins);
+  std::uint16_t highest = range.highest;
+  const auto add = [&](std::uint16_t pattern) HWY_ATTR {
+    const auto magnitude = static_cast<std::uint16_t>(pattern & 0x7FFF);
+    lowest = HWY_MIN(lowest, static_cast<std::uint16_t>(magnitude - page_bins));
+    highest = HWY_MAX(highest, magnitude);
+  };
+  for (; patterns.size() >= step; patterns = patterns.subspan(step)) {
+    for (std::size_t i = 0; i < step; ++i) add(patterns[i]);
   }
+  for (const std::uint16_t pattern : patterns) add(pattern);
+  return {static_cast<std::uint16_t>(lowest + page_bins), highest};
+}
+
+std::uint16_t* find_pages(const std::uint32_t* counters, std::uint32_t first, std::uint32_t end, std::uint16_t* pages) {
+  const hn::CappedTag<std::uint32_t, 16> tag;
+  for (; first < end; first += page_bins) {
+    auto any = hn::Zero(tag);
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < page_bins; i += hn::Lanes(tag)) any = hn::Or(any, hn::LoadU(tag, counters + first + i));
+    if (!hn::AllTrue(tag, hn::Eq(any, hn::Zero(tag)))) *pages++ = static_cast<std::uint16_t>(first);
+  }
+  return pages;
+}
+
+PageSums take_page(std::uint32_t* HWY_RESTRICT counters, std::uint64_t* HWY_RESTRICT counts) {
+  // The squares are summed in two parts, each of which fits in 32 bits.
+  std::uint32_t count = 0, first = 0, high = 0, low = 0;
+  for (std::uint32_t i = 0; i < page_bins; ++i) {
+    count += counters[i];
+    first += counters[i] * i;
+    high += counters[i] * i * (i >> 3);
+    low += counters[i] * i * (i & 7);
+  }
+  for (std::size_t i = 0; i < page_bins; ++i) counts[i] += counters[i];
+  const hn::CappedTag<std::uint32_t, 16> tag;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < page_bins; i += hn::Lanes(tag)) hn::StoreU(hn::Zero(tag), tag, counters + i);
+  return {count, first, 8 * std::uint64_t{high} + low};
+}
+
+void add_counts(const std::uint64_t* HWY_RESTRICT page, std::uint64_t* HWY_RESTRICT to) {
+  for (std::size_t i = 0; i < page_bins; ++i) to[i] += page[i];
 }
 
 }  // namespace lens::stats::HWY_NAMESPACE
@@ -113,15 +149,26 @@ HWY_AFTER_NAMESPACE();
 namespace lens::stats {
 
 HWY_EXPORT(measure_f32);
-HWY_EXPORT(mark_occupied);
+HWY_EXPORT(widen_range);
+HWY_EXPORT(find_pages);
+HWY_EXPORT(take_page);
+HWY_EXPORT(add_counts);
 
 F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patterns, SideJob job) {
   return HWY_DYNAMIC_DISPATCH(measure_f32)(values, count, patterns, job);
 }
 
-void mark_occupied(const std::uint32_t* counters, std::size_t word_count, std::uint64_t* words) {
-  HWY_DYNAMIC_DISPATCH(mark_occupied)(counters, word_count, words);
+MagnitudeRange widen_range(MagnitudeRange range, std::span<const std::uint16_t> patterns) {
+  return HWY_DYNAMIC_DISPATCH(widen_range)(range, patterns);
 }
+
+std::uint16_t* find_pages(const std::uint32_t* counters, std::uint32_t first, std::uint32_t end, std::uint16_t* pages) {
+  return HWY_DYNAMIC_DISPATCH(find_pages)(counters, first, end, pages);
+}
+
+PageSums take_page(std::uint32_t* counters, std::uint64_t* counts) { return HWY_DYNAMIC_DISPATCH(take_page)(counters, counts); }
+
+void add_counts(const std::uint64_t* page, std::uint64_t* to) { HWY_DYNAMIC_DISPATCH(add_counts)(page, to); }
 
 }  // namespace lens::stats
 #endif

@@ -46,10 +46,33 @@ inline bool has_frequent_patterns(std::span<const std::uint16_t> patterns) {
   std::uint16_t repeats = 0;
   for (std::size_t i = 0; i < sample; ++i)
     repeats += (patterns[i] == patterns[i + 1]) + (patterns[i] == patterns[i + 2]);
-  return repeats > 2;
+  return repeats > 6;
 }
 
-// Sets bit i of the bitmap `words` wherever `counters[i]` is not zero. There are 64 counters to a word.
-void mark_occupied(const std::uint32_t* counters, std::size_t word_count, std::uint64_t* words);
+// Counters are handled in pages of this many.
+inline constexpr std::uint32_t page_bins = 128;
+
+// Of 16-bit patterns without their top bit. It leaves out those of the first page, which holds zero.
+struct MagnitudeRange {
+  std::uint16_t lowest = UINT16_MAX;
+  std::uint16_t highest = 0;
+};
+
+MagnitudeRange widen_range(MagnitudeRange range, std::span<const std::uint16_t> patterns);
+
+// Writes the first pattern of each page from `first` up to `end` that has a count, and returns the end of those.
+std::uint16_t* find_pages(const std::uint32_t* counters, std::uint32_t first, std::uint32_t end, std::uint16_t* pages);
+
+// Sums over a page's bins i, of the counts times 1, i and i^2.
+struct PageSums {
+  std::uint64_t count;
+  std::uint64_t first;
+  std::uint64_t second;
+};
+
+// Adds a page of counters, which hold no more than a slab, to `counts`, and sets them to zero.
+PageSums take_page(std::uint32_t* counters, std::uint64_t* counts);
+
+void add_counts(const std::uint64_t* page, std::uint64_t* to);
 
 }  // namespace lens::stats

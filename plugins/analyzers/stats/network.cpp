@@ -131,7 +131,7 @@ void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
   std::map<std::string_view, Network> modules;
   for (const Tensor& tensor : checkpoint.tensors()) {
     if (!is_weight_matrix(tensor, has_kernels)) continue;
-    if (!tensor.is_decoded() && scaled_modules.contains(prefix_of(tensor.name()))) continue;
+    if (!tensor.is_decoded() && !scaled_modules.empty() && scaled_modules.contains(prefix_of(tensor.name()))) continue;
     const auto metric = [&](std::string_view name) { return checkpoint.metric(tensor, name).value_or(0); };
     const double p99 = metric("p99_abs");
     const double min = metric("min");
@@ -163,8 +163,8 @@ void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
     if (tensor.in_global() && checkpoint.metric(tensor, "nan_count"))
       model_peak = std::fmax(model_peak, network_of(tensor).peak_p99);
   }
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    if (!tensor.is_floating()) continue;
+  checkpoint.for_each_tensor([&](const Tensor& tensor) {
+    if (!tensor.is_floating()) return;
     const Measures& measures = network_of(tensor);
     checkpoint.set_metric(tensor, "network_matrices", measures.matrices);
     checkpoint.set_metric(tensor, "network_p99", measures.p99);
@@ -176,7 +176,7 @@ void measure_networks(Checkpoint& checkpoint, const Peers& peers) {
     checkpoint.set_metric(tensor, "network_is_as_drawn", is_drawn_with_one_of(ranges, measures.p99) ? 1 : 0);
     checkpoint.set_metric(tensor, "network_like_bf16", measures.is_like_bf16() ? 1 : 0);
     checkpoint.set_metric(tensor, "network_like_f16", measures.is_like_f16() ? 1 : 0);
-  }
+  });
 }
 
 }  // namespace lens::stats

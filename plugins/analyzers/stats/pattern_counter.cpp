@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
-
-#include "kernels.hpp"
+#include <utility>
 
 namespace lens::stats {
 namespace {
 
-// Up to here, marking each pattern as it comes is cheaper than searching the tables afterwards.
-constexpr std::size_t few_patterns = 8192;
+// Up to here, finding the range of the patterns is cheaper than searching all counters afterwards.
+constexpr std::size_t few_patterns = 65536;
+constexpr std::uint32_t first_negative = 0x8000;
 constexpr std::size_t run_length = 256;
 
 template <class Pattern>
@@ -26,6 +26,10 @@ std::span<const Pattern> take_for_avx512(std::span<const Pattern>& patterns) {
   return taken;
 }
 
+void pool_page(std::uint32_t* __restrict from, std::uint32_t* __restrict to) {
+  for (std::size_t i = 0; i < page_bins; ++i) to[i] += std::exchange(from[i], 0);
+}
+
 }  // namespace
 
 PatternCounter::PatternCounter(std::unique_ptr<Avx512Counter> avx512)
@@ -34,22 +38,26 @@ PatternCounter::PatternCounter(std::unique_ptr<Avx512Counter> avx512)
   if (!counters_) throw std::bad_alloc();
 }
 
+void PatternCounter::note(std::span<const std::uint16_t> patterns) {
+  added_ += patterns.size();
+  range_ = added_ >= few_patterns ? MagnitudeRange{page_bins, first_negative - 1} : widen_range(range_, patterns);
+}
+
 void PatternCounter::add(std::span<const std::uint8_t> patterns) {
+  range_ = {page_bins, UINT8_MAX};
   while (avx512_ && patterns.size() >= Avx512Counter::shortest && !is_constant_run(patterns.data())) {
-    avx512_->count(take_for_avx512(patterns), table(0));
-    std::fill_n(is_touched_.begin(), 256 / 64, true);
+    avx512_->count(take_for_avx512(patterns), counters_.get());
+    
   }
   add_any(patterns);
 }
 
 void PatternCounter::add(std::span<const std::uint16_t> patterns) {
-  const auto window =
-      avx512_ && patterns.size() >= Avx512Counter::shortest ? Avx512Counter::window_for(patterns) : std::nullopt;
-  while (window && patterns.size() >= Avx512Counter::shortest) {
+  note(patterns);
+  while (avx512_ && patterns.size() >= Avx512Counter::shortest) {
     const auto taken = take_for_avx512(patterns);
-    added_ += taken.size();
-    unmarked_words_ = occupied_.size();
-    add_one_by_one(avx512_->count(taken, *window, table(0)));
+    const std::optional<std::uint16_t> window = Avx512Counter::window_for(taken);
+    add_one_by_one(window ? avx512_->count(taken, *window, counters_.get()) : taken);
   }
   add_one_by_one(patterns);
 }
@@ -59,10 +67,11 @@ void PatternCounter::add_one_by_one(std::span<const std::uint16_t> patterns) {
   while (patterns.size() >= run_length) {
     const auto stretch = patterns.first(std::min(longest_stretch, patterns.size() / 16 * 16));
     patterns = patterns.subspan(stretch.size());
-    if (std::uint32_t* counters = table_for(stretch)) {
+    if (!has_frequent_patterns(stretch)) {
+      std::uint32_t* const counters = counters_.get();
       for (const std::uint16_t* at = stretch.data(); at != stretch.data() + stretch.size(); at += 16) {
 #pragma GCC unroll 16
-        for (std::size_t i = 0; i < 16; ++i) ++counters[at[i]];
+        for (std::size_t i = 0; i < 16; i += 2) count_pair(at + i, counters);
       }
     } else {
       add_any(stretch);
@@ -72,10 +81,9 @@ void PatternCounter::add_one_by_one(std::span<const std::uint16_t> patterns) {
 }
 
 std::uint32_t* PatternCounter::table_for(std::span<const std::uint16_t> patterns) {
-  if (added_ + patterns.size() <= few_patterns || has_frequent_patterns(patterns)) return nullptr;
-  added_ += patterns.size();
-  unmarked_words_ = occupied_.size();
-  return table(0);
+  if (has_frequent_patterns(patterns)) return nullptr;
+  note(patterns);
+  return counters_.get();
 }
 
 template <class Pattern>
@@ -94,43 +102,28 @@ void PatternCounter::add_run(const Pattern* run) {
 
 template <class Pattern>
 void PatternCounter::add_any(std::span<const Pattern> patterns) {
-  constexpr std::size_t word_count = (std::size_t{1} << 8 * sizeof(Pattern)) / 64;
-  added_ += patterns.size();
-  if (added_ > few_patterns) {
-    unmarked_words_ = std::max(unmarked_words_, word_count);
-    for (; patterns.size() >= run_length; patterns = patterns.subspan(run_length)) add_run(patterns.data());
-  }
-  // Stores of whole bytes need not wait for one another, as setting bits in one word would.
-  std::uint32_t* const counters = table(0);
-  for (const Pattern pattern : patterns) {
-    ++counters[pattern];
-    is_touched_[pattern / 64] = true;
-  }
+  for (; patterns.size() >= run_length; patterns = patterns.subspan(run_length)) add_run(patterns.data());
+  for (const Pattern pattern : patterns) ++counters_.get()[pattern];
 }
 
-// Moves the counts of 64 patterns to the first table.
-void PatternCounter::pool_tables(std::size_t word) {
-  std::uint32_t* const first = table(0) + 64 * word;
-  for (std::size_t i = 0; i < 64; ++i) {
-#pragma GCC unroll 4
-    for (std::size_t other = 1; other < table_count; ++other)
-      first[i] += std::exchange(first[other * table_stride + i], 0);
+std::span<const std::uint16_t> PatternCounter::take_pages() {
+  const std::uint32_t lowest = range_.lowest / page_bins * page_bins;
+  const auto pages_of = [&](const std::uint32_t* table) {
+    std::uint16_t* end = pages_.data();
+    for (const std::uint32_t sign : {0U, first_negative}) {
+      end = find_pages(table, sign, sign + page_bins, end);
+      end = find_pages(table, sign + lowest, sign + range_.highest + 1, end);
+    }
+    return std::span<const std::uint16_t>(pages_.data(), end);
+  };
+  for (; used_tables_ > 1; --used_tables_) {
+    std::uint32_t* const other = counters_.get() + (used_tables_ - 1) * table_stride;
+    for (const std::uint32_t first : pages_of(other)) pool_page(other + first, counters_.get() + first);
   }
-}
-
-void PatternCounter::find_occupied() {
+  const std::span<const std::uint16_t> pages = pages_of(counters_.get());
   added_ = 0;
-  std::fill_n(is_touched_.begin(), std::exchange(unmarked_words_, 0), true);
-  for (auto first = is_touched_.begin(); (first = std::find(first, is_touched_.end(), true)) != is_touched_.end();) {
-    const auto end = std::find(first, is_touched_.end(), false);
-    const auto word = static_cast<std::size_t>(first - is_touched_.begin());
-    const auto word_count = static_cast<std::size_t>(end - first);
-    for (std::size_t i = 0; i < used_tables_; ++i) mark_occupied(table(i) + 64 * word, word_count, &occupied_[word]);
-    for (std::size_t i = word; i < word + word_count; ++i)
-      occupied_words_[i / 64] |= std::uint64_t{occupied_[i] != 0} << i % 64;
-    std::fill(first, end, false);
-    first = end;
-  }
+  range_ = {};
+  return pages;
 }
 
 }  // namespace lens::stats

@@ -1,9 +1,9 @@
 // How far a tensor's variance and root mean square lie from those of the same role in other layers.
 #include <algorithm>
+#include <atomic>
 #include <cfloat>
 #include <cmath>
 #include <numbers>
-#include <set>
 
 #include "checkpoint_metrics.hpp"
 
@@ -37,9 +37,10 @@ bool is_as_drawn(const Checkpoint& checkpoint, const Tensor& tensor) {
 }
 
 // The layers of one role. One whose output is never used gets no gradient, and stays as it was drawn.
-struct Draws {
+struct RoleState {
   std::size_t all = 0;
-  std::size_t unchanged = 0;
+  std::atomic<std::size_t> as_drawn = 0;
+  std::atomic<bool> is_unsettled = false;
 };
 
 // An undefined metric is NaN here, and makes what is computed from it undefined too.
@@ -53,9 +54,9 @@ class Comparison {
         trend_rms_(checkpoint.metric(peers.original_of(tensor), "trend_rms")) {}
 
   void compare_variance() {
-    const Sample role = peers_.others_of_role(tensor_, "variance");
+    const Sample role = peers_.others_of_role(tensor_, Peers::variance);
     const double variance = metric("variance");
-    const double typical = (role.size() > 0 ? role : peers_.of_bucket(tensor_, "variance")).median();
+    const double typical = (role.size() > 0 ? role : peers_.of_bucket(tensor_, Peers::variance)).median();
     const double trend = std::pow(trend_rms_.value_or(0), 2);
     const double highest = role.size() > 0 ? std::max(role.max(), trend) : typical;
     const bool is_from_outliers = p99_ > 0 && p99_ < metric("std");
@@ -67,10 +68,10 @@ class Comparison {
   }
 
   void compare_rms() {
-    const Sample role = peers_.others_of_role(tensor_, "rms");
+    const Sample role = peers_.others_of_role(tensor_, Peers::rms);
     const double rms = metric("rms");
     const double typical = role.median();
-    if (role.size() < 2 && peers_.of_bucket(tensor_, "rms").size() < fewest_in_bucket) return set("rms_lead", 0);
+    if (role.size() < 2 && peers_.of_bucket(tensor_, Peers::rms).size() < fewest_in_bucket) return set("rms_lead", 0);
     if (std::isnan(rms) || role.size() == 0) return;
     if (rms == 0 || typical == 0) return set("rms_lead", 0);
 
@@ -101,13 +102,13 @@ class Comparison {
 
   // Then the smaller of the two is the odd one.
   bool is_pair_far_below_bucket(double variance, double other) {
-    return peers_.of_bucket(tensor_, "variance").size() >= fewest_in_bucket &&
-           3 * std::pow(variance * other, 0.25) < peers_.of_bucket(tensor_, "std").median();
+    return peers_.of_bucket(tensor_, Peers::variance).size() >= fewest_in_bucket &&
+           3 * std::pow(variance * other, 0.25) < peers_.of_bucket(tensor_, Peers::deviation).median();
   }
 
   // By a factor of 2 more than its only peer.
   bool is_further_from_bucket(double rms, double other) {
-    const double median = peers_.of_bucket(tensor_, "rms").median();
+    const double median = peers_.of_bucket(tensor_, Peers::rms).median();
     return std::abs(std::log(rms / median)) > std::abs(std::log(other / median)) + std::numbers::ln2;
   }
 
@@ -121,26 +122,25 @@ class Comparison {
 }  // namespace
 
 void compare_with_peers(Checkpoint& checkpoint, Peers& peers) {
-  std::set<std::string_view> unsettled_roles;
-  std::unordered_map<std::string_view, Draws> draws;
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    Draws& role = draws[tensor.role()];
-    ++role.all;
-    role.unchanged += is_as_drawn(checkpoint, tensor) ? 1 : 0;
-    if (has_vanished(checkpoint, tensor) || is_garbled(checkpoint, tensor)) unsettled_roles.insert(tensor.role());
-  }
-  for (const Tensor& tensor : checkpoint.tensors()) {
+  std::vector<RoleState> roles(peers.role_count());
+  for (const Tensor& tensor : checkpoint.tensors()) ++roles[peers.role_of(tensor)].all;
+  checkpoint.for_each_tensor([&](const Tensor& tensor) {
+    RoleState& role = roles[peers.role_of(tensor)];
+    if (is_as_drawn(checkpoint, tensor)) ++role.as_drawn;
+    if (has_vanished(checkpoint, tensor) || is_garbled(checkpoint, tensor)) role.is_unsettled = true;
+  });
+  checkpoint.for_each_tensor([&](const Tensor& tensor) {
     // A tensor that is empty or was not read has no sparsity.
-    if (!tensor.is_floating() || !checkpoint.metric(tensor, "sparsity")) continue;
+    if (!tensor.is_floating() || !checkpoint.metric(tensor, "sparsity")) return;
     Comparison comparison(checkpoint, peers, tensor);
     comparison.compare_variance();
     comparison.compare_rms();
-    if (unsettled_roles.contains(tensor.role())) comparison.excuse_unless_large();
-    const Draws& role = draws.at(tensor.role());
-    if (role.unchanged == 0) continue;
+    const RoleState& role = roles[peers.role_of(tensor)];
+    if (role.is_unsettled) comparison.excuse_unless_large();
+    if (role.as_drawn == 0) return;
     if (is_as_drawn(checkpoint, tensor)) comparison.excuse();
-    if (role.unchanged + 1 == role.all && !is_uniform(checkpoint, tensor)) comparison.excuse_unless_large();
-  }
+    if (role.as_drawn + 1 == role.all && !is_uniform(checkpoint, tensor)) comparison.excuse_unless_large();
+  });
 }
 
 }  // namespace lens::stats

@@ -4,18 +4,18 @@
 // a bucket, since they say nothing of the scale that a model learns.
 #pragma once
 
+#include <array>
 #include <lens/sdk/analyzer.hpp>
-#include <map>
-#include <unordered_map>
+#include <mutex>
 
 namespace lens::stats {
 
 // Sorted values, with at most one of them left out. The statistics of an empty sample are NaN.
 struct Sample {
   std::span<const double> sorted = {};
-  std::size_t left_out = SIZE_MAX;
+  double left_out = NAN;  // one of them, if any
 
-  [[nodiscard]] std::size_t size() const { return sorted.size() - (left_out < sorted.size() ? 1 : 0); }
+  [[nodiscard]] std::size_t size() const { return sorted.size() - (std::isnan(left_out) ? 0 : 1); }
   // Interpolated linearly, as NumPy does by default.
   [[nodiscard]] double quantile(double share) const;
   [[nodiscard]] double min() const { return quantile(0); }
@@ -23,37 +23,55 @@ struct Sample {
   [[nodiscard]] double max() const { return quantile(1); }
 };
 
-// Sorts the values, of which there must be one.
+// These two reorder the values, of which there must be one.
 double median(std::span<double> values);
+// As `Sample::quantile`.
+double select_quantile(std::span<double> values, double share);
 
 inline bool has_vanished(const Checkpoint& checkpoint, const Tensor& tensor) {
   return checkpoint.metric(tensor, "vanished_factor").has_value();
 }
 
+// Safe on any thread.
 class Peers {
  public:
-  explicit Peers(const Checkpoint& checkpoint) : checkpoint_(checkpoint), members_(checkpoint.members()) {}
+  // The metrics by which peers are compared. Each is sorted once, on first use.
+  enum Metric : std::size_t { variance, rms, deviation, sparsity };
 
-  // Each metric is sorted once, on first use. Its name must be a literal.
-  Sample others_of_role(const Tensor& tensor, std::string_view metric);
-  Sample of_bucket(const Tensor& tensor, std::string_view metric);
+  explicit Peers(const Checkpoint& checkpoint);
+
+  // Sorts what every tensor will ask for, so that no thread has to wait for that.
+  void prepare_roles();
+  Sample others_of_role(const Tensor& tensor, Metric metric);
+  Sample of_bucket(const Tensor& tensor, Metric metric);
+
+  // Roles are numbered from 0.
+  [[nodiscard]] std::size_t role_count() const { return roles_.count; }
+  [[nodiscard]] std::size_t role_of(const Tensor& tensor) const { return roles_.of_tensors[tensor.index()]; }
 
   // The tensor itself, unless it is tied to another.
   [[nodiscard]] const Tensor& original_of(const Tensor& tensor) const {
-    return tensor.is_alias() ? members_[members_[tensor.index()].alias_of()] : tensor;
+    return tensor.is_alias() ? checkpoint_.tensors()[checkpoint_.member(tensor.index()).alias_of()] : tensor;
   }
 
  private:
-  using Groups = std::unordered_map<std::string_view, std::vector<double>>;
-  using GroupsByMetric = std::map<std::string_view, Groups>;
-  using GroupOf = std::string_view (Tensor::*)() const;
+  static constexpr std::array<std::string_view, 4> metric_names{"variance", "rms", "std", "sparsity"};
 
-  Sample group(GroupsByMetric& cache, GroupOf group_of, const Tensor& tensor, std::string_view metric);
+  // The tensors by role, or by bucket.
+  struct Groups {
+    Groups(const Checkpoint& checkpoint, std::string_view (Tensor::*name_of)() const);
+
+    std::size_t count = 0;
+    std::vector<std::uint32_t> of_tensors;
+    std::array<std::once_flag, metric_names.size()> sortings;
+    std::array<std::vector<std::vector<double>>, metric_names.size()> sorted;
+  };
+
+  const std::vector<std::vector<double>>& sorted(Groups& groups, Metric metric);
 
   const Checkpoint& checkpoint_;
-  std::vector<Member> members_;
-  GroupsByMetric roles_;
-  GroupsByMetric buckets_;
+  Groups roles_;
+  Groups buckets_;
 };
 
 }  // namespace lens::stats

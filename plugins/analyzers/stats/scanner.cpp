@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <lens/sdk/dtype.hpp>
+#include <utility>
 
 namespace lens::stats {
 namespace {
@@ -19,21 +20,15 @@ void for_each_chunk(std::span<const Value> values, Visit visit) {
   }
 }
 
-// One instruction, which the conversion of an unsigned number is not.
-double weight_of(const Bin& bin) { return static_cast<double>(static_cast<std::int64_t>(bin.count)); }
+Histogram::Keys keys_for(lens_dtype dtype) {
+  if (traits(dtype).kind != Kind::floating) return Histogram::Keys::whole;
+  return dtype == LENS_F16 ? Histogram::Keys::f16 : Histogram::Keys::rounded;
+}
 
-// For values in the range of a float.
-Moments moments_of(const Histogram& histogram) {
-  std::uint64_t count = 0;
-  double total = 0;
-  for (const Bin& bin : histogram) {
-    count += bin.count;
-    total += bin.value * weight_of(bin);
-  }
-  const double mean = total / static_cast<double>(count);
-  double squares = 0;
-  for (const Bin& bin : histogram) squares += (bin.value - mean) * (bin.value - mean) * weight_of(bin);
-  return {count, mean, squares};
+// Whether the patterns of a page are finite, are not zero, and rise in equal steps as a page of the histogram does.
+bool is_linear_page(lens_dtype dtype, std::uint16_t first) {
+  const unsigned magnitude = first & 0x7FFFU;
+  return magnitude > 0 && magnitude < (dtype == LENS_BF16 ? 0x7F80 : dtype == LENS_F16 ? 0x7C00 : 0);
 }
 
 }  // namespace
@@ -45,7 +40,7 @@ void Scanner::add_one_by_one(std::span<const Real> values, Distribution& slab) {
   for (const double value : values) {
     if (std::isfinite(value)) {
       finite[count++] = value;
-      rounded_.add(value);
+      slab.histogram.add(value);
     } else {
       ++(std::isnan(value) ? slab.nan_count : slab.inf_count);
     }
@@ -73,7 +68,10 @@ std::size_t Scanner::measure(std::span<const float> chunk, std::uint16_t* rounde
     add_one_by_one(chunk, slab);
     return 0;
   }
-  slab.add(Moments::from_sums(chunk.size(), chunk[0], measured.sum, measured.squares), measured.min, measured.max);
+  const auto count = static_cast<double>(chunk.size());
+  const double deviations = measured.squares - measured.sum * measured.sum / count;
+  parts_.push_back({count, chunk[0] * count + measured.sum, std::max(deviations, 0.0)});
+  slab.add({}, measured.min, measured.max);
   return chunk.size();
 }
 
@@ -117,46 +115,67 @@ void Scanner::add(std::span<const double> values, Distribution& slab) {
   for_each_chunk(values, [&](std::span<const double> chunk) { add_one_by_one(chunk, slab); });
 }
 
-template <class Decode>
-std::span<Bin> Scanner::drain_finite(Distribution& slab, Decode value_of) {
-  Bin* end = drained_.get();
-  patterns_.drain([&](std::uint16_t pattern, std::uint32_t count) {
-    const float value = value_of(pattern);
+void Scanner::take_linear_page(lens_dtype dtype, std::uint16_t first, Histogram& histogram) {
+  const double start = pattern_value(dtype, first);
+  const double step = pattern_value(dtype, first + 1) - start;
+  const std::size_t side = start < 0 ? 1 : 0;
+  Histogram::Page& page = histogram.page_from(std::abs(start));
+  
+  const PageSums sums = take_page(patterns_.page_at(first), page.counts[side].data());
+  page.totals[side] += sums.count;
+  const auto count = static_cast<double>(sums.count);
+  const auto deviations = static_cast<double>(sums.count * sums.second - sums.first * sums.first);
+  parts_.push_back({count, start * count + step * static_cast<double>(sums.first), step * step * deviations / count});
+}
+
+void Scanner::take_any_page(lens_dtype dtype, std::uint16_t first, Distribution& slab) {
+  std::uint32_t* const counters = patterns_.page_at(first);
+  for (std::uint16_t i = 0; i < page_bins; ++i) {
+    const std::uint32_t count = std::exchange(counters[i], 0);
+    if (count == 0) continue;
+    const double value = pattern_value(dtype, first + i);
     if (std::isfinite(value)) {
-      *end++ = {value, count};
+      slab.histogram.add(value, count);
+      parts_.push_back({static_cast<double>(count), value * count, 0});
     } else {
       (std::isnan(value) ? slab.nan_count : slab.inf_count) += count;
     }
-  });
-  return {drained_.get(), end};
+  }
 }
 
-Histogram Scanner::drain_patterns(lens_dtype dtype, Distribution& slab) {
-  const std::span<Bin> bins = dtype == LENS_BF16
-                                  ? drain_finite(slab, [](auto bits) { return bf16_to_float(bits); })
-                                  : drain_finite(slab, [=](auto bits) { return pattern_value(dtype, bits); });
-  // Negative values come last by pattern: floats by rising magnitude, integers by falling.
-  const auto negative =
-      std::partition_point(bins.begin(), bins.end(), [](const Bin& bin) { return !std::signbit(bin.value); });
-  if (traits(dtype).kind == Kind::floating) std::reverse(negative, bins.end());
-  Histogram ascending;
-  ascending.reserve(bins.size());
-  ascending.insert(ascending.end(), negative, bins.end());
-  ascending.insert(ascending.end(), bins.begin(), negative);
-  return ascending;
+// The values are in the range of a float, so doubles hold their squares.
+Moments Scanner::take_parts() {
+  if (parts_.empty()) return {};
+  double count = 0;
+  double sum = 0;
+  for (const Part& part : parts_) {
+    count += part.count;
+    sum += part.sum;
+  }
+  const double mean = sum / count;
+  double squares = 0;
+  for (const Part& part : parts_) {
+    const double offset = part.sum / part.count - mean;
+    squares += part.squared_deviations + offset * offset * part.count;
+  }
+  parts_.clear();
+  return {static_cast<std::uint64_t>(count), mean, squares};
 }
 
 void Scanner::end_slab(lens_dtype dtype, Distribution& slab) {
-  if (traits(dtype).bytes <= 2) {
-    slab.histogram = drain_patterns(dtype, slab);
-    if (slab.histogram.empty()) return;
-    slab.add(moments_of(slab.histogram), slab.histogram.front().value, slab.histogram.back().value);
-    return;
-  }
-  slab.histogram = drain_patterns(LENS_BF16, slab);
-  if (rounded_.empty()) return;
-  slab.add_bins(rounded_.histogram());
-  rounded_.clear();
+  // Wider values were measured as they came, and counted as the nearest BF16.
+  const bool is_exact = traits(dtype).bytes <= 2;
+  const lens_dtype counted = is_exact ? dtype : lens_dtype{LENS_BF16};
+  slab.moments.merge(take_parts());
+  if (is_exact) slab.histogram = Histogram(keys_for(dtype));
+  const std::span<const std::uint16_t> pages = patterns_.take_pages();
+  slab.histogram.reserve(pages.size() / 2 + 4);
+  for (const std::uint16_t first : pages)
+    is_linear_page(counted, first) ? take_linear_page(counted, first, slab.histogram) : take_any_page(counted, first, slab);
+  const Moments of_patterns = take_parts();
+  if (!is_exact || of_patterns.count == 0) return;
+  const auto [min, max] = slab.histogram.range();
+  slab.add(of_patterns, min, max);
 }
 
 }  // namespace lens::stats

@@ -9,7 +9,6 @@
 #include "distribution.hpp"
 #include "kernels.hpp"
 #include "pattern_counter.hpp"
-#include "rounded_counter.hpp"
 
 namespace lens::stats {
 
@@ -32,13 +31,20 @@ class Scanner {
   void measure_while_counting(std::span<const float> values, Distribution& slab);
   template <class Real>
   void add_one_by_one(std::span<const Real> values, Distribution& slab);
-  template <class Decode>
-  std::span<Bin> drain_finite(Distribution& slab, Decode value_of);
-  Histogram drain_patterns(lens_dtype dtype, Distribution& slab);
+  void take_linear_page(lens_dtype dtype, std::uint16_t first, Histogram& histogram);
+  void take_any_page(lens_dtype dtype, std::uint16_t first, Distribution& slab);
+  Moments take_parts();
+
+  // Some of the values of a slab.
+  struct Part {
+    double count;
+    double sum;
+    double squared_deviations;
+    
+  };
 
   PatternCounter patterns_;
-  RoundedCounter rounded_;
-  std::unique_ptr<Bin[]> drained_ = std::make_unique_for_overwrite<Bin[]>(PatternCounter::pattern_count);
+  std::vector<Part> parts_;
 };
 
 }  // namespace lens::stats

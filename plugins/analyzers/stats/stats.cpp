@@ -44,7 +44,7 @@ bool is_fixed_filter(const Tensor& tensor, const Distribution& values) {
   constexpr std::uint64_t least_uses = 4;
   if (tensor.rank() < 2 || tensor.shape().back() >= shortest_row_of_a_stack) return false;
   if (!holds_values(tensor) || traits(tensor.dtype()).bytes == 1 || tensor.bucket() == bucket::adapter) return false;
-  const std::uint64_t levels = level_count(values);
+  const std::uint64_t levels = level_count(values, most_levels);
   return values.min < values.max && levels <= most_levels && least_uses * levels <= tensor.element_count();
 }
 
@@ -146,7 +146,8 @@ class Stats {
     set_finite_metrics(values, metrics);
     metrics.set("is_fixed_filter", is_fixed_filter(tensor, values) ? 1 : 0);
     if (metrics.wants_histograms()) {
-      for (const BinCounts& bins : {bin_values(values, tensor.dtype()), bin_magnitudes(values)}) {
+      const Bins occupied = values.histogram.bins();
+      for (const BinCounts& bins : {bin_values(values, occupied, tensor.dtype()), bin_magnitudes(values, occupied)}) {
         if (!bins.counts.empty()) metrics.add_histogram(bins);
       }
     }
@@ -156,12 +157,19 @@ class Stats {
   [[nodiscard]] std::string export_tally() const { return serialize(tally_); }
   void import_tally(std::string_view bytes) { add_serialized(tally_, bytes); }
   void finish_checkpoint(Checkpoint& checkpoint) const {
-    summarize(tally_, checkpoint);
-    find_initial_zeros(checkpoint);
     Peers peers(checkpoint);
-    measure_networks(checkpoint, peers);
+    std::vector<SummaryMetric> summaries;
+    checkpoint.for_each(2, [&](std::size_t job) {
+      if (job == 0) {
+        summaries = summarize(tally_, checkpoint);
+        find_initial_zeros(checkpoint);
+      } else {
+        measure_networks(checkpoint, peers);
+      }
+    });
+    for (const auto& [scope, group, name, value] : summaries) checkpoint.set_summary(scope, group, name, value);
     find_vanished(checkpoint);
-    set_trends(checkpoint);
+    checkpoint.for_each(2, [&](std::size_t job) { job == 0 ? set_trends(checkpoint, peers) : peers.prepare_roles(); });
     compare_with_peers(checkpoint, peers);
     find_zero_starts(checkpoint, peers);
   }

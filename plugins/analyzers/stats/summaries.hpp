@@ -12,6 +12,13 @@ namespace lens::stats {
 std::optional<Group> group_of(const Tensor& tensor);
 
 // Quantiles come from the tally, and the rest from the tensors' metrics, folded in the checkpoint's order.
-void summarize(const Tally& tally, Checkpoint& checkpoint);
+struct SummaryMetric {
+  std::uint32_t scope;  // LENS_SCOPE_...
+  std::string group;
+  std::string name;
+  double value;
+};
+
+std::vector<SummaryMetric> summarize(const Tally& tally, const Checkpoint& checkpoint);
 
 }  // namespace lens::stats

@@ -7,55 +7,74 @@
 namespace lens::stats {
 namespace {
 
-// Walks the bins by falling magnitude, by taking from whichever end of the histogram is farther from zero.
-class LargestFirst {
- public:
-  explicit LargestFirst(const Distribution& distribution)
-      : distribution_(&distribution), low_(distribution.histogram.begin()), high_(distribution.histogram.end()) {}
+// Bins are taken by falling magnitude, and of each magnitude the positive one first.
 
-  // The number of values in the bins so far.
-  [[nodiscard]] std::uint64_t seen() const { return seen_; }
+double magnitude_of(const Distribution& distribution, std::uint32_t key, bool is_negative) {
+  const double magnitude = distribution.histogram.magnitude_of(key);
+  return std::abs(distribution.clamp(is_negative ? -magnitude : magnitude));
+}
 
-  // Ranks count from 0 at the largest magnitude, and must not fall from call to call.
-  double magnitude_at(std::uint64_t rank) {
-    while (seen_ <= rank && low_ != high_) {
-      bin_ = -low_->value > (high_ - 1)->value ? *low_++ : *--high_;
-      seen_ += bin_.count;
+// Ranks count from 0 at the largest magnitude.
+double magnitude_at(const Distribution& distribution, std::uint64_t rank) {
+  const Histogram& histogram = distribution.histogram;
+  for (std::uint32_t number = histogram.end_page(); number-- > histogram.first_page();) {
+    const Histogram::Page* page = histogram.find_page(number);
+    if (page == nullptr) continue;
+    if (const std::uint64_t total = page->totals[0] + page->totals[1]; rank >= total) {
+      rank -= total;
+      continue;
     }
-    return std::abs(distribution_->clamp(bin_.value));
+    const auto& [positive, negative] = page->counts;
+    std::uint32_t i = page_bins - 1;
+    for (; rank >= positive[i] + negative[i]; --i) rank -= positive[i] + negative[i];
+    return magnitude_of(distribution, number * page_bins + i, rank >= positive[i]);
   }
+  return 0;
+}
 
- private:
-  const Distribution* distribution_;
-  Histogram::const_iterator low_;
-  Histogram::const_iterator high_;
-  Bin bin_{};
-  std::uint64_t seen_ = 0;
-};
+// Calls `visit(magnitude, count)` for the occupied bins other than zero's, while that returns true.
+template <class Visit>
+void for_each_largest_first(const Distribution& distribution, Visit visit) {
+  const Histogram& histogram = distribution.histogram;
+  for (std::uint32_t number = histogram.end_page(); number-- > histogram.first_page();) {
+    const Histogram::Page* page = histogram.find_page(number);
+    if (page == nullptr) continue;
+    // Listed without a branch, since in a small tensor every other bin is empty. Each is twice its place, plus its side.
+    std::array<std::uint8_t, 2 * page_bins> occupied;
+    std::size_t count = 0;
+    for (std::uint32_t i = page_bins; i-- > 0;) {
+#pragma GCC unroll 2
+      for (std::uint32_t side = 0; side < 2; ++side) {
+        occupied[count] = static_cast<std::uint8_t>(2 * i + side);
+        count += page->counts[side][i] != 0;
+      }
+    }
+    for (const std::uint32_t bin : std::span(occupied).first(count)) {
+      if (!visit(magnitude_of(distribution, number * page_bins + bin / 2, bin % 2 != 0), page->counts[bin % 2][bin / 2])) return;
+    }
+  }
+}
 
 }  // namespace
 
 double magnitude_quantile(const Distribution& distribution, double share) {
   const std::uint64_t count = distribution.moments.count;
   const auto at_or_below = static_cast<std::uint64_t>(std::ceil(static_cast<double>(count) * share));
-  return LargestFirst(distribution).magnitude_at(count - at_or_below);
+  return magnitude_at(distribution, count - at_or_below);
 }
 
 double quartile_octaves(const Distribution& distribution) {
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
-  LargestFirst bins(distribution);
-  const double upper = std::log2(bins.magnitude_at(nonzero / 4));
-  return upper - std::log2(bins.magnitude_at(nonzero - (nonzero + 3) / 4));
+  return std::log2(magnitude_at(distribution, nonzero / 4)) - std::log2(magnitude_at(distribution, nonzero - (nonzero + 3) / 4));
 }
 
-std::uint64_t level_count(const Distribution& distribution) {
-  LargestFirst bins(distribution);
+std::uint64_t level_count(const Distribution& distribution, std::uint64_t most) {
   std::uint64_t levels = 0;
-  for (double last = 0; bins.seen() < distribution.moments.count;) {
-    const double magnitude = bins.magnitude_at(bins.seen());
-    levels += magnitude != last && magnitude != 0 ? 1 : 0;
-    last = magnitude;
-  }
+  double last = 0;
+  for_each_largest_first(distribution, [&](double magnitude, std::uint64_t /*count*/) {
+    levels += magnitude != std::exchange(last, magnitude) && magnitude != 0 ? 1 : 0;
+    return levels <= most;
+  });
   return levels;
 }
 
@@ -64,15 +83,17 @@ Gap widest_gap(const Distribution& distribution) {
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
   const std::uint64_t few = std::max(nonzero / 100, std::min(nonzero / 2, longest_burst));
 
-  LargestFirst bins(distribution);
-  double upper = bins.magnitude_at(0);
-  Gap widest{.floor = upper};
-  for (std::uint64_t above = bins.seen(); above <= few; above = bins.seen()) {
-    const double lower = bins.magnitude_at(above);  // not zero, since at least half of the values are still to come
+  Gap widest;
+  double upper = 0;
+  std::uint64_t above = 0;
+  for_each_largest_first(distribution, [&](double lower, std::uint64_t count) {
+    if (above == 0) widest.floor = lower;
     const double ratio = std::min(upper / lower, std::numeric_limits<double>::max());
-    if (ratio > widest.ratio) widest = {ratio, lower, above};
+    if (ratio > widest.ratio) [[unlikely]] widest = {ratio, lower, above};
     upper = lower;
-  }
+    above += count;
+    return above <= few;
+  });
   return widest;
 }
 

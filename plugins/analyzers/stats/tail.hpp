@@ -13,8 +13,8 @@ double magnitude_quantile(const Distribution& distribution, double share);
 // log2 of the upper over the lower quartile of the magnitudes that are not zero. There must be one.
 double quartile_octaves(const Distribution& distribution);
 
-// How many different magnitudes the histogram tells apart, not counting zero.
-std::uint64_t level_count(const Distribution& distribution);
+// How many different magnitudes the histogram tells apart, not counting zero. It stops just past `most`.
+std::uint64_t level_count(const Distribution& distribution, std::uint64_t most);
 
 // An empty stretch of magnitudes. The outliers of a trained tensor trail off from the rest; damage stands apart.
 struct Gap {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "rounded_counter.hpp"
+#include "histogram.hpp"
 
 namespace lens::stats {
 
@@ -19,7 +19,7 @@ struct Group {
   std::strong_ordering operator<=>(const Group&) const = default;
 };
 
-using Tally = std::map<Group, RoundedCounter>;
+using Tally = std::map<Group, Histogram>;
 
 std::string serialize(const Tally& groups);
 void add_serialized(Tally& groups, std::string_view bytes);

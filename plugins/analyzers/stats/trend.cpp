@@ -63,16 +63,16 @@ void set_trend(Checkpoint& checkpoint, std::map<std::uint64_t, Layer>& layers) {
 
 }  // namespace
 
-void set_trends(Checkpoint& checkpoint) {
-  std::map<std::string_view, std::map<std::uint64_t, Layer>> roles;
+void set_trends(Checkpoint& checkpoint, const Peers& peers) {
+  std::vector<std::map<std::uint64_t, Layer>> roles(peers.role_count());
   for (const Tensor& tensor : checkpoint.tensors()) {
     const std::optional<double> rms = checkpoint.metric(tensor, "rms");
     if (!rms || tensor.layer() == unknown || tensor.role().empty() || has_vanished(checkpoint, tensor)) continue;
-    Layer& layer = roles[tensor.role()][tensor.layer()];
+    Layer& layer = roles[peers.role_of(tensor)][tensor.layer()];
     layer.tensors.push_back(tensor);
     if (*rms > 0 && !tensor.is_alias()) layer.scales.push_back(*rms);
   }
-  for (auto& [role, layers] : roles) set_trend(checkpoint, layers);
+  for (auto& layers : roles) set_trend(checkpoint, layers);
 }
 
 }  // namespace lens::stats

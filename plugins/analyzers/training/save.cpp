@@ -69,8 +69,10 @@ void Save::for_each_key(const trainers::Place& place, Take take) const {
   if (place.file != "*" || place.key.starts_with('*')) return;
   std::string prefix = folder_;
   std::ranges::replace(prefix, '/', '.');
+  const std::string start = prefix + std::string(trainers::literal_start(place.key));
+  if (!start.empty() && !contents_->initials.test(static_cast<unsigned char>(start.front()))) return;
   for (const Member& tensor : contents_->members) {
-    if (!tensor.name().starts_with(prefix) || !trainers::matches(place.key, tensor.name().substr(prefix.size()), '.'))
+    if (!tensor.name().starts_with(start) || !trainers::matches(place.key, tensor.name().substr(prefix.size()), '.'))
       continue;
     take(tensor.name(), folder_,
          tensor.element_count() == 1 ? contents_->checkpoint.metric(tensor, "max") : std::nullopt);
@@ -117,6 +119,9 @@ std::optional<double> Save::number(const Places& places) const {
 
 Contents::Contents(const Checkpoint& scanned, const trainers::Table& table)
     : checkpoint(scanned), members(scanned.members()) {
+  for (const Member& tensor : members) {
+    if (!tensor.name().empty()) initials.set(static_cast<unsigned char>(tensor.name().front()));
+  }
   for (Entry& entry : scanned.files()) files.push_back(std::move(entry.name));
   for (const Document& document : scanned.documents()) {
     if (document.name == document_name::state)

@@ -1,6 +1,8 @@
 // The saves in a checkpoint. There are several if one trainer has another write a subfolder, as DeepSpeed's.
 #pragma once
 
+#include <bitset>
+
 #include <deque>
 #include <map>
 #include <optional>
@@ -83,6 +85,7 @@ class Contents {
 
   const Checkpoint& checkpoint;
   std::vector<Member> members;
+  std::bitset<256> initials;  // of their names, which rule out most keys
   std::vector<std::string> files;  // sorted
   std::deque<State> states;
   std::vector<Save> saves;  // the first is the checkpoint as a whole, whose trainer may have no name

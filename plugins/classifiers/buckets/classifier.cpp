@@ -1,21 +1,35 @@
 #include "classifier.hpp"
 
-#include "labels.hpp"
+#include "lib/numbering/numbering.hpp"
 
 namespace lens::buckets {
 
-std::vector<std::optional<Class>> Classifier::classify(std::span<const Tensor> tensors) {
-  const Evidence evidence(tensors);
-  std::vector<std::optional<Class>> classes;
-  classes.reserve(tensors.size());
+Classes::Classes(std::span<const Tensor> tensors) : tensors_(tensors), twins_(find_twins(tensors)), positions_(tensors.size()) {
+  std::vector<Tensor> originals;
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    if (twins_[i].original != i) continue;
+    positions_[i] = static_cast<std::uint32_t>(originals.size());
+    originals.push_back(tensors[i]);
+  }
+  const Evidence evidence(originals);
+  labels_.reserve(originals.size());
   for (const Subject& subject : evidence.subjects()) {
     const std::string_view bucket = bucket_of(subject);
     Role role = role_of(subject, bucket);
     const std::string_view component = component_of(subject, bucket, role.layer != unknown, evidence.everywhere());
-    classes.emplace_back(Class{std::string(bucket), std::string(component), std::move(role.text),
-                               tags_of(subject, bucket, evidence.everywhere()), role.layer});
+    labels_.push_back({bucket, component, std::move(role), tags_of(subject, bucket, evidence.everywhere())});
   }
-  return classes;
+}
+
+std::optional<Classes::Entry> Classes::at(std::size_t tensor) const {
+  const auto [original, number_at] = twins_.at(tensor);
+  const auto& [bucket, component, role, tags] = labels_[positions_[original]];
+  Entry entry{bucket, component, role.text, tags, role.layer};
+  if (original != tensor && role.layer_at == number_at) {
+    const std::string_view rest = tensors_[tensor].name().substr(number_at);
+    entry.layer = numbering::number(rest.substr(0, rest.find('.'))).value_or(unknown);
+  }
+  return entry;
 }
 
 }  // namespace lens::buckets

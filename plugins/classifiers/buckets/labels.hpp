@@ -13,6 +13,7 @@ struct Role {
   // Such as `model.layers.*.mlp.fc1.weight kernel float[512,128]`.
   std::string text;
   std::uint64_t layer = unknown;
+  std::size_t layer_at = SIZE_MAX;  // where the name has that number
   bool spans_stages = false;
 };
 

@@ -57,7 +57,7 @@ Role with_wildcards(Path path, bool guess_lists, bool join_stages) {
   Role role;
   role.text.reserve(usual_length);
   Counter counter(guess_lists);
-  for (std::size_t i = 0; i < path.size(); ++i) {
+  for (std::size_t i = 0, segment_at = 0; i < path.size(); segment_at += path[i++]->text.size() + 1) {
     const Segment& segment = *path[i];
     const char* copied = segment.text.data();
     for (const Number& found : segment.numbers) {
@@ -69,7 +69,10 @@ Role with_wildcards(Path path, bool guess_lists, bool join_stages) {
       const Counts counts = counter.next(place, label_at > 0 ? path[label_at - 1] : nullptr);
       if (counts == Counts::jobs || (counts == Counts::stages && !join_stages)) continue;
       role.spans_stages |= counts == Counts::stages;
-      if (counts == Counts::layers) role.layer = numbering::number(found.digits).value_or(unknown);
+      if (counts == Counts::layers) {
+        role.layer = numbering::number(found.digits).value_or(unknown);
+        role.layer_at = segment_at + static_cast<std::size_t>(found.digits.data() - segment.text.data());
+      }
       role.text.append(copied, found.digits.data()) += '*';
       copied = found.digits.data() + found.digits.size();
     }

@@ -1,5 +1,7 @@
 #include "kernels.hpp"
 
+#include <lens/sdk/dtype.hpp>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "formats/gguf/kernels.cpp"
 #include <hwy/foreach_target.h>  // must come before highway.h
@@ -35,6 +37,22 @@ void expand_groups(const Group* groups, std::size_t count, float* out) {
   }
 }
 
+void expand_byte_blocks(const std::uint8_t* blocks, std::size_t block_bytes, std::size_t count, float* out) {
+  constexpr std::size_t values = 2 * group_values;
+  const hn::CappedTag<float, group_values> tag;
+  const hn::RebindToSigned<decltype(tag)> integers;
+  const hn::Rebind<std::int8_t, decltype(tag)> bytes;
+  for (; count > 0; --count, blocks += block_bytes, out += values) {
+    std::uint16_t half = 0;
+    hwy::CopyBytes<sizeof half>(blocks, &half);
+    const auto scale = hn::Set(tag, f16_to_float(half));
+    const auto* codes = reinterpret_cast<const std::int8_t*>(blocks + block_bytes - values);
+#pragma GCC unroll 4
+    for (std::size_t at = 0; at < values; at += hn::Lanes(tag))
+      hn::StoreU(hn::Mul(scale, hn::ConvertTo(tag, hn::PromoteTo(integers, hn::LoadU(bytes, codes + at)))), tag, out + at);
+  }
+}
+
 }  // namespace lens::gguf::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -43,6 +61,7 @@ namespace lens::gguf {
 
 HWY_EXPORT(look_up_codes);
 HWY_EXPORT(expand_groups);
+HWY_EXPORT(expand_byte_blocks);
 
 void look_up(const Levels& levels, Group* groups, std::size_t count) {
   HWY_DYNAMIC_DISPATCH(look_up_codes)(levels, groups, count);
@@ -50,6 +69,10 @@ void look_up(const Levels& levels, Group* groups, std::size_t count) {
 
 void expand(const Group* groups, std::size_t count, float* out) {
   HWY_DYNAMIC_DISPATCH(expand_groups)(groups, count, out);
+}
+
+void expand_bytes(const std::uint8_t* blocks, std::size_t block_bytes, std::size_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(expand_byte_blocks)(blocks, block_bytes, count, out);
 }
 
 }  // namespace lens::gguf

@@ -24,4 +24,7 @@ void look_up(const Levels& levels, Group* groups, std::size_t count);
 
 void expand(const Group* groups, std::size_t count, float* out);
 
+// The codes of Q8_0 and Q8_1 need no unpacking. A block begins with its scale, as an F16, and ends with 32 codes.
+void expand_bytes(const std::uint8_t* blocks, std::size_t block_bytes, std::size_t count, float* out);
+
 }  // namespace lens::gguf

@@ -51,11 +51,10 @@ void unpack_q5_1(const Byte* block, Group* out) {
 }
 
 // scale 2, in Q8_1 the sum of the values 2, codes 32
-template <std::size_t CodesAt>
-void unpack_q8(const Byte* block, Group* out) {
-  const float scale = half_at(block);
-  fill(out[0], load<Codes>(block + CodesAt), scale);
-  fill(out[1], load<Codes>(block + CodesAt + group_values), scale);
+Encoding byte_blocks(std::uint32_t bytes) {
+  return {32, bytes, [bytes](const void* blocks, std::size_t count, std::uint64_t /*first*/, void* out) {
+            expand_bytes(static_cast<const Byte*>(blocks), bytes, count, static_cast<float*>(out));
+          }};
 }
 
 // scale 2, bits 16, which are set where a value is positive
@@ -223,8 +222,8 @@ const std::vector<KnownType> known_types{
     {3, "Q4_1", encoding_of<32, 20, unpack_q4_1>()},
     {6, "Q5_0", encoding_of<32, 22, unpack_q5_0>()},
     {7, "Q5_1", encoding_of<32, 24, unpack_q5_1>()},
-    {8, "Q8_0", encoding_of<32, 34, unpack_q8<2>>()},
-    {9, "Q8_1", encoding_of<32, 36, unpack_q8<4>>()},  // as in ggml; the Python package says 40 bytes
+    {8, "Q8_0", byte_blocks(34)},
+    {9, "Q8_1", byte_blocks(36)},  // as in ggml; the Python package says 40 bytes
     {10, "Q2_K", encoding_of<256, 84, unpack_q2_k>()},
     {11, "Q3_K", encoding_of<256, 110, unpack_q3_k>()},
     {12, "Q4_K", encoding_of<256, 144, unpack_q4_k>()},

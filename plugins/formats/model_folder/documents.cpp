@@ -56,7 +56,7 @@ class IndexReader final : public json_walk::Visitor {
       in_map_ = is_map && value.type == Type::object;
       if (!is_map) return;
       // Of two equal keys, Python keeps the last.
-      index.positions.clear();
+      
       index.entries.clear();
       has_map = true;
       fault = in_map_ ? "" : "has a 'weight_map' that is not an object";
@@ -77,16 +77,17 @@ class IndexReader final : public json_walk::Visitor {
     if (value.type != Type::string) return refuse(fmt::format("gives no file name for '{}'", value.key));
     std::string_view shard = value.text;
     while (shard.starts_with("./")) shard.remove_prefix(2);
-    const auto known = index.shard_names.find(shard);
-    shard = known != index.shard_names.end() ? *known : *index.shard_names.emplace(shard).first;
-    std::string tensor(value.key);
+    if (index.entries.empty() || shard != index.entries.back().shard) {
+      const auto known = index.shard_names.find(shard);
+      shard = known != index.shard_names.end() ? *known : *index.shard_names.emplace(shard).first;
+    } else {
+      shard = index.entries.back().shard;
+    }
+    const std::span tensor(static_cast<char*>(index.names->allocate(value.key.size() + 1, 1)), value.key.size());
+    value.key.copy(tensor.data(), tensor.size());
     // Flax's index joins the keys of its tree with slashes.
     if (shard.ends_with(".msgpack")) std::ranges::replace(tensor, '/', '.');
-    const IndexEntry& entry = index.entries.emplace_back(IndexEntry{std::move(tensor), shard});
-    const auto [position, is_new] = index.positions.try_emplace(entry.tensor, index.entries.size() - 1);
-    if (is_new) return;
-    index.entries.pop_back();
-    index.entries[position->second].shard = shard;
+    index.entries.push_back({{tensor.data(), tensor.size()}, shard});
   }
 
   void refuse(std::string_view why) {
@@ -282,12 +283,27 @@ bool begins_like_an_index(std::string_view head) {
   return start != std::string::npos && text[start] == '{' && text.find("\"weight_map\"") != std::string::npos;
 }
 
+// Of two entries with one name, the first gives the place and the last the shard.
+static void find_positions(Index& index) {
+  std::vector<IndexEntry>& entries = index.entries;
+  index.positions = lens::Positions(entries.size());
+  // In a loop of their own, the table's cache misses overlap.
+  std::vector<std::uint32_t> hashes(entries.size());
+  std::ranges::transform(entries, hashes.begin(), [](const IndexEntry& entry) { return lens::quick_hash(entry.tensor); });
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const auto is_it = [&](std::size_t other) { return entries[other].tensor == entries[i].tensor; };
+    const std::size_t position = index.positions.add(hashes[i], kept, is_it);
+    entries[position] = entries[i];
+    kept += position == kept;
+  }
+  entries.resize(kept);
+}
+
 Index read_index(const lens::Source& source) {
   IndexReader reader;
-  // A table that grows is rebuilt each time, and an entry takes about this much text.
-  constexpr std::size_t usual_entry_bytes = 80;
-  reader.index.positions.reserve(std::min<std::uint64_t>(source.size() / usual_entry_bytes, max_indexed_tensors));
   std::optional<lens::Finding> fault = walk(source, "The shard index", reader);
+  find_positions(reader.index);
   if (!reader.has_map) reader.fault = "has no 'weight_map', which names the file of each tensor";
   if (!fault && !reader.fault.empty())
     fault = fault_in(source, lens::rule_id::malformed, "weight-map", fmt::format("The shard index {}.", reader.fault));

@@ -1,14 +1,15 @@
 // The JSON files of a model folder.
 #pragma once
 
-#include <deque>
 #include <map>
+#include <memory>
+#include <memory_resource>
 #include <optional>
 #include <set>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include <lens/positions.hpp>
 #include <lens/sdk/finding.hpp>
 #include <lens/sdk/source.hpp>
 
@@ -21,7 +22,7 @@ inline constexpr const char* modules_file = "modules.json";
 inline constexpr const char* trainer_state_file = "trainer_state.json";
 
 struct IndexEntry {
-  std::string tensor;
+  std::string_view tensor;
   std::string_view shard;
 };
 
@@ -30,8 +31,13 @@ struct Index {
   Index() = default;
   Index(Index&&) = default;
 
-  std::deque<IndexEntry> entries;                               // each tensor once, in the order of the file
-  std::unordered_map<std::string_view, std::size_t> positions;  // among the entries, by tensor
+  [[nodiscard]] std::optional<std::size_t> position_of(std::string_view tensor) const {
+    return positions.find(lens::quick_hash(tensor), [&](std::size_t i) { return entries[i].tensor == tensor; });
+  }
+
+  std::unique_ptr<std::pmr::monotonic_buffer_resource> names = std::make_unique<std::pmr::monotonic_buffer_resource>();
+  std::vector<IndexEntry> entries;  // each tensor once, in the order of the file
+  lens::Positions positions;       // among the entries
   std::set<std::string, std::less<>> shard_names;
   bool has_metadata = false;
   std::optional<lens::Finding> fault;

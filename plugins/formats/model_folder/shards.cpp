@@ -56,7 +56,11 @@ class IndexCheck {
                         .file = index_name,
                         .key = "metadata"});
     }
-    for (std::size_t i = 0; i < index.entries.size(); ++i) indexed_[index.entries[i].shard].push_back(i);
+    Positions* last = nullptr;
+    for (std::size_t i = 0; i < index.entries.size(); ++i) {
+      if (last == nullptr || index.entries[i].shard.data() != index.entries[i - 1].shard.data()) last = &indexed_[index.entries[i].shard];
+      last->push_back(i);
+    }
     if (indexed_.size() > max_shards) {
       throw lens::unsupported(fmt::format("{} names more than {} files, which is the limit. Check them in groups.",
                                           index_name, max_shards));
@@ -86,10 +90,7 @@ class IndexCheck {
 
   [[nodiscard]] Positions positions_of(const lens::Part& part) const {
     Positions positions;
-    for (const std::string_view tensor : part.tensor_names()) {
-      const auto found = index_.positions.find(tensor);
-      positions.push_back(found != index_.positions.end() ? found->second : unlisted);
-    }
+    for (const std::string_view tensor : part.tensor_names()) positions.push_back(index_.position_of(tensor).value_or(unlisted));
     return positions;
   }
 
@@ -182,7 +183,7 @@ class IndexCheck {
     const std::vector<lens::Part> parts = folder_.open_parts(files);
     for (std::size_t i = 0; i < files.size(); ++i) {
       Tensors extra = parts[i].tensor_names();
-      std::erase_if(extra, [&](auto tensor) { return index_.positions.contains(tensor); });
+      std::erase_if(extra, [&](auto tensor) { return index_.position_of(tensor).has_value(); });
       if (extra.empty() && !parts[i].is_damaged()) continue;
       adopt(folder_.catalog(), parts[i], place_);
       if (extra.empty() || !is_whole_) continue;
@@ -196,7 +197,7 @@ class IndexCheck {
     for (const std::size_t position : positions) {
       if (presence_[position] != Presence::nowhere) continue;
       folder_.catalog().add(lens::TensorSpec{
-          .name = place_.prefix + index_.entries[position].tensor, .state = LENS_TENSOR_LOST, .note = damaged_shard});
+          .name = place_.prefix + std::string(index_.entries[position].tensor), .state = LENS_TENSOR_LOST, .note = damaged_shard});
     }
   }
 

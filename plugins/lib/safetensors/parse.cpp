@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_map>
+#include <lens/positions.hpp>
 #include <utility>
 
 namespace safetensors {
@@ -141,8 +141,10 @@ class HeaderReader final : public json_walk::Visitor {
       header_.faulty.push_back(entry.name);
     }
     // Of two entries with one name, the last counts.
-    const auto [place, is_new] = places_.try_emplace(entry.name, header_.entries.size());
-    (is_new ? header_.entries.emplace_back() : header_.entries[place->second]) = std::move(entry);
+    std::vector<Entry>& entries = header_.entries;
+    const auto has_its_name = [&](std::size_t i) { return entries[i].name == entry.name; };
+    const std::size_t place = places_.add(lens::quick_hash(entry.name), entries.size(), has_its_name);
+    (place == entries.size() ? entries.emplace_back() : entries[place]) = std::move(entry);
     entry_.reset();
   }
 
@@ -152,7 +154,7 @@ class HeaderReader final : public json_walk::Visitor {
 
   ParsedHeader& header_;
   std::optional<EntryReader> entry_;
-  std::unordered_map<std::string, std::size_t> places_;
+  lens::Positions places_;
   bool is_object_ = false;
   bool has_metadata_ = false;
 };

@@ -70,9 +70,11 @@ void read_rows(const ConfigNode& rows, Table& table) {
   for (auto row = items.rbegin(); row != items.rend(); ++row) table.push_front(read_row(*row));
 }
 
+std::string_view literal_start(std::string_view glob) { return glob.substr(0, glob.find_first_of("*?[#\\")); }
+
 bool matches(std::string_view glob, std::string_view text, char separator) {
   // A folder may hold very many files, and the ends of a glob rule out most of them.
-  const std::string_view start = glob.substr(0, glob.find_first_of("*?[#\\"));
+  const std::string_view start = literal_start(glob);
   if (!text.starts_with(start)) return false;
   if (start == glob) return text == glob || text[glob.size()] == separator;
   if (text.find(glob.substr(glob.find_last_of("*?]#\\") + 1)) == text.npos) return false;

@@ -54,5 +54,7 @@ void read_rows(const ConfigNode& rows, Table& table);
 // `*` stands for any text without a slash, and `#` for a number. A glob that matches a folder matches all in it.
 // With another `separator`, `*` stands for any text.
 bool matches(std::string_view glob, std::string_view text, char separator = '/');
+// What every text that matches begins with.
+std::string_view literal_start(std::string_view glob);
 
 }  // namespace lens::trainers

@@ -38,7 +38,11 @@ std::vector<lens::Class> classify(const std::vector<std::string>& descriptions) 
   std::vector<lens::Tensor> tensors;
   for (const std::string& description : descriptions) tensors.emplace_back(&described.emplace_back(description).info);
   std::vector<lens::Class> classes;
-  for (const auto& found : lens::buckets::Classifier::classify(tensors)) classes.push_back(found.value());
+  const lens::buckets::Classes all = lens::buckets::Classifier::classify(tensors);
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const auto [bucket, component, role, tags, layer] = all.at(i).value();
+    classes.push_back({std::string(bucket), std::string(component), std::string(role), std::string(tags), layer});
+  }
   return classes;
 }
 

@@ -146,6 +146,12 @@ typedef struct lens_checkpoint {
   void (*files)(const struct lens_checkpoint* self, const lens_entry_sink* entries);
   /* For later analyzers, rules and commands. */
   void (*add_document)(const struct lens_checkpoint* self, const lens_document* document);
+  /* Runs `job` for 0..count, on the host's threads if there are many tensors. Jobs may call this, `set_metric` and
+   * the functions that change nothing, but none may read a metric that another sets, of whichever tensor. Returns the
+   * failure of the lowest index. */
+  lens_status (*for_each)(const struct lens_checkpoint* self, size_t count,
+                          lens_status (*job)(void* context, size_t index, const lens_sink* error), void* context,
+                          const lens_sink* error);
 } lens_checkpoint;
 
 enum {

@@ -25,12 +25,14 @@
 #include <cmath>
 #include <concepts>
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
 
+#include "../positions.hpp"
 #include "config.hpp"
 #include "finding.hpp"
 #include "options.hpp"
@@ -99,12 +101,29 @@ class Block {
 
 namespace detail {
 
-inline std::size_t metric_position(const AnalyzerSpec& spec, std::string_view name, bool summary) {
-  for (std::size_t i = 0; i < spec.metrics.size(); ++i) {
-    if (spec.metrics[i].name == name && ((spec.metrics[i].flags & LENS_METRIC_SUMMARY) != 0) == summary) return i;
+// An analyzer sets dozens of metrics for each tensor, by their names.
+class MetricPositions {
+ public:
+  explicit MetricPositions(const AnalyzerSpec& spec) {
+    for (const MetricSpec& metric : spec.metrics) {
+      positions_.add(quick_hash(metric.name), metrics_.size(), [](std::size_t /*other*/) { return false; });
+      metrics_.emplace_back(metric.name, (metric.flags & LENS_METRIC_SUMMARY) != 0);
+    }
   }
-  throw Error(LENS_FAILED, "the metric '" + std::string(name) + "' is set but not declared");
-}
+
+  [[nodiscard, gnu::always_inline]] std::size_t of(std::string_view name, bool is_summary) const {
+    return find(quick_hash(name), name, is_summary);  // The compiler hashes a literal.
+  }
+
+ private:
+  [[nodiscard]] std::size_t find(std::uint32_t hash, std::string_view name, bool is_summary) const {
+    const auto is_it = [&](std::size_t i) { return metrics_[i].second == is_summary && same_text(metrics_[i].first, name); };
+    if (const std::optional<std::size_t> found = positions_.find(hash, is_it)) return *found;
+    throw Error(LENS_FAILED, "the metric '" + std::string(name) + "' is set but not declared");
+  }
+  std::vector<std::pair<std::string_view, bool>> metrics_;
+  Positions positions_;
+};
 
 }  // namespace detail
 
@@ -122,11 +141,11 @@ struct BinCounts {
 // A metric that is not set stays undefined.
 class Metrics {
  public:
-  Metrics(const lens_metric_sink* sink, const AnalyzerSpec& spec) : sink_(sink), spec_(&spec) {}
+  Metrics(const lens_metric_sink* sink, const detail::MetricPositions& positions) : sink_(sink), positions_(&positions) {}
 
   template <class Number>
-  void set(std::string_view name, Number value) {
-    sink_->set(sink_, detail::metric_position(*spec_, name, false), static_cast<double>(value));
+  [[gnu::always_inline]] void set(std::string_view name, Number value) {
+    sink_->set(sink_, positions_->of(name, false), static_cast<double>(value));
   }
 
   void set_hash(std::string_view text) { sink_->set_hash(sink_, to_c(text)); }
@@ -143,7 +162,7 @@ class Metrics {
 
  private:
   const lens_metric_sink* sink_;
-  const AnalyzerSpec* spec_;
+  const detail::MetricPositions* positions_;
 };
 
 struct Place {
@@ -154,9 +173,9 @@ struct Place {
 // A view of `lens_checkpoint`, valid only during `finish_checkpoint`.
 class Checkpoint {
  public:
-  Checkpoint(const lens_checkpoint* checkpoint, const AnalyzerSpec& spec)
+  Checkpoint(const lens_checkpoint* checkpoint, const detail::MetricPositions& positions)
       : checkpoint_(checkpoint),
-        spec_(&spec),
+        positions_(&positions),
         tensors_(checkpoint->tensors, checkpoint->tensors + checkpoint->tensor_count) {}
 
   [[nodiscard]] const std::vector<Tensor>& tensors() const { return tensors_; }
@@ -174,12 +193,14 @@ class Checkpoint {
   }
 
   [[nodiscard]] std::optional<Checkpoint> base() const {
-    return checkpoint_->base != nullptr ? std::optional(Checkpoint(checkpoint_->base, *spec_)) : std::nullopt;
+    return checkpoint_->base != nullptr ? std::optional(Checkpoint(checkpoint_->base, *positions_)) : std::nullopt;
   }
 
   // The stored tensors, and then the quantized weights.
   [[nodiscard]] std::vector<Member> members() const {
-    for (std::vector<Member> all;;) {
+    std::vector<Member> all;
+    all.reserve(tensors_.size());
+    for (;;) {
       lens_member member{};
       member.struct_size = sizeof member;
       checkpoint_->member(checkpoint_, all.size(), &member);
@@ -187,6 +208,8 @@ class Checkpoint {
       all.emplace_back(member);
     }
   }
+
+  [[nodiscard]] Member member(std::size_t index) const { return detail::member_of(checkpoint_, index); }
 
   [[nodiscard]] std::optional<double> metric(const Tensor& tensor, std::string_view name) const {
     const double value = checkpoint_->metric(checkpoint_, tensor.index(), to_c(name));
@@ -200,12 +223,12 @@ class Checkpoint {
     return Place{view(file), offset};
   }
 
-  void set_metric(const Tensor& tensor, std::string_view name, double value) {
-    checkpoint_->set_metric(checkpoint_, tensor.index(), detail::metric_position(*spec_, name, false), value);
+  [[gnu::always_inline]] void set_metric(const Tensor& tensor, std::string_view name, double value) {
+    checkpoint_->set_metric(checkpoint_, tensor.index(), positions_->of(name, false), value);
   }
 
   void set_summary(std::uint32_t scope, std::string_view group, std::string_view name, double value) {
-    checkpoint_->set_summary(checkpoint_, scope, to_c(group), detail::metric_position(*spec_, name, true), value);
+    checkpoint_->set_summary(checkpoint_, scope, to_c(group), positions_->of(name, true), value);
   }
 
   void add(const Finding& finding) {
@@ -223,9 +246,26 @@ class Checkpoint {
 
   void add_unchecked(std::string_view message) { checkpoint_->add_unchecked(checkpoint_, to_c(message)); }
 
+  // Jobs may run at the same time. `lens_checkpoint.for_each` says what they may do.
+  void for_each(std::size_t count, std::function<void(std::size_t)> job) const {
+    const auto run = [](void* context, size_t index, const lens_sink* error) {
+      return guard(error, [&] { (*static_cast<decltype(job)*>(context))(index); });
+    };
+    call(checkpoint_->for_each, checkpoint_, count, +run, static_cast<void*>(&job));
+  }
+
+  // The same, with `job(const Tensor&)`.
+  template <class Job>
+  void for_each_tensor(Job job) const {
+    constexpr std::size_t step = 1024;
+    for_each((tensors_.size() + step - 1) / step, [&](std::size_t index) {
+      for (std::size_t i = index * step; i < std::min((index + 1) * step, tensors_.size()); ++i) job(tensors_[i]);
+    });
+  }
+
  private:
   const lens_checkpoint* checkpoint_;
-  const AnalyzerSpec* spec_;
+  const detail::MetricPositions* positions_;
   std::vector<Tensor> tensors_;
 };
 
@@ -287,13 +327,17 @@ struct AnalyzerAdapter {
     static const AnalyzerSpec declared = Analyzer::spec();
     return declared;
   }
+  static const MetricPositions& positions() {
+    static const MetricPositions of_metrics(spec());
+    return of_metrics;
+  }
   static auto& own(void* state) { return *static_cast<typename Analyzer::State*>(state); }
 
   static void add_measure(lens_analyzer& table) {
     table.match = spec().match.data();
     table.match_count = spec().match.size();
     table.measure = guarded([](Analyzer& self, const lens_tensors* all, size_t tensor, const lens_metric_sink* sink) {
-      Metrics metrics(sink, spec());
+      Metrics metrics(sink, positions());
       self.measure(member_of(all, tensor), WholeTensors(all), metrics);
     });
   }
@@ -324,7 +368,7 @@ struct AnalyzerAdapter {
     });
     table.finish_tensor =
         guarded([](Analyzer& self, void* state, const lens_tensor_info* tensor, const lens_metric_sink* sink) {
-          Metrics metrics(sink, spec());
+          Metrics metrics(sink, positions());
           self.finish(own(state), Tensor(tensor), metrics);
         });
     table.destroy_state = [](void* state) { delete static_cast<State*>(state); };
@@ -337,7 +381,7 @@ struct AnalyzerAdapter {
     }
     if constexpr (requires(Analyzer a, Checkpoint c) { a.finish_checkpoint(c); }) {
       table.finish_checkpoint = guarded([](Analyzer& self, const lens_checkpoint* scanned) {
-        Checkpoint checkpoint(scanned, spec());
+        Checkpoint checkpoint(scanned, positions());
         self.finish_checkpoint(checkpoint);
       });
     }

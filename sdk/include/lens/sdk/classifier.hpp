@@ -1,6 +1,7 @@
 // A classifier is a class with
 //   static std::vector<std::optional<lens::Class>> classify(std::span<const lens::Tensor> tensors);
-// which returns one entry per tensor: nothing for those that it leaves to other classifiers. It should also have
+// which returns one entry per tensor: nothing for those that it leaves to other classifiers. Any type will do whose
+// `at(i)` gives such an entry. It should also have
 //   static constexpr std::array tags{"mask", "codes"};  // all that it can give; or one string, as "mask codes"
 #pragma once
 
@@ -36,9 +37,9 @@ lens_extension classifier() {
       [](const lens_tensor_info* const* infos, size_t count, const lens_class_sink* results, const lens_sink* error) {
         return guard(error, [&] {
           const std::vector<Tensor> tensors(infos, infos + count);
-          const std::vector<std::optional<Class>> classes = Classifier::classify(tensors);
+          const auto classes = Classifier::classify(tensors);
           for (std::size_t i = 0; i < count; ++i) {
-            if (const std::optional<Class>& found = classes.at(i)) {
+            if (const auto& found = classes.at(i)) {
               const lens_class result{sizeof(lens_class), to_c(found->bucket), to_c(found->component),
                                       to_c(found->role),  to_c(found->tags),   found->layer};
               results->set(results->context, i, &result);

@@ -14,7 +14,7 @@ namespace lens {
 
 // Whether `word` is one of the words in a list separated by spaces.
 inline bool has_word(std::string_view words, std::string_view word) {
-  while (!words.empty()) {
+  while (!words.empty() && words.size() >= word.size()) {
     const std::size_t end = std::min(words.find(' '), words.size());
     if (words.substr(0, end) == word) return true;
     words.remove_prefix(std::min(end + 1, words.size()));
@@ -39,7 +39,15 @@ class Tensor {
   [[nodiscard]] std::string_view component() const { return view(info_->component); }
   [[nodiscard]] std::string_view role() const { return view(info_->role); }
   [[nodiscard]] std::uint64_t layer() const { return info_->layer; }
-  [[nodiscard]] bool has_tag(std::string_view tag) const { return has_word(view(info_->tags), tag); }
+  [[nodiscard]] bool has_tag(std::string_view tag) const {
+    // Analyzers ask dozens of times for each tensor, nearly always in vain.
+    const std::string_view tags = view(info_->tags);
+    const auto may_start = [&](std::size_t at) { return tags[at] == tag.front() && (at == 0 || tags[at - 1] == ' '); };
+    for (std::size_t at = 0; !tag.empty() && at + tag.size() <= tags.size(); ++at) {
+      if (may_start(at)) return has_word(tags.substr(at), tag);
+    }
+    return false;
+  }
   [[nodiscard]] bool is_alias() const { return (info_->flags & LENS_INFO_ALIAS) != 0; }
   [[nodiscard]] bool is_floating() const { return (info_->flags & LENS_INFO_FLOATING) != 0; }
   [[nodiscard]] bool is_decoded() const { return (info_->flags & LENS_INFO_DECODED) != 0; }

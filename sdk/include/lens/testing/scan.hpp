@@ -43,7 +43,7 @@ class Scan {
     const lens_checkpoint checkpoint{
         sizeof checkpoint, this,   infos_.data(), infos_.size(), metric,   set_metric,   set_summary,
         add_finding,       locate, fact,          member,        document, add_coverage, add_unchecked,
-        nullptr,           {},     files,         add_document};
+        nullptr,           {},     files,         add_document, for_each};
     if (table_.finish_checkpoint != nullptr) call(table_.finish_checkpoint, last.get(), &checkpoint);
     return std::move(results_);
   }
@@ -207,6 +207,12 @@ class Scan {
   static void document(const Abi*, size_t, lens_document*) {}
   static void files(const lens_checkpoint*, const lens_entry_sink*) {}
   static void add_document(const lens_checkpoint*, const lens_document*) {}
+  static lens_status for_each(const lens_checkpoint*, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
+                              void* context, const lens_sink* error) {
+    lens_status status = LENS_OK;
+    for (size_t i = 0; i < count && status == LENS_OK; ++i) status = job(context, i, error);
+    return status;
+  }
   static void add_coverage(const lens_checkpoint*, lens_str, int, lens_str) {}
   static void add_unchecked(const lens_checkpoint*, lens_str) {}
 

@@ -1,0 +1,114 @@
+#include "twins.hpp"
+
+#include <lens/positions.hpp>
+#include <utility>
+
+#include "lib/numbering/numbering.hpp"
+#include "name.hpp"
+
+namespace lens::buckets {
+namespace {
+
+constexpr std::uint32_t no_tensor = UINT32_MAX;
+
+// A layer or an expert.
+struct Item {
+  std::string_view name;  // "layers.3."
+  std::uint32_t number_at;
+  std::uint32_t first;  // of its tensors
+  std::uint32_t last;
+
+  [[nodiscard]] std::string_view list() const { return name.substr(0, number_at); }
+};
+
+class Items {
+ public:
+  Items(std::span<const Tensor> tensors, Sense label) : tensors_(tensors), label_(label), next_(tensors.size(), no_tensor) {
+    for (std::uint32_t i = 0; i < tensors.size(); ++i) add(i);
+  }
+
+  [[nodiscard]] bool empty() const { return items_.empty(); }
+
+  // Each item is held against the last one of its list that stands for itself.
+  void mark_twins(std::vector<Twin>& twins) const {
+    std::unordered_map<std::string_view, const Item*> originals;
+    for (const Item& item : items_) {
+      const Item*& original = originals[item.list()];
+      if (original == nullptr || !are_alike(item, *original)) original = &item;
+      for (std::uint32_t own = item.first, other = original->first; own != no_tensor; own = next_[own], other = next_[other])
+        twins[own] = {other, item.number_at};
+    }
+  }
+
+ private:
+  void add(std::uint32_t tensor) {
+    const std::string_view name = tensors_[tensor].name();
+    // Neighbours mostly belong to the same one.
+    if (items_.empty() || !name.starts_with(items_[recent_].name)) {
+      const auto [begin, end] = number_in(name);
+      if (begin == end) return;
+      const std::string_view own = name.substr(0, end + 1);
+      recent_ = positions_.add(quick_hash(own), items_.size(), [&](std::size_t i) { return items_[i].name == own; });
+      if (recent_ == items_.size()) return items_.push_back({own, static_cast<std::uint32_t>(begin), tensor, tensor});
+    }
+    next_[std::exchange(items_[recent_].last, tensor)] = tensor;
+  }
+
+  // The first segment that numbers an expert. That of a layer must be the first number of all, since `role_of` reads
+  // later ones by their surroundings.
+  std::pair<std::size_t, std::size_t> number_in(std::string_view name) {
+    constexpr std::size_t most_digits = 9;
+    for (std::size_t begin = 0, end = 0; begin < name.size(); begin = end + 1) {
+      for (end = begin; end < name.size() && numbering::is_digit(name[end]);) ++end;
+      if (end == begin) continue;
+      const bool is_segment = begin > 1 && name[begin - 1] == '.' && end < name.size() && name[end] == '.';
+      if (is_segment && end - begin <= most_digits && is_list(name.substr(0, begin - 1))) return {begin, end};
+      if (label_ != Sense::expert) break;
+    }
+    return {};
+  }
+
+  bool is_list(std::string_view path) {
+    const auto is_separator = [](char c) { return c == '.' || c == '/'; };
+    const std::string_view label(std::find_if(path.rbegin(), path.rend(), is_separator).base(), path.end());
+    const Senses senses = reader_.segment(label).ending;
+    return senses.any(label_) && (label_ == Sense::expert || !senses.any(Sense::jobs));
+  }
+
+  [[nodiscard]] bool are_alike(const Item& a, const Item& b) const {
+    std::uint32_t i = a.first;
+    std::uint32_t j = b.first;
+    for (; i != no_tensor && j != no_tensor; i = next_[i], j = next_[j]) {
+      const Tensor& x = tensors_[i];
+      const Tensor& y = tensors_[j];
+      if (x.name().substr(a.name.size()) != y.name().substr(b.name.size()) || x.dtype() != y.dtype() ||
+          x.dtype_name() != y.dtype_name() || !std::ranges::equal(x.shape(), y.shape()) ||
+          x.element_count() != y.element_count())
+        return false;
+    }
+    return i == j;
+  }
+
+  std::span<const Tensor> tensors_;
+  Sense label_;
+  std::vector<std::uint32_t> next_;  // for each tensor, in its item
+  std::vector<Item> items_;
+  Positions positions_;
+  std::size_t recent_ = 0;
+  NameReader reader_;
+};
+
+}  // namespace
+
+std::vector<Twin> find_twins(std::span<const Tensor> tensors) {
+  std::vector<Twin> twins(tensors.size());
+  for (std::uint32_t i = 0; i < twins.size(); ++i) twins[i].original = i;
+  if (const Items experts(tensors, Sense::expert); !experts.empty()) {
+    experts.mark_twins(twins);
+  } else {
+    Items(tensors, Sense::stack).mark_twins(twins);
+  }
+  return twins;
+}
+
+}  // namespace lens::buckets
