@@ -2,9 +2,11 @@
 
 #include <lens/vocabulary/metadata.hpp>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <unordered_map>
 
 #include "plugins/tensor_infos.hpp"
+#include "support/parallel.hpp"
 
 namespace lens::core {
 namespace {
@@ -120,16 +122,19 @@ bool is_in_format(const Checkpoint& checkpoint, std::size_t index, const std::ve
 }
 
 // Backwards, so that the first entry to give a field has the last word on it.
-void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& overrides) {
+void apply_overrides(Checkpoint& checkpoint, const std::vector<BucketOverride>& overrides, unsigned workers) {
   for (auto entry = overrides.rbegin(); entry != overrides.rend(); ++entry) {
-    for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
+    const Label bucket = checkpoint.intern(entry->bucket.value_or(""));
+    const Label component = checkpoint.intern(entry->component.value_or(""));
+    const Label tags = checkpoint.intern(entry->tags.value_or(""));
+    parallel_for_tensors(checkpoint.tensors.size() + checkpoint.derived.size(), workers, [&](std::size_t i) {
       Tensor& tensor = checkpoint.at(i);
-      if (!entry->formats.empty() && !is_in_format(checkpoint, i, entry->formats)) continue;
-      if (!any_matches(entry->names, tensor.name)) continue;
-      if (entry->bucket) tensor.bucket = checkpoint.intern(*entry->bucket);
-      if (entry->component) tensor.component = checkpoint.intern(*entry->component);
-      if (entry->tags) tensor.tags = checkpoint.intern(*entry->tags);
-    }
+      if (!entry->formats.empty() && !is_in_format(checkpoint, i, entry->formats)) return;
+      if (!any_matches(entry->names, tensor.name)) return;
+      if (entry->bucket) tensor.bucket = bucket;
+      if (entry->component) tensor.component = component;
+      if (entry->tags) tensor.tags = tags;
+    });
   }
 }
 
@@ -159,15 +164,16 @@ void promote_selected_aliases(std::vector<Tensor>& tensors) {
 
 }  // namespace
 
-void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides, unsigned workers) {
+void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides,
+              unsigned workers) {
   const std::vector<const ClassifierOffer*> classifiers = registry.classifiers();
   // Rules match on buckets, so they would all pass without having looked.
   if (classifiers.empty())
     throw plugin_error("no plugin classifies tensors. Reinstall lens; `lens plugins` shows what it has.");
-  std::vector<std::size_t> indexes;
-  for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
-    if (checkpoint.at(i).part_of == no_tensor) indexes.push_back(i);
-  }
+  std::vector<std::size_t> indexes(checkpoint.tensors.size() + checkpoint.derived.size());
+  std::iota(indexes.begin(), indexes.end(), 0);
+  if (!checkpoint.derived.empty())
+    std::erase_if(indexes, [&](std::size_t i) { return checkpoint.at(i).part_of != no_tensor; });
   std::vector<DeclaredClass> declared = declared_classes(checkpoint);
   exchange_names(declared);
   const TensorInfos infos(checkpoint, indexes, workers);
@@ -180,7 +186,7 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
   exchange_names(declared);
   apply_classes(checkpoint, declared);
   classify_parts(checkpoint);
-  apply_overrides(checkpoint, overrides);
+  apply_overrides(checkpoint, overrides, workers);
   for (Tensor& weight : checkpoint.derived)
     weight.tags = checkpoint.intern(fmt::format("{}{}{}", weight.tags, weight.tags.empty() ? "" : " ", tag::decoded));
 }
@@ -203,7 +209,7 @@ void settle_selection(Checkpoint& checkpoint, const Selection& selection) {
     for (const std::size_t part : weight.derivation->inputs)
       tensors[part].selected |= weight.selected && !tensors[part].excluded;
   }
-  promote_selected_aliases(tensors);
+  if (std::ranges::any_of(tensors, &Tensor::is_alias)) promote_selected_aliases(tensors);
   for (Tensor& tensor : tensors) tensor.in_global = counts_globally(tensor, selection);
   if (tensors.empty()) return;
   if (std::ranges::none_of(tensors, &Tensor::selected)) {

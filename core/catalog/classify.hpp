@@ -20,7 +20,8 @@ struct Selection {
 };
 
 // The config's `buckets` come before the classifier plugins.
-void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides, unsigned workers = 1);
+void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides,
+              unsigned workers = 1);
 
 void select(Checkpoint& checkpoint, const Selection& selection);
 

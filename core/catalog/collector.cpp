@@ -146,13 +146,12 @@ void Collector::add_tensor(const lens_tensor& declared) {
   throw_if_cancelled();
   check_tensor_count(description_.content.tensors.size() + 1, target_);
   Tensor tensor{.name = copied(declared.name),
-                .dtype_name = copied(declared.dtype_name),
+                .dtype_name = dtype_name_of(declared),
                 .dtype = is_dtype(declared.dtype) ? declared.dtype : 0,
                 .state = state_from(declared.state),
                 .shape = Shape(declared.shape, declared.shape + declared.rank),
                 .note = copied(declared.note)};
   tensor.format = Label(&format_.id);
-  if (tensor.dtype_name.empty()) tensor.dtype_name = tensor.dtype != 0 ? traits(tensor.dtype).name : "unknown";
   if (tensor.state == TensorState::stored && tensor.dtype == 0) {
     throw plugin_error(fmt::format("the tensor '{}' has no valid dtype", tensor.name));
   }
@@ -169,6 +168,14 @@ void Collector::add_tensor(const lens_tensor& declared) {
         std::make_shared<Callbacks>(Callbacks{format_.plugin, encoding, declared.read, declared.context});
   }
   description_.content.tensors.push_back(std::move(tensor));
+}
+
+Label Collector::dtype_name_of(const lens_tensor& declared) const {
+  const std::string_view name = view(declared.dtype_name);
+  if (is_dtype(declared.dtype) && (name.empty() || name == traits(declared.dtype).name))
+    return Label(&traits(declared.dtype).name);
+  const std::lock_guard lock(context_.dtype_names.mutex);
+  return context_.dtype_names.labels.intern(name.empty() ? "unknown" : name);
 }
 
 Piece Collector::piece_from(const lens_piece& declared, std::size_t rank) const {

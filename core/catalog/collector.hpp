@@ -16,10 +16,17 @@ struct Description {
   bool is_archive = false;
 };
 
+// The names that formats give their own dtypes, which pass to the checkpoint once it is open.
+struct DtypeNames {
+  std::mutex mutex;
+  Labels labels;
+};
+
 // What the descriptions of a checkpoint's files share.
 struct DescribeContext {
   Registry& registry;
   Targets& targets;
+  DtypeNames& dtype_names;
   OpenOptions options;
   std::size_t depth = 0;
   bool is_named = true;        // by the user, and not found by a format
@@ -58,6 +65,7 @@ class Collector {
 
   std::uint64_t add_storage(const lens_storage& storage);
   void add_tensor(const lens_tensor& declared);
+  [[nodiscard]] Label dtype_name_of(const lens_tensor& declared) const;
   [[nodiscard]] Piece piece_from(const lens_piece& declared, std::size_t rank) const;
   void open_parts(const lens_str* paths, std::size_t count, const lens_part** out);
   const lens_part* open_nested(Source& source);

@@ -3,7 +3,6 @@
 #include "catalog/collector.hpp"
 #include "catalog/limits.hpp"
 #include "catalog/validate.hpp"
-#include "support/memory.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -167,12 +166,14 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
   const std::string address = transports.locate(named);
   auto open = std::make_unique<OpenFiles>(transports.for_address(address), registry.file_types());
   const Target& target = open->targets.root(address);
-  std::optional<Description> description = describe_target(target, {registry, open->targets, options});
+  DtypeNames dtype_names;
+  std::optional<Description> description = describe_target(target, {registry, open->targets, dtype_names, options});
   if (!description) throw unrecognised(target, open->targets, registry);
 
   if (address != named && open->targets.transport().is_local()) refuse_partial_copy(description->content);
 
   Checkpoint checkpoint = std::move(description->content);
+  checkpoint.labels = std::move(dtype_names.labels);
   checkpoint.target = target.name();
   if (checkpoint.format.empty()) checkpoint.format = "unknown";
   open->readers = std::move(description->readers);
@@ -188,8 +189,7 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
     if (!entry.reason.empty()) checkpoint.left_out.push_back({path, entry.reason});
   }
   drop_repeated_keys(checkpoint.metadata);
-  validate(checkpoint);
-  trim_memory(checkpoint.tensors.size());
+  validate(checkpoint, options.workers);
   return checkpoint;
 }
 

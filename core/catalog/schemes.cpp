@@ -14,7 +14,10 @@ constexpr std::uint64_t max_file_bytes = 64 << 20;
 class SchemeView {
  public:
   SchemeView(Checkpoint& checkpoint, unsigned workers, ReadWhole read_whole)
-      : checkpoint_(checkpoint), infos_(TensorInfos::of_members(checkpoint, workers)), workers_(workers), read_whole_(read_whole) {
+      : checkpoint_(checkpoint),
+        infos_(TensorInfos::of_members(checkpoint, workers)),
+        workers_(workers),
+        read_whole_(read_whole) {
     abi_ = {sizeof abi_,
             this,
             infos_.pointers().data(),

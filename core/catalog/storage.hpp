@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -42,7 +43,7 @@ class Storage {
   void forget_checksum();
 
   // Most have one piece that views them, and need none of the checks for tensors that share data.
-  void count_view() { views_ = std::min(views_ + 1, 2); }
+  void count_view() { views_.fetch_add(1, std::memory_order_relaxed); }
   [[nodiscard]] bool is_shared() const { return views_ > 1; }
 
   // For tables. Once a checkpoint is open it is the storage's position, so that neighbours share a table's cache lines.
@@ -65,7 +66,7 @@ class Storage {
 
   Extent declared_;
   std::unique_ptr<Deferred> deferred_;
-  int views_ = 0;
+  std::atomic<std::uint32_t> views_ = 0;
   std::uint32_t hash_ = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(this) / sizeof(Extent));
 };
 

@@ -1,9 +1,11 @@
 #include "catalog/validate.hpp"
 
 #include <unordered_map>
+#include <variant>
 
 #include "catalog/limits.hpp"
 #include "model/geometry.hpp"
+#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -55,22 +57,17 @@ void check_layouts(Tensor& tensor) {
   }
 }
 
-void check_tensor(Tensor& tensor, FindingGroups& findings) {
+// Returns the share of it that is in none of its pieces.
+double check_tensor(Tensor& tensor) {
   if (tensor.shape.size() > LENS_MAX_RANK)
     throw unsupported(fmt::format("more than the limit of {} axes", LENS_MAX_RANK));
   checked_multiply(tensor.element_count, std::max(widest_element_bytes, tensor.unit_bytes()));
-  if (tensor.is_computed()) return;
+  if (tensor.is_computed()) return 0;
   const std::uint64_t covered = check_boxes(tensor);
   check_layouts(tensor);
-  if (covered < tensor.element_count) {
-    tensor.state = TensorState::lost;
-    const double share = 1 - static_cast<double>(covered) / static_cast<double>(tensor.element_count);
-    findings.add({.rule = rule_id::missing_tensor,
-                  .message = fmt::format("{:.3g}% of the tensor is in none of its pieces", 100 * share),
-                  .tensors = {tensor.name},
-                  .key = "pieces",
-                  .size = share});
-  }
+  if (covered >= tensor.element_count) return 0;
+  tensor.state = TensorState::lost;
+  return 1 - static_cast<double>(covered) / static_cast<double>(tensor.element_count);
 }
 
 // Where a file is lost, a copy may lack a piece. That has a finding, and the values are still there.
@@ -88,21 +85,42 @@ void check_copies(Tensor& tensor, bool has_losses) {
   tensor.copies = std::move(whole);
 }
 
-void check_tensors(Checkpoint& checkpoint) {
+void check_tensors(Checkpoint& checkpoint, unsigned workers) {
   const auto is_loss = [](const Finding& finding) {
     return finding.rule != rule_id::unknown_call && !finding.file.empty();
   };
   const bool has_losses = std::ranges::any_of(checkpoint.findings, is_loss);
-  FindingGroups findings(checkpoint.findings);
-  for (Tensor& tensor : checkpoint.tensors) {
+  std::mutex mutex;
+  std::map<std::size_t, std::variant<double, Error>> faults;  // the share that is missing, or another
+  const auto add = [&](std::size_t index, std::variant<double, Error> fault) {
+    const std::lock_guard lock(mutex);
+    faults.emplace(index, std::move(fault));
+  };
+  parallel_for_tensors(checkpoint.tensors.size(), workers, [&](std::size_t i) {
+    Tensor& tensor = checkpoint.tensors[i];
     try {
       tensor.element_count = element_count(tensor.shape);
-      if (tensor.state == TensorState::stored) check_tensor(tensor, findings);
-      if (tensor.state == TensorState::stored) check_copies(tensor, has_losses);
+      if (tensor.state == TensorState::stored) {
+        const double missing = check_tensor(tensor);
+        tensor.state == TensorState::stored ? check_copies(tensor, has_losses) : add(i, missing);
+      }
     } catch (const Error& error) {
-      if (tensor.state == TensorState::stored) record_unreadable(checkpoint, tensor, error, nullptr, findings);
+      if (tensor.state == TensorState::stored) add(i, error);
     }
     for (const Piece& piece : tensor.pieces) piece.storage->count_view();
+  });
+  FindingGroups findings(checkpoint.findings);
+  for (const auto& [index, fault] : faults) {
+    Tensor& tensor = checkpoint.tensors[index];
+    if (const double* share = std::get_if<double>(&fault)) {
+      findings.add({.rule = rule_id::missing_tensor,
+                    .message = fmt::format("{:.3g}% of the tensor is in none of its pieces", 100 * *share),
+                    .tensors = {tensor.name},
+                    .key = "pieces",
+                    .size = *share});
+    } else {
+      record_unreadable(checkpoint, tensor, std::get<Error>(fault), nullptr, findings);
+    }
   }
 }
 
@@ -172,7 +190,8 @@ void find_aliases(std::vector<Tensor>& tensors) {
   std::vector<std::size_t> order;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     const std::vector<Piece>& pieces = tensors[i].pieces;
-    if (tensors[i].state == TensorState::stored && !pieces.empty() && pieces.front().storage->is_shared()) order.push_back(i);
+    if (tensors[i].state == TensorState::stored && !pieces.empty() && pieces.front().storage->is_shared())
+      order.push_back(i);
   }
   std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return view_of(a) < view_of(b); });
   for (std::size_t i = 1, first = 0; i < order.size(); ++i) {
@@ -218,7 +237,7 @@ void limit_expansion(Checkpoint& checkpoint) {
   double spare_cost = expansion_allowance(checkpoint);
   std::uint64_t allowance = limits::repeated_bytes + limits::repeats_per_stored_byte * checkpoint.size_bytes();
   std::unordered_map<const Storage*, std::uint64_t> unviewed_bytes;
-  
+
   for (Tensor& tensor : checkpoint.tensors) {
     if (tensor.is_alias()) {
       tensor.state = checkpoint.tensors[tensor.alias_of].state;
@@ -231,7 +250,8 @@ void limit_expansion(Checkpoint& checkpoint) {
       // An envelope may be compressed, so it cannot bound the first dense view of its content.
       const bool is_unbounded = piece.storage->is_deferred() && piece.layout.strides.empty();
       std::uint64_t length = std::max(piece.storage->declared().length, is_unbounded ? bytes : 0);
-      std::uint64_t& unviewed = piece.storage->is_shared() ? unviewed_bytes.try_emplace(piece.storage, length).first->second : length;
+      std::uint64_t& unviewed =
+          piece.storage->is_shared() ? unviewed_bytes.try_emplace(piece.storage, length).first->second : length;
       repeated += bytes - std::min(bytes, unviewed);
       unviewed -= std::min(bytes, unviewed);
     }
@@ -303,11 +323,17 @@ bool is_damaged(const Checkpoint& checkpoint) {
   return !checkpoint.failures.empty() || std::ranges::any_of(checkpoint.findings, is_damage);
 }
 
-void validate(Checkpoint& checkpoint) {
+void validate(Checkpoint& checkpoint, unsigned workers) {
   list_lost_tensors(checkpoint);
-  check_tensors(checkpoint);
-  find_truncated_files(checkpoint);
-  find_aliases(checkpoint.tensors);
+  check_tensors(checkpoint, workers);
+  bool do_all_fit = true;
+  bool is_any_shared = false;
+  for (const std::unique_ptr<Storage>& storage : checkpoint.open->storages) {
+    do_all_fit &= storage->declared().fits();
+    is_any_shared |= storage->is_shared();
+  }
+  if (!do_all_fit) find_truncated_files(checkpoint);
+  if (is_any_shared) find_aliases(checkpoint.tensors);
   limit_expansion(checkpoint);
   if (checkpoint.tensors.empty() && !checkpoint.is_side && !is_damaged(checkpoint)) {
     checkpoint.findings.push_back({.rule = rule_id::no_tensors,

@@ -7,7 +7,7 @@ namespace lens::core {
 
 // Afterwards each stored tensor has a size that cannot overflow, and is covered exactly once by non-empty pieces whose
 // storages lie within their files. The others are lost or undecodable, with a finding for the lost. Finds tied tensors.
-void validate(Checkpoint& checkpoint);
+void validate(Checkpoint& checkpoint, unsigned workers);
 
 // Locates the piece's storage, and throws unless the piece lies within it.
 void check_piece_bounds(const Tensor& tensor, const Piece& piece);

@@ -38,7 +38,8 @@ ExitCode check(RunOptions options, const Arguments& arguments, Registry& registr
   const Destinations destinations(arguments, is_first ? writer_flags() : std::vector<std::string>(),
                                   registry.file_types());
   options.cluster = &context.cluster;
-  options.reports_hashes = std::ranges::any_of(writer_flags(), [&](const std::string& flag) { return arguments.has(flag); });
+  options.reports_hashes =
+      std::ranges::any_of(writer_flags(), [&](const std::string& flag) { return arguments.has(flag); });
   options.check_input = [&](const std::string& path) { destinations.protect(path); };
   options.print = [&](const Row& line) {
     Output out(destinations.takes_standard_output() ? Output::standard_error : "-");

@@ -25,7 +25,7 @@ constexpr std::array<Writer, 5> writers{{{"json", write_json},
 // Empty if it may be written.
 std::string objection_to_manifest(const std::string& path, const Report& report) {
   const auto is_whole = [](const Checkpoint& checkpoint) {
-    const Coverage coverage(checkpoint);
+    const Coverage coverage = checkpoint.coverage();
     const auto is_damage = [](const Finding& finding) {
       return finding.rule == rule_id::checksum_mismatch || finding.means_loss;
     };
@@ -39,7 +39,7 @@ std::string objection_to_manifest(const std::string& path, const Report& report)
   if (Output::is_stream(path) || !is_manifest(path)) return "";
   if (report.status() != Status::pass)
     return "the checkpoint fails, and the manifest that is there may be all that proves a good copy. Name another file";
-  if (Coverage(report.checkpoints.front()).unselected > 0 &&
+  if (report.checkpoints.front().coverage().unselected > 0 &&
       !Manifest(path, report.tensor_metrics).leaves_out_the_unselected(report.checkpoints.front()))
     return "this run left out tensors that the manifest there does not. Name another file";
   return "";

@@ -91,6 +91,10 @@ class Analysis {
     if (manifest_) manifest_->verify(checkpoint, options.selection);
     proof.verify(checkpoint, !options.headers_only);
     run_.judge.judge(checkpoint);
+    // Closing frees memory for the next checkpoint, and takes a while where there are many tensors.
+    const bool has_next = options.is_recursive || report_.checkpoints.size() + 1 < run_.targets().size();
+    if (!has_next)
+      checkpoint.remains = std::make_shared<decltype(OpenFiles::storages)>(std::move(checkpoint.open->storages));
     checkpoint.close();
     if (options.seals) to_seal_.emplace(report_.checkpoints.size(), std::move(proof));
     report_.checkpoints.push_back(std::move(checkpoint));

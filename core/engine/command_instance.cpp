@@ -171,7 +171,8 @@ CommandInstance::CommandInstance(const CommandOffer& offer, const Config& config
   }
   for (const Section& section : config.sections) {
     if (contains(split(keys, ' '), section->key))
-      sections_.push_back(std::make_shared<Node>(Node{.kind = Node::Kind::map, .origin = section->origin, .children = {*section}}));
+      sections_.push_back(
+          std::make_shared<Node>(Node{.kind = Node::Kind::map, .origin = section->origin, .children = {*section}}));
   }
   configure_plugin(*offer.plugin, table.configure, state_.get(), "", sections_);
 }

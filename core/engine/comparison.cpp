@@ -56,7 +56,7 @@ void Comparison::add_pair(const lens_pair& pair) {
   }
   scans_.push_back({{pair.base, pair.other}, copied(pair.argument)});
   rows_.tensors.push_back({.name = copied(pair.name),
-                           .dtype_name = seen.dtype_name,
+                           .dtype_name = rows_.intern(seen.dtype_name),
                            .dtype = seen.dtype,
                            .shape = seen.shape,
                            .element_count = seen.element_count,
@@ -80,7 +80,8 @@ void Comparison::gather_metrics(const AnalyzerSet& analyzers) {
     Tensor& row = rows_.tensors[i];
     rows_.add_metrics(i);
     if (scan.tensors[1] != no_tensor) rows_.add_metrics(i, other_.tensor(scan.tensors[1]).metrics.values());
-    for (std::size_t m = 0; m < scan.results.metrics.size(); ++m) rows_.metrics.set(i, positions[m], scan.results.metrics[m]);
+    for (std::size_t m = 0; m < scan.results.metrics.size(); ++m)
+      rows_.metrics.set(i, positions[m], scan.results.metrics[m]);
     if (scan.was_compared) row.state = TensorState::read;
     // A tensor that stands on both sides equals itself, which is nothing for a rule to judge.
     row.selected = scan.tensors[0] != no_tensor && scan.tensors[1] != no_tensor;

@@ -229,7 +229,8 @@ std::size_t Input::error_count() const {
 }
 
 bool Input::is_fully_checked() const {
-  return released_ ? released_->is_fully_checked : checkpoint_.failures.empty() && Coverage(checkpoint_).unchecked == 0;
+  return released_ ? released_->is_fully_checked
+                   : checkpoint_.failures.empty() && checkpoint_.coverage().unchecked == 0;
 }
 
 void Input::take_in_verdicts() {

@@ -10,7 +10,7 @@ namespace lens::core {
 void Proof::verify(Checkpoint& checkpoint, bool has_read_weights) {
   const bool is_to_seal = run_.options.seals && has_read_weights;
   const auto lacks_hash = [](const Tensor& tensor) {
-    return tensor.selected && tensor.is_readable() && !tensor.is_alias() && tensor.hash.empty();
+    return tensor.selected && tensor.is_readable() && !tensor.is_alias() && tensor.hash->empty();
   };
   if (has_read_weights && (is_sealed() || is_to_seal) && std::ranges::any_of(checkpoint.tensors, lacks_hash))
     scan(checkpoint, run_.hashers(), run_.workers());
@@ -20,7 +20,7 @@ void Proof::verify(Checkpoint& checkpoint, bool has_read_weights) {
     is_broken |= match == SealMatch::broken;
     // A run that leaves tensors out would replace their hashes with none.
     if (seal.scope == Seal::Scope::same)
-      needs_seal = match == SealMatch::broken || (match == SealMatch::lacking && Coverage(checkpoint).unselected == 0);
+      needs_seal = match == SealMatch::broken || (match == SealMatch::lacking && checkpoint.coverage().unselected == 0);
   }
   if (has_read_weights) verify_sha256(checkpoint, run_.options.sha256, run_.registry, run_.workers());
   if (!is_to_seal || !needs_seal || !run_.workers().cluster.is_first()) return;

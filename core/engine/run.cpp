@@ -3,6 +3,7 @@
 #include "catalog/schemes.hpp"
 #include "scan/tensor_reader.hpp"
 #include "scan/wire.hpp"
+#include "support/memory.hpp"
 #include "support/text.hpp"
 #include "verify/seen_bytes.hpp"
 
@@ -105,6 +106,7 @@ Checkpoint Run::open_here(const std::string& address, Purpose purpose) {
   checkpoint.open->targets.confirm_refusals();
   classify(checkpoint, registry, config.buckets, options.workers);
   if (is_target) select(checkpoint, options.selection);
+  trim_memory(checkpoint.tensors.size());
   return checkpoint;
 }
 

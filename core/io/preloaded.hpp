@@ -21,11 +21,17 @@ class Preloaded {
     offset_ = offset;
   }
 
+  // Null unless it holds the range.
+  [[nodiscard]] const std::byte* find(const Source& source, std::uint64_t offset, std::size_t length) const {
+    const bool is_held =
+        &source == source_ && offset >= offset_ && length <= length_ && offset - offset_ <= length_ - length;
+    return is_held ? buffer_.data() + (offset - offset_) : nullptr;
+  }
+
   // Any range of any source.
   void read(Source& source, std::uint64_t offset, std::byte* out, std::size_t length) const {
-    const bool is_held = &source == source_ && offset >= offset_ && length <= length_ && offset - offset_ <= length_ - length;
-    if (!is_held) return source.read(offset, out, length);
-    std::memcpy(out, buffer_.data() + (offset - offset_), length);
+    const std::byte* held = find(source, offset, length);
+    held != nullptr ? void(std::memcpy(out, held, length)) : source.read(offset, out, length);
   }
 
  private:

@@ -36,14 +36,39 @@ void Checkpoint::prove(Tensor& tensor) {
 }
 
 void Checkpoint::close() {
-  for (Tensor& tensor : tensors) {
+  for (Tensor& tensor : std::span(tensors).first(remains ? 0 : tensors.size())) {
     tensor.pieces = std::vector<Piece>();
     tensor.copies = {};
   }
   while (!derived.empty() && derived.back().is_view()) derived.pop_back();
+  final_coverage = coverage();
   documents.clear();
   base = nullptr;
   open.reset();
+}
+
+Coverage Checkpoint::coverage() const {
+  if (final_coverage) return *final_coverage;
+  Coverage counts;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.is_alias()) ++counts.tied;
+    if (!tensor.selected) {
+      ++counts.unselected;
+      continue;
+    }
+    switch (tensor.state) {
+      case TensorState::read:
+        ++counts.read;
+        if (!tensor.is_alias()) counts.bytes_read += tensor.stored_bytes();
+        break;
+      case TensorState::lost: ++counts.lost; break;
+      case TensorState::placeholder: ++counts.placeholders; break;
+      case TensorState::undecodable:
+      case TensorState::unavailable: ++counts.unchecked; break;
+      case TensorState::stored: break;
+    }
+  }
+  return counts;
 }
 
 std::uint64_t Checkpoint::size_bytes() const {

@@ -63,6 +63,16 @@ struct RuleCoverage {
   std::string lacking = {};  // names the metadata for lack of which it judged nothing
 };
 
+struct Coverage {
+  std::size_t read = 0;
+  std::size_t unselected = 0;
+  std::size_t lost = 0;
+  std::size_t unchecked = 0;  // undecodable, or reading failed
+  std::size_t placeholders = 0;
+  std::size_t tied = 0;
+  std::uint64_t bytes_read = 0;
+};
+
 struct Checkpoint {
   std::string target;  // safe to print
   std::string format;
@@ -96,7 +106,9 @@ struct Checkpoint {
   std::size_t findings_ignored = 0;
 
   std::unique_ptr<OpenFiles, std::function<void(OpenFiles*)>> open;  // null once it is closed
+  std::shared_ptr<void> remains;  // The storages, if they are to outlive `close`. Then so do the pieces, unreadable.
   Labels labels;
+  std::optional<Coverage> final_coverage;  // once it is closed
 
   [[nodiscard]] Tensor& at(std::size_t index) {
     return index < tensors.size() ? tensors[index] : derived.at(index - tensors.size());
@@ -113,7 +125,9 @@ struct Checkpoint {
 
   Label intern(std::string_view text) { return labels.intern(text); }
   // As `MetricTable::add_row`, and shows the row in the tensor.
-  void add_metrics(std::size_t index, std::span<const double> values = {}) { at(index).metrics = metrics.add_row(index, values); }
+  void add_metrics(std::size_t index, std::span<const double> values = {}) {
+    at(index).metrics = metrics.add_row(index, values);
+  }
   void add_failure(const Error& error);
   // Counts its bytes in `bytes_checksummed`, once.
   void prove(Tensor& tensor);
@@ -121,6 +135,7 @@ struct Checkpoint {
   // Keeps what a report needs.
   void close();
 
+  [[nodiscard]] Coverage coverage() const;
   [[nodiscard]] std::uint64_t size_bytes() const;
   // Of a quantized weight, those of all its parts.
   [[nodiscard]] std::uint64_t stored_bytes(std::size_t index) const;

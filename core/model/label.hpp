@@ -1,6 +1,7 @@
 // Texts that many tensors share, such as a role.
 #pragma once
 
+#include <compare>
 #include <deque>
 #include <lens/positions.hpp>
 #include <string>
@@ -18,7 +19,8 @@ class Label {
   constexpr operator std::string_view() const { return *text_; }
   [[nodiscard]] bool empty() const { return text_->empty(); }
   bool operator==(Label other) const { return text_ == other.text_ || *text_ == *other.text_; }
-  bool operator==(std::string_view other) const { return *text_ == other; }
+  bool operator==(std::string_view other) const { return same_text(*text_, other); }
+  std::strong_ordering operator<=>(Label other) const { return *text_ <=> *other.text_; }
 
  private:
   static constexpr std::string_view no_text = {};
@@ -29,7 +31,7 @@ class Label {
 class Labels {
  public:
   Label intern(std::string_view text) {
-    const auto is_it = [&](std::size_t i) { return entries_[i].view == text; };
+    const auto is_it = [&](std::size_t i) { return same_text(entries_[i].view, text); };
     const std::uint32_t hash = quick_hash(text);
     if (const std::optional<std::size_t> known = positions_.find(hash, is_it)) return Label(&entries_[*known].view);
     Entry& entry = entries_.emplace_back(Entry{std::string(text)});
@@ -49,4 +51,3 @@ class Labels {
 };
 
 }  // namespace lens::core
-

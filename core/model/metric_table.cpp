@@ -22,7 +22,8 @@ inline void MetricTable::Column::set(std::size_t lane, double value) {
   const std::uint64_t bit = std::uint64_t{1} << lane;
   defined &= ~bit;
   if (!std::isfinite(value)) return;
-  if (!own && defined != 0 && std::bit_cast<std::uint64_t>(value) != std::bit_cast<std::uint64_t>(shared)) [[unlikely]] unshare();
+  if (!own && defined != 0 && std::bit_cast<std::uint64_t>(value) != std::bit_cast<std::uint64_t>(shared)) [[unlikely]]
+    unshare();
   (own ? (*own)[lane] : shared) = value;
   defined |= bit;
 }

@@ -19,39 +19,19 @@ std::string_view name_of(Status status) {
   return status == Status::pass ? "pass" : status == Status::fail ? "fail" : "incomplete";
 }
 
-Coverage::Coverage(const Checkpoint& checkpoint) {
-  for (const Tensor& tensor : checkpoint.tensors) {
-    if (tensor.is_alias()) ++tied;
-    if (!tensor.selected) {
-      ++unselected;
-      continue;
-    }
-    switch (tensor.state) {
-      case TensorState::read:
-        ++read;
-        if (!tensor.is_alias()) bytes_read += tensor.stored_bytes();
-        break;
-      case TensorState::lost: ++lost; break;
-      case TensorState::placeholder: ++placeholders; break;
-      case TensorState::undecodable:
-      case TensorState::unavailable: ++unchecked; break;
-      case TensorState::stored: break;
-    }
-  }
-}
-
 std::size_t count_findings(const Checkpoint& checkpoint, Severity severity) {
   return static_cast<std::size_t>(std::ranges::count(checkpoint.findings, severity, &Finding::severity));
 }
 
 std::size_t count_tensors(const Checkpoint& checkpoint, Label Tensor::*field, std::string_view value) {
-  return static_cast<std::size_t>(std::ranges::count_if(checkpoint.tensors, [&](const Tensor& tensor) { return tensor.*field == value; }));
+  return static_cast<std::size_t>(
+      std::ranges::count_if(checkpoint.tensors, [&](const Tensor& tensor) { return tensor.*field == value; }));
 }
 
 ExitCode Report::exit_code(const Checkpoint& checkpoint) const {
   ExitCode code = ExitCode::pass;
   if (fail_on != FailOn::never && has_failed(*this, checkpoint)) code = ExitCode::finding;
-  if (Coverage(checkpoint).unchecked > 0) code = ExitCode::could_not_check;
+  if (checkpoint.coverage().unchecked > 0) code = ExitCode::could_not_check;
   for (const Error& failure : checkpoint.failures) code = std::max(code, exit_code_of(failure));
   return code;
 }

@@ -21,18 +21,6 @@ enum class Status { pass, fail, incomplete };  // as LENS_VERDICT_...
 
 std::string_view name_of(Status status);
 
-struct Coverage {
-  std::size_t read = 0;
-  std::size_t unselected = 0;
-  std::size_t lost = 0;
-  std::size_t unchecked = 0;  // undecodable, or reading failed
-  std::size_t placeholders = 0;
-  std::size_t tied = 0;
-  std::uint64_t bytes_read = 0;
-
-  explicit Coverage(const Checkpoint& checkpoint);
-};
-
 std::size_t count_findings(const Checkpoint& checkpoint, Severity severity);
 std::size_t count_tensors(const Checkpoint& checkpoint, Label Tensor::*field, std::string_view value);
 

@@ -81,7 +81,7 @@ struct Histogram {
   auto fields() { return std::tie(title, is_logarithmic, first, step, counts, below, above); }
 };
 
-enum class TensorState {
+enum class TensorState : std::uint8_t {
   stored,       // there, but not read
   read,         // by this run
   placeholder,  // saved without data
@@ -90,24 +90,25 @@ enum class TensorState {
   unavailable,  // reading failed, which says nothing about the checkpoint
 };
 
-// A checkpoint may have two million, so its size counts.
+// A checkpoint may have two million, so its size counts. Its labels belong to the checkpoint.
 struct Tensor {
   std::string name;
-  std::string dtype_name = {};
+  Label dtype_name = {};
   lens_dtype dtype = 0;
   TensorState state = TensorState::stored;
+  bool included = true;
+  bool excluded = false;
+  bool selected = true;
+  std::size_t alias_of = no_tensor;
   Shape shape = {};
   std::uint64_t element_count = 0;
   std::vector<Piece> pieces = {};
   Rare<std::vector<Copy>> copies = {};
   std::shared_ptr<const Callbacks> callbacks = {};
   std::shared_ptr<const Derivation> derivation = {};
-  Rare<std::string> note = {};  // why it is undecodable, or the file that it was lost with
-  std::size_t alias_of = no_tensor;
-
+  Rare<std::string> note = {};      // why it is undecodable, or the file that it was lost with
   std::size_t part_of = no_tensor;  // a quantized weight
 
-  // The texts belong to the checkpoint.
   Label scheme = {};
   Label bucket = Label(&bucket_names.back());
   Label component = Label(&component_names.back());
@@ -115,16 +116,13 @@ struct Tensor {
   Label tags = {};
   std::uint64_t layer = unknown;
 
-  Label format = {};    // of the file that holds it
+  Label format = {};               // of the file that holds it
   std::uint32_t prefix_bytes = 0;  // see `lens_member.prefix`
   bool is_side = false;            // see LENS_MEMBER_SIDE
-  bool included = true;
-  bool excluded = false;
-  bool selected = true;
   bool in_global = false;
-  bool is_proven = false;            // unchanged, by a checksum or a hash
+  bool is_proven = false;         // unchanged, by a checksum or a hash
   MetricTable::Row metrics = {};  // empty unless it was read. They are set through the checkpoint
-  std::string hash = {};             // of its content, if an analyzer gave one
+  Rare<std::string> hash = {};    // of its content, if an analyzer gave one
   Rare<std::vector<Histogram>> histograms = {};
 
   [[nodiscard]] bool is_alias() const { return alias_of != no_tensor; }
@@ -135,7 +133,9 @@ struct Tensor {
   [[nodiscard]] bool is_encoded() const { return callbacks && callbacks->encoding.decode != nullptr; }
   [[nodiscard]] bool is_computed() const { return callbacks && callbacks->read != nullptr; }
 
-  [[nodiscard]] std::string why_undecodable() const { return note->empty() ? "no plugin decodes " + dtype_name : *note; }
+  [[nodiscard]] std::string why_undecodable() const {
+    return note->empty() ? fmt::format("no plugin decodes {}", dtype_name) : *note;
+  }
 
   // A copy as a tensor of its own.
   [[nodiscard]] Tensor stored_in(const Copy& copy) const {
@@ -157,7 +157,7 @@ struct Tensor {
     return all;
   }
 
-  [[nodiscard]] std::string_view scheme_or_packed_type() const { return values_per_unit() > 1 ? std::string_view(dtype_name) : scheme; }
+  [[nodiscard]] std::string_view scheme_or_packed_type() const { return values_per_unit() > 1 ? dtype_name : scheme; }
 
   // A unit is what strides count: an element, or a block of an encoding.
   [[nodiscard]] std::uint64_t values_per_unit() const {
@@ -170,7 +170,7 @@ struct Tensor {
     return values_per_unit() == 1 ? shape : Shape{divide_up(element_count, values_per_unit())};
   }
   [[nodiscard]] std::uint64_t stored_bytes() const {
-    return divide_up(element_count, values_per_unit()) * unit_bytes();
+    return (is_encoded() ? divide_up(element_count, values_per_unit()) : element_count) * unit_bytes();
   }
 };
 

@@ -28,7 +28,8 @@ void Detectors::load(const LoaderOffer& loader, const std::vector<lens_str>& pat
   void* loaded = detail::call_for<void*>(loader.table.load, paths.data(), paths.size());
   loaded_.emplace_back(loaded, loader.table.close);
   for (std::size_t i = 0; const lens_analyzer* table = loader.table.analyzer(loaded, i); ++i)
-    offers_.push_back({loader.plugin, checked_analyzer(*loader.plugin, LENS_EXT_WHOLE, table), table->id, LENS_EXT_WHOLE});
+    offers_.push_back(
+        {loader.plugin, checked_analyzer(*loader.plugin, LENS_EXT_WHOLE, table), table->id, LENS_EXT_WHOLE});
 }
 
 }  // namespace lens::core

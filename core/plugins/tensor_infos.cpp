@@ -34,7 +34,8 @@ lens_tensor_info info_of(const Tensor& tensor, std::size_t index) {
 void describe_member(const Checkpoint& checkpoint, const lens_tensor_info& info, lens_member& out) {
   const std::size_t index = info.index;
   const Tensor& tensor = checkpoint.at(index);
-  const Tensor& stored = checkpoint.at(tensor.derivation ? checkpoint.roots_of(index).front() : checkpoint.untied(index));
+  const Tensor& stored =
+      checkpoint.at(tensor.derivation ? checkpoint.roots_of(index).front() : checkpoint.untied(index));
   lens_member member{out.struct_size,
                      0,
                      &info,
@@ -75,9 +76,8 @@ TensorInfos TensorInfos::of_members(const Checkpoint& checkpoint, unsigned worke
 TensorInfos::TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes, unsigned workers)
     : infos_(std::make_unique_for_overwrite<lens_tensor_info[]>(indexes.size())), pointers_(indexes.size()) {
   prefer_huge_pages(infos_.get(), indexes.size() * sizeof(lens_tensor_info));
-  parallel_ranges(indexes.size(), workers, [&](std::size_t first, std::size_t end) {
-    for (std::size_t i = first; i < end; ++i) pointers_[i] = &(infos_[i] = info_of(checkpoint.at(indexes[i]), i));
-  });
+  parallel_for_tensors(indexes.size(), workers,
+                       [&](std::size_t i) { pointers_[i] = &(infos_[i] = info_of(checkpoint.at(indexes[i]), i)); });
 }
 
 }  // namespace lens::core

@@ -41,7 +41,7 @@ void write_tensor(JsonWriter& json, const Report& report, const Checkpoint& chec
   json.key("scheme").text_or_null(weight != nullptr ? weight->scheme : tensor.scheme_or_packed_type());
   json.key("values").text(tensor.is_encoded() && tensor.dtype_name != traits(tensor.dtype).name ? "dequantized"
                                                                                                 : "stored");
-  json.key("hash").text_or_null(is_brief ? std::string_view() : tensor.hash);
+  json.key("hash").text_or_null(is_brief ? std::string_view() : *tensor.hash);
   json.key("metrics").begin_object();
   write_metrics(json, report.tensor_metrics, tensor.metrics, is_brief);
   json.end();
@@ -71,7 +71,7 @@ void write_region(JsonWriter& json, const Region& region) {
 }
 
 void write_coverage(JsonWriter& json, const Report& report, const Checkpoint& checkpoint) {
-  const Coverage coverage(checkpoint);
+  const Coverage coverage = checkpoint.coverage();
   json.begin_object();
   json.key("tensors_read").integer(coverage.read);
   json.key("tensors_skipped").integer(checkpoint.tensors.size() - coverage.read);

@@ -72,7 +72,7 @@ TestCase case_of_failures(const std::vector<Error>& failures, std::string messag
 
 // Without this case, a checkpoint that was hardly read would show as all green.
 TestCase case_of_coverage(const Report& report, const Checkpoint& checkpoint) {
-  const Coverage coverage(checkpoint);
+  const Coverage coverage = checkpoint.coverage();
   const std::string reading =
       fmt::format("{} of {} read", with_commas(coverage.read), counted(checkpoint.tensors.size(), "tensor"));
   if (report.status(checkpoint) == Status::incomplete) return case_of_failures(checkpoint.failures, reading);

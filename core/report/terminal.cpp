@@ -27,7 +27,7 @@ std::string outcome(const Report& report, const Checkpoint& checkpoint) {
     if (const std::size_t count = count_findings(checkpoint, severity)) parts.push_back(counted(count, noun));
   }
   std::string text = parts.empty() ? "no findings" : joined(parts, ", ");
-  const Coverage coverage(checkpoint);
+  const Coverage coverage = checkpoint.coverage();
   if (report.headers_only) return text + " in the structure; no weights were read";
   if (coverage.read < checkpoint.tensors.size()) {
     return fmt::format("{}; {} of {} read", text, with_commas(coverage.read),
@@ -43,7 +43,7 @@ std::string unchecked_alternatives(std::size_t count) {
 // How much a pass is worth.
 std::string evidence(const Report& report, const Checkpoint& checkpoint) {
   std::string text;
-  const std::uint64_t read = Coverage(checkpoint).bytes_read;
+  const std::uint64_t read = checkpoint.coverage().bytes_read;
   if (report.status(checkpoint) == Status::pass && read > 0) {
     const double share = static_cast<double>(checkpoint.bytes_checksummed) / static_cast<double>(read);
     text = share >= 1     ? ", proven by checksums"
@@ -56,7 +56,7 @@ std::string evidence(const Report& report, const Checkpoint& checkpoint) {
 }
 
 std::string reading_of(const Checkpoint& checkpoint) {
-  const Coverage coverage(checkpoint);
+  const Coverage coverage = checkpoint.coverage();
   std::vector<std::string> parts{fmt::format("{} of {} read ({})", with_commas(coverage.read),
                                              counted(checkpoint.tensors.size(), "tensor"),
                                              byte_size(coverage.bytes_read))};
@@ -255,8 +255,9 @@ void write_tensors(const Report& report, const Checkpoint& checkpoint, Screen& s
   std::vector<Row> rows{header({"name", "dtype", "shape", "bucket"}, metrics)};
   for (const Tensor& tensor : checkpoint.tensors) {
     if (!tensor.selected) continue;
-    rows.push_back(with_headlines({tensor.name, tensor.dtype_name, bracketed(tensor.shape), std::string_view(tensor.bucket)}, metrics,
-                                  tensor.metrics.values()));
+    rows.push_back(with_headlines(
+        {tensor.name, std::string_view(tensor.dtype_name), bracketed(tensor.shape), std::string_view(tensor.bucket)},
+        metrics, tensor.metrics.values()));
   }
   screen.heading("Tensors");
   screen.table(rows, "llllr");
@@ -272,7 +273,7 @@ void write_checkpoint(const Report& report, const Checkpoint& checkpoint, const 
   if (checkpoint.tensors.empty() || detail.quiet) return;
   write_coverage(report, checkpoint, detail.verbose, screen);
   write_metadata(checkpoint, detail.verbose, screen);
-  if (Coverage(checkpoint).read > 0) {
+  if (checkpoint.coverage().read > 0) {
     write_groups(report, checkpoint, false, screen);
     if (detail.verbose) write_groups(report, checkpoint, true, screen);
     write_global(report, checkpoint, screen);

@@ -43,7 +43,8 @@ std::string tally_of(const Report& report) {
   for (const Checkpoint& checkpoint : report.checkpoints) {
     const bool has_passed = report.status(checkpoint) == Status::pass;
     ++counts[report.status(checkpoint)];
-    proven += has_passed && checkpoint.bytes_checksummed >= std::max<std::uint64_t>(Coverage(checkpoint).bytes_read, 1);
+    proven +=
+        has_passed && checkpoint.bytes_checksummed >= std::max<std::uint64_t>(checkpoint.coverage().bytes_read, 1);
     sealed += !checkpoint.written_seal.empty();
   }
   const std::size_t passed = counts[Status::pass];

@@ -1,7 +1,6 @@
 #include "rules/condition.hpp"
 
 #include <array>
-#include <bit>
 #include <cfloat>
 #include <cmath>
 
@@ -43,14 +42,15 @@ bool is_reserved_name(std::string_view name) {
 
 Condition::Condition(const Rule& rule, const std::vector<Metric>& metrics, const Registry& registry)
     : rule_(rule), metrics_(metrics), registry_(registry) {
-  for (const Param& param : rule.params) variables_.push_back({param.name});
+  for (const Param& param : rule.params) params_.push_back(&variables_.emplace_back(param.name));
   for (const Definition& definition : rule.definitions) {
     Expression expression = compile(definition.expression);
     if (find(definition.name) != nullptr) {
       throw definition.expression.origin.error(
           fmt::format("the name '{}' is already in use. Choose another.", definition.name));
     }
-    definitions_.emplace_back(&variables_.emplace_back(Variable{definition.name}), std::move(expression));
+    variables_.emplace_back(definition.name).definition = definitions_.size();
+    definitions_.emplace_back(&variables_.back(), std::move(expression));
   }
   if (rule.size) size_.emplace(compile(*rule.size));
   if (!rule.when) return;
@@ -77,13 +77,13 @@ void Condition::refuse_unused_definitions() {
 }
 
 void Condition::add_inputs(const Expression& expression) {
-  std::vector<const double*> read = expression.variables();
+  std::vector<Operand*> read = expression.variables();
   for (auto definition = definitions_.rbegin(); definition != definitions_.rend(); ++definition) {
-    const std::vector<const double*>& more = definition->second.variables();
-    if (contains(read, &definition->first->value)) read.insert(read.end(), more.begin(), more.end());
+    const std::vector<Operand*>& more = definition->second.variables();
+    if (contains(read, definition->first)) read.insert(read.end(), more.begin(), more.end());
   }
   for (Variable& variable : variables_) {
-    if (variable.load && contains(read, &variable.value)) inputs_.push_back(&variable);
+    if (variable.load && contains(read, &variable)) inputs_.push_back(&variable);
   }
 }
 
@@ -91,7 +91,7 @@ Expression Condition::compile(const Text& source) {
   return {source, [&](const std::string& name, const std::string& argument) {
             Variable& variable = resolve(name, argument, source.origin);
             variable.is_used = true;
-            return &variable.value;
+            return &variable;
           }};
 }
 
@@ -102,7 +102,7 @@ Condition::Variable* Condition::find(std::string_view name) {
 }
 
 Condition::Variable& Condition::resolve(const std::string& name, const std::string& argument, const Origin& origin) {
-  Variable variable{argument.empty() ? name : fmt::format("{}({})", name, argument)};
+  Variable variable(argument.empty() ? name : fmt::format("{}({})", name, argument));
   if (Variable* known = find(variable.name)) return *known;
   const std::optional<PeerStatistic> statistic = PeerStatistic::named(name);
   const auto* property =
@@ -127,9 +127,8 @@ Condition::Variable& Condition::resolve(const std::string& name, const std::stri
       if (!other.load) others.push_back(other.name);
     }
     for (const Property& other : properties) others.emplace_back(other.name);
-    variable.load = [metric = metric_named(name, origin, others)](const Tensor& tensor, Surroundings&) {
-      return tensor.metrics[metric];
-    };
+    variable.metric = metric_named(name, origin, others);
+    variable.load = [metric = variable.metric](const Tensor& tensor, Surroundings&) { return tensor.metrics[metric]; };
   }
   variable.is_metric = property == properties.end() && !variable.is_metadata;
   return variables_.emplace_back(std::move(variable));
@@ -162,9 +161,11 @@ std::size_t Condition::metric_named(const std::string& name, const Origin& origi
     }
   }
   for (const Metric& metric : metrics_) others.push_back(metric.name);
-  std::string remedy = suggestion(name, others);
-  if (!nearest(name, others))
-    remedy.insert(0, " Metadata has a dot in its name, as in config.hidden_size or metadata.iteration.");
+  // There are too many to list.
+  std::string remedy = nearest(name, others)
+                           ? suggestion(name, others)
+                           : " Metadata has a dot in its name, as in config.hidden_size or metadata.iteration. "
+                             "`lens plugins stats` lists the metrics of an analyzer.";
   if (rule_.origin.is_users()) remedy += " If a Python detector measures it, add --detector FILE.";
   if (origin.is_users() && !rule_.origin.is_users())
     remedy += fmt::format(" Or define it under 'let': `lens rules {}` shows the names that the rule has.", rule_.id);
@@ -189,7 +190,7 @@ Condition::Message Condition::compile_message(const Text& source) {
     MessagePart& part = parts.back();
     part.value.emplace(compile({std::string(rest.substr(1, end - 1)), origin}));
     for (std::size_t i = 0; i < rule_.params.size() && part.value->is_one_variable(); ++i) {
-      part.is_param = part.is_param || part.value->variables().front() == &variables_[i].value;
+      part.is_param = part.is_param || part.value->variables().front() == &variables_[i];
     }
     parts.emplace_back();
     rest.remove_prefix(end + 1);
@@ -201,7 +202,7 @@ Condition::Message Condition::compile_message(const Text& source) {
 void Condition::add_default_message() {
   std::string text = joined(split(rule_.when->value, '\n'), " ");
   for (std::size_t i = 0; i < variables_.size(); ++i) {
-    if (!contains(when_->variables(), &variables_[i].value)) continue;
+    if (!contains(when_->variables(), &variables_[i])) continue;
     text += fmt::format("{} {} = ", message_.empty() ? ", with" : ",", variables_[i].name);
     message_.push_back({std::exchange(text, ""), compile({variables_[i].name, rule_.origin}), i < rule_.params.size()});
   }
@@ -212,18 +213,19 @@ Evaluation Condition::evaluate(const Tensor& tensor, const Terms& terms, Surroun
   using Result = Evaluation::Result;
   // Not even the shape of a lost tensor need be known.
   if (tensor.state == TensorState::lost) return {Result::not_evaluated};
-  // Many rules read the same values of most tensors, such as no NaNs.
-  const bool has_changed = load_inputs(tensor, terms, around);
-  const double fires = was_quiet_ && !has_changed ? 0 : verdict();
-  was_quiet_ = fires == 0;
-  // What was not measured has not passed, whatever fallback() puts in its place. A comparison reads without measuring.
-  const bool is_measured = tensor.state == TensorState::read && !tensor.metrics.empty();
-  const bool lacks_metrics = !is_measured && std::ranges::any_of(inputs_, &Variable::is_metric);
-  if (std::isnan(fires)) return {.result = Result::not_evaluated, .needs_metadata = is_decided_by_metadata()};
-  if (fires == 0 && lacks_metrics) return {Result::not_evaluated};
-  if (fires == 0) return {Result::passed};
+  for (std::size_t i = 0; i < terms.params.size(); ++i) params_[i]->value = terms.params[i];
+  ++turn_;
+  const double fires = evaluate_lazily(when_.value(), tensor, around);
+  if (fires == 0) {
+    // What was not measured has not passed, whatever fallback() puts in its place. A comparison reads without
+    // measuring.
+    const bool is_measured = tensor.state == TensorState::read && !tensor.metrics.empty();
+    return {is_measured || std::ranges::none_of(inputs_, &Variable::is_metric) ? Result::passed
+                                                                               : Result::not_evaluated};
+  }
   load(tensor, around);
-  verdict();  // for the definitions that only the message reads
+  if (std::isnan(fires)) return {.result = Result::not_evaluated, .needs_metadata = is_decided_by_metadata()};
+  verdict();  // for all definitions
   const double element = at_ ? at_->evaluate() : NAN;
   const bool is_located = element >= 0 && element < static_cast<double>(tensor.element_count);
   Evaluation fired{Result::fired, terms.severity, message(), is_located ? static_cast<std::uint64_t>(element) : unknown,
@@ -267,15 +269,18 @@ void Condition::load(const Tensor& tensor, Surroundings& around) {
   }
 }
 
-bool Condition::load_inputs(const Tensor& tensor, const Terms& terms, Surroundings& around) {
-  std::uint64_t changes = 0;
-  const auto set = [&](Variable& variable, double value) {
-    changes |= std::bit_cast<std::uint64_t>(std::exchange(variable.value, value)) ^ std::bit_cast<std::uint64_t>(value);
-  };
-  auto variable = variables_.begin();
-  for (const double param : terms.params) set(*variable++, param);
-  for (Variable* input : inputs_) set(*input, input->load(tensor, around));
-  return changes != 0;
+double Condition::evaluate_lazily(const Expression& expression, const Tensor& tensor, Surroundings& around) {
+  return expression.evaluate([&](Operand& operand) {
+    auto& variable = static_cast<Variable&>(operand);
+    if (std::exchange(variable.turn, turn_) == turn_) return;
+    if (variable.metric != SIZE_MAX) {
+      variable.value = tensor.metrics[variable.metric];
+    } else if (variable.load) {
+      variable.value = variable.load(tensor, around);
+    } else if (variable.definition != SIZE_MAX) {
+      variable.value = evaluate_lazily(definitions_[variable.definition].second, tensor, around);
+    }
+  });
 }
 
 double Condition::verdict() {

@@ -46,18 +46,24 @@ class Condition {
   [[nodiscard]] bool uses_metadata() const { return contains(variables_, true, &Variable::is_metadata); }
   // For a tensor that the rule applies to.
   Evaluation evaluate(const Tensor& tensor, const Terms& terms, Surroundings& around);
-  // The metadata that `when` reads, and that the tensor which was evaluated last did not have.
+  // For the two functions below. It gives all that the rule reads the values of a tensor.
+  void load(const Tensor& tensor, Surroundings& around);
+  // The metadata that `when` reads, and that the tensor which was loaded last did not have.
   [[nodiscard]] std::vector<std::string> undefined_metadata() const;
-  // Whether `when` reads metrics, and the tensor that was evaluated last had none of them.
+  // Whether `when` reads metrics, and the tensor that was loaded last had none of them.
   [[nodiscard]] bool lacked_all_metrics() const;
   // For a rule that a plugin reports: its `size` on this tensor, or nothing if that is undefined.
   Sizes measure(const Tensor& tensor, Surroundings& around);
 
  private:
-  struct Variable {
+  struct Variable : Operand {
+    explicit Variable(std::string called) : name(std::move(called)) {}
+
     std::string name;
     std::function<double(const Tensor&, Surroundings&)> load = nullptr;  // null for parameters and definitions
-    double value = 0;
+    std::size_t metric = SIZE_MAX;                                       // if it is one of the tensor itself
+    std::size_t definition = SIZE_MAX;  // its place among the definitions, if it is one
+    std::uint64_t turn = 0;             // in which its value was last brought up to date
     bool is_metric = false;
     bool is_metadata = false;
     bool is_used = false;
@@ -79,11 +85,10 @@ class Condition {
   Message compile_message(const Text& source);
   void add_default_message();
   void refuse_unused_definitions();
-  
+
   void add_inputs(const Expression& expression);
-  void load(const Tensor& tensor, Surroundings& around);
-  // The same for what `when` reads. Returns whether any of that has changed.
-  bool load_inputs(const Tensor& tensor, const Terms& terms, Surroundings& around);
+  // Reads only what it takes to tell, which for a healthy tensor is little.
+  double evaluate_lazily(const Expression& expression, const Tensor& tensor, Surroundings& around);
   double verdict();
   bool is_decided_by_metadata();
   // The sign of a change to the input that makes the finding worse, or 0 if either may.
@@ -98,10 +103,11 @@ class Condition {
   std::vector<const Metric*> whole_metrics_;
   const Registry& registry_;
   std::deque<Variable> variables_;  // the parameters come first
+  std::vector<Variable*> params_;
   std::vector<std::pair<Variable*, Expression>> definitions_;
   std::optional<Expression> when_;
   std::vector<Variable*> inputs_;  // what `when` reads of a tensor, also through `let`
-  bool was_quiet_ = false;         // with the values that they and the parameters have now
+  std::uint64_t turn_ = 0;         // counts the tensors
   std::optional<Expression> at_;
   std::optional<Expression> size_;
   Message message_;

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cctype>
+#include <charconv>
 #include <cmath>
 #include <span>
 
@@ -46,7 +47,7 @@ class Rewriter {
   }
 
   std::string text;
-  std::vector<double*> variables;
+  std::vector<Operand*> variables;
 
  private:
   // The whole, a bracket, or a branch of `?:`.
@@ -152,6 +153,28 @@ class Rewriter {
   std::vector<Level> levels_{{'(', 0}};
 };
 
+// Of rewritten text, in which only `||` binds more loosely than `&&`.
+std::vector<std::string_view> clauses_of(std::string_view text) {
+  constexpr std::string_view conjunction = "$&&";
+  std::vector<std::string_view> clauses;
+  std::size_t start = 0;
+  const auto add = [&](std::size_t end) {
+    std::string_view clause = text.substr(start, end - start);
+    if (clause.starts_with(' ')) clause.remove_prefix(1);
+    if (clause.ends_with(' ')) clause.remove_suffix(1);
+    clauses.push_back(clause);
+    start = end + conjunction.size();
+  };
+  int depth = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    depth += (text[at] == '(') - (text[at] == ')');
+    if (depth == 0 && text.substr(at).starts_with("$||")) return {text};
+    if (depth == 0 && text.substr(at).starts_with(conjunction)) add(at);
+  }
+  add(text.size());
+  return clauses;
+}
+
 bool is_true(double x) { return x != 0 && !std::isnan(x); }
 
 template <class Comparison>
@@ -214,32 +237,54 @@ std::string_view cause_of(const mu::ParserError& error) {
 
 }  // namespace
 
-Expression::Expression(const Text& source, const Resolve& resolve) {
+Expression::Expression(const Text& source, const Resolve& resolve) : source_(source) {
   if (source.value.size() > max_length) {
     throw source.origin.error(
         fmt::format("the expression is longer than the limit of {} characters. Split it with 'let'.", max_length));
   }
   const Rewriter rewritten(source, resolve);
-  variables_.assign(rewritten.variables.begin(), rewritten.variables.end());
-  // A parser is dear to build, and most placeholders of a message need none.
-  if (rewritten.text == "v0") return;
-  parser_ = std::make_unique<mu::Parser>();
-  try {
-    define_operations(*parser_);
-    // It would rearrange the arithmetic, and a threshold could then be missed by a rounding.
-    parser_->EnableOptimizer(false);
-    for (std::size_t i = 0; i < rewritten.variables.size(); ++i)
-      parser_->DefineVar(fmt::format("v{}", i), rewritten.variables[i]);
-    parser_->SetExpr(rewritten.text);
-    parser_->Eval();
-  } catch (const mu::ParserError& error) {
-    throw unreadable(source, cause_of(error));
-  }
+  variables_ = rewritten.variables;
+  for (const std::string_view clause : clauses_of(rewritten.text)) add_clause(clause);
+  // A mistake of the user's shows before any weight is read.
+  if (!source.origin.is_bundled() && !is_one_variable()) static_cast<void>(parse(rewritten.text));
 }
 
 Expression::Expression(Expression&&) noexcept = default;
 Expression::~Expression() = default;
 
-double Expression::evaluate() const { return parser_ ? parser_->Eval() : *variables_.front(); }
+void Expression::add_clause(std::string_view text) {
+  Clause& clause = clauses_.emplace_back();
+  clause.text = text;
+  for (std::size_t at = text.find('v'); at != text.npos; at = text.find('v', at + 1)) {
+    std::size_t number = 0;
+    if (std::from_chars(&text[at] + 1, text.data() + text.size(), number).ec != std::errc() ||
+        number >= variables_.size())
+      continue;
+    if (!contains(clause.operands, variables_[number], &std::pair<Operand*, std::uint64_t>::first))
+      clause.operands.emplace_back(variables_[number], 0);
+    clause.is_one_variable = text == fmt::format("v{}", number);
+  }
+}
+
+std::unique_ptr<mu::Parser> Expression::parse(const std::string& text) const {
+  auto parser = std::make_unique<mu::Parser>();
+  try {
+    define_operations(*parser);
+    // It would rearrange the arithmetic, and a threshold could then be missed by a rounding.
+    parser->EnableOptimizer(false);
+    for (std::size_t i = 0; i < variables_.size(); ++i) parser->DefineVar(fmt::format("v{}", i), &variables_[i]->value);
+    parser->SetExpr(text);
+    parser->Eval();
+  } catch (const mu::ParserError& error) {
+    throw unreadable(source_, cause_of(error));
+  }
+  return parser;
+}
+
+double Expression::compute(Clause& clause) const {
+  if (clause.is_one_variable) return clause.operands.front().first->value;
+  if (!clause.parser) clause.parser = parse(clause.text);
+  return clause.parser->Eval();
+}
 
 }  // namespace lens::core

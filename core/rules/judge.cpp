@@ -98,7 +98,8 @@ bool is_beyond_its_detectors(const Condition& condition, const Tensor& tensor, c
 
 // Tied tensors come last, and join their original's finding. Ignored tensors get findings of their own, so that they
 // lend the others neither their message nor their severity.
-Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint, const TensorKinds& kinds, const Metadata& metadata) {
+Verdicts apply(const Config& config, Condition& condition, const Checkpoint& checkpoint, const TensorKinds& kinds,
+               const Metadata& metadata) {
   const Rule& rule = condition.rule();
   Surroundings around{Peers(checkpoint), metadata};
   Lack lack;
@@ -114,31 +115,32 @@ Verdicts apply(const Config& config, Condition& condition, const Checkpoint& che
     if (!terms || terms->depend_on_name) terms = terms_of(rule, tensor);
     if (!terms->applies || !is_judged(condition, tensor, faulty_weights, i)) continue;
     Evaluation evaluation = condition.evaluate(tensor, *terms, around);
-      if (evaluation.result != Evaluation::Result::fired && is_beyond_its_detectors(condition, tensor, checkpoint))
-        continue;
-      // Not every analyzer measures decoded values.
-      if (tensor.is_decoded() && condition.whole_metrics().empty() && condition.lacked_all_metrics()) continue;
-      ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
-      if (rule.is_users && tensor.state != TensorState::lost) lack.add(condition, evaluation);
-      if (evaluation.result != Evaluation::Result::not_evaluated && !has_had_a_metric)
-        has_had_a_metric = !condition.lacked_all_metrics();
-      if (evaluation.result != Evaluation::Result::fired) continue;
-      const std::size_t cause = rule.group ? no_tensor : checkpoint.untied(i);
-      Finding finding{.rule = rule.id,
-                      .message = std::move(evaluation.message),
-                      .element = evaluation.element,
-                      .severity = evaluation.severity};
-      faulty_weights.insert(tensor.part_of);
-      if (finding.element != unknown)
-        finding.regions = {{i, tensor.name, tensor.shape, unknown, finding.element, finding.element + 1}};
-      set_sizes(finding, tensor.name, evaluation.sizes);
-      const auto [entry, is_new] =
-          finding_of.try_emplace({cause, is_ignored(config, finding, &tensor.name)}, findings.size());
-      if (is_new) findings.push_back(std::move(finding));
-      Finding& shared = findings[entry->second];
-      shared.tensors.push_back(tensor.name);
-      set_sizes(shared, tensor.name, std::move(evaluation.sizes));
-      shared.severity = std::max(shared.severity, evaluation.severity);
+    if (evaluation.result != Evaluation::Result::fired && is_beyond_its_detectors(condition, tensor, checkpoint))
+      continue;
+    if (tensor.is_decoded() || rule.is_users) condition.load(tensor, around);
+    // Not every analyzer measures decoded values.
+    if (tensor.is_decoded() && condition.whole_metrics().empty() && condition.lacked_all_metrics()) continue;
+    ++(evaluation.result == Evaluation::Result::not_evaluated ? coverage.not_evaluated : coverage.evaluated);
+    if (rule.is_users && tensor.state != TensorState::lost) lack.add(condition, evaluation);
+    if (rule.is_users && evaluation.result != Evaluation::Result::not_evaluated && !has_had_a_metric)
+      has_had_a_metric = !condition.lacked_all_metrics();
+    if (evaluation.result != Evaluation::Result::fired) continue;
+    const std::size_t cause = rule.group ? no_tensor : checkpoint.untied(i);
+    Finding finding{.rule = rule.id,
+                    .message = std::move(evaluation.message),
+                    .element = evaluation.element,
+                    .severity = evaluation.severity};
+    faulty_weights.insert(tensor.part_of);
+    if (finding.element != unknown)
+      finding.regions = {{i, tensor.name, tensor.shape, unknown, finding.element, finding.element + 1}};
+    set_sizes(finding, tensor.name, evaluation.sizes);
+    const auto [entry, is_new] =
+        finding_of.try_emplace({cause, is_ignored(config, finding, &tensor.name)}, findings.size());
+    if (is_new) findings.push_back(std::move(finding));
+    Finding& shared = findings[entry->second];
+    shared.tensors.push_back(tensor.name);
+    set_sizes(shared, tensor.name, std::move(evaluation.sizes));
+    shared.severity = std::max(shared.severity, evaluation.severity);
   }
   if (findings.empty()) coverage.lacking = lack.described(metadata);
   // `is_float && x > 1` is false of integers, which hides that x was never defined.
@@ -272,7 +274,9 @@ void Judge::apply_all(Conditions& conditions, Checkpoint& checkpoint, const Chec
 
   const TensorKinds kinds(checkpoint);
   std::vector<Verdicts> by_rule(conditions.size());
-  parallel_for(conditions.size(), threads_for(checkpoint.tensors.size(), workers_), [&](std::size_t i) {
+  // The last rules compare with peers and take the longest, so they start first.
+  parallel_for(conditions.size(), threads_for(checkpoint.tensors.size(), workers_), [&](std::size_t turn) {
+    const std::size_t i = conditions.size() - 1 - turn;
     throw_if_cancelled();
     by_rule[i] = apply(config_, *conditions[i], checkpoint, kinds, metadata);
   });

@@ -6,7 +6,7 @@
 namespace lens::core {
 namespace {
 
-std::string_view matched_dtype(const Tensor& tensor) { return tensor.is_decoded() ? tensor.scheme : std::string_view(tensor.dtype_name); }
+std::string_view matched_dtype(const Tensor& tensor) { return tensor.is_decoded() ? tensor.scheme : tensor.dtype_name; }
 
 bool fits_its_kind(const Match& match, const Tensor& tensor) {
   const auto allows = [](const std::vector<std::string>& values, std::string_view value) {
@@ -49,7 +49,8 @@ TensorKinds::TensorKinds(const Checkpoint& checkpoint) {
   for (std::size_t i = 0, members = checkpoint.member_count(); i < members; ++i) {
     const Tensor& tensor = checkpoint.at(i);
     const Kind kind{tensor.tags, tensor.bucket, tensor.component, matched_dtype(tensor)};
-    if (last == numbers.end() || last->first != kind) last = numbers.try_emplace(kind, numbers.size()).first;
+    if (last == numbers.end() || !std::ranges::equal(last->first, kind, same_text))
+      last = numbers.try_emplace(kind, numbers.size()).first;
     of_members.push_back(last->second);
     (tensor.is_alias() ? tied : tied_last).push_back(static_cast<std::uint32_t>(i));
   }

@@ -18,8 +18,8 @@ std::string_view group_of(Scope scope, const Tensor& tensor) {
 }
 
 bool is_member(Scope scope, std::size_t metric, const Tensor& tensor) {
-  return !tensor.is_alias() &&  !std::isnan(tensor.metrics[metric]) &&
-         !group_of(scope, tensor).empty() && (scope != Scope::model || tensor.in_global);
+  return !tensor.is_alias() && !std::isnan(tensor.metrics[metric]) && !group_of(scope, tensor).empty() &&
+         (scope != Scope::model || tensor.in_global);
 }
 
 // Sorted values, with at most one of them left out.
@@ -56,12 +56,17 @@ std::optional<PeerStatistic> PeerStatistic::named(std::string_view name) {
 }
 
 double Peers::value(PeerStatistic statistic, std::size_t metric, const Tensor& tensor) {
-  const SortedByGroup& sorted = groups(statistic.scope, metric);
+  Groups& all = groups(statistic.scope, metric);
   Sample sample{{}, NAN};
-  if (const auto group = sorted.find(group_of(statistic.scope, tensor)); group != sorted.end())
-    sample.values = group->second;
+  if (const auto group = all.find(group_of(statistic.scope, tensor)); group != all.end()) {
+    auto& [values, is_sorted] = group->second;
+    if (statistic.kind != PeerStatistic::Kind::count && !std::exchange(is_sorted, true))
+      boost::sort::pdqsort_branchless(values.begin(), values.end());
+    sample.values = values;
+  }
   const Tensor& own = tensor.is_alias() ? checkpoint_.at(tensor.alias_of) : tensor;
-  if (statistic.scope == Scope::role && own.role == tensor.role && is_member(statistic.scope, metric, own)) sample.left_out = own.metrics[metric];
+  if (statistic.scope == Scope::role && own.role == tensor.role && is_member(statistic.scope, metric, own))
+    sample.left_out = own.metrics[metric];
   if (statistic.kind == PeerStatistic::Kind::count) return static_cast<double>(sample.size());
   if (sample.size() == 0) return NAN;
   switch (statistic.kind) {
@@ -72,14 +77,14 @@ double Peers::value(PeerStatistic statistic, std::size_t metric, const Tensor& t
   }
 }
 
-const Peers::SortedByGroup& Peers::groups(Scope scope, std::size_t metric) {
+Peers::Groups& Peers::groups(Scope scope, std::size_t metric) {
   const auto [entry, is_new] = cache_.try_emplace({scope, metric});
   if (is_new) {
     for (std::size_t i = 0, count = checkpoint_.member_count(); i < count; ++i) {
       const Tensor& tensor = checkpoint_.at(i);
-      if (is_member(scope, metric, tensor)) entry->second[group_of(scope, tensor)].push_back(tensor.metrics[metric]);
+      if (is_member(scope, metric, tensor))
+        entry->second[group_of(scope, tensor)].values.push_back(tensor.metrics[metric]);
     }
-    for (auto& [group, values] : entry->second) boost::sort::pdqsort_branchless(values.begin(), values.end());
   }
   return entry->second;
 }

@@ -30,12 +30,16 @@ class Peers {
   double value(PeerStatistic statistic, std::size_t metric, const Tensor& tensor);
 
  private:
-  using SortedByGroup = std::unordered_map<std::string_view, std::vector<double>>;
+  struct Group {
+    std::vector<double> values;
+    bool is_sorted = false;
+  };
+  using Groups = std::unordered_map<std::string_view, Group>;
 
-  const SortedByGroup& groups(PeerStatistic::Scope scope, std::size_t metric);
+  Groups& groups(PeerStatistic::Scope scope, std::size_t metric);
 
   const Checkpoint& checkpoint_;
-  std::map<std::pair<PeerStatistic::Scope, std::size_t>, SortedByGroup> cache_;
+  std::map<std::pair<PeerStatistic::Scope, std::size_t>, Groups> cache_;
 };
 
 }  // namespace lens::core

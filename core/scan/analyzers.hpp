@@ -28,6 +28,7 @@ struct Analyzer {
   [[nodiscard]] bool takes_decoded() const;
   // Stores the value if `declared` is one of its metrics, of the right scope.
   void store(std::size_t declared, bool is_summary, double value, std::vector<double>& values) const;
+  // The same for a tensor whose metrics are in a table.
   void store(std::size_t declared, double value, MetricTable& table, std::size_t tensor) const;
 
   struct Slot {

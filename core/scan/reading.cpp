@@ -29,11 +29,16 @@ Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor) {
   return has_one ? pieces.front().storage->declared().source->stream() : nullptr;
 }
 
+bool is_remote(const Checkpoint& checkpoint, std::size_t tensor) {
+  const std::vector<Piece>& pieces = checkpoint.tensors[checkpoint.roots_of(tensor).front()].pieces;
+  return !pieces.empty() && pieces.front().storage->declared().source->is_remote();
+}
+
 Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers,
                  std::uint64_t budget_bytes, Checksums checksums)
     : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()), storages_(order.size()) {
   const std::vector<Tensor>& tensors = checkpoint.tensors;
-  
+
   find_shared(order);
   std::vector<std::size_t> roots;
   bool is_any_remote = false;
@@ -94,7 +99,8 @@ void Reading::find_shared(const std::vector<std::size_t>& order) {
       const auto is_slow = [](const Piece& piece) {
         return piece.storage->declared().source->is_sequential() || piece.storage->declared().source->is_remote();
       };
-      if (std::ranges::any_of(checkpoint_.tensors[root].pieces, is_slow)) roots.emplace_back(root, checkpoint_.at(tensor).is_view());
+      if (std::ranges::any_of(checkpoint_.tensors[root].pieces, is_slow))
+        roots.emplace_back(root, checkpoint_.at(tensor).is_view());
     }
   }
   std::map<std::size_t, Uses> uses;
@@ -185,7 +191,7 @@ void Reading::throw_if_damaged(std::size_t tensor) const {
 Outcome Reading::conclude() {
   read_ahead_.reset();
   Outcome outcome;
-  
+
   for (std::size_t i = 0; i < is_read_.size(); ++i) {
     if (is_read_[i]) outcome.tensors.push_back(i);
   }

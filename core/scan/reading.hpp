@@ -19,6 +19,8 @@ FilePlace file_place(const Checkpoint& checkpoint, std::size_t tensor);
 // several streams, the first: views of one tensor are best read one after another.
 Source* stream_of(const Checkpoint& checkpoint, std::size_t tensor);
 
+bool is_remote(const Checkpoint& checkpoint, std::size_t tensor);
+
 class Reading {
  public:
   // Verifying a checksum takes all of its storage, of which a tensor may be a small part.

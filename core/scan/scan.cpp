@@ -29,7 +29,7 @@ class Planner {
       const bool with_decoded = std::ranges::any_of(analyzers->analyzers(), &Analyzer::takes_decoded);
       const std::size_t count = with_decoded ? checkpoint.member_count() : checkpoint.tensors.size();
       for (std::size_t i = 0; i < count; ++i) {
-        const bool is_done = analyzers->only_hashes() && !checkpoint.at(i).hash.empty();
+        const bool is_done = analyzers->only_hashes() && !checkpoint.at(i).hash->empty();
         awaits_analysis_[side].push_back(!is_done && is_to_be_analyzed(checkpoint, i));
       }
     }
@@ -48,16 +48,15 @@ class Planner {
   }
 
   std::vector<Work> in_file_order(unsigned workers) {
-    work_.reserve(work_.size() + std::ranges::count(awaits_analysis_[0], true) + std::ranges::count(awaits_analysis_[1], true));
+    work_.reserve(work_.size() + std::ranges::count(awaits_analysis_[0], true) +
+                  std::ranges::count(awaits_analysis_[1], true));
     for (const std::size_t side : {0, 1}) {
       for (std::size_t i = 0; i < awaits_analysis_[side].size(); ++i) {
         if (awaits_analysis_[side][i]) add(Work{{side == 0 ? i : no_tensor, side == 1 ? i : no_tensor}});
       }
     }
     std::vector<std::pair<FilePlace, std::size_t>> places(work_.size());
-    parallel_ranges(work_.size(), workers, [&](std::size_t first, std::size_t end) {
-      for (std::size_t i = first; i < end; ++i) places[i] = {locate(work_[i]), i};
-    });
+    parallel_for_tensors(work_.size(), workers, [&](std::size_t i) { places[i] = {locate(work_[i]), i}; });
     if (std::ranges::is_sorted(places)) return std::move(work_);
     std::ranges::sort(places);
     std::vector<Work> sorted;
@@ -82,7 +81,7 @@ class Planner {
     for (const std::size_t side : {0, 1}) {
       if (work.tensors[side] == no_tensor) continue;
       streams[side] = stream_of(*checkpoints[side], work.tensors[side]);
-      work.is_remote |= !checkpoints[side]->open->targets.transport().is_local();
+      work.is_remote |= is_remote(*checkpoints[side], work.tensors[side]);
     }
     // A stream can be read in its own order only, so that side leads.
     const std::size_t side = work.tensors[0] == no_tensor || (streams[0] == nullptr && streams[1] != nullptr);

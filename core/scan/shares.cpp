@@ -47,9 +47,12 @@ void transfer(Wire& wire, const Checkpoints& checkpoints, const Work& work) {
     Tensor& tensor = checkpoints[side]->at(work.tensors[side]);
     std::vector<double> metrics = tensor.metrics.values();
     std::vector<Histogram> histograms = *tensor.histograms;
-    wire(metrics, tensor.hash, histograms);
+    std::string hash = *tensor.hash;
+    wire(metrics, hash, histograms);
+    tensor.hash = std::move(hash);
     tensor.histograms = std::move(histograms);
-    if (std::is_same_v<Wire, WireReader> && !metrics.empty()) checkpoints[side]->add_metrics(work.tensors[side], metrics);
+    if (std::is_same_v<Wire, WireReader> && !metrics.empty())
+      checkpoints[side]->add_metrics(work.tensors[side], metrics);
   }
   if (PairScan* pair = work.pair) wire(pair->was_compared, pair->results.metrics, pair->results.detail);
 }
@@ -67,8 +70,7 @@ std::vector<std::size_t> share_of(const Checkpoints& checkpoints, const std::vec
     }
   }
   std::vector<std::uint64_t> weights(work.size());
-  for (std::size_t i = 0; i < work.size(); ++i)
-    weights[bundles.leader_of(i)] += overhead_bytes + work[i].bytes;
+  for (std::size_t i = 0; i < work.size(); ++i) weights[bundles.leader_of(i)] += overhead_bytes + work[i].bytes;
   const std::vector<unsigned> owners = assign_to_ranks(weights, cluster.size());
   std::vector<std::size_t> share;
   for (std::size_t i = 0; i < work.size(); ++i) {

@@ -60,7 +60,7 @@ class StorageScan {
   bool has_unread_view_ = false;
   bool is_settled_ = false;
   Rare<std::map<std::uint64_t, CrcSegment>> segments_;  // by `begin`; they neither overlap nor touch
-  std::uint64_t reached_ = 0;                     // the end of the furthest read of a stream
+  std::uint64_t reached_ = 0;                           // the end of the furthest read of a stream
   ChecksumResult result_;
 };
 

@@ -6,7 +6,6 @@
 
 #include <cmath>
 
-
 namespace lens::core {
 namespace {
 
@@ -141,9 +140,11 @@ class View {
     from(self).checkpoint.add_failure(unsupported(copied(message)));
   }
 
-  static lens_status for_each(const lens_checkpoint* self, size_t count, lens_status (*job)(void*, size_t, const lens_sink*),
-                              void* context, const lens_sink* error) {
-    return guard(error, [&] { parallel_for(count, from(self).threads_, [&](std::size_t i) { call(job, context, i); }); });
+  static lens_status for_each(const lens_checkpoint* self, size_t count,
+                              lens_status (*job)(void*, size_t, const lens_sink*), void* context,
+                              const lens_sink* error) {
+    return guard(error,
+                 [&] { parallel_for(count, from(self).threads_, [&](std::size_t i) { call(job, context, i); }); });
   }
 };
 
@@ -155,7 +156,7 @@ std::vector<std::size_t> settle_metrics(Checkpoint& checkpoint) {
     if (tensor.state == TensorState::read && !tensor.is_alias()) continue;
     const Tensor& original = checkpoint.at(checkpoint.untied(index));
     const bool is_read = tensor.state == TensorState::read && original.state == TensorState::read;
-    tensor.hash = is_read ? original.hash : std::string();
+    tensor.hash = is_read ? *original.hash : std::string();
     if (is_read && !original.metrics.empty()) {
       checkpoint.add_metrics(index);
       tied.push_back(index);
@@ -183,8 +184,10 @@ void add_empty_summaries(Checkpoint& checkpoint, const AnalyzerSet& analyzers) {
   checkpoint.global = undefined;
   const Tensor* last = nullptr;
   for (const Tensor& tensor : checkpoint.tensors) {
-    if (last == nullptr || last->bucket != tensor.bucket) checkpoint.buckets.try_emplace(std::string(tensor.bucket), undefined);
-    if (last == nullptr || last->component != tensor.component) checkpoint.components.try_emplace(std::string(tensor.component), undefined);
+    if (last == nullptr || last->bucket != tensor.bucket)
+      checkpoint.buckets.try_emplace(std::string(tensor.bucket), undefined);
+    if (last == nullptr || last->component != tensor.component)
+      checkpoint.components.try_emplace(std::string(tensor.component), undefined);
     last = &tensor;
   }
 }

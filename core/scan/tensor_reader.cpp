@@ -130,11 +130,11 @@ const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
 
   const std::uint64_t per_unit = tensor_.values_per_unit();
   const Range units{elements.first / per_unit, divide_up(elements.end(), per_unit) - elements.first / per_unit};
-  std::byte* stored = space.stored.reserve(units.count * unit_bytes_);
-  if (is_linear_) {
-    read_runs(units, stored, space);
-  } else {
-    read_boxes(units, stored, space);
+  const std::byte* stored = find_preloaded(units, space);
+  if (stored == nullptr) {
+    std::byte* out = space.stored.reserve(units.count * unit_bytes_);
+    is_linear_ ? read_runs(units, out, space) : read_boxes(units, out, space);
+    stored = out;
   }
   if (!tensor_.is_encoded()) return stored;
 
@@ -143,6 +143,17 @@ const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
   tensor_.callbacks->format->call(encoding.decode, encoding.context, static_cast<const void*>(stored), units.count,
                                   units.first * per_unit, decoded);
   return space.decoded.data() + elements.first % per_unit * element_bytes;
+}
+
+const std::byte* TensorReader::find_preloaded(Range units, ReadSpace& space) const {
+  if (!is_linear_ || views_.size() != 1 || (views_[0].extent->flags & LENS_STORAGE_BIG_ENDIAN) != 0) return nullptr;
+  const View& view = views_[0];
+  const std::uint64_t offset = view.layout->offset + units.first * unit_bytes_;
+  const std::size_t length = units.count * unit_bytes_;
+  const std::byte* held = space.preloaded.find(*view.extent->source, view.extent->offset + offset, length);
+  if (held == nullptr || reinterpret_cast<std::uintptr_t>(held) % alignof(std::max_align_t) != 0) return nullptr;
+  space.crc.observe(*view.storage, *view.extent, offset, held, length);
+  return held;
 }
 
 void TensorReader::read_runs(Range units, std::byte* out, ReadSpace& space) const {

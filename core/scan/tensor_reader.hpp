@@ -1,16 +1,12 @@
 // Reads a stored tensor, however it is sharded, strided, compressed or encoded.
 #pragma once
 
-
-
 #include "io/spool.hpp"
 #include "model/geometry.hpp"
 #include "model/tensor.hpp"
 #include "scan/reader.hpp"
 
 namespace lens::core {
-
-
 
 // Whether a row crosses so many compressed pieces that a decoder for each would take too much memory. Each is then
 // decoded whole when it is first needed, and kept until it has been read.
@@ -46,6 +42,8 @@ class TensorReader final : public Reader {
   std::uint64_t copy(const View& view, Spool& spool) const;
   void enter_band(const View& view, ReadSpace& space) const;
   void leave_band(const View& view) const;
+  // Null unless the units can be used where they lie.
+  const std::byte* find_preloaded(Range units, ReadSpace& space) const;
   void read_runs(Range units, std::byte* out, ReadSpace& space) const;
   void read_boxes(Range units, std::byte* out, ReadSpace& space) const;
   void free_decoder(const View& view, ReadSpace& space) const;

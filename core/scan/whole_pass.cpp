@@ -174,7 +174,7 @@ class WholePass {
   }
 
   Checkpoint& checkpoint_;
-  
+
   const Workers& workers_;
   std::vector<const Analyzer*> analyzers_;
 };

@@ -126,7 +126,7 @@ class Worker {
 
   // The counters are shared, so small tensors are counted together.
   void advance(std::uint64_t bytes) {
-    constexpr std::uint64_t most_unreported_bytes = 256 << 10;
+    constexpr std::uint64_t most_unreported_bytes = 32 << 10;
     unreported_bytes_ += bytes;
     if (unreported_bytes_ > most_unreported_bytes) report_progress();
   }

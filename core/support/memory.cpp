@@ -37,7 +37,8 @@ void* map_untouched(std::size_t bytes) {
 void advise(void* data, std::size_t bytes, int advice) {
   constexpr std::size_t fewest_bytes = 256 << 10;
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  if (bytes >= fewest_bytes && std::align(page, page, data, bytes) != nullptr) ::madvise(data, bytes / page * page, advice);
+  if (bytes >= fewest_bytes && std::align(page, page, data, bytes) != nullptr)
+    ::madvise(data, bytes / page * page, advice);
 }
 
 bool release_reserve() {
@@ -114,7 +115,11 @@ void discard_pages(void* data, std::size_t bytes) { advise(data, bytes, MADV_DON
 void trim_memory([[maybe_unused]] std::size_t tensor_count) {
 #ifdef __GLIBC__
   constexpr std::size_t many_tensors = 10'000;
-  if (tensor_count >= many_tensors) malloc_trim(0);
+  if (tensor_count < many_tensors) return;
+  // Otherwise glibc raises both limits to the largest block that was freed, and each thread keeps that much unused.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 20);
+  malloc_trim(0);
 #endif
 }
 

@@ -30,7 +30,8 @@ void exit_if_out_of_memory();
 void prefer_huge_pages(void* data, std::size_t bytes);
 // For one that is about to be freed. The allocator would keep its pages, while its content takes new ones elsewhere.
 void discard_pages(void* data, std::size_t bytes);
-// Gives the pages of freed memory back to the system, after a step that took much for so many tensors.
+// Gives the pages of freed memory back to the system, after a step that took much for so many tensors. From then on
+// the allocator keeps little, in the whole process.
 void trim_memory(std::size_t tensor_count);
 
 }  // namespace lens::core

@@ -12,8 +12,6 @@
 namespace lens::core {
 namespace {
 
-constexpr std::size_t tensors_per_thread = 1024;
-
 // 0 if there is none. An unlimited quota reads "max" in version 2 of cgroups, and -1 in version 1.
 std::uint64_t cgroup_cpu_quota() {
   long long quota = 0;
@@ -73,12 +71,6 @@ void parallel_for(std::size_t count, unsigned threads, const std::function<void(
 
 unsigned threads_for(std::size_t tensor_count, unsigned workers) {
   return static_cast<unsigned>(std::clamp<std::size_t>(tensor_count / tensors_per_thread, 1, std::max(workers, 1U)));
-}
-
-void parallel_ranges(std::size_t count, unsigned workers, const std::function<void(std::size_t, std::size_t)>& job) {
-  parallel_for(divide_up(count, tensors_per_thread), threads_for(count, workers), [&](std::size_t i) {
-    job(i * tensors_per_thread, std::min(count, (i + 1) * tensors_per_thread));
-  });
 }
 
 }  // namespace lens::core

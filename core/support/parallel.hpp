@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <thread>
@@ -17,10 +18,19 @@ std::vector<std::jthread> start_threads(std::size_t count, const std::function<v
 // and the failure of the lowest index is thrown, so that the message does not depend on timing.
 void parallel_for(std::size_t count, unsigned threads, const std::function<void(std::size_t)>& job);
 
+inline constexpr std::size_t tensors_per_thread = 1024;
+
 // How many of the workers are worth starting for a pass that does a little for each of so many tensors.
 unsigned threads_for(std::size_t tensor_count, unsigned workers);
 
-// Such a pass, as `job(first, end)` on consecutive ranges.
-void parallel_ranges(std::size_t count, unsigned workers, const std::function<void(std::size_t, std::size_t)>& job);
+// Such a pass, as `job(index)`.
+template <class Job>
+void parallel_for_tensors(std::size_t count, unsigned workers, Job job) {
+  parallel_for(
+      (count + tensors_per_thread - 1) / tensors_per_thread, threads_for(count, workers), [&](std::size_t share) {
+        for (std::size_t i = share * tensors_per_thread; i < std::min(count, (share + 1) * tensors_per_thread); ++i)
+          job(i);
+      });
+}
 
 }  // namespace lens::core

@@ -20,7 +20,8 @@ void write_manifest(const Report& report, Output& out) {
   std::ranges::stable_sort(sorted, {}, &Tensor::name);
   ManifestFile content;
   for (const Tensor* tensor : sorted)
-    content.entries.emplace_back(ManifestFile::entry_of(*tensor, checkpoint.tensors)).metrics = tensor->metrics.values();
+    content.entries.emplace_back(ManifestFile::entry_of(*tensor, checkpoint.tensors)).metrics =
+        tensor->metrics.values();
   content.write(out, report.tensor_metrics);
 }
 
@@ -81,9 +82,9 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
     const bool has_lost_its_data = tensor.selected && tensor.state == TensorState::placeholder && !entry->hash.empty();
     if (tensor.state != TensorState::read && !has_lost_its_data) continue;
     const bool has_same_form = !has_lost_its_data && tensor.dtype_name == entry->dtype && tensor.shape == entry->shape;
-    if (has_same_form && (entry->hash.empty() || method_of(entry->hash) != method_of(tensor.hash))) {
+    if (has_same_form && (entry->hash.empty() || method_of(entry->hash) != method_of(*tensor.hash))) {
       unverified.push_back(tensor.name);
-    } else if (has_same_form && tensor.hash == entry->hash) {
+    } else if (has_same_form && *tensor.hash == entry->hash) {
       checkpoint.prove(tensor);
     } else {
       if (changed.tensors.empty()) {
@@ -94,7 +95,7 @@ void Manifest::report_changed(Checkpoint& checkpoint) const {
       changed.tensors.push_back(tensor.name);
       // Any other content is another change.
       changed.sizes_by_tensor[tensor.name] = {
-          {fmt::format("{} {} {}", tensor.dtype_name, bracketed(tensor.shape), tensor.hash), 1}};
+          {fmt::format("{} {} {}", tensor.dtype_name, bracketed(tensor.shape), *tensor.hash), 1}};
     }
   }
 
@@ -157,7 +158,7 @@ void Manifest::report_added(Checkpoint& checkpoint) const {
 bool Manifest::leaves_out_the_unselected(const Checkpoint& checkpoint) const {
   return std::ranges::all_of(checkpoint.tensors, [&](const Tensor& tensor) {
     const Entry* entry = find(tensor.name);
-    return tensor.selected || (entry != nullptr && (entry->hash.empty() || entry->hash == tensor.hash));
+    return tensor.selected || (entry != nullptr && (entry->hash.empty() || entry->hash == *tensor.hash));
   });
 }
 

@@ -90,9 +90,9 @@ std::string ManifestFile::stored_name(const std::string& name) { return is_utf8(
 
 ManifestFile::Entry ManifestFile::entry_of(const Tensor& tensor, const std::vector<Tensor>& all) {
   return {stored_name(tensor.name),
-          tensor.dtype_name,
+          std::string(tensor.dtype_name),
           tensor.shape,
-          tensor.hash,
+          *tensor.hash,
           tensor.is_alias() ? stored_name(all[tensor.alias_of].name) : "",
           std::string(tensor.bucket)};
 }

@@ -233,7 +233,7 @@ ManifestFile make_seal(const Checkpoint& checkpoint) {
   for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
     ManifestFile::Entry& entry =
         seal.entries.emplace_back(ManifestFile::entry_of(checkpoint.tensors[i], checkpoint.tensors));
-    entry.hash = checkpoint.tensors[checkpoint.untied(i)].hash;
+    entry.hash = *checkpoint.tensors[checkpoint.untied(i)].hash;
     entry.start = start_of(checkpoint.tensors[i], positions);
   }
   std::ranges::stable_sort(seal.entries, {}, &ManifestFile::Entry::name);

@@ -121,7 +121,7 @@ class SealCheck {
   void check_tensor(std::size_t index) {
     Tensor& tensor = checkpoint_.tensors[index];
     if (!tensor.selected || !tensor.is_readable()) return;
-    const std::string& hash = checkpoint_.tensors[checkpoint_.untied(index)].hash;
+    const std::string& hash = *checkpoint_.tensors[checkpoint_.untied(index)].hash;
     const std::optional<ManifestFile::Start> start = start_of(tensor, positions_);
     std::vector<const Entry*> entries = entries_for(tensor, start);
     const FileSource* source = file_holding(tensor);

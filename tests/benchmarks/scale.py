@@ -24,7 +24,7 @@ BF16_NOISE = (NOISE >> 16).astype(np.uint16)
 PARTS = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj", "mlp.up_proj"]
 EXPERT_PARTS = ["gate_proj", "up_proj", "down_proj"]
 EXPERTS = 256
-MOST_GROWTH = 12
+MOST_GROWTH = 11
 
 
 def in_dense_model(number: int) -> str:

@@ -124,7 +124,7 @@ bool was_read_whole(const core::Checkpoint& checkpoint) {
   for (const core::MetadataEntry& entry : checkpoint.metadata) {
     if (!nlohmann::json::accept(entry.json)) fail("the metadata '" + entry.key + "' is not valid JSON");
   }
-  const core::Coverage coverage(checkpoint);
+  const core::Coverage coverage = checkpoint.coverage();
   return coverage.read > 0 && coverage.lost + coverage.unchecked == 0;
 }
 
@@ -151,7 +151,7 @@ bool Analysis::report(core::Checkpoint checkpoint) {
   run_.judge.judge(checkpoint);
   checkpoint.close();
   const bool is_whole = was_read_whole(checkpoint);
-  const std::size_t lost = core::Coverage(checkpoint).lost;
+  const std::size_t lost = checkpoint.coverage().lost;
   core::Report report = run_.empty_report();
   report.checkpoints.push_back(std::move(checkpoint));
   write_reports(report);

@@ -1,6 +1,5 @@
 #include "hash.hpp"
 
-#include <fmt/core.h>
 #include <lens/abi/analyzer.h>
 #include <xxhash.h>
 #if defined(__x86_64__) && __has_include(<xxh_x86dispatch.h>)
@@ -33,7 +32,15 @@ std::array<char, 24> spell(const Hash& hash, std::uint64_t number) {
 
 }  // namespace
 
-std::string Hash::text() const { return fmt::format("xxh3-128-blocks:{:016x}{:016x}", high, low); }
+std::string Hash::text() const {
+  std::string text = "xxh3-128-blocks:00000000000000000000000000000000";
+  const auto put = [&](std::uint64_t word, std::size_t end) {
+    for (; word != 0; word >>= 4) text[--end] = "0123456789abcdef"[word & 15];
+  };
+  put(high, text.size() - 16);
+  put(low, text.size());
+  return text;
+}
 
 void BlockSum::update(std::span<const std::byte> block, std::uint64_t first_element) {
   const auto placed = spell(xxh3(block.data(), block.size()), first_element);
@@ -42,7 +49,9 @@ void BlockSum::update(std::span<const std::byte> block, std::uint64_t first_elem
 
 Hash BlockSum::finish(std::string_view dtype_name, std::span<const std::uint64_t> shape) const {
   const auto start = spell(sum_, shape.size());
-  std::string bytes(start.begin(), start.end());
+  std::string bytes;
+  bytes.reserve(start.size() + 8 * shape.size() + dtype_name.size());
+  bytes.append(start.data(), start.size());
   for (const std::uint64_t extent : shape) {
     for (int shift = 0; shift < 64; shift += 8) bytes += static_cast<char>(extent >> shift);
   }

@@ -11,8 +11,6 @@
 namespace lens::layout {
 namespace companions {
 
-
-
 // `name` is that of a module, or of a weight.
 inline const Member* find(const Weights& weights, const std::string& name) {
   if (const auto exact = weights.find('.' + name); exact != weights.end()) return exact->second;
@@ -30,7 +28,8 @@ inline Weights unlisted(const Table& table, const Stack& stack, const Weights& w
     const std::string path = std::string(entry.first) + '.';
     const auto is_it = [&](const std::string& name) { return path.starts_with('.' + name + '.'); };
     const auto names_it = [&](const Companions& row) { return std::ranges::any_of(row.names, is_it); };
-    if (!listed.contains(entry.second) && std::ranges::none_of(table.companions, names_it)) others.insert(others.end(), entry);
+    if (!listed.contains(entry.second) && std::ranges::none_of(table.companions, names_it))
+      others.insert(others.end(), entry);
   }
   return others;
 }

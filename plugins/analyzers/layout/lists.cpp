@@ -30,7 +30,6 @@ struct Position {
   std::size_t begin;
   std::size_t end;
   std::uint64_t number;
-  bool is_expert;
 };
 
 using Positions = boost::container::static_vector<Position, max_nesting>;
@@ -39,14 +38,14 @@ using Positions = boost::container::static_vector<Position, max_nesting>;
 Positions positions_in(std::string_view name, std::string_view role) {
   Positions positions;
   for (std::size_t at = 0, i = 0; at < name.size() && i < role.size(); ++i) {
-    if (role[i] == name[at]) {
-      ++at;
-      continue;
-    }
+    const auto [in_name, in_role] = std::mismatch(name.begin() + at, name.end(), role.begin() + i, role.end());
+    if (in_name == name.end() || in_role == role.end()) break;
+    at = in_name - name.begin();
+    i = in_role - role.begin();
     const std::size_t end = std::find_if_not(name.begin() + at, name.end(), numbering::is_digit) - name.begin();
     const auto number = numbering::number(name.substr(at, end - at));
     if (role[i] != '*' || !number || *number > max_number || positions.size() == max_nesting) return {};
-    positions.push_back({at, end, *number, mentions(label_of(name.substr(0, at)), {"expert", "Expert"})});
+    positions.push_back({at, end, *number});
     at = end;
   }
   return positions;
@@ -55,12 +54,15 @@ Positions positions_in(std::string_view name, std::string_view role) {
 struct PlainRole {
   std::string name;
   bool is_unchanged;  // Then so is the name of each tensor that has this role, since they differ only in numbers.
+  std::optional<bool> ends_in_expert;  // Its last number counts experts.
 };
 
 struct Entry {
   std::uint64_t number;
   std::string_view rest;
   const Member* member;
+
+  [[nodiscard]] bool is_scale() const { return member->bucket() == bucket::quant_scale; }
 };
 
 // A list whose items are not yet sorted.
@@ -71,13 +73,22 @@ struct Draft {
 
 // Of entries with one name, the first counts.
 List finished(Draft draft) {
-  std::ranges::stable_sort(draft.entries, {}, [](const Entry& entry) { return std::pair(entry.number, entry.rest); });
-  std::map<std::uint64_t, Item>& items = draft.list.items;
-  for (const auto& [number, rest, member] : draft.entries) {
-    Item& item = items.try_emplace(items.end(), number)->second;
-    const bool is_new = item.weights.empty() || item.weights.rbegin()->first != rest;
-    if (is_new) item.weights.emplace_hint(item.weights.end(), rest, member);
-    item.has_lost_tensor |= member->is_lost() || (is_new && member->bucket() == bucket::quant_scale);
+  std::vector<Entry>& entries = draft.entries;
+  if (!std::ranges::is_sorted(entries, {}, &Entry::number)) std::ranges::stable_sort(entries, {}, &Entry::number);
+  for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
+    end = std::find_if(first, entries.end(), [&](const Entry& entry) { return entry.number != first->number; });
+    // A scale that stands in for a weight comes after all weights.
+    std::sort(first, end, [](const Entry& a, const Entry& b) {
+      const auto order = a.rest <=> b.rest;
+      return order != 0 ? order < 0 : std::pair(a.is_scale(), a.member) < std::pair(b.is_scale(), b.member);
+    });
+    Item& item = draft.list.items.try_emplace(draft.list.items.end(), first->number)->second;
+    item.weights.reserve(end - first);
+    for (const Entry& entry : std::span(first, end)) {
+      const bool is_new = item.weights.empty() || !same_text(item.weights.rbegin()->first, entry.rest);
+      if (is_new) item.weights.emplace_hint(item.weights.end(), entry.rest, entry.member);
+      item.has_lost_tensor |= entry.member->is_lost() || (is_new && entry.is_scale());
+    }
   }
   return std::move(draft.list);
 }
@@ -86,13 +97,15 @@ class Collector {
  public:
   // A scale that is given with its `weight` stands in for it.
   void add(const Member& member, std::string_view weight = {}) {
-    const PlainRole& role = plain_role(member);
+    PlainRole& role = plain_role(member);
     std::string_view name = role.is_unchanged ? member.name() : keep(plain_name(member.name())).first;
     Positions positions = positions_in(name, role.name);
     if (!weight.empty()) name = keep(plain_name(weight)).first;
     if (positions.empty() || positions.back().end > name.size()) return;
+    if (!role.ends_in_expert)
+      role.ends_in_expert = mentions(label_of(name.substr(0, positions.back().begin)), {"expert", "Expert"});
     bool is_new = true;
-    if (const Position expert = positions.back(); expert.is_expert) {
+    if (const Position expert = positions.back(); *role.ends_in_expert) {
       positions.pop_back();
       place(member, name, expert, true).holds_experts = true;
       if (positions.empty() || member.layer() == unknown) return;
@@ -132,7 +145,7 @@ class Collector {
   }
 
  private:
-  const PlainRole& plain_role(const Member& member) {
+  PlainRole& plain_role(const Member& member) {
     const auto [entry, is_new] = plain_roles_.try_emplace(member.role());
     if (is_new) {
       const std::string_view pattern = member.role().substr(0, member.role().find(' '));

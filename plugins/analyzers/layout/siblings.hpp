@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <lens/positions.hpp>
 #include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <optional>
@@ -26,11 +27,12 @@ inline bool is_measured(std::string_view name, const Member& weight) {
          name.find('*') == name.npos;
 }
 
-inline bool are_of_one_kind(const Item& a, const Item& b) {
+// Then they are of one kind.
+inline bool are_alike(const Item& a, const Item& b) {
   return std::ranges::equal(a.weights, b.weights, [](const auto& x, const auto& y) {
-    if (x.first != y.first) return false;
-    const bool has_shape = is_measured(x.first, *x.second);
-    return has_shape == is_measured(y.first, *y.second) && (!has_shape || std::ranges::equal(x.second->shape(), y.second->shape()));
+    return same_text(x.first, y.first) && same_text(x.second->bucket(), y.second->bucket()) &&
+           x.second->has_true_shape() == y.second->has_true_shape() &&
+           std::ranges::equal(x.second->shape(), y.second->shape(), std::equal_to());
   });
 }
 
@@ -41,7 +43,7 @@ inline std::vector<Kind> kinds_in(const List& list) {
   std::size_t last = 0;
   for (const auto& [number, item] : list.items) {
     if (item.has_lost_tensor) continue;
-    if (kinds.empty() || !are_of_one_kind(item, *kinds[last].example)) {
+    if (kinds.empty() || !are_alike(item, *kinds[last].example)) {
       std::string signature;
       for (const auto& [name, weight] : item.weights)
         signature.append(name).append(is_measured(name, *weight) ? bracketed(weight->shape()) : " ");
@@ -193,7 +195,8 @@ inline bool lacks_for_certain(const Stack& stack, const Kind& odd, const Deviati
   const auto& weights = odd.example->weights;
   const auto is_certain = [&](std::string_view name) {
     const Use* use = stack.use_of(*deviation.usual->example->weights.at(name));
-    if (name.ends_with(".bias") && weights.contains(std::string(name.substr(0, name.rfind('.'))) + ".weight")) return true;
+    if (name.ends_with(".bias") && weights.contains(std::string(name.substr(0, name.rfind('.'))) + ".weight"))
+      return true;
     return use != nullptr && use->leaf != Use::Leaf::other && std::ranges::none_of(use->roles, &Role::is_optional);
   };
   return odd.numbers.size() == 1 && !deviation.lacking.empty() && deviation.added.empty() &&
@@ -225,9 +228,10 @@ inline void add_resized(Report& report, const List& list, std::uint64_t number, 
 }  // namespace siblings
 
 // Passes over a shape that the config has shown to be wrong already.
-inline void find_odd_siblings(const List& list, const Models& models, Evidence& evidence) {
+inline void find_odd_siblings(const List& list, const std::vector<siblings::Kind>& kinds, const Models& models,
+                              Evidence& evidence) {
   const auto [model, stack] = models.around(list);
-  const std::vector<siblings::Kind> kinds = siblings::kinds_in(list);
+
   for (const siblings::Kind& odd : kinds) {
     const auto deviation = siblings::least_deviation(kinds, odd);
     if (!deviation || siblings::follows_a_plan(list, odd.numbers)) continue;

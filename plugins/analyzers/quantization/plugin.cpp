@@ -1,6 +1,7 @@
 // Holds quantized weights against their declaration and against their siblings. Reads no weights.
 #include <fmt/core.h>
 
+#include <atomic>
 #include <lens/sdk/export.hpp>
 #include <lens/text.hpp>
 #include <set>
@@ -73,16 +74,20 @@ struct Quantization : HeaderAnalyzer {
   }
 
   static void finish_checkpoint(Checkpoint& checkpoint) {
-    const std::vector<Member> members = checkpoint.members();
     const std::vector<Document> documents = checkpoint.documents();
     const auto may_declare = [](const Document& document) {
       return document.name.find("quant") != std::string_view::npos ||
              document.json.find("quant") != std::string_view::npos;
     };
-    const auto may_be_quantized = [](const Member& member) {
-      return member.part_of() != unknown || may_be_codes(member);
-    };
-    if (std::ranges::none_of(documents, may_declare) && std::ranges::none_of(members, may_be_quantized)) return;
+    std::atomic<bool> may_be_quantized = std::ranges::any_of(documents, may_declare);
+    checkpoint.for_each_tensor([&](const Tensor& tensor) {
+      if (may_be_quantized) return;
+      const Member member = checkpoint.member(tensor.index());
+      if (member.part_of() != unknown || may_be_codes(member)) may_be_quantized = true;
+    });
+    if (!may_be_quantized) return;
+
+    const std::vector<Member> members = checkpoint.members();
 
     const std::vector<Weight> weights = weights_of(members);
     std::map<std::string_view, Model> models;

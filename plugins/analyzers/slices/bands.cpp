@@ -94,6 +94,37 @@ std::optional<Band> band_beyond(const Lines& lines, const Axis& axis, float leve
   return best.oddness() >= least_oddness ? std::optional(best) : std::nullopt;
 }
 
+// `Position` holds that of any line. A narrow one keeps the table of a small tensor small.
+template <class Position>
+std::uint64_t find_repeated_with(const Lines& lines, const Axis& axis, std::vector<Band>& bands) {
+  const auto are_equal = [&](std::size_t a, std::size_t b) {
+    return lines.prints[a] == lines.prints[b] && are_close(lines.sums[a], lines.sums[b]);
+  };
+  // The last line with each key. A key may push out another, since any line of a band leads to all of it.
+  const int bits = static_cast<int>(std::bit_width(lines.size())) + (lines.size() < 1024 ? 4 : 0);
+  std::vector<Position> last_with_key(std::size_t{1} << bits);
+  std::vector<Band> found;
+  std::uint64_t repeated = 0;
+  for (std::size_t i = 0, settled = 0; i < lines.size(); ++i) {
+    if (lines.sums[i] == 0) continue;
+    const std::uint32_t key = (lines.prints[i] + (std::bit_cast<std::uint32_t>(lines.sums[i]) >> 8)) * 0x9E3779B1;
+    const std::size_t earlier = std::exchange(last_with_key[key >> (32 - bits)], static_cast<Position>(i));
+    if (!are_equal(i, earlier) || i < settled || i == 0) continue;
+    Band band{Fault::repeated, axis, i, i + 1, i - earlier};
+    while (band.end < lines.size() && are_equal(band.end, band.end - band.distance)) ++band.end;
+    while (band.begin > std::max(settled, band.distance) && are_equal(band.begin - 1, band.begin - 1 - band.distance))
+      --band.begin;
+    settled = band.end;
+    const std::uint64_t live = band.size() - std::count(&lines.sums[band.begin], lines.sums.data() + band.end, 0.0F);
+    if (live < fewest_for(axis)) continue;
+    repeated += live;
+    found.push_back(band);
+  }
+  if (found.empty() || (axis.along != Along::experts && !has_telling_sums(lines, found))) return 0;
+  add_unless_many(found, bands);
+  return repeated;
+}
+
 }  // namespace
 
 std::optional<Share> share_of(const Band& band) {
@@ -142,32 +173,8 @@ std::uint64_t find_dead(const Lines& lines, const Axis& axis, std::vector<Band>&
 }
 
 std::uint64_t find_repeated(const Lines& lines, const Axis& axis, std::vector<Band>& bands) {
-  const auto are_equal = [&](std::size_t a, std::size_t b) {
-    return lines.prints[a] == lines.prints[b] && are_close(lines.sums[a], lines.sums[b]);
-  };
-  // The last line with each key. A key may push out another, since any line of a band leads to all of it.
-  const int bits = static_cast<int>(std::bit_width(lines.size())) + (lines.size() < 1024 ? 4 : 0);
-  std::vector<std::uint32_t> last_with_key(std::size_t{1} << bits);
-  std::vector<Band> found;
-  std::uint64_t repeated = 0;
-  for (std::size_t i = 0, settled = 0; i < lines.size(); ++i) {
-    if (lines.sums[i] == 0) continue;
-    const std::uint32_t key = (lines.prints[i] + (std::bit_cast<std::uint32_t>(lines.sums[i]) >> 8)) * 0x9E3779B1;
-    const std::size_t earlier = std::exchange(last_with_key[key >> (32 - bits)], static_cast<std::uint32_t>(i));
-    if (!are_equal(i, earlier) || i < settled || i == 0) continue;
-    Band band{Fault::repeated, axis, i, i + 1, i - earlier};
-    while (band.end < lines.size() && are_equal(band.end, band.end - band.distance)) ++band.end;
-    while (band.begin > std::max(settled, band.distance) && are_equal(band.begin - 1, band.begin - 1 - band.distance))
-      --band.begin;
-    settled = band.end;
-    const std::uint64_t live = band.size() - std::count(&lines.sums[band.begin], lines.sums.data() + band.end, 0.0F);
-    if (live < fewest_for(axis)) continue;
-    repeated += live;
-    found.push_back(band);
-  }
-  if (found.empty() || (axis.along != Along::experts && !has_telling_sums(lines, found))) return 0;
-  add_unless_many(found, bands);
-  return repeated;
+  return (lines.size() <= 256 ? find_repeated_with<std::uint8_t> : find_repeated_with<std::uint32_t>)(lines, axis,
+                                                                                                      bands);
 }
 
 void find_odd(const Lines& lines, const Axis& axis, std::vector<Band>& bands) {

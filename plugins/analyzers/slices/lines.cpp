@@ -88,7 +88,7 @@ void LineSums::add_prints(const Grid& grid, Values values, std::size_t row, std:
     return std::uint32_t{word} ^ (std::uint32_t{word} >> 16);
   };
   std::uint32_t* __restrict row_prints = &rows_.prints[row];
-  std::uint32_t* __restrict column_prints = &columns_.prints[column];
+  std::uint32_t* __restrict column_prints = &column_prints_[column];
   // Row by row, so that each is fetched once.
   std::array<std::uint64_t, print_factors.size()> places{};
   for (std::size_t sample = 0; sample < places.size(); ++sample)
@@ -110,11 +110,10 @@ void LineSums::add_prints(const Grid& grid, Values values, std::size_t row, std:
 std::uint32_t LineSums::update(const Grid& grid, Values values, std::uint64_t first_element, std::size_t count) {
   if (rows_.size() == 0) {
     first_row_ = first_element / grid.columns;
-    columns_.resize(grid.columns);
-    is_paired_ = values.bytes_each == 2;
+    add_columns(grid.columns, values.bytes_each == 2);
   }
   rows_.resize((first_element + count - 1) / grid.columns + 1 - first_row_);
-  const auto sum_of = [&](std::size_t column) { return columns_.sums.data() + place_of(column); };
+  const auto sum_of = [&](std::size_t column) { return column_sums_.data() + place_of(column); };
   std::uint32_t largest = 0;
   // The end of a row, whole rows, and the start of one.
   for (std::size_t done = 0; done < count;) {
@@ -134,29 +133,40 @@ std::uint32_t LineSums::update(const Grid& grid, Values values, std::uint64_t fi
   return largest;
 }
 
+void LineSums::add_columns(std::size_t count, bool is_paired) {
+  constexpr std::size_t line_bytes = 64;
+  is_paired_ = is_paired;
+  column_prints_.resize(count);
+  column_sums_.resize(count + line_bytes / sizeof(float));
+  first_sum_ = -reinterpret_cast<std::uintptr_t>(column_sums_.data()) % line_bytes / sizeof(float);
+}
+
 std::size_t LineSums::place_of(std::size_t column) const {
-  return is_paired_ ? column % 2 * ((columns_.size() + 1) / 2) + column / 2 : column;
+  return first_sum_ + (is_paired_ ? column % 2 * ((column_prints_.size() + 1) / 2) + column / 2 : column);
 }
 
 Lines LineSums::columns() const {
-  Lines in_order = columns_;
-  for (std::size_t i = 0; i < columns_.size() && is_paired_; ++i) in_order.sums[i] = columns_.sums[place_of(i)];
+  Lines in_order{std::vector<float>(column_prints_.size()), column_prints_};
+  for (std::size_t i = 0; i < in_order.size(); ++i) in_order.sums[i] = column_sums_[place_of(i)];
   return in_order;
 }
 
 void LineSums::merge(const LineSums& next) {
-  const auto add = [](Lines& to, std::size_t first, const Lines& more) {
-    to.resize(first + more.size());
-    for (std::size_t i = 0; i < more.size(); ++i) {
-      to.sums[first + i] += more.sums[i];
-      to.prints[first + i] += more.prints[i];
-    }
-  };
   if (next.rows_.size() == 0) return;
-  if (rows_.size() == 0) first_row_ = next.first_row_;
-  is_paired_ = next.is_paired_;
-  add(rows_, next.first_row_ - first_row_, next.rows_);
-  add(columns_, 0, next.columns_);
+  if (rows_.size() == 0) {
+    first_row_ = next.first_row_;
+    add_columns(next.column_prints_.size(), next.is_paired_);
+  }
+  const std::size_t first = next.first_row_ - first_row_;
+  rows_.resize(first + next.rows_.size());
+  for (std::size_t i = 0; i < next.rows_.size(); ++i) {
+    rows_.sums[first + i] += next.rows_.sums[i];
+    rows_.prints[first + i] += next.rows_.prints[i];
+  }
+  for (std::size_t i = 0; i < column_prints_.size(); ++i) {
+    column_sums_[first_sum_ + i] += next.column_sums_[next.first_sum_ + i];
+    column_prints_[i] += next.column_prints_[i];
+  }
 }
 
 }  // namespace lens::slices

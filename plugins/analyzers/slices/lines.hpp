@@ -52,6 +52,7 @@ class LineSums {
   [[nodiscard]] Lines columns() const;
 
  private:
+  void add_columns(std::size_t count, bool is_paired);
   [[nodiscard]] std::size_t place_of(std::size_t column) const;
   template <class Word>
   void add_prints(const Grid& grid, Values values, std::size_t row, std::size_t row_count, std::size_t column,
@@ -59,8 +60,10 @@ class LineSums {
 
   std::uint64_t first_row_ = 0;
   Lines rows_;
-  Lines columns_;
-  bool is_paired_ = false;  // then the sums of the even columns come before those of the odd ones
+  std::vector<std::uint32_t> column_prints_;
+  std::vector<float> column_sums_;
+  std::size_t first_sum_ = 0;  // They begin at a cache line, so that no vector of them lies in two.
+  bool is_paired_ = false;     // then the sums of the even columns come before those of the odd ones
 };
 
 }  // namespace lens::slices

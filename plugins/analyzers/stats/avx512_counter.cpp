@@ -227,9 +227,10 @@ constexpr std::array<std::uint8_t, 4> high_bytes_in_window{0x00, 0x01, 0x80, 0x8
 }  // namespace
 
 std::unique_ptr<Avx512Counter> Avx512Counter::create() {
-  const bool is_supported = (hwy::SupportedTargets() & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-                            __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
-                            __builtin_cpu_supports("avx512bitalg") && __builtin_cpu_supports("gfni");
+  const bool is_supported = (hwy::SupportedTargets() & HWY_AVX3) != 0 && __builtin_cpu_supports("avx512bw") &&
+                            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi") &&
+                            __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512bitalg") &&
+                            __builtin_cpu_supports("gfni");
   return is_supported ? std::make_unique_for_overwrite<Avx512Counter>() : nullptr;
 }
 

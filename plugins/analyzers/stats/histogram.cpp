@@ -20,6 +20,15 @@ double quantile(const Bins& bins, double share) {
   return std::lerp(value_at_rank(bins, rank), value_at_rank(bins, rank + 1), position - std::floor(position));
 }
 
+void Histogram::Page::add(std::size_t side, std::size_t bin, std::uint64_t count) {
+  const std::uint64_t sum = at(side, bin) + count;
+  low[side][bin] = static_cast<std::uint32_t>(sum);
+  totals[side] += count;
+  if (totals[side] <= UINT32_MAX) return;
+  high.resize(1);
+  high.front()[side][bin] = static_cast<std::uint32_t>(sum >> 32);
+}
+
 std::uint32_t Histogram::key_of(double magnitude) const {
   if (keys_ == Keys::whole) return static_cast<std::uint32_t>(magnitude);
   if (keys_ == Keys::f16) {
@@ -35,7 +44,8 @@ std::uint32_t Histogram::key_of(double magnitude) const {
 }
 
 Histogram::Page& Histogram::page(std::uint32_t number) {
-  if (number - first_page_ >= places_.size() || places_[number - first_page_] == 0) [[unlikely]] add_page(number);
+  if (number - first_page_ >= places_.size() || places_[number - first_page_] == 0) [[unlikely]]
+    add_page(number);
   return pages_[places_[number - first_page_] - 1];
 }
 
@@ -57,41 +67,37 @@ void Histogram::add(double value, std::uint64_t count) {
     return;
   }
   const std::uint32_t key = key_of(std::abs(value));
-  const std::size_t side = std::signbit(value) ? 1 : 0;
-  Page& own = page(key / page_bins);
-  own.counts[side][key % page_bins] += count;
-  own.totals[side] += count;
+  page(key / page_bins).add(std::signbit(value) ? 1 : 0, key % page_bins, count);
 }
 
 void Histogram::add(const Histogram& more) {
   zeros_ += more.zeros_;
   for (std::uint32_t number = more.first_page(); number < more.end_page(); ++number) {
     const Page* other = more.find_page(number);
-    for (std::size_t side = 0; other != nullptr && side < 2; ++side) {
-      if (other->totals[side] == 0) continue;
-      if (keys_ == more.keys_) {
-        Page& own = page(number);
-        add_counts(other->counts[side].data(), own.counts[side].data());
-        own.totals[side] += other->totals[side];
+    if (other == nullptr) continue;
+    if (keys_ == more.keys_) {
+      if (Page& own = page(number); own.total() + other->total() <= UINT32_MAX) {
+        add_counts(other->low.data(), own.low.data());
+        own.totals = {own.totals[0] + other->totals[0], own.totals[1] + other->totals[1]};
         continue;
       }
-      for (std::uint32_t i = 0; i < page_bins; ++i) {
-        const double magnitude = more.magnitude_of(number * page_bins + i);
-        if (other->counts[side][i] != 0) add(side == 0 ? magnitude : -magnitude, other->counts[side][i]);
-      }
+    }
+    for (std::uint32_t i = 0; i < page_bins; ++i) {
+      const double magnitude = more.magnitude_of(number * page_bins + i);
+      if (other->at(0, i) != 0) add(magnitude, other->at(0, i));
+      if (other->at(1, i) != 0) add(-magnitude, other->at(1, i));
     }
   }
 }
 
 std::optional<double> Histogram::outermost(std::size_t side, bool is_largest) const {
-  const auto is_occupied = [](std::uint64_t count) { return count != 0; };
   for (std::uint32_t i = 0; i < places_.size(); ++i) {
     const std::uint32_t number = is_largest ? end_page() - 1 - i : first_page() + i;
     const Page* used = find_page(number);
     if (used == nullptr || used->totals[side] == 0) continue;
-    const auto& counts = used->counts[side];
-    const auto* bin = is_largest ? &*std::find_if(counts.rbegin(), counts.rend(), is_occupied) : &*std::ranges::find_if(counts, is_occupied);
-    const double magnitude = magnitude_of(number * page_bins + static_cast<std::uint32_t>(bin - counts.data()));
+    std::uint32_t bin = is_largest ? page_bins - 1 : 0;
+    for (const std::uint32_t step = is_largest ? -1U : 1U; used->at(side, bin) == 0;) bin += step;
+    const double magnitude = magnitude_of(number * page_bins + bin);
     return side == 0 ? magnitude : -magnitude;
   }
   return std::nullopt;
@@ -111,7 +117,7 @@ Bins Histogram::bins() const {
     for (std::uint32_t number = first_page(); number < end_page(); ++number) {
       const Page* used = find_page(number);
       for (std::uint32_t i = 0; used != nullptr && used->totals[side] != 0 && i < page_bins; ++i) {
-        if (used->counts[side][i] != 0) all.push_back({sign * magnitude_of(number * page_bins + i), used->counts[side][i]});
+        if (used->at(side, i) != 0) all.push_back({sign * magnitude_of(number * page_bins + i), used->at(side, i)});
       }
     }
   };

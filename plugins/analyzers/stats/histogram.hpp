@@ -1,5 +1,5 @@
 // Counts finite values by sign and magnitude. The bins lie in pages of 128 magnitudes, so that bit patterns are counted
-// into it, and histograms are added, a vector at a time. It takes 2 KiB for each page that is used.
+// into it, and histograms are added, a vector at a time. It takes 1 KiB for each page that is used.
 #pragma once
 
 #include <algorithm>
@@ -39,9 +39,19 @@ class Histogram {
     whole,    // the integer
   };
 
+  // Side 0 is positive, and side 1 negative.
   struct Page {
-    std::array<std::array<std::uint64_t, page_bins>, 2> counts = {};  // positive, negative
+    using Counts = std::array<Counters, 2>;
+
+    alignas(64) Counts low = {};
     std::array<std::uint64_t, 2> totals = {};
+    std::vector<Counts> high = {};  // one, once a total has passed 32 bits
+
+    [[nodiscard]] std::uint64_t total() const { return totals[0] + totals[1]; }
+    [[nodiscard]] std::uint64_t at(std::size_t side, std::size_t bin) const {
+      return low[side][bin] | (high.empty() ? 0 : std::uint64_t{high.front()[side][bin]} << 32);
+    }
+    void add(std::size_t side, std::size_t bin, std::uint64_t count);
   };
 
   explicit Histogram(Keys keys = Keys::rounded) : keys_(keys) {}
@@ -50,7 +60,8 @@ class Histogram {
   void add(double value, std::uint64_t count = 1);
   // It has the same keys, unless these are rounded.
   void add(const Histogram& more);
-  // The page that begins with this magnitude, which is above zero. The caller adds to its counts and totals.
+  // The page that begins with this magnitude, which is above zero. The caller may add a slab to its low counts and
+  // totals.
   Page& page_from(double magnitude) { return page(key_of(magnitude) / page_bins); }
   void reserve(std::size_t pages) { pages_.reserve(pages); }
 
@@ -69,7 +80,8 @@ class Histogram {
   }
 
   [[nodiscard]] double magnitude_of(std::uint32_t key) const {
-    if (keys_ != Keys::rounded) return keys_ == Keys::whole ? key : double{f16_to_float(static_cast<std::uint16_t>(key))};
+    if (keys_ != Keys::rounded)
+      return keys_ == Keys::whole ? key : double{f16_to_float(static_cast<std::uint16_t>(key))};
     return key >= smallest_normal_key ? from_top_bits(key - subnormal_room) : from_top_bits(key) / subnormal_scale;
   }
 

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cmath>
+#include <tuple>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "analyzers/stats/kernels.cpp"
@@ -13,7 +14,8 @@ namespace lens::stats::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <class Doubles, class Vector>
-HWY_INLINE void accumulate(Doubles doubles, const float* values, double shift, double one, Vector& sum, Vector& squares) {
+HWY_INLINE void accumulate(Doubles doubles, const float* values, double shift, double one, Vector& sum,
+                           Vector& squares) {
   const auto value = hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, Doubles>(), values));
   const auto deviation = hn::Sub(value, hn::Set(doubles, shift));
   // The same as an addition, on the units that the conversions and subtractions leave idle.
@@ -92,22 +94,26 @@ F32Chunk measure_f32(const float* values, std::size_t count, std::uint16_t* patt
   return (job.counters != nullptr ? with_job : measure_with<0>)(values, count, patterns, job.patterns, job.counters);
 }
 
-// The loops below have a fixed length, and the compiler makes vector code of them for each target.
-
 MagnitudeRange widen_range(MagnitudeRange range, std::span<const std::uint16_t> patterns) {
-  constexpr std::size_t step = 512;
+  const hn::ScalableTag<std::uint16_t> tag;
   // Less a page, the first one wraps out of the way.
   auto lowest = static_cast<std::uint16_t>(range.lowest - page_bins);
   std::uint16_t highest = range.highest;
-  const auto add = [&](std::uint16_t pattern) HWY_ATTR {
+  auto low = hn::Set(tag, lowest);
+  auto high = hn::Set(tag, highest);
+  for (; patterns.size() >= 2 * hn::Lanes(tag); patterns = patterns.subspan(2 * hn::Lanes(tag))) {
+    const auto a = hn::And(hn::LoadU(tag, patterns.data()), hn::Set(tag, 0x7FFF));
+    const auto b = hn::And(hn::LoadU(tag, patterns.data() + hn::Lanes(tag)), hn::Set(tag, 0x7FFF));
+    low = hn::Min(low, hn::Min(hn::Sub(a, hn::Set(tag, page_bins)), hn::Sub(b, hn::Set(tag, page_bins))));
+    high = hn::Max(high, hn::Max(a, b));
+  }
+  lowest = hn::GetLane(hn::MinOfLanes(tag, low));
+  highest = hn::GetLane(hn::MaxOfLanes(tag, high));
+  for (const std::uint16_t pattern : patterns) {
     const auto magnitude = static_cast<std::uint16_t>(pattern & 0x7FFF);
     lowest = HWY_MIN(lowest, static_cast<std::uint16_t>(magnitude - page_bins));
     highest = HWY_MAX(highest, magnitude);
-  };
-  for (; patterns.size() >= step; patterns = patterns.subspan(step)) {
-    for (std::size_t i = 0; i < step; ++i) add(patterns[i]);
   }
-  for (const std::uint16_t pattern : patterns) add(pattern);
   return {static_cast<std::uint16_t>(lowest + page_bins), highest};
 }
 
@@ -122,24 +128,37 @@ std::uint16_t* find_pages(const std::uint32_t* counters, std::uint32_t first, st
   return pages;
 }
 
-PageSums take_page(std::uint32_t* HWY_RESTRICT counters, std::uint64_t* HWY_RESTRICT counts) {
-  // The squares are summed in two parts, each of which fits in 32 bits.
-  std::uint32_t count = 0, first = 0, high = 0, low = 0;
-  for (std::uint32_t i = 0; i < page_bins; ++i) {
-    count += counters[i];
-    first += counters[i] * i;
-    high += counters[i] * i * (i >> 3);
-    low += counters[i] * i * (i & 7);
-  }
-  for (std::size_t i = 0; i < page_bins; ++i) counts[i] += counters[i];
+PageSums take_page(std::uint32_t* HWY_RESTRICT counters, std::uint32_t* HWY_RESTRICT counts) {
   const hn::CappedTag<std::uint32_t, 16> tag;
+  // The squares are summed in two parts, each of which fits in 32 bits.
+  static constexpr auto factors = [] {
+    std::array<Counters, 3> all{};
+    for (std::uint32_t i = 0; i < page_bins; ++i)
+      std::tie(all[0][i], all[1][i], all[2][i]) = std::tuple(i, i * i >> 3, i * i & 7);
+    return all;
+  }();
+  auto count = hn::Zero(tag), first = count, high = count, low = count;
 #pragma GCC unroll 8
-  for (std::size_t i = 0; i < page_bins; i += hn::Lanes(tag)) hn::StoreU(hn::Zero(tag), tag, counters + i);
-  return {count, first, 8 * std::uint64_t{high} + low};
+  for (std::size_t i = 0; i < page_bins; i += hn::Lanes(tag)) {
+    const auto taken = hn::LoadU(tag, counters + i);
+    hn::StoreU(hn::Zero(tag), tag, counters + i);
+    hn::StoreU(hn::Add(taken, hn::LoadU(tag, counts + i)), tag, counts + i);
+    count = hn::Add(count, taken);
+    first = hn::Add(first, hn::Mul(taken, hn::LoadU(tag, &factors[0][i])));
+    high = hn::Add(high, hn::Mul(taken, hn::LoadU(tag, &factors[1][i])));
+    low = hn::Add(low, hn::Mul(taken, hn::LoadU(tag, &factors[2][i])));
+  }
+  return {hn::GetLane(hn::SumOfLanes(tag, count)), hn::GetLane(hn::SumOfLanes(tag, first)),
+          8 * std::uint64_t{hn::GetLane(hn::SumOfLanes(tag, high))} + hn::GetLane(hn::SumOfLanes(tag, low))};
 }
 
-void add_counts(const std::uint64_t* HWY_RESTRICT page, std::uint64_t* HWY_RESTRICT to) {
-  for (std::size_t i = 0; i < page_bins; ++i) to[i] += page[i];
+void add_counts(const Counters* HWY_RESTRICT pages, Counters* HWY_RESTRICT to) {
+  const hn::CappedTag<std::uint32_t, 16> tag;
+  for (std::size_t side = 0; side < 2; ++side) {
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < page_bins; i += hn::Lanes(tag))
+      hn::StoreU(hn::Add(hn::LoadU(tag, &pages[side][i]), hn::LoadU(tag, &to[side][i])), tag, &to[side][i]);
+  }
 }
 
 }  // namespace lens::stats::HWY_NAMESPACE
@@ -166,9 +185,11 @@ std::uint16_t* find_pages(const std::uint32_t* counters, std::uint32_t first, st
   return HWY_DYNAMIC_DISPATCH(find_pages)(counters, first, end, pages);
 }
 
-PageSums take_page(std::uint32_t* counters, std::uint64_t* counts) { return HWY_DYNAMIC_DISPATCH(take_page)(counters, counts); }
+PageSums take_page(std::uint32_t* counters, std::uint32_t* counts) {
+  return HWY_DYNAMIC_DISPATCH(take_page)(counters, counts);
+}
 
-void add_counts(const std::uint64_t* page, std::uint64_t* to) { HWY_DYNAMIC_DISPATCH(add_counts)(page, to); }
+void add_counts(const Counters* pages, Counters* to) { HWY_DYNAMIC_DISPATCH(add_counts)(pages, to); }
 
 }  // namespace lens::stats
 #endif

@@ -1,6 +1,7 @@
 // The vector loops, compiled for every instruction set and chosen at run time. No pointer needs vector alignment.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -52,6 +53,8 @@ inline bool has_frequent_patterns(std::span<const std::uint16_t> patterns) {
 // Counters are handled in pages of this many.
 inline constexpr std::uint32_t page_bins = 128;
 
+using Counters = std::array<std::uint32_t, page_bins>;
+
 // Of 16-bit patterns without their top bit. It leaves out those of the first page, which holds zero.
 struct MagnitudeRange {
   std::uint16_t lowest = UINT16_MAX;
@@ -71,8 +74,9 @@ struct PageSums {
 };
 
 // Adds a page of counters, which hold no more than a slab, to `counts`, and sets them to zero.
-PageSums take_page(std::uint32_t* counters, std::uint64_t* counts);
+PageSums take_page(std::uint32_t* counters, std::uint32_t* counts);
 
-void add_counts(const std::uint64_t* page, std::uint64_t* to);
+// Adds two pages, one for each sign.
+void add_counts(const Counters* pages, Counters* to);
 
 }  // namespace lens::stats

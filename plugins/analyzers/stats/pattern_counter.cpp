@@ -32,10 +32,14 @@ void pool_page(std::uint32_t* __restrict from, std::uint32_t* __restrict to) {
 
 }  // namespace
 
-PatternCounter::PatternCounter(std::unique_ptr<Avx512Counter> avx512)
-    : counters_(static_cast<std::uint32_t*>(std::calloc(table_count * table_stride, sizeof(std::uint32_t)))),
-      avx512_(std::move(avx512)) {
-  if (!counters_) throw std::bad_alloc();
+PatternCounter::PatternCounter(std::unique_ptr<Avx512Counter> avx512) : avx512_(std::move(avx512)) {
+  constexpr std::size_t line_bytes = 64;
+  constexpr std::size_t bytes = table_count * table_stride * sizeof(std::uint32_t);
+  std::size_t room = bytes + line_bytes;
+  memory_.reset(std::calloc(room, 1));
+  void* start = memory_.get();
+  if (start == nullptr) throw std::bad_alloc();
+  counters_ = static_cast<std::uint32_t*>(std::align(line_bytes, bytes, start, room));
 }
 
 void PatternCounter::note(std::span<const std::uint16_t> patterns) {
@@ -46,8 +50,7 @@ void PatternCounter::note(std::span<const std::uint16_t> patterns) {
 void PatternCounter::add(std::span<const std::uint8_t> patterns) {
   range_ = {page_bins, UINT8_MAX};
   while (avx512_ && patterns.size() >= Avx512Counter::shortest && !is_constant_run(patterns.data())) {
-    avx512_->count(take_for_avx512(patterns), counters_.get());
-    
+    avx512_->count(take_for_avx512(patterns), counters_);
   }
   add_any(patterns);
 }
@@ -57,7 +60,7 @@ void PatternCounter::add(std::span<const std::uint16_t> patterns) {
   while (avx512_ && patterns.size() >= Avx512Counter::shortest) {
     const auto taken = take_for_avx512(patterns);
     const std::optional<std::uint16_t> window = Avx512Counter::window_for(taken);
-    add_one_by_one(window ? avx512_->count(taken, *window, counters_.get()) : taken);
+    add_one_by_one(window ? avx512_->count(taken, *window, counters_) : taken);
   }
   add_one_by_one(patterns);
 }
@@ -68,7 +71,7 @@ void PatternCounter::add_one_by_one(std::span<const std::uint16_t> patterns) {
     const auto stretch = patterns.first(std::min(longest_stretch, patterns.size() / 16 * 16));
     patterns = patterns.subspan(stretch.size());
     if (!has_frequent_patterns(stretch)) {
-      std::uint32_t* const counters = counters_.get();
+      std::uint32_t* const counters = counters_;
       for (const std::uint16_t* at = stretch.data(); at != stretch.data() + stretch.size(); at += 16) {
 #pragma GCC unroll 16
         for (std::size_t i = 0; i < 16; i += 2) count_pair(at + i, counters);
@@ -83,12 +86,12 @@ void PatternCounter::add_one_by_one(std::span<const std::uint16_t> patterns) {
 std::uint32_t* PatternCounter::table_for(std::span<const std::uint16_t> patterns) {
   if (has_frequent_patterns(patterns)) return nullptr;
   note(patterns);
-  return counters_.get();
+  return counters_;
 }
 
 template <class Pattern>
 void PatternCounter::add_run(const Pattern* run) {
-  std::uint32_t* const counters = counters_.get();
+  std::uint32_t* const counters = counters_;
   if (is_constant_run(run)) {
     counters[run[0]] += run_length;
     return;
@@ -103,7 +106,7 @@ void PatternCounter::add_run(const Pattern* run) {
 template <class Pattern>
 void PatternCounter::add_any(std::span<const Pattern> patterns) {
   for (; patterns.size() >= run_length; patterns = patterns.subspan(run_length)) add_run(patterns.data());
-  for (const Pattern pattern : patterns) ++counters_.get()[pattern];
+  for (const Pattern pattern : patterns) ++counters_[pattern];
 }
 
 std::span<const std::uint16_t> PatternCounter::take_pages() {
@@ -117,10 +120,10 @@ std::span<const std::uint16_t> PatternCounter::take_pages() {
     return std::span<const std::uint16_t>(pages_.data(), end);
   };
   for (; used_tables_ > 1; --used_tables_) {
-    std::uint32_t* const other = counters_.get() + (used_tables_ - 1) * table_stride;
-    for (const std::uint32_t first : pages_of(other)) pool_page(other + first, counters_.get() + first);
+    std::uint32_t* const other = counters_ + (used_tables_ - 1) * table_stride;
+    for (const std::uint32_t first : pages_of(other)) pool_page(other + first, counters_ + first);
   }
-  const std::span<const std::uint16_t> pages = pages_of(counters_.get());
+  const std::span<const std::uint16_t> pages = pages_of(counters_);
   added_ = 0;
   range_ = {};
   return pages;

@@ -28,7 +28,7 @@ class PatternCounter {
   // The first patterns of the pages that have counts. The caller must set those to zero before more are added.
   // The work is in proportion to the range of the patterns, so a tiny tensor does not pay for 65,536 counters.
   std::span<const std::uint16_t> take_pages();
-  std::uint32_t* page_at(std::uint16_t first) { return counters_.get() + first; }
+  std::uint32_t* page_at(std::uint16_t first) { return counters_ + first; }
 
  private:
   // Where a few patterns are frequent, neighbouring elements go to different tables, so that an increment does not wait
@@ -43,13 +43,13 @@ class PatternCounter {
   void add_any(std::span<const Pattern> patterns);
   template <class Pattern>
   void add_run(const Pattern* run);
-  
 
   struct Free {
     void operator()(void* memory) const { std::free(memory); }
   };
-  std::unique_ptr<std::uint32_t, Free> counters_;  // from calloc, so that pages never counted in take no memory
-  std::unique_ptr<Avx512Counter> avx512_;          // may be null
+  std::unique_ptr<void, Free> memory_;     // from calloc, so that pages never counted in take no memory
+  std::uint32_t* counters_ = nullptr;      // in it, at the start of a cache line
+  std::unique_ptr<Avx512Counter> avx512_;  // may be null
   std::size_t added_ = 0;
   std::size_t used_tables_ = 1;
   MagnitudeRange range_;

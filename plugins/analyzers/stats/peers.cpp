@@ -6,15 +6,6 @@
 #include <lens/positions.hpp>
 
 namespace lens::stats {
-
-double Sample::quantile(double share) const {
-  if (size() == 0) return NAN;
-  const auto at = [this](std::size_t rank) { return sorted[sorted[rank] >= left_out ? rank + 1 : rank]; };
-  const double position = share * static_cast<double>(size() - 1);
-  const auto below = static_cast<std::size_t>(position);
-  return std::lerp(at(below), at(std::min(below + 1, size() - 1)), position - static_cast<double>(below));
-}
-
 namespace {
 
 // The values at a rank and at the next, if there is one.
@@ -25,6 +16,14 @@ std::pair<double, double> select_pair(std::span<double> values, std::size_t rank
 }
 
 }  // namespace
+
+double Sample::quantile(double share) const {
+  if (size() == 0) return NAN;
+  const auto at = [this](std::size_t rank) { return sorted[sorted[rank] >= left_out ? rank + 1 : rank]; };
+  const double position = share * static_cast<double>(size() - 1);
+  const auto below = static_cast<std::size_t>(position);
+  return std::lerp(at(below), at(std::min(below + 1, size() - 1)), position - static_cast<double>(below));
+}
 
 double median(std::span<double> values) {
   const auto [below, above] = select_pair(values, (values.size() - 1) / 2);
@@ -43,7 +42,8 @@ Peers::Groups::Groups(const Checkpoint& checkpoint, std::string_view (Tensor::*n
   of_tensors.reserve(checkpoint.tensors().size());
   for (const Tensor& tensor : checkpoint.tensors()) {
     const std::string_view name = (tensor.*name_of)();
-    const std::size_t number = positions.add(quick_hash(name), names.size(), [&](std::size_t i) { return names[i] == name; });
+    const std::size_t number =
+        positions.add(quick_hash(name), names.size(), [&](std::size_t i) { return names[i] == name; });
     if (number == names.size()) names.push_back(name);
     of_tensors.push_back(static_cast<std::uint32_t>(number));
   }
@@ -78,7 +78,8 @@ const std::vector<std::vector<double>>& Peers::sorted(Groups& groups, Metric met
     for (const Tensor& peer : checkpoint_.tensors()) {
       const std::optional<double> value = checkpoint_.metric(peer, metric_names[metric]);
       if (is_bucket ? checkpoint_.metric(peer, "is_fixed_filter") == 1.0 : peer.role().empty()) continue;
-      if (value && !peer.is_alias() && !has_vanished(checkpoint_, peer)) all[groups.of_tensors[peer.index()]].push_back(*value);
+      if (value && !peer.is_alias() && !has_vanished(checkpoint_, peer))
+        all[groups.of_tensors[peer.index()]].push_back(*value);
     }
     for (std::vector<double>& values : all) boost::sort::pdqsort_branchless(values.begin(), values.end());
     groups.sorted[metric] = std::move(all);

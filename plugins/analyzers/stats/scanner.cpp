@@ -70,7 +70,8 @@ std::size_t Scanner::measure(std::span<const float> chunk, std::uint16_t* rounde
   }
   const auto count = static_cast<double>(chunk.size());
   const double deviations = measured.squares - measured.sum * measured.sum / count;
-  parts_.push_back({count, chunk[0] * count + measured.sum, std::max(deviations, 0.0)});
+  if (parts_.empty()) origin_ = chunk[0];
+  parts_.push_back({count, (chunk[0] - origin_) * count + measured.sum, std::max(deviations, 0.0)});
   slab.add({}, measured.min, measured.max);
   return chunk.size();
 }
@@ -120,12 +121,15 @@ void Scanner::take_linear_page(lens_dtype dtype, std::uint16_t first, Histogram&
   const double step = pattern_value(dtype, first + 1) - start;
   const std::size_t side = start < 0 ? 1 : 0;
   Histogram::Page& page = histogram.page_from(std::abs(start));
-  
-  const PageSums sums = take_page(patterns_.page_at(first), page.counts[side].data());
+
+  const PageSums sums = take_page(patterns_.page_at(first), page.low[side].data());
   page.totals[side] += sums.count;
   const auto count = static_cast<double>(sums.count);
   const auto deviations = static_cast<double>(sums.count * sums.second - sums.first * sums.first);
-  parts_.push_back({count, start * count + step * static_cast<double>(sums.first), step * step * deviations / count});
+  Part& part = parts_.emplace_back();  // In place, since a copy would wait for the stores of its fields.
+  part.count = count;
+  part.sum = start * count + step * static_cast<double>(sums.first);
+  part.squared_deviations = step * step * deviations / count;
 }
 
 void Scanner::take_any_page(lens_dtype dtype, std::uint16_t first, Distribution& slab) {
@@ -159,7 +163,7 @@ Moments Scanner::take_parts() {
     squares += part.squared_deviations + offset * offset * part.count;
   }
   parts_.clear();
-  return {static_cast<std::uint64_t>(count), mean, squares};
+  return {static_cast<std::uint64_t>(count), static_cast<long double>(std::exchange(origin_, 0)) + mean, squares};
 }
 
 void Scanner::end_slab(lens_dtype dtype, Distribution& slab) {
@@ -171,7 +175,8 @@ void Scanner::end_slab(lens_dtype dtype, Distribution& slab) {
   const std::span<const std::uint16_t> pages = patterns_.take_pages();
   slab.histogram.reserve(pages.size() / 2 + 4);
   for (const std::uint16_t first : pages)
-    is_linear_page(counted, first) ? take_linear_page(counted, first, slab.histogram) : take_any_page(counted, first, slab);
+    is_linear_page(counted, first) ? take_linear_page(counted, first, slab.histogram)
+                                   : take_any_page(counted, first, slab);
   const Moments of_patterns = take_parts();
   if (!is_exact || of_patterns.count == 0) return;
   const auto [min, max] = slab.histogram.range();

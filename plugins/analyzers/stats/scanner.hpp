@@ -38,13 +38,13 @@ class Scanner {
   // Some of the values of a slab.
   struct Part {
     double count;
-    double sum;
+    double sum;  // of their distances from `origin_`
     double squared_deviations;
-    
   };
 
   PatternCounter patterns_;
   std::vector<Part> parts_;
+  double origin_ = 0;  // One of the values, if they are F32s, so that nearly equal means do not cancel.
 };
 
 }  // namespace lens::stats

@@ -9,7 +9,7 @@ namespace {
 
 struct Summary {
   Distribution values;
-  
+
   std::vector<double> variances;  // one to a tensor
   std::vector<double> norms;
 };
@@ -23,7 +23,8 @@ std::vector<Summary*> summaries_of(Summaries& summaries, const Group& group) {
   return {of_bucket, &summaries[{LENS_SCOPE_COMPONENT, group.component}], &summaries[{LENS_SCOPE_GLOBAL, ""}]};
 }
 
-void add_tensor(const std::vector<Summary*>& summaries, const Checkpoint& checkpoint, const Tensor& tensor, double mean) {
+void add_tensor(const std::vector<Summary*>& summaries, const Checkpoint& checkpoint, const Tensor& tensor,
+                double mean) {
   // Once there is a mean, a metric can be undefined only by overflow.
   const auto metric = [&](std::string_view name) {
     return checkpoint.metric(tensor, name).value_or(std::numeric_limits<double>::infinity());
@@ -43,7 +44,9 @@ void add_tensor(const std::vector<Summary*>& summaries, const Checkpoint& checkp
 }
 
 void report(const Scope& scope, Summary& summary, std::vector<SummaryMetric>& metrics) {
-  const auto set = [&](std::string name, double value) { metrics.push_back({scope.first, scope.second, std::move(name), value}); };
+  const auto set = [&](std::string name, double value) {
+    metrics.push_back({scope.first, scope.second, std::move(name), value});
+  };
   const Bins pooled = summary.values.histogram.bins();
   if (summary.values.moments.count == 0 || pooled.empty()) return;
   set("mean", static_cast<double>(summary.values.moments.mean));

@@ -20,37 +20,46 @@ double magnitude_at(const Distribution& distribution, std::uint64_t rank) {
   for (std::uint32_t number = histogram.end_page(); number-- > histogram.first_page();) {
     const Histogram::Page* page = histogram.find_page(number);
     if (page == nullptr) continue;
-    if (const std::uint64_t total = page->totals[0] + page->totals[1]; rank >= total) {
+    if (const std::uint64_t total = page->total(); rank >= total) {
       rank -= total;
       continue;
     }
-    const auto& [positive, negative] = page->counts;
     std::uint32_t i = page_bins - 1;
-    for (; rank >= positive[i] + negative[i]; --i) rank -= positive[i] + negative[i];
-    return magnitude_of(distribution, number * page_bins + i, rank >= positive[i]);
+    for (; rank >= page->at(0, i) + page->at(1, i); --i) rank -= page->at(0, i) + page->at(1, i);
+    return magnitude_of(distribution, number * page_bins + i, rank >= page->at(0, i));
   }
   return 0;
 }
 
-// Calls `visit(magnitude, count)` for the occupied bins other than zero's, while that returns true.
+// Calls `visit(magnitude, count)` for the magnitudes that occur, other than zero, while that returns true.
 template <class Visit>
 void for_each_largest_first(const Distribution& distribution, Visit visit) {
   const Histogram& histogram = distribution.histogram;
+  const double top = std::max(distribution.max, -distribution.min);
+  const double bottom = std::max({distribution.min, -distribution.max, 0.0});
+  const double top_of_both = bottom > 0 ? top : std::min(distribution.max, -distribution.min);
   for (std::uint32_t number = histogram.end_page(); number-- > histogram.first_page();) {
     const Histogram::Page* page = histogram.find_page(number);
     if (page == nullptr) continue;
-    // Listed without a branch, since in a small tensor every other bin is empty. Each is twice its place, plus its side.
-    std::array<std::uint8_t, 2 * page_bins> occupied;
+    // Listed without a branch, since in a small tensor every other bin is empty.
+    std::array<std::uint8_t, page_bins> occupied;
     std::size_t count = 0;
-    for (std::uint32_t i = page_bins; i-- > 0;) {
-#pragma GCC unroll 2
-      for (std::uint32_t side = 0; side < 2; ++side) {
-        occupied[count] = static_cast<std::uint8_t>(2 * i + side);
-        count += page->counts[side][i] != 0;
-      }
+#pragma GCC unroll 8
+    for (std::uint32_t i = page_bins; i > 0; --i) {
+      occupied[count] = static_cast<std::uint8_t>(i - 1);
+      count += (page->at(0, i - 1) | page->at(1, i - 1)) != 0;
     }
-    for (const std::uint32_t bin : std::span(occupied).first(count)) {
-      if (!visit(magnitude_of(distribution, number * page_bins + bin / 2, bin % 2 != 0), page->counts[bin % 2][bin / 2])) return;
+    for (const std::uint32_t i : std::span(occupied).first(count)) {
+      const std::uint32_t key = number * page_bins + i;
+      const std::uint64_t positive = page->at(0, i);
+      const std::uint64_t negative = page->at(1, i);
+      // Rounding may have carried a bin past the end of the data on its side.
+      if (const double magnitude = histogram.magnitude_of(key); magnitude >= bottom && magnitude <= top_of_both) {
+        if (!visit(magnitude, positive + negative)) return;
+      } else if ((positive != 0 && !visit(magnitude_of(distribution, key, false), positive)) ||
+                 (negative != 0 && !visit(magnitude_of(distribution, key, true), negative))) {
+        return;
+      }
     }
   }
 }
@@ -65,7 +74,8 @@ double magnitude_quantile(const Distribution& distribution, double share) {
 
 double quartile_octaves(const Distribution& distribution) {
   const std::uint64_t nonzero = distribution.moments.count - distribution.zero_count();
-  return std::log2(magnitude_at(distribution, nonzero / 4)) - std::log2(magnitude_at(distribution, nonzero - (nonzero + 3) / 4));
+  return std::log2(magnitude_at(distribution, nonzero / 4)) -
+         std::log2(magnitude_at(distribution, nonzero - (nonzero + 3) / 4));
 }
 
 std::uint64_t level_count(const Distribution& distribution, std::uint64_t most) {
@@ -89,7 +99,8 @@ Gap widest_gap(const Distribution& distribution) {
   for_each_largest_first(distribution, [&](double lower, std::uint64_t count) {
     if (above == 0) widest.floor = lower;
     const double ratio = std::min(upper / lower, std::numeric_limits<double>::max());
-    if (ratio > widest.ratio) [[unlikely]] widest = {ratio, lower, above};
+    if (ratio > widest.ratio) [[unlikely]]
+      widest = {ratio, lower, above};
     upper = lower;
     above += count;
     return above <= few;

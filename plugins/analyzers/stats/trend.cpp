@@ -2,16 +2,16 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <map>
 
 #include "checkpoint_metrics.hpp"
 
 namespace lens::stats {
 namespace {
 
-struct Layer {
-  std::vector<Tensor> tensors;  // several if it has experts
-  std::vector<double> scales;   // the positive ones, and those of tied tensors once
+struct Entry {
+  std::uint64_t layer;
+  std::size_t tensor;
+  double scale;  // 0 for a tied tensor
 };
 
 constexpr std::ptrdiff_t reach = 3;  // in layers, to either side
@@ -39,40 +39,46 @@ double on_robust_line(std::span<const Point> points, double layer) {
 }
 
 // Fits a line to the logarithms of each layer's nearest neighbours. A role with one layer has no trend.
-void set_trend(Checkpoint& checkpoint, std::map<std::uint64_t, Layer>& layers) {
-  std::erase_if(layers, [](const auto& entry) { return entry.second.scales.empty(); });
-  if (layers.size() < 2) return;
+void set_trend(Checkpoint& checkpoint, std::vector<Entry>& entries) {
+  if (!std::ranges::is_sorted(entries, {}, &Entry::layer)) std::ranges::sort(entries, {}, &Entry::layer);
+  std::vector<std::span<const Entry>> layers;  // each has several if it has experts
   std::vector<Point> points;
-  for (auto& [number, layer] : layers) points.push_back({static_cast<double>(number), std::log(median(layer.scales))});
+  std::vector<double> scales;
+  for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
+    scales.clear();
+    for (; end != entries.end() && end->layer == first->layer; ++end) {
+      if (end->scale > 0) scales.push_back(end->scale);
+    }
+    if (scales.empty()) continue;
+    layers.emplace_back(first, end);
+    points.push_back({static_cast<double>(first->layer), std::log(median(scales))});
+  }
+  if (layers.size() < 2) return;
   const std::ptrdiff_t count = std::ssize(points);
   const std::ptrdiff_t width = std::min(2 * reach + 1, count);
   std::vector<Point> neighbours;
-  std::ptrdiff_t own = 0;
-  for (const auto& [number, layer] : layers) {
+  for (std::ptrdiff_t own = 0; own < count; ++own) {
     const std::ptrdiff_t first = std::clamp<std::ptrdiff_t>(own - reach, 0, count - width);
     neighbours.assign(points.begin() + first, points.begin() + first + width);
     neighbours.erase(neighbours.begin() + (own - first));
-    const double expected = std::exp(on_robust_line(neighbours, static_cast<double>(number)));
-    for (const Tensor& tensor : layer.tensors) {
-      checkpoint.set_metric(tensor, "trend_rms", expected);
-      checkpoint.set_metric(tensor, "is_end_layer", own == 0 || own == count - 1 ? 1 : 0);
+    const double expected = std::exp(on_robust_line(neighbours, points[own].layer));
+    for (const Entry& entry : layers[own]) {
+      checkpoint.set_metric(checkpoint.tensors()[entry.tensor], "trend_rms", expected);
+      checkpoint.set_metric(checkpoint.tensors()[entry.tensor], "is_end_layer", own == 0 || own == count - 1 ? 1 : 0);
     }
-    ++own;
   }
 }
 
 }  // namespace
 
 void set_trends(Checkpoint& checkpoint, const Peers& peers) {
-  std::vector<std::map<std::uint64_t, Layer>> roles(peers.role_count());
+  std::vector<std::vector<Entry>> roles(peers.role_count());
   for (const Tensor& tensor : checkpoint.tensors()) {
     const std::optional<double> rms = checkpoint.metric(tensor, "rms");
     if (!rms || tensor.layer() == unknown || tensor.role().empty() || has_vanished(checkpoint, tensor)) continue;
-    Layer& layer = roles[peers.role_of(tensor)][tensor.layer()];
-    layer.tensors.push_back(tensor);
-    if (*rms > 0 && !tensor.is_alias()) layer.scales.push_back(*rms);
+    roles[peers.role_of(tensor)].push_back({tensor.layer(), tensor.index(), tensor.is_alias() ? 0 : *rms});
   }
-  for (auto& layers : roles) set_trend(checkpoint, layers);
+  checkpoint.for_each(roles.size(), [&](std::size_t role) { set_trend(checkpoint, roles[role]); });
 }
 
 }  // namespace lens::stats

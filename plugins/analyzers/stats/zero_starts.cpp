@@ -16,8 +16,8 @@ void find_zero_starts(Checkpoint& checkpoint, Peers& peers) {
     const Sample bucket = peers.of_bucket(tensor, Peers::sparsity);
     // All norm scales of a healthy model may be zero, but not most of its matrices.
     const bool is_model_live = tensor.rank() == 1 ? has_live_weight : bucket.median() < nearly_all;
-    const bool are_constant =
-        is_model_live && tensor.rank() == 1 && bucket.size() > 2 && peers.of_bucket(tensor, Peers::deviation).max() == 0;
+    const bool are_constant = is_model_live && tensor.rank() == 1 && bucket.size() > 2 &&
+                              peers.of_bucket(tensor, Peers::deviation).max() == 0;
     // Scales that are offsets from 1 all start at zero. In a ResNet, one in each block does, which is over a quarter.
     const bool are_many_zero = bucket.quantile(0.75) == 1;
     const std::size_t layers = is_model_live && role.min() == 1 ? role.size() + 1 : 0;

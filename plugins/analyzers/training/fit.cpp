@@ -145,8 +145,7 @@ class Fit {
 }  // namespace
 
 void check_fit(const Contents& contents, Checkpoint& checkpoint) {
-  const auto is_state = [](const Member& tensor) { return tensor.bucket() == bucket::optimizer; };
-  if (std::ranges::any_of(contents.members, is_state)) Fit(contents, checkpoint).run();
+  if (!contents.members.empty()) Fit(contents, checkpoint).run();
 }
 
 }  // namespace lens::training

@@ -69,9 +69,7 @@ struct Training : HeaderAnalyzer {
       if (!progress.step) progress.step = own.step;
       if (!progress.updates) progress.updates = own.updates;
     }
-    has_state =
-        has_state || (trainer.empty() &&
-                      std::ranges::count(contents.members, std::string_view(bucket::optimizer), &Member::bucket) > 0);
+    has_state = has_state || (trainer.empty() && !contents.members.empty());
     check_rates(contents, checkpoint);
     check_fit(contents, checkpoint);
     measure_lost_moments(contents.members, checkpoint);

@@ -71,7 +71,7 @@ void Save::for_each_key(const trainers::Place& place, Take take) const {
   std::ranges::replace(prefix, '/', '.');
   const std::string start = prefix + std::string(trainers::literal_start(place.key));
   if (!start.empty() && !contents_->initials.test(static_cast<unsigned char>(start.front()))) return;
-  for (const Member& tensor : contents_->members) {
+  for (const Tensor& tensor : contents_->checkpoint.tensors()) {
     if (!tensor.name().starts_with(start) || !trainers::matches(place.key, tensor.name().substr(prefix.size()), '.'))
       continue;
     take(tensor.name(), folder_,
@@ -117,9 +117,10 @@ std::optional<double> Save::number(const Places& places) const {
   return found.empty() ? std::nullopt : std::optional(found.front().value);
 }
 
-Contents::Contents(const Checkpoint& scanned, const trainers::Table& table)
-    : checkpoint(scanned), members(scanned.members()) {
-  for (const Member& tensor : members) {
+Contents::Contents(const Checkpoint& scanned, const trainers::Table& table) : checkpoint(scanned) {
+  const auto is_state = [](const Tensor& tensor) { return tensor.bucket() == bucket::optimizer; };
+  if (std::ranges::any_of(scanned.tensors(), is_state)) members = scanned.members();
+  for (const Tensor& tensor : scanned.tensors()) {
     if (!tensor.name().empty()) initials.set(static_cast<unsigned char>(tensor.name().front()));
   }
   for (Entry& entry : scanned.files()) files.push_back(std::move(entry.name));

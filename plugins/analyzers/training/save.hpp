@@ -84,8 +84,8 @@ class Contents {
   [[nodiscard]] std::string path_of(std::string_view file) const;
 
   const Checkpoint& checkpoint;
-  std::vector<Member> members;
-  std::bitset<256> initials;  // of their names, which rule out most keys
+  std::vector<Member> members;     // only if there is optimizer state, which is held against them
+  std::bitset<256> initials;       // of the tensors' names, which rule out most keys
   std::vector<std::string> files;  // sorted
   std::deque<State> states;
   std::vector<Save> saves;  // the first is the checkpoint as a whole, whose trainer may have no name

@@ -4,7 +4,8 @@
 
 namespace lens::buckets {
 
-Classes::Classes(std::span<const Tensor> tensors) : tensors_(tensors), twins_(find_twins(tensors)), positions_(tensors.size()) {
+Classes::Classes(std::span<const Tensor> tensors)
+    : tensors_(tensors), twins_(find_twins(tensors)), positions_(tensors.size()) {
   std::vector<Tensor> originals;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (twins_[i].original != i) continue;

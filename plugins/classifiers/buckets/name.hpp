@@ -36,10 +36,9 @@ class NameReader {
   // Never empty. The segments live as long as the reader and `name`.
   std::vector<const Segment*> read(std::string_view name);
 
- const Segment& segment(std::string_view text);
+  const Segment& segment(std::string_view text);
 
  private:
-
   std::unordered_map<std::string_view, Segment> segments_;
   std::vector<const Segment*> last_path_;
 };

@@ -23,7 +23,8 @@ struct Item {
 
 class Items {
  public:
-  Items(std::span<const Tensor> tensors, Sense label) : tensors_(tensors), label_(label), next_(tensors.size(), no_tensor) {
+  Items(std::span<const Tensor> tensors, Sense label)
+      : tensors_(tensors), label_(label), next_(tensors.size(), no_tensor) {
     for (std::uint32_t i = 0; i < tensors.size(); ++i) add(i);
   }
 
@@ -35,7 +36,8 @@ class Items {
     for (const Item& item : items_) {
       const Item*& original = originals[item.list()];
       if (original == nullptr || !are_alike(item, *original)) original = &item;
-      for (std::uint32_t own = item.first, other = original->first; own != no_tensor; own = next_[own], other = next_[other])
+      for (std::uint32_t own = item.first, other = original->first; own != no_tensor;
+           own = next_[own], other = next_[other])
         twins[own] = {other, item.number_at};
     }
   }
@@ -44,7 +46,7 @@ class Items {
   void add(std::uint32_t tensor) {
     const std::string_view name = tensors_[tensor].name();
     // Neighbours mostly belong to the same one.
-    if (items_.empty() || !name.starts_with(items_[recent_].name)) {
+    if (items_.empty() || !same_text(name.substr(0, items_[recent_].name.size()), items_[recent_].name)) {
       const auto [begin, end] = number_in(name);
       if (begin == end) return;
       const std::string_view own = name.substr(0, end + 1);
@@ -71,7 +73,9 @@ class Items {
   bool is_list(std::string_view path) {
     const auto is_separator = [](char c) { return c == '.' || c == '/'; };
     const std::string_view label(std::find_if(path.rbegin(), path.rend(), is_separator).base(), path.end());
-    const Senses senses = reader_.segment(label).ending;
+    const Segment*& known = labels_[label.size() % labels_.size()];
+    if (known == nullptr || !same_text(known->text, label)) known = &reader_.segment(label);
+    const Senses senses = known->ending;
     return senses.any(label_) && (label_ == Sense::expert || !senses.any(Sense::jobs));
   }
 
@@ -81,8 +85,8 @@ class Items {
     for (; i != no_tensor && j != no_tensor; i = next_[i], j = next_[j]) {
       const Tensor& x = tensors_[i];
       const Tensor& y = tensors_[j];
-      if (x.name().substr(a.name.size()) != y.name().substr(b.name.size()) || x.dtype() != y.dtype() ||
-          x.dtype_name() != y.dtype_name() || !std::ranges::equal(x.shape(), y.shape()) ||
+      if (!same_text(x.name().substr(a.name.size()), y.name().substr(b.name.size())) || x.dtype() != y.dtype() ||
+          !same_text(x.dtype_name(), y.dtype_name()) || !std::ranges::equal(x.shape(), y.shape(), std::equal_to()) ||
           x.element_count() != y.element_count())
         return false;
     }
@@ -96,6 +100,7 @@ class Items {
   Positions positions_;
   std::size_t recent_ = 0;
   NameReader reader_;
+  std::array<const Segment*, 8> labels_{};  // the recent ones, by their lengths
 };
 
 }  // namespace

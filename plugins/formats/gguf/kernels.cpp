@@ -45,11 +45,18 @@ void expand_byte_blocks(const std::uint8_t* blocks, std::size_t block_bytes, std
   for (; count > 0; --count, blocks += block_bytes, out += values) {
     std::uint16_t half = 0;
     hwy::CopyBytes<sizeof half>(blocks, &half);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // Below AVX2, Highway 1.0 would turn infinity and NaN into finite numbers.
+    const hn::Rebind<hwy::float16_t, decltype(tag)> halves;
+    const auto scale = hn::PromoteTo(tag, hn::BitCast(halves, hn::Set(hn::RebindToUnsigned<decltype(halves)>(), half)));
+#else
     const auto scale = hn::Set(tag, f16_to_float(half));
+#endif
     const auto* codes = reinterpret_cast<const std::int8_t*>(blocks + block_bytes - values);
 #pragma GCC unroll 4
     for (std::size_t at = 0; at < values; at += hn::Lanes(tag))
-      hn::StoreU(hn::Mul(scale, hn::ConvertTo(tag, hn::PromoteTo(integers, hn::LoadU(bytes, codes + at)))), tag, out + at);
+      hn::StoreU(hn::Mul(scale, hn::ConvertTo(tag, hn::PromoteTo(integers, hn::LoadU(bytes, codes + at)))), tag,
+                 out + at);
   }
 }
 

@@ -56,7 +56,7 @@ class IndexReader final : public json_walk::Visitor {
       in_map_ = is_map && value.type == Type::object;
       if (!is_map) return;
       // Of two equal keys, Python keeps the last.
-      
+
       index.entries.clear();
       has_map = true;
       fault = in_map_ ? "" : "has a 'weight_map' that is not an object";
@@ -96,6 +96,24 @@ class IndexReader final : public json_walk::Visitor {
 
   bool in_map_ = false;
 };
+
+// Of two entries with one name, the first gives the place and the last the shard.
+void find_positions(Index& index) {
+  std::vector<IndexEntry>& entries = index.entries;
+  index.positions = lens::Positions(entries.size());
+  // In a loop of their own, the table's cache misses overlap.
+  std::vector<std::uint32_t> hashes(entries.size());
+  std::ranges::transform(entries, hashes.begin(),
+                         [](const IndexEntry& entry) { return lens::quick_hash(entry.tensor); });
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    const auto is_it = [&](std::size_t other) { return entries[other].tensor == entries[i].tensor; };
+    const std::size_t position = index.positions.add(hashes[i], kept, is_it);
+    entries[position] = entries[i];
+    kept += position == kept;
+  }
+  entries.resize(kept);
+}
 
 // Takes nothing from a document, but sees what kind of value it is.
 class DocumentReader : public json_walk::Visitor {
@@ -283,25 +301,11 @@ bool begins_like_an_index(std::string_view head) {
   return start != std::string::npos && text[start] == '{' && text.find("\"weight_map\"") != std::string::npos;
 }
 
-// Of two entries with one name, the first gives the place and the last the shard.
-static void find_positions(Index& index) {
-  std::vector<IndexEntry>& entries = index.entries;
-  index.positions = lens::Positions(entries.size());
-  // In a loop of their own, the table's cache misses overlap.
-  std::vector<std::uint32_t> hashes(entries.size());
-  std::ranges::transform(entries, hashes.begin(), [](const IndexEntry& entry) { return lens::quick_hash(entry.tensor); });
-  std::size_t kept = 0;
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    const auto is_it = [&](std::size_t other) { return entries[other].tensor == entries[i].tensor; };
-    const std::size_t position = index.positions.add(hashes[i], kept, is_it);
-    entries[position] = entries[i];
-    kept += position == kept;
-  }
-  entries.resize(kept);
-}
-
 Index read_index(const lens::Source& source) {
   IndexReader reader;
+  // Pages that are never used cost nothing, and a usual entry takes more text than this.
+  constexpr std::size_t least_entry_bytes = 40;
+  reader.index.entries.reserve(std::min<std::uint64_t>(source.size() / least_entry_bytes, max_indexed_tensors));
   std::optional<lens::Finding> fault = walk(source, "The shard index", reader);
   find_positions(reader.index);
   if (!reader.has_map) reader.fault = "has no 'weight_map', which names the file of each tensor";

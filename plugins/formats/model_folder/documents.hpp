@@ -37,7 +37,7 @@ struct Index {
 
   std::unique_ptr<std::pmr::monotonic_buffer_resource> names = std::make_unique<std::pmr::monotonic_buffer_resource>();
   std::vector<IndexEntry> entries;  // each tensor once, in the order of the file
-  lens::Positions positions;       // among the entries
+  lens::Positions positions;        // among the entries
   std::set<std::string, std::less<>> shard_names;
   bool has_metadata = false;
   std::optional<lens::Finding> fault;

@@ -58,7 +58,8 @@ class IndexCheck {
     }
     Positions* last = nullptr;
     for (std::size_t i = 0; i < index.entries.size(); ++i) {
-      if (last == nullptr || index.entries[i].shard.data() != index.entries[i - 1].shard.data()) last = &indexed_[index.entries[i].shard];
+      if (last == nullptr || index.entries[i].shard.data() != index.entries[i - 1].shard.data())
+        last = &indexed_[index.entries[i].shard];
       last->push_back(i);
     }
     if (indexed_.size() > max_shards) {
@@ -90,7 +91,8 @@ class IndexCheck {
 
   [[nodiscard]] Positions positions_of(const lens::Part& part) const {
     Positions positions;
-    for (const std::string_view tensor : part.tensor_names()) positions.push_back(index_.position_of(tensor).value_or(unlisted));
+    for (const std::string_view tensor : part.tensor_names())
+      positions.push_back(index_.position_of(tensor).value_or(unlisted));
     return positions;
   }
 
@@ -196,8 +198,9 @@ class IndexCheck {
   void add_lost(const Positions& positions, const std::string& damaged_shard = "") {
     for (const std::size_t position : positions) {
       if (presence_[position] != Presence::nowhere) continue;
-      folder_.catalog().add(lens::TensorSpec{
-          .name = place_.prefix + std::string(index_.entries[position].tensor), .state = LENS_TENSOR_LOST, .note = damaged_shard});
+      folder_.catalog().add(lens::TensorSpec{.name = place_.prefix + std::string(index_.entries[position].tensor),
+                                             .state = LENS_TENSOR_LOST,
+                                             .note = damaged_shard});
     }
   }
 

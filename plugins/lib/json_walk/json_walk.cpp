@@ -16,6 +16,17 @@ constexpr const char* not_a_value = "text that is not a JSON value, such as a co
 
 bool is_constant(std::string_view text) { return text == "NaN" || text == "Infinity" || text == "-Infinity"; }
 
+bool is_ascii(std::string_view text) {
+  // Compilers vectorize a loop of a fixed length.
+  constexpr std::size_t step = 256;
+  unsigned char bits = 0;
+  for (; text.size() >= step; text.remove_prefix(step)) {
+    for (std::size_t i = 0; i < step; ++i) bits |= static_cast<unsigned char>(text[i]);
+  }
+  for (const char byte : text) bits |= static_cast<unsigned char>(byte);
+  return bits < 0x80;
+}
+
 // The library encodes a lone second half of a pair as if it were a character, which begins with this byte.
 bool has_surrogate(std::string_view utf8) {
   for (auto next = utf8.begin() + std::min(utf8.find('\xED'), utf8.size()); next != utf8.end();) {
@@ -140,9 +151,12 @@ std::optional<SyntaxError> walk(std::string_view text, Visitor& visitor, Dialect
   if (dialect == Dialect::python) mend_lone_surrogates(copy);
   rapidjson::InsituStringStream stream(copy.data());
   Events events(visitor, dialect);
-  constexpr unsigned flags = rapidjson::kParseInsituFlag | rapidjson::kParseValidateEncodingFlag |
-                             rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
-  const rapidjson::ParseResult result = rapidjson::Reader().Parse<flags>(stream, events);
+  constexpr unsigned flags =
+      rapidjson::kParseInsituFlag | rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseNanAndInfFlag;
+  // Checking each character's encoding takes a third of the time.
+  const rapidjson::ParseResult result =
+      is_ascii(before_nul) ? rapidjson::Reader().Parse<flags>(stream, events)
+                           : rapidjson::Reader().Parse<flags | rapidjson::kParseValidateEncodingFlag>(stream, events);
   const bool is_limit = events.is_too_deep || result.Code() == rapidjson::kParseErrorNumberTooBig;
   const bool is_used_up = stream.Tell() >= before_nul.size() && !is_limit;
   if (is_used_up && before_nul.size() < text.size()) {

@@ -61,7 +61,9 @@ AnalyzerSpec Scales::spec() {
 }
 
 void Scales::finish_checkpoint(Checkpoint& checkpoint) {
-  const auto is_scale = [](const Tensor& tensor) { return tensor.bucket() == bucket::quant_scale || tensor.has_tag(tag::block_scale); };
+  const auto is_scale = [](const Tensor& tensor) {
+    return tensor.bucket() == bucket::quant_scale || tensor.has_tag(tag::block_scale);
+  };
   if (std::ranges::none_of(checkpoint.tensors(), is_scale)) return;
   const std::vector<Member> members = checkpoint.members();
   std::map<std::uint64_t, const Member*> codes_of;
@@ -78,8 +80,7 @@ void Scales::finish_checkpoint(Checkpoint& checkpoint) {
     checkpoint.set_metric(scale, "erasing_scales", std::max(0.0, *zero_scales - zero_blocks));
   }
   for (const Member& scale : members) {
-    if (is_scale(scale))
-      count_dead_scales(checkpoint, scale, scale.is_alias() ? members[scale.alias_of()] : scale);
+    if (is_scale(scale)) count_dead_scales(checkpoint, scale, scale.is_alias() ? members[scale.alias_of()] : scale);
   }
 }
 

@@ -76,7 +76,7 @@ std::vector<Subclass> subclasses_in(const Survey& checkpoint) {
     gather(checkpoint, records, records.begin(), "", subclass);
   }
   for (const Tensor& tensor : checkpoint.tensors()) {
-    if (leaf_of(tensor.name()) != "_weight_qdata") continue;
+    if (!tensor.name().ends_with("qdata") || leaf_of(tensor.name()) != "_weight_qdata") continue;
     Subclass& subclass = found.emplace_back(Subclass{std::string(prefix_of(tensor.name())) + "weight"});
     for (const char* leaf : {"qdata", "scale", "zero_point", "scale_and_zero"}) {
       if (const auto part = checkpoint.find(subclasses::flat_stem(subclass.name) + leaf))

@@ -26,7 +26,8 @@ template <class Word>
   if (size >= 8) return word_at<std::uint64_t>(bytes, size - 8);
   if (size >= 4) return word_at<std::uint32_t>(bytes, 0) << 32 | word_at<std::uint32_t>(bytes, size - 4);
   if (size == 0) return 0;
-  return word_at<std::uint8_t>(bytes, 0) << 16 | word_at<std::uint8_t>(bytes, size / 2) << 8 | word_at<std::uint8_t>(bytes, size - 1);
+  return word_at<std::uint8_t>(bytes, 0) << 16 | word_at<std::uint8_t>(bytes, size / 2) << 8 |
+         word_at<std::uint8_t>(bytes, size - 1);
 }
 
 }  // namespace detail
@@ -45,6 +46,7 @@ template <class Word>
 // As `==`, which for a short text takes longer to call memcmp than this takes in all.
 inline bool same_text(std::string_view a, std::string_view b) {
   if (a.size() != b.size()) return false;
+  if (a.data() == b.data()) return true;
   for (std::size_t at = 0; at + 8 < a.size(); at += 8) {
     if (detail::word_at<std::uint64_t>(a, at) != detail::word_at<std::uint64_t>(b, at)) return false;
   }
@@ -73,8 +75,6 @@ class Positions {
     return position;
   }
 
-  
-
  private:
   static constexpr std::uint32_t vacant = UINT32_MAX;
   struct Slot {
@@ -84,7 +84,9 @@ class Positions {
 
   template <class IsIt>
   [[nodiscard]] std::size_t place_of(std::uint32_t hash, IsIt is_it) const {
-    for (std::size_t place = hash;; ++place) {
+    // With a step of its own, so that hashes may be consecutive numbers, which fill long runs of slots.
+    const std::size_t step = (hash * 0x9E3779B97F4A7C15 >> 32) | 1;
+    for (std::size_t place = hash;; place += step) {
       place &= slots_.size() - 1;
       const Slot& slot = slots_[place];
       if (slot.position == vacant || (slot.hash == hash && is_it(slot.position))) return place;

@@ -1,1 +1,1 @@
-lens_unit_test(buckets SOURCES checkpoint.cpp containers.cpp families.cpp roles.cpp LIBRARIES lens_buckets)
+lens_unit_test(buckets SOURCES checkpoint.cpp containers.cpp families.cpp roles.cpp twins.cpp LIBRARIES lens_buckets)

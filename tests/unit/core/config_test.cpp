@@ -105,9 +105,9 @@ TEST_CASE("a config that would silently check less than it seems to is refused")
 
 // With x = 2, zero = 0, and everything else undefined.
 double value_of(const std::string& text) {
-  std::map<std::string, double> values{{"x", 2}, {"zero", 0}};
+  std::map<std::string, Operand> values{{"x", {2}}, {"zero", {0}}};
   const auto resolve = [&](const std::string& name, const std::string&) {
-    return &values.emplace(name, NAN).first->second;
+    return &values.emplace(name, Operand{NAN}).first->second;
   };
   return Expression({text, {"f"}}, resolve).evaluate();
 }
@@ -120,6 +120,21 @@ TEST_CASE("expressions have the usual precedence") {
   CHECK(value_of("!(x > 1) ? 5 : max (x, floor(3.5))") == 3);
   CHECK(value_of("(x > 1) == (zero < 1)") == 1);
   CHECK(value_of("x / zero > 1e300") == 1);
+}
+
+TEST_CASE("an expression reads only what decides it, and follows its variables as they change") {
+  std::map<std::string, Operand> values;
+  const auto resolve = [&](const std::string& name, const std::string&) { return &values[name]; };
+  const Expression lazy({"a > 0 && (b > 0 || c > 0) && avg(c, c) < 1", {"lens:bundled"}}, resolve);
+  const Expression whole({"(a > 0 && (b > 0 || c > 0) && avg(c, c) < 1)", {"f"}}, resolve);
+  Random random(2);
+  for (int round = 0; round < 500; ++round) {
+    values[std::string(1, "abc"[random.below(3)])].value = std::array{-1.0, 0.5, 2.0, double{NAN}}[random.below(4)];
+    bool has_read_b = false;
+    const double value = lazy.evaluate([&](Operand& operand) { has_read_b |= &operand == &values["b"]; });
+    CHECK((value == whole.evaluate() || (std::isnan(value) && std::isnan(whole.evaluate()))));
+    CHECK(has_read_b == !(values["a"].value <= 0));
+  }
 }
 
 TEST_CASE("what is undefined never passes") {
@@ -210,12 +225,13 @@ TEST_CASE("statistics over peers equal a plain computation") {
     Checkpoint checkpoint;
     std::vector<Tensor>& tensors = checkpoint.tensors;
     tensors.resize(1 + random.below(12));
+    checkpoint.metrics.reserve(tensors.size(), 1);
     for (std::size_t i = 0; i < tensors.size(); ++i) {
-      tensors[i].role = std::array{"", "q", "q", "k"}[random.below(4)];
-      tensors[i].metrics = {random.below(6) == 0 ? NAN : static_cast<double>(random.below(8))};
+      tensors[i].role = checkpoint.intern(std::array{"", "q", "q", "k"}[random.below(4)]);
+      checkpoint.add_metrics(i, std::array{random.below(6) == 0 ? NAN : static_cast<double>(random.below(8))});
       if (i == 0 || random.below(5) > 0) continue;
       tensors[i].alias_of = 0;
-      tensors[i].metrics = tensors[0].metrics;
+      checkpoint.add_metrics(i, tensors[0].metrics.values());
     }
     Peers peers(checkpoint);
     for (const Tensor& tensor : tensors) {

@@ -78,7 +78,7 @@ class RandomTensor {
       const Hooks hooks{.reads_whole = true};
       const Checkpoint checkpoint = scan_memory(file_, describe_all, workers, distance, &hooks);
       REQUIRE(checkpoint.findings.empty());
-      REQUIRE(checkpoint.tensors.at(0).metrics == std::vector<double>(3, fingerprint(expected_)));
+      REQUIRE(checkpoint.tensors.at(0).metrics.values() == std::vector<double>(3, fingerprint(expected_)));
       CHECK(checkpoint.bytes_checksummed == viewed_bytes_);
     }
   }
@@ -180,7 +180,7 @@ TEST_CASE("a packed encoding is decoded although rows and slabs start inside its
                  "U4",
                  lens::Encoding{6, 3, decode}});
   };
-  CHECK(scan_memory(file, describe, 3).tensors.at(0).metrics.at(0) == fingerprint(expected.substr(0, count)));
+  CHECK(scan_memory(file, describe, 3).tensors.at(0).metrics.values().at(0) == fingerprint(expected.substr(0, count)));
 }
 
 TEST_CASE("a read callback serves a tensor, and its failure costs that tensor alone") {
@@ -197,7 +197,7 @@ TEST_CASE("a read callback serves a tensor, and its failure costs that tensor al
   };
   for (const unsigned workers : {1, 2, 8}) {
     const Checkpoint checkpoint = scan_memory("x", describe, workers);
-    CHECK(checkpoint.tensors[0].metrics.at(0) == fingerprint(data));
+    CHECK(checkpoint.tensors[0].metrics.values().at(0) == fingerprint(data));
     CHECK(checkpoint.tensors[1].state == TensorState::lost);
     CHECK(checkpoint.tensors[2].state == TensorState::undecodable);
     CHECK(checkpoint.tensors[3].state == TensorState::unavailable);
@@ -302,7 +302,7 @@ TEST_CASE("only equal views are tied, and a view that repeats without bound is r
     CHECK(tensor.alias_of == (tensor.name == "tied" ? 0 : no_tensor));
     CHECK(tensor.state == (tensor.name == "endless" ? TensorState::undecodable : TensorState::read));
   }
-  CHECK(checkpoint.tensors[1].metrics == checkpoint.tensors[0].metrics);
+  CHECK(checkpoint.tensors[1].metrics.values() == checkpoint.tensors[0].metrics.values());
 }
 
 }  // namespace

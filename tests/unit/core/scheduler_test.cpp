@@ -1,4 +1,5 @@
 // How workers hand slabs to one another.
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 
@@ -46,6 +47,33 @@ TEST_CASE("workers read on behind a slow merge, but only so far, and slabs still
   CHECK(begun_during_first_merge == slabs_at_standstill);
   CHECK(merges == slabs - 1);
   CHECK(checkpoint.tensors.at(0).metrics.size() == 1);
+}
+
+TEST_CASE("small tensors are read many at a time, unless they lie far apart") {
+  constexpr std::uint64_t count = 1000;
+  for (const std::uint64_t gap : {0, 3, 2000}) {
+    Random random(gap);
+    std::vector<std::pair<std::uint64_t, std::uint64_t>> ranges;
+    std::string file;
+    while (ranges.size() < count) {
+      ranges.emplace_back(file.size(), 1 + random.below(999));
+      for (std::uint64_t i = 0; i < ranges.back().second + gap; ++i) file += static_cast<char>(random.below(256));
+    }
+    const auto describe = [&](const lens::Source& source, lens::Catalog& catalog) {
+      for (const auto& [offset, length] : ranges) {
+        catalog.add({.name = std::to_string(offset),
+                     .dtype = LENS_U8,
+                     .shape = {length},
+                     .pieces = {{catalog.add(lens::Storage{source, offset, length})}}});
+      }
+    };
+    std::atomic<std::uint64_t> reads = 0;
+    const Hooks hooks{.before_read = [&](std::uint64_t, std::size_t) { ++reads; }};
+    const Checkpoint checkpoint = scan_memory(file, describe, 3, Distance::local, &hooks);
+    for (std::size_t i = 0; i < count; ++i)
+      CHECK(checkpoint.tensors.at(i).metrics[0] == fingerprint(file.substr(ranges[i].first, ranges[i].second)));
+    CHECK((gap < 100 ? reads < 20 : reads >= count));
+  }
 }
 
 }  // namespace

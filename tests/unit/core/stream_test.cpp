@@ -61,7 +61,7 @@ TEST_CASE("tensors that share a compressed stream decode it once, for any number
       catalog.add({std::to_string(i), LENS_U8, {bytes}, {{catalog.add({decoded, i * bytes, bytes})}}});
   };
   for (const Tensor& tensor : scan_memory(deflated(plain), describe, 4).tensors)
-    CHECK(tensor.metrics.at(0) == fingerprint(plain.substr(std::stoul(tensor.name) * bytes, bytes)));
+    CHECK(tensor.metrics.values().at(0) == fingerprint(plain.substr(std::stoul(tensor.name) * bytes, bytes)));
   CHECK(CountedCodec::started == 1);
 }
 
@@ -78,7 +78,7 @@ TEST_CASE("a grid of compressed chunks keeps few decoders") {
     }
     catalog.add({"t", LENS_U8, {rows * side, columns * side}, pieces});
   };
-  CHECK(scan_memory(chunk, describe).tensors.at(0).metrics.at(0) ==
+  CHECK(scan_memory(chunk, describe).tensors.at(0).metrics.values().at(0) ==
         fingerprint(std::string(rows * columns * side * side, 'x')));
   CHECK(CountedCodec::most_alive <= columns + 1);
 }
@@ -105,7 +105,7 @@ TEST_CASE("many compressed columns are decoded once each, one at a time") {
     }
     catalog.add({"t", LENS_U8, {rows * height, columns * width}, pieces});
   };
-  CHECK(scan_memory(bytes, describe, 3).tensors.at(0).metrics.at(0) == fingerprint(plain));
+  CHECK(scan_memory(bytes, describe, 3).tensors.at(0).metrics.values().at(0) == fingerprint(plain));
   CHECK(CountedCodec::most_alive == 1);
   CHECK(CountedCodec::started == rows * columns);
 }

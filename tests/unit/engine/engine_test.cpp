@@ -125,7 +125,7 @@ TEST_CASE_FIXTURE(Host, "two runs at once each have their own report, notes and 
   const Report report = of_zeroed.get();
   CHECK(errors_of(report) == std::vector<std::string>{"dead-layer"});
   CHECK(errors_of(of_spiked.get()) == std::vector<std::string>{"extreme-spike"});
-  const Coverage coverage(report.checkpoints.front());
+  const Coverage coverage = report.checkpoints.front().coverage();
   CHECK(first.notes == std::vector<std::string>(coverage.read - coverage.tied, "one"));
   CHECK(second.notes == std::vector<std::string>(coverage.read - coverage.tied, "two"));
   for (const Observer* observer : {&first, &second}) {
@@ -164,7 +164,7 @@ TEST_CASE_FIXTURE(Host, "an analyzer gets the metrics that it needs, whatever th
     const Report report = run_only(analyzers);
     const auto metric = [&](const char* name) {
       const auto found = std::ranges::find(report.tensor_metrics, name, &Metric::name);
-      return report.checkpoints.front().tensors.front().metrics.at(found - report.tensor_metrics.begin());
+      return report.checkpoints.front().tensors.front().metrics.values().at(found - report.tensor_metrics.begin());
     };
     CHECK(metric("second") == metric("std") + 1 + 1);
   }

@@ -34,13 +34,15 @@ Draw masked(const Draw& draw, std::uint32_t mask) {
 template <class Pattern>
 void check_counts(const Draw& draw, PatternCounter& counter, std::mt19937& random) {
   // From the second element, so that nothing is aligned. Its length is exact, for AddressSanitizer.
-  for (const std::size_t length : {std::size_t{8192}, std::size_t{65536}, 8192 + random() % 60'000}) {
+  for (const std::size_t length :
+       {std::size_t{3}, std::size_t{1000}, std::size_t{8192}, std::size_t{65536}, 8192 + random() % 60'000}) {
     std::vector<Pattern> patterns(1 + length);
     std::vector<std::uint32_t> expected(65536);
     for (std::size_t i = 1; i <= length; ++i) ++expected[patterns[i] = static_cast<Pattern>(draw(random))];
     counter.add(std::span<const Pattern>(patterns).subspan(1));
     std::vector<std::uint32_t> got(65536);
-    counter.drain([&](std::uint16_t pattern, std::uint32_t count) { got[pattern] = count; });
+    for (const std::uint16_t first : counter.take_pages())
+      std::swap_ranges(counter.page_at(first), counter.page_at(first) + page_bins, &got[first]);
     CHECK(got == expected);
   }
 }
@@ -55,6 +57,7 @@ void check_every_kind(PatternCounter counter) {
       {"a third noise", mixed(weights, between(0, 0xFFFF), 0.3)},
       {"few mantissa bits", masked(weights, 0xFFF0)},
       {"nearly constant", mixed(between(0x3F83, 0x3F83), between(0x3F80, 0x3F90), 0.04)},
+      {"one in 30,000 differs", mixed(between(0x3F83, 0x3F83), between(0x3F84, 0x3F84), 3e-5)},
       {"two values", masked(between(0, 1), 1)},
       {"around zero", masked(between(0, 0xFFFF), 0x80FF)},
       {"around NaN", mixed(between(0x7F00, 0x80FF), between(0xFF00, 0xFFFF), 0.5)},

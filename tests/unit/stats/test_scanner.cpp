@@ -1,7 +1,10 @@
+#include <lens/abi/analyzer.h>
+
 #include <algorithm>
 #include <bit>
 #include <numeric>
 #include <random>
+#include <set>
 #include <vector>
 
 #include "analyzers/stats/scanner.hpp"
@@ -63,7 +66,7 @@ class Expected {
 
     std::size_t rank = 0;
     std::size_t misplaced = 0;
-    for (const Bin& bin : got.histogram) {
+    for (const Bin& bin : got.histogram.bins()) {
       for (std::uint64_t i = 0; i < bin.count; ++i) {
         const double value = sorted_.at(rank++);
         misplaced += std::abs(bin.value - value) <= tolerance * std::abs(value) ? 0 : 1;
@@ -144,6 +147,13 @@ TEST_CASE("extremes of size and offset keep their accuracy") {
   check_reals<double>(std::vector{std::numeric_limits<double>::max(), std::numeric_limits<double>::lowest(), 0.0});
 }
 
+TEST_CASE("one F32 that is an ulp off gives the exact variance") {
+  std::vector<float> values(140'000, 1.0F);
+  values.back() += 0x1p-23F;
+  const double variance = 0x1p-46 * 139'999 / 140'000 / 140'000;
+  CHECK(std::abs(scan<float>(LENS_F32, values).moments.variance() / variance - 1) < 1e-12);
+}
+
 TEST_CASE("long blocks of F32 are counted whole, also around a chunk that is unusual") {
   std::vector<float> values = normal<float>(140'001, 0, 0.02);
   values[40'000] = std::nanf("");
@@ -155,8 +165,8 @@ TEST_CASE("constant runs are counted in full, and a flaw in one is seen") {
   std::vector<std::uint16_t> patterns(20'000, 0x3F80);
   patterns[9000] = 0x4000;
   const Distribution got = scan<std::uint16_t>(LENS_BF16, patterns);
-  REQUIRE(got.histogram.size() == 2);
-  CHECK(got.histogram[0].count == 19'999);
+  REQUIRE(got.histogram.bins().size() == 2);
+  CHECK(got.histogram.bins()[0].count == 19'999);
   CHECK(got.max == 2);
   CHECK(scan<float>(LENS_F32, std::vector(10'001, 0.1F)).moments.variance() == 0);
 }
@@ -166,6 +176,51 @@ TEST_CASE("signed bytes are in the order of their values") {
   std::iota(patterns.begin(), patterns.end(), 0);
   const Expected expected(std::vector<std::int8_t>(patterns.begin(), patterns.end()));
   on_every_target([&] { expected.check(scan<std::uint8_t>(LENS_I8, patterns), 0); });
+}
+
+TEST_CASE("every 16-bit integer is counted as itself") {
+  std::vector<std::uint16_t> patterns(70'000);
+  std::iota(patterns.begin(), patterns.end(), 30'000);
+  Expected(patterns).check(scan<std::uint16_t>(LENS_U16, patterns), 0);
+  Expected(std::vector<std::int16_t>(patterns.begin(), patterns.end()))
+      .check(scan<std::uint16_t>(LENS_I16, patterns), 0);
+}
+
+TEST_CASE("a whole slab in the last bin of a page overflows none of its sums") {
+  std::vector<std::uint16_t> patterns(LENS_MAX_SLAB_ELEMENTS, 0x3FFF);
+  patterns[5] = 0x3F80;
+  const double share = 1.0 / LENS_MAX_SLAB_ELEMENTS;
+  const double variance = share * (1 - share) * std::pow(127.0 / 128, 2);
+  on_every_target(
+      [&] { CHECK(std::abs(scan<std::uint16_t>(LENS_BF16, patterns).moments.variance() / variance - 1) < 1e-12); });
+}
+
+TEST_CASE("the measures of the largest magnitudes equal those of the sorted values") {
+  std::mt19937 random(3);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<std::uint16_t> patterns(1 + random() % 3000);
+    const unsigned spread = 1 + random() % 2000;
+    const unsigned sign = round % 3 == 0 ? 0 : 0x8000;
+    std::vector<double> magnitudes;
+    for (std::uint16_t& pattern : patterns) {
+      pattern =
+          static_cast<std::uint16_t>((0x3000 + random() % spread * (random() % spread) / spread) | (random() & sign));
+      magnitudes.push_back(decode_half(pattern & 0x7FFFU, 7));
+    }
+    std::ranges::sort(magnitudes, std::greater());
+    const std::size_t count = magnitudes.size();
+    Gap gap{.floor = magnitudes.front()};
+    for (std::size_t above = 1; above <= std::max(count / 100, std::min<std::size_t>(count / 2, 256)); ++above) {
+      if (const double ratio = magnitudes[above - 1] / magnitudes[above]; ratio > gap.ratio)
+        gap = {ratio, magnitudes[above], above};
+    }
+    const Distribution got = scan<std::uint16_t>(LENS_BF16, patterns);
+    CHECK(widest_gap(got).ratio == gap.ratio);
+    CHECK(widest_gap(got).floor == gap.floor);
+    CHECK(widest_gap(got).count_above == gap.count_above);
+    CHECK(quartile_octaves(got) == std::log2(magnitudes[count / 4]) - std::log2(magnitudes[count - (count + 3) / 4]));
+    CHECK(level_count(got, count) == std::set(magnitudes.begin(), magnitudes.end()).size());
+  }
 }
 
 TEST_CASE("slabs merge to the distribution of the whole, empty and all-NaN ones included") {

@@ -24,7 +24,22 @@ TEST_CASE("tallies pool to the same bytes however they were split") {
   add_serialized(pooled, serialize(parts[1]));
   add_serialized(pooled, serialize(parts[0]));
   CHECK(serialize(pooled) == serialize(whole));
-  CHECK(pooled.at(moments).histogram().size() == 6);
+  CHECK(pooled.at(moments).bins().size() == 6);
+}
+
+TEST_CASE("counts go on past 32 bits") {
+  Histogram part;
+  part.add(-1.5, 3'000'000'000);
+  part.add(1.25, 2);
+  Histogram whole;
+  for (int i = 0; i < 3; ++i) whole.add(part);
+  Histogram twice = whole;
+  twice.add(whole);
+  const Bins bins = twice.bins();
+  REQUIRE(bins.size() == 2);
+  CHECK(bins[0].count == 18'000'000'000);
+  CHECK(bins[1].count == 12);
+  CHECK(twice.range() == std::pair(-1.5, 1.25));
 }
 
 TEST_CASE("a tally that ends early is refused") {
@@ -37,7 +52,7 @@ TEST_CASE("a tally that ends early is refused") {
 }
 
 TEST_CASE("quantiles interpolate between ranks") {
-  const Histogram histogram{{-2, 1}, {1, 3}, {5, 1}};
+  const Bins histogram{{-2, 1}, {1, 3}, {5, 1}};
   CHECK(quantile(histogram, 0) == -2);
   CHECK(quantile(histogram, 0.125) == -0.5);
   CHECK(quantile(histogram, 0.5) == 1);

@@ -117,7 +117,9 @@ class MetricPositions {
 
  private:
   [[nodiscard]] std::size_t find(std::uint32_t hash, std::string_view name, bool is_summary) const {
-    const auto is_it = [&](std::size_t i) { return metrics_[i].second == is_summary && same_text(metrics_[i].first, name); };
+    const auto is_it = [&](std::size_t i) {
+      return metrics_[i].second == is_summary && same_text(metrics_[i].first, name);
+    };
     if (const std::optional<std::size_t> found = positions_.find(hash, is_it)) return *found;
     throw Error(LENS_FAILED, "the metric '" + std::string(name) + "' is set but not declared");
   }
@@ -141,7 +143,8 @@ struct BinCounts {
 // A metric that is not set stays undefined.
 class Metrics {
  public:
-  Metrics(const lens_metric_sink* sink, const detail::MetricPositions& positions) : sink_(sink), positions_(&positions) {}
+  Metrics(const lens_metric_sink* sink, const detail::MetricPositions& positions)
+      : sink_(sink), positions_(&positions) {}
 
   template <class Number>
   [[gnu::always_inline]] void set(std::string_view name, Number value) {

@@ -43,7 +43,7 @@ class Scan {
     const lens_checkpoint checkpoint{
         sizeof checkpoint, this,   infos_.data(), infos_.size(), metric,   set_metric,   set_summary,
         add_finding,       locate, fact,          member,        document, add_coverage, add_unchecked,
-        nullptr,           {},     files,         add_document, for_each};
+        nullptr,           {},     files,         add_document,  for_each};
     if (table_.finish_checkpoint != nullptr) call(table_.finish_checkpoint, last.get(), &checkpoint);
     return std::move(results_);
   }
