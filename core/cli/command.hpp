@@ -21,6 +21,7 @@ struct Command {
   std::vector<FlagGroup> flags;  // besides --help and --plugin-dir
   std::function<ExitCode(const Arguments&, Registry&, const Context&)> run;
   bool is_listed = true;
+  bool gives_verdict = true;
 };
 
 Command analyze_command();

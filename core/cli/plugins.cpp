@@ -1,3 +1,4 @@
+#include "catalog/describe.hpp"
 #include "cli/command.hpp"
 #include "cli/console.hpp"
 #include "cli/destinations.hpp"
@@ -27,11 +28,15 @@ void write_declarations(std::string_view kind, const Table& table, bool with_opt
 void write_plugins(const Registry& registry, const std::vector<const Plugin*>& plugins, bool in_detail,
                    Screen& screen) {
   std::vector<Row> rows;
-  for (const Plugin* plugin : plugins) {
-    rows.push_back({{plugin->id, Colour::bold}, plugin->version, joined(plugin->offers, ", "), plugin->description});
-  }
+  for (const Plugin* plugin : plugins) rows.push_back({{plugin->id, Colour::bold}, plugin->description});
   screen.table(rows, "l");
-  if (!in_detail) return;
+  if (!in_detail) {
+    screen.heading("Formats");
+    screen.paragraph(joined(format_ids(registry), ", "), 2);
+    screen.line({});
+    return screen.line({"`lens plugins ID` shows what a plugin offers, and an analyzer's options and metrics."});
+  }
+  screen.paragraph(fmt::format("version {}; {}", plugins.front()->version, joined(plugins.front()->offers, ", ")), 2);
   screen.line({"  ", {plugins.front()->path, Colour::dim}});
   for (const AnalyzerOffer* analyzer : registry.analyzers()) {
     if (analyzer->plugin == plugins.front()) write_declarations("Analyzer", analyzer->table, true, screen);
@@ -67,7 +72,11 @@ ExitCode list_plugins(const Arguments& arguments, Registry& registry, const Cont
   std::vector<const Plugin*> plugins = registry.plugins();
   for (const std::string& id : arguments.operands()) {
     const std::vector<std::string> ids = texts_of(plugins, &Plugin::id);
-    std::erase_if(plugins, [&](const Plugin* plugin) { return plugin->id != id; });
+    // A config names an analyzer, whose plugin may have another id.
+    const AnalyzerOffer* analyzer = contains(ids, id) ? nullptr : registry.find_analyzer(id);
+    std::erase_if(plugins, [&](const Plugin* plugin) {
+      return analyzer != nullptr ? plugin != analyzer->plugin : plugin->id != id;
+    });
     if (plugins.empty()) throw plugin_error(fmt::format("there is no plugin '{}'.{}", id, suggestion(id, ids)));
   }
   Output out(arguments.text("json").value_or("-"));
@@ -90,7 +99,9 @@ Command plugins_command() {
           "  lens plugins stats\n"
           "  lens plugins --plugin-dir my-plugins/\n",
           {{"Output", {{"json", Flag::Kind::once, "FILE", "write the list as JSON; - for standard output"}}}},
-          list_plugins};
+          list_plugins,
+          true,
+          false};
 }
 
 }  // namespace lens::core

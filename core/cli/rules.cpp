@@ -193,7 +193,9 @@ Command rules_command() {
           "  lens rules --config rules.yaml\n",
           {rule_flags(),
            {"Output", {{"json", Flag::Kind::once, "FILE", "write the rules as JSON; - for standard output"}}}},
-          list_rules};
+          list_rules,
+          true,
+          false};
 }
 
 }  // namespace lens::core

@@ -76,7 +76,8 @@ ExitCode run_command(const Command& command, std::span<const std::string> words,
   const Arguments arguments(words, command.flags);
   if (arguments.has("help")) {
     return print(fmt::format("{}\n\nUsage: lens {} [OPTION...] {}\n\nExamples:\n{}{}{}", command.summary, command.name,
-                             command.operands, command.examples, describe_flags(command.flags), exit_codes()));
+                             command.operands, command.examples, describe_flags(command.flags),
+                             command.gives_verdict ? exit_codes() : ""));
   }
 
   registry.require_plugins();

@@ -24,12 +24,12 @@ class Command {
             "  lens diff original/ converted/ --config lens:conversion\n"
             "  lens diff base/ merged/ --adapter adapter/\n",
         .options =
-            {{"atol", LENS_OPTION_NUMBER, "X", "Absolute tolerance (default 1e-8)"},
-             {"rtol", LENS_OPTION_NUMBER, "X", "Tolerance relative to the other's value (default 1e-5)"},
+            {{"atol", LENS_OPTION_NUMBER, "X", "absolute tolerance (default 1e-8)"},
+             {"rtol", LENS_OPTION_NUMBER, "X", "tolerance relative to the other's value (default 1e-5)"},
              {"allow", LENS_OPTION_TEXT, "EXPLANATION,...",
-              "Differences to accept: cast, transposed, rotary-order, offset, scaled, renamed, swapped, permuted"},
-             {"adapter", LENS_OPTION_TEXT, "ADAPTER", "Compare OTHER with the base plus this LoRA adapter"},
-             {"adapter-scale", LENS_OPTION_TEXT, "X", "The weight that the adapter was merged with (default 1)"}},
+              "differences to accept: cast, transposed, rotary-order, offset, scaled, renamed, swapped, permuted"},
+             {"adapter", LENS_OPTION_TEXT, "ADAPTER", "compare OTHER with the base plus this LoRA adapter"},
+             {"adapter-scale", LENS_OPTION_TEXT, "X", "the weight that the adapter was merged with (default 1)"}},
         .rules_yaml = rules_yaml,
         .section = "diff module_renames",
     };

@@ -22,10 +22,10 @@ class Logits {
             "  lens logits reference.pt converted.safetensors\n"
             "  lens logits f32.pt bf16.pt --tolerance 0.02 --max-kl 0.05\n"
             "  lens logits outputs.pt padded.pt --tensor scores --trim-vocab\n",
-        .options = {{"tensor", LENS_OPTION_TEXT, "NAME", "The logits, if a file has several tensors; A,B names each"},
-                    {"tolerance", LENS_OPTION_NUMBER, "X", "The share of top tokens that may differ (default 0.1)"},
-                    {"max-kl", LENS_OPTION_NUMBER, "X", "The largest KL that a position may have, in nats"},
-                    {"trim-vocab", LENS_OPTION_BOOLEAN, "", "Cut the larger vocabulary to the size of the smaller"}},
+        .options = {{"tensor", LENS_OPTION_TEXT, "NAME", "the logits, if a file has several tensors; A,B names each"},
+                    {"tolerance", LENS_OPTION_NUMBER, "X", "the share of top tokens that may differ (default 0.1)"},
+                    {"max-kl", LENS_OPTION_NUMBER, "X", "the largest KL that a position may have, in nats"},
+                    {"trim-vocab", LENS_OPTION_BOOLEAN, "", "cut the larger vocabulary to the size of the smaller"}},
         .rules_yaml = rules_yaml};
   }
 

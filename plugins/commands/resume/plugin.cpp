@@ -27,7 +27,7 @@ class Resume {
             .operands = "RUN_FOLDER",
             .summary = "Which is the newest save that training will resume from?",
             .examples =
-                "  lens resume runs/llama\n"
+                "  lens resume runs/llama    # prints the save, or exits with 1 if none will resume\n"
                 "  save=$(lens resume out) && python train.py --resume_from_checkpoint \"$save\"\n",
             .section = trainers::section};
   }

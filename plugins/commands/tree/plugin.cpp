@@ -27,8 +27,8 @@ class Command {
             "  lens tree model.safetensors\n"
             "  lens tree hf://owner/name --depth 2\n"
             "  lens tree checkpoint/ --include '**.layers.3.**' --unfold\n",
-        .options = {{"depth", LENS_OPTION_NUMBER, "N", "Show N levels, however many lines that takes"},
-                    {"unfold", LENS_OPTION_BOOLEAN, "", "List each layer, even if it is like the others"}},
+        .options = {{"depth", LENS_OPTION_NUMBER, "N", "show N levels, however many lines that takes"},
+                    {"unfold", LENS_OPTION_BOOLEAN, "", "list each layer, even if it is like the others"}},
         .flags = LENS_COMMAND_READS_NO_WEIGHTS,
     };
   }

@@ -223,7 +223,8 @@ class Walk {
       if (found.model && !(found.rank_files && lens::has_word("actor critic", name))) models.push_back(name);
       if (is_bare && models.size() > 1) {
         throw lens::unsupported(
-            fmt::format("{} holds several checkpoints, such as {} and {}. Name the ones to check, each as a target.",
+            fmt::format("{} holds several checkpoints, such as {} and {}. Name the ones to check, or add --recursive "
+                        "to `lens analyze`.",
                         folder.name(), models[0], models[1]));
       }
       summary |= found;

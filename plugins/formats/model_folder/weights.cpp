@@ -118,8 +118,9 @@ class WeightFiles {
       summary_.model = true;
       // A model is exported in pieces, such as an encoder and a decoder.
       if (!plan_.is_target || best.is_onnx()) return;
-      throw lens::unsupported(fmt::format("{} holds several checkpoints: {}. Name the ones to check, each as a target.",
-                                          folder_.name(), listed(models)));
+      throw lens::unsupported(
+          fmt::format("{} holds several checkpoints: {}. Name the ones to check, or add --recursive to `lens analyze`.",
+                      folder_.name(), listed(models)));
     }
     Place place = plan_.place;
     summary_.loaded.has_model =

@@ -71,7 +71,8 @@ TEST_CASE_FIXTURE(Workspace, "the program explains itself") {
   expect(lens + " --version", 0, {"lens 0."});
   expect(lens + " --help", 0, {"analyze", "Examples:", "Exit codes:"});
   expect(lens + " analyze --help", 0, {"--config", "--num-workers", "Examples:"});
-  expect(lens + " plugins", 0, {"transport file", "format safetensors", "format pytorch", "analyzer stats"});
+  expect(lens + " plugins", 0, {"Reads local files", "stats", "Formats", "pytorch, safetensors"});
+  expect(lens + " plugins quantization", 0, {"quantization-check", "analyzer quantization"});
   expect(lens + " plugins stats", 0, {"p99_abs"});
   expect(lens + " rules", 0, {"truncated", "non-finite", "abnormal-norm"});
   expect(lens + " rules dead-layer", 0, {"What to do", "threshold = 0.9999"});
