@@ -1,7 +1,5 @@
 #include "lib/pickle/arena.hpp"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <new>
 #include <string>
@@ -11,18 +9,6 @@ namespace pickle {
 namespace {
 
 constexpr std::int64_t shared_integers = 256;
-
-// Growing containers hold up to twice what is charged, and the rest of lens needs room too.
-std::uint64_t share_of_process_limit() {
-  static const std::uint64_t share = [] {
-    rlimit data{RLIM_INFINITY, RLIM_INFINITY};
-    rlimit address_space = data;
-    getrlimit(RLIMIT_DATA, &data);
-    getrlimit(RLIMIT_AS, &address_space);
-    return std::min(data.rlim_cur, address_space.rlim_cur) / 8 * 3;
-  }();
-  return share;
-}
 
 }  // namespace
 

@@ -21,6 +21,9 @@ inline constexpr Limits compressed_limits{384 << 20};
 
 constexpr Limits limits_for(bool is_compressed) { return is_compressed ? compressed_limits : plain_limits; }
 
+// Growing containers hold up to twice what is charged, and the rest of lens needs room too.
+std::uint64_t share_of_process_limit();
+
 // Real pickles run out of memory first. This bounds the time of one that makes nothing.
 inline constexpr std::uint64_t max_opcodes = 1 << 27;
 // As many as the host takes.

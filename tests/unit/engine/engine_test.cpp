@@ -3,6 +3,7 @@
 
 #include <future>
 #include <latch>
+#include <set>
 
 #include <lens/sdk/analyzer.hpp>
 
@@ -168,6 +169,42 @@ TEST_CASE_FIXTURE(Host, "an analyzer gets the metrics that it needs, whatever th
     };
     CHECK(metric("second") == metric("std") + 1 + 1);
   }
+}
+
+// Enough experts for every pass to take several threads. One lacks a matrix, and one is at a foreign scale.
+std::string mixture_of_experts() {
+  Random random(1);
+  std::string header, data;
+  for (int i = 0; i < 4 * 1024; ++i) {
+    if (i == 2051) continue;
+    const std::size_t begin = data.size();
+    for (int value = 0; value < 64; ++value) {
+      const float weight = (static_cast<float>(random.below(2001)) - 1000.5F) * (i == 3000 ? 1e-2F : 2e-5F);
+      data.append(reinterpret_cast<const char*>(&weight), sizeof weight);
+    }
+    header +=
+        fmt::format(R"({}"layers.{}.experts.{}.{}.weight":{{"dtype":"F32","shape":[8,8],"data_offsets":[{},{}]}})",
+                    i == 0 ? '{' : ',', i / 512, i / 2 % 256, i % 2 == 0 ? "up" : "down", begin, data.size());
+  }
+  const std::uint64_t length = header.size() + 1;
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + '}' + data;
+}
+
+TEST_CASE_FIXTURE(Host, "very many tensors give the same metrics and findings on any number of workers") {
+  const std::string target = folder.write("experts.safetensors", mixture_of_experts());
+  const auto outcome = [&](unsigned workers) {
+    const Report report = run_engine({.targets = {target}, .workers = workers}, registry);
+    std::string metrics;
+    for (const Tensor& tensor : report.checkpoints.at(0).tensors) {
+      const std::vector<double> values = tensor.metrics.values();
+      metrics.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double));
+    }
+    std::set<std::string> found;
+    for (const Finding& finding : report.checkpoints.at(0).findings) found.insert(finding.tensors.at(0));
+    CHECK(found == std::set<std::string>{"layers.4.experts.1.down.weight", "layers.5.experts.220.up.weight"});
+    return metrics;
+  };
+  CHECK((outcome(1) == outcome(4)));
 }
 
 TEST_CASE_FIXTURE(Host, "what an analyzer declares is checked before any weight is read") {
