@@ -1,5 +1,6 @@
 #include "catalog/classify.hpp"
 
+#include <atomic>
 #include <lens/vocabulary/metadata.hpp>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -191,8 +192,8 @@ void classify(Checkpoint& checkpoint, const Registry& registry, const std::vecto
     weight.tags = checkpoint.intern(fmt::format("{}{}{}", weight.tags, weight.tags.empty() ? "" : " ", tag::decoded));
 }
 
-void select(Checkpoint& checkpoint, const Selection& selection) {
-  for (std::size_t i = 0; i < checkpoint.tensors.size() + checkpoint.derived.size(); ++i) {
+void select(Checkpoint& checkpoint, const Selection& selection, unsigned workers) {
+  parallel_for_tensors(checkpoint.tensors.size() + checkpoint.derived.size(), workers, [&](std::size_t i) {
     Tensor& tensor = checkpoint.at(i);
     tensor.included = selection.include.empty() || any_matches(selection.include, tensor.name);
     tensor.excluded =
@@ -200,17 +201,21 @@ void select(Checkpoint& checkpoint, const Selection& selection) {
         ((tensor.bucket == bucket::optimizer || tensor.is_side) && selection.optimizer == OptimizerState::skipped);
     tensor.selected = tensor.included && !tensor.excluded;
     tensor.in_global = counts_globally(tensor, selection);
-  }
+  });
 }
 
-void settle_selection(Checkpoint& checkpoint, const Selection& selection) {
+void settle_selection(Checkpoint& checkpoint, const Selection& selection, unsigned workers) {
   std::vector<Tensor>& tensors = checkpoint.tensors;
   for (const Tensor& weight : checkpoint.derived) {
     for (const std::size_t part : weight.derivation->inputs)
       tensors[part].selected |= weight.selected && !tensors[part].excluded;
   }
-  if (std::ranges::any_of(tensors, &Tensor::is_alias)) promote_selected_aliases(tensors);
-  for (Tensor& tensor : tensors) tensor.in_global = counts_globally(tensor, selection);
+  std::atomic<bool> has_ties = false;
+  parallel_for_tensors(tensors.size(), workers, [&](std::size_t i) {
+    if (tensors[i].is_alias()) has_ties = true;
+  });
+  if (has_ties) promote_selected_aliases(tensors);
+  parallel_for_tensors(tensors.size(), workers, [&](std::size_t i) { tensors[i].in_global = counts_globally(tensors[i], selection); });
   if (tensors.empty()) return;
   if (std::ranges::none_of(tensors, &Tensor::selected)) {
     throw usage_error(

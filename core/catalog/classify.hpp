@@ -23,10 +23,10 @@ struct Selection {
 void classify(Checkpoint& checkpoint, const Registry& registry, const std::vector<BucketOverride>& overrides,
               unsigned workers = 1);
 
-void select(Checkpoint& checkpoint, const Selection& selection);
+void select(Checkpoint& checkpoint, const Selection& selection, unsigned workers = 1);
 
 // For a run that reads just what `select` chose. Throws if there are tensors and none is selected, since that run
 // would pass without reading anything.
-void settle_selection(Checkpoint& checkpoint, const Selection& selection);
+void settle_selection(Checkpoint& checkpoint, const Selection& selection, unsigned workers = 1);
 
 }  // namespace lens::core

@@ -46,9 +46,9 @@ class Storage {
   void count_view() { views_.fetch_add(1, std::memory_order_relaxed); }
   [[nodiscard]] bool is_shared() const { return views_ > 1; }
 
-  // For tables. Once a checkpoint is open it is the storage's position, so that neighbours share a table's cache lines.
-  [[nodiscard]] std::uint32_t hash() const { return hash_; }
-  void set_position(std::size_t position) { hash_ = static_cast<std::uint32_t>(position); }
+  // Among the storages of its checkpoint, once that is open. Until then it is a number that few others have.
+  [[nodiscard]] std::uint32_t position() const { return position_; }
+  void set_position(std::size_t position) { position_ = static_cast<std::uint32_t>(position); }
 
  private:
   struct Deferred {
@@ -67,7 +67,7 @@ class Storage {
   Extent declared_;
   std::unique_ptr<Deferred> deferred_;
   std::atomic<std::uint32_t> views_ = 0;
-  std::uint32_t hash_ = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(this) / sizeof(Extent));
+  std::uint32_t position_ = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(this) / sizeof(Extent));
 };
 
 }  // namespace lens::core

@@ -84,7 +84,7 @@ class Analysis {
   void check(Checkpoint checkpoint) {
     const RunOptions& options = run_.options;
     checkpoint.base = base_ ? &*base_ : nullptr;
-    settle_selection(checkpoint, options.selection);
+    settle_selection(checkpoint, options.selection, options.workers);
     Proof proof(checkpoint, run_);
     checkpoint.keeps_hashes = options.reports_hashes || manifest_ || options.seals || proof.is_sealed();
     (options.headers_only ? scan_headers : scan)(checkpoint, run_.analyzers, run_.workers());

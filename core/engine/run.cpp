@@ -105,7 +105,7 @@ Checkpoint Run::open_here(const std::string& address, Purpose purpose) {
   recognise_schemes(checkpoint, registry, options.workers, read_whole);
   checkpoint.open->targets.confirm_refusals();
   classify(checkpoint, registry, config.buckets, options.workers);
-  if (is_target) select(checkpoint, options.selection);
+  if (is_target) select(checkpoint, options.selection, options.workers);
   trim_memory(checkpoint.tensors.size());
   return checkpoint;
 }

@@ -8,6 +8,9 @@ namespace lens::core {
 // A range of a source that was read in one call, from which many small reads are then served.
 class Preloaded {
  public:
+  // With what the analyzers make of them, these stay in the second-level cache.
+  static constexpr std::size_t most_bytes = 256 << 10;
+
   void load(Source& source, std::uint64_t offset, std::size_t length) {
     source_ = nullptr;
     try {

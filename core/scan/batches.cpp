@@ -6,8 +6,7 @@ namespace {
 // Long enough that two workers seldom write to neighbouring tensors at once.
 constexpr std::uint64_t most_batch_bytes = 2 << 20;
 constexpr std::ptrdiff_t most_batch_tensors = 256;
-// With what the analyzers make of them, these stay in the second-level cache.
-constexpr std::uint64_t most_preloaded_bytes = 256 << 10;
+constexpr std::uint64_t most_preloaded_bytes = Preloaded::most_bytes;
 // A larger tensor takes longer to copy once more than to ask the system for.
 constexpr std::uint64_t most_small_bytes = 32 << 10;
 

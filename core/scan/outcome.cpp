@@ -97,8 +97,10 @@ void Outcome::add(Outcome more) {
   std::ranges::move(more.differences, std::back_inserter(differences));
 }
 
-void Outcome::add_checksum(std::size_t position, const StorageScan& scan) {
+void Outcome::add_checksum(const StorageScan& scan) {
   const ChecksumResult& result = scan.result();
+  if (!result.failure && result.verdict == Verdict::none) return;
+  const std::size_t position = scan.storage().position();
   if (result.failure) {
     checksums.push_back({.storage = position, .status = result.failure->status(), .message = result.failure->what()});
   } else if (result.verdict == Verdict::proven) {

@@ -48,7 +48,7 @@ struct Outcome {
 
   auto fields() { return std::tie(tensors, failures, checksums, differences); }
   void add(Outcome more);
-  void add_checksum(std::size_t position, const StorageScan& scan);
+  void add_checksum(const StorageScan& scan);
 };
 
 // Sets each tensor's state, and adds findings for failures, checksums and copies that differ.

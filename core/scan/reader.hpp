@@ -53,6 +53,8 @@ class Reader {
 
   // At most a slab. The result lives in `space` until its next use.
   virtual const std::byte* read(Range elements, ReadSpace& space) const = 0;
+  // Says that this block is read next, and then the rest of its slab.
+  virtual void expect(Range /*block*/, Range /*slab*/, ReadSpace& /*space*/) const {}
 
  protected:
   bool is_sequential_ = false;

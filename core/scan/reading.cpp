@@ -195,16 +195,11 @@ Outcome Reading::conclude() {
   for (std::size_t i = 0; i < is_read_.size(); ++i) {
     if (is_read_[i]) outcome.tensors.push_back(i);
   }
-  std::map<const Storage*, std::size_t> positions;  // of those that failures blame
-  for (const auto& [tensor, failure] : failures_) positions.emplace(failure.error.storage(), SIZE_MAX);
-  for (std::size_t i = 0; i < checkpoint_.open->storages.size(); ++i) {
-    const Storage* storage = checkpoint_.open->storages[i].get();
-    if (const StorageScan* scan = storages_.find(storage)) outcome.add_checksum(i, *scan);
-    if (const auto blamed = positions.find(storage); blamed != positions.end()) blamed->second = i;
-  }
+  for (const StorageScan& scan : storages_.all()) outcome.add_checksum(scan);
+  std::ranges::sort(outcome.checksums, {}, &Outcome::Checksum::storage);
   for (const auto& [tensor, failure] : failures_) {
-    outcome.failures.push_back(
-        {tensor, failure.slab, positions.at(failure.error.storage()), failure.error.status(), failure.error.what()});
+    const Storage* blamed = failure.error.storage();
+    outcome.failures.push_back({tensor, failure.slab, blamed != nullptr ? blamed->position() : SIZE_MAX, failure.error.status(), failure.error.what()});
   }
   for (const auto& [copy, element] : differences_) outcome.differences.push_back({copy.first, copy.second, element});
   return outcome;

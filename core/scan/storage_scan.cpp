@@ -123,12 +123,12 @@ void StorageScan::verify(Buffer& scratch) {
 StorageScan& StorageScans::add(Storage& storage) {
   if (StorageScan* known = find(&storage)) return *known;
   scans_.emplace_back(storage);
-  positions_.add(storage.hash(), scans_.size() - 1, [](std::size_t /*other*/) { return false; });
+  positions_.add(storage.position(), scans_.size() - 1, [](std::size_t /*other*/) { return false; });
   return scans_.back();
 }
 
 StorageScan* StorageScans::find(const Storage* storage) const {
-  const auto found = positions_.find(storage->hash(), [&](std::size_t i) { return &scans_[i].storage() == storage; });
+  const auto found = positions_.find(storage->position(), [&](std::size_t i) { return &scans_[i].storage() == storage; });
   return found ? &scans_[*found] : nullptr;
 }
 

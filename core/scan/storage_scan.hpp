@@ -74,10 +74,11 @@ class StorageScans {
   // Null if it is not there.
   [[nodiscard]] StorageScan* find(const Storage* storage) const;
   [[nodiscard]] StorageScan& at(const Storage* storage) const;
+  [[nodiscard]] const std::deque<StorageScan>& all() const { return scans_; }
 
  private:
   mutable std::deque<StorageScan> scans_;
-  Positions positions_;
+  Positions positions_;  // A storage's position is its hash, so neighbours share cache lines.
 };
 
 // Follows one worker's reads, so that a run of them costs the storage one lock.

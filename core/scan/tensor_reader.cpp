@@ -129,7 +129,7 @@ const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
   }
 
   const std::uint64_t per_unit = tensor_.values_per_unit();
-  const Range units{elements.first / per_unit, divide_up(elements.end(), per_unit) - elements.first / per_unit};
+  const Range units = units_of(elements);
   const std::byte* stored = find_preloaded(units, space);
   if (stored == nullptr) {
     std::byte* out = space.stored.reserve(units.count * unit_bytes_);
@@ -145,8 +145,30 @@ const std::byte* TensorReader::read(Range elements, ReadSpace& space) const {
   return space.decoded.data() + elements.first % per_unit * element_bytes;
 }
 
+Range TensorReader::units_of(Range elements) const {
+  const std::uint64_t per_unit = tensor_.values_per_unit();
+  return {elements.first / per_unit, divide_up(elements.end(), per_unit) - elements.first / per_unit};
+}
+
+bool TensorReader::is_plain() const {
+  return is_linear_ && !is_sequential_ && !is_remote_ && views_.size() == 1 && !tensor_.is_computed() &&
+         (views_[0].extent->flags & LENS_STORAGE_BIG_ENDIAN) == 0;
+}
+
+// Blocks of narrow values are read several at a time, which saves system calls.
+void TensorReader::expect(Range block, Range slab, ReadSpace& space) const {
+  if (!is_plain() || block.end() == slab.end()) return;
+  const Range units = units_of(block);
+  const std::size_t length = units.count * unit_bytes_;
+  Source& source = *views_[0].extent->source;
+  const std::uint64_t offset = views_[0].extent->offset + views_[0].layout->offset + units.first * unit_bytes_;
+  if (2 * length > Preloaded::most_bytes || space.preloaded.find(source, offset, length) != nullptr) return;
+  const std::uint64_t rest = (units_of(slab).end() - units.first) * unit_bytes_;
+  space.preloaded.load(source, offset, std::min<std::uint64_t>(rest, Preloaded::most_bytes / length * length));
+}
+
 const std::byte* TensorReader::find_preloaded(Range units, ReadSpace& space) const {
-  if (!is_linear_ || views_.size() != 1 || (views_[0].extent->flags & LENS_STORAGE_BIG_ENDIAN) != 0) return nullptr;
+  if (!is_plain()) return nullptr;
   const View& view = views_[0];
   const std::uint64_t offset = view.layout->offset + units.first * unit_bytes_;
   const std::size_t length = units.count * unit_bytes_;

@@ -18,6 +18,7 @@ class TensorReader final : public Reader {
   TensorReader(const Tensor& tensor, StorageScans& storages);
 
   const std::byte* read(Range elements, ReadSpace& space) const override;
+  void expect(Range block, Range slab, ReadSpace& space) const override;
 
  private:
   struct View {
@@ -42,6 +43,9 @@ class TensorReader final : public Reader {
   std::uint64_t copy(const View& view, Spool& spool) const;
   void enter_band(const View& view, ReadSpace& space) const;
   void leave_band(const View& view) const;
+  [[nodiscard]] Range units_of(Range elements) const;
+  // Whether it is one run of bytes in a local file, which analyzers can use as they are.
+  [[nodiscard]] bool is_plain() const;
   // Null unless the units can be used where they lie.
   const std::byte* find_preloaded(Range units, ReadSpace& space) const;
   void read_runs(Range units, std::byte* out, ReadSpace& space) const;

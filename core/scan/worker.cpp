@@ -167,6 +167,7 @@ class Worker {
     std::array<const std::byte*, 2> whole{};
     const auto read_block = [&](std::size_t side, Range block) {
       const Reader& reader = *job.readers[side];
+      reader.expect(block, slab, spaces_[side]);
       if (reader.is_linear()) return reader.read(block, spaces_[side]);
       if (whole[side] == nullptr) whole[side] = reader.read(slab, spaces_[side]);
       return whole[side] + (block.first - slab.first) * traits(job.infos[side].dtype).bytes;

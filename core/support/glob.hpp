@@ -4,10 +4,6 @@
 
 #include "support/basics.hpp"
 
-namespace re2 {
-class RE2;
-}
-
 namespace lens::core {
 
 // A pattern for tensor names: `*` stays within a dot-separated segment, and `**` crosses segments or matches none.
@@ -19,8 +15,10 @@ class Glob {
   [[nodiscard]] const std::string& pattern() const { return pattern_; }
 
  private:
+  struct Matcher;
+
   std::string pattern_;
-  std::shared_ptr<const re2::RE2> regex_;
+  std::shared_ptr<Matcher> matcher_;
 };
 
 inline bool any_matches(const std::vector<Glob>& globs, std::string_view name) {

@@ -118,10 +118,8 @@ struct Layout : HeaderAnalyzer {
     }
     for (List& list : lists) list.is_selected &= !skipped.contains(list.prefix);
     find_wrong_counts(lists, models, evidence);
-    std::vector<std::vector<siblings::Kind>> kinds(lists.size());
-    checkpoint.for_each(lists.size(), [&](std::size_t i) { kinds[i] = siblings::kinds_in(lists[i]); });
-    for (std::size_t i = 0; i < lists.size(); ++i) {
-      if (lists[i].is_selected) find_odd_siblings(lists[i], kinds[i], models, evidence);
+    for (const List& list : lists) {
+      if (list.is_selected) find_odd_siblings(list, models, evidence);
     }
     for (const Model& model : models.all) {
       if (model.names_its_type()) check_what_the_type_implies(model, documents, evidence, checkpoint);

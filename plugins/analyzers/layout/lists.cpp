@@ -72,24 +72,43 @@ struct Draft {
 };
 
 // Of entries with one name, the first counts.
-List finished(Draft draft) {
+void fill(Item& item, std::span<Entry> entries) {
+  // A scale that stands in for a weight comes after all weights.
+  std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
+    const auto order = a.rest <=> b.rest;
+    return order != 0 ? order < 0 : std::pair(a.is_scale(), a.member) < std::pair(b.is_scale(), b.member);
+  });
+  item.weights.reserve(entries.size());
+  for (const Entry& entry : entries) {
+    const bool is_new = item.weights.empty() || !same_text(item.weights.rbegin()->first, entry.rest);
+    if (is_new) item.weights.emplace_hint(item.weights.end(), entry.rest, entry.member);
+    item.has_lost_tensor |= entry.member->is_lost() || (is_new && entry.is_scale());
+  }
+}
+
+bool are_alike(const Item& a, const Item& b) {
+  return std::ranges::equal(a.weights, b.weights, [](const auto& x, const auto& y) {
+    return same_text(x.first, y.first) && same_text(x.second->bucket(), y.second->bucket()) &&
+           x.second->has_true_shape() == y.second->has_true_shape() &&
+           std::ranges::equal(x.second->shape(), y.second->shape(), std::equal_to());
+  });
+}
+
+List finished(const Checkpoint& checkpoint, Draft draft) {
+  constexpr std::size_t step = 1024;
   std::vector<Entry>& entries = draft.entries;
   if (!std::ranges::is_sorted(entries, {}, &Entry::number)) std::ranges::stable_sort(entries, {}, &Entry::number);
+  std::vector<std::pair<Item*, std::span<Entry>>> items;
   for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
     end = std::find_if(first, entries.end(), [&](const Entry& entry) { return entry.number != first->number; });
-    // A scale that stands in for a weight comes after all weights.
-    std::sort(first, end, [](const Entry& a, const Entry& b) {
-      const auto order = a.rest <=> b.rest;
-      return order != 0 ? order < 0 : std::pair(a.is_scale(), a.member) < std::pair(b.is_scale(), b.member);
-    });
-    Item& item = draft.list.items.try_emplace(draft.list.items.end(), first->number)->second;
-    item.weights.reserve(end - first);
-    for (const Entry& entry : std::span(first, end)) {
-      const bool is_new = item.weights.empty() || !same_text(item.weights.rbegin()->first, entry.rest);
-      if (is_new) item.weights.emplace_hint(item.weights.end(), entry.rest, entry.member);
-      item.has_lost_tensor |= entry.member->is_lost() || (is_new && entry.is_scale());
-    }
+    items.emplace_back(&draft.list.items.try_emplace(draft.list.items.end(), first->number)->second, std::span(first, end));
   }
+  checkpoint.for_each((items.size() + step - 1) / step, [&](std::size_t share) {
+    for (std::size_t i = share * step; i < std::min(items.size(), (share + 1) * step); ++i) {
+      fill(*items[i].first, items[i].second);
+      items[i].first->is_like_previous = i % step > 0 && are_alike(*items[i].first, *items[i - 1].first);
+    }
+  });
   return std::move(draft.list);
 }
 
@@ -140,7 +159,7 @@ class Collector {
       if (draft.list.is_selected && !draft.list.holds_stages) drafts.push_back(&draft);
     }
     std::vector<List> lists(drafts.size());
-    checkpoint.for_each(drafts.size(), [&](std::size_t i) { lists[i] = finished(std::move(*drafts[i])); });
+    checkpoint.for_each(drafts.size(), [&](std::size_t i) { lists[i] = finished(checkpoint, std::move(*drafts[i])); });
     return lists;
   }
 

@@ -33,6 +33,7 @@ struct Item {
   // In a layer, one expert stands for all, as ".experts.*.weight".
   Weights weights;
   bool has_lost_tensor = false;
+  bool is_like_previous = false;  // known to be, in its names and shapes
 };
 
 struct List {

@@ -3,7 +3,6 @@
 
 #include <fmt/core.h>
 
-#include <lens/positions.hpp>
 #include <lens/text.hpp>
 #include <lens/vocabulary/tags.hpp>
 #include <optional>
@@ -27,30 +26,22 @@ inline bool is_measured(std::string_view name, const Member& weight) {
          name.find('*') == name.npos;
 }
 
-// Then they are of one kind.
-inline bool are_alike(const Item& a, const Item& b) {
-  return std::ranges::equal(a.weights, b.weights, [](const auto& x, const auto& y) {
-    return same_text(x.first, y.first) && same_text(x.second->bucket(), y.second->bucket()) &&
-           x.second->has_true_shape() == y.second->has_true_shape() &&
-           std::ranges::equal(x.second->shape(), y.second->shape(), std::equal_to());
-  });
-}
-
 // The most common first.
 inline std::vector<Kind> kinds_in(const List& list) {
   std::vector<Kind> kinds;
   std::map<std::string, std::size_t> places;
-  std::size_t last = 0;
+  std::optional<std::size_t> last;  // the kind of the previous item
   for (const auto& [number, item] : list.items) {
+    if (item.has_lost_tensor || !item.is_like_previous) last.reset();
     if (item.has_lost_tensor) continue;
-    if (kinds.empty() || !are_alike(item, *kinds[last].example)) {
+    if (!last) {
       std::string signature;
       for (const auto& [name, weight] : item.weights)
         signature.append(name).append(is_measured(name, *weight) ? bracketed(weight->shape()) : " ");
       last = places.try_emplace(std::move(signature), kinds.size()).first->second;
       if (last == kinds.size()) kinds.push_back({&item, {}});
     }
-    kinds[last].numbers.push_back(number);
+    kinds[*last].numbers.push_back(number);
   }
   std::ranges::stable_sort(kinds, std::greater(), [](const Kind& kind) { return kind.numbers.size(); });
   return kinds;
@@ -228,9 +219,9 @@ inline void add_resized(Report& report, const List& list, std::uint64_t number, 
 }  // namespace siblings
 
 // Passes over a shape that the config has shown to be wrong already.
-inline void find_odd_siblings(const List& list, const std::vector<siblings::Kind>& kinds, const Models& models,
-                              Evidence& evidence) {
+inline void find_odd_siblings(const List& list, const Models& models, Evidence& evidence) {
   const auto [model, stack] = models.around(list);
+  const std::vector<siblings::Kind> kinds = siblings::kinds_in(list);
 
   for (const siblings::Kind& odd : kinds) {
     const auto deviation = siblings::least_deviation(kinds, odd);

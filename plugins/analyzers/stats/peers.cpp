@@ -36,7 +36,7 @@ double select_quantile(std::span<double> values, double share) {
   return std::lerp(below, above, position - std::floor(position));
 }
 
-Peers::Groups::Groups(const Checkpoint& checkpoint, std::string_view (Tensor::*name_of)() const) {
+void Peers::Groups::number(const Checkpoint& checkpoint, std::string_view (Tensor::*name_of)() const) {
   std::vector<std::string_view> names;
   Positions positions;
   of_tensors.reserve(checkpoint.tensors().size());
@@ -51,7 +51,11 @@ Peers::Groups::Groups(const Checkpoint& checkpoint, std::string_view (Tensor::*n
 }
 
 Peers::Peers(const Checkpoint& checkpoint)
-    : checkpoint_(checkpoint), roles_(checkpoint, &Tensor::role), buckets_(checkpoint, &Tensor::bucket) {}
+    : checkpoint_(checkpoint) {
+  checkpoint.for_each(2, [&](std::size_t job) {
+    job == 0 ? roles_.number(checkpoint, &Tensor::role) : buckets_.number(checkpoint, &Tensor::bucket);
+  });
+}
 
 void Peers::prepare_roles() {
   sorted(roles_, variance);

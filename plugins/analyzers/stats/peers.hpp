@@ -59,7 +59,7 @@ class Peers {
 
   // The tensors by role, or by bucket.
   struct Groups {
-    Groups(const Checkpoint& checkpoint, std::string_view (Tensor::*name_of)() const);
+    void number(const Checkpoint& checkpoint, std::string_view (Tensor::*name_of)() const);
 
     std::size_t count = 0;
     std::vector<std::uint32_t> of_tensors;

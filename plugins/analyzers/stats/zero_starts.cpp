@@ -10,8 +10,8 @@ void find_zero_starts(Checkpoint& checkpoint, Peers& peers) {
   const bool has_live_weight = std::ranges::any_of(checkpoint.tensors(), [&](const Tensor& tensor) {
     return tensor.in_global() && checkpoint.metric(tensor, "sparsity").value_or(1) < nearly_all;
   });
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    if (checkpoint.metric(tensor, "sparsity") != 1.0) continue;
+  checkpoint.for_each_tensor([&](const Tensor& tensor) {
+    if (checkpoint.metric(tensor, "sparsity") != 1.0) return;
     const Sample role = peers.others_of_role(tensor, Peers::sparsity);
     const Sample bucket = peers.of_bucket(tensor, Peers::sparsity);
     // All norm scales of a healthy model may be zero, but not most of its matrices.
@@ -24,7 +24,7 @@ void find_zero_starts(Checkpoint& checkpoint, Peers& peers) {
     checkpoint.set_metric(tensor, "zero_layers", static_cast<double>(layers));
     checkpoint.set_metric(tensor, "is_untrained_scale", are_constant ? 1 : 0);
     checkpoint.set_metric(tensor, "is_zero_start_scale", are_constant && are_many_zero ? 1 : 0);
-  }
+  });
 }
 
 }  // namespace lens::stats
