@@ -31,6 +31,10 @@ target_link_libraries(lens_core PUBLIC lens_layers)
 set_target_properties(lens_core lens_compile_configs PROPERTIES UNITY_BUILD OFF)
 
 add_executable(lens main.cpp)
+# The sanitizers need their own `operator new`.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_sources(lens PRIVATE allocation.cpp)
+endif()
 target_link_libraries(lens PRIVATE lens_core)
 set_target_properties(lens PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 install(TARGETS lens DESTINATION bin)

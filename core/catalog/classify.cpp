@@ -1,6 +1,5 @@
 #include "catalog/classify.hpp"
 
-#include <atomic>
 #include <lens/vocabulary/metadata.hpp>
 #include <nlohmann/json.hpp>
 #include <numeric>
@@ -210,12 +209,10 @@ void settle_selection(Checkpoint& checkpoint, const Selection& selection, unsign
     for (const std::size_t part : weight.derivation->inputs)
       tensors[part].selected |= weight.selected && !tensors[part].excluded;
   }
-  std::atomic<bool> has_ties = false;
-  parallel_for_tensors(tensors.size(), workers, [&](std::size_t i) {
-    if (tensors[i].is_alias()) has_ties = true;
-  });
-  if (has_ties) promote_selected_aliases(tensors);
-  parallel_for_tensors(tensors.size(), workers, [&](std::size_t i) { tensors[i].in_global = counts_globally(tensors[i], selection); });
+  const auto is_tied = [&](std::size_t i) { return tensors[i].is_alias(); };
+  if (!indexes_where(tensors.size(), workers, is_tied).empty()) promote_selected_aliases(tensors);
+  parallel_for_tensors(tensors.size(), workers,
+                       [&](std::size_t i) { tensors[i].in_global = counts_globally(tensors[i], selection); });
   if (tensors.empty()) return;
   if (std::ranges::none_of(tensors, &Tensor::selected)) {
     throw usage_error(

@@ -226,7 +226,6 @@ void Collector::open_parts(const lens_str* paths, std::size_t count, const lens_
   std::vector<Tensor>& tensors = description_.content.tensors;
   if (total <= 2 * tensors.capacity()) return;
   tensors.reserve(total);
-  prefer_huge_pages(tensors.data(), total * sizeof(Tensor));
 }
 
 const lens_part* Collector::open_nested(Source& source) {

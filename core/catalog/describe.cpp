@@ -3,6 +3,7 @@
 #include "catalog/collector.hpp"
 #include "catalog/limits.hpp"
 #include "catalog/validate.hpp"
+#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -86,12 +87,12 @@ Error unrecognised(const Target& target, const Targets& targets, const Registry&
 }
 
 // The files that hold data count towards the size, whichever format opened them.
-void add_file_sizes(Checkpoint& checkpoint) {
-  const FileSource* previous = nullptr;
-  for (const auto& storage : checkpoint.open->storages) {
-    const FileSource* file = storage->declared().in_file().file;
-    if (file != nullptr && file != previous) checkpoint.file_sizes.emplace(file->name(), file->size());
-    previous = file;
+void add_file_sizes(Checkpoint& checkpoint, unsigned workers) {
+  const auto file_at = [&](std::size_t i) { return checkpoint.open->storages[i]->declared().in_file().file; };
+  std::vector<const FileSource*> files(checkpoint.open->storages.size());
+  parallel_for_tensors(files.size(), workers, [&](std::size_t i) { files[i] = file_at(i); });
+  for (const FileSource* file : std::span(files.begin(), std::unique(files.begin(), files.end()))) {
+    if (file != nullptr) checkpoint.file_sizes.emplace(file->name(), file->size());
   }
 }
 
@@ -178,10 +179,9 @@ Checkpoint open_checkpoint(const std::string& named, Registry& registry, Transpo
   if (checkpoint.format.empty()) checkpoint.format = "unknown";
   open->readers = std::move(description->readers);
   open->storages = std::move(description->storages);
-  for (std::size_t i = 0; i < open->storages.size(); ++i) open->storages[i]->set_position(i);
   open->is_archive = description->is_archive;
   checkpoint.open = std::move(open);
-  add_file_sizes(checkpoint);
+  add_file_sizes(checkpoint, options.workers);
   for (const auto& [path, entry] : checkpoint.inventory.entries()) {
     // It may have been opened for a comparison, and must not be read whole for its hash.
     if (entry.kind != FileKind::part && !description->is_archive)

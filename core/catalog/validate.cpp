@@ -1,5 +1,7 @@
 #include "catalog/validate.hpp"
 
+#include <atomic>
+#include <cmath>
 #include <unordered_map>
 #include <variant>
 
@@ -233,12 +235,27 @@ double expansion_allowance(const Checkpoint& checkpoint) {
   return limits::expanded_bytes + limits::expansion_per_stored_byte * file_bytes;
 }
 
-void limit_expansion(Checkpoint& checkpoint) {
+void limit_expansion(Checkpoint& checkpoint, unsigned workers) {
   double spare_cost = expansion_allowance(checkpoint);
   std::uint64_t allowance = limits::repeated_bytes + limits::repeats_per_stored_byte * checkpoint.size_bytes();
   std::unordered_map<const Storage*, std::uint64_t> unviewed_bytes;
 
-  for (Tensor& tensor : checkpoint.tensors) {
+  // Most tensors repeat nothing, so only their costs count.
+  std::vector<double> plain_costs(checkpoint.tensors.size(), INFINITY);
+  parallel_for_tensors(plain_costs.size(), workers, [&](std::size_t i) {
+    const Tensor& tensor = checkpoint.tensors[i];
+    const auto is_plain = [&](const Piece& piece) {
+      return !piece.storage->is_shared() && piece_bytes(tensor, piece) <= piece.storage->declared().length;
+    };
+    if (tensor.state == TensorState::stored && !tensor.is_alias() && std::ranges::all_of(tensor.pieces, is_plain))
+      plain_costs[i] = reading_cost(tensor);
+  });
+  for (std::size_t i = 0; i < plain_costs.size(); ++i) {
+    if (plain_costs[i] <= spare_cost) {
+      spare_cost -= plain_costs[i];
+      continue;
+    }
+    Tensor& tensor = checkpoint.tensors[i];
     if (tensor.is_alias()) {
       tensor.state = checkpoint.tensors[tensor.alias_of].state;
       tensor.note = checkpoint.tensors[tensor.alias_of].note;
@@ -326,15 +343,17 @@ bool is_damaged(const Checkpoint& checkpoint) {
 void validate(Checkpoint& checkpoint, unsigned workers) {
   list_lost_tensors(checkpoint);
   check_tensors(checkpoint, workers);
-  bool do_all_fit = true;
-  bool is_any_shared = false;
-  for (const std::unique_ptr<Storage>& storage : checkpoint.open->storages) {
-    do_all_fit &= storage->declared().fits();
-    is_any_shared |= storage->is_shared();
-  }
+  std::atomic<bool> do_all_fit = true;
+  std::atomic<bool> is_any_shared = false;
+  const auto& storages = checkpoint.open->storages;
+  parallel_for_tensors(storages.size(), workers, [&](std::size_t i) {
+    storages[i]->set_position(i);
+    if (!storages[i]->declared().fits()) do_all_fit = false;
+    if (storages[i]->is_shared()) is_any_shared = true;
+  });
   if (!do_all_fit) find_truncated_files(checkpoint);
   if (is_any_shared) find_aliases(checkpoint.tensors);
-  limit_expansion(checkpoint);
+  limit_expansion(checkpoint, workers);
   if (checkpoint.tensors.empty() && !checkpoint.is_side && !is_damaged(checkpoint)) {
     checkpoint.findings.push_back({.rule = rule_id::no_tensors,
                                    .message = fmt::format("the checkpoint is well formed, but its {} hold no tensor",

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "support/memory.hpp"
 #include "support/parallel.hpp"
 
 namespace lens::core {
@@ -75,7 +74,6 @@ TensorInfos TensorInfos::of_members(const Checkpoint& checkpoint, unsigned worke
 
 TensorInfos::TensorInfos(const Checkpoint& checkpoint, const std::vector<std::size_t>& indexes, unsigned workers)
     : infos_(std::make_unique_for_overwrite<lens_tensor_info[]>(indexes.size())), pointers_(indexes.size()) {
-  prefer_huge_pages(infos_.get(), indexes.size() * sizeof(lens_tensor_info));
   parallel_for_tensors(indexes.size(), workers,
                        [&](std::size_t i) { pointers_[i] = &(infos_[i] = info_of(checkpoint.at(indexes[i]), i)); });
 }

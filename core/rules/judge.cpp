@@ -16,10 +16,13 @@
 namespace lens::core {
 namespace {
 
-void report_undecodable(Checkpoint& checkpoint) {
+void report_undecodable(Checkpoint& checkpoint, unsigned workers) {
   FindingGroups findings(checkpoint.findings);
-  for (const Tensor& tensor : checkpoint.tensors) {
-    if (!tensor.selected || tensor.state != TensorState::undecodable) continue;
+  const auto is_undecodable = [&](std::size_t i) {
+    return checkpoint.tensors[i].selected && checkpoint.tensors[i].state == TensorState::undecodable;
+  };
+  for (const std::size_t i : indexes_where(checkpoint.tensors.size(), workers, is_undecodable)) {
+    const Tensor& tensor = checkpoint.tensors[i];
     findings.add({.rule = rule_id::unread_tensor, .message = tensor.why_undecodable(), .tensors = {tensor.name}});
   }
   for (const Tensor& weight : checkpoint.derived) {
@@ -226,7 +229,7 @@ bool Judge::pairs_need_analysis() const {
 }
 
 void Judge::judge(Checkpoint& checkpoint, bool is_subject, std::span<const std::string> other_names) {
-  report_undecodable(checkpoint);
+  report_undecodable(checkpoint, workers_);
   const bool lacks_a_file = has_lost_file(config_, checkpoint);
   if (is_subject && !requirements_.empty() && !checkpoint.is_side && !lacks_a_file)
     report_required(config_, other_names, checkpoint);

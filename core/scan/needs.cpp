@@ -93,7 +93,7 @@ std::vector<Need> remote_needs(const std::vector<Tensor>& tensors, const std::ve
       if (uses.empty()) uses = uses_of(tensor, 0);
       const Use use{now, now + pace * uses[i].first_read, now + pace * uses[i].last_read,
                     now + pace * uses[i].finished};
-      if (!is_read_whole(*piece.storage, storages.at(piece.storage))) {
+      if (!is_read_whole(*piece.storage, *storages.at(piece.storage))) {
         needs.push_back({viewed_range(tensor, piece), piece.storage, use.first_read, use.last_read, false});
         continue;
       }

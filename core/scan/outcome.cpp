@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "catalog/validate.hpp"
+#include "support/parallel.hpp"
 #include "support/text.hpp"
 
 namespace lens::core {
@@ -122,7 +123,7 @@ void Outcome::add_checksum(const StorageScan& scan) {
   }
 }
 
-void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
+void record_outcome(Checkpoint& checkpoint, const Outcome& outcome, unsigned workers) {
   const auto storage_at = [&](std::size_t position) {
     return position == SIZE_MAX ? nullptr : checkpoint.open->storages.at(position).get();
   };
@@ -145,20 +146,26 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
   std::ranges::sort(proven);
   const auto is_proven = [&](const Piece& piece) { return std::ranges::binary_search(proven, piece.storage); };
 
+  const auto is_recorded = [&](std::size_t i) {
+    return was_read[checkpoint.untied(i)] && (!checkpoint.tensors[i].is_alias() || checkpoint.tensors[i].selected);
+  };
+  parallel_for_tensors(checkpoint.tensors.size(), workers, [&](std::size_t i) {
+    Tensor& tensor = checkpoint.tensors[i];
+    if (!is_recorded(i) || failures.contains(checkpoint.untied(i))) return;
+    tensor.state = TensorState::read;
+    tensor.is_proven |= std::ranges::any_of(tensor.pieces, is_proven);
+  });
   const std::size_t earlier_findings = checkpoint.findings.size();
   FindingGroups findings(checkpoint.findings);
-  for (std::size_t i = 0; i < checkpoint.tensors.size(); ++i) {
-    Tensor& tensor = checkpoint.tensors[i];
-    const std::size_t root = checkpoint.untied(i);
-    if (!was_read[root] || (tensor.is_alias() && !tensor.selected)) continue;
-    if (const auto found = failures.find(root); found != failures.end()) {
+  const bool is_sound = failures.empty() && complaints.empty();
+  for (std::size_t i = 0; !is_sound && i < checkpoint.tensors.size(); ++i) {
+    if (!is_recorded(i)) continue;
+    if (const auto found = failures.find(checkpoint.untied(i)); found != failures.end()) {
       const Outcome::Failure& failure = *found->second;
-      record_unreadable(checkpoint, tensor, Error(failure.status, failure.message), storage_at(failure.storage),
-                        findings);
+      record_unreadable(checkpoint, checkpoint.tensors[i], Error(failure.status, failure.message),
+                        storage_at(failure.storage), findings);
     } else {
-      tensor.state = TensorState::read;
-      tensor.is_proven |= std::ranges::any_of(tensor.pieces, is_proven);
-      report_checksums(checkpoint, tensor, complaints, findings);
+      report_checksums(checkpoint, checkpoint.tensors[i], complaints, findings);
     }
   }
   for (Tensor& weight : checkpoint.derived) {
@@ -169,7 +176,8 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome) {
   merge_neighbours(checkpoint.findings, earlier_findings);
   report_differences(checkpoint, outcome, complaints);
   // A second pass would repeat the work and the finding.
-  for (const std::size_t tensor : outcome.tensors) checkpoint.tensors[tensor].copies = {};
+  parallel_for_tensors(outcome.tensors.size(), workers,
+                       [&](std::size_t i) { checkpoint.tensors[outcome.tensors[i]].copies = {}; });
 }
 
 }  // namespace lens::core

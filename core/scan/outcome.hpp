@@ -52,6 +52,6 @@ struct Outcome {
 };
 
 // Sets each tensor's state, and adds findings for failures, checksums and copies that differ.
-void record_outcome(Checkpoint& checkpoint, const Outcome& outcome);
+void record_outcome(Checkpoint& checkpoint, const Outcome& outcome, unsigned workers);
 
 }  // namespace lens::core

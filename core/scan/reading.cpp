@@ -3,6 +3,7 @@
 #include "scan/copies.hpp"
 #include "scan/derived_reader.hpp"
 #include "scan/needs.hpp"
+#include "support/parallel.hpp"
 
 namespace lens::core {
 
@@ -36,20 +37,31 @@ bool is_remote(const Checkpoint& checkpoint, std::size_t tensor) {
 
 Reading::Reading(Checkpoint& checkpoint, const std::vector<std::size_t>& order, unsigned workers,
                  std::uint64_t budget_bytes, Checksums checksums)
-    : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()), storages_(order.size()) {
+    : checkpoint_(checkpoint), is_read_(checkpoint.tensors.size()) {
   const std::vector<Tensor>& tensors = checkpoint.tensors;
 
   find_shared(order);
   std::vector<std::size_t> roots;
   bool is_any_remote = false;
-  for (const std::size_t tensor : order) {
-    for (const std::size_t root : checkpoint.roots_of(tensor)) {
+  std::vector<char> is_plain(order.size());
+  parallel_for_tensors(order.size(), workers, [&](std::size_t i) {
+    const Tensor& tensor = checkpoint.at(order[i]);
+    is_plain[i] = !tensor.derivation && !tensor.is_alias() &&
+                  std::ranges::none_of(tensor.storages(), [](const Storage* storage) { return needs_scan(*storage); });
+  });
+  roots.reserve(order.size());
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    if (is_plain[i] != 0) {
+      is_read_[roots.emplace_back(order[i])] = true;
+      continue;
+    }
+    for (const std::size_t root : checkpoint.roots_of(order[i])) {
       if (const auto shared = shared_.find(root); shared != shared_.end() && shared->second.pending_uses++ > 0)
         continue;
       roots.push_back(root);
       is_read_[root] = true;
       for (Storage* storage : tensors[root].storages()) {
-        storages_.add(*storage).add_view(true);
+        storages_.add_view(*storage, true);
         is_any_remote |= storage->declared().source->is_remote();
       }
     }
@@ -70,8 +82,8 @@ void Reading::leave_out_unread_views(Checksums checksums, const std::vector<std:
   const std::vector<Tensor>& tensors = checkpoint_.tensors;
   if (checksums == Checksums::if_cheap) {
     for (const std::size_t root : roots) {
-      for (const Storage* storage : tensors[root].storages()) {
-        if (dwarfs(storage->declared().length, tensors[root].stored_bytes())) storages_.at(storage).add_view(false);
+      for (Storage* storage : tensors[root].storages()) {
+        if (dwarfs(storage->declared().length, tensors[root].stored_bytes())) storages_.add_view(*storage, false);
       }
     }
     return;
@@ -169,7 +181,8 @@ void Reading::finish(std::size_t tensor, ReadSpace& space) {
       shared->second.reader.reset();
     }
     for (const Storage* storage : checkpoint_.tensors[root].storages()) {
-      if (storages_.at(storage).finish_view(space.scratch) && read_ahead_) read_ahead_->finish(storage);
+      StorageScan* scan = storages_.at(storage);
+      if (scan != nullptr && scan->finish_view(space.scratch) && read_ahead_) read_ahead_->finish(storage);
     }
   }
 }
@@ -177,7 +190,9 @@ void Reading::finish(std::size_t tensor, ReadSpace& space) {
 void Reading::throw_if_damaged(std::size_t tensor) const {
   for (const std::size_t root : checkpoint_.roots_of(tensor)) {
     for (const Storage* storage : checkpoint_.tensors[root].storages()) {
-      const ChecksumResult& result = storages_.at(storage).result();
+      const StorageScan* scan = storages_.at(storage);
+      if (scan == nullptr) continue;
+      const ChecksumResult& result = scan->result();
       if (result.failure) throw *result.failure;
       if (result.verdict == ChecksumResult::Verdict::mismatch)
         throw damaged("its bytes do not match the checksum that was saved with them. Restore it from a good copy.");
@@ -199,7 +214,8 @@ Outcome Reading::conclude() {
   std::ranges::sort(outcome.checksums, {}, &Outcome::Checksum::storage);
   for (const auto& [tensor, failure] : failures_) {
     const Storage* blamed = failure.error.storage();
-    outcome.failures.push_back({tensor, failure.slab, blamed != nullptr ? blamed->position() : SIZE_MAX, failure.error.status(), failure.error.what()});
+    outcome.failures.push_back({tensor, failure.slab, blamed != nullptr ? blamed->position() : SIZE_MAX,
+                                failure.error.status(), failure.error.what()});
   }
   for (const auto& [copy, element] : differences_) outcome.differences.push_back({copy.first, copy.second, element});
   return outcome;

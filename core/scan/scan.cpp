@@ -22,16 +22,17 @@ bool is_to_be_analyzed(const Checkpoint& checkpoint, std::size_t index) {
 // Plans a pass in which no tensor is read twice for no reason.
 class Planner {
  public:
-  Planner(const ScanSide& base, const ScanSide& other) : sides_{&base, &other} {
+  Planner(const ScanSide& base, const ScanSide& other, unsigned workers) : sides_{&base, &other}, workers_(workers) {
     for (const std::size_t side : {0, 1}) {
-      const auto& [checkpoint, analyzers] = *sides_[side];
+      const Checkpoint& checkpoint = sides_[side]->checkpoint;
+      const AnalyzerSet* analyzers = sides_[side]->analyzers;
       if (analyzers == nullptr) continue;
       const bool with_decoded = std::ranges::any_of(analyzers->analyzers(), &Analyzer::takes_decoded);
-      const std::size_t count = with_decoded ? checkpoint.member_count() : checkpoint.tensors.size();
-      for (std::size_t i = 0; i < count; ++i) {
+      awaits_analysis_[side].resize(with_decoded ? checkpoint.member_count() : checkpoint.tensors.size());
+      parallel_for_tensors(awaits_analysis_[side].size(), workers, [&](std::size_t i) {
         const bool is_done = analyzers->only_hashes() && !checkpoint.at(i).hash->empty();
-        awaits_analysis_[side].push_back(!is_done && is_to_be_analyzed(checkpoint, i));
-      }
+        awaits_analysis_[side][i] = !is_done && is_to_be_analyzed(checkpoint, i);
+      });
     }
   }
 
@@ -47,7 +48,7 @@ class Planner {
     is_new ? add(work) : void(repeats_.emplace_back(&pair, first->second));
   }
 
-  std::vector<Work> in_file_order(unsigned workers) {
+  std::vector<Work> in_file_order() {
     work_.reserve(work_.size() + std::ranges::count(awaits_analysis_[0], true) +
                   std::ranges::count(awaits_analysis_[1], true));
     for (const std::size_t side : {0, 1}) {
@@ -56,7 +57,7 @@ class Planner {
       }
     }
     std::vector<std::pair<FilePlace, std::size_t>> places(work_.size());
-    parallel_for_tensors(work_.size(), workers, [&](std::size_t i) { places[i] = {locate(work_[i]), i}; });
+    parallel_for_tensors(work_.size(), workers_, [&](std::size_t i) { places[i] = {locate(work_[i]), i}; });
     if (std::ranges::is_sorted(places)) return std::move(work_);
     std::ranges::sort(places);
     std::vector<Work> sorted;
@@ -102,7 +103,8 @@ class Planner {
   }
 
   std::array<const ScanSide*, 2> sides_;
-  std::array<std::vector<bool>, 2> awaits_analysis_;
+  unsigned workers_;
+  std::array<std::vector<char>, 2> awaits_analysis_;
   std::vector<Work> work_;
   std::map<std::pair<std::array<std::size_t, 2>, std::string_view>, const PairScan*> pair_by_content_;
   std::vector<std::pair<PairScan*, const PairScan*>> repeats_;
@@ -156,7 +158,7 @@ void read_in_shares(const Checkpoints& checkpoints, const PerStream<const Analyz
 
 void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& pair_analyzers,
                 std::vector<PairScan>& pairs, const Workers& workers) {
-  Planner planner(base, other);
+  Planner planner(base, other, workers.threads);
   for (PairScan& pair : pairs) planner.add(pair);
   const Checkpoints checkpoints{&base.checkpoint, &other.checkpoint};
   const PerStream<const AnalyzerSet*> analyzers{base.analyzers, other.analyzers, &pair_analyzers};
@@ -175,14 +177,14 @@ void scan_pairs(const ScanSide& base, const ScanSide& other, const AnalyzerSet& 
     }
   };
   if (workers.cluster.size() == 1) {
-    take(read_all(checkpoints, analyzers, planner.in_file_order(workers.threads), workers.threads));
+    take(read_all(checkpoints, analyzers, planner.in_file_order(), workers.threads));
   } else {
-    read_in_shares(checkpoints, analyzers, planner.in_file_order(workers.threads), workers, take);
+    read_in_shares(checkpoints, analyzers, planner.in_file_order(), workers, take);
   }
   planner.copy_to_repeats();
   trim_memory(base.checkpoint.tensors.size());
-  record_outcome(base.checkpoint, outcomes[0]);
-  if (checkpoints[0] != checkpoints[1]) record_outcome(other.checkpoint, outcomes[1]);
+  record_outcome(base.checkpoint, outcomes[0], workers.threads);
+  if (checkpoints[0] != checkpoints[1]) record_outcome(other.checkpoint, outcomes[1], workers.threads);
   for (const std::size_t side : {0, 1}) {
     std::optional<Instances>& instances = overall[side];
     if (!instances || analyzers[side]->only_hashes()) continue;

@@ -29,6 +29,12 @@ void extend(CrcSegment& segment, std::uint64_t end, const Extent& extent, Buffer
 
 }  // namespace
 
+bool needs_scan(const Storage& storage) {
+  Source& source = *storage.declared().source;
+  return storage.is_deferred() || storage.declared().checksum_kind != LENS_CHECKSUM_NONE ||
+         source.stream() != nullptr || source.is_sequential() || source.is_remote();
+}
+
 void StorageScan::add_view(bool will_be_read) {
   if (will_be_read) {
     ++pending_views_;
@@ -120,31 +126,35 @@ void StorageScan::verify(Buffer& scratch) {
   }
 }
 
-StorageScan& StorageScans::add(Storage& storage) {
-  if (StorageScan* known = find(&storage)) return *known;
-  scans_.emplace_back(storage);
-  positions_.add(storage.position(), scans_.size() - 1, [](std::size_t /*other*/) { return false; });
-  return scans_.back();
+void StorageScans::add_view(Storage& storage, bool will_be_read) {
+  if (!needs_scan(storage)) return;
+  StorageScan* scan = find(&storage);
+  if (scan == nullptr) {
+    scan = &scans_.emplace_back(storage);
+    positions_.add(storage.position(), scans_.size() - 1, [](std::size_t /*other*/) { return false; });
+  }
+  scan->add_view(will_be_read);
 }
 
 StorageScan* StorageScans::find(const Storage* storage) const {
-  const auto found = positions_.find(storage->position(), [&](std::size_t i) { return &scans_[i].storage() == storage; });
+  const auto found =
+      positions_.find(storage->position(), [&](std::size_t i) { return &scans_[i].storage() == storage; });
   return found ? &scans_[*found] : nullptr;
 }
 
-StorageScan& StorageScans::at(const Storage* storage) const {
-  if (StorageScan* scan = find(storage)) return *scan;
+StorageScan* StorageScans::at(const Storage* storage) const {
+  if (StorageScan* scan = find(storage); scan != nullptr || !needs_scan(*storage)) return scan;
   throw std::logic_error("a storage is read that was not planned");
 }
 
-void CrcFollower::observe(StorageScan& storage, const Extent& extent, std::uint64_t offset, const std::byte* data,
+void CrcFollower::observe(StorageScan* storage, const Extent& extent, std::uint64_t offset, const std::byte* data,
                           std::size_t length) {
   if (extent.checksum_kind == LENS_CHECKSUM_NONE) return;
-  if (storage_ != &storage || segment_.end != offset) {
+  if (storage_ != storage || segment_.end != offset) {
     flush();
     const bool is_at_an_end = offset == 0 || offset + length == extent.length;
     if (length < smallest_segment_bytes && !is_at_an_end && !extent.source->is_sequential()) return;
-    storage_ = &storage;
+    storage_ = storage;
     segment_ = {offset, offset, 0};
   }
   segment_.crc = crc_extend(extent.checksum_kind, segment_.crc, data, length);

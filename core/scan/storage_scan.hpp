@@ -27,6 +27,9 @@ struct ChecksumResult {
   std::unique_ptr<Error> failure = {};  // the rest of the storage could not be read
 };
 
+// Plain local bytes have no checksum to follow, no decoder to keep and nothing to fetch.
+bool needs_scan(const Storage& storage);
+
 // Safe on any thread.
 class StorageScan {
  public:
@@ -67,13 +70,11 @@ class StorageScan {
 // The storages of one pass. Once all are added, it is safe on any thread.
 class StorageScans {
  public:
-  explicit StorageScans(std::size_t expected = 0) : positions_(expected) {}
-
-  // Unless it is there.
-  StorageScan& add(Storage& storage);
+  void add_view(Storage& storage, bool will_be_read);
   // Null if it is not there.
   [[nodiscard]] StorageScan* find(const Storage* storage) const;
-  [[nodiscard]] StorageScan& at(const Storage* storage) const;
+  // Null only if it needs none.
+  [[nodiscard]] StorageScan* at(const Storage* storage) const;
   [[nodiscard]] const std::deque<StorageScan>& all() const { return scans_; }
 
  private:
@@ -84,7 +85,7 @@ class StorageScans {
 // Follows one worker's reads, so that a run of them costs the storage one lock.
 class CrcFollower {
  public:
-  void observe(StorageScan& storage, const Extent& extent, std::uint64_t offset, const std::byte* data,
+  void observe(StorageScan* storage, const Extent& extent, std::uint64_t offset, const std::byte* data,
                std::size_t length);
   void flush();
 

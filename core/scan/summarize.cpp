@@ -149,11 +149,13 @@ class View {
 };
 
 // Takes back what was measured of tensors that then turned out unreadable. Returns the tied ones that were read.
-std::vector<std::size_t> settle_metrics(Checkpoint& checkpoint) {
+std::vector<std::size_t> settle_metrics(Checkpoint& checkpoint, unsigned workers) {
   std::vector<std::size_t> tied;
-  for (std::size_t index = 0, count = checkpoint.member_count(); index < count; ++index) {
+  const auto is_unsettled = [&](std::size_t i) {
+    return checkpoint.at(i).state != TensorState::read || checkpoint.at(i).is_alias();
+  };
+  for (const std::size_t index : indexes_where(checkpoint.member_count(), workers, is_unsettled)) {
     Tensor& tensor = checkpoint.at(index);
-    if (tensor.state == TensorState::read && !tensor.is_alias()) continue;
     const Tensor& original = checkpoint.at(checkpoint.untied(index));
     const bool is_read = tensor.state == TensorState::read && original.state == TensorState::read;
     tensor.hash = is_read ? *original.hash : std::string();
@@ -197,7 +199,7 @@ void summarize(Checkpoint& checkpoint, const AnalyzerSet& analyzers, Instances& 
   if (checkpoint.base != nullptr) base.emplace(*checkpoint.base, analyzers, nullptr, workers);
   View host(checkpoint, analyzers, base ? &*base : nullptr, workers);
   add_empty_summaries(checkpoint, analyzers);
-  const std::vector<std::size_t> tied = settle_metrics(checkpoint);
+  const std::vector<std::size_t> tied = settle_metrics(checkpoint, workers);
   copy_to_tied(checkpoint, tied, analyzers.tensor_metrics());
   for (const std::size_t i : analyzers.finishing_order()) {
     const Analyzer& analyzer = analyzers.analyzers()[i];

@@ -60,8 +60,8 @@ TensorReader::TensorReader(const Tensor& tensor, StorageScans& storages)
   std::ranges::sort(views_, [](const View& a, const View& b) { return a.run.first < b.run.first; });
 }
 
-void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
-  const Extent& extent = storage.open();
+void TensorReader::add_view(const Piece& piece, StorageScan* scan) {
+  const Extent& extent = scan != nullptr ? scan->open() : piece.storage->exact();
   check_piece_bounds(tensor_, piece);
   const Layout& layout = piece.storage->layout_or(piece.layout);
   Box box = piece.extent.empty() ? Box{Shape(shape_.size()), shape_} : Box{piece.origin, piece.extent};
@@ -71,7 +71,7 @@ void TensorReader::add_view(const Piece& piece, StorageScan& storage) {
   is_sequential_ = is_sequential_ || extent.source->is_sequential();
   is_remote_ = is_remote_ || extent.source->is_remote();
   const std::uint64_t end = run.first + span_elements(box.extent, strides);
-  views_.push_back({&storage, &extent, &layout, std::move(box), run, end});
+  views_.push_back({piece.storage, scan, &extent, &layout, std::move(box), run, end});
   // Every slab of a transposed tensor needs a little of all its bytes, so a remote one is fetched once, in order, and
   // kept.
   if (View& view = views_.back();
@@ -89,9 +89,9 @@ std::uint64_t TensorReader::copy(const View& view, Spool& spool) const {
   for (std::uint64_t done = 0; done < span; done += staging_step_bytes) {
     const std::size_t length = std::min<std::uint64_t>(staging_step_bytes, span - done);
     const std::uint64_t offset = view.layout->offset + done;
-    view.storage->catch_up(offset, length);
+    if (view.scan != nullptr) view.scan->catch_up(offset, length);
     view.extent->source->read(view.extent->offset + offset, buffer.reserve(length), length);
-    crc.observe(*view.storage, *view.extent, offset, buffer.data(), length);
+    crc.observe(view.scan, *view.extent, offset, buffer.data(), length);
     spool.append(buffer.data(), length);
   }
   crc.flush();
@@ -108,7 +108,7 @@ void TensorReader::enter_band(const View& view, ReadSpace& space) const {
     const std::uint64_t bytes = copy(view, *band_->spool);
     view.offset_in_band = std::exchange(band_->bytes, band_->bytes + bytes);
   } catch (const Error& error) {
-    throw StorageError(error, &view.storage->storage());
+    throw StorageError(error, view.storage);
   }
   ++band_->views;
   free_decoder(view, space);
@@ -174,7 +174,7 @@ const std::byte* TensorReader::find_preloaded(Range units, ReadSpace& space) con
   const std::size_t length = units.count * unit_bytes_;
   const std::byte* held = space.preloaded.find(*view.extent->source, view.extent->offset + offset, length);
   if (held == nullptr || reinterpret_cast<std::uintptr_t>(held) % alignof(std::max_align_t) != 0) return nullptr;
-  space.crc.observe(*view.storage, *view.extent, offset, held, length);
+  space.crc.observe(view.scan, *view.extent, offset, held, length);
   return held;
 }
 
@@ -193,7 +193,7 @@ void TensorReader::read_runs(Range units, std::byte* out, ReadSpace& space) cons
 void TensorReader::free_decoder(const View& view, ReadSpace& space) const {
   if (!is_sequential_ || views_.size() == 1) return;
   space.crc.flush();
-  view.storage->settle_sole_view(space.scratch);
+  if (view.scan != nullptr) view.scan->settle_sole_view(space.scratch);
 }
 
 void TensorReader::read_boxes(Range units, std::byte* out, ReadSpace& space) const {
@@ -229,12 +229,12 @@ void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte*
   } else {
     offset += view.layout->offset;
     try {
-      view.storage->catch_up(offset, length);
+      if (view.scan != nullptr) view.scan->catch_up(offset, length);
       space.preloaded.read(*view.extent->source, view.extent->offset + offset, out, length);
     } catch (const Error& error) {
-      throw StorageError(error, &view.storage->storage());
+      throw StorageError(error, view.storage);
     }
-    space.crc.observe(*view.storage, *view.extent, offset, out, length);
+    space.crc.observe(view.scan, *view.extent, offset, out, length);
   }
   if ((view.extent->flags & LENS_STORAGE_BIG_ENDIAN) != 0) swap_bytes(out, length, swapped_bytes(tensor_));
 }
@@ -242,9 +242,8 @@ void TensorReader::read_bytes(const View& view, std::uint64_t offset, std::byte*
 std::string read_whole(const Tensor& tensor) {
   StorageScans storages;
   for (const Piece& piece : tensor.pieces) {
-    StorageScan& storage = storages.add(*piece.storage);
-    storage.add_view(true);
-    storage.add_view(false);  // so that no checksum is worked out now
+    storages.add_view(*piece.storage, true);
+    storages.add_view(*piece.storage, false);  // so that no checksum is worked out now
   }
   ReadSpace space;
   std::string bytes;
@@ -254,7 +253,9 @@ std::string read_whole(const Tensor& tensor) {
   } catch (const Error& error) {
     if (error.status() != LENS_DAMAGED && error.status() != LENS_UNSUPPORTED) throw;
   }
-  for (const Piece& piece : tensor.pieces) storages.at(piece.storage).finish_view(space.scratch);
+  for (const Piece& piece : tensor.pieces) {
+    if (StorageScan* scan = storages.at(piece.storage)) scan->finish_view(space.scratch);
+  }
   return bytes;
 }
 

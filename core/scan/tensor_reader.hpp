@@ -22,7 +22,8 @@ class TensorReader final : public Reader {
 
  private:
   struct View {
-    StorageScan* storage;
+    const Storage* storage;
+    StorageScan* scan;  // if it needs one
     const Extent* extent;
     const Layout* layout;
     Box box;
@@ -39,7 +40,7 @@ class TensorReader final : public Reader {
     std::size_t views = 0;
   };
 
-  void add_view(const Piece& piece, StorageScan& storage);
+  void add_view(const Piece& piece, StorageScan* scan);
   std::uint64_t copy(const View& view, Spool& spool) const;
   void enter_band(const View& view, ReadSpace& space) const;
   void leave_band(const View& view) const;

@@ -64,14 +64,16 @@ struct Glob::Matcher {
   std::optional<RE2> regex;
 };
 
-Glob::Glob(std::string pattern) : pattern_(std::move(pattern)), matcher_(std::make_shared<Matcher>(revealed(pattern_))) {
+Glob::Glob(std::string pattern)
+    : pattern_(std::move(pattern)), matcher_(std::make_shared<Matcher>(revealed(pattern_))) {
   constexpr std::size_t surely_short_bytes = 256;
   if (matcher_->pattern.size() > surely_short_bytes && !matcher_->compiled().ok())
     throw usage_error(fmt::format("the glob '{:.60}...' is too long. Shorten it.", pattern_));
 }
 
 bool Glob::matches(std::string_view name) const {
-  return name.find(matcher_->required) != name.npos && RE2::FullMatch(re2::StringPiece(name.data(), name.size()), matcher_->compiled());
+  return name.find(matcher_->required) != name.npos &&
+         RE2::FullMatch(re2::StringPiece(name.data(), name.size()), matcher_->compiled());
 }
 
 }  // namespace lens::core

@@ -33,4 +33,16 @@ void parallel_for_tensors(std::size_t count, unsigned workers, Job job) {
       });
 }
 
+// Those for which `is_wanted(index)`, in ascending order.
+template <class Test>
+std::vector<std::size_t> indexes_where(std::size_t count, unsigned workers, Test is_wanted) {
+  std::vector<char> marks(count);
+  parallel_for_tensors(count, workers, [&](std::size_t i) { marks[i] = is_wanted(i); });
+  std::vector<std::size_t> indexes;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (marks[i] != 0) indexes.push_back(i);
+  }
+  return indexes;
+}
+
 }  // namespace lens::core

@@ -101,7 +101,8 @@ List finished(const Checkpoint& checkpoint, Draft draft) {
   std::vector<std::pair<Item*, std::span<Entry>>> items;
   for (auto first = entries.begin(), end = first; first != entries.end(); first = end) {
     end = std::find_if(first, entries.end(), [&](const Entry& entry) { return entry.number != first->number; });
-    items.emplace_back(&draft.list.items.try_emplace(draft.list.items.end(), first->number)->second, std::span(first, end));
+    items.emplace_back(&draft.list.items.try_emplace(draft.list.items.end(), first->number)->second,
+                       std::span(first, end));
   }
   checkpoint.for_each((items.size() + step - 1) / step, [&](std::size_t share) {
     for (std::size_t i = share * step; i < std::min(items.size(), (share + 1) * step); ++i) {
@@ -137,19 +138,26 @@ class Collector {
     for (const Position& stage : positions) draft_at(name.substr(0, stage.begin)).list.holds_stages = true;
   }
 
-  // As if its members had been added here, after these. It must live as long as the lists.
-  void append(Collector& later) {
-    lists_.merge(later.lists_);
-    for (auto& [stem, more] : later.lists_) {
-      auto& [list, entries] = lists_.at(stem);
-      if (!more.entries.empty()) list.prefix = more.list.prefix;
-      list.holds_experts |= more.list.holds_experts;
-      list.holds_stages |= more.list.holds_stages;
-      list.is_selected |= more.list.is_selected;
-      entries.insert(entries.end(), more.entries.begin(), more.entries.end());
+  // As if their members had been added here, after these. They must live as long as the lists.
+  void append(std::span<Collector> others) {
+    std::map<std::string_view, std::size_t> sizes;
+    for (Collector& later : others) {
+      lists_.merge(later.lists_);
+      for (const auto& [stem, more] : later.lists_) sizes[stem] += more.entries.size();
     }
-    later.lists_.clear();
-    later.recent_ = {};
+    for (auto& [stem, draft] : lists_) draft.entries.reserve(draft.entries.size() + sizes[stem]);
+    for (Collector& later : others) {
+      for (auto& [stem, more] : later.lists_) {
+        auto& [list, entries] = lists_.at(stem);
+        if (!more.entries.empty()) list.prefix = more.list.prefix;
+        list.holds_experts |= more.list.holds_experts;
+        list.holds_stages |= more.list.holds_stages;
+        list.is_selected |= more.list.is_selected;
+        entries.insert(entries.end(), more.entries.begin(), more.entries.end());
+      }
+      later.lists_.clear();
+      later.recent_ = {};
+    }
   }
 
   std::vector<List> take(const Checkpoint& checkpoint) {
@@ -237,7 +245,7 @@ std::vector<List> lists_of(const Checkpoint& checkpoint, const std::vector<Membe
     }
   });
   Collector& collector = shares.front();
-  for (Collector& later : std::span(shares).subspan(1)) collector.append(later);
+  collector.append(std::span(shares).subspan(1));
   // Codes that are gone from beside their scales are the finding of the analyzer `quantization`.
   for (const Member& member : members) {
     if (member.bucket() != bucket::quant_scale || member.part_of() != unknown || member.is_side()) continue;

@@ -40,9 +40,6 @@ class Repeats {
       ++by_pair_[{repeat.tensor, repeat.source}];
       by_roles_[roles_of(repeat)].insert(repeat.tensor);
     }
-    for (const Member& member : checkpoint.members()) {
-      if (member.part_of() != unknown) weights_.emplace(member.index(), member.part_of());
-    }
   }
 
   // By the distance from their sources. Those of whole tensors count only as the middle of a longer range.
@@ -139,15 +136,14 @@ class Repeats {
 
   // Codes repeat where the weight that they decode to does.
   [[nodiscard]] bool repeats_by_shape(const Tensor& tensor) const {
-    const auto weight = weights_.find(tensor.index());
-    return checkpoint_.metric(weight != weights_.end() ? at(weight->second) : tensor, "slice_repeats_by_shape") == 1.0;
+    const std::uint64_t weight = checkpoint_.member(tensor.index()).part_of();
+    return checkpoint_.metric(weight != unknown ? at(weight) : tensor, "slice_repeats_by_shape") == 1.0;
   }
 
   Checkpoint& checkpoint_;
   std::vector<Repeat> all_;
   std::map<std::pair<std::uint64_t, std::uint64_t>, std::size_t> by_pair_;
   std::map<Roles, std::set<std::uint64_t>> by_roles_;
-  std::map<std::uint64_t, std::uint64_t> weights_;
 };
 
 }  // namespace

@@ -50,8 +50,7 @@ void Peers::Groups::number(const Checkpoint& checkpoint, std::string_view (Tenso
   count = names.size();
 }
 
-Peers::Peers(const Checkpoint& checkpoint)
-    : checkpoint_(checkpoint) {
+Peers::Peers(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {
   checkpoint.for_each(2, [&](std::size_t job) {
     job == 0 ? roles_.number(checkpoint, &Tensor::role) : buckets_.number(checkpoint, &Tensor::bucket);
   });

@@ -14,14 +14,16 @@ void find_vanished(Checkpoint& checkpoint) {
   constexpr double beyond_doubt = 2e-5;
   constexpr double usual_rms = 0.05;
   constexpr double below_any_start = 1e-12;
-  std::vector<std::pair<const Tensor*, double>> matrices;
+  std::vector<std::pair<const Tensor*, double>> matrices(checkpoint.tensors().size());
+  checkpoint.for_each_tensor([&](const Tensor& tensor) {
+    if (tensor.bucket() != bucket::kernel || tensor.rank() < 2) return;
+    const double rms = checkpoint.metric(tensor, "rms").value_or(0);
+    if (rms != 0 && holds_values(tensor) && is_free_weight(tensor)) matrices[tensor.index()] = {&tensor, rms};
+  });
+  std::erase_if(matrices, [](const auto& entry) { return entry.first == nullptr; });
   double live = 0;
   double lowest = INFINITY;
-  for (const Tensor& tensor : checkpoint.tensors()) {
-    if (tensor.bucket() != bucket::kernel || tensor.rank() < 2) continue;
-    const double rms = checkpoint.metric(tensor, "rms").value_or(0);
-    if (rms == 0 || !holds_values(tensor) || !is_free_weight(tensor)) continue;
-    matrices.emplace_back(&tensor, rms);
+  for (const auto& [tensor, rms] : matrices) {
     live = std::max(live, std::min(rms, usual_rms));
     lowest = std::min(lowest, rms);
   }

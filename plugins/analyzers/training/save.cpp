@@ -1,5 +1,6 @@
 #include "save.hpp"
 
+#include <atomic>
 #include <set>
 
 #include <lens/vocabulary/metadata.hpp>
@@ -118,11 +119,14 @@ std::optional<double> Save::number(const Places& places) const {
 }
 
 Contents::Contents(const Checkpoint& scanned, const trainers::Table& table) : checkpoint(scanned) {
-  const auto is_state = [](const Tensor& tensor) { return tensor.bucket() == bucket::optimizer; };
-  if (std::ranges::any_of(scanned.tensors(), is_state)) members = scanned.members();
-  for (const Tensor& tensor : scanned.tensors()) {
-    if (!tensor.name().empty()) initials.set(static_cast<unsigned char>(tensor.name().front()));
-  }
+  std::atomic<bool> has_state = false;
+  std::vector<unsigned char> letters(scanned.tensors().size());
+  scanned.for_each_tensor([&](const Tensor& tensor) {
+    if (!has_state && tensor.bucket() == bucket::optimizer) has_state = true;
+    if (!tensor.name().empty()) letters[tensor.index()] = tensor.name().front();
+  });
+  if (has_state) members = scanned.members();
+  for (const unsigned char letter : letters) initials.set(letter);
   for (Entry& entry : scanned.files()) files.push_back(std::move(entry.name));
   for (const Document& document : scanned.documents()) {
     if (document.name == document_name::state)

@@ -4,8 +4,7 @@
 
 namespace lens::buckets {
 
-Classes::Classes(std::span<const Tensor> tensors)
-    : tensors_(tensors), twins_(find_twins(tensors)), positions_(tensors.size()) {
+Classes::Classes(std::span<const Tensor> tensors) : twins_(find_twins(tensors)), positions_(tensors.size()) {
   std::vector<Tensor> originals;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     if (twins_[i].original != i) continue;
@@ -23,13 +22,10 @@ Classes::Classes(std::span<const Tensor> tensors)
 }
 
 std::optional<Classes::Entry> Classes::at(std::size_t tensor) const {
-  const auto [original, number_at] = twins_.at(tensor);
+  const auto [original, number_at, number] = twins_.at(tensor);
   const auto& [bucket, component, role, tags] = labels_[positions_[original]];
   Entry entry{bucket, component, role.text, tags, role.layer};
-  if (original != tensor && role.layer_at == number_at) {
-    const std::string_view rest = tensors_[tensor].name().substr(number_at);
-    entry.layer = numbering::number(rest.substr(0, rest.find('.'))).value_or(unknown);
-  }
+  if (original != tensor && role.layer_at == number_at) entry.layer = number;
   return entry;
 }
 

@@ -33,7 +33,6 @@ class Classes {
     std::string tags;
   };
 
-  std::span<const Tensor> tensors_;
   std::vector<Twin> twins_;
   std::vector<std::uint32_t> positions_;  // of each original among the labels
   std::vector<Labels> labels_;

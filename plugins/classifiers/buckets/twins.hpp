@@ -11,6 +11,7 @@ namespace lens::buckets {
 struct Twin {
   std::uint32_t original;   // the position of the tensor that stands for this one, which may be its own
   std::uint32_t number_at;  // in its name, of the number of its layer or expert
+  std::uint32_t number;
 };
 
 // One for each tensor.

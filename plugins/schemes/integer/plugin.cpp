@@ -26,6 +26,7 @@ struct Integer {
                                    tag::zero_start,   tag::rescaled,    tag::rotated};
 
   static void recognise(Survey& checkpoint) {
+    if (std::ranges::all_of(checkpoint.tensors(), &Tensor::is_floating)) return;
     Declarations declarations(checkpoint);
     recognise_qweights(checkpoint, declarations,
                        free_tensors(checkpoint, "qweight", {LENS_I32, LENS_I16, LENS_I64, LENS_I8, LENS_U8}));

@@ -3,6 +3,7 @@
 
 #include "model/checkpoint.hpp"
 #include "support.hpp"
+#include "support/parallel.hpp"
 
 namespace lens::core {
 namespace {
@@ -82,6 +83,19 @@ TEST_CASE("positions are found, also where hashes are equal or consecutive") {
     for (std::uint32_t i = 0; i < 200; ++i) CHECK(positions.add(i * spread - 1, 999, is(i)) == i);
     CHECK(positions.find(7 * spread - 1, is(7)) == std::optional<std::size_t>(7));
     CHECK(!positions.find(200 * spread - 1, is(200)));
+  }
+}
+
+TEST_CASE("workers find the indexes that a loop would, in its order") {
+  Random random(2);
+  for (const std::size_t count : {0, 1, 1023, 1024, 1025, 20'000}) {
+    std::vector<bool> marks(count);
+    std::vector<std::size_t> expected;
+    for (std::size_t i = 0; i < count; ++i) {
+      marks[i] = i + 1 == count || random.below(3) == 0;
+      if (marks[i]) expected.push_back(i);
+    }
+    CHECK(indexes_where(count, 4, [&](std::size_t i) -> bool { return marks[i]; }) == expected);
   }
 }
 

@@ -201,8 +201,8 @@ class Checkpoint {
 
   // The stored tensors, and then the quantized weights.
   [[nodiscard]] std::vector<Member> members() const {
-    std::vector<Member> all;
-    all.reserve(tensors_.size());
+    std::vector<Member> all(tensors_.size());
+    for_each_tensor([&](const Tensor& tensor) { all[tensor.index()] = member(tensor.index()); });
     for (;;) {
       lens_member member{};
       member.struct_size = sizeof member;

@@ -57,6 +57,9 @@ class Tensor {
   [[nodiscard]] Tensor other() const { return Tensor(info_->other); }
   [[nodiscard]] std::string_view argument() const { return view(info_->argument); }
 
+ protected:
+  Tensor() = default;
+
  private:
   const lens_tensor_info* info_;
 };
@@ -64,6 +67,8 @@ class Tensor {
 // Valid until its checkpoint is concluded.
 class Member : public Tensor {
  public:
+  // To be assigned to. It writes nothing, so that threads can share the page faults of a long list.
+  Member() {}  // NOLINT(modernize-use-equals-default)
   explicit Member(const lens_member& member) : Tensor(member.info), member_(member) {}
 
   [[nodiscard]] bool is_readable() const { return (member_.flags & LENS_MEMBER_READABLE) != 0; }
