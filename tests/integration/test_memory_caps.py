@@ -198,8 +198,8 @@ def refusing(tmp_path_factory):
         ("liblz4", "lz4.joblib", 6),
         ("libhdf5", "gzip.h5", 2600),
         ("libhdf5", "m.keras", 2600),
-        ("libstdc++", "trainer", 60_000),
-        ("libstdc++", "diff", 60_000),
+        ("program", "trainer", 60_000),
+        ("program", "diff", 60_000),
     ],
 )
 def test_one_refusal_blames_nothing(case, refusing, library, run, calls):

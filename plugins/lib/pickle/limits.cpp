@@ -21,8 +21,8 @@ std::uint64_t share_of_process_limit() {
 TooLarge TooLarge::objects(std::uint64_t limit_bytes) {
   if (limit_bytes == share_of_process_limit()) {
     return TooLarge(
-        fmt::format("out of memory: the pickle's objects need more than {} MiB, their share of the memory limit. Raise "
-                    "the limit, or save the weights on their own.",
+        fmt::format("out of memory: the pickle's objects need more than the limit of {} MiB, their share of what the "
+                    "process may take. Raise the memory limit, or save the weights on their own.",
                     limit_bytes >> 20));
   }
   const bool is_whole_gib = limit_bytes % (1 << 30) == 0;

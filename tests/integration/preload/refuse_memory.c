@@ -1,4 +1,5 @@
 // Refuses the allocation number REFUSED_CALL of those that the library REFUSED_LIBRARY asks for.
+// `program` names the one that has `operator new`.
 // With REFUSED_FOR_GOOD, the system grants no more pages to anyone after it.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -26,7 +27,8 @@ __attribute__((constructor)) static void start(void) {
 static int refuses(void* caller) {
   struct dl_find_object found;
   if (library == NULL || _dl_find_object(caller, &found) != 0) return 0;
-  if (strstr(found.dlfo_link_map->l_name, library) == NULL || calls++ != refused_call) return 0;
+  const char* name = found.dlfo_link_map->l_name;
+  if (strstr(*name != 0 ? name : "program", library) == NULL || calls++ != refused_call) return 0;
   if (getenv("REFUSED_FOR_GOOD") != NULL) setrlimit(RLIMIT_DATA, &(struct rlimit){1, 1});
   errno = ENOMEM;
   return 1;
