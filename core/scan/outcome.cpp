@@ -175,9 +175,10 @@ void record_outcome(Checkpoint& checkpoint, const Outcome& outcome, unsigned wor
   }
   merge_neighbours(checkpoint.findings, earlier_findings);
   report_differences(checkpoint, outcome, complaints);
-  // A second pass would repeat the work and the finding.
-  parallel_for_tensors(outcome.tensors.size(), workers,
-                       [&](std::size_t i) { checkpoint.tensors[outcome.tensors[i]].copies = {}; });
+  // A second pass would repeat the work and the finding. Not by `outcome.tensors`, where two ranks may list one tensor.
+  parallel_for_tensors(checkpoint.tensors.size(), workers, [&](std::size_t i) {
+    if (was_read[i]) checkpoint.tensors[i].copies = {};
+  });
 }
 
 }  // namespace lens::core
