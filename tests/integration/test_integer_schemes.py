@@ -131,6 +131,13 @@ def test_symmetric_zero_points_tell_the_gptq_version(tmp_path, layout):
     assert_decodes_to(save(tmp_path / "q", stored), tmp_path / "expected.safetensors")
 
 
+def test_a_quant_state_of_any_shape_is_read(tmp_path):
+    stored, weight = layer("nf4", 16, 64)
+    stored[f"proj.{NF4_STATE}"] = stored[f"proj.{NF4_STATE}"][None]
+    save_file({"proj.weight": weight}, tmp_path / "expected.safetensors")
+    assert_decodes_to(save(tmp_path / "q", stored), tmp_path / "expected.safetensors")
+
+
 def model(layout, **options):
     stored = {}
     for name, tensor in transformer(torch.bfloat16, layers=4, width=64).items():

@@ -103,9 +103,9 @@ void add_four_bit(Survey& checkpoint, const Tensor& codes, std::string_view type
 void recognise_four_bit(Survey& checkpoint) {
   std::vector<std::uint64_t> states;
   for (const Tensor& tensor : checkpoint.tensors()) {
-    // A state is a list of bytes.
-    if (tensor.rank() <= 1 && tensor.name().find(state_infix) != std::string_view::npos)
-      states.push_back(tensor.index());
+    // Without its dot, which every name has many of.
+    if (tensor.name().find(std::string_view(state_infix).substr(1)) == std::string_view::npos) continue;
+    if (tensor.name().find(state_infix) != std::string_view::npos) states.push_back(tensor.index());
   }
   const std::vector<std::string_view> contents = checkpoint.read_tensors(states);
   for (std::size_t i = 0; i < states.size(); ++i) {
